@@ -1,0 +1,49 @@
+// Package commitlog is the mediator's append-only record of what it committed
+// and what came of it.
+package commitlog
+
+// Kind says what a record is about.
+type Kind uint8
+
+const (
+	// Start marks a mediator's start, after it reset the controller. No earlier
+	// command can still run, and those without an outcome stay in doubt.
+	Start Kind = iota + 1
+	// Intent is written before the doorbell rings.
+	Intent
+	// Outcome is written after the device's completion, before the client's reply.
+	Outcome
+	// Dropped stands for the outcome of a command that a controller reset ended.
+	Dropped
+)
+
+// MaxSideBytes bounds a record's side bytes: three list pages.
+const MaxSideBytes = 3 * 4096
+
+// Record is one entry of the log.
+type Record struct {
+	Kind Kind
+	// Sequence counts records from 1, across restarts. Append sets it.
+	Sequence uint64
+	// Request is the client's id of the request. A Start has none.
+	Request uint64
+
+	// Command and Side are an Intent's bytes, as the device gets them.
+	Command [64]byte
+	Side    []byte
+
+	// Intent is the sequence number of the intent that an Outcome or Dropped closes.
+	Intent uint64
+	// Status is an Outcome's NVMe status.
+	Status uint16
+}
+
+// Log is what the mediator needs of a log. The mediator serializes its calls.
+type Log interface {
+	// Recover is called once, before any Append. It returns the intents that
+	// the last mediator left without an outcome.
+	Recover() (inDoubt []Record, err error)
+	// Append sets the record's sequence number and stores it. It keeps no
+	// reference to the record. After one error every Append fails.
+	Append(*Record) error
+}
