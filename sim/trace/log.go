@@ -1,0 +1,62 @@
+package trace
+
+// LogSync is what the commit log promises across a power cut. A crash of the
+// mediator alone loses no record whose append succeeded.
+type LogSync uint8
+
+const (
+	// LogInMemory stores nothing that could be read back, and forgets nothing it needs.
+	LogInMemory LogSync = iota
+	// SyncAlways loses no record.
+	SyncAlways
+	// SyncIntents may lose the records after the last Start or Intent.
+	SyncIntents
+	// SyncNever may lose any tail.
+	SyncNever
+)
+
+// RecordKind says what a log record is about.
+type RecordKind uint8
+
+const (
+	// StartRecord follows a mediator's first reset. It closes all earlier intents as in doubt.
+	StartRecord RecordKind = iota + 1
+	// IntentRecord comes before its Doorbell.
+	IntentRecord
+	// OutcomeRecord comes after its Completion and before its Result.
+	OutcomeRecord
+	// DroppedRecord closes the intent of a command that was outstanding at a Halted.
+	DroppedRecord
+)
+
+// Record is a record of the commit log, and a claim.
+type Record struct {
+	Kind RecordKind
+	// Sequence counts from 1. The numbers of lost records are used again.
+	Sequence uint64
+	Request  RequestID
+	// Command and Side belong to an intent.
+	Command Command
+	Side    []byte
+	// Intent is the sequence number that an outcome or a dropped record closes.
+	Intent uint64
+	Status Status
+}
+
+// LogAppend is an append that has returned.
+type LogAppend struct {
+	Record
+	// Failed says that it returned an error. The record may be stored all the same.
+	Failed bool
+}
+
+// LogStored is the whole log, read back from its storage before each restart and
+// at the end. There is none when the log is in memory.
+type LogStored struct {
+	Records []Record
+	// Damage is why reading stopped, unless at the end or at a torn tail.
+	Damage string
+}
+
+func (*LogAppend) event() {}
+func (*LogStored) event() {}

@@ -1,0 +1,84 @@
+// Package trace is the evidence of one run: what crossed the mediator's outside,
+// in order. It shares no type with the code that it is evidence about.
+//
+// Calls into the mediator never overlap in a trace. What a call did comes after
+// the event that opens it and before the one that answers it:
+//
+//	Submit   Map…                           Dispatch
+//	Observe  (one event: question and answer)
+//	Propose  LogAppend  Doorbell            Verdict
+//	         Completion LogAppend  Unmap…   Result    (the mediator polled)
+//
+// A Crash or PowerCut may come between any two events, and then the call that
+// was under way gets no answer.
+package trace
+
+import "time"
+
+// Trace is one run.
+type Trace struct {
+	Setup   Setup
+	Entries []Entry
+}
+
+// Entry is an event at a time. Times never decrease, and may be equal.
+type Entry struct {
+	At    time.Duration
+	Event Event
+}
+
+// Event is a pointer to one of this package's event structs.
+type Event interface{ event() }
+
+// Add appends an event.
+func (t *Trace) Add(at time.Duration, event Event) { t.Entries = append(t.Entries, Entry{at, event}) }
+
+// Setup is what stays the same throughout a run.
+type Setup struct {
+	Namespace  uint32
+	BlockBytes int
+	Capacity   Blocks
+	// The most blocks in one command of each kind.
+	MaxTransfer, MaxZeroes, MaxDiscard Blocks
+	// AtomicBlocks is AWUPF as a true count.
+	AtomicBlocks Blocks
+	// VolatileCache is false when every completed write is durable.
+	VolatileCache bool
+	// Deallocated is what a deallocated block reads as: Zeros, Ones, or Unknown for either.
+	Deallocated Content
+	// Initial is what a block holds before the run: Zeros, or Unknown on a used
+	// drive, where it is anything but one of this run's stamps.
+	Initial Content
+
+	Depth int
+	// TrustFUA is false when only a flush may count as durability.
+	TrustFUA                                bool
+	TokenLifetime, CommandTimeout, Deadline time.Duration
+	// ListedStatuses are those that the specification has an outcome for, sorted.
+	ListedStatuses []Status
+	LogSync        LogSync
+}
+
+type (
+	// RequestID names a request, once in a trace. Zero names none.
+	RequestID uint64
+	// DriverID names a driver, from 1. A driver keeps its id across restarts.
+	DriverID uint16
+	// LBA is the number of a block.
+	LBA uint64
+	// Blocks is a count of blocks.
+	Blocks uint64
+	// IOVA is an address as the device sees it.
+	IOVA uint64
+	// CommandID is the id that a command has at the device.
+	CommandID uint16
+	// Status is a completion's status code type (bits 10:8) and status code.
+	Status uint16
+	// Token is a token's bits.
+	Token [16]byte
+	// Command is a raw submission queue entry.
+	Command [64]byte
+)
+
+// PageBytes is the size of a DMA page.
+const PageBytes = 4096
