@@ -1,0 +1,91 @@
+// Package check judges a trace against what a block device owes its client.
+//
+// It is a second statement of the mediator's rules, and shares no code with the
+// first: it reads a trace and nothing else, and decodes raw commands itself. So it
+// catches a defective specification as well as a defective mediator. Verdicts,
+// answers to Observe and log records are claims to verify, never evidence of what
+// reached the device.
+package check
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// Name names a check, for the guarantee that it holds.
+type Name string
+
+// The checks.
+const (
+	Refinement      Name = "refinement"
+	Silence         Name = "silence"
+	Tokens          Name = "tokens"
+	DMA             Name = "dma"
+	Results         Name = "results"
+	Order           Name = "order"
+	Linearizability Name = "linearizability"
+	Durability      Name = "durability"
+	Log             Name = "log"
+	Progress        Name = "progress"
+	Panic           Name = "panic"
+	Livelock        Name = "livelock"
+)
+
+var allNames = [...]Name{
+	Refinement, Silence, Tokens, DMA, Results, Order, Linearizability, Durability, Log, Progress, Panic, Livelock,
+}
+
+// Names lists the checks, in the order in which a Report lists their violations.
+func Names() []Name { return slices.Clone(allNames[:]) }
+
+// Blame says who broke a rule.
+type Blame string
+
+const (
+	// BlameMediator is the mediator or its specification.
+	BlameMediator Blame = "mediator"
+	// BlameDriver is a driver that made no hostile move, and is faulty all the same.
+	BlameDriver Blame = "driver"
+	// BlameDevice is a device that was told the right thing and did another.
+	BlameDevice Blame = "device"
+)
+
+// Violation is a broken rule.
+type Violation struct {
+	Check Name
+	Blame Blame
+	// Request is the request that suffered, or zero.
+	Request trace.RequestID
+	// Message states the rule, and what happened instead.
+	Message string
+	// Entries are the indexes of the few trace entries that matter, ascending.
+	Entries []int
+}
+
+// Options tune the checks. The zero value runs them all.
+type Options struct {
+	SkipLinearizability bool
+	// LinearizabilityBudget bounds Porcupine's search, in steps. Zero means the default.
+	LinearizabilityBudget int
+}
+
+// Report is the judgement of one trace, which passes when both lists are empty.
+type Report struct {
+	// Violations holds the first of each broken check, in the order of Names.
+	Violations []Violation
+	// Inconclusive says what could not be decided.
+	Inconclusive []string
+}
+
+// Trace runs every check on a trace.
+func Trace(t *trace.Trace, options Options) Report { return new(Checker).Check(t, options) }
+
+// Checker checks one trace after another, and reuses its memory between them. The
+// zero value is ready for use, by one goroutine at a time.
+type Checker struct{}
+
+// Check runs every check on a trace. The report does not refer to the checker's memory.
+func (c *Checker) Check(t *trace.Trace, options Options) Report {
+	return Report{Inconclusive: []string{"no check has run"}}
+}
