@@ -1,0 +1,122 @@
+package commitlog
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"hash/crc32"
+)
+
+// A log is a header, then one frame for each record. Integers are little-endian.
+//
+//	header:  magic, version u32, CRC32C of both
+//	frame:   flag, escaped(body, hash, CRC32C of both), flag
+//	body:    kind u8, sequence u64, request u64, then by kind:
+//	         Intent: command, side bytes; Outcome: intent u64, status u16; Dropped: intent u64
+//	hash:    SHA-256(the hash before, body), starting from SHA-256(header)
+const (
+	magic   = "\x89doorbelllog"
+	version = 1
+
+	checksumBytes = 4
+	headerBytes   = len(magic) + 4 + checksumBytes
+	commonBytes   = 1 + 8 + 8
+	commandBytes  = len(Record{}.Command)
+	maxBodyBytes  = commonBytes + commandBytes + MaxSideBytes
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	header     = appendChecksum(binary.LittleEndian.AppendUint32([]byte(magic), version))
+	headerHash = Hash(sha256.Sum256(header))
+)
+
+// Hash is a link of the chain. It stands for a record and all before it.
+type Hash [sha256.Size]byte
+
+// String returns the hash in hexadecimal.
+func (h Hash) String() string { return hex.EncodeToString(h[:]) }
+
+// chain follows the hash from record to record.
+type chain struct {
+	head    Hash
+	scratch []byte
+}
+
+// next returns the hash that a record with this body has if it comes next.
+func (c *chain) next(body []byte) Hash {
+	c.scratch = append(append(c.scratch[:0], c.head[:]...), body...)
+	return sha256.Sum256(c.scratch)
+}
+
+func appendChecksum(data []byte) []byte {
+	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
+}
+
+func checksumHolds(data []byte) bool {
+	end := len(data) - checksumBytes
+	return crc32.Checksum(data[:end], castagnoli) == binary.LittleEndian.Uint32(data[end:])
+}
+
+// isTornHeader reports whether a whole file is what an interrupted creation
+// leaves: part of the header, perhaps filled up with zeros.
+func isTornHeader(file []byte) bool {
+	return len(file) <= headerBytes && !bytes.Equal(file, header) &&
+		bytes.HasPrefix(header, bytes.TrimRight(file, "\x00"))
+}
+
+func checkHeader(start []byte) error {
+	switch {
+	case !bytes.HasPrefix(start, []byte(magic)):
+		return ErrNotLog
+	case len(start) < headerBytes || !checksumHolds(start[:headerBytes]):
+		return &DamageError{Reason: "the header fails its checksum"}
+	}
+	if found := binary.LittleEndian.Uint32(start[len(magic):]); found != version {
+		return fmt.Errorf("%w %d: this build reads version %d", ErrVersion, found, version)
+	}
+	return nil
+}
+
+func appendBody(body []byte, record *Record) []byte {
+	body = append(body, byte(record.Kind))
+	body = binary.LittleEndian.AppendUint64(body, record.Sequence)
+	body = binary.LittleEndian.AppendUint64(body, record.Request)
+	switch record.Kind {
+	case Intent:
+		body = append(append(body, record.Command[:]...), record.Side...)
+	case Outcome:
+		body = binary.LittleEndian.AppendUint64(body, record.Intent)
+		body = binary.LittleEndian.AppendUint16(body, record.Status)
+	case Dropped:
+		body = binary.LittleEndian.AppendUint64(body, record.Intent)
+	}
+	return body
+}
+
+// parseBody takes at least commonBytes. The record's side bytes alias the body.
+func parseBody(body []byte, record *Record) error {
+	*record = Record{
+		Kind:     Kind(body[0]),
+		Sequence: binary.LittleEndian.Uint64(body[1:]),
+		Request:  binary.LittleEndian.Uint64(body[9:]),
+	}
+	switch rest := body[commonBytes:]; {
+	case record.Kind == Start && len(rest) == 0:
+	case record.Kind == Intent && len(rest) >= commandBytes:
+		copy(record.Command[:], rest)
+		if len(rest) > commandBytes {
+			record.Side = rest[commandBytes:]
+		}
+	case record.Kind == Outcome && len(rest) == 8+2:
+		record.Intent = binary.LittleEndian.Uint64(rest)
+		record.Status = binary.LittleEndian.Uint16(rest[8:])
+	case record.Kind == Dropped && len(rest) == 8:
+		record.Intent = binary.LittleEndian.Uint64(rest)
+	default:
+		return fmt.Errorf("record %d is malformed: kind %d with a body of %d bytes", record.Sequence, record.Kind, len(body))
+	}
+	return nil
+}
