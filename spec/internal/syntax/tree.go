@@ -1,0 +1,115 @@
+// Package syntax reads the specification language into a tree whose names are
+// all resolved, and evaluates its expressions.
+package syntax
+
+import "fmt"
+
+// The limits of a specification. They bound the work of parsing it and of
+// validating a command against it.
+const (
+	MaxSourceBytes = 64 << 10
+	MaxNesting     = 32 // of parentheses, and of operators, in one expression
+	MaxOperations  = 32
+	MaxPermits     = 16 // in one operation
+	MaxItems       = 64 // lines in one clause, members of one list, status names
+)
+
+// Place is a position in the source. Lines and columns count from 1.
+type Place struct{ Line, Column int }
+
+// Error is a flaw in the source.
+type Error struct {
+	Place
+	Message string
+}
+
+func errorAt(place Place, format string, args ...any) *Error {
+	return &Error{place, fmt.Sprintf(format, args...)}
+}
+
+// Clause is a stretch of source, as messages quote it: "WRITE: lba = req.lba".
+type Clause struct {
+	Place
+	Text string
+}
+
+// File is a whole specification.
+type File struct {
+	Source     string // with LF line ends and no byte order mark
+	Operations []*Operation
+	Names      []string // of each Var, the file's own included
+	// Foreign is the first declaration that a block device has no meaning for, or nil.
+	Foreign *Error
+}
+
+// Operation is the clauses for one kind of request.
+type Operation struct {
+	Clause
+	Name       string
+	Parameters VarSet
+	Observed   VarSet
+	Permits    []*Permit
+}
+
+// Permit is a permit clause and the outcome clause that follows it.
+type Permit struct {
+	Clause
+	Guard   *Expr // nil when it always applies
+	Op      Clause
+	Opcodes Opcodes
+	Lines   []Line  // but for op and others
+	Others  *Clause // `others = any`, or nil
+
+	Outcome  Clause
+	Outcomes []Outcome // but for short(n)
+	Short    bool
+}
+
+// Test is what a line asks of its field.
+type Test uint8
+
+// The tests, each with its notation.
+const (
+	Anything   Test = iota // = any
+	Equals                 // = Value
+	Within                 // in Set
+	FreeSlot               // in queue.free
+	IsBuffer               // = req.buf + Value
+	IsSlotList             // = slot.list
+	InGrant                // in dma.grant[buf]
+	InAnyGrant             // in dma.granted
+)
+
+// Line bounds one field of a command.
+type Line struct {
+	Clause
+	Field Var
+	Test  Test
+	Value *Expr
+	Set   []Range
+	When  *Expr // nil when it always applies
+	Reads VarSet
+}
+
+// Range is the numbers from Low to High, both included.
+type Range struct{ Low, High *Expr }
+
+// Transition is what an outcome does to its request.
+type Transition uint8
+
+// The transitions that a status may lead to.
+const (
+	Pending Transition = iota
+	Done
+	Failed
+)
+
+// Outcome is one line of an outcome clause.
+type Outcome struct {
+	Clause
+	Statuses   *Statuses
+	When       *Expr // nil when it always applies
+	Otherwise  bool
+	Transition Transition
+	Unchanged  bool // it claims `device unchanged`
+}
