@@ -1,0 +1,189 @@
+// Package batcher is an honest driver that plans many requests at once.
+//
+// It observes half as many requests again as there are free slots, and deals
+// the slots out in turn without reserving them. So it races itself at times,
+// and leaves it to the mediator to call the loser stale. It never sets FUA: a
+// durable request always ends with a flush.
+package batcher
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// New returns a driver that has seen no event.
+func New() driver.Driver { return &batcher{} }
+
+type item struct {
+	driver.Dispatch
+	// proposed tells which answer an item in the batch is waiting for.
+	proposed bool
+	// sentAt is the count of news when its last Observe was sent.
+	sentAt uint64
+	// finished says that its command ended before the verdict came.
+	finished bool
+}
+
+// A tray holds the items at one stage, in the order they reached it.
+type tray []item
+
+func (t tray) get(id driver.RequestID) *item {
+	for i := range t {
+		if t[i].Request == id {
+			return &t[i]
+		}
+	}
+	return nil
+}
+
+func (t *tray) take(id driver.RequestID) (item, bool) {
+	for i := range *t {
+		if (*t)[i].Request == id {
+			taken := (*t)[i]
+			*t = slices.Delete(*t, i, i+1)
+			return taken, true
+		}
+	}
+	return item{}, false
+}
+
+// holdsBack reports whether an item in the tray conflicts with it.
+func (t tray) holdsBack(it *item) bool {
+	for i := range t {
+		start := max(t[i].LBA, it.LBA)
+		end := min(t[i].LBA+nvme.LBA(t[i].Blocks), it.LBA+nvme.LBA(it.Blocks))
+		if start < end && (t[i].Op != driver.Read || it.Op != driver.Read) {
+			return true
+		}
+	}
+	return false
+}
+
+type batcher struct {
+	builder builder
+	// Items go from backlog to batch to submitted. Those found busy are shelved.
+	backlog, batch, submitted, shelf tray
+	// news counts the events that may have freed a slot or a range.
+	news uint64
+	// wanted is how many more items the batch should take.
+	wanted   int
+	nextSlot driver.Slot
+}
+
+func (b *batcher) Handle(event driver.Event, out driver.Sender) {
+	switch e := event.(type) {
+	case *driver.Hello:
+		*b = batcher{builder: newBuilder(e), wanted: overbook(len(e.ListPages))}
+	case *driver.Dispatch:
+		if b.wanted == 0 && len(b.submitted) == 0 {
+			b.enlist(*e, out)
+		} else {
+			b.backlog = append(b.backlog, item{Dispatch: *e})
+		}
+	case *driver.Observation:
+		b.onObservation(e, out)
+	case *driver.Verdict:
+		b.onVerdict(e, out)
+	case *driver.Progress:
+		b.onProgress(e, out)
+	case *driver.Tick:
+		b.onNews(1)
+	}
+	if count := min(b.wanted, len(b.backlog)); count > 0 {
+		for i := range count {
+			b.enlist(b.backlog[i].Dispatch, out)
+		}
+		b.backlog, b.wanted = slices.Delete(b.backlog, 0, count), b.wanted-count
+	}
+}
+
+func overbook(slots int) int { return slots + slots/2 }
+
+func (b *batcher) enlist(request driver.Dispatch, out driver.Sender) {
+	b.batch = append(b.batch, item{Dispatch: request, sentAt: b.news})
+	out.Observe(request.Request)
+}
+
+func (b *batcher) onObservation(o *driver.Observation, out driver.Sender) {
+	it := b.batch.get(o.Request)
+	if it == nil || it.proposed {
+		return
+	}
+	outdated := it.sentAt != b.news
+	if o.Blocked() {
+		aside, _ := b.batch.take(o.Request)
+		if (o.Busy || o.InFlight) && (!outdated || b.submitted.holdsBack(&aside)) {
+			b.shelf = append(b.shelf, aside)
+		} else {
+			b.backlog = slices.Insert(b.backlog, 0, aside)
+		}
+	} else {
+		it.proposed = true
+		out.Propose(b.builder.build(&it.Dispatch, o, b.deal(o.FreeSlots)))
+	}
+	b.wanted = max(overbook(o.FreeSlots.Len())-len(b.batch), 0)
+	if outdated && len(b.batch) == 0 {
+		b.wanted = max(b.wanted, 1) // the snapshot may have missed a freed slot
+	}
+}
+
+// deal takes the next free slot in turn.
+func (b *batcher) deal(free driver.SlotSet) driver.Slot {
+	if ahead := free >> b.nextSlot << b.nextSlot; ahead != 0 {
+		free = ahead
+	}
+	b.nextSlot = free.Lowest() + 1
+	return free.Lowest()
+}
+
+func (b *batcher) onVerdict(v *driver.Verdict, out driver.Sender) {
+	refusedObserve := v.Token == driver.Token{}
+	if it := b.batch.get(v.Request); it == nil || it.proposed == refusedObserve {
+		return // it answers a message from before a handover
+	}
+	switch it, _ := b.batch.take(v.Request); {
+	case refusedObserve:
+		b.onNews(1)
+	case v.Reason != driver.Accepted || it.finished:
+		b.enlist(it.Dispatch, out)
+	default:
+		b.submitted = append(b.submitted, it)
+	}
+}
+
+func (b *batcher) onProgress(p *driver.Progress, out driver.Sender) {
+	it, wasSubmitted := b.submitted.take(p.Request)
+	switch {
+	case wasSubmitted && !p.Ended:
+		b.onNews(0) // the item keeps its turn
+		b.enlist(it.Dispatch, out)
+		return
+	case wasSubmitted:
+	case p.Ended:
+		b.batch.take(p.Request)
+		b.backlog.take(p.Request)
+		b.shelf.take(p.Request)
+	default:
+		if early := b.batch.get(p.Request); early != nil {
+			early.finished = early.proposed
+		}
+	}
+	b.onNews(1)
+}
+
+// onNews takes from the shelf what none of our own commands holds back.
+func (b *batcher) onNews(freedSlots int) {
+	b.news++
+	b.wanted = min(b.wanted+freedSlots, overbook(b.builder.depth))
+	kept := b.shelf[:0]
+	for i := range b.shelf {
+		if b.submitted.holdsBack(&b.shelf[i]) {
+			kept = append(kept, b.shelf[i])
+		} else {
+			b.backlog = append(b.backlog, b.shelf[i])
+		}
+	}
+	b.shelf = kept
+}
