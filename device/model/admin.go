@@ -1,0 +1,127 @@
+package model
+
+import "github.com/doorbell/doorbell/device/nvme"
+
+// serveAdmin runs every admin command that has been submitted.
+func (c *Controller) serveAdmin() {
+	c.drain(&c.admin)
+	for {
+		entry := c.fetch(&c.admin, 0)
+		if entry == nil {
+			return
+		}
+		// A copy, since the command may overwrite its own queue.
+		command := *entry
+		result, status := c.administer(&command)
+		c.post(&c.admin, command.ID(), status, result)
+	}
+}
+
+func (c *Controller) administer(command *nvme.Command) (result uint32, _ nvme.Status) {
+	if fusedOrSGL(command) {
+		return 0, nvme.StatusInvalidField
+	}
+	switch command.Opcode() {
+	case nvme.AdminIdentify:
+		return 0, c.identify(command)
+	case nvme.AdminGetLogPage:
+		return 0, c.getLogPage(command)
+	case nvme.AdminCreateCQ:
+		return 0, c.createCQ(command)
+	case nvme.AdminCreateSQ:
+		return 0, c.createSQ(command)
+	case nvme.AdminDeleteSQ:
+		return 0, c.deleteSQ(command)
+	case nvme.AdminDeleteCQ:
+		return 0, c.deleteCQ(command)
+	case nvme.AdminSetFeatures:
+		return 0, c.setFeature(command)
+	case nvme.AdminGetFeatures:
+		return c.getFeature(command)
+	}
+	return 0, nvme.StatusInvalidOpcode
+}
+
+func namesIOQueue(command *nvme.Command) bool { return uint16(command.Dword(10)) == 1 }
+
+func entriesAsked(command *nvme.Command) int { return int(command.Dword(10)>>16) + 1 }
+
+func (c *Controller) checkCreation(command *nvme.Command, existing *ring) nvme.Status {
+	switch entries := entriesAsked(command); {
+	case !namesIOQueue(command) || existing.exists():
+		return nvme.StatusInvalidQueueID
+	case entries < 2 || entries > c.config.QueueEntries || c.registers.cc&ccEntrySizes != nvme.CCEntrySizes:
+		return nvme.StatusInvalidQueueSize
+	case command.Dword(11)&nvme.QueueContiguous == 0:
+		return nvme.StatusInvalidField
+	case command.PRP1().OffsetBytes() != 0:
+		return nvme.StatusPRPOffset
+	}
+	return nvme.StatusSuccess
+}
+
+func (c *Controller) createCQ(command *nvme.Command) nvme.Status {
+	status := c.checkCreation(command, &c.io.completions)
+	if status == nvme.StatusSuccess {
+		c.io.createCompletions(command.PRP1(), entriesAsked(command))
+	}
+	return status
+}
+
+func (c *Controller) createSQ(command *nvme.Command) nvme.Status {
+	if command.Dword(11)>>16 != 1 || !c.io.completions.exists() {
+		return nvme.StatusInvalidCQ
+	}
+	status := c.checkCreation(command, &c.io.commands)
+	if status == nvme.StatusSuccess {
+		c.io.commands = ring{base: command.PRP1(), entries: entriesAsked(command)}
+	}
+	return status
+}
+
+// deleteSQ aborts the waiting commands without completions, as NVMe allows.
+func (c *Controller) deleteSQ(command *nvme.Command) nvme.Status {
+	if !namesIOQueue(command) || !c.io.commands.exists() {
+		return nvme.StatusInvalidQueueID
+	}
+	c.abandonWaiting()
+	c.io.commands, c.io.backlog = ring{}, c.io.backlog[:0]
+	return nvme.StatusSuccess
+}
+
+func (c *Controller) deleteCQ(command *nvme.Command) nvme.Status {
+	switch {
+	case !namesIOQueue(command) || !c.io.completions.exists():
+		return nvme.StatusInvalidQueueID
+	case c.io.commands.exists():
+		return nvme.StatusInvalidDeletion
+	}
+	c.io.completions, c.io.backlog = ring{}, c.io.backlog[:0]
+	return nvme.StatusSuccess
+}
+
+// setFeature always leaves a result of 0, which for queues grants one pair.
+func (c *Controller) setFeature(command *nvme.Command) nvme.Status {
+	switch feature, value := uint8(command.Dword(10)), command.Dword(11); {
+	case feature == nvme.FeatureQueues && c.io.completions.exists():
+		return nvme.StatusSequenceError
+	case feature == nvme.FeatureQueues && uint16(value) != 0xffff && value>>16 != 0xffff:
+		return nvme.StatusSuccess
+	case feature == nvme.FeatureWriteCache && !c.config.NoCache:
+		if c.registers.cacheOff = value&1 == 0; c.registers.cacheOff {
+			c.media.destage(everything, 0)
+		}
+		return nvme.StatusSuccess
+	}
+	return nvme.StatusInvalidField
+}
+
+func (c *Controller) getFeature(command *nvme.Command) (uint32, nvme.Status) {
+	switch feature := uint8(command.Dword(10)); {
+	case feature == nvme.FeatureQueues:
+		return 0, nvme.StatusSuccess
+	case feature == nvme.FeatureWriteCache && !c.config.NoCache:
+		return flag(c.caches(), 1), nvme.StatusSuccess
+	}
+	return 0, nvme.StatusInvalidField
+}

@@ -1,0 +1,186 @@
+package model
+
+import (
+	"encoding/binary"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+)
+
+const (
+	allBits = ^uint64(0)
+	// wholeNamespace is NSZ with DEAC, in dword 12 of Write Zeroes.
+	wholeNamespace = 1<<23 | 1<<25
+	// sourceBytes is the size of one source range of Copy, in format 0.
+	sourceBytes = 32
+)
+
+func (c *Controller) write(j *job, how Execution) nvme.Status {
+	command := &j.command
+	status := c.resolveBlocks(command, device.Read)
+	if status != nvme.StatusSuccess || how.Lie == DropWrite {
+		return status
+	}
+	lba, blocks := command.LBA(), command.Blocks()
+	if how.Lie == MisdirectWrite {
+		switch {
+		case c.holds(lba+1, blocks):
+			lba++
+		case lba > 0:
+			lba--
+		default:
+			return nvme.StatusSuccess
+		}
+	}
+	id, w := c.media.pool.take(hostData, int(blocks)*c.config.BlockBytes)
+	c.gather(w.data)
+	c.coverBlocks(w, lba, blocks, how)
+	j.wrote = c.media.apply(id, c.writesThrough(command, how))
+	c.usage.writes.add(c.spanOf(lba, blocks))
+	return nvme.StatusSuccess
+}
+
+// coverBlocks aims a write's data at the blocks that are to get it.
+func (c *Controller) coverBlocks(w *write, lba nvme.LBA, blocks nvme.Blocks, how Execution) {
+	w.base = c.offsetOf(lba)
+	pattern := c.reached(blocks, how)
+	if pattern == allBits {
+		w.cover(c.spanOf(lba, blocks))
+		return
+	}
+	torn := bit(pattern, 63) && !bit(pattern, 62)
+	for i := range int(blocks) {
+		if !bit(pattern, i) {
+			continue
+		}
+		block := c.spanOf(lba+nvme.LBA(i), 1)
+		if torn {
+			block.end, torn = block.end-offset(c.config.BlockBytes/2), false
+		}
+		w.cover(block)
+	}
+}
+
+// coverStripes adds the stripes of a range that the pattern chooses.
+func (c *Controller) coverStripes(w *write, lba nvme.LBA, blocks nvme.Blocks, pattern uint64) {
+	if pattern == allBits {
+		w.cover(c.spanOf(lba, blocks))
+		return
+	}
+	stripe := (blocks + 63) / 64
+	for i, done := 0, nvme.Blocks(0); done < blocks; i, done = i+1, done+stripe {
+		if bit(pattern, i) {
+			w.cover(c.spanOf(lba+nvme.LBA(done), min(stripe, blocks-done)))
+		}
+	}
+}
+
+// reached returns the pattern of the parts that a write of this size changes.
+func (c *Controller) reached(blocks nvme.Blocks, how Execution) uint64 {
+	switch {
+	case !how.fails():
+		return allBits
+	case blocks > c.config.AtomicBlocks:
+		return how.Pattern
+	case bit(how.Pattern, 0):
+		return allBits
+	}
+	return 0
+}
+
+func (c *Controller) caches() bool { return !c.config.NoCache && !c.registers.cacheOff }
+
+// writesThrough reports whether a write is durable as soon as it executes.
+func (c *Controller) writesThrough(command *nvme.Command, how Execution) bool {
+	forced := command.FUA() && how.Lie != IgnoreFUA
+	return !c.caches() || !how.fails() && (forced || bit(how.Pattern, 0))
+}
+
+// fill is Write Zeroes and Write Uncorrectable.
+func (c *Controller) fill(j *job, how Execution, with content) nvme.Status {
+	command := &j.command
+	lba, blocks := command.LBA(), command.Blocks()
+	if with == zeros && command.Dword(12)&wholeNamespace == wholeNamespace {
+		lba, blocks = 0, c.config.Capacity
+	}
+	if !c.holds(lba, blocks) {
+		return nvme.StatusLBARange
+	}
+	id, w := c.media.pool.take(with, 0)
+	c.coverStripes(w, lba, blocks, c.reached(blocks, how))
+	j.wrote = c.media.apply(id, c.writesThrough(command, how))
+	return nvme.StatusSuccess
+}
+
+func (c *Controller) discard(j *job, how Execution) nvme.Status {
+	count := j.command.Ranges()
+	list, status := c.receive(&j.command, count*nvme.RangeBytes)
+	if status != nvme.StatusSuccess || !j.command.Deallocate() {
+		return status
+	}
+	for i := range count {
+		if r := nvme.RangeAt(list, i); !c.holds(r.LBA, r.Blocks) {
+			return nvme.StatusLBARange
+		}
+	}
+	with := zeros
+	if reads := c.config.Deallocated; reads == nvme.DeallocatedOnes ||
+		reads == nvme.DeallocatedUnspecified && nvme.RangeAt(list, 0).LBA%2 == 1 {
+		with = ones
+	}
+	id, w := c.media.pool.take(with, 0)
+	for i := range count {
+		r := nvme.RangeAt(list, i)
+		c.coverStripes(w, r.LBA, r.Blocks, ^how.Pattern)
+	}
+	j.wrote = c.media.apply(id, !c.caches())
+	return nvme.StatusSuccess
+}
+
+func (c *Controller) copy(j *job, how Execution) nvme.Status {
+	command := &j.command
+	count, format := int(command.Dword(12)&0xff)+1, command.Dword(12)>>8&0xf
+	if format != 0 {
+		return nvme.StatusInvalidField
+	}
+	list, status := c.receive(command, count*sourceBytes)
+	if status != nvme.StatusSuccess {
+		return status
+	}
+	total, status := c.checkSources(list)
+	if status != nvme.StatusSuccess {
+		return status
+	}
+	if !c.holds(command.LBA(), total) {
+		return nvme.StatusLBARange
+	}
+	id, w := c.media.pool.take(hostData, int(total)*c.config.BlockBytes)
+	for into := w.data; len(list) > 0; list = list[sourceBytes:] {
+		lba, blocks := sourceAt(list)
+		length := int(blocks) * c.config.BlockBytes
+		c.media.read(c.offsetOf(lba), into[:length], latest)
+		into = into[length:]
+	}
+	c.coverBlocks(w, command.LBA(), total, how)
+	j.wrote = c.media.apply(id, c.writesThrough(command, how))
+	return nvme.StatusSuccess
+}
+
+func (c *Controller) checkSources(list []byte) (total nvme.Blocks, _ nvme.Status) {
+	for ; len(list) > 0; list = list[sourceBytes:] {
+		lba, blocks := sourceAt(list)
+		switch total += blocks; {
+		case total > c.config.maxTransfer():
+			return 0, nvme.StatusSizeLimit
+		case !c.holds(lba, blocks):
+			return 0, nvme.StatusLBARange
+		case !c.media.readable(c.spanOf(lba, blocks)):
+			return 0, nvme.StatusUnrecoveredRead
+		}
+	}
+	return total, nvme.StatusSuccess
+}
+
+func sourceAt(list []byte) (nvme.LBA, nvme.Blocks) {
+	return nvme.LBA(binary.LittleEndian.Uint64(list[8:])), nvme.Blocks(binary.LittleEndian.Uint16(list[16:])) + 1
+}

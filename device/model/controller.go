@@ -1,0 +1,84 @@
+// Package model is an NVMe controller in software, behind a [device.Bus]:
+// registers, queues in host memory, an IOMMU, a volatile cache and sparse media.
+//
+// It is the harshest device that NVMe allows, and more on request. It obeys any
+// legal command, harmful or not. With [Config].Manual its user decides when each
+// command executes and when it completes, and can make it fail, linger past a
+// timeout, be cut off by a power failure, or lie.
+//
+// It leaves out time, interrupts, SGLs, metadata, fused commands, and any second
+// namespace or I/O queue pair. It is deterministic, and serves one goroutine at a time.
+package model
+
+import (
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/choice"
+)
+
+// namespace is the only one.
+const namespace nvme.Namespace = 1
+
+// Controller is a modeled controller. It implements [device.Bus].
+type Controller struct {
+	config       Config
+	capabilities nvme.Capabilities
+	registers    registers
+	iommu        iommu
+	media        media
+	admin, io    queuePair
+
+	// waiting holds the I/O commands fetched and not completed, oldest first.
+	waiting []job
+	// now orders submissions against completions, for flushes.
+	now     moment
+	shuffle choice.Source
+	usage   usage
+
+	// segments is the host memory of the command being executed.
+	segments [][]byte
+	scratch  [2 * nvme.PageBytes]byte
+}
+
+var _ device.Bus = (*Controller)(nil)
+
+// New returns a disabled controller whose media reads as zeros.
+func New(config Config) (*Controller, error) {
+	c := new(Controller)
+	if err := c.Renew(config); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Renew makes the controller what [New] would return, but reuses its memory.
+// After an error the controller is unchanged.
+func (c *Controller) Renew(config Config) error {
+	config = config.withDefaults()
+	if err := config.check(); err != nil {
+		return err
+	}
+	c.config, c.capabilities = config, config.capabilities()
+	c.registers, c.usage, c.now = registers{}, usage{}, 0
+	c.shuffle = choice.Seed(config.Reorder)
+	c.iommu.renew(config.Scatter)
+	c.media.renew()
+	c.dropQueues()
+	return nil
+}
+
+// ReadMedia fills into with what reading from lba on would return, with no
+// effect on the controller. Unreadable blocks, and those past the end, give zeros.
+func (c *Controller) ReadMedia(lba nvme.LBA, into []byte) {
+	c.media.read(c.offsetOf(min(lba, maxCapacity)), into, latest)
+}
+
+func (c *Controller) offsetOf(lba nvme.LBA) offset { return offset(lba) * offset(c.config.BlockBytes) }
+
+func (c *Controller) spanOf(lba nvme.LBA, blocks nvme.Blocks) span {
+	return span{c.offsetOf(lba), c.offsetOf(lba + nvme.LBA(blocks))}
+}
+
+func (c *Controller) holds(lba nvme.LBA, blocks nvme.Blocks) bool {
+	return blocks <= c.config.Capacity && nvme.Blocks(lba) <= c.config.Capacity-blocks
+}

@@ -1,0 +1,150 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+)
+
+// execute gives a job its effect and its status.
+func (c *Controller) execute(j *job, how Execution) {
+	if !how.Lie.Applies(&j.command) {
+		how.Lie = 0
+	}
+	j.executed, j.lingers = true, false
+	j.status = cmp.Or(c.perform(j, how), how.Status)
+}
+
+// perform returns the status that the command earns by itself.
+func (c *Controller) perform(j *job, how Execution) nvme.Status {
+	command := &j.command
+	opcode := command.Opcode()
+	switch id := command.Namespace(); {
+	case !changesMedia(opcode) && !readsMedia(opcode) && opcode != nvme.OpFlush:
+		return nvme.StatusInvalidOpcode
+	case fusedOrSGL(command):
+		return nvme.StatusInvalidField
+	case id != namespace && (id != nvme.AllNamespaces || opcode != nvme.OpFlush):
+		return nvme.StatusInvalidNamespace
+	}
+	switch opcode {
+	case nvme.OpRead:
+		return c.read(command, how)
+	case nvme.OpWrite:
+		return c.write(j, how)
+	case nvme.OpFlush:
+		return c.flush(j, how)
+	case nvme.OpWriteZeroes:
+		return c.fill(j, how, zeros)
+	case nvme.OpWriteUncorrectable:
+		return c.fill(j, how, unreadable)
+	case nvme.OpDatasetManagement:
+		return c.discard(j, how)
+	case nvme.OpCopy:
+		return c.copy(j, how)
+	case nvme.OpCompare:
+		return c.compare(command)
+	}
+	return c.verify(command)
+}
+
+func readsMedia(opcode nvme.Opcode) bool {
+	return opcode == nvme.OpRead || opcode == nvme.OpCompare || opcode == nvme.OpVerify
+}
+
+// fusedOrSGL reports whether FUSE or PSDT asks for what this controller lacks.
+func fusedOrSGL(command *nvme.Command) bool { return command.Dword(0)&(3<<8|3<<14) != 0 }
+
+// resolveBlocks checks the range of a command that moves blocks, and resolves its PRPs.
+func (c *Controller) resolveBlocks(command *nvme.Command, access device.Access) nvme.Status {
+	switch {
+	case command.Blocks() > c.config.maxTransfer():
+		return nvme.StatusInvalidField
+	case !c.holds(command.LBA(), command.Blocks()):
+		return nvme.StatusLBARange
+	}
+	return c.resolve(command, int(command.Blocks())*c.config.BlockBytes, access)
+}
+
+func (c *Controller) read(command *nvme.Command, how Execution) nvme.Status {
+	if status := c.resolveBlocks(command, device.Write); status != nvme.StatusSuccess {
+		return status
+	}
+	source := latest
+	if how.Lie == ReturnOldData {
+		source = previous
+	}
+	whole := c.spanOf(command.LBA(), command.Blocks())
+	if how.fails() {
+		c.readSome(whole.start, how.Pattern, source)
+		return how.Status
+	}
+	if command.FUA() {
+		// Such a read must come from the media, so the cache goes there first.
+		c.media.persistSpan(whole)
+	}
+	from := whole.start
+	for _, segment := range c.segments {
+		if !c.media.read(from, segment, source) {
+			return nvme.StatusUnrecoveredRead
+		}
+		from += offset(len(segment))
+	}
+	c.usage.reads.add(whole)
+	return nvme.StatusSuccess
+}
+
+// readSome fills the blocks of the resolved memory that the pattern chooses.
+func (c *Controller) readSome(from offset, pattern uint64, source view) {
+	blockBytes, doneBytes := c.config.BlockBytes, 0
+	for _, segment := range c.segments {
+		for len(segment) > 0 {
+			length := min(len(segment), blockBytes-doneBytes%blockBytes)
+			if bit(pattern, doneBytes/blockBytes) {
+				c.media.read(from+offset(doneBytes), segment[:length], source)
+			}
+			segment, doneBytes = segment[length:], doneBytes+length
+		}
+	}
+}
+
+func (c *Controller) compare(command *nvme.Command) nvme.Status {
+	if status := c.resolveBlocks(command, device.Read); status != nvme.StatusSuccess {
+		return status
+	}
+	from := c.offsetOf(command.LBA())
+	for _, segment := range c.segments {
+		stored := c.scratch[:len(segment)]
+		if !c.media.read(from, stored, latest) {
+			return nvme.StatusUnrecoveredRead
+		}
+		if !bytes.Equal(stored, segment) {
+			return nvme.StatusMiscompare
+		}
+		from += offset(len(segment))
+	}
+	return nvme.StatusSuccess
+}
+
+func (c *Controller) verify(command *nvme.Command) nvme.Status {
+	switch {
+	case !c.holds(command.LBA(), command.Blocks()):
+		return nvme.StatusLBARange
+	case !c.media.readable(c.spanOf(command.LBA(), command.Blocks())):
+		return nvme.StatusUnrecoveredRead
+	}
+	return nvme.StatusSuccess
+}
+
+func (c *Controller) flush(j *job, how Execution) nvme.Status {
+	switch {
+	case how.Lie == IgnoreFlush:
+	case how.fails():
+		c.media.destage(0, how.Pattern)
+	default:
+		c.media.destage(j.submittedAt, how.Pattern)
+	}
+	return nvme.StatusSuccess
+}

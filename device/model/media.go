@@ -1,0 +1,162 @@
+package model
+
+import (
+	"math"
+	"slices"
+)
+
+// A cache that reaches either bound makes its oldest writes durable.
+const (
+	maxCachedWrites = 4096
+	maxCachedBytes  = 64 << 20
+)
+
+// everything is a moment that covers even writes whose commands have not ended.
+const everything moment = math.MaxUint64
+
+// media is the namespace's contents, behind a volatile cache.
+type media struct {
+	extents extentMap
+	pool    writePool
+	// cache holds the writes that are not durable, in order of execution.
+	cache       []writeID
+	cachedBytes int
+}
+
+func (m *media) renew() {
+	m.extents.clear()
+	m.pool.renew()
+	m.cache, m.cachedBytes = m.cache[:0], 0
+}
+
+// read fills into from one view, and reports whether all of it was readable.
+func (m *media) read(from offset, into []byte, v view) (readable bool) {
+	readable = true
+	for c := m.extents.find(from); len(into) > 0; {
+		w := m.pool.writes[m.extents.at(c).writes[v]]
+		c = m.extents.next(c)
+		length := min(offset(len(into)), m.extents.at(c).start-from)
+		w.show(from, into[:length])
+		readable = readable && w.content != unreadable
+		from, into = from+length, into[length:]
+	}
+	return readable
+}
+
+func (m *media) readable(s span) bool {
+	for c := m.extents.find(s.start); m.extents.at(c).start < s.end; c = m.extents.next(c) {
+		if m.pool.writes[m.extents.at(c).writes[latest]].content == unreadable {
+			return false
+		}
+	}
+	return true
+}
+
+// apply makes a write from the pool visible, and takes over the reference to it.
+func (m *media) apply(id writeID, isDurable bool) receipt {
+	w := m.pool.writes[id]
+	for _, s := range w.spans {
+		for c := m.isolate(s); m.extents.at(c).start < s.end; c = m.extents.next(c) {
+			e := m.extents.at(c)
+			// The ranges of one discard may overlap.
+			if e.writes[latest] != id {
+				m.pool.assign(e, previous, e.writes[latest])
+				m.pool.assign(e, latest, id)
+			}
+			if isDurable {
+				m.pool.assign(e, durable, id)
+			}
+		}
+	}
+	if isDurable || len(w.spans) == 0 {
+		m.pool.release(id)
+		return receipt{}
+	}
+	m.makeRoom(len(w.data))
+	m.cache, m.cachedBytes = append(m.cache, id), m.cachedBytes+len(w.data)
+	return receipt{id, w.serial}
+}
+
+// isolate makes extents start at both edges of a span, and returns the first.
+func (m *media) isolate(s span) (first cursor) {
+	for _, edge := range [...]offset{s.end, s.start} {
+		var added bool
+		if first, added = m.extents.split(edge); added {
+			for _, id := range m.extents.at(first).writes {
+				m.pool.retain(id)
+			}
+		}
+	}
+	return first
+}
+
+// ended records that a write's command is over, so that later flushes cover it.
+func (m *media) ended(r receipt, at moment) {
+	if w := m.pool.writes[r.id]; r.id != 0 && w.serial == r.serial {
+		w.endedAt = at
+	}
+}
+
+// destage makes durable the cached writes that ended before a moment, and also
+// the i-th cached write if bit i mod 64 of chosen is set.
+func (m *media) destage(before moment, chosen uint64) {
+	kept := m.cache[:0]
+	for i, id := range m.cache {
+		endedAt := m.pool.writes[id].endedAt
+		if bit(chosen, i) || before == everything || endedAt != 0 && endedAt < before {
+			m.persist(id)
+		} else {
+			kept = append(kept, id)
+		}
+	}
+	m.cache = kept
+}
+
+func (m *media) makeRoom(dataBytes int) {
+	for len(m.cache) >= maxCachedWrites || m.cachedBytes+dataBytes > maxCachedBytes {
+		half := (len(m.cache) + 1) / 2
+		for _, id := range m.cache[:half] {
+			m.persist(id)
+		}
+		m.cache = slices.Delete(m.cache, 0, half)
+	}
+}
+
+// persist makes a cached write durable, except where a newer one already is.
+// The caller takes it off the cache.
+func (m *media) persist(id writeID) {
+	w := m.pool.writes[id]
+	for _, s := range w.spans {
+		for c := m.extents.find(s.start); m.extents.at(c).start < s.end; c = m.extents.next(c) {
+			if e := m.extents.at(c); m.pool.writes[e.writes[durable]].serial < w.serial {
+				m.pool.assign(e, durable, id)
+			}
+		}
+	}
+	m.cachedBytes -= len(w.data)
+	m.pool.release(id)
+}
+
+// persistSpan makes durable whatever a span shows now.
+func (m *media) persistSpan(s span) {
+	for c := m.isolate(s); m.extents.at(c).start < s.end; c = m.extents.next(c) {
+		e := m.extents.at(c)
+		m.pool.assign(e, durable, e.writes[latest])
+	}
+}
+
+// loseCache forgets every write that is not durable.
+func (m *media) loseCache() {
+	for _, leaf := range m.extents.leaves {
+		for i := range leaf {
+			if e := &leaf[i]; e.writes[latest] != e.writes[durable] {
+				m.pool.assign(e, latest, e.writes[durable])
+				m.pool.assign(e, previous, e.writes[durable])
+			}
+		}
+	}
+	for _, id := range m.cache {
+		m.pool.release(id)
+	}
+	m.cache, m.cachedBytes = m.cache[:0], 0
+}

@@ -1,0 +1,158 @@
+package model
+
+import (
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+)
+
+const (
+	version = 0x00020000
+
+	// ccUnsupported covers the fields of CC (CSS, MPS, AMS) that must be 0 here.
+	ccUnsupported = 0x3ff << 4
+	ccShutdown    = 3 << 14
+	ccEntrySizes  = 0xff << 16
+	cstsShutDown  = 2 << 2
+	aqaSize       = 0xfff
+)
+
+// registers is the state that a power cut clears.
+type registers struct {
+	cc, aqa  uint32
+	asq, acq [2]uint32
+
+	ready, fatal, shutDown bool
+	// resetting lasts from the clearing of CC.EN to the fall of RDY.
+	resetting bool
+	jammed    bool
+	// polls counts reads of CSTS since CC.EN changed.
+	polls int
+	// cacheOff is the Volatile Write Cache feature, turned off by the host.
+	cacheOff bool
+}
+
+// ReadRegister implements [device.Bus]. Reserved registers read as 0.
+func (c *Controller) ReadRegister(register device.Register) uint32 {
+	switch r := &c.registers; register {
+	case nvme.RegCAP:
+		return uint32(c.capabilities)
+	case nvme.RegCAP + 4:
+		return uint32(c.capabilities >> 32)
+	case nvme.RegVS:
+		return version
+	case nvme.RegCC:
+		return r.cc
+	case nvme.RegCSTS:
+		c.followEnable()
+		return flag(r.ready, nvme.CSTSReady) | flag(r.fatal, nvme.CSTSFatal) | flag(r.shutDown, cstsShutDown)
+	case nvme.RegAQA:
+		return r.aqa
+	case nvme.RegASQ, nvme.RegASQ + 4:
+		return r.asq[register/4%2]
+	case nvme.RegACQ, nvme.RegACQ + 4:
+		return r.acq[register/4%2]
+	}
+	return 0
+}
+
+// WriteRegister implements [device.Bus]. It ignores writes to reserved or
+// read-only registers, and doorbell values that make no sense.
+func (c *Controller) WriteRegister(register device.Register, value uint32) {
+	switch r := &c.registers; uint32(register) {
+	case c.capabilities.SubmissionDoorbell(1):
+		c.io.ringTail(value)
+		c.serveIO()
+	case c.capabilities.CompletionDoorbell(1):
+		c.io.ringHead(value)
+		c.serveIO()
+	case c.capabilities.SubmissionDoorbell(0):
+		c.admin.ringTail(value)
+		c.serveAdmin()
+	case c.capabilities.CompletionDoorbell(0):
+		c.admin.ringHead(value)
+		c.serveAdmin()
+	case nvme.RegCC:
+		c.configure(value)
+	case nvme.RegAQA:
+		r.aqa = value & (aqaSize<<16 | aqaSize)
+	case nvme.RegASQ, nvme.RegASQ + 4:
+		r.asq[register/4%2] = value
+	case nvme.RegACQ, nvme.RegACQ + 4:
+		r.acq[register/4%2] = value
+	}
+}
+
+func (c *Controller) configure(cc uint32) {
+	r := &c.registers
+	was, is := r.cc&nvme.CCEnable != 0, cc&nvme.CCEnable != 0
+	r.cc = cc
+	if was != is {
+		r.polls = 0
+	}
+	switch {
+	case !is:
+		r.resetting = true
+	case !was:
+		// NVMe leaves enabling in the middle of a reset undefined. Here it is fatal.
+		r.fatal = r.fatal || r.ready
+		r.resetting = false
+	case cc&ccShutdown != 0 && c.alive():
+		c.media.destage(everything, 0)
+		r.shutDown = true
+	}
+}
+
+// followEnable moves RDY towards CC.EN. Only reads of CSTS do, so a host that
+// does not look never gets a finished reset.
+func (c *Controller) followEnable() {
+	r := &c.registers
+	starting := r.cc&nvme.CCEnable != 0 && !r.ready && !r.fatal
+	if !starting && !r.resetting {
+		return
+	}
+	r.polls++
+	switch {
+	case starting:
+		if r.polls > c.config.ReadyPolls {
+			c.start()
+		}
+	case !r.ready:
+		c.finishReset()
+	case !r.jammed && r.polls > c.config.ReadyPolls && (r.polls > 1 || !c.anyLingers()):
+		c.finishReset()
+	}
+}
+
+func (c *Controller) start() {
+	r := &c.registers
+	commands, completions := int(r.aqa&aqaSize)+1, int(r.aqa>>16)+1
+	if r.cc&ccUnsupported != 0 || commands < 2 || completions < 2 {
+		r.fatal = true
+		return
+	}
+	c.admin.commands = ring{base: pageAt(r.asq), entries: commands}
+	c.admin.createCompletions(pageAt(r.acq), completions)
+	r.ready = true
+}
+
+func (c *Controller) finishReset() {
+	c.executeLingering()
+	c.abandonWaiting()
+	c.dropQueues()
+	r := &c.registers
+	r.ready, r.fatal, r.shutDown, r.resetting, r.cacheOff = false, false, false, false, false
+}
+
+// alive reports whether commands can be fetched, executed and completed.
+func (c *Controller) alive() bool { return c.registers.ready && !c.registers.fatal }
+
+func pageAt(halves [2]uint32) nvme.IOVA {
+	return (nvme.IOVA(halves[1])<<32 | nvme.IOVA(halves[0])).Page()
+}
+
+func flag(on bool, bits uint32) uint32 {
+	if on {
+		return bits
+	}
+	return 0
+}

@@ -1,0 +1,143 @@
+package model
+
+import "math/bits"
+
+// content is what a write puts in the bytes that it covers.
+type content uint8
+
+const (
+	zeros content = iota
+	ones
+	hostData
+	unreadable
+)
+
+// moment orders submissions and completions. The first is 1.
+type moment uint64
+
+// writeID indexes a writePool. 0 is the blank media, older than every write.
+type writeID int32
+
+// write is one change to the media. Its data is copied in once and never moves:
+// extents refer to it until nothing can show it any more.
+type write struct {
+	// serial orders writes by execution.
+	serial  uint64
+	content content
+	// data starts at the offset base. Only the bytes within spans count.
+	data  []byte
+	base  offset
+	spans []span
+	// endedAt is when its command completed or was abandoned, or 0.
+	endedAt    moment
+	references int
+}
+
+// receipt names a write even after its writeID has gone to another.
+type receipt struct {
+	id     writeID
+	serial uint64
+}
+
+// writePool recycles writes and their data.
+type writePool struct {
+	writes []*write
+	free   []writeID
+	// buffers[n] holds spare buffers of 2^n bytes.
+	buffers [32][][]byte
+	serial  uint64
+}
+
+func (p *writePool) renew() {
+	if p.writes == nil {
+		p.writes = []*write{{}}
+	}
+	p.free, p.serial = p.free[:0], 0
+	for id := writeID(len(p.writes) - 1); id > 0; id-- {
+		p.recycle(id)
+	}
+}
+
+// take returns a write with no spans, which the caller holds one reference to.
+// Its data is stale, for the caller to overwrite.
+func (p *writePool) take(content content, dataBytes int) (writeID, *write) {
+	if len(p.free) == 0 {
+		p.free = append(p.free, writeID(len(p.writes)))
+		p.writes = append(p.writes, new(write))
+	}
+	id := pop(&p.free)
+	w := p.writes[id]
+	p.serial++
+	w.serial, w.content, w.spans, w.endedAt, w.references = p.serial, content, w.spans[:0], 0, 1
+	if dataBytes > 0 {
+		class := sizeClass(dataBytes)
+		if len(p.buffers[class]) == 0 {
+			p.buffers[class] = append(p.buffers[class], make([]byte, 1<<class))
+		}
+		w.data = pop(&p.buffers[class])[:dataBytes]
+	}
+	return id, w
+}
+
+func (p *writePool) retain(id writeID) {
+	if id != 0 {
+		p.writes[id].references++
+	}
+}
+
+func (p *writePool) release(id writeID) {
+	if id == 0 {
+		return
+	}
+	if p.writes[id].references--; p.writes[id].references == 0 {
+		p.recycle(id)
+	}
+}
+
+// assign points one view of an extent at another write.
+func (p *writePool) assign(e *extent, v view, id writeID) {
+	p.retain(id)
+	p.release(e.writes[v])
+	e.writes[v] = id
+}
+
+func (p *writePool) recycle(id writeID) {
+	if w := p.writes[id]; w.data != nil {
+		class := sizeClass(len(w.data))
+		p.buffers[class], w.data = append(p.buffers[class], w.data), nil
+	}
+	p.free = append(p.free, id)
+}
+
+func sizeClass(sizeBytes int) int { return bits.Len(uint(sizeBytes - 1)) }
+
+func pop[T any](stack *[]T) T {
+	last := len(*stack) - 1
+	top := (*stack)[last]
+	*stack = (*stack)[:last]
+	return top
+}
+
+// cover adds a span to the write, joined to the last if they touch.
+func (w *write) cover(s span) {
+	if last := len(w.spans) - 1; last >= 0 && w.spans[last].end == s.start {
+		w.spans[last].end = s.end
+	} else if s.start < s.end {
+		w.spans = append(w.spans, s)
+	}
+}
+
+// show fills into with the write's bytes from an offset on.
+func (w *write) show(from offset, into []byte) {
+	switch w.content {
+	case hostData:
+		copy(into, w.data[from-w.base:])
+	case ones:
+		into[0] = 0xff
+		for filled := 1; filled < len(into); filled *= 2 {
+			copy(into[filled:], into[:filled])
+		}
+	default:
+		clear(into)
+	}
+}
