@@ -2,7 +2,9 @@ package commitlog
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"slices"
 )
 
 // MaxOpenIntents bounds the intents that await an outcome at one time, and so
@@ -40,7 +42,7 @@ func (m *Memory) Append(record *Record) error {
 // it, so nothing can be appended that recovery would refuse.
 type ledger struct {
 	sequence uint64
-	// intents[:open] await an outcome, oldest first. The rest are spares.
+	// intents[:open] await an outcome, in no order. The rest are spares.
 	intents []*Record
 	open    int
 }
@@ -73,7 +75,8 @@ func (l *ledger) openIntent(record *Record) error {
 		l.intents = append(l.intents, &Record{Kind: Intent})
 	}
 	kept := l.intents[l.open]
-	kept.Sequence, kept.Request, kept.Command = record.Sequence, record.Request, record.Command
+	kept.Sequence, kept.Request = record.Sequence, record.Request
+	kept.Command = record.Command
 	kept.Side = append(kept.Side[:0], record.Side...)
 	l.open++
 	return nil
@@ -82,16 +85,15 @@ func (l *ledger) openIntent(record *Record) error {
 func (l *ledger) closeIntent(record *Record) error {
 	for i, kept := range l.intents[:l.open] {
 		if kept.Sequence == record.Intent {
-			copy(l.intents[i:], l.intents[i+1:l.open])
 			l.open--
-			l.intents[l.open] = kept
+			l.intents[i], l.intents[l.open] = l.intents[l.open], kept
 			return nil
 		}
 	}
 	return fmt.Errorf("record %d closes intent %d, which is not open", record.Sequence, record.Intent)
 }
 
-// openIntents returns copies that share nothing with the ledger.
+// openIntents returns copies that share nothing with the ledger, oldest first.
 func (l *ledger) openIntents() []Record {
 	var copies []Record
 	for _, kept := range l.intents[:l.open] {
@@ -102,5 +104,6 @@ func (l *ledger) openIntents() []Record {
 		}
 		copies = append(copies, intent)
 	}
+	slices.SortFunc(copies, func(a, b Record) int { return cmp.Compare(a.Sequence, b.Sequence) })
 	return copies
 }
