@@ -1,0 +1,52 @@
+package scenario
+
+import (
+	"slices"
+	"strings"
+)
+
+// String returns the text of the scenario's file. Settings at their default are left out.
+func (s *Scenario) String() string {
+	var out strings.Builder
+	writeQuoted(&out, "#", s.Comment)
+	out.WriteString(headerLine() + "\n")
+
+	defaultDevice, defaultMediator := Device{}.Filled(), Mediator{}.Filled()
+	writeSettings(&out, "device", s.Device.params(), defaultDevice.params())
+	writeSettings(&out, "mediator", s.Mediator.params(), defaultMediator.params())
+	for i := range s.Drivers {
+		writeSettings(&out, "driver", s.Drivers[i].params(), nil)
+	}
+	if s.Violates != "" {
+		out.WriteString("violates " + s.Violates + "\n")
+	}
+	out.WriteString("\n")
+	for i := range s.Steps {
+		out.WriteString(s.Steps[i].String() + "\n")
+	}
+	if s.Spec != "" {
+		out.WriteString("\n")
+		writeQuoted(&out, "|", s.Spec)
+	}
+	return out.String()
+}
+
+// String returns the step as a line of a file.
+func (s Step) String() string {
+	return strings.Join(append([]string{s.Verb.String()}, formatParams(s.params())...), " ")
+}
+
+func writeSettings(out *strings.Builder, first string, params, defaults []param) {
+	usual := formatParams(defaults)
+	words := slices.DeleteFunc(formatParams(params), func(w string) bool { return slices.Contains(usual, w) })
+	if len(words) > 0 {
+		out.WriteString(first + " " + strings.Join(words, " ") + "\n")
+	}
+}
+
+// writeQuoted marks every line of the text, so that none of it can read as a step.
+func writeQuoted(out *strings.Builder, mark, text string) {
+	for line := range strings.Lines(normalize([]byte(text))) {
+		out.WriteString(strings.TrimSpace(mark+" "+line) + "\n")
+	}
+}

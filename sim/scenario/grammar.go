@@ -1,0 +1,124 @@
+package scenario
+
+import (
+	"math"
+	"time"
+)
+
+// The limits of the format.
+const (
+	MaxFileBytes = 16 << 20
+	MaxLineBytes = 4096
+	MaxSteps     = 1 << 20
+	// MaxRequestID is the greatest N in rN and tN.
+	MaxRequestID = 1_000_000
+	// MaxDriverID is the greatest N in dN.
+	MaxDriverID = 99
+	// MaxBlocks is the largest namespace.
+	MaxBlocks = 1 << 48
+	// MaxBufferBytes is the largest read or write.
+	MaxBufferBytes = 32 << 20
+	MaxDuration    = time.Hour
+
+	maxCount = 1 << 30
+)
+
+func (d *Device) params() []param {
+	return []param{
+		number("block-bytes", &d.BlockBytes, 512, 4096).as(keyed),
+		number("blocks", &d.Blocks, 1, MaxBlocks).as(keyed),
+		number("transfer-pages", &d.TransferPages, 2, 1024).as(keyed),
+		number("queue-entries", &d.QueueEntries, 2, 65536).as(keyed),
+		number("doorbell-stride", &d.DoorbellStride, 0, 4).as(keyed),
+		number("atomic-blocks", &d.AtomicBlocks, 1, 65536).as(keyed),
+		word("deallocated", &d.Deallocated, "zeros", "ones", "either").as(keyed),
+		number("ready-polls", &d.ReadyPolls, 0, 16).as(keyed),
+		number("scatter", &d.Scatter, 0, math.MaxUint64).as(keyed),
+		boolean("no-cache", &d.NoCache),
+	}
+}
+
+func (m *Mediator) params() []param {
+	return []param{
+		number("depth", &m.Depth, 1, 64).as(keyed),
+		number("max-pending", &m.MaxPending, 1, 4096).as(keyed),
+		duration("token-lifetime", &m.TokenLifetime).as(keyed),
+		duration("command-timeout", &m.CommandTimeout).as(keyed),
+		duration("deadline", &m.Deadline).as(keyed),
+		duration("tick", &m.TickInterval).as(keyed),
+		number("observations", &m.ObservationBudget, 1, maxCount).as(keyed),
+		number("proposals", &m.ProposalBudget, 1, maxCount).as(keyed),
+		number("messages", &m.MessageBudget, 1, maxCount).as(keyed),
+		word("log", &m.Log, "memory", "always", "intents", "never").as(keyed),
+		boolean("distrust-fua", &m.DistrustFUA),
+	}
+}
+
+func (d *Driver) params() []param {
+	return []param{driverID("DRIVER", &d.ID), word("NAME", &d.Name), boolean("fallback", &d.Fallback)}
+}
+
+func driverID(name string, field *DriverID) param { return id(name, "d", field, 1, MaxDriverID) }
+
+func (s *Step) params() []param {
+	request := id("REQUEST", "r", &s.Request, 1, MaxRequestID)
+	label := id("REQUEST", "r", &s.Request, 0, MaxRequestID)
+	switch s.Verb {
+	case Read, Write, Flush, WriteZeroes, Discard:
+		return append([]param{request}, s.requestParams()...)
+	case Observe:
+		return []param{label, boolean("again", &s.Again), id("as", "t", &s.Token, 1, MaxRequestID).as(keyed)}
+	case Propose:
+		return []param{label, id("token", "t", &s.Token, 1, MaxRequestID).as(keyed)}
+	case Execute, Post, Complete, Finish:
+		return []param{request}
+	case Wait:
+		return []param{duration("TIME", &s.Duration)}
+	case Move:
+		return []param{
+			request.as(optional), driverID("DRIVER", &s.Driver).as(optional), word("MOVE", &s.Name),
+			number("ARGUMENT", &s.Argument, 0, math.MaxUint64).as(optional),
+			number("times", &s.Times, 1, maxCount).as(keyed), boolean("always", &s.Always),
+		}
+	case Fault:
+		return []param{
+			request.as(optional), word("FAULT", &s.Name),
+			hex("status", &s.Status, 0x7ff).as(keyed), hex("pattern", &s.Argument, math.MaxUint64).as(keyed),
+		}
+	case Crash, PowerCut:
+		return s.crashParams()
+	case Replace:
+		return []param{driverID("DRIVER", &s.Driver), driverID("SUCCESSOR", &s.Successor), word("NAME", &s.Name)}
+	case Expect:
+		return []param{
+			request.as(optional),
+			word("WHAT", &s.Name, ExpectOK, ExpectNotStarted, ExpectShort, ExpectFailed, ExpectPending, ExpectRefused,
+				ExpectWithheld, ExpectInDoubt, ExpectRejected, ExpectOwner, ExpectStopped, ExpectRunning),
+			word("DETAIL", &s.Detail).as(optional), word("FIELD", &s.Field).as(optional),
+		}
+	}
+	return nil
+}
+
+func (s *Step) requestParams() (params []param) {
+	if s.Verb != Flush {
+		params = append(params, number("LBA", &s.LBA, 0, MaxBlocks), number("BLOCKS", &s.Blocks, 1, MaxBlocks))
+	}
+	if s.Verb == Write || s.Verb == WriteZeroes {
+		params = append(params, boolean("durable", &s.Durable))
+	}
+	if s.Verb == Read || s.Verb == Write {
+		params = append(params, number("offset", &s.OffsetBytes, 0, 4092).as(keyed), boolean("scatter", &s.Scatter))
+	}
+	return append(params, driverID("by", &s.Driver).as(keyed))
+}
+
+func (s *Step) crashParams() []param {
+	params := []param{word("at", &s.Name).as(keyed), number("skip", &s.Skip, 0, maxCount).as(keyed)}
+	if s.Verb == Crash {
+		return params
+	}
+	return append(params,
+		hex("keep", &s.Keep, math.MaxUint64).as(keyed), hex("tear", &s.Tear, math.MaxUint64).as(keyed),
+		number("log-bytes", &s.LogBytes, 0, maxCount).as(keyed), boolean("zero-fill", &s.ZeroFill))
+}

@@ -1,0 +1,139 @@
+package scenario
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const header = "doorbell-scenario"
+
+// ReadFile parses the scenario in a file.
+func ReadFile(path string) (*Scenario, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// Parse reads a scenario. The file name is for messages. An error is an [*Error].
+func Parse(file string, data []byte) (*Scenario, error) {
+	p := parser{Scenario: &Scenario{File: file}}
+	if len(data) > MaxFileBytes {
+		return nil, p.Errorf(0, "the file is over the limit of %d bytes", MaxFileBytes)
+	}
+	for line := range strings.Lines(normalize(data)) {
+		p.line++
+		if err := p.parseLine(strings.TrimSuffix(line, "\n")); err != nil {
+			return nil, p.Errorf(p.line, "%v", err)
+		}
+	}
+	if !p.sawHeader {
+		return nil, p.Errorf(1, "the file is empty; a scenario starts with %q", headerLine())
+	}
+	p.Comment, p.Spec = strings.TrimSpace(p.comment.String()), p.spec.String()
+	if err := p.checkReferences(); err != nil {
+		return nil, err
+	}
+	return p.Scenario, nil
+}
+
+func headerLine() string { return fmt.Sprint(header, " ", Version) }
+
+type parser struct {
+	*Scenario
+	line          int
+	sawHeader     bool
+	comment, spec strings.Builder
+}
+
+func (p *parser) parseLine(line string) error {
+	if len(line) > MaxLineBytes {
+		return fmt.Errorf("the line is over the limit of %d bytes", MaxLineBytes)
+	}
+	line = strings.TrimSpace(line)
+	if text, ok := strings.CutPrefix(line, "#"); ok && !p.sawHeader {
+		p.comment.WriteString(strings.TrimSpace(text) + "\n")
+	}
+	if text, ok := strings.CutPrefix(line, "|"); ok && p.sawHeader {
+		p.spec.WriteString(strings.TrimPrefix(text, " ") + "\n")
+		p.SpecLines = append(p.SpecLines, p.line)
+		return nil
+	}
+	switch words := splitWords(line); {
+	case len(words) == 0:
+		return nil
+	case !p.sawHeader:
+		p.sawHeader = true
+		return checkHeader(words)
+	default:
+		params, err := p.startLine(words[0])
+		if err != nil {
+			return err
+		}
+		if err := parseParams(params, words[1:]); err != nil {
+			return fmt.Errorf("%w (the form is: %s)", err, usage(words[0], params))
+		}
+		return nil
+	}
+}
+
+func checkHeader(words []string) error {
+	if len(words) != 2 || words[0] != header {
+		return fmt.Errorf("not a scenario: the first line must be %q", headerLine())
+	}
+	version, err := strconv.Atoi(words[1])
+	if err != nil || version < 1 || version > Version {
+		return fmt.Errorf("version %q is unknown; this doorbell reads scenarios up to version %d", words[1], Version)
+	}
+	return nil
+}
+
+// startLine makes room for what a line holds, and returns where its words go.
+func (p *parser) startLine(first string) ([]param, error) {
+	if verb := slices.Index(verbNames[:], first); verb > 0 {
+		if len(p.Steps) == MaxSteps {
+			return nil, fmt.Errorf("the scenario is over the limit of %d steps", MaxSteps)
+		}
+		p.Steps = append(p.Steps, Step{Line: p.line, Verb: Verb(verb)})
+		return p.Steps[len(p.Steps)-1].params(), nil
+	}
+	params, repeated := p.startSetting(first)
+	switch {
+	case params == nil:
+		return nil, fmt.Errorf("%q is unknown; a line starts with device, mediator, driver, violates, %s or |", first, strings.Join(verbNames[1:], ", "))
+	case len(p.Steps) > 0:
+		return nil, errors.New(first + " must come before the first step")
+	case repeated:
+		return nil, errors.New("there is already a " + first + " line")
+	}
+	return params, nil
+}
+
+func (p *parser) startSetting(first string) (params []param, repeated bool) {
+	switch first {
+	case "device":
+		repeated, p.Device.Line = p.Device.Line != 0, p.line
+		return p.Device.params(), repeated
+	case "mediator":
+		repeated, p.Mediator.Line = p.Mediator.Line != 0, p.line
+		return p.Mediator.params(), repeated
+	case "violates":
+		p.ViolatesLine = p.line
+		return []param{word("CHECK", &p.Violates)}, p.Violates != ""
+	case "driver":
+		p.Drivers = append(p.Drivers, Driver{Line: p.line})
+		return p.Drivers[len(p.Drivers)-1].params(), false
+	}
+	return nil, false
+}

@@ -1,0 +1,129 @@
+// Package scenario is the lasting form of a run: short, versioned text that holds
+// the geometry, the requests, the moves, the faults and the order of events.
+//
+// Moves, faults and drivers are names here; the simulator resolves them. A zero
+// setting stands for the format's default, which never changes.
+package scenario
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
+
+// Version is the format version that this package writes, and the latest it reads.
+const Version = 1
+
+// Scenario is one run.
+type Scenario struct {
+	// File names the scenario in messages.
+	File string
+	// Comment is the text of the comment lines that open the file.
+	Comment string
+
+	Device   Device
+	Mediator Mediator
+	// Drivers are attached at every start. With none, d1 is the reference driver.
+	Drivers []Driver
+	// Violates names the check that the scenario is meant to break, if any.
+	Violates     string
+	ViolatesLine int
+	Steps        []Step
+
+	// Spec is the source of the specification. Empty means the default one.
+	Spec string
+	// SpecLines gives the line in the file of each line of Spec.
+	SpecLines []int
+}
+
+// Device is the controller's geometry.
+type Device struct {
+	Line          int
+	BlockBytes    int
+	Blocks        uint64
+	TransferPages int
+	QueueEntries  int
+	// DoorbellStride is DSTRD.
+	DoorbellStride int
+	AtomicBlocks   int
+	NoCache        bool
+	// Deallocated is what a discarded block reads as: "zeros", "ones" or "either".
+	Deallocated string
+	// ReadyPolls is how many reads of CSTS a change of CC.EN takes to show.
+	ReadyPolls int
+	// Scatter seeds the addresses of mappings. With zero they ascend.
+	Scatter uint64
+}
+
+// Filled returns the device with each zero setting at its default.
+func (d Device) Filled() Device {
+	d.BlockBytes = cmp.Or(d.BlockBytes, 512)
+	d.Blocks = cmp.Or(d.Blocks, 1<<20)
+	d.TransferPages = cmp.Or(d.TransferPages, 32)
+	d.QueueEntries = cmp.Or(d.QueueEntries, 128)
+	d.AtomicBlocks = cmp.Or(d.AtomicBlocks, 1)
+	d.Deallocated = cmp.Or(d.Deallocated, "zeros")
+	return d
+}
+
+// Mediator is the mediator's settings.
+type Mediator struct {
+	Line                                                  int
+	Depth, MaxPending                                     int
+	TokenLifetime, CommandTimeout, Deadline, TickInterval time.Duration
+	ObservationBudget, ProposalBudget, MessageBudget      int
+	DistrustFUA                                           bool
+	// Log is "memory", or the sync policy of a log file: "always", "intents" or "never".
+	Log string
+}
+
+// Filled returns the settings with each zero one at its default.
+func (m Mediator) Filled() Mediator {
+	m.Depth = cmp.Or(m.Depth, 8)
+	m.MaxPending = cmp.Or(m.MaxPending, 64)
+	m.TokenLifetime = cmp.Or(m.TokenLifetime, time.Second)
+	m.CommandTimeout = cmp.Or(m.CommandTimeout, 5*time.Second)
+	m.Deadline = cmp.Or(m.Deadline, 30*time.Second)
+	m.TickInterval = cmp.Or(m.TickInterval, time.Second)
+	m.ObservationBudget = cmp.Or(m.ObservationBudget, 32)
+	m.ProposalBudget = cmp.Or(m.ProposalBudget, 16)
+	m.MessageBudget = cmp.Or(m.MessageBudget, 1024)
+	m.Log = cmp.Or(m.Log, "always")
+	return m
+}
+
+// Driver is an honest driver, which moves can then corrupt.
+type Driver struct {
+	Line     int
+	ID       DriverID
+	Name     string
+	Fallback bool
+}
+
+// DriversOrDefault returns the drivers that are attached at the first start.
+func (s *Scenario) DriversOrDefault() []Driver {
+	if len(s.Drivers) == 0 {
+		return []Driver{{ID: 1, Name: "reference"}}
+	}
+	return s.Drivers
+}
+
+// Error is a fault in a scenario, with its place.
+type Error struct {
+	File    string
+	Line    int
+	Message string
+}
+
+func (e *Error) Error() string {
+	file := cmp.Or(e.File, "scenario")
+	if e.Line == 0 {
+		return file + ": " + e.Message
+	}
+	return fmt.Sprintf("%s:%d: %s", file, e.Line, e.Message)
+}
+
+// Errorf returns an [*Error] at a line of the scenario.
+func (s *Scenario) Errorf(line int, format string, args ...any) error {
+	return &Error{File: s.File, Line: line, Message: fmt.Sprintf(format, args...)}
+}

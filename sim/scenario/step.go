@@ -1,0 +1,139 @@
+package scenario
+
+import "time"
+
+type (
+	// RequestID is the N of a request written rN.
+	RequestID uint32
+	// DriverID is the N of a driver written dN.
+	DriverID uint8
+	// TokenID is the N of a token written tN.
+	TokenID uint32
+)
+
+// Verb is the first word of a step.
+type Verb uint8
+
+const (
+	// Read, Write, Flush, WriteZeroes and Discard submit a client's request.
+	Read Verb = iota + 1
+	Write
+	Flush
+	WriteZeroes
+	Discard
+
+	// Observe delivers the messages about a request, up to its next Observe.
+	Observe
+	// Propose delivers the messages about a request, up to its next Propose.
+	Propose
+	// Execute has the device carry out a request's command, getting one committed first if need be.
+	Execute
+	// Post has the device write the command's completion, executing it first if need be.
+	Post
+	// Complete is Post and then Poll.
+	Complete
+	// Poll has the mediator look at completions and timers.
+	Poll
+	// Finish runs until the request has ended, and touches others only if it must.
+	Finish
+	// Settle runs until nothing is left to happen.
+	Settle
+	// Wait lets time pass. Messages and commands stay where they are; timers fire.
+	Wait
+
+	// Move arms a hostile move on a request, or on any request of a driver.
+	Move
+	// Fault injects a fault, or arms one on a request's next command.
+	Fault
+	// Crash kills the mediator, now or at a named point.
+	Crash
+	// PowerCut takes the power from the mediator and the device, now or at a named point.
+	PowerCut
+	// Restart brings up a new mediator. Any step that needs one does so too.
+	Restart
+	// Replace puts a new driver in the place of a running one.
+	Replace
+
+	// Expect states what has happened by now.
+	Expect
+)
+
+var verbNames = [...]string{
+	Read: "read", Write: "write", Flush: "flush", WriteZeroes: "write-zeroes", Discard: "discard",
+	Observe: "observe", Propose: "propose", Execute: "execute", Post: "post", Complete: "complete",
+	Poll: "poll", Finish: "finish", Settle: "settle", Wait: "wait",
+	Move: "move", Fault: "fault", Crash: "crash", PowerCut: "power-cut", Restart: "restart", Replace: "replace",
+	Expect: "expect",
+}
+
+func (v Verb) String() string {
+	if v < Read || v > Expect {
+		return "unknown"
+	}
+	return verbNames[v]
+}
+
+// Submits reports whether the verb is a client's request.
+func (v Verb) Submits() bool { return v >= Read && v <= Discard }
+
+// Step is one line of the order of events. Each verb uses only some of the fields.
+type Step struct {
+	Line int
+	Verb Verb
+	// Request is zero in an Observe or Propose for messages that name no known request.
+	Request RequestID
+	// Driver gets the request, makes the move or is replaced. For a request, zero means the first.
+	Driver DriverID
+
+	// A client's request.
+	Durable     bool
+	Scatter     bool // the buffer is mapped in parts
+	LBA, Blocks uint64
+	OffsetBytes int
+
+	// Name is that of the move, the fault, the crash point, the new driver or the expectation.
+	Name string
+	// Argument is the move's number or the fault's pattern.
+	Argument uint64
+	// Times is how often a move strikes; zero means once. Always overrides it.
+	Times  int
+	Always bool
+	// Status is the fault's NVMe status.
+	Status uint16
+
+	// Token names the token that an Observe gets, or the one that a Propose carries instead of its own.
+	Token TokenID
+	// Again makes an Observe a new message, whose answer the driver does not see.
+	Again bool
+	// Successor is the driver that replaces Driver.
+	Successor DriverID
+	Duration  time.Duration
+
+	// Skip is how many passes of the crash point to let by.
+	Skip int
+	// Keep and Tear are bit patterns: which unflushed writes survive a power cut,
+	// and what becomes of those in flight.
+	Keep, Tear uint64
+	// LogBytes is how many of the log's unsynced bytes survive; with ZeroFill the rest become zeros.
+	LogBytes int
+	ZeroFill bool
+
+	// Detail and Field refine an expectation: a block count, or a reason and a field.
+	Detail, Field string
+}
+
+// The expectations.
+const (
+	ExpectOK         = "ok"
+	ExpectNotStarted = "not-started"
+	ExpectShort      = "short"
+	ExpectFailed     = "failed"
+	ExpectPending    = "pending"
+	ExpectRefused    = "refused"
+	ExpectWithheld   = "withheld"
+	ExpectInDoubt    = "in-doubt"
+	ExpectRejected   = "rejected"
+	ExpectOwner      = "owner"
+	ExpectStopped    = "stopped"
+	ExpectRunning    = "running"
+)

@@ -1,0 +1,138 @@
+package scenario
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"strconv"
+)
+
+// Validate checks a scenario that was built in Go as [Parse] checks a file.
+func (s *Scenario) Validate() error {
+	device, mediator := s.Device, s.Mediator
+	if err := checkValues(device.params()); err != nil {
+		return s.Errorf(device.Line, "device: %v", err)
+	}
+	if err := checkValues(mediator.params()); err != nil {
+		return s.Errorf(mediator.Line, "mediator: %v", err)
+	}
+	for _, d := range s.Drivers {
+		if err := checkValues(d.params()); err != nil {
+			return s.Errorf(d.Line, "driver: %v", err)
+		}
+	}
+	for _, step := range s.Steps {
+		if step.Verb < Read || step.Verb > Expect {
+			return s.Errorf(step.Line, "verb %d is unknown", step.Verb)
+		}
+		if err := checkValues(step.params()); err != nil {
+			return s.Errorf(step.Line, "%v: %v", step, err)
+		}
+	}
+	return s.checkReferences()
+}
+
+// checkValues reads back each value as a file would hold it.
+func checkValues(params []param) error {
+	for _, p := range params {
+		if w, isZero := p.format(); !isZero || p.style == required {
+			if err := p.parse(w); err != nil {
+				return fmt.Errorf("%s is %q: %w", p.name, w, err)
+			}
+		}
+	}
+	return nil
+}
+
+// names is what the steps so far have introduced.
+type names struct {
+	device    Device
+	all       map[RequestID]bool // submitted anywhere
+	submitted map[RequestID]bool
+	drivers   map[DriverID]bool
+	tokens    map[TokenID]bool
+}
+
+// checkReferences checks what no single word shows.
+func (s *Scenario) checkReferences() error {
+	n := names{s.Device.Filled(), map[RequestID]bool{}, map[RequestID]bool{}, map[DriverID]bool{}, map[TokenID]bool{}}
+	if bits.OnesCount(uint(n.device.BlockBytes)) != 1 || bits.OnesCount(uint(n.device.TransferPages)) != 1 {
+		return s.Errorf(s.Device.Line, "block-bytes and transfer-pages must be powers of two")
+	}
+	hasFallback := false
+	for _, d := range s.DriversOrDefault() {
+		if n.drivers[d.ID] || d.Fallback && hasFallback {
+			return s.Errorf(d.Line, "d%d is declared twice, or is a second fallback", d.ID)
+		}
+		n.drivers[d.ID], hasFallback = true, hasFallback || d.Fallback
+	}
+	for i := range s.Steps {
+		if s.Steps[i].Verb.Submits() {
+			n.all[s.Steps[i].Request] = true
+		}
+	}
+	for i := range s.Steps {
+		if err := n.checkStep(&s.Steps[i]); err != nil {
+			return s.Errorf(s.Steps[i].Line, "%v: %v", s.Steps[i], err)
+		}
+	}
+	return nil
+}
+
+func (n *names) checkStep(s *Step) error {
+	// A move or a fault may lie in wait for a request.
+	mayLookAhead := s.Verb == Move || s.Verb == Fault
+	switch {
+	case s.Driver != 0 && !n.drivers[s.Driver]:
+		return fmt.Errorf("there is no driver d%d", s.Driver)
+	case s.Verb.Submits():
+		return n.checkRequest(s)
+	case s.Request != 0 && !n.submitted[s.Request] && !(mayLookAhead && n.all[s.Request]):
+		return fmt.Errorf("no earlier step submits r%d", s.Request)
+	case s.Verb == Move && (s.Request == 0) == (s.Driver == 0):
+		return errors.New("a move names either a request or a driver")
+	case s.Verb == Observe && s.Again && s.Request == 0:
+		return errors.New("only a request can be observed again")
+	case s.Verb == Observe:
+		n.tokens[s.Token] = true
+	case s.Verb == Propose && s.Token != 0 && !n.tokens[s.Token]:
+		return fmt.Errorf("no earlier step names t%d", s.Token)
+	case s.Verb == Replace && n.drivers[s.Successor]:
+		return fmt.Errorf("d%d is already in use", s.Successor)
+	case s.Verb == Replace:
+		n.drivers[s.Successor] = true
+	case (s.Verb == Crash || s.Verb == PowerCut) && s.Skip != 0 && s.Name == "":
+		return errors.New("skip needs a point, given with at=")
+	case s.Verb == Expect:
+		return checkExpectation(s)
+	}
+	return nil
+}
+
+func (n *names) checkRequest(s *Step) error {
+	switch {
+	case n.submitted[s.Request]:
+		return fmt.Errorf("r%d is submitted twice", s.Request)
+	case s.LBA+s.Blocks > n.device.Blocks:
+		return fmt.Errorf("the range ends past the device's %d blocks", n.device.Blocks)
+	case (s.Verb == Read || s.Verb == Write) && s.Blocks > MaxBufferBytes/uint64(n.device.BlockBytes):
+		return fmt.Errorf("the buffer is over the limit of %d bytes", MaxBufferBytes)
+	case s.OffsetBytes%4 != 0:
+		return errors.New("the offset must be a multiple of 4")
+	}
+	n.submitted[s.Request] = true
+	return nil
+}
+
+func checkExpectation(s *Step) error {
+	aboutMediator := s.Name == ExpectStopped || s.Name == ExpectRunning
+	wantsDetail := s.Name == ExpectShort || s.Name == ExpectRejected || s.Name == ExpectOwner
+	_, notCount := strconv.ParseUint(s.Detail, 10, 64)
+	switch {
+	case aboutMediator != (s.Request == 0):
+		return errors.New("stopped and running name no request, and every other expectation names one")
+	case wantsDetail != (s.Detail != ""), s.Field != "" && s.Name != ExpectRejected, s.Name == ExpectShort && notCount != nil:
+		return errors.New("only these take more words: short BLOCKS, owner DRIVER, rejected REASON [FIELD]")
+	}
+	return nil
+}
