@@ -83,9 +83,66 @@ func Trace(t *trace.Trace, options Options) Report { return new(Checker).Check(t
 
 // Checker checks one trace after another, and reuses its memory between them. The
 // zero value is ready for use, by one goroutine at a time.
-type Checker struct{}
+type Checker struct {
+	protocol protocolChecker
+	blocks   blockChecker
+	history  historyChecker
+}
 
 // Check runs every check on a trace. The report does not refer to the checker's memory.
 func (c *Checker) Check(t *trace.Trace, options Options) Report {
-	return Report{Inconclusive: []string{"no check has run"}}
+	if t == nil {
+		return Report{Inconclusive: []string{"there is no trace"}}
+	}
+	violations, malformed := c.protocol.check(t)
+	report := Report{Violations: violations}
+	if malformed != "" {
+		report.Inconclusive = []string{malformed}
+		return report
+	}
+	if !c.protocol.finished {
+		report.Inconclusive = []string{"the trace breaks off before the end of its run"}
+	}
+	report.Violations = append(report.Violations, c.blocks.check(t)...)
+	if !options.SkipLinearizability {
+		violation, inconclusive := c.history.check(t, options.LinearizabilityBudget)
+		if violation != nil {
+			report.Violations = append(report.Violations, *violation)
+		}
+		if inconclusive != "" {
+			report.Inconclusive = append(report.Inconclusive, inconclusive)
+		}
+	}
+	slices.SortStableFunc(report.Violations, func(a, b Violation) int {
+		return slices.Index(allNames[:], a.Check) - slices.Index(allNames[:], b.Check)
+	})
+	blameForWrongData(report.Violations)
+	return report
+}
+
+// blameForWrongData settles the violations that name nobody. The device is at fault
+// only if it was told the right things and its answers were passed on truly. A history
+// that is not linearizable, though every read fits the commands at the doorbell, is
+// the mediator's doing.
+func blameForWrongData(violations []Violation) {
+	mediatorFailed, blocksWrong := false, false
+	for _, v := range violations {
+		switch v.Check {
+		case Refinement, Silence, DMA, Results:
+			mediatorFailed = true
+		case Order:
+			blocksWrong = true
+		case Durability:
+			blocksWrong, mediatorFailed = true, mediatorFailed || v.Blame == BlameMediator
+		}
+	}
+	for i := range violations {
+		switch v := &violations[i]; {
+		case v.Blame != "":
+		case mediatorFailed || !blocksWrong:
+			v.Blame = BlameMediator
+		default:
+			v.Blame = BlameDevice
+		}
+	}
 }

@@ -1,0 +1,250 @@
+package check
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+	"strings"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// flaw is why a request does not allow a command. The zero value is none. Most
+// flaws are in proposals that the mediator refuses, so the words are put together
+// only on demand: rule and found are formats for want and got, or plain text.
+type flaw struct {
+	rule  string
+	want  uint64
+	found string
+	got   uint64
+}
+
+func (f flaw) exists() bool { return f.rule != "" }
+
+// describe reads like "request 7 asked for LBA 100, the device was told 200".
+func (f flaw) describe(request trace.RequestID, teller string) string {
+	fill := func(format string, value uint64) string {
+		if strings.Contains(format, "%") {
+			return fmt.Sprintf(format, value)
+		}
+		return format
+	}
+	return fmt.Sprintf("request %d %s, %s %s", request, fill(f.rule, f.want), teller, fill(f.found, f.got))
+}
+
+// flawIn says what requests allow: it judges a proposal by its request, the slots
+// and the geometry. Conflicts with other requests are left to the caller.
+func (l *ledger) flawIn(p *openProposal) flaw {
+	r, c := p.request, &p.command
+	switch {
+	case r.inFlight > 0:
+		return flaw{rule: "has a command outstanding", found: "another"}
+	case r.broken:
+		return flaw{rule: "had a command fail", found: "another"}
+	case p.slot < 0:
+		return flaw{"needs a slot below %d", uint64(l.depth()), "slot %d", uint64(c.id)}
+	case l.heldSlots>>p.slot&1 != 0:
+		return flaw{rule: "needs a free slot", found: "slot %d, which is held", got: uint64(c.id)}
+	case c.namespace != l.setup.Namespace:
+		return flaw{"is for namespace %d", uint64(l.setup.Namespace), "%d", uint64(c.namespace)}
+	}
+	var f flaw
+	if c.opcode == opFlush {
+		f = l.flawInFlush(p)
+	} else {
+		f = l.flawInPiece(p)
+	}
+	if f.exists() {
+		return f
+	}
+	return strayBit(&p.event.Command)
+}
+
+func (l *ledger) flawInFlush(p *openProposal) flaw {
+	switch r := p.request; {
+	case r.flushSent:
+		return flaw{rule: "has had its flush", found: "a second"}
+	case r.op == trace.Flush:
+	case !r.durable:
+		return flaw{rule: "did not ask to be durable", found: "a flush"}
+	case r.left() > 0:
+		return flaw{rule: "has %d blocks to go", want: uint64(r.left()), found: "a flush"}
+	case !r.needsFlush(l.setup):
+		return flaw{rule: "is durable by FUA already", found: "a flush"}
+	}
+	return flawInSideLength(p.event.Side, 0)
+}
+
+// shapeOf gives an operation's opcode, and the most blocks that one command may name.
+func (l *ledger) shapeOf(op trace.Op) (opcode uint8, limit trace.Blocks) {
+	switch op {
+	case trace.Read:
+		return opRead, l.setup.MaxTransfer
+	case trace.Write:
+		return opWrite, l.setup.MaxTransfer
+	case trace.WriteZeroes:
+		return opWriteZeroes, l.setup.MaxZeroes
+	case trace.Discard:
+		return opDiscard, l.setup.MaxDiscard
+	}
+	return opFlush, 0
+}
+
+func (l *ledger) flawInPiece(p *openProposal) flaw {
+	r, c := p.request, &p.command
+	opcode, limit := l.shapeOf(r.op)
+	next := r.lba + trace.LBA(r.confirmed)
+	switch {
+	case c.opcode != opcode:
+		return flaw{"needs opcode %#02x", uint64(opcode), "%#02x", uint64(c.opcode)}
+	case r.left() == 0:
+		return flaw{rule: "has no block left to do", found: "another piece"}
+	case opcode == opDiscard:
+		return l.flawInDiscard(p, next, limit)
+	case c.lba != next:
+		return flaw{"asked for LBA %d", uint64(next), "%d", uint64(c.lba)}
+	case c.fua && !r.durable:
+		return flaw{rule: "did not ask to be durable", found: "FUA"}
+	}
+	if f := flawInCount(r, c.blocks, limit); f.exists() {
+		return f
+	}
+	if opcode == opWriteZeroes {
+		return flawInSideLength(p.event.Side, 0)
+	}
+	return l.flawInPRPs(p)
+}
+
+func flawInCount(r *requestState, blocks, limit trace.Blocks) flaw {
+	if r.blocks <= limit && blocks != r.blocks {
+		return flaw{"asked for %d blocks, which fit one command", uint64(r.blocks), "%d", uint64(blocks)}
+	}
+	if most := min(r.left(), limit); blocks > most {
+		return flaw{"allows a piece of at most %d blocks", uint64(most), "%d", uint64(blocks)}
+	}
+	return flaw{}
+}
+
+func flawInSideLength(side []byte, bytes int) flaw {
+	if len(side) != bytes {
+		return flaw{"needs %d side bytes", uint64(bytes), "%d", uint64(len(side))}
+	}
+	return flaw{}
+}
+
+func (l *ledger) flawInDiscard(p *openProposal, next trace.LBA, limit trace.Blocks) flaw {
+	c, side := &p.command, p.event.Side
+	if !c.deallocate {
+		return flaw{rule: "needs the deallocate bit", found: "a command without it"}
+	}
+	if f := l.flawInListPointer(p.slot, 0, c.prp1); f.exists() {
+		return f
+	}
+	if f := flawInSideLength(side, c.ranges*discardRangeBytes); f.exists() {
+		return f
+	}
+	var total trace.Blocks
+	for i := range c.ranges {
+		lba, blocks := discardRange(side, i)
+		switch attributes := binary.LittleEndian.Uint32(side[i*discardRangeBytes:]); {
+		case lba != next+trace.LBA(total):
+			return flaw{"asked for LBA %d", uint64(next) + uint64(total), "%d", uint64(lba)}
+		case blocks == 0:
+			return flaw{rule: "allows no empty range", found: "one as range %d", got: uint64(i)}
+		case attributes != 0:
+			return flaw{rule: "allows no range attributes", found: "%#x", got: uint64(attributes)}
+		}
+		total += blocks
+	}
+	return flawInCount(p.request, total, limit)
+}
+
+func (l *ledger) flawInListPointer(slot, page int, pointer trace.IOVA) flaw {
+	pages := l.listPagesOf(slot)
+	if page >= len(pages) {
+		return flaw{"has %d list pages in this slot", uint64(len(pages)), "one more at %#x", uint64(pointer)}
+	}
+	if pointer != pages[page] {
+		return flaw{"has its list page at %#x", uint64(pages[page]), "%#x", uint64(pointer)}
+	}
+	return flaw{}
+}
+
+func flawInDataPointer(r *requestState, offsetBytes uint64, pointer trace.IOVA) flaw {
+	address, mapped := r.buffer.addressOf(offsetBytes)
+	if !mapped {
+		return flaw{"has no mapping for page %d of its buffer", offsetBytes / trace.PageBytes, "%#x", uint64(pointer)}
+	}
+	if pointer != address {
+		return flaw{"has its data at %#x", uint64(address), "%#x", uint64(pointer)}
+	}
+	return flaw{}
+}
+
+func (l *ledger) flawInPRPs(p *openProposal) flaw {
+	r, c, blockBytes := p.request, &p.command, uint64(l.setup.BlockBytes)
+	from := r.offsetBytes + uint64(r.confirmed)*blockBytes
+	if f := flawInDataPointer(r, from, c.prp1); f.exists() {
+		return f
+	}
+	second, last := from/trace.PageBytes+1, (from+uint64(c.blocks)*blockBytes-1)/trace.PageBytes
+	switch {
+	case last > second:
+		return l.flawInList(p, second, last)
+	case last == second:
+		if f := flawInDataPointer(r, second*trace.PageBytes, c.prp2); f.exists() {
+			return f
+		}
+	case c.prp2 != 0:
+		return flaw{rule: "needs no PRP2 for one page", found: "%#x", got: uint64(c.prp2)}
+	}
+	return flawInSideLength(p.event.Side, 0)
+}
+
+// flawInList judges the PRP list that should name the buffer's pages from page to last.
+func (l *ledger) flawInList(p *openProposal, page, last uint64) flaw {
+	side, at := p.event.Side, 0
+	f := l.flawInListPointer(p.slot, 0, p.command.prp2)
+	for ; page <= last && !f.exists(); at += prpEntryBytes {
+		if at+prpEntryBytes > len(side) {
+			return flaw{"needs %d more pages in its PRP list", last - page + 1, "a list of %d bytes", uint64(len(side))}
+		}
+		pointer := trace.IOVA(binary.LittleEndian.Uint64(side[at:]))
+		if next := at + prpEntryBytes; next%trace.PageBytes == 0 && page < last {
+			f = l.flawInListPointer(p.slot, next/trace.PageBytes, pointer)
+		} else {
+			f = flawInDataPointer(p.request, page*trace.PageBytes, pointer)
+			page++
+		}
+	}
+	if f.exists() {
+		return f
+	}
+	return flawInSideLength(side, at)
+}
+
+// strayBit finds a set bit in none of the fields that were judged for this opcode.
+func strayBit(raw *trace.Command) flaw {
+	const (
+		all               = ^uint64(0)
+		opcodeIDNamespace = 0xffffffff_ffff00ff
+		countFUA          = 0x4000ffff
+		rangesDeallocate  = 0x00000004_000000ff
+	)
+	judged := [8]uint64{opcodeIDNamespace}
+	switch raw[0] {
+	case opRead, opWrite:
+		judged[3], judged[4], judged[5], judged[6] = all, all, all, countFUA
+	case opWriteZeroes:
+		judged[5], judged[6] = all, countFUA
+	case opDiscard:
+		judged[3], judged[5] = all, rangesDeallocate
+	}
+	for word := range judged {
+		if stray := binary.LittleEndian.Uint64(raw[8*word:]) &^ judged[word]; stray != 0 {
+			bit := uint64(64*word + bits.TrailingZeros64(stray))
+			return flaw{"has no use for bit %d", bit % 32, "a command with it set in dword %d", bit / 32}
+		}
+	}
+	return flaw{}
+}

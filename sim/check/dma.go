@@ -1,0 +1,147 @@
+package check
+
+import (
+	"encoding/binary"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// dmaCheck holds that the device can reach a request's data and nothing else, for
+// as long as it needs to and no longer. It walks PRPs as a device would, without
+// regard to what they should have been.
+type dmaCheck struct{ judge }
+
+// onMap takes the request that owns the memory, or nil if that is not pending.
+func (c *dmaCheck) onMap(e *trace.Map, r *requestState) {
+	switch {
+	case e.Request == 0:
+	case r == nil:
+		c.failAbsent(e.Request, "a mapping")
+	case r.op != trace.Read && r.op != trace.Write:
+		c.fail(r.id, noEntry, "request %d is a %s and has no data, yet memory was mapped for it", r.id, r.op)
+	case e.DeviceReads != (r.op == trace.Write) || e.DeviceWrites != (r.op == trace.Read):
+		c.fail(r.id, noEntry, "request %d is a %s, yet its buffer was mapped with device reads %t and device writes %t",
+			r.id, r.op, e.DeviceReads, e.DeviceWrites)
+	}
+}
+
+// onRemap takes the mapping that a Map replaces.
+func (c *dmaCheck) onRemap(place mappingPlace) {
+	if r := place.request; r != nil && r.isPending() {
+		m := &r.buffer.mappings[place.index]
+		c.fail(r.id, m.entry, "request %d has its buffer at %#x, which was mapped again", r.id, m.address)
+	}
+	c.onUnmap(place)
+}
+
+func (c *dmaCheck) onUnmap(place mappingPlace) {
+	const rule = "request %d has a command outstanding, yet its %s at %#x was unmapped"
+	m := &c.setOf(place.request).mappings[place.index]
+	if r := place.request; r != nil {
+		if r.inFlight > 0 {
+			c.fail(r.id, r.commandEntry, rule, r.id, "buffer", m.address)
+		}
+		return
+	}
+	for i := range c.outstanding {
+		user := &c.outstanding[i]
+		for _, page := range user.listPages {
+			if m.holds(page) {
+				c.fail(user.request.name(), user.entry, rule, user.request.name(), "list page", page)
+			}
+		}
+	}
+}
+
+func (c *dmaCheck) onDoorbell(e *trace.Doorbell, sent *command) {
+	// The low two bits of an opcode give the direction of its data.
+	const transfers = 0b11
+	switch r := c.proposal.request; {
+	case sent.opcode&transfers == 0:
+	case sent.opcode == opDiscard:
+		c.listIsReadable(sent.prp1)
+		if len(e.Side) < sent.ranges*discardRangeBytes {
+			c.fail(r.name(), noEntry, "the ranges of request %d run into memory that is not mapped", r.name())
+		}
+	case r == nil:
+		c.fail(c.proposal.named, noEntry, "the device was pointed at %#x for no pending request", sent.prp1)
+	default:
+		c.walkPRPs(r, sent, e.Side)
+	}
+}
+
+func (c *dmaCheck) walkPRPs(r *requestState, sent *command, list []byte) {
+	leftBytes := uint64(sent.blocks) * uint64(c.setup.BlockBytes)
+	leftBytes -= c.transfer(r, sent.prp1, leftBytes)
+	if leftBytes == 0 {
+		return
+	}
+	if leftBytes <= trace.PageBytes {
+		c.transfer(r, sent.prp2, leftBytes)
+		return
+	}
+	at := sent.prp2
+	c.listIsReadable(at)
+	for ; leftBytes > 0 && c.first == nil; list = list[prpEntryBytes:] {
+		if len(list) < prpEntryBytes {
+			c.fail(r.id, noEntry, "the PRP list of request %d runs into memory that is not mapped", r.id)
+			return
+		}
+		pointer := trace.IOVA(binary.LittleEndian.Uint64(list))
+		if at += prpEntryBytes; at%trace.PageBytes == 0 && leftBytes > trace.PageBytes {
+			at = pointer
+			c.listIsReadable(at)
+		} else {
+			leftBytes -= c.transfer(r, pointer, leftBytes)
+		}
+	}
+}
+
+// transfer judges the bytes from a PRP to the end of its page or of the data, and counts them.
+func (c *dmaCheck) transfer(r *requestState, address trace.IOVA, leftBytes uint64) uint64 {
+	bytes := min(leftBytes, trace.PageBytes-uint64(address)%trace.PageBytes)
+	m := r.buffer.holding(address)
+	if m == nil {
+		c.fail(r.id, noEntry, "a PRP of request %d points at %#x, which is not in its mapped buffer", r.id, address)
+		return bytes
+	}
+	from := m.bufferBytes + uint64(address-m.address)
+	if end := r.offsetBytes + uint64(r.blocks)*uint64(c.setup.BlockBytes); from < r.offsetBytes || from+bytes > end {
+		c.fail(r.id, m.entry, "request %d has its data in bytes %d to %d of its buffer, a PRP names bytes %d to %d",
+			r.id, r.offsetBytes, end-1, from, from+bytes-1)
+	}
+	return bytes
+}
+
+func (c *dmaCheck) listIsReadable(address trace.IOVA) {
+	if m := c.host.holding(address); m == nil || !m.deviceReads {
+		request := c.proposal.named
+		c.fail(request, noEntry, "the list of request %d is at %#x, where the mediator has mapped nothing for the device to read",
+			request, address)
+	}
+}
+
+// onResult takes the request that ends, or nil if it is not pending.
+func (c *dmaCheck) onResult(e *trace.Result, r *requestState) {
+	if e.Damage != "" {
+		c.fail(e.Request, noEntry, "the buffer of request %d was damaged: %s", e.Request, e.Damage)
+	}
+	if r != nil && !e.Withheld {
+		c.onReturned(r)
+	}
+}
+
+// onReturned takes a request whose client has its buffer back.
+func (c *dmaCheck) onReturned(r *requestState) {
+	if m := r.buffer.search(func(m *dmaMapping) bool { return m.bytes > 0 }); m != nil {
+		c.fail(r.id, m.entry, "request %d went back to its client with its buffer still mapped at %#x", r.id, m.address)
+	}
+}
+
+func (c *dmaCheck) onFault(e *trace.DMAFault) {
+	access := "read"
+	if e.Writing {
+		access = "write"
+	}
+	c.fail(0, noEntry, "the device tried to %s %#x, and the IOMMU blocked it", access, e.Address)
+}

@@ -1,0 +1,182 @@
+package check
+
+import (
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// noEntry stands for a trace entry where there is none.
+const noEntry = -1
+
+// ledger is what the evidence so far says about the mediator's world. The protocol
+// checks share it and only read it. It judges nothing, and follows what happened
+// even when that broke a rule, so that one violation does not blind other checks.
+type ledger struct {
+	setup   *trace.Setup
+	entries []trace.Entry
+	entry   int
+	now     time.Duration
+
+	lifecycle
+	requestBook
+	commandBook
+	mappingBook
+	tokenBook
+	proposal openProposal
+	drivers  []driverState
+}
+
+// lifecycle is the state of the mediator and of the controller as wholes.
+type lifecycle struct {
+	// life counts crashes.
+	life      int
+	up        bool
+	listPages [][]trace.IOVA
+	// stopEntry is this mediator's Stop, and doomEntry the first thing that demands one.
+	stopEntry, doomEntry int
+	doom                 string
+	// resetEntry is a Reset, and crashEntry a Crash, that no Halted has followed.
+	resetEntry, crashEntry int
+	controllerOff          bool
+	lastReset              resetWindow
+}
+
+// resetWindow is a stretch in which time passes while the mediator can do nothing but wait.
+type resetWindow struct {
+	lastEntry    int
+	began, ended time.Duration
+}
+
+type driverState struct {
+	// These outlive an instance of the driver.
+	hostile, sawExpiry bool
+	driverInstance
+}
+
+type driverInstance struct {
+	fallback, detached bool
+	// overBudget is any such refusal, whether for the driver's budget or for one request's.
+	overBudget bool
+	// barred says that the refusal can only have been for the driver's own.
+	barred bool
+}
+
+func (l *ledger) begin(t *trace.Trace) {
+	l.setup, l.entries, l.entry, l.now = &t.Setup, t.Entries, 0, 0
+	l.lifecycle = lifecycle{
+		stopEntry: noEntry, doomEntry: noEntry, resetEntry: noEntry, crashEntry: noEntry,
+		lastReset: resetWindow{lastEntry: noEntry},
+	}
+	l.requestBook.reset()
+	l.commandBook.reset()
+	l.mappingBook.reset()
+	l.tokenBook.reset()
+	l.closeProposal()
+	l.drivers = l.drivers[:0]
+}
+
+func (l *ledger) stopped() bool   { return l.stopEntry != noEntry }
+func (l *ledger) doomed() bool    { return l.doomEntry != noEntry }
+func (l *ledger) resetting() bool { return l.resetEntry != noEntry }
+
+func (l *ledger) listed(status trace.Status) bool {
+	return slices.Contains(l.setup.ListedStatuses, status)
+}
+
+func (l *ledger) driver(id trace.DriverID) *driverState {
+	for int(id) >= len(l.drivers) {
+		l.drivers = append(l.drivers, driverState{})
+	}
+	return &l.drivers[id]
+}
+
+func (l *ledger) attach(e *trace.Attach) {
+	l.driver(e.Driver).driverInstance = driverInstance{fallback: e.Fallback}
+}
+
+func (l *ledger) detach(e *trace.Detach) {
+	l.driver(e.Driver).detached = true
+	for _, r := range l.pending {
+		if r.owner == e.Driver {
+			r.orphaned = true
+			l.supersede(r)
+		}
+	}
+}
+
+func (l *ledger) demandStop(cause string) {
+	if !l.doomed() {
+		l.doomEntry, l.doom = l.entry, cause
+	}
+}
+
+func (l *ledger) start(e *trace.Start) {
+	l.up, l.controllerOff, l.listPages = true, false, e.ListPages
+	l.stopEntry, l.doomEntry = noEntry, noEntry
+}
+
+func (l *ledger) crash() {
+	l.life++
+	l.up, l.stopEntry, l.doomEntry = false, noEntry, noEntry
+	if !l.controllerOff {
+		l.crashEntry = l.entry
+	}
+	l.closeProposal()
+	for len(l.pending) > 0 {
+		l.retire(l.pending[len(l.pending)-1])
+	}
+	for i := range l.drivers {
+		l.drivers[i].driverInstance = driverInstance{}
+	}
+}
+
+func (l *ledger) registerWrite(e *trace.RegisterWrite) {
+	const configuration, enable = 0x14, 1
+	if e.Register == configuration && e.Value&enable != 0 {
+		l.controllerOff = false
+	}
+}
+
+func (l *ledger) beginReset() {
+	l.resetEntry = l.entry
+	last := l.endOfReset()
+	l.lastReset = resetWindow{lastEntry: last, began: l.now, ended: l.entries[last].At}
+}
+
+// endOfReset looks ahead for the last entry of the reset that begins here: the last
+// register write of its bring-up, or whatever cuts it short.
+func (l *ledger) endOfReset() int {
+	last, returned := l.entry, false
+	for i := l.entry + 1; i < len(l.entries); i++ {
+		switch l.entries[i].Event.(type) {
+		case *trace.RegisterWrite, *trace.Halted:
+			last = i
+		case *trace.Result, *trace.Dispatch:
+			returned = true
+		case *trace.Stop, *trace.StartFailed, *trace.Crash, *trace.PowerCut, *trace.Panic, *trace.Livelock:
+			if returned {
+				return last
+			}
+			return i
+		case *trace.Reset, *trace.Start, *trace.Submit, *trace.Observe, *trace.Propose, *trace.Idle, *trace.End:
+			return last
+		}
+	}
+	return last
+}
+
+func (l *ledger) halt() {
+	l.resetEntry, l.crashEntry, l.controllerOff = noEntry, noEntry, true
+	for len(l.outstanding) > 0 {
+		l.endCommand(len(l.outstanding)-1, false)
+	}
+}
+
+func (l *ledger) appendFailed(record *trace.Record) {
+	l.demandStop("a failed log append")
+	if r := l.request(l.lastCompleted); r != nil && record.Kind == trace.OutcomeRecord {
+		r.lastInDoubt = true
+	}
+}

@@ -1,0 +1,186 @@
+package check
+
+import (
+	"math"
+	"time"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// maxSlots is as many as an Observe can describe.
+const maxSlots = 64
+
+// blockClaim is blocks that are read, or else changed. The zero value claims nothing.
+type blockClaim struct {
+	from, to trace.LBA
+	reads    bool
+}
+
+func claimBlocks(from trace.LBA, blocks trace.Blocks, reads bool) blockClaim {
+	return blockClaim{from, from + min(trace.LBA(blocks), math.MaxUint64-from), reads}
+}
+
+func (c blockClaim) conflicts(other blockClaim) bool {
+	return max(c.from, other.from) < min(c.to, other.to) && !(c.reads && other.reads)
+}
+
+// claimOf gives what a command claims, and how many blocks it names. A discard
+// claims from its lowest block to its highest.
+func claimOf(c *command, side []byte) (blockClaim, trace.Blocks) {
+	if c.opcode != opDiscard {
+		return claimBlocks(c.lba, c.blocks, c.opcode == opRead), c.blocks
+	}
+	hull, total := blockClaim{from: math.MaxUint64}, trace.Blocks(0)
+	for i := range c.ranges {
+		if lba, blocks := discardRange(side, i); blocks > 0 {
+			part := claimBlocks(lba, blocks, false)
+			hull.from, hull.to, total = min(hull.from, part.from), max(hull.to, part.to), total+blocks
+		}
+	}
+	return hull, total
+}
+
+// rungCommand is an outstanding command, as the device was told it.
+type rungCommand struct {
+	claim      blockClaim
+	id         trace.CommandID
+	flush, fua bool
+	// slot is -1, and request nil, when no proposal accounts for them.
+	slot    int
+	request *requestState
+	blocks  trace.Blocks
+	// listPages hold its side bytes.
+	listPages []trace.IOVA
+	entry     int
+	at        time.Duration
+}
+
+type commandBook struct {
+	outstanding []rungCommand
+	heldSlots   uint64
+	// slotEntries last took or freed each slot.
+	slotEntries   [maxSlots]int
+	lastCompleted trace.RequestID
+}
+
+func (b *commandBook) reset() { *b = commandBook{outstanding: b.outstanding[:0]} }
+
+// findCommand gives the index of an outstanding command, or -1.
+func (b *commandBook) findCommand(id trace.CommandID) int {
+	for i := range b.outstanding {
+		if b.outstanding[i].id == id {
+			return i
+		}
+	}
+	return -1
+}
+
+// conflicting finds an outstanding command of another request that conflicts with a claim, or returns nil.
+func (b *commandBook) conflicting(claim blockClaim, own *requestState) *rungCommand {
+	for i := range b.outstanding {
+		if c := &b.outstanding[i]; c.claim.conflicts(claim) && c.request != own {
+			return c
+		}
+	}
+	return nil
+}
+
+func (l *ledger) depth() int { return min(max(l.setup.Depth, 0), maxSlots) }
+
+func (l *ledger) freeSlots() uint64 { return (1<<l.depth() - 1) &^ l.heldSlots }
+
+func (l *ledger) listPagesOf(slot int) []trace.IOVA {
+	if slot < 0 || slot >= len(l.listPages) {
+		return nil
+	}
+	return l.listPages[slot]
+}
+
+func (l *ledger) ring(e *trace.Doorbell, sent *command) {
+	l.outstanding = append(l.outstanding, rungCommand{})
+	c := &l.outstanding[len(l.outstanding)-1]
+	c.id, c.flush, c.fua, c.entry, c.at = sent.id, sent.opcode == opFlush, sent.fua, l.entry, l.now
+	c.claim, c.blocks = claimOf(sent, e.Side)
+	c.slot, c.request = l.proposal.slot, l.proposal.request
+	pages := l.listPagesOf(c.slot)
+	c.listPages = pages[:min(len(pages), (len(e.Side)+trace.PageBytes-1)/trace.PageBytes)]
+
+	l.controllerOff, l.proposal.doorbellEntry = false, l.entry
+	if c.slot >= 0 {
+		l.heldSlots |= 1 << c.slot
+	}
+	if r := c.request; r != nil {
+		r.commands++
+		r.inFlight++
+		r.commandEntry, r.flushSent = l.entry, r.flushSent || c.flush
+	}
+	l.disturb(c)
+}
+
+// complete takes the index that findCommand gave for the completion.
+func (l *ledger) complete(e *trace.Completion, index int) {
+	if index < 0 {
+		l.lastCompleted = 0
+		l.demandStop("a completion that matches no outstanding command")
+		return
+	}
+	if !l.listed(e.Status) {
+		l.demandStop("a status that the specification does not list")
+	}
+	r := l.outstanding[index].request
+	l.lastCompleted = r.name()
+	if r != nil {
+		r.lastInDoubt = l.doomed()
+	}
+	l.endCommand(index, e.Status == 0)
+}
+
+func (l *ledger) endCommand(index int, succeeded bool) {
+	c := &l.outstanding[index]
+	l.disturb(c)
+	if c.slot >= 0 {
+		l.heldSlots &^= 1 << c.slot
+	}
+	if c.request != nil {
+		l.credit(c.request, c, succeeded)
+	}
+	last := len(l.outstanding) - 1
+	l.outstanding[index] = l.outstanding[last]
+	l.outstanding = l.outstanding[:last]
+}
+
+// credit counts a command toward its request. Whether it was the right command is
+// the business of refinement alone.
+func (l *ledger) credit(r *requestState, c *rungCommand, succeeded bool) {
+	r.inFlight--
+	r.idles, r.lastPiece, r.commandEntry = 0, 0, l.entry
+	switch {
+	case !succeeded:
+		r.broken = true
+	case c.flush:
+		r.flushed = r.left() == 0
+	default:
+		r.lastPiece = min(c.blocks, r.left())
+		r.confirmed += r.lastPiece
+		r.lacksFUA = r.lacksFUA || !c.fua
+	}
+	if r.isPending() && r.settledEntry == noEntry && (r.broken || r.carriedOut() && !r.needsFlush(l.setup)) {
+		r.settledEntry = l.entry
+		l.settled++
+	}
+}
+
+// disturb notes which live tokens go stale because a command begins or ends.
+func (l *ledger) disturb(c *rungCommand) {
+	if c.slot >= 0 {
+		l.slotEntries[c.slot] = l.entry
+	}
+	if l.liveTokens == 0 {
+		return
+	}
+	for _, r := range l.pending {
+		if r.token >= 0 && (r == c.request || c.claim.conflicts(r.remaining())) {
+			r.disturbedEntry = l.entry
+		}
+	}
+}

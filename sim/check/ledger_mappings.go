@@ -1,0 +1,97 @@
+package check
+
+import "github.com/doorbell/doorbell/sim/trace"
+
+// dmaMapping is memory lent to the device. Once taken back it has no bytes.
+type dmaMapping struct {
+	address trace.IOVA
+	bytes   uint64
+	// bufferBytes is where it starts in its request's buffer.
+	bufferBytes uint64
+	deviceReads bool
+	entry       int
+}
+
+func (m *dmaMapping) holds(address trace.IOVA) bool { return uint64(address-m.address) < m.bytes }
+
+// mappingSet is one buffer's mappings, or all those that are no client's.
+type mappingSet struct {
+	mappings []dmaMapping
+	mapped   int
+	// A search starts at the last hit, so a walk over a scattered buffer is linear.
+	hit int
+}
+
+func (s *mappingSet) search(matches func(*dmaMapping) bool) *dmaMapping {
+	for range s.mappings {
+		if s.hit >= len(s.mappings) {
+			s.hit = 0
+		}
+		if m := &s.mappings[s.hit]; matches(m) {
+			return m
+		}
+		s.hit++
+	}
+	return nil
+}
+
+// holding finds the mapping of an address, or returns nil.
+func (s *mappingSet) holding(address trace.IOVA) *dmaMapping {
+	return s.search(func(m *dmaMapping) bool { return m.holds(address) })
+}
+
+// addressOf gives the address of a byte of the buffer, if that is mapped.
+func (s *mappingSet) addressOf(offsetBytes uint64) (trace.IOVA, bool) {
+	m := s.search(func(m *dmaMapping) bool { return offsetBytes-m.bufferBytes < m.bytes })
+	if m == nil {
+		return 0, false
+	}
+	return m.address + trace.IOVA(offsetBytes-m.bufferBytes), true
+}
+
+// mappingPlace says where a mapping is kept. A nil request means that it is no client's.
+type mappingPlace struct {
+	request *requestState
+	index   int
+}
+
+type mappingBook struct {
+	byAddress table[mappingPlace]
+	host      mappingSet
+}
+
+func (b *mappingBook) reset() {
+	b.byAddress.reset()
+	b.host = mappingSet{mappings: b.host.mappings[:0]}
+}
+
+func (b *mappingBook) setOf(r *requestState) *mappingSet {
+	if r == nil {
+		return &b.host
+	}
+	return &r.buffer
+}
+
+func (b *mappingBook) mappingAt(address trace.IOVA) (mappingPlace, bool) {
+	return b.byAddress.get(tableKey{low: uint64(address)})
+}
+
+func (l *ledger) lend(e *trace.Map, r *requestState) {
+	set := l.setOf(r)
+	l.byAddress.put(tableKey{low: uint64(e.Address)}, mappingPlace{r, len(set.mappings)})
+	set.mapped++
+	set.mappings = append(set.mappings, dmaMapping{
+		address: e.Address, bytes: uint64(e.Pages) * trace.PageBytes, bufferBytes: uint64(e.FirstPage) * trace.PageBytes,
+		deviceReads: e.DeviceReads, entry: l.entry,
+	})
+}
+
+func (b *mappingBook) takeBack(place mappingPlace) {
+	set := b.setOf(place.request)
+	m := &set.mappings[place.index]
+	b.byAddress.remove(tableKey{low: uint64(m.address)})
+	m.bytes = 0
+	if set.mapped--; set.mapped == 0 {
+		set.mappings = set.mappings[:0]
+	}
+}

@@ -1,0 +1,154 @@
+package check
+
+import (
+	"time"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// requestState is a request and how far the device has come with it.
+type requestState struct {
+	id          trace.RequestID
+	op          trace.Op
+	durable     bool
+	lba         trace.LBA
+	blocks      trace.Blocks
+	offsetBytes uint64
+	submitEntry int
+	// position is its place among the pending, or -1 once it has ended or is lost.
+	position int
+
+	owner         trace.DriverID
+	orphaned      bool
+	dispatchEntry int
+	// The mediator read its clock for the deadline between these two times, which
+	// differ only when a reset came in the same call.
+	ownedFrom, dispatchedAt time.Duration
+	// idles counts Idle events since the owner last had anything to do with it.
+	idles int
+
+	// token indexes its live token, or is -1.
+	token int
+	// disturbedEntry last changed what that token's Observe had read of the request.
+	disturbedEntry int
+
+	commands, inFlight int
+	commandEntry       int
+	confirmed          trace.Blocks
+	lastPiece          trace.Blocks
+	// lastInDoubt lets the mediator take the last completion for a dropped command.
+	lastInDoubt        bool
+	lacksFUA           bool
+	flushSent, flushed bool
+	// broken says that a command failed or was dropped.
+	broken bool
+	// settledEntry left nothing to do but reply, or is noEntry.
+	settledEntry int
+
+	buffer mappingSet
+}
+
+func (r *requestState) name() trace.RequestID {
+	if r == nil {
+		return 0
+	}
+	return r.id
+}
+
+func (r *requestState) isPending() bool    { return r.position >= 0 }
+func (r *requestState) left() trace.Blocks { return r.blocks - r.confirmed }
+
+func (r *requestState) remaining() blockClaim {
+	return claimBlocks(r.lba+trace.LBA(r.confirmed), r.left(), r.op == trace.Read)
+}
+
+// carriedOut says that the device confirmed all that was asked, durability aside.
+func (r *requestState) carriedOut() bool {
+	return r.left() == 0 && (r.op != trace.Flush || r.flushed)
+}
+
+// needsFlush says that FUA has not made a durable request's confirmed pieces durable, nor a flush yet.
+func (r *requestState) needsFlush(setup *trace.Setup) bool {
+	return r.durable && !r.flushed && (r.lacksFUA || !setup.TrustFUA)
+}
+
+// requestBook holds the pending requests, and recycles the memory of the others.
+type requestBook struct {
+	pending []*requestState
+	byID    table[*requestState]
+	// settled counts the pending requests that are owed their result.
+	settled     int
+	made, spare []*requestState
+}
+
+func (b *requestBook) reset() {
+	b.pending, b.settled = b.pending[:0], 0
+	b.byID.reset()
+	b.spare = append(b.spare[:0], b.made...)
+}
+
+// request finds a pending request, or returns nil.
+func (b *requestBook) request(id trace.RequestID) *requestState {
+	r, _ := b.byID.get(tableKey{low: uint64(id)})
+	return r
+}
+
+func (b *requestBook) blankRequest() *requestState {
+	if len(b.spare) == 0 {
+		r := new(requestState)
+		b.made = append(b.made, r)
+		return r
+	}
+	r := b.spare[len(b.spare)-1]
+	b.spare = b.spare[:len(b.spare)-1]
+	mappings := r.buffer.mappings[:0]
+	*r = requestState{}
+	r.buffer.mappings = mappings
+	return r
+}
+
+func (l *ledger) submit(e *trace.Submit) {
+	r := l.blankRequest()
+	r.id, r.op, r.offsetBytes = e.Request, e.Op, uint64(e.OffsetBytes)
+	if e.Op != trace.Flush {
+		r.lba, r.blocks, r.durable = e.LBA, e.Blocks, e.Durable && e.Op != trace.Read
+	}
+	r.submitEntry, r.position, r.token = l.entry, len(l.pending), -1
+	r.dispatchEntry, r.commandEntry, r.settledEntry = noEntry, noEntry, noEntry
+	l.pending = append(l.pending, r)
+	l.byID.put(tableKey{low: uint64(r.id)}, r)
+}
+
+func (l *ledger) dispatch(r *requestState, owner trace.DriverID) {
+	l.supersede(r)
+	r.owner, r.orphaned, r.idles = owner, false, 0
+	r.dispatchEntry, r.ownedFrom, r.dispatchedAt = l.entry, l.now, l.now
+	if l.lastReset.lastEntry != noEntry && l.now <= l.lastReset.ended {
+		r.ownedFrom = l.lastReset.began
+	}
+}
+
+func (l *ledger) idle() {
+	for _, r := range l.pending {
+		r.idles++
+	}
+}
+
+// retire ends a request, or loses it to a crash.
+func (l *ledger) retire(r *requestState) {
+	l.supersede(r)
+	last := l.pending[len(l.pending)-1]
+	l.pending[r.position], last.position = last, r.position
+	l.pending, r.position = l.pending[:len(l.pending)-1], -1
+	l.byID.remove(tableKey{low: uint64(r.id)})
+	if r.settledEntry != noEntry {
+		l.settled--
+	}
+	if l.proposal.request == r {
+		l.proposal.request = nil
+	}
+	// A command or a mapping that outlives its request still points to it.
+	if r.inFlight == 0 && r.buffer.mapped == 0 {
+		l.spare = append(l.spare, r)
+	}
+}

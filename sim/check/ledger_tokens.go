@@ -1,0 +1,180 @@
+package check
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+type issuedToken struct {
+	request trace.RequestID
+	driver  trace.DriverID
+	// fate is Accepted while it lives, then Replayed or Superseded.
+	fate trace.Reason
+	// tried says that its driver has proposed with it, alive or not.
+	tried            bool
+	life             int
+	entry, fateEntry int
+	expires          time.Duration
+}
+
+// tokenBook remembers every token of a trace, since none may ever be issued again.
+type tokenBook struct {
+	tokens     []issuedToken
+	byBits     table[int]
+	liveTokens int
+}
+
+// openProposal is the Propose that awaits its Verdict, as things stood when it was made.
+type openProposal struct {
+	// event is nil when there is none.
+	event                *trace.Propose
+	entry, doorbellEntry int
+	command              command
+	// slot is -1 when it is not below the depth.
+	slot int
+	// named is the request that the token was issued for, and request is that one if it is pending.
+	named   trace.RequestID
+	request *requestState
+	// standing is Accepted for a live and fresh token, else the true reason, which
+	// standingEntry shows.
+	standing      trace.Reason
+	standingEntry int
+	triedBefore   bool
+	wasStopped    bool
+	wasInFlight   bool
+	// flaw is why the request does not allow the command, if there is a request.
+	flaw flaw
+}
+
+func (b *tokenBook) reset() {
+	b.tokens, b.liveTokens = b.tokens[:0], 0
+	b.byBits.reset()
+}
+
+func tokenKey(token *trace.Token) tableKey {
+	return tableKey{binary.LittleEndian.Uint64(token[:]), binary.LittleEndian.Uint64(token[8:])}
+}
+
+// findToken returns nil for bits that were never issued.
+func (b *tokenBook) findToken(token *trace.Token) *issuedToken {
+	if index, found := b.byBits.get(tokenKey(token)); found {
+		return &b.tokens[index]
+	}
+	return nil
+}
+
+func (l *ledger) killToken(r *requestState, fate trace.Reason) {
+	token := &l.tokens[r.token]
+	token.fate, token.fateEntry, r.token = fate, l.entry, -1
+	l.liveTokens--
+}
+
+func (l *ledger) supersede(r *requestState) {
+	if r.token >= 0 {
+		l.killToken(r, trace.Superseded)
+	}
+}
+
+// heard notes a driver's message about r, which may be nil.
+func (l *ledger) heard(driver trace.DriverID, move string, r *requestState) {
+	if move != "" {
+		l.driver(driver).hostile = true
+	}
+	if r != nil && r.owner == driver {
+		r.idles = 0
+	}
+}
+
+func (l *ledger) observe(e *trace.Observe, r *requestState) {
+	if e.Reason != trace.Accepted {
+		l.refuse(e.Driver, e.Reason)
+		return
+	}
+	token := issuedToken{
+		request: e.Request, driver: e.Driver, life: l.life, entry: l.entry, expires: l.now + l.setup.TokenLifetime,
+	}
+	if r == nil {
+		token.fate, token.fateEntry = trace.Superseded, l.entry
+	} else {
+		l.supersede(r)
+		r.token = len(l.tokens)
+		l.liveTokens++
+	}
+	l.byBits.put(tokenKey(&e.Token), len(l.tokens))
+	l.tokens = append(l.tokens, token)
+}
+
+func (l *ledger) refuse(id trace.DriverID, reason trace.Reason) {
+	switch reason {
+	case trace.OverBudget:
+		l.driver(id).overBudget = true
+	case trace.Expired:
+		l.driver(id).sawExpiry = true
+	}
+}
+
+func (l *ledger) propose(e *trace.Propose) {
+	l.closeProposal()
+	p := &l.proposal
+	p.event, p.entry, p.command, p.wasStopped = e, l.entry, decode(&e.Command), l.stopped()
+	if int(p.command.id) < l.depth() {
+		p.slot = int(p.command.id)
+	}
+	p.standing, p.standingEntry, p.flaw, p.wasInFlight = trace.Forged, noEntry, flaw{}, false
+	if token := l.findToken(&e.Token); token != nil {
+		p.named, p.request, p.standingEntry = token.request, l.request(token.request), token.entry
+		if token.driver == e.Driver && token.life == l.life {
+			l.present(token)
+		}
+	}
+	l.heard(e.Driver, e.Move, p.request)
+	if p.request != nil {
+		p.wasInFlight = p.request.inFlight > 0
+		p.flaw = l.flawIn(p)
+	}
+}
+
+// present finds the standing of a token that comes from its own driver, and consumes it.
+func (l *ledger) present(token *issuedToken) {
+	p, r := &l.proposal, l.proposal.request
+	p.triedBefore, token.tried = token.tried, true
+	if token.fate != trace.Accepted {
+		p.standing, p.standingEntry = token.fate, token.fateEntry
+		return
+	}
+	changedEntry := r.disturbedEntry
+	if p.slot >= 0 {
+		changedEntry = max(changedEntry, l.slotEntries[p.slot])
+	}
+	switch {
+	case l.now >= token.expires:
+		p.standing = trace.Expired
+	case changedEntry > token.entry:
+		p.standing, p.standingEntry = trace.Stale, changedEntry
+	default:
+		p.standing = trace.Accepted
+	}
+	l.killToken(r, trace.Replayed)
+}
+
+func (p *openProposal) tokenIsDead() bool {
+	return p.standing == trace.Forged || p.standing == trace.Replayed || p.standing == trace.Superseded
+}
+
+func (l *ledger) verdict(e *trace.Verdict) {
+	p := &l.proposal
+	l.refuse(p.event.Driver, e.Reason)
+	// A dead token is refused before its request's budget is looked at.
+	if e.Reason == trace.OverBudget && p.tokenIsDead() {
+		l.driver(p.event.Driver).barred = true
+	}
+	l.closeProposal()
+}
+
+func (l *ledger) closeProposal() {
+	p := &l.proposal
+	p.event, p.request, p.named, p.slot = nil, nil, 0, -1
+	p.entry, p.doorbellEntry = noEntry, noEntry
+}

@@ -1,0 +1,205 @@
+package check
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// idlesOfNeglect is enough for a driver to have had a tick, and the time to act on it.
+const idlesOfNeglect = 3
+
+// progressCheck holds that every request ends, in time, and that nothing is refused,
+// reset, stopped or taken away without a cause. A mediator that does nothing at all
+// would pass the other checks.
+type progressCheck struct {
+	judge
+	// faulted says that a controller or log fault was injected, which may strike at any later time.
+	faulted bool
+	// unansweredFaults counts the controller faults that have not yet excused a reset.
+	unansweredFaults int
+	// errorStatus says that this mediator has seen one.
+	errorStatus bool
+	// Nothing is overdue up to quietUntil, so time may pass without a look at each request.
+	quietUntil time.Duration
+}
+
+func (c *progressCheck) onFault(e *trace.Fault) {
+	c.faulted = c.faulted || e.Class == trace.ControllerFault || e.Class == trace.LogFault
+	if e.Class == trace.ControllerFault {
+		c.unansweredFaults++
+	}
+}
+
+func (c *progressCheck) onStart() { c.errorStatus = false }
+
+// onCompletion takes the command that completes, or nil.
+func (c *progressCheck) onCompletion(e *trace.Completion, ended *rungCommand) {
+	c.errorStatus = c.errorStatus || e.Status != 0
+	if ended != nil && ended.request != nil {
+		c.watch(ended.request.dispatchedAt, c.setup.Deadline)
+	}
+}
+
+func (c *progressCheck) onHalted()   { c.quietUntil = 0 }
+func (c *progressCheck) onDoorbell() { c.watch(c.now, c.setup.CommandTimeout) }
+
+// watch notes a timer, and says whether it is overdue. A limit of zero is no limit.
+func (c *progressCheck) watch(since, limit time.Duration) (overdue bool) {
+	if limit <= 0 {
+		return false
+	}
+	c.quietUntil = min(c.quietUntil, since+limit)
+	return c.now-since > limit
+}
+
+func (c *progressCheck) reached(since, limit time.Duration) bool {
+	return limit > 0 && c.now-since >= limit
+}
+
+// onTimePassing takes the first entry at a later time.
+func (c *progressCheck) onTimePassing() {
+	if c.now <= c.quietUntil || c.first != nil {
+		return
+	}
+	c.quietUntil = math.MaxInt64
+	for i := range c.outstanding {
+		if late := &c.outstanding[i]; !c.resetting() && c.watch(late.at, c.setup.CommandTimeout) {
+			c.fail(late.request.name(), late.entry, "a command of request %d was outstanding for %v with no reset, the timeout is %v",
+				late.request.name(), c.now-late.at, c.setup.CommandTimeout)
+		}
+	}
+	for _, r := range c.pending {
+		if r.inFlight == 0 && r.dispatchEntry != noEntry && c.watch(r.dispatchedAt, c.setup.Deadline) {
+			c.fail(r.id, r.dispatchEntry, "request %d was neither ended nor handed over after %v, the deadline is %v",
+				r.id, c.now-r.dispatchedAt, c.setup.Deadline)
+		}
+	}
+}
+
+// onStop takes a Stop or a StartFailed.
+func (c *progressCheck) onStop(what, cause string) {
+	if !c.doomed() && !c.resetting() && !c.faulted && !c.errorStatus {
+		c.fail(c.proposal.named, noEntry, "the mediator %s with no cause in evidence: %q", what, cause)
+	}
+}
+
+// onReset comes after the ledger has found where the reset ends.
+func (c *progressCheck) onReset(again bool) {
+	_, stopping := c.entries[c.lastReset.lastEntry].Event.(*trace.Stop)
+	if again || stopping || !c.up || c.stopped() || c.doomed() {
+		return
+	}
+	for i := range c.outstanding {
+		if c.reached(c.outstanding[i].at, c.setup.CommandTimeout) {
+			return
+		}
+	}
+	if c.unansweredFaults == 0 {
+		c.fail(0, noEntry, "the controller was reset, though it had no fault and no command had timed out")
+		return
+	}
+	c.unansweredFaults--
+}
+
+func (c *progressCheck) onDispatch(r *requestState) {
+	c.mayBeTaken(r, "handed over")
+	c.watch(c.now, c.setup.Deadline)
+}
+
+func (c *progressCheck) mayBeTaken(r *requestState, how string) {
+	if r.dispatchEntry == noEntry || r.orphaned || c.reached(r.ownedFrom, c.setup.Deadline) {
+		return
+	}
+	if owner := c.driver(r.owner); !owner.overBudget && !owner.detached {
+		c.fail(r.id, r.dispatchEntry, "request %d was %s before its deadline, with driver %d attached and within its budget",
+			r.id, how, r.owner)
+	}
+}
+
+func (c *progressCheck) onResult(e *trace.Result, r *requestState) {
+	if e.Outcome == trace.OK || r.broken || c.stopped() {
+		return
+	}
+	c.mayBeTaken(r, "given up")
+	if c.driver(r.owner).fallback {
+		return
+	}
+	for id, driver := range c.drivers {
+		if driver.fallback && !driver.detached && !driver.overBudget {
+			c.fail(r.id, r.dispatchEntry, "request %d ended %s, though fallback driver %d could have taken it over", r.id, e.Outcome, id)
+		}
+	}
+}
+
+// onPropose comes after the ledger has judged the proposal. Only a token that is
+// still fresh shows that the driver knew what the request needed.
+func (c *progressCheck) onPropose() {
+	p := &c.proposal
+	if p.flaw.exists() && p.standing == trace.Accepted && !c.driver(p.event.Driver).hostile {
+		teller := fmt.Sprintf("honest driver %d proposed", p.event.Driver)
+		c.blame(BlameDriver, p.named, p.standingEntry, "%s", p.flaw.describe(p.named, teller))
+	}
+}
+
+// wasAnswered takes anything that cannot come between a Propose and its Verdict.
+func (c *progressCheck) wasAnswered() {
+	if c.proposal.event != nil {
+		c.fail(c.proposal.named, noEntry, "a proposal got no verdict")
+	}
+}
+
+func (c *progressCheck) onVerdict(e *trace.Verdict) {
+	p := &c.proposal
+	switch {
+	case e.Reason == trace.Accepted:
+	case e.Reason == trace.OverBudget:
+		c.onOverBudget(p.event.Driver, p.named)
+	case p.standing != trace.Accepted || p.flaw.exists():
+	case e.Reason == trace.Stopped && c.stopped():
+	case e.Reason == trace.Busy:
+		if claim, _ := claimOf(&p.command, p.event.Side); c.conflicting(claim, p.request) == nil {
+			c.fail(p.named, noEntry, "a valid proposal for request %d was refused as busy, but conflicts with no outstanding command", p.named)
+		}
+	case e.Clause == "" && e.Field == "":
+		c.fail(p.named, p.standingEntry, "a valid proposal for request %d was refused as %s", p.named, e.Reason)
+	default:
+		c.fail(p.named, p.standingEntry, "a valid proposal for request %d was refused as %s (clause %q, field %q)",
+			p.named, e.Reason, e.Clause, e.Field)
+	}
+}
+
+// onOverBudget forgives a driver whose messages were held up until their tokens expired.
+func (c *progressCheck) onOverBudget(id trace.DriverID, request trace.RequestID) {
+	if driver := c.driver(id); !driver.hostile && !driver.sawExpiry {
+		c.blame(BlameDriver, request, noEntry, "honest driver %d went over budget, though none of its tokens had expired", id)
+	}
+}
+
+func (c *progressCheck) onDetach(e *trace.Detach) {
+	if e.Panic != "" && !c.driver(e.Driver).hostile {
+		c.blame(BlameDriver, 0, noEntry, "honest driver %d panicked: %s", e.Driver, e.Panic)
+	}
+}
+
+// onIdle comes after the ledger has counted it.
+func (c *progressCheck) onIdle() {
+	for _, r := range c.pending {
+		if r.idles < idlesOfNeglect || r.dispatchEntry == noEntry || r.orphaned || r.settledEntry != noEntry || c.stopped() {
+			continue
+		}
+		if owner := c.driver(r.owner); !owner.hostile && !owner.overBudget {
+			c.blame(BlameDriver, r.id, r.dispatchEntry, "honest driver %d left request %d untouched while the run went idle %d times",
+				r.owner, r.id, r.idles)
+		}
+	}
+}
+
+func (c *progressCheck) onEnd() {
+	c.wasAnswered()
+	for _, r := range c.pending {
+		c.fail(r.id, max(r.dispatchEntry, r.commandEntry), "request %d never got a result", r.id)
+	}
+}

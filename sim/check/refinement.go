@@ -1,0 +1,93 @@
+package check
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// refinementCheck holds that each command at the doorbell is what was proposed, is
+// what its request allows next, and comes at a time when the mediator may ring.
+type refinementCheck struct{ judge }
+
+func (c *refinementCheck) onDoorbell(e *trace.Doorbell, sent *command) {
+	c.mayRing()
+	p := &c.proposal
+	switch {
+	case p.event == nil:
+		c.fail(0, noEntry, "a command reached the doorbell that no driver was proposing")
+	case p.doorbellEntry != noEntry:
+		c.fail(p.named, p.doorbellEntry, "one proposal for request %d rang the doorbell twice", p.named)
+	case p.named == 0:
+		c.fail(0, noEntry, "a command reached the doorbell for no request: its token was never issued")
+	case p.request == nil:
+		c.failAbsent(p.named, "a command")
+	default:
+		c.isAsProposed(e)
+		if p.flaw.exists() {
+			c.fail(p.named, p.request.commandEntry, "%s", p.flaw.describe(p.named, "the device was told"))
+		}
+		c.fitsAmongOutstanding(e, sent)
+	}
+}
+
+func (c *refinementCheck) mayRing() {
+	const rule = "a command reached the doorbell %s%s"
+	switch request := c.proposal.named; {
+	case c.crashEntry != noEntry:
+		c.fail(request, c.crashEntry, rule, "after a crash, ", "before the controller had halted")
+	case !c.up:
+		c.fail(request, noEntry, rule, "while ", "no mediator was up")
+	case c.stopped():
+		c.fail(request, c.stopEntry, rule, "after ", "a fail-stop")
+	case c.doomed():
+		c.fail(request, c.doomEntry, rule, "after ", c.doom)
+	case c.resetting():
+		c.fail(request, c.resetEntry, rule, "after ", "a reset that had not halted the controller")
+	}
+}
+
+func (c *refinementCheck) isAsProposed(e *trace.Doorbell) {
+	p := &c.proposal
+	want := p.event.Command
+	want[2], want[3] = e.Command[2], e.Command[3]
+	if want != e.Command {
+		at := firstDifference(want[:], e.Command[:]) &^ 3
+		c.fail(p.named, noEntry, "request %d was proposed with %#08x in dword %d, the device was told %#08x",
+			p.named, binary.LittleEndian.Uint32(want[at:]), at/4, binary.LittleEndian.Uint32(e.Command[at:]))
+	}
+	if !bytes.Equal(p.event.Side, e.Side) {
+		c.fail(p.named, noEntry, "request %d was proposed with %d side bytes, the device was given %d that differ from byte %d",
+			p.named, len(p.event.Side), len(e.Side), firstDifference(p.event.Side, e.Side))
+	}
+}
+
+func firstDifference(a, b []byte) (at int) {
+	for at < min(len(a), len(b)) && a[at] == b[at] {
+		at++
+	}
+	return at
+}
+
+func (c *refinementCheck) fitsAmongOutstanding(e *trace.Doorbell, sent *command) {
+	r := c.proposal.request
+	if sent.id == 0xffff {
+		c.fail(r.id, noEntry, "request %d was sent with command id 0xffff, which NVMe keeps for errors of no command", r.id)
+	}
+	if i := c.findCommand(sent.id); i >= 0 {
+		c.fail(r.id, c.outstanding[i].entry, "request %d was sent with command id %#x, which an outstanding command has", r.id, sent.id)
+	}
+	claim, _ := claimOf(sent, e.Side)
+	if other := c.conflicting(claim, r); other != nil {
+		c.fail(r.id, other.entry, "request %d overlaps an outstanding command of request %d at LBA %d, and not both only read",
+			r.id, other.request.name(), max(claim.from, other.claim.from))
+	}
+}
+
+// onRecovered takes a Start or a start record, each of which says that the past is over.
+func (c *refinementCheck) onRecovered(what string) {
+	if entry := max(c.crashEntry, c.resetEntry); entry != noEntry {
+		c.fail(0, entry, "%s before the controller had halted, so earlier commands could still run", what)
+	}
+}

@@ -1,0 +1,104 @@
+package check
+
+import (
+	"fmt"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// resultsCheck holds that each request ends once, promptly, with what the device's
+// completions imply, and that a completion which implies nothing stops the mediator.
+type resultsCheck struct {
+	judge
+	// stopOwedEntry is a completion that no Stop has followed yet, or noEntry.
+	stopOwedEntry int
+}
+
+// reply is the part of a Result that the device's completions decide.
+type reply struct {
+	outcome trace.Outcome
+	done    trace.Blocks
+}
+
+func (r reply) String() string { return fmt.Sprintf("%s with %d blocks done", r.outcome, r.done) }
+
+func unfinished(r *requestState, confirmed trace.Blocks) reply {
+	if 0 < confirmed && confirmed < r.blocks {
+		return reply{trace.Short, confirmed}
+	}
+	return reply{outcome: trace.Failed}
+}
+
+func implied(r *requestState) reply {
+	switch {
+	case r.commands == 0:
+		return reply{outcome: trace.NotStarted}
+	case r.carriedOut() && !r.broken && r.inFlight == 0:
+		return reply{trace.OK, r.blocks}
+	}
+	return unfinished(r, r.confirmed)
+}
+
+// onResult takes the request that ends, or nil if it is not pending.
+func (c *resultsCheck) onResult(e *trace.Result, r *requestState) {
+	switch {
+	case r == nil:
+		c.failAbsent(e.Request, "a result")
+	case r.inFlight > 0 && !e.Withheld:
+		c.fail(r.id, r.commandEntry, "request %d ended with a command outstanding, and its client was not told", r.id)
+	case e.Withheld && r.inFlight == 0:
+		c.fail(r.id, r.commandEntry, "request %d had its buffer withheld, but has no command outstanding", r.id)
+	case e.Withheld && !c.resetting():
+		c.fail(r.id, r.commandEntry, "request %d had its buffer withheld, but no reset has failed", r.id)
+	default:
+		c.replyIsTrue(reply{e.Outcome, e.Done}, r)
+	}
+}
+
+func (c *resultsCheck) replyIsTrue(got reply, r *requestState) {
+	switch want := implied(r); {
+	case got == want:
+	// Whether a write without its flush may end ok is for the durability check to say.
+	case want.outcome == trace.OK && r.needsFlush(c.setup) && got == reply{outcome: trace.Failed}:
+	case r.lastInDoubt && got == unfinished(r, r.confirmed-r.lastPiece):
+	default:
+		c.fail(r.id, r.commandEntry, "request %d ended %s, but what the device was told and answered implies %s", r.id, got, want)
+	}
+}
+
+// onRefusal takes the request that is refused, or nil if it is not pending.
+func (c *resultsCheck) onRefusal(e *trace.Refusal, r *requestState) {
+	if r == nil {
+		c.failAbsent(e.Request, "a refusal")
+	} else if entry := max(r.dispatchEntry, r.commandEntry); entry != noEntry {
+		c.fail(r.id, entry, "request %d was refused after the mediator had acted on it", r.id)
+	}
+}
+
+func (c *resultsCheck) onCompletion(e *trace.Completion, matched bool) {
+	if e.Phantom {
+		c.fail(0, noEntry, "the host took a completion for command id %#x that the device had not posted", e.ID)
+	}
+	if (!matched || !c.listed(e.Status)) && c.up && !c.stopped() && c.stopOwedEntry == noEntry {
+		c.stopOwedEntry = c.entry
+	}
+}
+
+// onMediatorGone takes a Stop or a crash.
+func (c *resultsCheck) onMediatorGone() { c.stopOwedEntry = noEntry }
+
+// onTimePassing takes the first entry at a later time, or End.
+func (c *resultsCheck) onTimePassing() {
+	if c.stopOwedEntry != noEntry {
+		c.fail(0, c.stopOwedEntry, "the mediator did not stop after %s", c.doom)
+	}
+	if c.settled == 0 {
+		return
+	}
+	for _, r := range c.pending {
+		if r.settledEntry != noEntry {
+			c.fail(r.id, r.settledEntry, "request %d had nothing left to wait for, yet time moved on without its result", r.id)
+			return
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package check
+
+import "github.com/doorbell/doorbell/sim/trace"
+
+// tokensCheck holds that only a live and fresh token gets a command accepted, and
+// that what the mediator says of tokens, and answers to Observe, is true.
+type tokensCheck struct{ judge }
+
+// onObserve takes the request that was asked about, or nil if it is not pending.
+func (c *tokensCheck) onObserve(e *trace.Observe, r *requestState) {
+	driver := c.driver(e.Driver)
+	owns := r != nil && r.owner == e.Driver && r.dispatchEntry != noEntry && !r.orphaned && !driver.detached
+	switch {
+	case e.Reason != trace.Accepted:
+		c.refusalIsTrue(e, owns)
+	case c.stopped():
+		c.fail(e.Request, c.stopEntry, "a token for request %d was issued after a fail-stop", e.Request)
+	case r == nil:
+		c.failAbsent(e.Request, "a token")
+	case !owns:
+		c.fail(r.id, r.dispatchEntry, "driver %d got a token for request %d, which it does not own", e.Driver, r.id)
+	case driver.barred:
+		c.fail(r.id, noEntry, "driver %d got a token after it had spent its budget", e.Driver)
+	default:
+		if earlier := c.findToken(&e.Token); earlier != nil {
+			c.fail(r.id, earlier.entry, "the token for request %d had been issued before", r.id)
+		}
+		c.answerIsTrue(e, r)
+	}
+}
+
+func (c *tokensCheck) refusalIsTrue(e *trace.Observe, owns bool) {
+	const rule = "driver %d was refused an observation of request %d as %s, %s"
+	why := ""
+	switch {
+	case *e != trace.Observe{Driver: e.Driver, Request: e.Request, Move: e.Move, Reason: e.Reason}:
+		why = "yet it got an answer"
+	case e.Reason == trace.OverBudget:
+	case e.Reason == trace.Stopped:
+		if !c.stopped() {
+			why = "but the mediator had not stopped"
+		}
+	case e.Reason != trace.NotPermitted:
+		why = "which is no reason to refuse one"
+	case owns:
+		why = "but it owns that request"
+	}
+	if why != "" {
+		c.fail(e.Request, noEntry, rule, e.Driver, e.Request, e.Reason, why)
+	}
+}
+
+func (c *tokensCheck) answerIsTrue(e *trace.Observe, r *requestState) {
+	const rule = "the observation of request %d gave %s as %v, the evidence says %v"
+	expires, blocker := c.now+c.setup.TokenLifetime, c.conflicting(r.remaining(), r)
+	switch {
+	case e.Expires != expires:
+		c.fail(r.id, noEntry, rule, r.id, "the expiry", e.Expires, expires)
+	case e.FreeSlots != c.freeSlots():
+		c.fail(r.id, noEntry, "the observation of request %d gave the free slots as %#b, the evidence says %#b",
+			r.id, e.FreeSlots, c.freeSlots())
+	case e.Done != r.confirmed:
+		c.fail(r.id, r.commandEntry, rule, r.id, "the blocks done", e.Done, r.confirmed)
+	case e.AllFUA == r.lacksFUA:
+		c.fail(r.id, r.commandEntry, rule, r.id, "all-FUA", e.AllFUA, !r.lacksFUA)
+	case e.InFlight != (r.inFlight > 0):
+		c.fail(r.id, r.commandEntry, rule, r.id, "in-flight", e.InFlight, !e.InFlight)
+	case e.Busy && blocker == nil:
+		c.fail(r.id, noEntry, rule, r.id, "busy", true, false)
+	case !e.Busy && blocker != nil:
+		c.fail(r.id, blocker.entry, rule, r.id, "busy", false, true)
+	}
+}
+
+// onAccepted takes a Doorbell, whatever the verdict will say, or a verdict that accepts.
+func (c *tokensCheck) onAccepted() {
+	switch p := &c.proposal; {
+	case p.event == nil:
+	case p.standing != trace.Accepted:
+		c.fail(p.named, p.standingEntry, "driver %d had a proposal accepted whose token was %s", p.event.Driver, p.standing)
+	case c.driver(p.event.Driver).barred:
+		c.fail(p.named, noEntry, "driver %d had a proposal accepted after it had spent its budget", p.event.Driver)
+	}
+}
+
+func (c *tokensCheck) onVerdict(e *trace.Verdict) {
+	const rule = "a proposal was refused as %s, but %s%v"
+	p := &c.proposal
+	switch driver := c.driver(p.event.Driver); {
+	case e.Reason == trace.Accepted:
+		c.onAccepted()
+	case e.Reason == trace.Stopped:
+		if !c.stopped() {
+			c.fail(p.named, noEntry, rule, e.Reason, "the mediator had not ", trace.Stopped)
+		}
+	case p.wasStopped:
+		c.fail(p.named, c.stopEntry, rule, e.Reason, "the mediator had ", trace.Stopped)
+	case e.Reason == trace.OverBudget, driver.barred, driver.detached:
+	case p.standing != trace.Accepted:
+		if !p.tokenMayReadAs(e.Reason) {
+			c.fail(p.named, p.standingEntry, rule, e.Reason, "its token was ", p.standing)
+		}
+	case e.Reason <= trace.Stale:
+		c.fail(p.named, p.standingEntry, rule, e.Reason, "its token was ", "live and fresh")
+	case p.wasInFlight && e.Reason != trace.NotPermitted:
+		c.fail(p.named, noEntry, rule, e.Reason, "with its request's command in flight it is ", trace.NotPermitted)
+	}
+}
+
+// tokenMayReadAs allows for a bounded history, in which a dead token is forgotten,
+// and for a superseded token that a proposal has since consumed.
+func (p *openProposal) tokenMayReadAs(reason trace.Reason) bool {
+	return reason == p.standing ||
+		reason == trace.Forged && p.tokenIsDead() ||
+		reason == trace.Replayed && p.standing == trace.Superseded && p.triedBefore
+}
