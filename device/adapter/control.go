@@ -57,9 +57,7 @@ func (a *Adapter) start() error {
 	a.bus.WriteRegister(nvme.RegAQA, (adminEntries-1)<<16|(adminEntries-1))
 	a.writeRegister64(nvme.RegASQ, uint64(a.admin.commands.address))
 	a.writeRegister64(nvme.RegACQ, uint64(a.admin.completions.address))
-	// The zero fields choose the NVM command set and 4 KiB pages. They are
-	// written first, since they may change only while the controller is disabled.
-	a.bus.WriteRegister(nvme.RegCC, nvme.CCEntrySizes)
+	// The fields left zero choose the NVM command set and 4 KiB pages.
 	a.bus.WriteRegister(nvme.RegCC, nvme.CCEntrySizes|nvme.CCEnable)
 	switch status := a.awaitStatus(startedOrFailed); {
 	case status == allOnes:

@@ -1,0 +1,296 @@
+package adapter_test
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/adapter"
+	"github.com/doorbell/doorbell/device/internal/testclock"
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+)
+
+func Example() {
+	bus, err := model.New(model.Config{QueueEntries: 16})
+	if err != nil {
+		log.Fatal(err)
+	}
+	host, err := adapter.Open(bus, device.SystemClock(), adapter.Config{Depth: 64})
+	if err != nil {
+		log.Fatal(err)
+	}
+	var flush nvme.Command
+	flush.SetNamespace(host.Geometry().Namespace)
+	host.Submit(&flush)
+	completion, _ := host.Poll()
+	fmt.Println(host.Geometry().Depth, completion.Status(), host.Close())
+	// Output: 15 success <nil>
+}
+
+// patch overwrites bytes of one Identify structure.
+type patch struct {
+	cns   uint32
+	bytes map[int]byte
+}
+
+// rig is a model whose answers a test can change.
+type rig struct {
+	*model.Controller
+	clock testclock.Clock
+	patch patch
+	// read changes what a register reads as.
+	read      func(device.Register, uint32) uint32
+	deafAdmin bool
+	failMap   int // the nth call to Map fails
+
+	mappings [][]byte // admin SQ, admin CQ, reply, I/O SQ, I/O CQ
+	live     int
+	calls    []string
+}
+
+func newRig(t *testing.T, config model.Config) *rig {
+	controller, err := model.New(config)
+	require.NoError(t, err)
+	return &rig{Controller: controller}
+}
+
+func (r *rig) open(depth int) (*adapter.Adapter, error) {
+	r.mappings = nil
+	return adapter.Open(r, &r.clock, adapter.Config{Depth: depth})
+}
+
+func (r *rig) mustOpen(t *testing.T, depth int) *adapter.Adapter {
+	a, err := r.open(depth)
+	require.NoError(t, err)
+	return a
+}
+
+func (r *rig) Map(memory []byte, access device.Access) (device.IOVA, error) {
+	r.calls = append(r.calls, fmt.Sprint("map ", access))
+	if r.mappings = append(r.mappings, memory); len(r.mappings) == r.failMap {
+		return 0, errors.New("no room")
+	}
+	r.live++
+	return r.Controller.Map(memory, access)
+}
+
+func (r *rig) Unmap(address device.IOVA) error {
+	r.live--
+	return r.Controller.Unmap(address)
+}
+
+func (r *rig) ReadRegister(register device.Register) uint32 {
+	value := r.Controller.ReadRegister(register)
+	if r.read != nil {
+		value = r.read(register, value)
+	}
+	r.calls = append(r.calls, fmt.Sprintf("read %x=%x", register, value))
+	return value
+}
+
+func (r *rig) WriteRegister(register device.Register, value uint32) {
+	r.calls = append(r.calls, fmt.Sprintf("write %x=%x", register, value))
+	if register == nvme.RegDoorbells && r.deafAdmin {
+		return
+	}
+	r.Controller.WriteRegister(register, value)
+	if register != nvme.RegDoorbells {
+		return
+	}
+	command := (*nvme.Command)(r.mappings[0][(value+63)%64*nvme.CommandBytes:])
+	if command.Opcode() == nvme.AdminIdentify && command.Dword(10) == r.patch.cns {
+		for at, b := range r.patch.bytes {
+			r.mappings[2][at] = b
+		}
+	}
+}
+
+func flips(register device.Register, bits uint32) func(device.Register, uint32) uint32 {
+	return func(read device.Register, value uint32) uint32 {
+		if read == register {
+			return value ^ bits
+		}
+		return value
+	}
+}
+
+func flush(id nvme.CommandID) *nvme.Command {
+	var command nvme.Command
+	command.SetNamespace(1)
+	command.SetID(id)
+	return &command
+}
+
+func TestOpenStopsAPredecessorBeforeItMaps(t *testing.T) {
+	r := newRig(t, model.Config{Manual: true})
+	r.mustOpen(t, 1).Submit(flush(1))
+	require.True(t, r.Linger(1, model.Execution{}))
+	r.calls = nil
+	r.mustOpen(t, 1)
+	assert.Equal(t, []string{"read 14=460001", "read 1c=1", "write 14=460000", "read 1c=1", "read 1c=0", "map 1", "map 2", "map 2"}, r.calls[2:10])
+}
+
+func TestOpenLetsAStartingControllerFinishFirst(t *testing.T) {
+	r := newRig(t, model.Config{ReadyPolls: 1})
+	r.WriteRegister(nvme.RegAQA, 0x10001)
+	r.WriteRegister(nvme.RegCC, nvme.CCEnable)
+	r.mustOpen(t, 1)
+	assert.Equal(t, []string{"read 1c=0", "read 1c=1", "write 14=0", "read 1c=1", "read 1c=0"}, r.calls[5:10])
+}
+
+func TestOpenRefuses(t *testing.T) {
+	namespace := func(bytes map[int]byte) func(*rig) {
+		return func(r *rig) { r.patch = patch{nvme.CNSNamespace, bytes} }
+	}
+	for message, spoil := range map[string]func(*rig){
+		"8 bytes of metadata":     namespace(map[int]byte{26: 0x10, 128: 8}),
+		"16 bytes of metadata":    namespace(map[int]byte{128: 16}),
+		"protection information":  namespace(map[int]byte{29: 1}),
+		"blocks of 2^8 bytes":     namespace(map[int]byte{130: 8}),
+		"blocks of 2^13 bytes":    namespace(map[int]byte{130: 13}),
+		"claims format 3":         namespace(map[int]byte{26: 3}),
+		"not active":              namespace(map[int]byte{2: 0}),
+		"no namespace 1":          func(r *rig) { r.patch = patch{nvme.CNSController, map[int]byte{516: 0}} },
+		"CAP.CSS":                 func(r *rig) { r.read = flips(nvme.RegCAP+4, 1<<5) },
+		"CAP.MPSMIN":              func(r *rig) { r.read = flips(nvme.RegCAP+4, 1<<16) },
+		"CAP.MQES":                func(r *rig) { r.read = flips(nvme.RegCAP, 1023) },
+		"invalid-queue-size":      func(r *rig) { r.read = flips(nvme.RegCAP, 1024) },
+		"fatal status":            func(r *rig) { r.read = flips(nvme.RegCSTS, nvme.CSTSFatal) },
+		"all ones":                func(r *rig) { r.read = func(device.Register, uint32) uint32 { return 1<<32 - 1 } },
+		"no completion after":     func(r *rig) { r.deafAdmin = true },
+		"map 4096 bytes: no room": func(r *rig) { r.failMap = 2 },
+		"no room":                 func(r *rig) { r.failMap = 5 },
+	} {
+		r := newRig(t, model.Config{})
+		spoil(r)
+		_, err := r.open(2000)
+		assert.ErrorContains(t, err, message)
+		assert.Zero(t, r.live, message)
+	}
+}
+
+func TestGeometry(t *testing.T) {
+	plain := adapter.Geometry{
+		Namespace: 1, BlockBytes: 512, Capacity: 1 << 20, MaxTransfer: 256, MaxZeroes: 65536, MaxDiscard: 256 * (1<<32 - 1),
+		Depth: 8, AtomicBlocks: 1, VolatileCache: true, Model: "Doorbell model", Serial: "MODEL-0001", Firmware: "1",
+	}
+	type g = adapter.Geometry
+	for name, test := range map[string]struct {
+		patch patch
+		want  func(*g)
+	}{
+		"plain":             {patch{}, func(*g) {}},
+		"format 5":          {patch{0, map[int]byte{25: 7, 26: 5, 150: 12}}, func(g *g) { g.BlockBytes, g.MaxTransfer = 4096, 32 }},
+		"format 37":         {patch{0, map[int]byte{25: 63, 26: 0x45, 278: 11}}, func(g *g) { g.BlockBytes, g.MaxTransfer = 2048, 64 }},
+		"own atomicity":     {patch{0, map[int]byte{24: 2, 36: 7}}, func(g *g) { g.AtomicBlocks = 8 }},
+		"atomic boundaries": {patch{0, map[int]byte{24: 2, 36: 7, 44: 7}}, func(*g) {}},
+		"reads ones":        {patch{0, map[int]byte{33: 0x0a}}, func(g *g) { g.Deallocated = nvme.DeallocatedOnes }},
+		"no transfer limit": {patch{1, map[int]byte{77: 0}}, func(g *g) { g.MaxTransfer = 8192 }},
+		"a huge limit":      {patch{1, map[int]byte{77: 255}}, func(g *g) { g.MaxTransfer = 8192 }},
+		"few commands":      {patch{1, map[int]byte{514: 3}}, func(g *g) { g.Depth = 3 }},
+		"no options":        {patch{1, map[int]byte{520: 0, 525: 6}}, func(g *g) { g.MaxZeroes, g.MaxDiscard, g.VolatileCache = 0, 0, false }},
+		"short zeroes":      {patch{6, map[int]byte{1: 3}}, func(g *g) { g.MaxZeroes = 64 }},
+		"few ranges":        {patch{6, map[int]byte{3: 2}}, func(g *g) { g.MaxDiscard = 2 * (1<<32 - 1) }},
+		"short ranges":      {patch{6, map[int]byte{5: 1}}, func(g *g) { g.MaxDiscard = 256 }},
+		"short discards":    {patch{6, map[int]byte{8: 99}}, func(g *g) { g.MaxDiscard = 99 }},
+	} {
+		r, want := newRig(t, model.Config{}), plain
+		r.patch = test.patch
+		test.want(&want)
+		assert.Equal(t, want, r.mustOpen(t, 8).Geometry(), name)
+	}
+}
+
+func TestRingWrapsAtTheDevicesSizeAndEveryStatusGetsThrough(t *testing.T) {
+	r := newRig(t, model.Config{QueueEntries: 3, DoorbellStride: 2, Manual: true})
+	a := r.mustOpen(t, 64)
+	for status := range nvme.Status(1 << 11) {
+		id := nvme.CommandID(status)
+		r.calls = nil
+		a.Submit(flush(id))
+		_, early := a.Poll()
+		require.False(t, early)
+		require.True(t, r.Execute(id, model.Execution{Status: status}) && r.Complete(id))
+		completion, _ := a.Poll()
+		require.Equal(t, id, completion.ID())
+		require.Equal(t, status, completion.Status())
+		require.Equal(t, []string{fmt.Sprint("write 1020=", (id+1)%3), fmt.Sprint("write 1030=", (id+1)%3)}, r.calls)
+	}
+	a.Submit(flush(1))
+	a.Submit(flush(2))
+	assert.Panics(t, func() { a.Submit(flush(3)) })
+}
+
+func TestAFailedResetFreesNothing(t *testing.T) {
+	r := newRig(t, model.Config{Manual: true})
+	a := r.mustOpen(t, 2)
+	a.Submit(flush(1))
+	r.JamReset(true)
+	assert.ErrorContains(t, a.Disable(), "RDY is still 1")
+	assert.GreaterOrEqual(t, r.clock.Now(), time.Second/2)
+	assert.Error(t, a.Enable())
+	assert.Error(t, a.Close())
+	assert.Panics(t, func() { a.Submit(flush(2)) })
+	assert.Equal(t, 5, r.live)
+	assert.True(t, r.Complete(1))
+
+	r.JamReset(false)
+	assert.NoError(t, errors.Join(a.Close(), a.Close()))
+	assert.Zero(t, r.live)
+	assert.Error(t, a.Enable())
+}
+
+func TestAControllerThatVanishesHasNotStopped(t *testing.T) {
+	r := newRig(t, model.Config{})
+	a := r.mustOpen(t, 1)
+	r.read = func(register device.Register, value uint32) uint32 {
+		if register == nvme.RegCSTS {
+			return 1<<32 - 1
+		}
+		return value
+	}
+	assert.True(t, a.Fatal())
+	assert.ErrorContains(t, a.Disable(), "all ones")
+}
+
+func TestEnableForgetsOldCompletionsAndChecksIdentity(t *testing.T) {
+	r := newRig(t, model.Config{})
+	a := r.mustOpen(t, 1)
+	a.Submit(flush(1))
+	r.Fail()
+	assert.True(t, a.Fatal())
+	require.NoError(t, errors.Join(a.Disable(), a.Enable()))
+	_, stale := a.Poll()
+	assert.False(t, stale || a.Fatal())
+	assert.Len(t, r.mappings, 5)
+
+	r.patch = patch{nvme.CNSNamespace, map[int]byte{104: 1}}
+	require.NoError(t, a.Disable())
+	assert.ErrorContains(t, a.Enable(), "changed across a reset")
+	assert.Zero(t, r.ReadRegister(nvme.RegCSTS))
+}
+
+func TestATimedOutAdminCommandIsNotGone(t *testing.T) {
+	r := newRig(t, model.Config{})
+	a := r.mustOpen(t, 1)
+	var command nvme.Command
+	command.SetOpcode(nvme.AdminGetFeatures)
+	r.deafAdmin = true
+	_, err := a.Admin(command, nil)
+	assert.ErrorContains(t, err, "no completion")
+	r.deafAdmin = false
+	_, err = a.Admin(command, nil)
+	assert.ErrorContains(t, err, "earlier admin command")
+
+	require.NoError(t, errors.Join(a.Disable(), a.Enable()))
+	completion, err := a.Admin(command, nil)
+	require.NoError(t, err)
+	assert.Equal(t, nvme.StatusInvalidField, completion.Status())
+}

@@ -1,0 +1,118 @@
+// Package devicetest checks that a [device.Bus] behaves as NVMe says, through the
+// same adapter that the mediator uses. It needs no test framework, so the one
+// suite serves the model, an emulator and a real drive.
+//
+// It resets the controller, and overwrites blocks inside the window it is given.
+package devicetest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/adapter"
+	"github.com/doorbell/doorbell/device/nvme"
+)
+
+const (
+	// MinWindowBlocks is the smallest window. Cases that need more are skipped.
+	MinWindowBlocks nvme.Blocks = 64
+
+	// depth makes rings whose size is not a power of two.
+	depth          = 30
+	defaultTimeout = 30 * time.Second
+)
+
+// Window is the blocks that the suite may read and overwrite.
+type Window struct {
+	First  nvme.LBA
+	Blocks nvme.Blocks
+}
+
+func (w Window) end() nvme.LBA { return w.First + nvme.LBA(w.Blocks) }
+
+// Options says where and how to run. Only Window is required.
+type Options struct {
+	// Window's contents are lost. With 5 MiB no transfer is too long for it.
+	Window Window
+	// Namespace 0 means 1.
+	Namespace nvme.Namespace
+	// SkipIllegal leaves out the cases that send illegal commands on purpose.
+	SkipIllegal bool
+	// Timeout is how long to wait for a completion. 0 means 30 seconds.
+	Timeout time.Duration
+	// PowerCut cuts the device's power and restores it, with mappings intact.
+	// Without it the cases on durability are skipped.
+	PowerCut func()
+}
+
+// testCase returns nil if the device conforms, a [remark] if there is something
+// else to say, and any other error for a breach.
+type testCase struct {
+	name    string
+	illegal bool
+	run     func(*session) error
+}
+
+// Check runs the suite, and returns an error that lists every breach, or says
+// why the suite could not run.
+func Check(bus device.Bus, clock device.Clock, options Options) error {
+	report, err := Run(bus, clock, options)
+	return errors.Join(report.Err(), err)
+}
+
+// Run runs the suite, and leaves the controller disabled. What the device gets
+// wrong is in the report. The error says that the suite could not start, go on
+// or clean up; the report then holds what was found until then.
+func Run(bus device.Bus, clock device.Clock, options Options) (Report, error) {
+	if options.Window.Blocks < MinWindowBlocks {
+		return Report{}, fmt.Errorf("devicetest: the window has %d blocks; it needs at least %d", options.Window.Blocks, MinWindowBlocks)
+	}
+	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
+	host, err := adapter.Open(bus, clock, adapter.Config{Namespace: options.Namespace, Depth: depth})
+	if err != nil {
+		return Report{}, fmt.Errorf("devicetest: bring-up: %w", err)
+	}
+	s := &session{bus: bus, clock: clock, options: options, host: host, geometry: host.Geometry()}
+	report := Report{Geometry: s.geometry}
+	if err = s.checkWindow(); err == nil {
+		err = s.mapMemory()
+	}
+	if err == nil {
+		report.Results, err = s.runCases(slices.Concat(queueCases, transferCases(), mediaCases, statusCases, resetCases))
+	}
+	return report, errors.Join(err, s.close())
+}
+
+func (s *session) checkWindow() error {
+	if w, capacity := s.options.Window, s.geometry.Capacity; w.Blocks > capacity || nvme.Blocks(w.First) > capacity-w.Blocks {
+		return fmt.Errorf("devicetest: a window of %d blocks at LBA %d does not fit a namespace of %d", w.Blocks, w.First, capacity)
+	}
+	return nil
+}
+
+func (s *session) runCases(cases []testCase) (results []Result, err error) {
+	for _, c := range cases {
+		var outcome error
+		switch {
+		case err != nil:
+			outcome = skip("the controller did not come back from a reset")
+		case c.illegal && s.options.SkipIllegal:
+			outcome = skip("illegal commands are turned off")
+		default:
+			outcome = cmp.Or(c.run(s), s.expectSilence())
+		}
+		result := resultOf(c, outcome)
+		results = append(results, result)
+		// A breach may leave commands running, in memory that the next case uses.
+		if result.Verdict == Breach {
+			if err = s.reset(); err != nil {
+				err = fmt.Errorf("devicetest: reset after %s: %w", c.name, err)
+			}
+		}
+	}
+	return results, err
+}

@@ -1,0 +1,141 @@
+package model_test
+
+import (
+	"encoding/binary"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/choice"
+)
+
+// One controller serves all seeds, so this also shows that Renew leaves nothing.
+func TestMediaAgreesWithAReplayedHistory(t *testing.T) {
+	const capacity = 400
+	type change struct {
+		lba     int
+		text    string
+		durable bool
+	}
+	r := newRig(t, manual)
+	for seed := range uint64(20) {
+		r.renew(manual)
+		random := choice.Seed(seed)
+		var history []change
+		for range 500 {
+			c := change{lba: random.Between(0, capacity-8), text: "abcdefghijklmnop"[random.Between(0, 8):][:random.Between(1, 8)]}
+			switch lba, blocks := nvme.LBA(c.lba), nvme.Blocks(len(c.text)); random.Between(0, 30) {
+			case 0:
+				r.do(r.flush())
+				for i := range history {
+					history[i].durable = true
+				}
+				continue
+			case 1:
+				keep, unflushed := random.Uint64(), -1
+				r.PowerCut(keep, 0)
+				r.reset()
+				for i := range history {
+					if !history[i].durable {
+						unflushed++
+						history[i].durable = keep>>(unflushed%64)&1 != 0
+					}
+				}
+				history = slices.DeleteFunc(history, func(c change) bool { return !c.durable })
+				continue
+			case 2, 3, 4:
+				c.text = strings.Repeat("#", len(c.text))
+				r.do(r.discard(nvme.Range{LBA: lba, Blocks: blocks}))
+			case 5, 6, 7, 8:
+				c.durable = true
+				r.do(forced(r.write(lba, c.text)))
+			default:
+				r.do(r.write(lba, c.text))
+			}
+			history = append(history, c)
+		}
+		want := []byte(strings.Repeat(".", capacity))
+		for _, c := range history {
+			copy(want[c.lba:], c.text)
+		}
+		require.Equal(t, string(want), r.media(0, capacity), "seed %d", seed)
+	}
+}
+
+func TestManyMappingsComeAndGo(t *testing.T) {
+	r, random := newRig(t, model.Config{Scatter: 7}), choice.Seed(1)
+	var live []device.IOVA
+	for range 5000 {
+		address, err := r.Map(r.page, device.Read)
+		require.NoError(t, err)
+		live = append(live, address)
+		if i := random.Between(0, 2*len(live)); i < len(live) {
+			require.NoError(t, r.Unmap(live[i]))
+			require.Error(t, r.Unmap(live[i]))
+			live = slices.Delete(live, i, i+1)
+		}
+	}
+	assert.Less(t, slices.Min(live), device.IOVA(1<<32))
+	assert.Greater(t, slices.Max(live), device.IOVA(1<<32))
+}
+
+// abuse sends near-legal garbage through both queues and the registers, and
+// returns all that came back.
+func abuse(r *rig, seed uint64) (statuses []nvme.Status, media string) {
+	random := choice.Seed(seed)
+	r.renew(model.Config{Capacity: 4096, Scatter: seed, Manual: true})
+	word := func() uint64 {
+		return choice.Pick(&random, 0, 0, 1, random.Below(64), uint64(r.address), uint64(r.address), uint64(r.address)+8*random.Below(512), random.Uint64(), 1<<64-1)
+	}
+	for i := 0; i < len(r.page); i += 8 {
+		binary.LittleEndian.PutUint64(r.page[i:], word())
+	}
+	for range 100 {
+		command := r.command(nvme.Opcode(random.Below(26)), nvme.LBA(word()), nvme.Blocks(word()+1))
+		command.SetPRP2(nvme.IOVA(word()))
+		command.SetQword(2*random.Between(0, 7), word())
+		if random.OneIn(8) {
+			completion, _ := r.host.Admin(*command, nil)
+			statuses = append(statuses, completion.Status())
+			continue
+		}
+		r.submit(1, command)
+		r.Execute(1, model.Execution{Status: nvme.Status(random.Below(2)), Pattern: word(), Lie: model.Lie(random.Below(7))})
+		r.Complete(1)
+		completion, arrived := r.host.Poll()
+		if statuses = append(statuses, completion.Status()); !arrived {
+			r.reset()
+		}
+	}
+	for range 100 {
+		register := choice.Pick(&random, random.Below(16), 0x400+random.Below(5), 0x400+random.Below(5))
+		r.WriteRegister(device.Register(4*register), uint32(word()))
+		r.Complete(1)
+		r.ReadRegister(nvme.RegCSTS)
+	}
+	r.PowerCut(word(), word())
+	return statuses, r.media(0, 128)
+}
+
+func TestGarbageGivesTheSameAnswersNewOrRenewed(t *testing.T) {
+	used := newRig(t, manual)
+	var seen []nvme.Status
+	for seed := range uint64(300) {
+		statuses, media := abuse(used, seed)
+		freshStatuses, freshMedia := abuse(newRig(t, manual), seed)
+		require.Equal(t, freshStatuses, statuses, "seed %d", seed)
+		require.Equal(t, freshMedia, media, "seed %d", seed)
+		seen = append(seen, statuses...)
+	}
+	slices.Sort(seen)
+	assert.Subset(t, slices.Compact(seen), []nvme.Status{
+		nvme.StatusSuccess, nvme.StatusInvalidField, nvme.StatusTransferError, nvme.StatusInvalidNamespace,
+		nvme.StatusPRPOffset, nvme.StatusLBARange, nvme.StatusInvalidQueueID, nvme.StatusSizeLimit,
+	})
+}
