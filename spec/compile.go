@@ -89,13 +89,9 @@ func defaultClauses(operation string) *[fieldCount]string {
 func allowsPieces(p *syntax.Permit) bool {
 	reads := p.Guard.Reads()
 	for _, line := range p.Lines {
-		if line.Field == syntax.Len && line.Test == syntax.Equals && line.When == nil &&
-			line.Value.Operator == syntax.Variable && line.Value.Var == syntax.ReqLen {
-			return false
-		}
 		reads |= line.Reads
 	}
-	return reads&syntax.Progress != 0 && p.Opcodes != syntax.OpcodesOf(syntax.OpFlush)
+	return reads&syntax.Progress != 0 && !p.IsWhole() && p.Opcodes != syntax.OpcodesOf(syntax.OpFlush)
 }
 
 func (p *permit) lists(status uint16) bool {

@@ -2,7 +2,10 @@
 // all resolved, and evaluates its expressions.
 package syntax
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // The limits of a specification. They bound the work of parsing it and of
 // validating a command against it.
@@ -112,4 +115,11 @@ type Outcome struct {
 	Otherwise  bool
 	Transition Transition
 	Unchanged  bool // it claims `device unchanged`
+}
+
+// IsWhole reports whether the permit always demands `len = req.len`.
+func (p *Permit) IsWhole() bool {
+	return slices.ContainsFunc(p.Lines, func(l Line) bool {
+		return l.Field == Len && l.Test == Equals && l.When == nil && l.Value.Operator == Variable && l.Value.Var == ReqLen
+	})
 }

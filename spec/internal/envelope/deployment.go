@@ -1,0 +1,100 @@
+package envelope
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/spec/internal/syntax"
+)
+
+// This file judges what a deployment must supply, as far as single clauses show
+// it. What takes a request's whole life to see is in walk.go.
+
+// sideDoors are the fields through which a command can change what no clause accounts for.
+var sideDoors = []struct {
+	field syntax.Var
+	safe  func(syntax.Line) bool
+	risk  string
+}{
+	{syntax.DMA, func(l syntax.Line) bool { return l.Test != syntax.Anything }, "dma is not bound to a grant, so the device may touch any memory"},
+	{syntax.PSDT, isZero, "psdt may be set, so the device may read the pointers as an SGL, which no clause bounds"},
+	{syntax.Metadata, isZero, "metadata may be set, and is a DMA address that no clause bounds"},
+	{syntax.NSID, isBoundNamespace, "nsid may name a namespace whose state the mediator does not hold"},
+	{syntax.Fuse, isZero, "fuse may be set, which makes the command's effect depend on the next one"},
+	{syntax.Control, leavesRangeAlone, "control may set the bit that zeroes a whole namespace, whatever lba and len say"},
+}
+
+func isBoundNamespace(l syntax.Line) bool {
+	return l.Test == syntax.Equals && l.Value.Operator == syntax.Variable && l.Value.Var == syntax.DeviceNSID
+}
+
+func leavesRangeAlone(l syntax.Line) bool {
+	const namespaceZeroesBit = 1 << 23
+	low, high, known := constantBounds(l)
+	if known && low == high {
+		return low&namespaceZeroesBit == 0
+	}
+	return known && !slices.ContainsFunc(l.Set, func(r syntax.Range) bool {
+		return r.Low.Number&namespaceZeroesBit != 0 || r.Low.Number/namespaceZeroesBit != r.High.Number/namespaceZeroesBit
+	})
+}
+
+func completeness(file *syntax.File) (found findings) {
+	for _, p := range permits(file) {
+		if strange := without(p.Opcodes, blockOpcodes); !isEmpty(strange) {
+			found.add(p.Op, "allows opcode %s, whose effects the fields do not describe", firstName(strange))
+		}
+		for _, door := range sideDoors {
+			if clause, loose := loosened(p, door.field, door.safe); loose {
+				found.add(clause, "%s", door.risk)
+			}
+		}
+		moves := both(p.Opcodes, memoryOpcodes)
+		bound := slices.ContainsFunc(p.Lines, func(l syntax.Line) bool { return l.Field == syntax.DMA && !isZero(l) })
+		if !isEmpty(moves) && !bound && p.Others == nil {
+			found.add(p.Clause, "%s moves data, and with no dma line it does so at address 0, outside any grant", firstName(moves))
+		}
+	}
+	return found
+}
+
+func enumerability(file *syntax.File) (found findings) {
+	for _, p := range permits(file) {
+		switch statuses := statusClasses(p); {
+		case !slices.Contains(statuses, 0):
+			found.add(p.Outcome, "success is not listed")
+		case len(statuses) == 1:
+			found.add(p.Outcome, "no error is listed, and any command can fail")
+		}
+	}
+	return found
+}
+
+// statusClasses returns, in order, one status for each set of lines that some status selects.
+func statusClasses(p *syntax.Permit) (statuses []uint16) {
+	seen := map[uint64]bool{0: true}
+	for status := range uint16(syntax.MaxStatus + 1) {
+		var lines uint64
+		for i, o := range p.Outcomes {
+			lines |= syntax.Truth(o.Statuses.Has(status)) << i
+		}
+		if !seen[lines] {
+			seen[lines], statuses = true, append(statuses, status)
+		}
+	}
+	return statuses
+}
+
+// durability finds a specification that changes blocks and has no way to make them last.
+func durability(file *syntax.File) (found findings) {
+	for _, p := range permits(file) {
+		if _, fua := loosened(p, syntax.FUA, isZero); fua && !isEmpty(both(p.Opcodes, changeOpcodes)) || p.Opcodes.Has(syntax.OpFlush) {
+			return nil
+		}
+	}
+	for _, p := range permits(file) {
+		if !isEmpty(both(p.Opcodes, changeOpcodes)) {
+			found.add(p.Op, "changes blocks, and no permit allows a flush or FUA, so ok never means that they survive a crash")
+		}
+	}
+	return found
+}

@@ -1,0 +1,60 @@
+// Package envelope judges a specification against the six conditions of the
+// mediability envelope. Nothing here runs in a mediator.
+package envelope
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/doorbell/doorbell/spec/internal/syntax"
+)
+
+// Condition is one of the six. It holds when it has no findings.
+type Condition struct {
+	Name, Title string
+	Findings    []Finding
+	Deployment  string
+}
+
+// Finding is a clause that fails a condition.
+type Finding struct {
+	syntax.Clause
+	Message string
+}
+
+type findings []Finding
+
+// add keeps the first finding about each clause.
+func (f *findings) add(clause syntax.Clause, format string, args ...any) {
+	if !f.has(clause) {
+		*f = append(*f, Finding{clause, fmt.Sprintf(format, args...)})
+	}
+}
+
+func (f findings) has(clause syntax.Clause) bool {
+	return slices.ContainsFunc(f, func(old Finding) bool { return old.Place == clause.Place })
+}
+
+// Judge returns the six conditions, in the paper's order.
+func Judge(file *syntax.File) []Condition {
+	walked := walk(file)
+	conditions := []Condition{
+		{"legibility", "legibility", legibility(file),
+			"that the device gives each opcode the meaning that NVMe does"},
+		{"observability", "spec-input observability", observability(file),
+			"that requests and grants come to the mediator from the client, never through the driver"},
+		{"correlatability", "correlatability", correlatability(file),
+			"the ordering half: that validation, submission and logging happen under one commit lock"},
+		{"completeness", "completeness", completeness(file),
+			"that the driver has no other path: no registers, no shared mapping, no DMA outside the IOMMU"},
+		{"enumerability", "outcome enumerability", append(enumerability(file), walked.undefined...),
+			"that the device reports truly, and that a status which is not listed stops the mediator"},
+		{"durability", "explicit durability", append(durability(file), walked.notDurable...),
+			"that the device honours flush and FUA, and that the crash model is the one stated"},
+	}
+	for _, c := range conditions {
+		slices.SortStableFunc(c.Findings, func(a, b Finding) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
+	}
+	return conditions
+}
