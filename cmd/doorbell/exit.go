@@ -1,0 +1,34 @@
+package main
+
+import "fmt"
+
+// exitStatus is part of the command's promise to scripts.
+type exitStatus int
+
+const (
+	exitPass         exitStatus = 0
+	exitViolation    exitStatus = 1
+	exitUsage        exitStatus = 2
+	exitInconclusive exitStatus = 3
+)
+
+// exitError carries a status other than exitUsage, which every other error gets.
+type exitError struct {
+	status exitStatus
+	cause  error
+}
+
+// exitWith ends a command with the status. The cause is nil when all has been said.
+func exitWith(status exitStatus, cause error) error {
+	if status == exitPass {
+		return nil
+	}
+	return &exitError{status, cause}
+}
+
+func (e *exitError) Error() string {
+	if e.cause == nil {
+		return fmt.Sprintf("exit status %d", e.status)
+	}
+	return e.cause.Error()
+}
