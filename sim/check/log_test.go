@@ -1,0 +1,99 @@
+package check
+
+import (
+	"testing"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+func TestLogAppends(t *testing.T) {
+	intent := func(change func(*trace.LogAppend)) func(*script) {
+		return func(s *script) { s.send(s.ask(trace.Write, 0, 24)); change(lastOf[*trace.LogAppend](s)) }
+	}
+	outcome := func(change func(*trace.LogAppend)) func(*script) {
+		return func(s *script) { s.finish(s.send(s.write())); change(lastOf[*trace.LogAppend](s)) }
+	}
+	unrung := func(next trace.Event) func(*script) {
+		return func(s *script) { s.send(s.write()); cutFromLast[*trace.Doorbell](s); s.add(next) }
+	}
+	runScripts(t, Log, BlameMediator, []scriptCase{
+		{"no intent", "no intent logged", func(s *script) { s.send(s.write()); dropLast[*trace.LogAppend](s) }},
+		{"other command", "does not hold the bytes", intent(func(e *trace.LogAppend) { e.Command[2]++ })},
+		{"other side", "does not hold the bytes", intent(func(e *trace.LogAppend) { e.Side = nil })},
+		{"other request", "names request 2", intent(func(e *trace.LogAppend) { e.Request++ })},
+		{"gap", "sequence number 3, the next is 2", intent(func(e *trace.LogAppend) { e.Sequence++ })},
+		{"repeat", "sequence number 1", intent(func(e *trace.LogAppend) { e.Sequence-- })},
+		{"intent alone", "did not reach the doorbell", unrung(&trace.Verdict{Reason: trace.Busy})},
+		{"intent, then a crash", "", unrung(&trace.Crash{})},
+		{"other status", "status 0x280", outcome(func(e *trace.LogAppend) { e.Status = statusWriteFault })},
+		{"other intent", "not open", outcome(func(e *trace.LogAppend) { e.Intent++ })},
+		{"outcome for another", "names request 2", outcome(func(e *trace.LogAppend) { e.Request++ })},
+		{"completed as dropped", "kind dropped, the evidence says outcome", outcome(func(e *trace.LogAppend) { e.Kind = trace.DroppedRecord })},
+		{"outcome too early", "still outstanding", func(s *script) { s.finish(s.send(s.write())); dropLast[*trace.Completion](s) }},
+		{"outcome too late", "got its result before", func(s *script) { s.finish(s.send(s.write())); dropLast[*trace.LogAppend](s) }},
+		{"piece with no outcome", "its next intent before", func(s *script) {
+			r := s.long()
+			s.carry(s.piece(r, 0, 1))
+			s.failAppend()
+			dropLast[*trace.LogAppend](s)
+			s.accept(s.piece(r, 0, 1))
+		}},
+		{"dropped too early", "still outstanding", func(s *script) { s.resetDropping(s.send(s.write())); dropLast[*trace.Halted](s) }},
+		{"never dropped", "never got its dropped record", func(s *script) { s.send(s.write()); s.resetDropping(); s.add(&trace.End{}) }},
+		{"no start record", "no start record", func(s *script) { dropLast[*trace.LogAppend](s) }},
+		{"second start record", "already up", func(s *script) { s.log(trace.Record{Kind: trace.StartRecord}) }},
+	})
+}
+
+func TestLogStorage(t *testing.T) {
+	// The log holds a start, an intent and its outcome.
+	restart := func(policy trace.LogSync, end trace.Event, stored int, inDoubt ...uint64) func(*script) {
+		return func(s *script) {
+			s.Setup.LogSync = policy
+			s.finish(s.send(s.write()))
+			s.add(end)
+			s.readBack(stored)
+			s.boot(inDoubt...)
+			s.finish(s.send(s.write()))
+			s.readBack(len(s.records))
+		}
+	}
+	failedOutcome := func(stored int, inDoubt ...uint64) func(*script) {
+		return func(s *script) {
+			s.carry(s.whole(s.write()))
+			lastOf[*trace.LogAppend](s).Failed = true
+			s.add(&trace.Stop{}, &trace.Crash{})
+			s.readBack(stored)
+			s.boot(inDoubt...)
+		}
+	}
+	inMemory := func(second ...uint64) func(*script) {
+		return func(s *script) {
+			s.Setup.LogSync = trace.LogInMemory
+			s.send(s.write())
+			s.add(&trace.PowerCut{})
+			s.boot(2)
+			s.add(&trace.Crash{})
+			s.boot(second...)
+		}
+	}
+	cut, crash := &trace.PowerCut{}, &trace.Crash{}
+	runScripts(t, Log, BlameMediator, []scriptCase{
+		{"always keeps", "", restart(trace.SyncAlways, cut, 3)},
+		{"always loses", "has 2 records, but sync policy always promises 3", restart(trace.SyncAlways, cut, 2, 2)},
+		{"intents loses an outcome", "", restart(trace.SyncIntents, cut, 2, 2)},
+		{"intents loses an intent", "promises 2", restart(trace.SyncIntents, cut, 1)},
+		{"never loses all", "", restart(trace.SyncNever, cut, 0)},
+		{"a crash loses", "promises 3", restart(trace.SyncNever, crash, 2, 2)},
+		{"doubt unreported", "the log had [2] open", restart(trace.SyncIntents, cut, 2)},
+		{"doubt invented", "reported intents [2]", restart(trace.SyncAlways, crash, 3, 2)},
+		{"failed and stored", "", failedOutcome(3)},
+		{"failed and lost", "", failedOutcome(2, 2)},
+		{"more lost than failed", "promises 2", failedOutcome(1)},
+		{"doubt reported once", "", inMemory()},
+		{"doubt reported again", "reported intents [2]", inMemory(2)},
+		{"damaged", "bad checksum", func(s *script) { s.add(&trace.LogStored{Damage: "bad checksum"}) }},
+		{"invented", "only 1 were appended", func(s *script) { s.add(&trace.LogStored{Records: make([]trace.Record, 2)}) }},
+		{"altered", "record 2 of the stored log", func(s *script) { s.send(s.write()); s.records[1].Command[40]++; s.readBack(2) }},
+	})
+}
