@@ -21,48 +21,24 @@ type blockRequest struct {
 	reply        orderReply
 }
 
-// blockRequests holds the pending requests. Ids mostly count up, so an array
-// indexed by their low bits takes nearly all, at a fraction of a map's cost.
-type blockRequests struct {
-	slots    [256]blockRequest
-	overflow map[trace.RequestID]*blockRequest
-}
-
-func (p *blockRequests) slot(id trace.RequestID) *blockRequest { return &p.slots[uint8(id)] }
+// blockRequests holds the pending requests.
+type blockRequests struct{ byID table[blockRequest] }
 
 func (p *blockRequests) add(submit *trace.Submit, at int) {
-	r := p.slot(submit.Request)
-	if r.Submit != nil {
-		if p.overflow == nil {
-			p.overflow = make(map[trace.RequestID]*blockRequest)
-		}
-		r = new(blockRequest)
-		p.overflow[submit.Request] = r
-	}
-	*r = blockRequest{Submit: submit, submitted: at, lastPiece: at}
+	p.byID.put(tableKey{low: uint64(submit.Request)}, blockRequest{Submit: submit, submitted: at, lastPiece: at})
 }
 
+// find returns nil, or a pointer that is good until the next add or remove.
 func (p *blockRequests) find(id trace.RequestID) *blockRequest {
-	if r := p.slot(id); r.Submit != nil && r.Request == id {
-		return r
+	if cell, found := p.byID.find(tableKey{low: uint64(id)}); found {
+		return &p.byID.cells[cell].value
 	}
-	return p.overflow[id]
+	return nil
 }
 
-func (p *blockRequests) remove(id trace.RequestID) {
-	if r := p.slot(id); r.Submit != nil && r.Request == id {
-		r.Submit = nil
-	} else {
-		delete(p.overflow, id)
-	}
-}
+func (p *blockRequests) remove(id trace.RequestID) { p.byID.remove(tableKey{low: uint64(id)}) }
 
-func (p *blockRequests) clear() {
-	for i := range p.slots {
-		p.slots[i].Submit = nil
-	}
-	clear(p.overflow)
-}
+func (p *blockRequests) clear() { p.byID.reset() }
 
 // blockTokenAgeEntries bounds the search for a token's Observe, which for a forged
 // token would otherwise cover the whole trace.

@@ -9,7 +9,7 @@ import (
 // block is what is known of each block of one extent.
 type block struct {
 	first trace.LBA
-	// current is what a read may return, oldest first.
+	// current is what a read may return, oldest first. It is never empty.
 	current []Version
 	// lost is what only a power cut could bring back. Here At is the completion
 	// that a flush must cover to rule the version out.
@@ -32,7 +32,7 @@ func (b *block) replace(version Version, durable bool) {
 			b.lost = append(b.lost, old)
 		}
 	}
-	b.current = append(b.current[:0], version)
+	b.hold(version)
 	b.written = true
 }
 
@@ -63,7 +63,9 @@ func (b *block) cover(at int) {
 }
 
 func (b *block) flush(submitted int) {
-	b.lost = slices.DeleteFunc(b.lost, func(v Version) bool { return v.At <= submitted })
+	if len(b.lost) > 0 {
+		b.lost = slices.DeleteFunc(b.lost, func(v Version) bool { return v.At <= submitted })
+	}
 	b.flushed = submitted
 }
 
@@ -108,5 +110,10 @@ func (b *block) narrow(winner Version, remember bool) {
 		}
 	}
 	winner.Atomic = false
-	b.current = append(b.current[:0], winner)
+	b.hold(winner)
+}
+
+func (b *block) hold(version Version) {
+	b.current = b.current[:1]
+	b.current[0] = version
 }

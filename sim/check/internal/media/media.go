@@ -87,8 +87,9 @@ func (m *Media) Reset(initial trace.Content, cuts int) {
 	m.flushed, m.cuts, m.cutsAhead = Settled, m.cuts[:0], cuts
 	clear(m.fates)
 	b := m.extents.reset()
+	used := initial != trace.Zeros && initial != trace.Ones
 	for _, content := range [...]trace.Content{trace.Zeros, trace.Ones, trace.Unknown} {
-		if content == initial || initial == trace.Unknown {
+		if content == initial || used {
 			b.current = append(b.current, Version{Value: Value{Content: content}, Command: -1})
 		}
 	}
