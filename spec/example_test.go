@@ -27,3 +27,23 @@ func ExampleCompile() {
 	fmt.Println(err)
 	// Output: my.spec:3:16: unknown name "req.lab"; did you mean "req.lba"?
 }
+
+func ExampleCheck() {
+	envelope, err := spec.Check("my.spec", []byte(`operation WRITE(lba, len, buf)
+  observe queue.free, dma.grant[buf]
+  permit op = WRITE  lba = req.lba  len = req.len  dma = req.buf  slot in queue.free
+  outcome ok -> req.done  EIO -> req.failed`))
+	if err != nil {
+		panic(err)
+	}
+	for _, c := range envelope.Conditions {
+		fmt.Println(c.Title, c.Holds)
+	}
+	// Output:
+	// legibility true
+	// spec-input observability true
+	// correlatability true
+	// completeness true
+	// outcome enumerability true
+	// explicit durability false
+}

@@ -76,7 +76,11 @@ func (p *parser) parseLine() Line {
 	fields := varNames[:ReqLBA]
 	field := slices.Index(fields, t.text)
 	if field < 0 {
-		p.unknown(t, "field", fields, keywords)
+		// Of equally near words the first wins: "wen" is "len" only before = or in.
+		if next := p.peek().text; next == "=" || next == "in" {
+			p.unknown(t, "field", fields, keywords)
+		}
+		p.unknown(t, "field", keywords, fields)
 		return Line{}
 	}
 	line := Line{Field: Var(field)}

@@ -1,0 +1,126 @@
+package spec
+
+import (
+	"encoding/binary"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestMalformedSpecs(t *testing.T) {
+	for _, test := range []struct{ old, new, want string }{
+		{"operation", "opration", `1:1: expected "operation" or "status" or "state", found "opration"; did you mean "operation"?`},
+		{"WRITE(", "WRTIE(", `1:11: unknown operation "WRTIE"; did you mean "WRITE"?`},
+		{"len, buf", "len, buff", `1:27: unknown parameter "buff"; did you mean "buf"?`},
+		{"len, buf", "len, len", `1:27: parameter "len" is already declared`},
+		{"len, buf", "len, left", `1:27: req.left is the mediator's own`},
+		{"observe", "obsreve", `2:1: expected "observe" or "permit", found "obsreve"; did you mean "observe"?`},
+		{"queue.free,", "queue.fre,", `2:9: unknown name "queue.fre"; did you mean "queue.free"?`},
+		{"queue.free,", "lba,", `2:9: "lba" is a field of the command`},
+		{"op = WRITE", "op = write", `3:13: unknown name "write"; did you mean "WRITE"?`},
+		{"op = WRITE", "op = 256", `3:13: an opcode must be from 0x0 to 0xff`},
+		{"op = WRITE", "op = req.len", `3:13: an opcode must be a constant`},
+		{"op = WRITE", "op = WRITE op = READ", `3:19: the permit already has an op line`},
+		{"op = WRITE", "op = WRITE when req.flushed", `3:19: an op line takes no condition`},
+		{"op = WRITE", "", `3:1: the permit does not say which opcode`},
+		{"permit", "permit when req.left", `3:13: expected a condition, found a number`},
+		{"permit", "permit when len = 1", `3:13: only a line of a permit may read the command's field "len"`},
+		{"permit", "permit when req.durable", `3:13: the operation has no parameter "durable"`},
+		{"lba = req", "lab = req", `4:1: unknown field "lab"; did you mean "lba"?`},
+		{"= req.lba", "= req.buf", `4:7: "req.buf" is not a number`},
+		{"= req.lba", "= 18446744073709551616", `4:7: "18446744073709551616" is not a decimal or 0x number`},
+		{"= req.lba", "= req.lba # why", `4:15: unexpected character '#'; a comment starts with "--"`},
+		{"= req.lba", "== req.lba", `4:6: expected a number or a name, found "="`},
+		{"= req.len", "= req.len wen req.flushed", `5:15: unknown field "wen"; did you mean "when"?`},
+		{"outcome", "outcom", `8:1: unknown field "outcom"; did you mean "outcome"?`},
+		{"ok ->", "ok otherwize ->", `8:12: expected "->", found "otherwize"; did you mean "otherwise"?`},
+		{"req.done", "req.don", `did you mean "req.done"?`},
+		{"EIO", "EOI", `9:1: unknown status "EOI"; did you mean "EIO"?`},
+		{"partial(n)", "partial(m)", `10:25: expected "n", found "m"`},
+		{"partial(n)", "partial(", `10:25: expected "n", found the end of the file`},
+		{"partial(n)", "partial(n) status EIO = 1", `10:35: status "EIO" is already declared or used`},
+		{"partial(n)", "partial(n) operation WRITE", `10:38: operation "WRITE" is already defined`},
+		{"partial(n)", "partial(n) version 1", `10:28: found "version"; "version" may appear once`},
+		{"operation", "version 2 operation", `1:9: expected version 1, the only one that this program reads, found "2"`},
+		{"operation", "status E = 0 operation", `1:12: an error status must be from 0x1 to 0x7ff`},
+		{"operation", "status E = 5..4 operation", `1:12: the range is empty`},
+		{"operation", "state req.x operation", `1:7: state needs an owner of its own`},
+		{figure, "-- nothing", `1:1: the specification defines no operation`},
+
+		{figure, strings.Repeat(" ", MaxSourceBytes+1), "1:1: the specification is larger than the limit of 65536 bytes"},
+		{"= req.lba", "= " + strings.Repeat("(", 50_000), "more than 32 levels of nesting"},
+		{"= req.lba", "= 1" + strings.Repeat("+1", 33), "more than 32 levels of nesting"},
+		{"permit", "permit when " + strings.Repeat("not ", 10_000), "more than 32 levels of nesting"},
+		{"= req.lba", "in {" + strings.Repeat("1,", 64) + "1}", "more than 64 items in one list"},
+		{"outcome", strings.Repeat("fua = 0 ", 60) + "outcome", "more than 64 lines in one permit"},
+		{"EIO", strings.Repeat("ok -> req.done ", 62) + "EIO", "more than 64 lines in one outcome clause"},
+		{"permit", strings.Repeat("permit op = 1 outcome ok -> req.done ", 16) + "permit", "more than 16 permits"},
+	} {
+		source := []byte(edit(t, figure, test.old, test.new))
+		_, err := Compile("f.spec", source)
+		var flaw *Error
+		if assert.ErrorAs(t, err, &flaw, test.want) {
+			assert.Contains(t, err.Error(), test.want)
+			assert.Equal(t, "f.spec", flaw.File)
+		}
+		_, checkErr := Check("f.spec", source)
+		assert.Equal(t, err, checkErr)
+	}
+}
+
+func asUTF16(order binary.AppendByteOrder, text string) string {
+	var encoded []byte
+	for _, unit := range utf16.Encode([]rune(text)) {
+		encoded = order.AppendUint16(encoded, unit)
+	}
+	return string(encoded)
+}
+
+func TestHowAFileWasSavedChangesNothing(t *testing.T) {
+	crlf := strings.ReplaceAll(figure, "\n", "\r\n")
+	for _, saved := range []string{
+		crlf, "\ufeff" + crlf, strings.ReplaceAll(figure, "\n", "\r"), strings.TrimSpace(figure),
+		asUTF16(binary.LittleEndian, "\ufeff"+crlf), asUTF16(binary.BigEndian, "\ufeff"+figure),
+		asUTF16(binary.LittleEndian, figure), asUTF16(binary.BigEndian, figure),
+	} {
+		assert.Equal(t, figure, compile(t, saved).Source())
+	}
+	want := Judgement{Mismatch, 0, "WRITE: lba = req.lba", FieldLBA, 100, 200}
+	for _, change := range [][2]string{{" ", "\t"}, {" ", "\u00a0"}, {"\n", " \n\n\t  "}, {"’", "\x92"}} {
+		s := compile(t, strings.ReplaceAll(figure, change[0], change[1]))
+		assert.Equal(t, want, judge(s, writeFacts(), fields{FieldLBA: 200}), "%q", change)
+		assert.Equal(t, Permitted, judge(s, writeFacts(), nil).Ruling, "%q", change)
+	}
+}
+
+func FuzzCompile(f *testing.F) {
+	f.Add([]byte(figure))
+	for _, pattern := range []string{"testdata/*.spec", "../corpus/specs/*.spec"} {
+		paths, err := filepath.Glob(pattern)
+		require.NoError(f, err)
+		for _, path := range paths {
+			f.Add([]byte(readFile(f, path)))
+		}
+	}
+	f.Fuzz(func(t *testing.T, source []byte) {
+		_, checkErr := Check("fuzz.spec", source)
+		s, err := Compile("fuzz.spec", source)
+		if err != nil {
+			var flaw *Error
+			require.ErrorAs(t, err, &flaw)
+			require.Positive(t, min(flaw.Line, flaw.Column))
+			return
+		}
+		require.NoError(t, checkErr)
+		again := compile(t, s.Source())
+		require.Equal(t, s.Source(), again.Source())
+		facts := writeFacts()
+		j := judge(s, facts, nil)
+		require.Equal(t, j, judge(again, facts, nil))
+		s.Outcome(j.Permit, &facts, 0)
+	})
+}

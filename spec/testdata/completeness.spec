@@ -1,0 +1,15 @@
+-- The DMA may go anywhere.
+
+operation WRITE(lba, len, buf, durable)
+  observe queue.free, dma.grant[buf]
+  permit
+    op = WRITE
+    lba = req.lba
+    len = req.len
+    dma = any
+    fua = req.durable
+    slot in queue.free
+  outcome
+    ok when not req.durable or device.trusts_fua -> req.done
+    ok otherwise -> req.failed
+    EIO -> req.failed
