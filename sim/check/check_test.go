@@ -86,6 +86,19 @@ func TestTracesOfNoRunAreInconclusive(t *testing.T) {
 	}
 }
 
+func TestASpentBudgetIsInconclusive(t *testing.T) {
+	s := newScript()
+	first, second, read := s.write(), s.write(), s.ask(trace.Read, 100, 8)
+	s.finish(s.send(first))
+	s.finish(s.send(second))
+	s.finish(s.send(read)).Data[0] = trace.Run{Blocks: 8, Content: trace.Stamp, Writer: second.Request, LBA: 100}
+	s.add(&trace.End{})
+	require.Equal(t, Report{}, Trace(&s.Trace, Options{}))
+	report := Trace(&s.Trace, Options{LinearizabilityBudget: 1})
+	require.Empty(t, report.Violations)
+	require.Len(t, report.Inconclusive, 1)
+}
+
 func TestPanicAndLivelock(t *testing.T) {
 	runScripts(t, Panic, BlameMediator, []scriptCase{{"panic", "panicked: oops", func(s *script) { s.add(&trace.Panic{Message: "oops"}) }}})
 	runScripts(t, Livelock, BlameMediator, []scriptCase{{"livelock", "99 steps", func(s *script) { s.add(&trace.Livelock{Steps: 99}) }}})

@@ -97,6 +97,7 @@ func TestProgressBlamesOnlyHonestDrivers(t *testing.T) {
 		{"neglect", "left request 1 untouched", func(s *script) { s.write(); s.add(idle, idle, idle) }},
 	}
 	cases := []scriptCase{
+		{"a named move", "", func(s *script) { s.write(); s.add(&trace.Observe{Driver: 1, Move: "flood", Reason: trace.OverBudget}) }},
 		{"touched in time", "", func(s *script) { r := s.write(); s.add(idle, idle); s.observe(r); s.add(idle, idle) }},
 		{"held up", "", func(s *script) {
 			p := s.whole(s.write())
