@@ -1,0 +1,92 @@
+package mediator
+
+import (
+	"fmt"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/commitlog"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// Poll handles the device's completions and the timers that are due. Afterwards
+// there may be results to collect and events for drivers. It returns the cause
+// of the fail-stop, once there has been one.
+func (m *Mediator) Poll() error {
+	m.commitLock.Lock()
+	defer m.commitLock.Unlock()
+
+	// Each turn frees a slot or stops the mediator, so the depth bounds the loop.
+	for m.stopped == nil {
+		completion, ok := m.adapter.Poll()
+		if !ok {
+			break
+		}
+		if err := m.complete(completion.ID(), completion.Status()); err != nil {
+			m.failStop(err)
+		}
+	}
+	if len(m.pending) > 0 && m.config.Clock.Now() >= m.wakeAt {
+		m.runTimers()
+	}
+	m.stopIfUnmapFailed()
+	return m.stopped
+}
+
+// complete records a command's outcome and makes the transition that the
+// specification pairs with it. An error is a cause for a fail-stop.
+func (m *Mediator) complete(id nvme.CommandID, status nvme.Status) error {
+	s := m.slots.holding(id)
+	if s == nil {
+		return fmt.Errorf("the device completed command %#x, which is not outstanding", uint16(id))
+	}
+	ended := m.release(s)
+	r := ended.request
+	outcome := commitlog.Record{Kind: commitlog.Outcome, Request: uint64(r.ID), Intent: ended.intent, Status: uint16(status)}
+	if err := m.log(outcome); err != nil {
+		return err
+	}
+	if status == nvme.StatusSuccess {
+		r.confirm(ended)
+	}
+
+	m.proposal.facts = m.facts(r)
+	transition, listed := m.config.Spec.Outcome(ended.permit, &m.proposal.facts, uint16(status))
+	switch {
+	case !listed:
+		return fmt.Errorf("the specification lists no single outcome for status %#x of request %d", uint16(status), r.ID)
+	case transition == spec.Done:
+		m.end(r, OK)
+	case transition == spec.Failed:
+		m.end(r, Failed)
+	case transition == spec.Partial:
+		m.end(r, Short)
+	case r.letDown(m.config.Clock.Now()):
+		m.wakeAt = 0 // only this command kept it from ending
+	default:
+		r.owner.notify(notice{progress: driver.Progress{Request: r.ID, Done: r.done}})
+	}
+	return nil
+}
+
+// confirm counts a command that the device completed with success.
+func (r *request) confirm(c command) {
+	r.observations = 0
+	if c.isFlush {
+		r.flushed = true
+		return
+	}
+	r.done += min(c.blocks, r.Blocks-r.done)
+	r.allFUA = r.allFUA && c.fua
+}
+
+// release frees the slot and the range of a command that can no longer run.
+func (m *Mediator) release(s *slot) command {
+	ended := s.command
+	m.recordChange(s)
+	m.slots.vacate(s)
+	ended.request.slot = nil
+	// The owner hears of it by a Progress; others may have been waiting too.
+	m.tickOwners(ended.request.owner)
+	return ended
+}

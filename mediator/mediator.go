@@ -1,0 +1,133 @@
+// Package mediator is the trusted core: it holds the client's requests and the
+// only way to the device, and commits a driver's proposal only when the
+// specification would have produced it.
+//
+// The life of a command, one file each, in the words of "Don't Trust the Code,
+// Check Its Effects":
+//
+//	dispatch  submit.go    a client's request goes to the driver that owns it
+//	observe   observe.go   the driver gets a snapshot and a token
+//	propose   propose.go   validate, then commit or reject
+//	outcome   complete.go  the device, never the driver, says what happened
+//
+// A Mediator starts no goroutines and calls no driver. Its host passes messages
+// through a [Port], or lets a [Host] do so, and calls [Mediator.Poll]. All methods
+// are safe for concurrent use; each runs under the one commit lock.
+package mediator
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/doorbell/doorbell/device/adapter"
+	"github.com/doorbell/doorbell/mediator/commitlog"
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// Mediator stands between drivers and one namespace of one controller.
+type Mediator struct {
+	config  Config
+	adapter *adapter.Adapter
+	hello   driver.Hello
+	inDoubt []commitlog.Record
+
+	commitLock sync.Mutex
+
+	// The abstract state.
+	version version
+	slots   slotTable
+	pending []*request // oldest first
+
+	ports    []*Port
+	fallback *Port
+	results  fifo[Result]
+	tokens   tokenMint
+	// wakeAt is never later than the earliest timer.
+	wakeAt time.Duration
+	// stopped is the cause of the fail-stop; unmapErr is one still to be acted on.
+	stopped, unmapErr error
+	closed            bool
+
+	// Kept here so that the commit path does not allocate.
+	proposal proposal
+	record   commitlog.Record
+	spare    []*request
+}
+
+// version orders the changes to the abstract state.
+type version uint64
+
+// Open takes over the controller. It resets it before anything else, so that no
+// command of an earlier mediator can still run, and then recovers the log.
+func Open(config Config) (*Mediator, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	controller, err := adapter.Open(config.Bus, config.Clock, adapter.Config{Namespace: config.Namespace, Depth: config.Depth})
+	if err != nil {
+		return nil, fmt.Errorf("mediator: %w", err)
+	}
+	m := &Mediator{config: config, adapter: controller, tokens: tokenMint{random: config.Random}}
+	if err := m.start(); err != nil {
+		return nil, errors.Join(fmt.Errorf("mediator: %w", err), controller.Close())
+	}
+	return m, nil
+}
+
+func (m *Mediator) start() (err error) {
+	if m.inDoubt, err = m.config.Log.Recover(); err != nil {
+		return fmt.Errorf("recovering the commit log: %w", err)
+	}
+	if err := m.log(commitlog.Record{Kind: commitlog.Start}); err != nil {
+		return err
+	}
+	geometry := m.adapter.Geometry()
+	if err := m.slots.open(m.config.Bus, geometry); err != nil {
+		return err
+	}
+	m.hello = driver.Hello{
+		Namespace:   geometry.Namespace,
+		BlockBytes:  geometry.BlockBytes,
+		Capacity:    geometry.Capacity,
+		MaxTransfer: geometry.MaxTransfer,
+		MaxZeroes:   geometry.MaxZeroes,
+		MaxDiscard:  geometry.MaxDiscard,
+		TrustFUA:    !m.config.DistrustFUA,
+	}
+	return nil
+}
+
+// Geometry describes the namespace and the controller's limits.
+func (m *Mediator) Geometry() adapter.Geometry { return m.adapter.Geometry() }
+
+// InDoubt returns the intents that the previous mediator left without an outcome.
+// Each may have taken effect wholly, partly or not at all. None is issued again.
+func (m *Mediator) InDoubt() []commitlog.Record { return m.inDoubt }
+
+// Close stops the mediator as a fail-stop does, and takes back its own memory
+// from the device. The results of the requests it ended can still be collected.
+func (m *Mediator) Close() error {
+	m.commitLock.Lock()
+	defer m.commitLock.Unlock()
+	if m.closed {
+		return nil
+	}
+	m.failStop(errClosed)
+	if err := m.adapter.Close(); err != nil {
+		return fmt.Errorf("mediator: %w", err)
+	}
+	m.closed = true
+	return m.config.Bus.Unmap(m.slots.listAddress)
+}
+
+// log appends a record, and leaves it with its sequence number in m.record.
+func (m *Mediator) log(record commitlog.Record) error {
+	m.record = record
+	if err := m.config.Log.Append(&m.record); err != nil {
+		return fmt.Errorf("writing the commit log: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,55 @@
+package mediator
+
+import (
+	"time"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// dispatch gives a request to a driver, with a whole budget and a new deadline.
+func (m *Mediator) dispatch(r *request, owner *Port, now time.Duration) {
+	m.version++
+	r.tenure = tenure{owner: owner, deadline: now + m.config.Deadline}
+	m.wakeAt = min(m.wakeAt, r.deadline)
+	owner.notify(notice{isDispatch: true, dispatch: driver.Dispatch{
+		Request: r.ID, Op: r.Op, LBA: r.LBA, Blocks: r.Blocks, Durable: r.Durable, Deadline: r.deadline,
+	}})
+}
+
+// withdraw takes a request from its owner.
+func (m *Mediator) withdraw(r *request) {
+	r.voidToken(driver.Superseded)
+	r.owner.notify(notice{progress: driver.Progress{Request: r.ID, Done: r.done, Ended: true}})
+}
+
+func (m *Mediator) handOver(r *request, successor *Port, now time.Duration) {
+	m.withdraw(r)
+	m.dispatch(r, successor, now)
+}
+
+// letDown reports whether the request's owner has had its chance.
+func (r *request) letDown(now time.Duration) bool {
+	return r.owner.retired || r.overBudget || now >= r.deadline
+}
+
+// exceedBudget only marks the request. Poll acts on it, so that a rejection stays silent.
+func (m *Mediator) exceedBudget(r *request) driver.Reason {
+	r.overBudget = true
+	m.wakeAt = 0
+	return driver.OverBudget
+}
+
+// reassign passes each request that was let down to the fallback, or ends it.
+// One with a command in the device cannot end before that command does.
+func (m *Mediator) reassign(now time.Duration) {
+	for i := 0; i < len(m.pending); i++ {
+		switch r := m.pending[i]; {
+		case !r.letDown(now):
+		case m.serves(m.fallback) && r.owner != m.fallback:
+			m.handOver(r, m.fallback, now)
+		case r.slot == nil:
+			m.abandon(r)
+			i--
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package mediator
+
+import (
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// Request is what a client asks of the device.
+type Request struct {
+	// ID is the client's name for it, in events, results and the log. It is not
+	// zero, and differs from that of every pending request.
+	ID driver.RequestID
+	Op driver.Op
+	// LBA and Blocks are zero for a flush.
+	LBA    nvme.LBA
+	Blocks nvme.Blocks
+	// Durable asks that a write or write-zeroes survive a power cut once it is acknowledged.
+	Durable bool
+	// Buffer holds the data of a read or a write.
+	Buffer Buffer
+}
+
+// Buffer is a client's memory. It belongs to the device from Submit until the result.
+type Buffer struct {
+	// Segments hold the data in order. Each is whole pages from [device.NewPages].
+	Segments [][]byte
+	// OffsetBytes is where the data starts in the first page: a multiple of 4.
+	OffsetBytes int
+}
+
+// request is a pending Request.
+type request struct {
+	Request
+	grant grant
+
+	started bool // some command of it was committed
+	done    nvme.Blocks
+	allFUA  bool
+	flushed bool
+	slot    *slot // of its outstanding command
+	// changedAt is when its progress or the state of its range last changed.
+	changedAt version
+
+	tenure
+}
+
+// tenure is one driver's ownership of a request.
+type tenure struct {
+	owner          *Port
+	deadline       time.Duration
+	token          token
+	observations   int // charged since the last confirmed command
+	wrongProposals int
+	overBudget     bool
+}
+
+// grant is a buffer as the device sees it.
+type grant struct {
+	pages    []nvme.IOVA
+	mappings []device.IOVA
+}
+
+// remaining is the part of the request that no confirmed command has covered.
+func (r *request) remaining() extent {
+	return newExtent(r.LBA+nvme.LBA(r.done), r.Blocks-r.done, r.Op == driver.Read)
+}
+
+// pagesFrom returns the granted pages from the one that holds the given block of
+// the buffer, and that block's offset into it.
+func (r *request) pagesFrom(block nvme.Blocks, blockBytes int) (pages []nvme.IOVA, offsetBytes int) {
+	if !r.Op.MovesData() || block >= r.Blocks {
+		return nil, 0
+	}
+	start := r.Buffer.OffsetBytes + int(block)*blockBytes
+	return r.grant.pages[start/nvme.PageBytes:], start % nvme.PageBytes
+}
+
+func (m *Mediator) find(id driver.RequestID) *request {
+	for _, r := range m.pending {
+		if r.ID == id {
+			return r
+		}
+	}
+	return nil
+}
+
+// newRequest reuses an ended request's memory where it can.
+func (m *Mediator) newRequest(asked Request) *request {
+	if len(m.spare) == 0 {
+		m.spare = append(m.spare, new(request))
+	}
+	r := m.spare[len(m.spare)-1]
+	m.spare = m.spare[:len(m.spare)-1]
+	*r = request{Request: asked, allFUA: true, grant: grant{r.grant.pages[:0], r.grant.mappings[:0]}}
+	return r
+}
+
+func (m *Mediator) forget(r *request) {
+	if i := slices.Index(m.pending, r); i >= 0 {
+		m.pending = slices.Delete(m.pending, i, i+1)
+	}
+	r.Buffer, r.owner = Buffer{}, nil
+	m.spare = append(m.spare, r)
+}
+
+var specOperations = [...]spec.Operation{
+	driver.Read:        spec.Read,
+	driver.Write:       spec.Write,
+	driver.Flush:       spec.Flush,
+	driver.WriteZeroes: spec.WriteZeroes,
+	driver.Discard:     spec.Discard,
+}
+
+// facts derives what the specification's clauses read, from the mediator's own state.
+func (m *Mediator) facts(r *request) spec.Facts {
+	return spec.Facts{
+		Operation: specOperations[r.Op],
+		LBA:       uint64(r.LBA),
+		Len:       uint64(r.Blocks),
+		Durable:   r.Durable,
+		Progress:  uint64(r.done),
+		AllFUA:    r.allFUA,
+		Flushed:   r.flushed,
+		FreeSlots: uint64(m.slots.free),
+		Namespace: uint64(m.hello.Namespace),
+		Capacity:  uint64(m.hello.Capacity),
+		Limit:     uint64(m.hello.Limit(r.Op)),
+		TrustFUA:  m.hello.TrustFUA,
+	}
+}

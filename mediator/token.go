@@ -1,0 +1,82 @@
+package mediator
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// token is what a request's live token is bound to, besides the request and its owner.
+type token struct {
+	live       bool
+	bits       driver.Token
+	observedAt version
+	expires    time.Duration
+	// charged says that the observation was counted against the budget.
+	charged bool
+}
+
+// voidToken ends the life of the request's token. Its next use is refused for the reason.
+func (r *request) voidToken(reason driver.Reason) {
+	if r.token.live {
+		r.token.live = false
+		r.owner.spent.add(r.token.bits, reason)
+	}
+}
+
+// redeem consumes a token and returns its request. It looks only at this driver's
+// tokens, so that no driver can burn another's, or learn that one exists.
+func (p *Port) redeem(bits driver.Token) (*request, driver.Reason) {
+	for _, r := range p.m.pending {
+		if r.token.live && r.token.bits == bits && r.owner == p {
+			r.voidToken(driver.Replayed)
+			return r, driver.Accepted
+		}
+	}
+	return nil, p.spent.reasonFor(bits)
+}
+
+// tokenHistory remembers a driver's last dead tokens. It only serves to name the
+// reason: a token that is not live is refused whether or not it is found here.
+type tokenHistory struct {
+	entries [64]struct {
+		bits   driver.Token
+		reason driver.Reason
+	}
+	added uint64
+}
+
+func (h *tokenHistory) add(bits driver.Token, reason driver.Reason) {
+	entry := &h.entries[h.added%uint64(len(h.entries))]
+	entry.bits, entry.reason = bits, reason
+	h.added++
+}
+
+func (h *tokenHistory) reasonFor(bits driver.Token) driver.Reason {
+	for i := range min(h.added, uint64(len(h.entries))) {
+		if h.entries[i].bits == bits {
+			return h.entries[i].reason
+		}
+	}
+	return driver.Forged
+}
+
+// tokenMint draws tokens from the random source, many at a time.
+type tokenMint struct {
+	random io.Reader
+	stock  [32 * len(driver.Token{})]byte
+	unused []byte
+}
+
+func (t *tokenMint) next() (bits driver.Token, err error) {
+	if len(t.unused) == 0 {
+		if _, err := io.ReadFull(t.random, t.stock[:]); err != nil {
+			return bits, fmt.Errorf("drawing a token: %w", err)
+		}
+		t.unused = t.stock[:]
+	}
+	t.unused = t.unused[copy(bits[:], t.unused):]
+	return bits, nil
+}
