@@ -3,28 +3,12 @@ package scenario
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 )
 
 const header = "doorbell-scenario"
-
-// ReadFile parses the scenario in a file.
-func ReadFile(path string) (*Scenario, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	return Parse(path, data)
-}
 
 // Parse reads a scenario. The file name is for messages. An error is an [*Error].
 func Parse(file string, data []byte) (*Scenario, error) {

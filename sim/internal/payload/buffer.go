@@ -1,0 +1,102 @@
+package payload
+
+import (
+	"bytes"
+	"math/bits"
+
+	"github.com/doorbell/doorbell/device"
+)
+
+// canary fills what the device must not write, and what it has yet to.
+var canary = bytes.Repeat([]byte{0xa5}, device.PageBytes)
+
+// maxSegments bounds the mappings of a scattered buffer.
+const maxSegments = 32
+
+// Buffer is whole pages with the data somewhere inside, and canaries around it.
+type Buffer struct {
+	pages       []byte
+	Data        []byte
+	OffsetBytes int
+	// Segments are the pages, in the parts that are mapped one by one.
+	Segments [][]byte
+}
+
+// Pages returns all of the buffer's memory.
+func (b *Buffer) Pages() []byte { return b.pages }
+
+// Blank fills the data with canaries too, so that nothing left over can pass for a read's result.
+func (b *Buffer) Blank() { fill(b.Data) }
+
+// IsBlank reports whether the data is as Blank left it.
+func (b *Buffer) IsBlank() bool { return isCanary(b.Data) }
+
+// CanariesAreWhole reports whether the bytes around the data are unchanged.
+func (b *Buffer) CanariesAreWhole() bool { return isCanary(b.before()) && isCanary(b.after()) }
+
+func (b *Buffer) before() []byte { return b.pages[:b.OffsetBytes] }
+func (b *Buffer) after() []byte  { return b.pages[b.OffsetBytes+len(b.Data):] }
+
+func fill(memory []byte) {
+	for len(memory) > 0 {
+		memory = memory[copy(memory, canary):]
+	}
+}
+
+func isCanary(memory []byte) bool {
+	for len(memory) > len(canary) && bytes.HasPrefix(memory, canary) {
+		memory = memory[len(canary):]
+	}
+	return bytes.HasPrefix(canary, memory)
+}
+
+// Pool keeps buffers for reuse, by size rounded up to a power of two.
+type Pool struct {
+	free      [32][]*Buffer
+	freeBytes int
+}
+
+// maxPoolBytes keeps one run with huge buffers from weighing on all later ones.
+const maxPoolBytes = 24 << 20
+
+// Get returns a buffer whose canaries are set, and whose data is anything.
+func (p *Pool) Get(offsetBytes, dataBytes int, scatter bool) *Buffer {
+	pages := (offsetBytes + dataBytes + device.PageBytes - 1) / device.PageBytes
+	b := p.take(bits.Len(uint(pages - 1)))
+	b.pages = b.pages[:pages*device.PageBytes]
+	b.Data, b.OffsetBytes = b.pages[offsetBytes:][:dataBytes], offsetBytes
+	fill(b.before())
+	fill(b.after())
+
+	segmentBytes := len(b.pages)
+	if scatter {
+		segmentBytes = (pages + maxSegments - 1) / maxSegments * device.PageBytes
+	}
+	b.Segments = b.Segments[:0]
+	for start := 0; start < len(b.pages); start += segmentBytes {
+		b.Segments = append(b.Segments, b.pages[start:min(start+segmentBytes, len(b.pages))])
+	}
+	return b
+}
+
+func (p *Pool) take(class int) *Buffer {
+	free := p.free[class]
+	if len(free) == 0 {
+		return &Buffer{pages: device.NewPages(1 << class)}
+	}
+	b := free[len(free)-1]
+	free[len(free)-1] = nil
+	p.free[class] = free[:len(free)-1]
+	p.freeBytes -= cap(b.pages)
+	return b
+}
+
+// Put takes back a buffer that the device can no longer reach.
+func (p *Pool) Put(b *Buffer) {
+	if p.freeBytes+cap(b.pages) > maxPoolBytes {
+		return
+	}
+	class := bits.Len(uint(cap(b.pages)/device.PageBytes - 1))
+	p.free[class] = append(p.free[class], b)
+	p.freeBytes += cap(b.pages)
+}

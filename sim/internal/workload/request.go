@@ -1,0 +1,70 @@
+package workload
+
+import (
+	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// MaxPendingOnBlock is the most requests that a client keeps pending on one block.
+// Beyond it Porcupine may find no answer.
+const MaxPendingOnBlock = 8
+
+const (
+	pageBytes       = 4096
+	maxZeroesBlocks = 1 << 16
+	maxRangeBlocks  = 1<<32 - 1
+	maxDiscard      = 256 * maxRangeBlocks
+)
+
+// Request draws a client's request, for its caller to name and give to a driver.
+func (m *Mix) Request(s *choice.Source) scenario.Step {
+	step := scenario.Step{Verb: choice.Pick(s, m.verbs...)}
+	if step.Verb == scenario.Flush {
+		return step
+	}
+	usage := m.vocabulary[step.Verb]
+	limit, long := m.drawLong(s, step.Verb)
+	step.Blocks = uint64(s.Between(1, m.shortBlocks))
+	if long > 0 {
+		step.Blocks = long
+	}
+	if !usage.Pieces {
+		step.Blocks = min(step.Blocks, limit)
+	}
+	step.Blocks = min(step.Blocks, m.Device.Blocks)
+
+	zone := choice.Pick(s, m.zones...)
+	step.LBA = min(zone.start+s.Below(zone.blocks), m.Device.Blocks-step.Blocks)
+	if step.Verb == scenario.Write || step.Verb == scenario.WriteZeroes {
+		step.Durable = usage.Durable && s.OneIn(m.durableOdds)
+	}
+	if step.Verb == scenario.Read || step.Verb == scenario.Write {
+		if s.OneIn(m.offsetOdds) {
+			step.OffsetBytes = choice.Pick(s, 512, 4, pageBytes-4, pageBytes-512, 4*s.Between(1, pageBytes/4-1))
+		}
+		step.Scatter = s.OneIn(m.scatterOdds)
+	}
+	return step
+}
+
+// drawLong returns one command's limit, and now and then a length near some limit.
+func (m *Mix) drawLong(s *choice.Source, verb scenario.Verb) (limit, blocks uint64) {
+	perPage := uint64(pageBytes / m.Device.BlockBytes)
+	limit = uint64(m.Device.TransferPages) * perPage
+	switch verb {
+	case scenario.WriteZeroes:
+		limit = maxZeroesBlocks
+	case scenario.Discard:
+		limit = maxDiscard
+	}
+	switch {
+	case !s.OneIn(m.longOdds):
+		return limit, 0
+	case verb == scenario.Discard:
+		return limit, choice.Pick[uint64](s, 300, maxRangeBlocks, maxRangeBlocks+1, 1<<33, limit+1)
+	case m.Device.TransferPages > 512 && verb != scenario.WriteZeroes:
+		// A list page holds 512 entries, and PRP1 one more.
+		return limit, choice.Pick[uint64](s, 514, 513, 512, 1024, 1025, uint64(s.Between(500, 1100))) * perPage
+	}
+	return limit, choice.Pick(s, limit+1, limit, limit-1, 2*limit, 1+s.Below(3*limit))
+}

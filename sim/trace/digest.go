@@ -1,0 +1,130 @@
+package trace
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+)
+
+// Digest condenses the whole trace, to tell whether two runs were the same.
+// It guards against accident, not against someone who seeks a collision.
+func (t *Trace) Digest() uint64 {
+	var d digest
+	for _, entry := range t.Entries {
+		d.event(entry.Event, uint64(entry.At))
+	}
+	return uint64(d)
+}
+
+type digest uint64
+
+// mix folds in two words with one wide multiplication.
+func (d *digest) mix(a, b uint64) {
+	high, low := bits.Mul64(uint64(*d)^a^0xa0761d6478bd642f, b^0xe7037ed1a0b428db)
+	*d = digest(high^low) + digest(bits.RotateLeft64(uint64(*d), 23))
+}
+
+func (d *digest) bytes(b []byte) {
+	for ; len(b) >= 16; b = b[16:] {
+		d.mix(binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint64(b[8:]))
+	}
+	for _, rest := range b {
+		d.mix(uint64(rest), uint64(len(b)))
+	}
+}
+
+func (d *digest) text(s string) {
+	for i := range len(s) {
+		d.mix(uint64(s[i]), uint64(len(s)))
+	}
+}
+
+func flags(set ...bool) (word uint64) {
+	for i, on := range set {
+		if on {
+			word |= 1 << i
+		}
+	}
+	return word
+}
+
+// event spells out the events that every request has. The rare ones go through their text.
+func (d *digest) event(event Event, at uint64) {
+	switch e := event.(type) {
+	case *Submit:
+		d.mix(at<<4|1, uint64(e.Request))
+		d.mix(uint64(e.LBA), uint64(e.Blocks))
+		d.mix(uint64(e.OffsetBytes), uint64(e.Op)<<8|flags(e.Durable, e.Audit))
+	case *Result:
+		d.mix(at<<4|2, uint64(e.Request))
+		d.mix(uint64(e.Done), uint64(e.Outcome)<<8|flags(e.Withheld))
+		for _, run := range e.Data {
+			d.mix(uint64(run.Blocks), uint64(run.Content))
+			d.mix(uint64(run.Writer), uint64(run.LBA))
+		}
+		d.text(e.Damage)
+	case *Dispatch:
+		d.mix(at<<4|3, uint64(e.Request)<<16|uint64(e.Driver))
+	case *Observe:
+		d.mix(at<<4|4, uint64(e.Request)<<16|uint64(e.Driver))
+		d.mix(uint64(e.Expires), uint64(e.Reason)<<8|flags(e.AllFUA, e.InFlight, e.Busy))
+		d.mix(e.FreeSlots, uint64(e.Done))
+		d.bytes(e.Token[:])
+		d.text(e.Move)
+	case *Propose:
+		d.mix(at<<4|5, uint64(e.Label)<<16|uint64(e.Driver))
+		d.bytes(e.Token[:])
+		d.bytes(e.Command[:])
+		d.bytes(e.Side)
+		d.text(e.Move)
+	case *Verdict:
+		d.mix(at<<4|6, uint64(e.Reason))
+		d.mix(e.Want, e.Got)
+		d.text(e.Clause)
+		d.text(e.Field)
+	case *Map:
+		d.mix(at<<4|7, uint64(e.Address))
+		d.mix(uint64(e.Request), uint64(e.FirstPage)<<32|uint64(e.Pages)<<2|flags(e.DeviceReads, e.DeviceWrites))
+	case *Unmap:
+		d.mix(at<<4|8, uint64(e.Address))
+	case *Doorbell:
+		d.mix(at<<4|9, uint64(len(e.Side)))
+		d.bytes(e.Command[:])
+		d.bytes(e.Side)
+	case *Completion:
+		d.mix(at<<4|10, uint64(e.ID)<<32|uint64(e.Status)<<8|flags(e.Phantom))
+	case *RegisterWrite:
+		d.mix(at<<4|11, uint64(e.Register)<<32|uint64(e.Value))
+	case *LogAppend:
+		d.mix(at<<4|12, flags(e.Failed))
+		d.record(&e.Record)
+	case *LogStored:
+		d.mix(at<<4|13, uint64(len(e.Records)))
+		for i := range e.Records {
+			d.record(&e.Records[i])
+		}
+		d.text(e.Damage)
+	case *Start:
+		d.mix(at<<4|14, uint64(len(e.InDoubt)))
+		for _, sequence := range e.InDoubt {
+			d.mix(sequence, 0)
+		}
+		for slot, pages := range e.ListPages {
+			for _, page := range pages {
+				d.mix(uint64(page), uint64(slot))
+			}
+		}
+	default:
+		d.mix(at<<4, 0)
+		d.bytes(fmt.Appendf(nil, "%T%v", event, event))
+	}
+}
+
+func (d *digest) record(r *Record) {
+	d.mix(r.Sequence, uint64(r.Request))
+	d.mix(r.Intent, uint64(r.Status)<<8|uint64(r.Kind))
+	if r.Kind == IntentRecord {
+		d.bytes(r.Command[:])
+		d.bytes(r.Side)
+	}
+}
