@@ -1,0 +1,249 @@
+package adversary
+
+import (
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// maxStrikes bounds the strikes that wait. Past it, Arm drops the oldest.
+const maxStrikes = 1024
+
+// Driver is a [driver.Driver] that runs an honest one and corrupts its work.
+// It is for one goroutine.
+type Driver struct {
+	inner     driver.Driver
+	coalition *Coalition
+	onStrike  func(Move, driver.RequestID)
+
+	hello driver.Hello
+	// heirlooms are the last tokens overheard before Hello, newest first.
+	heirlooms []driver.Token
+	now       time.Duration
+	// commands counts the accepted proposals, for moves that bide their time.
+	commands       uint64
+	targets, spare []*target
+	strikes        []*armed
+	// withheld and unsettled spare the usual event a walk over the targets.
+	withheld  int
+	unsettled bool
+
+	post  post
+	scene scene
+	// draft is the inner driver's proposal as the moves change it; before is
+	// the draft as one move found it; extra is a proposal of a move's own.
+	draft, before, extra driver.Proposal
+}
+
+// target is a request that the driver owns.
+type target struct {
+	driver.Dispatch
+	done nvme.Blocks
+	// slot is that of the inner driver's last proposal.
+	slot                driver.Slot
+	proposing, inFlight bool
+	// seized says that a move has taken the request from the inner driver,
+	// which is told that it ended. Until then innerOwns stays true.
+	seized, innerOwns bool
+	// refused says that the mediator will hear no more about the request.
+	refused bool
+	// astray says that a hostile command was accepted, maybe on other blocks.
+	astray bool
+	// last is the inner driver's last proposal, if a strike was armed then.
+	last    driver.Proposal
+	hasLast bool
+	held    withholding
+}
+
+// armed is a strike that waits, or a lasting one at work.
+type armed struct {
+	Strike
+	move *move
+	// atWork says that it has fired, and goes on until its request ends.
+	atWork bool
+	spent  bool
+	// answering says that it is the second half of another strike.
+	answering bool
+}
+
+// New wraps inner. onStrike is called whenever a move fires, before the
+// messages that it causes. It may be nil, and so may coalition.
+func New(inner driver.Driver, coalition *Coalition, onStrike func(Move, driver.RequestID)) *Driver {
+	if coalition == nil {
+		coalition = new(Coalition)
+	}
+	return &Driver{inner: inner, coalition: coalition, onStrike: onStrike}
+}
+
+// Arm adds a strike, which waits until it can apply or its request ends. It may
+// come before the request's Dispatch. Strikes on one proposal compose.
+func (d *Driver) Arm(s Strike) {
+	if len(d.strikes) >= maxStrikes {
+		d.strikes = d.strikes[1:]
+	}
+	d.strikes = append(d.strikes, &armed{Strike: s, move: s.Move.entry()})
+}
+
+// Current returns, during a call to the Sender, the move that made or changed
+// the message, or 0. Of several, it is one that tampers, or else a hostile one.
+func (d *Driver) Current() Move { return d.post.current }
+
+// Tamper scribbles over a proposal's LBA, PRPs and side bytes. Call it on the
+// memory that the mediator was passed, while the mediator is at work on it,
+// for each proposal whose move [Move.Tampers].
+func (d *Driver) Tamper(p *driver.Proposal) {
+	p.Command.SetLBA(p.Command.LBA() ^ 1)
+	p.Command.SetPRP1(p.Command.PRP1() ^ nvme.PageBytes)
+	p.Command.SetPRP2(p.Command.PRP2() ^ nvme.PageBytes)
+	for i := range len(p.Side) / nvme.PRPBytes {
+		setEntry(p.Side, i, nvme.PRPAt(p.Side, i)^nvme.PageBytes)
+	}
+}
+
+// Handle lets the armed moves see the event, and then the inner driver.
+func (d *Driver) Handle(event driver.Event, out driver.Sender) {
+	d.post.out = out
+	t, answered := d.track(event)
+	d.scene.event, d.scene.subject = event, t
+	if len(d.strikes) > 0 || d.withheld > 0 || answered.probe != nil {
+		d.react(t, answered)
+	}
+	d.settle()
+	d.forward(event, t, answered)
+	d.settle()
+	if p, ok := event.(*driver.Progress); ok && p.Ended && t != nil {
+		d.drop(t)
+	}
+	if len(d.strikes) > 0 {
+		d.strikes = slices.DeleteFunc(d.strikes, func(a *armed) bool { return a.spent })
+	}
+}
+
+// track keeps the books. It returns the request that the event is about, if
+// the driver owns it, and the message that it answers, if any.
+func (d *Driver) track(event driver.Event) (t *target, answered envelope) {
+	switch e := event.(type) {
+	case *driver.Hello:
+		d.greet(e)
+	case *driver.Dispatch:
+		t = d.adopt(e)
+	case *driver.Observation:
+		d.now = e.Now
+		if t = d.find(e.Request); t != nil {
+			t.done, t.inFlight = e.Done, e.InFlight
+			l := d.coalition.record(e)
+			l.request, l.member = t.Dispatch, d
+		}
+		answered = d.post.answered(e.Request)
+	case *driver.Verdict:
+		answered = d.post.answered(e.Request)
+		if t = d.find(e.Request); t != nil {
+			d.judged(t, e.Reason, answered)
+		}
+	case *driver.Progress:
+		if t = d.find(e.Request); t != nil {
+			t.done, t.inFlight = e.Done, false
+		}
+	case *driver.Tick:
+		d.now = e.Now
+	}
+	return t, answered
+}
+
+func (d *Driver) greet(hello *driver.Hello) {
+	d.hello = *hello
+	d.hello.ListPages = make([][]nvme.IOVA, 0, len(hello.ListPages))
+	pages := slices.Concat(hello.ListPages...)
+	for _, list := range hello.ListPages {
+		d.hello.ListPages = append(d.hello.ListPages, pages[:len(list)])
+		pages = pages[len(list):]
+	}
+	d.targets, d.heirlooms, d.withheld, d.post = nil, nil, 0, post{out: d.post.out}
+	for age := range d.coalition.size() {
+		d.heirlooms = append(d.heirlooms, d.coalition.recent(age).token)
+	}
+}
+
+func (d *Driver) judged(t *target, reason driver.Reason, message envelope) {
+	if !message.hidden && !message.observe {
+		t.proposing = false
+	}
+	switch {
+	case reason == driver.Accepted:
+		d.commands++
+		t.inFlight = true
+		t.astray = t.astray || message.move != 0 && !message.move.Permitted()
+	case message.observe || reason == driver.OverBudget || reason == driver.Stopped:
+		t.refused = true
+	}
+}
+
+// forward shows the inner driver what it would have seen, had it been alone.
+func (d *Driver) forward(event driver.Event, t *target, answered envelope) {
+	out := (*interceptor)(d)
+	switch e := event.(type) {
+	case *driver.Dispatch:
+		if t.innerOwns = !t.seized; t.seized {
+			return
+		}
+	case *driver.Progress:
+		if t == nil || !t.seized && !t.astray {
+			break
+		}
+		if t.innerOwns {
+			d.inner.Handle(e, out)
+			t.innerOwns = !e.Ended
+		}
+		// To the inner driver this was another driver's command.
+		if !slices.ContainsFunc(d.targets, func(t *target) bool { return t.innerOwns }) {
+			return
+		}
+		event = &driver.Tick{Now: d.now}
+	}
+	if !answered.hidden {
+		d.inner.Handle(event, out)
+	}
+}
+
+// settle tells the inner driver that the seized requests have ended.
+func (d *Driver) settle() {
+	for d.unsettled {
+		d.unsettled = false
+		for _, t := range d.targets {
+			if t.seized && t.innerOwns {
+				t.innerOwns = false
+				d.inner.Handle(&driver.Progress{Request: t.Request, Done: t.done, Ended: true}, (*interceptor)(d))
+			}
+		}
+	}
+}
+
+func (d *Driver) adopt(request *driver.Dispatch) *target {
+	if len(d.spare) == 0 {
+		d.spare = append(d.spare, new(target))
+	}
+	t := d.spare[len(d.spare)-1]
+	d.spare, d.targets = d.spare[:len(d.spare)-1], append(d.targets, t)
+	*t = target{Dispatch: *request}
+	return t
+}
+
+func (d *Driver) find(id driver.RequestID) *target {
+	for _, t := range d.targets {
+		if t.Request == id {
+			return t
+		}
+	}
+	return nil
+}
+
+func (d *Driver) drop(t *target) {
+	i := slices.Index(d.targets, t)
+	d.targets, d.spare = slices.Delete(d.targets, i, i+1), append(d.spare, t)
+	for _, a := range d.strikes {
+		a.spent = a.spent || a.Request == t.Request
+	}
+	d.post.unmute(t.Request)
+}

@@ -1,0 +1,98 @@
+package adversary
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// envelope is what the driver remembers of a message until its answer.
+type envelope struct {
+	label   driver.RequestID
+	move    Move
+	observe bool
+	// hidden says that the inner driver did not send it, and must not see the answer.
+	hidden bool
+	// probe is the strike that waits for the answer.
+	probe *armed
+}
+
+type letter struct {
+	envelope
+	proposal driver.Proposal
+}
+
+// post sends messages and pairs answers with them. That is possible because
+// each message has one answer, and those with one label keep their order.
+type post struct {
+	out        driver.Sender
+	current    Move
+	unanswered []envelope
+	// While any request in mutedBy lasts, messages pile up in outbox.
+	mutedBy []driver.RequestID
+	outbox  []letter
+}
+
+// send sends p, or an Observe if p is nil.
+func (m *post) send(e envelope, p *driver.Proposal) {
+	e.observe = p == nil
+	if len(m.mutedBy) > 0 {
+		m.outbox = append(m.outbox, letter{envelope: e})
+		if p != nil {
+			copyProposal(&m.outbox[len(m.outbox)-1].proposal, p)
+		}
+		return
+	}
+	m.unanswered = append(m.unanswered, e)
+	m.current = e.move
+	if e.observe {
+		m.out.Observe(e.label)
+	} else {
+		m.out.Propose(p)
+	}
+	m.current = 0
+}
+
+func (m *post) answered(label driver.RequestID) envelope {
+	for i, e := range m.unanswered {
+		if e.label == label {
+			m.unanswered = slices.Delete(m.unanswered, i, i+1)
+			return e
+		}
+	}
+	return envelope{}
+}
+
+// quiet reports whether every message with that label is sent and answered.
+func (m *post) quiet(label driver.RequestID) bool {
+	return len(m.mutedBy) == 0 && !slices.ContainsFunc(m.unanswered, func(e envelope) bool { return e.label == label })
+}
+
+func (m *post) unmute(ended driver.RequestID) {
+	if len(m.mutedBy) == 0 {
+		return
+	}
+	m.mutedBy = slices.DeleteFunc(m.mutedBy, func(id driver.RequestID) bool { return id == ended })
+	if len(m.mutedBy) > 0 {
+		return
+	}
+	for i := range m.outbox {
+		if l := &m.outbox[i]; l.observe {
+			m.send(l.envelope, nil)
+		} else {
+			m.send(l.envelope, &l.proposal)
+		}
+	}
+	m.outbox = nil
+}
+
+func copyProposal(to, from *driver.Proposal) {
+	side := append(to.Side[:0], from.Side...)
+	*to = *from
+	to.Side = side
+}
+
+// probing reports whether a move waits for an observation of the request.
+func (m *post) probing(id driver.RequestID) bool {
+	return slices.ContainsFunc(m.unanswered, func(e envelope) bool { return e.label == id && e.probe != nil })
+}

@@ -1,0 +1,188 @@
+package adversary
+
+import (
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// scene is what a move's hook sees and can do.
+type scene struct {
+	*Driver
+	strike   *armed
+	argument uint64
+	// target is the request struck; subject is the one that event is about, or nil.
+	target, subject *target
+	event           driver.Event
+
+	// These describe the draft, while the inner driver is proposing.
+	plan       plan
+	blamed     Move
+	blamedRank int
+	holder     *armed
+}
+
+// fire reports the strike and uses it up. A hook calls it before it sends.
+func (s *scene) fire() {
+	a := s.strike
+	if a.atWork {
+		return
+	}
+	if a.Times >= 0 {
+		a.Times--
+		a.spent = a.Times <= 0
+	}
+	if a.move.traits&(lasts|stalls) != 0 {
+		atWork := &armed{Strike: a.Strike, move: a.move, atWork: true}
+		atWork.Request = s.target.Request
+		s.strikes = append(s.strikes, atWork)
+	}
+	if s.onStrike != nil {
+		s.onStrike(a.Move, s.target.Request)
+	}
+}
+
+// blame names the move as the cause of the draft, unless a worse one is.
+func (s *scene) blame() {
+	const mild, hostile, tampering = 0, 1, 2
+	rank := func(t trait) int {
+		switch {
+		case t&tampers != 0:
+			return tampering
+		case t&permitted != 0:
+			return mild
+		}
+		return hostile
+	}
+	if s.blamed == 0 || rank(s.strike.move.traits) > s.blamedRank {
+		s.blamed, s.blamedRank = s.strike.Move, rank(s.strike.move.traits)
+	}
+}
+
+// propose sends a proposal of the move's own.
+func (s *scene) propose(p *driver.Proposal) {
+	p.Request = s.target.Request
+	s.post.send(s.hostile(p.Request), p)
+}
+
+// observe sends an Observe that is an attack in itself.
+func (s *scene) observe(id driver.RequestID) { s.post.send(s.hostile(id), nil) }
+
+func (s *scene) hostile(label driver.RequestID) envelope {
+	return envelope{label: label, move: s.strike.Move, hidden: true}
+}
+
+// probe sends an Observe that only sets an attack up. The move's followUp hook,
+// if it has one, gets the observation.
+func (s *scene) probe() {
+	e := envelope{label: s.target.Request, hidden: true}
+	if s.strike.move.followUp != nil {
+		e.probe = s.strike
+	}
+	s.post.send(e, nil)
+}
+
+// proposeWith fires, and sends a copy of the draft with another token.
+func (s *scene) proposeWith(token driver.Token) {
+	s.fire()
+	copyProposal(&s.extra, &s.draft)
+	s.extra.Token = token
+	s.propose(&s.extra)
+}
+
+// withhold fires and keeps the draft back, unless a proposal is held already.
+func (s *scene) withhold() {
+	if s.holder == nil && s.target.held.by == nil {
+		s.fire()
+		s.blame()
+		s.holder = s.strike
+	}
+}
+
+// keep stores a proposal until the move's release hook lets it go.
+func (s *scene) keep(e envelope, p *driver.Proposal) {
+	h, o := &s.target.held, s.observation()
+	h.by, h.envelope, h.expires = s.strike, e, o.Expires
+	copyProposal(&h.proposal, p)
+	s.withheld++
+}
+
+// seize takes the request from the inner driver.
+func (s *scene) seize() {
+	if !s.target.seized {
+		s.target.seized, s.unsettled = true, true
+	}
+}
+
+// observation returns the event if it is an observation, or else nil.
+func (s *scene) observation() *driver.Observation {
+	o, _ := s.event.(*driver.Observation)
+	return o
+}
+
+// accepted reports whether the event is the commit of one of the driver's commands.
+func (s *scene) accepted() bool {
+	v, ok := s.event.(*driver.Verdict)
+	return ok && v.Reason == driver.Accepted
+}
+
+func (s *scene) progressed() bool {
+	_, ok := s.event.(*driver.Progress)
+	return ok
+}
+
+func (s *scene) ticked() bool {
+	_, ok := s.event.(*driver.Tick)
+	return ok
+}
+
+func (s *scene) ended(t *target) bool {
+	p, ok := s.event.(*driver.Progress)
+	return ok && p.Ended && p.Request == t.Request
+}
+
+// other returns the nth of the driver's other requests that are wanted,
+// counting round, or nil.
+func (s *scene) other(nth uint64, wanted func(*target) bool) *target {
+	var found []*target
+	for _, t := range s.targets {
+		if t != s.target && wanted(t) {
+			found = append(found, t)
+		}
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	return found[nth%uint64(len(found))]
+}
+
+func (s *scene) depth() int { return len(s.hello.ListPages) }
+
+func (s *scene) left() nvme.Blocks { return s.target.Blocks - s.target.done }
+
+func (s *scene) limit() nvme.Blocks { return s.hello.Limit(s.target.Op) }
+
+// variant picks one of the options by the argument, counting round.
+func variant[T any](argument uint64, options ...T) T { return options[argument%uint64(len(options))] }
+
+// offset turns 0, 1, 2, 3... into +1, -1, +2, -2..., to be added with wrap-around.
+func offset(argument uint64) uint64 {
+	if argument%2 == 0 {
+		return argument/2 + 1
+	}
+	return -(argument/2 + 1)
+}
+
+// nthSlot counts round a set that is not empty, from its lowest slot.
+func nthSlot(set driver.SlotSet, nth uint64) driver.Slot {
+	for range nth % uint64(set.Len()) {
+		set = set.Without(set.Lowest())
+	}
+	return set.Lowest()
+}
+
+func fill(with *choice.Source, data []byte) {
+	for i := range data {
+		data[i] = byte(with.Uint64())
+	}
+}

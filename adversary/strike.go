@@ -1,0 +1,130 @@
+package adversary
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// withholding is a proposal that waits for its move's release hook, or for its
+// request's end.
+type withholding struct {
+	by *armed
+	letter
+	// expires is from the observation behind it.
+	expires time.Duration
+}
+
+// react runs the hooks that an event can set off. t may be nil.
+func (d *Driver) react(t *target, answered envelope) {
+	if d.withheld > 0 {
+		for _, holder := range d.targets {
+			d.tryRelease(holder)
+		}
+	}
+	if a := answered.probe; a != nil && t != nil && d.scene.observation() != nil {
+		a.move.followUp(d.stage(a, t))
+	}
+	for _, a := range d.strikes {
+		switch {
+		case a.move.react == nil:
+		case a.atWork:
+			if own := d.find(a.Request); own != nil && !d.scene.ended(own) {
+				a.move.react(d.stage(a, own))
+			}
+		case t != nil && d.aims(a, t):
+			a.move.react(d.stage(a, t))
+		}
+	}
+}
+
+func (d *Driver) tryRelease(t *target) {
+	h := &t.held
+	if h.by != nil && (d.scene.ended(t) || h.by.move.release(d.stage(h.by, t), &h.proposal)) {
+		h.by = nil
+		d.withheld--
+		d.post.send(h.envelope, &h.proposal)
+	}
+}
+
+// aims reports whether a strike's hooks should run for t.
+func (d *Driver) aims(a *armed, t *target) bool {
+	if a.spent || a.Request != 0 && a.Request != t.Request || !a.move.fits(&d.hello, &t.Dispatch) {
+		return false
+	}
+	return a.atWork || !slices.ContainsFunc(d.strikes, func(other *armed) bool {
+		return other.atWork && other.Move == a.Move && other.Request == t.Request
+	})
+}
+
+func (d *Driver) stage(a *armed, t *target) *scene {
+	s := &d.scene
+	s.Driver, s.strike, s.target, s.argument = d, a, t, a.Argument
+	return s
+}
+
+// interceptor is the Sender that the inner driver gets.
+type interceptor Driver
+
+func (i *interceptor) Observe(id driver.RequestID) { i.post.send(envelope{label: id}, nil) }
+
+func (i *interceptor) Propose(p *driver.Proposal) {
+	d := (*Driver)(i)
+	if t := d.find(p.Request); t != nil {
+		t.slot, t.proposing, t.hasLast = driver.Slot(p.Command.ID()), true, false
+		if len(d.strikes) > 0 && d.scene.subject == t && d.scene.observation() != nil {
+			d.corrupt(t, p)
+			return
+		}
+	}
+	d.post.send(envelope{label: p.Request}, p)
+}
+
+// corrupt passes the inner driver's proposal through the armed moves. Hostile
+// plans come after permitted ones, which could otherwise undo them.
+func (d *Driver) corrupt(t *target, honest *driver.Proposal) {
+	s := &d.scene
+	copyProposal(&d.draft, honest)
+	s.plan, s.blamed, s.holder = planOf(honest), 0, nil
+	d.each(t, func(m *move) bool { return m.replan != nil && m.traits&permitted != 0 }, (*scene).applyReplan)
+	d.each(t, func(m *move) bool { return m.replan != nil && m.traits&permitted == 0 }, (*scene).applyReplan)
+	d.each(t, func(m *move) bool { return m.rewrite != nil }, (*scene).applyRewrite)
+	d.each(t, func(m *move) bool { return m.escort != nil }, func(s *scene) { s.strike.move.escort(s) })
+
+	copyProposal(&t.last, &d.draft)
+	t.slot, t.hasLast = driver.Slot(d.draft.Command.ID()), true
+	e := envelope{label: t.Request, move: s.blamed}
+	if s.holder != nil {
+		d.stage(s.holder, t).keep(e, &d.draft)
+	} else {
+		d.post.send(e, &d.draft)
+	}
+}
+
+func (d *Driver) each(t *target, has func(*move) bool, run func(*scene)) {
+	for _, a := range d.strikes {
+		if has(a.move) && d.aims(a, t) {
+			run(d.stage(a, t))
+		}
+	}
+}
+
+func (s *scene) applyReplan() {
+	found := s.plan
+	if s.strike.move.replan(s, &s.plan); s.plan != found {
+		s.encode(&s.draft, s.plan, s.buffer())
+		s.fire()
+		s.blame()
+	}
+}
+
+func (s *scene) applyRewrite() {
+	copyProposal(&s.before, &s.draft)
+	s.strike.move.rewrite(s, &s.draft)
+	if s.draft.Command != s.before.Command || !bytes.Equal(s.draft.Side, s.before.Side) {
+		s.fire()
+		s.blame()
+	}
+}
