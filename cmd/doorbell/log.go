@@ -15,17 +15,10 @@ import (
 )
 
 func newLogCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "log",
-		Short: "Read a mediator's commit log",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	command.AddCommand(
+	return newGroup("log", "Read a mediator's commit log",
 		newLogSubcommand("show", "Print each record of a commit log, and the intents in doubt", showLog),
 		newLogSubcommand("verify", "Check a commit log's checksums, hash chain and outcomes", verifyLog),
 	)
-	return command
 }
 
 // logPrinter returns the log's error. It leaves write errors in out, for Flush to report.

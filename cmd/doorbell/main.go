@@ -2,10 +2,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 )
@@ -17,7 +20,11 @@ func execute(args []string, stdout, stderr io.Writer) exitStatus {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	err := root.Execute()
+	// The first Ctrl-C asks for the results so far. A second ends the process.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return exitPass
 	}
@@ -37,6 +44,20 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(newLogCommand())
+	root.AddCommand(newRunCommand(), newReplayCommand(), newSpecCommand(), newLogCommand(), newVersionCommand())
 	return root
+}
+
+// newGroup makes a command that only holds others. Naming none of them is bad usage.
+func newGroup(name, summary string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use:   name,
+		Short: summary,
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return fmt.Errorf("%s needs a subcommand; see doorbell %[1]s --help", name)
+		},
+	}
+	group.AddCommand(commands...)
+	return group
 }

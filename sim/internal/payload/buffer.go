@@ -52,9 +52,12 @@ func isCanary(memory []byte) bool {
 
 // Pool keeps buffers for reuse, by size rounded up to a power of two.
 type Pool struct {
-	free      [32][]*Buffer
-	freeBytes int
+	free                 [32][]*Buffer
+	freeBytes, lentBytes int
 }
+
+// LentBytes is the memory of the buffers that have not been put back.
+func (p *Pool) LentBytes() int { return p.lentBytes }
 
 // maxPoolBytes keeps one run with huge buffers from weighing on all later ones.
 const maxPoolBytes = 24 << 20
@@ -63,6 +66,7 @@ const maxPoolBytes = 24 << 20
 func (p *Pool) Get(offsetBytes, dataBytes int, scatter bool) *Buffer {
 	pages := (offsetBytes + dataBytes + device.PageBytes - 1) / device.PageBytes
 	b := p.take(bits.Len(uint(pages - 1)))
+	p.lentBytes += cap(b.pages)
 	b.pages = b.pages[:pages*device.PageBytes]
 	b.Data, b.OffsetBytes = b.pages[offsetBytes:][:dataBytes], offsetBytes
 	fill(b.before())
@@ -93,6 +97,7 @@ func (p *Pool) take(class int) *Buffer {
 
 // Put takes back a buffer that the device can no longer reach.
 func (p *Pool) Put(b *Buffer) {
+	p.lentBytes -= cap(b.pages)
 	if p.freeBytes+cap(b.pages) > maxPoolBytes {
 		return
 	}

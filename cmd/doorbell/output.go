@@ -1,0 +1,81 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/report"
+)
+
+// outputFlags choose how a summary is printed.
+type outputFlags struct {
+	json      bool
+	junitPath string
+}
+
+func (o *outputFlags) register(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&o.json, "json", false, "print one JSON object instead of text")
+	cmd.Flags().StringVar(&o.junitPath, "junit", "", "also write JUnit XML to `FILE`")
+}
+
+var verdictStatuses = map[sim.Verdict]exitStatus{sim.Pass: exitPass, sim.Violation: exitViolation, sim.Inconclusive: exitInconclusive}
+
+// finish prints the summary and ends with its verdict. A file that could not be
+// written is reported as well, and never hides a violation.
+func (o *outputFlags) finish(cmd *cobra.Command, summary *campaign.Summary, trouble error) error {
+	write := report.Text
+	if o.json {
+		write = report.JSON
+	}
+	trouble = errors.Join(trouble, write(cmd.OutOrStdout(), summary))
+	if o.junitPath != "" {
+		var xml bytes.Buffer
+		trouble = errors.Join(trouble, report.JUnit(&xml, summary), writeFile(o.junitPath, xml.Bytes()))
+	}
+	if trouble != nil && summary.Verdict == sim.Pass {
+		return trouble
+	}
+	return exitWith(verdictStatuses[summary.Verdict], trouble)
+}
+
+func writeFile(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o666)
+}
+
+const progressLineInterval = 30 * time.Second
+
+// showProgress draws a bar on a terminal. Elsewhere it prints a line now and then,
+// so that a CI log shows life. A total of zero is unknown.
+func showProgress(stderr io.Writer, total uint64) (update func(runs uint64), done func()) {
+	if file, ok := stderr.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
+		last := time.Now()
+		return func(runs uint64) {
+			if time.Since(last) >= progressLineInterval {
+				last = time.Now()
+				fmt.Fprintf(stderr, "doorbell: %d runs so far\n", runs)
+			}
+		}, func() {}
+	}
+	limit := int64(total)
+	if limit <= 0 {
+		limit = -1
+	}
+	bar := progressbar.NewOptions64(limit, progressbar.OptionSetWriter(stderr), progressbar.OptionShowCount(),
+		progressbar.OptionShowIts(), progressbar.OptionSetItsString("runs"), progressbar.OptionClearOnFinish())
+	// A bar that cannot be drawn is no reason to stop a campaign.
+	return func(runs uint64) { _ = bar.Set64(int64(runs)) }, func() { _ = bar.Finish() }
+}

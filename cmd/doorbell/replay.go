@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+type replayFlags struct {
+	specPath string
+	trace    bool
+	output   outputFlags
+}
+
+func newReplayCommand() *cobra.Command {
+	var f replayFlags
+	cmd := &cobra.Command{
+		Use:   "replay [SCENARIO|DIR ...]",
+		Short: "Run scenario files, or with none the embedded corpus",
+		RunE:  f.run,
+	}
+	cmd.Flags().StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of each scenario's own")
+	cmd.Flags().BoolVar(&f.trace, "trace", false, "print every event (to standard error, with --json)")
+	f.output.register(cmd)
+	return cmd
+}
+
+func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
+	scripts, err := loadScenarios(paths)
+	if err != nil {
+		return err
+	}
+	var config campaign.ReplayConfig
+	if config.Sim.Spec, err = loadSpec(f.specPath); err != nil {
+		return err
+	}
+	if f.trace {
+		out := cmd.OutOrStdout()
+		if f.output.json {
+			out = cmd.ErrOrStderr()
+		}
+		config.OnResult = func(script *scenario.Scenario, result *sim.Result) error {
+			if len(scripts) > 1 {
+				fmt.Fprintf(out, "== %s\n", script.File)
+			}
+			defer fmt.Fprintln(out)
+			return result.Trace.WriteText(out)
+		}
+	}
+	summary, err := campaign.Replay(cmd.Context(), scripts, config)
+	if err != nil {
+		return err
+	}
+	return f.output.finish(cmd, summary, nil)
+}
+
+// loadScenarios reads files and folders, or with no path the embedded corpus.
+func loadScenarios(paths []string) (scripts []*scenario.Scenario, err error) {
+	if len(paths) == 0 {
+		return scenario.ReadFS(corpus.FS(), "corpus")
+	}
+	for _, path := range paths {
+		found := make([]*scenario.Scenario, 1)
+		if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
+			found, err = scenario.ReadFS(os.DirFS(path), path)
+		} else {
+			found[0], err = scenario.ReadFile(path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		scripts = append(scripts, found...)
+	}
+	return scripts, nil
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/campaign"
+)
+
+const defaultSeeds = 3000
+
+type runFlags struct {
+	config          campaign.Config
+	specPath, shard string
+	output          outputFlags
+}
+
+func newRunCommand() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run seeded simulations of the mediator under attack and faults",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.Uint64Var(&f.config.FirstSeed, "seed", 1, "the first seed `N`")
+	flags.Uint64Var(&f.config.Seeds, "seeds", defaultSeeds, "run `K` seeds, N to N+K-1")
+	flags.DurationVar(&f.config.Duration, "duration", 0, "run seeds for the time `D`, such as 10m, instead of a count")
+	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
+	flags.StringVar(&f.config.Sim.Driver, "driver", "", "use only the honest driver `NAME`: "+strings.Join(sim.Drivers(), ", "))
+	flags.StringVar(&f.config.Sim.Lie, "lie", "", "have the device tell the lie `NAME`: "+strings.Join(sim.Lies(), ", "))
+	flags.IntVar(&f.config.Jobs, "jobs", 0, "run `J` seeds at once (default: one for each core)")
+	flags.StringVar(&f.shard, "shard", "", "run only part `I/N` of the seeds, counting from 1")
+	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario of each violation into `DIR`")
+	f.output.register(cmd)
+	cmd.MarkFlagsMutuallyExclusive("seeds", "duration")
+	return cmd
+}
+
+func (f *runFlags) run(cmd *cobra.Command) (err error) {
+	config := f.config
+	if cmd.Flags().Changed("duration") {
+		config.Seeds = 0
+	}
+	if cmd.Flags().Changed("jobs") && config.Jobs == 0 {
+		return errors.New("--jobs must be at least 1")
+	}
+	if config.Shard, err = parseShard(f.shard); err != nil {
+		return err
+	}
+	if config.Sim.Spec, err = loadSpec(f.specPath); err != nil {
+		return err
+	}
+	update, done := showProgress(cmd.ErrOrStderr(), config.Runs())
+	config.OnProgress = update
+	summary, err := campaign.Run(cmd.Context(), config)
+	done()
+	if summary == nil {
+		return err
+	}
+	return f.output.finish(cmd, summary, err)
+}
+
+func parseShard(text string) (campaign.Shard, error) {
+	if text == "" {
+		return campaign.Shard{}, nil
+	}
+	left, right, _ := strings.Cut(text, "/")
+	index, indexErr := strconv.ParseUint(left, 10, 32)
+	count, countErr := strconv.ParseUint(right, 10, 32)
+	if indexErr != nil || countErr != nil || index < 1 || index > count {
+		return campaign.Shard{}, fmt.Errorf("--shard is %q: want I/N with I from 1 to N, such as 1/4", text)
+	}
+	return campaign.Shard{Index: index, Count: count}, nil
+}

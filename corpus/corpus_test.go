@@ -1,0 +1,122 @@
+package corpus_test
+
+import (
+	"context"
+	"io/fs"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/spec"
+)
+
+func scenarios(t *testing.T) []*scenario.Scenario {
+	scripts, err := scenario.ReadFS(corpus.FS(), "corpus")
+	require.NoError(t, err)
+	return scripts
+}
+
+func TestEveryScenarioHasItsOutcome(t *testing.T) {
+	summary, err := campaign.Replay(context.Background(), scenarios(t), campaign.ReplayConfig{})
+	require.NoError(t, err)
+	for _, c := range summary.Cases {
+		assert.Equal(t, sim.Pass, c.Verdict, "%s: %s", c.File, c.Note)
+	}
+	for _, script := range scenarios(t) {
+		assert.NotEmpty(t, script.Comment, "%s does not say what it is for", script.File)
+	}
+}
+
+// A scenario in which the device lies is bound to break a check on data. Even
+// there, no interruption may put the blame on the mediator.
+func TestEveryScenarioSurvivesACrashAndAPowerCutAtEveryEvent(t *testing.T) {
+	for _, script := range scenarios(t) {
+		t.Run(script.File, func(t *testing.T) {
+			t.Parallel()
+			var simulator sim.Simulator
+			variants, err := simulator.Interruptions(script, sim.Options{})
+			require.NoError(t, err)
+			require.NotEmpty(t, variants)
+			for _, variant := range variants {
+				result, err := simulator.Run(variant, sim.Options{Lenient: true})
+				require.NoError(t, err)
+				require.NotContains(t, result.Skipped, 0, "%v never struck", variant.Steps[0])
+				require.Empty(t, result.Inconclusive, variant.Steps[0])
+				for _, violation := range result.Violations {
+					require.True(t, script.Violates != "" && violation.Blame == check.BlameDevice, "%v: %s: %s", variant.Steps[0], violation.Check, violation.Message)
+				}
+			}
+			t.Logf("%d interruptions", len(variants))
+		})
+	}
+}
+
+func TestThePapersExample(t *testing.T) {
+	text, err := fs.ReadFile(corpus.FS(), "scenarios/wrong-lba.scenario")
+	require.NoError(t, err)
+	script, err := scenario.Parse("wrong-lba", text)
+	require.NoError(t, err)
+
+	// victim returns whose data the read-back found at LBA 200.
+	victim := func(result *sim.Result) (writer trace.RequestID) {
+		for _, entry := range result.Trace.Entries {
+			if read, ok := entry.Event.(*trace.Result); ok && len(read.Data) == 3 {
+				writer = read.Data[1].Writer // the last range read is 199..208
+			}
+		}
+		return writer
+	}
+
+	result, err := sim.Run(script, sim.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, sim.Pass, result.Verdict)
+	assert.EqualValues(t, 1, victim(result))
+
+	for _, name := range []string{"specs/iommu-only.spec", "specs/device-safety.spec"} {
+		source, err := fs.ReadFile(corpus.FS(), name)
+		require.NoError(t, err)
+		weakened, err := spec.Compile(name, source)
+		require.NoError(t, err)
+		result, err := sim.Run(script, sim.Options{Spec: weakened})
+		require.NoError(t, err)
+		assert.EqualValues(t, 2, victim(result), "the wrong write reached the media")
+		require.NotNil(t, result.Broke(check.Refinement), name)
+		assert.Equal(t, "request 2 asked for LBA 100, the device was told 200", result.Broke(check.Refinement).Message)
+
+		// Each check must see it without the other's evidence.
+		withoutData := only(result.Trace, func(event trace.Event) bool { read, ok := event.(*trace.Result); return !ok || len(read.Data) == 0 })
+		assert.Contains(t, broken(withoutData), check.Refinement)
+		clientAlone := only(result.Trace, func(event trace.Event) bool {
+			switch event.(type) {
+			case *trace.Submit, *trace.Result, *trace.Start, *trace.End:
+				return true
+			}
+			return false
+		})
+		assert.Contains(t, broken(clientAlone), check.Linearizability)
+	}
+}
+
+func only(whole *trace.Trace, keep func(trace.Event) bool) *trace.Trace {
+	part := &trace.Trace{Setup: whole.Setup}
+	for _, entry := range whole.Entries {
+		if keep(entry.Event) {
+			part.Add(entry.At, entry.Event)
+		}
+	}
+	return part
+}
+
+func broken(t *trace.Trace) (names []check.Name) {
+	for _, violation := range check.Trace(t, check.Options{}).Violations {
+		names = append(names, violation.Check)
+	}
+	return names
+}

@@ -1,0 +1,98 @@
+package house
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+var belowSim = []string{"spec", "device/...", "mediator", "mediator/commitlog", "mediator/driver/...", "adversary", "internal/choice"}
+
+// simLayers may each import those before them, and all that is below the simulator.
+var simLayers = [][]string{
+	{"sim/scenario", "sim/trace"},
+	{"sim/check", "sim/internal/..."},
+	{"sim"},
+	{"sim/shrink"},
+	{"sim/campaign", "sim/explore"},
+	{"sim/report", "sim/gate", "sim/simtest"},
+	{"sim/regen"},
+}
+
+// importRules say what of ours each folder may import, besides its own internal
+// folders. The first rule that covers a folder is its rule.
+var importRules = []struct {
+	folder string
+	may    []string
+}{
+	{"spec", nil},
+	{"device", nil},
+	{"device/nvme", nil},
+	{"device/adapter", []string{"device", "device/nvme"}},
+	{"device/model", []string{"device", "device/nvme", "internal/choice"}},
+	{"device/devicetest", []string{"device", "device/nvme", "device/adapter", "device/internal/..."}},
+	{"device/internal/...", []string{"device", "device/nvme", "device/adapter"}},
+	{"mediator", []string{"spec", "device", "device/nvme", "device/adapter", "mediator/driver", "mediator/commitlog"}},
+	{"mediator/commitlog", nil},
+	{"mediator/driver", []string{"device/nvme"}},
+	{"mediator/driver/...", []string{"device/nvme", "mediator/driver", "mediator/driver/internal/..."}},
+	{"mediator/confine/...", []string{"mediator/driver", "mediator/confine/..."}},
+	{"adversary", []string{"mediator/driver", "device/nvme", "internal/choice"}},
+	{"corpus", nil},
+	{"corpus/drivers/...", []string{"mediator/driver/...", "device/nvme", "corpus/drivers/..."}},
+	{"internal/choice", nil},
+	{"sim/scenario", nil},
+	{"sim/trace", nil},
+	{"sim/check", []string{"sim/trace"}},
+	{"realhw/vfio", []string{"device"}},
+	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/..."})},
+	{"internal/...", slices.Concat(belowSim, []string{"sim/...", "corpus", "internal/..."})},
+}
+
+var trustedBase = []string{"spec", "device", "device/nvme", "device/adapter", "mediator", "mediator/commitlog", "mediator/driver"}
+
+func mayImport(from, to string) bool {
+	if within(from, "cmd/...") {
+		return true
+	}
+	for _, rule := range importRules {
+		if within(from, rule.folder) {
+			return within(to, rule.may...) || strings.HasPrefix(to, rule.folder+"/internal/")
+		}
+	}
+	for i, layer := range simLayers {
+		if within(from, layer...) {
+			return within(to, belowSim...) || within(to, slices.Concat(simLayers[:i+1]...)...)
+		}
+	}
+	return false
+}
+
+func TestImports(t *testing.T) {
+	for _, p := range ours(t) {
+		for _, path := range slices.Sorted(maps.Keys(p.Imports)) {
+			to, isOurs := strings.CutPrefix(path, module)
+			host, _, _ := strings.Cut(path, "/")
+			switch {
+			case isOurs:
+				assert.True(t, mayImport(folder(p), to), "%s imports %s", folder(p), to)
+			case strings.Contains(host, "."):
+				assert.False(t, within(folder(p), trustedBase...), "%s is trusted, and imports %s", folder(p), path)
+				assert.True(t, folder(p) == "sim/simtest" || !strings.Contains(path, "gopter"), "%s imports gopter", folder(p))
+			}
+		}
+	}
+}
+
+func TestImportRulesRefuse(t *testing.T) {
+	for _, pair := range [][2]string{
+		{"mediator", "sim"}, {"mediator", "device/model"}, {"device/adapter", "internal/choice"}, {"spec", "device/nvme"},
+		{"sim/check", "device/nvme"}, {"sim/check/internal/media", "spec"}, {"sim", "sim/shrink"}, {"sim", "mediator/confine/wasm"},
+		{"sim", "corpus"}, {"adversary", "mediator"}, {"realhw/vfio", "sim/trace"}, {"newcomer", "spec"},
+	} {
+		assert.False(t, mayImport(pair[0], pair[1]), "%s may import %s", pair[0], pair[1])
+	}
+}

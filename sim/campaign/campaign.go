@@ -1,0 +1,164 @@
+// Package campaign runs many seeds or scenarios, and sums up what they found.
+package campaign
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/doorbell/doorbell/sim"
+)
+
+// Config says which seeds to run, and how.
+type Config struct {
+	Sim sim.Options
+	// FirstSeed and Seeds are the range of seeds. With a Duration, Seeds may be zero: no end but that.
+	FirstSeed, Seeds uint64
+	Duration         time.Duration
+	Shard            Shard
+	// Jobs is how many runs go at once. Zero means one for each core. It changes no result.
+	Jobs int
+	// OutDir is where the scenario of each failure is written. With none, they are only returned.
+	OutDir string
+	// HangAfter is how long one run may take by the wall clock. Zero means a minute.
+	HangAfter time.Duration
+	// OnProgress is told now and then how many runs are done.
+	OnProgress func(runs uint64)
+}
+
+// Shard is one of Count equal parts of a range of seeds: every Count-th, from the
+// Index-th. Index counts from 1. The zero Shard is the whole.
+type Shard struct{ Index, Count uint64 }
+
+// MaxJobs bounds Config.Jobs.
+const MaxJobs = 1024
+
+// Runs returns how many seeds the campaign has, or zero if only time ends it.
+func (c *Config) Runs() uint64 {
+	index, count := max(c.Shard.Index, 1), max(c.Shard.Count, 1)
+	if c.Seeds < index {
+		return 0
+	}
+	return (c.Seeds-index)/count + 1
+}
+
+// seed returns the campaign's i-th seed, if it has one.
+func (c *Config) seed(i uint64) (uint64, bool) {
+	index, count := max(c.Shard.Index, 1), max(c.Shard.Count, 1)
+	room := math.MaxUint64 - c.FirstSeed
+	if c.Seeds > 0 && i >= c.Runs() || index-1 > room || i > (room-(index-1))/count {
+		return 0, false
+	}
+	return c.FirstSeed + index - 1 + i*count, true
+}
+
+func (c *Config) validate() error {
+	switch {
+	case c.Duration < 0 || c.Seeds == 0 && c.Duration == 0:
+		return errors.New("a campaign needs a count of seeds or a duration, above zero")
+	case c.Seeds > 0 && c.Seeds-1 > math.MaxUint64-c.FirstSeed:
+		return fmt.Errorf("%d seeds from %d go past the last seed", c.Seeds, c.FirstSeed)
+	case c.Shard != Shard{} && (c.Shard.Index < 1 || c.Shard.Index > c.Shard.Count):
+		return fmt.Errorf("there is no shard %d of %d: shards count from 1", c.Shard.Index, c.Shard.Count)
+	case c.Jobs < 0 || c.Jobs > MaxJobs:
+		return fmt.Errorf("jobs must be from 1 to %d", MaxJobs)
+	}
+	return c.Sim.Validate()
+}
+
+// Run runs the seeds. It goes on past a failure. If the context ends first, the
+// summary is of the runs so far, and is not a pass. With an error from writing a
+// scenario the summary is still whole.
+func Run(ctx context.Context, config Config) (*Summary, error) {
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	config.HangAfter = cmp.Or(config.HangAfter, time.Minute)
+	c := &campaign{config: config, started: time.Now(), tally: tally{findings: findings{}}}
+	workers := make([]worker, cmp.Or(config.Jobs, runtime.GOMAXPROCS(0)))
+	finished := make(chan struct{}, len(workers))
+	for i := range workers {
+		go func() {
+			c.work(&workers[i])
+			finished <- struct{}{}
+		}()
+	}
+	hung := c.supervise(ctx, workers, finished)
+
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	if c.err != nil {
+		return nil, c.err
+	}
+	summary := c.tally.summary()
+	summary.FirstSeed, summary.Shard = config.FirstSeed, config.Shard
+	summary.Interrupted = ctx.Err() != nil && (config.Seeds == 0 || summary.Runs < config.Runs())
+	summary.Elapsed = time.Since(c.started)
+	summary.Failures = append(c.tally.findings.explain(ctx, &config), hung...)
+	summary.judge()
+	return summary, save(summary.Failures, config.OutDir)
+}
+
+type campaign struct {
+	config  Config
+	started time.Time
+	next    atomic.Uint64
+	closing atomic.Bool
+
+	lock  sync.Mutex
+	tally tally
+	err   error
+}
+
+// worker is what the supervisor can see of one goroutine.
+type worker struct {
+	seed atomic.Uint64
+	// beats is odd while a run is under way.
+	beats atomic.Uint64
+}
+
+func (c *campaign) work(w *worker) {
+	var simulator sim.Simulator
+	for !c.closing.Load() {
+		seed, ok := c.config.seed(c.next.Add(1) - 1)
+		if !ok {
+			return
+		}
+		w.seed.Store(seed)
+		w.beats.Add(1)
+		result, err := simulator.RunSeed(seed, c.config.Sim)
+		if err == nil && seed%repeatEvery == 0 {
+			result, err = runAgain(&simulator, seed, c.config.Sim, result.Digest)
+		}
+		w.beats.Add(1)
+
+		c.lock.Lock()
+		if err != nil {
+			c.err = fmt.Errorf("seed %d: %w", seed, err)
+			c.closing.Store(true)
+		} else {
+			c.tally.addSeed(seed, result)
+		}
+		c.lock.Unlock()
+	}
+}
+
+// repeatEvery picks the seeds that are run twice, to show that runs are deterministic.
+const repeatEvery = 128
+
+func runAgain(simulator *sim.Simulator, seed uint64, options sim.Options, digest uint64) (*sim.Result, error) {
+	result, err := simulator.RunSeed(seed, options)
+	if err == nil && result.Digest != digest {
+		result.Inconclusive = append(result.Inconclusive, "it gave two different traces, so a driver or the simulator is not deterministic")
+		if result.Verdict == sim.Pass {
+			result.Verdict = sim.Inconclusive
+		}
+	}
+	return result, err
+}

@@ -1,0 +1,95 @@
+package campaign
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/shrink"
+)
+
+// cause is what failures are grouped by.
+type cause struct {
+	check check.Name
+	blame check.Blame
+}
+
+// findings keeps the lowest seed of each cause, so that it does not depend on which run ended first.
+type findings map[cause]Failure
+
+func (f findings) add(seed uint64, violation check.Violation) {
+	key := cause{violation.Check, violation.Blame}
+	found := f[key]
+	if found.Runs == 0 || seed < found.Seed {
+		found.Check, found.Blame, found.Seed, found.Message = key.check, key.blame, seed, violation.Message
+	}
+	found.Runs++
+	f[key] = found
+}
+
+// explain gives each failure a short scenario, in the order of the checks.
+func (f findings) explain(ctx context.Context, config *Config) []Failure {
+	names := check.Names()
+	failures := slices.SortedFunc(maps.Values(f), func(a, b Failure) int {
+		return cmp.Or(slices.Index(names, a.Check)-slices.Index(names, b.Check), cmp.Compare(a.Blame, b.Blame))
+	})
+	for i := range failures {
+		if err := failures[i].reproduce(config.Sim, ctx.Err() == nil); err != nil {
+			failures[i].Message += fmt.Sprintf(" (no scenario: %v)", err)
+		}
+	}
+	return failures
+}
+
+func (f *Failure) reproduce(options sim.Options, shrinks bool) error {
+	var simulator sim.Simulator
+	script, err := simulator.Scenario(f.Seed, options)
+	if err != nil {
+		return err
+	}
+	if shrinks {
+		if short, err := shrink.Scenario(script, options, f.Check); short != nil && err == nil {
+			script = short
+		}
+	}
+	result, err := simulator.Run(script, options)
+	if err != nil {
+		return err
+	}
+	violation := result.Broke(f.Check)
+	if violation == nil {
+		return fmt.Errorf("seed %d did not fail again, so a driver or the simulator is not deterministic", f.Seed)
+	}
+	f.Message, f.Events, f.Scenario = violation.Message, result.Trace.Lines(violation.Entries), script
+	script.Comment = fmt.Sprintf("Found by seed %d.\n%s: %s", f.Seed, f.Check, f.Message)
+	return nil
+}
+
+// save names each file after its contents too, so that it never replaces a different finding.
+func save(failures []Failure, dir string) error {
+	for i := range failures {
+		f := &failures[i]
+		if dir == "" || f.Scenario == nil {
+			continue
+		}
+		text := []byte(f.Scenario.String())
+		sum := sha256.Sum256(text)
+		path := filepath.Join(dir, fmt.Sprintf("%s-%d-%x.scenario", f.Check, f.Seed, sum[:3]))
+		err := os.MkdirAll(dir, 0o777)
+		if err == nil {
+			err = os.WriteFile(path, text, 0o666)
+		}
+		if err != nil {
+			return fmt.Errorf("writing the scenario of seed %d: %w", f.Seed, err)
+		}
+		f.Path = path
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package campaign
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// Summary is what a campaign or a replay found.
+type Summary struct {
+	Verdict sim.Verdict
+	// Runs counts those that ended; FailedRuns and InconclusiveRuns are among them.
+	Runs, FailedRuns, InconclusiveRuns uint64
+	// Digest is of all the traces, whatever order they were run in.
+	Digest   string
+	Coverage sim.Coverage
+	Failures []Failure
+	// Inconclusive says why, for the first few runs that were.
+	Inconclusive []string
+
+	FirstSeed uint64
+	Shard     Shard
+	// Cases has an entry for each scenario of a replay.
+	Cases []Case
+
+	Interrupted bool
+	Elapsed     time.Duration
+}
+
+// Failure is a broken check. In a campaign it stands for all the seeds that broke
+// the check with the same party to blame, by the lowest of them.
+type Failure struct {
+	Check   check.Name
+	Blame   check.Blame
+	Message string
+	// Events are the few lines of the trace that matter.
+	Events []string
+	Seed   uint64
+	Runs   uint64
+	// Scenario replays to this message. Path is its file, if it has one.
+	Scenario *scenario.Scenario
+	Path     string
+}
+
+func newFailure(result *sim.Result, violation *check.Violation) Failure {
+	return Failure{
+		Check: violation.Check, Blame: violation.Blame, Message: violation.Message,
+		Events: result.Trace.Lines(violation.Entries), Runs: 1,
+	}
+}
+
+func (s *Summary) judge() {
+	switch {
+	case len(s.Failures) > 0:
+		s.Verdict = sim.Violation
+	case s.Interrupted:
+		s.Verdict, s.Inconclusive = sim.Inconclusive, append(s.Inconclusive, "it was interrupted")
+	case s.InconclusiveRuns > 0:
+		s.Verdict = sim.Inconclusive
+	case s.Runs == 0 || len(s.Cases) == 0 && s.Coverage.Commands == 0:
+		s.Verdict, s.Inconclusive = sim.Inconclusive, append(s.Inconclusive, "no command reached the device, so nothing was exercised")
+	default:
+		s.Verdict = sim.Pass
+	}
+}
+
+// tally sums runs in such a way that their order does not matter.
+type tally struct {
+	runs, failed, inconclusive uint64
+	digest                     [4]uint64
+	coverage                   sim.Coverage
+	findings                   findings
+	doubts                     []doubt
+}
+
+// doubt is why a seed was inconclusive.
+type doubt struct {
+	seed   uint64
+	reason string
+}
+
+const maxDoubts = 10
+
+// add counts a run. The key tells it from others with the same trace.
+func (t *tally) add(key uint64, result *sim.Result, verdict sim.Verdict) {
+	t.runs++
+	switch verdict {
+	case sim.Violation:
+		t.failed++
+	case sim.Inconclusive:
+		t.inconclusive++
+	}
+	t.coverage.Add(result.Coverage)
+	var pair [16]byte
+	binary.BigEndian.PutUint64(pair[:], key)
+	binary.BigEndian.PutUint64(pair[8:], result.Digest)
+	sum := sha256.Sum256(pair[:])
+	for i := range t.digest {
+		t.digest[i] += binary.BigEndian.Uint64(sum[8*i:])
+	}
+}
+
+func (t *tally) addSeed(seed uint64, result *sim.Result) {
+	t.add(seed, result, result.Verdict)
+	for _, violation := range result.Violations {
+		t.findings.add(seed, violation)
+	}
+	if result.Verdict == sim.Inconclusive {
+		t.doubts = append(t.doubts, doubt{seed, result.Inconclusive[0]})
+		slices.SortFunc(t.doubts, func(a, b doubt) int { return cmp.Compare(a.seed, b.seed) })
+		t.doubts = t.doubts[:min(len(t.doubts), maxDoubts)]
+	}
+}
+
+func (t *tally) summary() *Summary {
+	s := &Summary{Runs: t.runs, FailedRuns: t.failed, InconclusiveRuns: t.inconclusive, Coverage: t.coverage}
+	for _, word := range t.digest {
+		s.Digest += fmt.Sprintf("%016x", word)
+	}
+	for _, d := range t.doubts {
+		s.Inconclusive = append(s.Inconclusive, fmt.Sprintf("seed %d: %s", d.seed, d.reason))
+	}
+	return s
+}

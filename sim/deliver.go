@@ -1,0 +1,182 @@
+package sim
+
+import (
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// scriptedMove stands in the trace for a scenario's own meddling with tokens.
+const scriptedMove = "scenario"
+
+// maxLeadIn bounds the messages that a step delivers on the way to the one it names.
+const maxLeadIn = 4096
+
+// leadTo delivers a request's messages until the next is of the wanted kind.
+func (w *world) leadTo(r *request, isPropose bool) error {
+	for range maxLeadIn {
+		if r.lane.head == nil {
+			break
+		}
+		if r.lane.head.isPropose == isPropose {
+			return nil
+		}
+		w.deliver(r.lane.pop())
+	}
+	return errNoMessage
+}
+
+func (w *world) observeStep(r *request, step *scenario.Step) error {
+	var m *message
+	switch {
+	case !step.Again:
+		if err := w.leadTo(r, false); err != nil {
+			return err
+		}
+		m = r.lane.pop()
+	case r.state != pending:
+		return errNotPending
+	case r.owner == nil || r.owner.detached:
+		return errGone
+	default:
+		m = w.newMessage(r.owner, driver.RequestID(r.id))
+		m.unheard = true
+		r.owner.turnHostile(driver.RequestID(r.id), scriptedMove)
+	}
+	w.deliver(m)
+	if step.Token != 0 {
+		if w.tokens == nil {
+			w.tokens = map[scenario.TokenID]driver.Token{}
+		}
+		w.tokens[step.Token] = r.token
+	}
+	return nil
+}
+
+func (w *world) proposeStep(r *request, step *scenario.Step) error {
+	if err := w.leadTo(r, true); err != nil {
+		return err
+	}
+	m := r.lane.pop()
+	if step.Token != 0 {
+		m.substitute = true
+		m.token = w.tokens[step.Token]
+		m.from.turnHostile(driver.RequestID(r.id), scriptedMove)
+	}
+	w.deliver(m)
+	return nil
+}
+
+// deliver hands a message to the mediator, and its answer to the driver.
+func (w *world) deliver(m *message) {
+	w.spend()
+	w.tap.Watch()
+	w.delivering = m
+	var answer driver.Event
+	if m.isPropose {
+		answer = w.propose(m)
+	} else {
+		answer = w.observe(m)
+	}
+	from, unheard := m.from, m.unheard
+	w.delivering = nil
+	w.recycle(m)
+	w.pass(pointBetween)
+	if !unheard {
+		from.tell(answer)
+	}
+	if w.stopped {
+		w.drain()
+	}
+}
+
+func (w *world) observe(m *message) driver.Event {
+	id, seen := m.proposal.Request, &w.observation
+	reason := m.from.port.Observe(id, seen)
+	if reason != driver.Accepted {
+		w.verdict = driver.Verdict{Request: id, Reason: reason}
+		w.noteRefusal(m)
+	}
+	w.recorder.Add(w.recorder.Observes.Keep(trace.Observe{
+		Driver: m.from.id, Request: trace.RequestID(id), Move: m.moveName(), Reason: trace.Reason(reason),
+		Token: trace.Token(seen.Token), Expires: seen.Expires, FreeSlots: uint64(seen.FreeSlots),
+		Done: trace.Blocks(seen.Done), AllFUA: seen.AllFUA, InFlight: seen.InFlight, Busy: seen.Busy,
+	}))
+	if reason != driver.Accepted {
+		return &w.verdict
+	}
+	w.requests.labelled(id).token = seen.Token
+	w.coalition.Overhear(seen)
+	return seen
+}
+
+func (w *world) propose(m *message) driver.Event {
+	p, own := &m.proposal, m.proposal.Token
+	if m.substitute {
+		p.Token = m.token
+	}
+	w.recorder.Add(w.recorder.Proposes.Keep(trace.Propose{
+		Driver: m.from.id, Label: trace.RequestID(p.Request), Token: trace.Token(p.Token),
+		Command: trace.Command(p.Command), Side: w.recorder.Bytes.KeepAll(p.Side), Move: m.moveName(),
+	}))
+	slot, sideBytes := int(p.Command.ID()), len(p.Side)
+	m.subject = w.holderOf(p)
+	m.tamperArmed = m.move != 0 && m.move.Tampers()
+
+	w.verdict = m.from.port.Propose(p)
+
+	m.tamperArmed = false
+	v := &w.verdict
+	if v.Reason != driver.Accepted {
+		w.noteRefusal(m)
+	} else if lists := m.from.hello.ListPages; slot < len(lists) {
+		for i := 0; i < len(lists[slot]) && sideBytes > 0; i, sideBytes = i+1, sideBytes-device.PageBytes {
+			w.tap.Expect(device.IOVA(lists[slot][i]), min(sideBytes, device.PageBytes))
+		}
+	}
+	w.recorder.Add(w.recorder.Verdicts.Keep(trace.Verdict{Reason: trace.Reason(v.Reason), Clause: v.Clause, Field: v.Field, Want: v.Want, Got: v.Got}))
+	w.coverProposal(m, v.Reason)
+	if m.substitute {
+		v.Token = own // so that the driver knows its answer
+	}
+	return v
+}
+
+// holderOf returns the request that a proposal's token is for, or else the one it names.
+func (w *world) holderOf(p *driver.Proposal) *request {
+	named := w.requests.labelled(p.Request)
+	for i := 0; i < len(w.pending) && named.token != p.Token; i++ {
+		if w.pending[i].token == p.Token {
+			return w.pending[i]
+		}
+	}
+	return named
+}
+
+func (w *world) noteRefusal(m *message) {
+	w.tap.Compare()
+	if w.verdict.Reason == driver.Stopped {
+		w.noteStop(w.mediator.Err())
+	}
+	w.coverRefusal(m, w.verdict.Reason)
+	if r := w.requests.labelled(w.verdict.Request); w.scripted {
+		r.rejections = append(r.rejections, w.verdict)
+	}
+}
+
+// tamper runs when the mediator first calls out during a Propose: the earliest
+// moment at which a single goroutine can change the proposal behind its back.
+func (w *world) tamper() {
+	if m := w.delivering; m != nil && m.tamperArmed {
+		m.tamperArmed = false
+		m.from.driver.Tamper(&m.proposal)
+	}
+}
+
+func (m *message) moveName() string {
+	if m.move == 0 {
+		return ""
+	}
+	return m.move.String()
+}

@@ -1,0 +1,204 @@
+package sim
+
+import (
+	"fmt"
+
+	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// guest is a driver in the simulator. Every one runs under an adversary, which
+// changes nothing until a move is armed.
+type guest struct {
+	world    *world
+	id       trace.DriverID
+	name     string
+	fallback bool
+	// hostile is set for good by its first move.
+	hostile bool
+	// successor is the driver that replaced it.
+	successor *guest
+
+	// The instance that is attached to the running mediator.
+	port     *mediator.Port
+	driver   *adversary.Driver
+	hello    driver.Hello
+	detached bool
+	mail     int
+	// overflowed is set when it has sent more than the simulator will carry.
+	overflowed bool
+}
+
+func (w *world) guest(id scenario.DriverID) *guest {
+	for _, g := range w.guests {
+		if g.id == trace.DriverID(id) {
+			return g
+		}
+	}
+	// A lenient run may have skipped the step that brings it in.
+	return w.guests[0]
+}
+
+// heir returns the driver that now has this one's place.
+func (g *guest) heir() *guest {
+	for g.successor != nil {
+		g = g.successor
+	}
+	return g
+}
+
+// attach connects a fresh instance of the driver.
+func (g *guest) attach(port *mediator.Port) {
+	w := g.world
+	factory, err := w.options.factory(g.name)
+	if err != nil {
+		panic(err) // names are resolved before a run
+	}
+	g.port, g.detached, g.mail, g.overflowed = port, false, 0, false
+	g.driver = adversary.New(factory(), &w.coalition, g.struck)
+	w.recorder.Add(&trace.Attach{Driver: g.id, Name: g.name, Fallback: g.fallback})
+}
+
+func (g *guest) struck(move adversary.Move, id driver.RequestID) {
+	w := g.world
+	w.coverage.moves[move].strikes++
+	w.requests.labelled(id).struckBy = move
+	w.sprung(func(a *ambush) bool {
+		aimed := driver.RequestID(a.step.Request) == id || trace.DriverID(a.step.Driver) == g.id
+		return a.step.Verb == scenario.Move && a.step.Name == move.String() && aimed
+	})
+	g.turnHostile(id, move.String())
+}
+
+func (g *guest) turnHostile(id driver.RequestID, move string) {
+	g.hostile = true
+	g.world.recorder.Add(&trace.Strike{Driver: g.id, Request: trace.RequestID(id), Move: move})
+}
+
+// drain passes on all that the mediator has for its drivers and its client.
+func (w *world) drain() {
+	for _, g := range w.guests {
+		g.drain()
+	}
+	if w.auditor != nil {
+		w.auditor.drain()
+	}
+	w.collect()
+}
+
+func (g *guest) drain() {
+	w := g.world
+	for !g.detached {
+		event, ok := g.port.Next()
+		if !ok {
+			return
+		}
+		w.spend()
+		switch e := event.(type) {
+		case *driver.Hello:
+			g.hello = *e
+			g.hello.ListPages = cloneListPages[nvme.IOVA](e.ListPages)
+		case *driver.Dispatch:
+			g.dispatched(w.requests.labelled(e.Request), e.Request)
+		}
+		g.tell(event)
+	}
+}
+
+func cloneListPages[Address ~uint64](slots [][]nvme.IOVA) [][]Address {
+	pagesPerSlot := len(slots[0])
+	clone, pages := make([][]Address, len(slots)), make([]Address, 0, len(slots)*pagesPerSlot)
+	for i, slot := range slots {
+		for _, page := range slot {
+			pages = append(pages, Address(page))
+		}
+		clone[i] = pages[len(pages)-len(slot):]
+	}
+	return clone
+}
+
+func (g *guest) dispatched(r *request, id driver.RequestID) {
+	w := g.world
+	w.recorder.Add(w.recorder.Dispatches.Keep(trace.Dispatch{Driver: g.id, Request: trace.RequestID(id)}))
+	if r.owner != nil {
+		w.coverHandover(r, g)
+	}
+	r.owner = g
+	for _, strike := range r.strikes {
+		g.driver.Arm(strike)
+	}
+	r.strikes = r.strikes[:0]
+	w.pass(pointBetween)
+}
+
+// tell gives the driver one event. Whatever it does then is its own failure, not the run's.
+func (g *guest) tell(event driver.Event) {
+	cause := g.handle(event)
+	if cause == "" && g.overflowed {
+		cause = fmt.Sprintf("over %d messages on their way", maxMail)
+	}
+	if cause != "" {
+		g.detach(cause)
+		g.port.Detach()
+		g.world.coverage.reach(pathDriverPanic)
+	}
+}
+
+func (g *guest) handle(event driver.Event) (panicked string) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			panicked = fmt.Sprint("panic: ", cause)
+		}
+	}()
+	g.driver.Handle(event, g)
+	return ""
+}
+
+func (g *guest) detach(cause string) {
+	g.detached = true
+	g.world.dropMail(g)
+	g.world.recorder.Add(&trace.Detach{Driver: g.id, Panic: cause})
+}
+
+func (w *world) replace(step *scenario.Step) error {
+	old := w.guest(step.Driver)
+	if old.successor != nil {
+		return errGone
+	}
+	if !old.detached {
+		old.detach("")
+	}
+	old.successor = &guest{world: w, id: trace.DriverID(step.Successor), name: step.Name, fallback: old.fallback}
+	w.guests = append(w.guests, old.successor)
+	old.successor.attach(old.port.Replace())
+	w.coverage.reach(pathReplacement)
+	w.drain()
+	return nil
+}
+
+func (w *world) armMove(r *request, step *scenario.Step) error {
+	move, _ := adversary.Lookup(step.Name)
+	strike := adversary.Strike{Move: move, Request: driver.RequestID(step.Request), Argument: step.Argument, Times: step.Times}
+	if step.Always {
+		strike.Times = adversary.Always
+	}
+	g := r.owner
+	switch {
+	case step.Driver != 0:
+		g = w.guest(step.Driver)
+	case r.state == unsubmitted:
+		r.strikes = append(r.strikes, strike)
+		return nil
+	case r.state != pending:
+		return errNotPending
+	}
+	if g == nil || g.detached {
+		return errGone
+	}
+	g.driver.Arm(strike)
+	return nil
+}

@@ -1,0 +1,147 @@
+// Package report prints what a campaign found: for a person, as JSON, and as JUnit XML.
+package report
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/check"
+)
+
+// Text writes the summary for a person, with the verdict last.
+func Text(w io.Writer, s *campaign.Summary) error {
+	out := bufio.NewWriter(w)
+	if len(s.Cases) > 0 {
+		writeCases(out, s.Cases)
+	} else if s.Runs > 0 {
+		writeMoves(out, &s.Coverage)
+		writeCoverage(out, &s.Coverage)
+	}
+	for i := range s.Failures {
+		writeFailure(out, &s.Failures[i], len(s.Cases) == 0)
+	}
+	for _, reason := range s.Inconclusive {
+		fmt.Fprintf(out, "inconclusive: %s\n", reason)
+	}
+	fmt.Fprintf(out, "%s: %s\ndigest %s\n", strings.ToUpper(string(s.Verdict)), headline(s), s.Digest)
+	return out.Flush()
+}
+
+func headline(s *campaign.Summary) string {
+	text := fmt.Sprintf("%s from seed %d", plural(s.Runs, "run"), s.FirstSeed)
+	if len(s.Cases) > 0 {
+		text = plural(s.Runs, "scenario")
+	}
+	if s.Shard.Count > 1 {
+		text += fmt.Sprintf(" (shard %d/%d)", s.Shard.Index, s.Shard.Count)
+	}
+	if s.FailedRuns > 0 {
+		text += fmt.Sprintf(", %s failed", grouped(s.FailedRuns))
+	}
+	if s.InconclusiveRuns > 0 {
+		text += fmt.Sprintf(", %s inconclusive", grouped(s.InconclusiveRuns))
+	}
+	text += fmt.Sprintf("; %s and %s in %v", plural(s.Coverage.Requests, "request"), plural(s.Coverage.Commands, "command"), s.Elapsed.Round(time.Millisecond))
+	if s.Interrupted {
+		text += "; interrupted"
+	}
+	return text
+}
+
+func writeCases(out io.Writer, cases []campaign.Case) {
+	for _, c := range cases {
+		fmt.Fprintf(out, "%-13s %s\n", c.Verdict, c.File)
+		if c.Verdict == sim.Pass && c.Note != "" {
+			fmt.Fprintf(out, "%-13s   %s\n", "", c.Note)
+		}
+	}
+	fmt.Fprintln(out)
+}
+
+// commonestEnds is how many of the ways a move was stopped fit a line. The JSON has them all.
+const commonestEnds = 3
+
+func writeMoves(out io.Writer, c *sim.Coverage) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "move\tstrikes\tcommitted\tstopped by")
+	for _, m := range c.Moves() {
+		if m.Strikes == 0 {
+			continue
+		}
+		ends := countsText(append(m.Rejections, sim.Count{Name: "handed over", Times: m.HandedOver}, sim.Count{Name: "request ended", Times: m.CutOff}), true)
+		if len(ends) > commonestEnds {
+			ends = append(ends[:commonestEnds], "…")
+		}
+		fmt.Fprintf(table, "%v\t%s\t%s\t%s\n", m.Move, grouped(m.Strikes), grouped(m.Accepted), cmp.Or(strings.Join(ends, ", "), "-"))
+	}
+	table.Flush()
+	fmt.Fprint(out, "(Committed: the specification permitted what the move came to, and the checks judged the command.)\n\n")
+}
+
+func writeCoverage(out io.Writer, c *sim.Coverage) {
+	writeList(out, "rejections", countsText(c.Rejections(), true))
+	writeList(out, "faults", countsText(c.Faults(), false))
+	writeList(out, "reached", countsText(c.Paths(), false))
+	writeList(out, "never reached", NeverReached(c))
+	writeList(out, "honest drivers", []string{
+		fmt.Sprintf("%s of %s went stale (%.1f%%)", grouped(c.HonestStale), plural(c.HonestProposals, "proposal"), 100*staleRate(c)),
+		fmt.Sprintf("%s of %s finished in runs with no fault", grouped(c.HonestFinished), plural(c.HonestRequests, "request")),
+	})
+	fmt.Fprintln(out)
+}
+
+func staleRate(c *sim.Coverage) float64 {
+	return float64(c.HonestStale) / float64(max(c.HonestProposals, 1))
+}
+
+// NeverReached lists the moves, rejection reasons, faults and paths that no run got to.
+func NeverReached(c *sim.Coverage) []string {
+	never := []string{}
+	for _, m := range c.Moves() {
+		if m.Strikes == 0 {
+			never = append(never, "move "+m.Move.String())
+		}
+	}
+	for _, group := range []struct {
+		kind   string
+		counts []sim.Count
+	}{{"rejection", c.Rejections()}, {"fault", c.Faults()}, {"path", c.Paths()}} {
+		for _, count := range group.counts {
+			if count.Times == 0 {
+				never = append(never, group.kind+" "+count.Name)
+			}
+		}
+	}
+	return never
+}
+
+var culprits = map[check.Blame]string{
+	check.BlameMediator: "the mediator or its specification", check.BlameDriver: "the driver", check.BlameDevice: "the device",
+}
+
+func writeFailure(out io.Writer, f *campaign.Failure, seeded bool) {
+	fmt.Fprintf(out, "%s: %s\n", f.Check, f.Message)
+	for _, event := range f.Events {
+		fmt.Fprintf(out, "    %s\n", event)
+	}
+	if culprit, ok := culprits[f.Blame]; ok {
+		fmt.Fprintf(out, "  blame:    %s\n", culprit)
+	}
+	if seeded {
+		fmt.Fprintf(out, "  seen in:  %s, first with seed %d\n", plural(f.Runs, "run"), f.Seed)
+	}
+	if f.Path != "" {
+		fmt.Fprintf(out, "  scenario: %s\n", f.Path)
+	}
+	if f.Path != "" && seeded {
+		fmt.Fprintf(out, "  replay:   doorbell replay %s\n", shellWord(f.Path))
+	}
+	fmt.Fprintln(out)
+}

@@ -1,0 +1,55 @@
+package shrink
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+func (s *shrinker) tryWithout(drop func(scenario.Step) bool) bool {
+	return s.try(func(c *scenario.Scenario) { c.Steps = slices.DeleteFunc(c.Steps, drop) })
+}
+
+// dropKindsOfStep tries the large cuts first: most failures need no timing and no order of their own.
+func (s *shrinker) dropKindsOfStep() {
+	s.tryWithout(func(step scenario.Step) bool { return step.Verb >= scenario.Observe && step.Verb <= scenario.Wait })
+	for _, verb := range []scenario.Verb{
+		scenario.Wait, scenario.Observe, scenario.Execute, scenario.Fault, scenario.Move, scenario.Replace, scenario.Restart,
+	} {
+		s.tryWithout(func(step scenario.Step) bool { return step.Verb == verb })
+	}
+}
+
+// dropRequests takes requests away with every step that names them.
+func (s *shrinker) dropRequests() {
+	requests := func() (ids []scenario.RequestID) {
+		for _, step := range s.best.Steps {
+			if step.Verb.Submits() {
+				ids = append(ids, step.Request)
+			}
+		}
+		return ids
+	}
+	s.dropChunks(func() int { return len(requests()) }, func(start, end int) bool {
+		doomed := slices.Sorted(slices.Values(requests()[start:end]))
+		return s.tryWithout(func(step scenario.Step) bool {
+			_, found := slices.BinarySearch(doomed, step.Request)
+			return found
+		})
+	})
+}
+
+func (s *shrinker) dropSteps() {
+	s.dropChunks(func() int { return len(s.best.Steps) }, func(start, end int) bool {
+		return s.try(func(c *scenario.Scenario) { c.Steps = slices.Delete(c.Steps, start, end) })
+	})
+}
+
+// dropChunks tries halves, then quarters and so on, from the end: what follows a failure is never needed.
+func (s *shrinker) dropChunks(count func() int, drop func(start, end int) bool) {
+	for size := (count() + 1) / 2; size > 0 && s.eventsLeft > 0; size /= 2 {
+		for end := count(); end > 0 && s.eventsLeft > 0; end = min(end-size, count()) {
+			drop(max(end-size, 0), end)
+		}
+	}
+}

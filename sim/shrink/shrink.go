@@ -1,0 +1,90 @@
+// Package shrink makes a failing scenario short, while the same check stays broken.
+package shrink
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// maxEvents bounds the work in simulated events, not in time, so that a scenario
+// shrinks to the same text on every machine.
+const maxEvents = 3_000_000
+
+// Scenario returns the shortest scenario it finds that breaks the named check,
+// with the same party to blame. It returns nil if the scenario does not break it.
+func Scenario(failing *scenario.Scenario, options sim.Options, broken check.Name) (*scenario.Scenario, error) {
+	s := shrinker{options: options, broken: broken, best: *failing, eventsLeft: maxEvents}
+	result, err := s.simulator.Run(failing, options)
+	if err != nil || result.Broke(broken) == nil {
+		return nil, err
+	}
+	s.blame = result.Broke(broken).Blame
+	for improved := true; improved && s.eventsLeft > 0; improved = s.improved {
+		s.improved = false
+		s.dropKindsOfStep()
+		s.dropRequests()
+		s.dropSteps()
+		s.simplifySetting()
+		s.simplifySteps()
+	}
+	s.renumber()
+	return &s.best, nil
+}
+
+type shrinker struct {
+	simulator sim.Simulator
+	options   sim.Options
+	broken    check.Name
+	blame     check.Blame
+
+	best       scenario.Scenario
+	improved   bool
+	eventsLeft int
+}
+
+// try changes a copy of the best scenario, and keeps it if it still fails.
+func (s *shrinker) try(change func(*scenario.Scenario)) bool {
+	candidate := s.best
+	candidate.Steps, candidate.Drivers = slices.Clone(s.best.Steps), slices.Clone(s.best.Drivers)
+	change(&candidate)
+	if s.eventsLeft <= 0 || same(&candidate, &s.best) {
+		return false
+	}
+	// Taking one step away may leave later ones with nothing to do. They go too.
+	result := s.run(&candidate)
+	if result != nil && len(result.Skipped) > 0 {
+		for _, i := range slices.Backward(result.Skipped) {
+			candidate.Steps = slices.Delete(candidate.Steps, i, i+1)
+		}
+		result = s.run(&candidate)
+	}
+	if result == nil || len(result.Skipped) > 0 {
+		return false
+	}
+	s.best, s.improved = candidate, true
+	return true
+}
+
+func same(a, b *scenario.Scenario) bool {
+	return a.Device == b.Device && a.Mediator == b.Mediator && slices.Equal(a.Drivers, b.Drivers) && slices.Equal(a.Steps, b.Steps)
+}
+
+// run returns nil unless the scenario is well-formed and fails in the same way.
+func (s *shrinker) run(candidate *scenario.Scenario) *sim.Result {
+	options := s.options
+	options.Lenient = true
+	options.Checks.SkipLinearizability = s.broken != check.Linearizability
+	s.eventsLeft -= len(candidate.Steps)
+	result, err := s.simulator.Run(candidate, options)
+	if err != nil {
+		return nil
+	}
+	s.eventsLeft -= len(result.Trace.Entries)
+	if violation := result.Broke(s.broken); violation == nil || violation.Blame != s.blame {
+		return nil
+	}
+	return result
+}

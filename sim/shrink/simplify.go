@@ -1,0 +1,119 @@
+package shrink
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// simplifySetting puts settings back to their defaults, and does without drivers.
+func (s *shrinker) simplifySetting() {
+	type script = scenario.Scenario
+	for _, change := range []func(*script){
+		func(c *script) { c.Device = scenario.Device{} },
+		func(c *script) { c.Mediator = scenario.Mediator{} },
+		func(c *script) { c.Device.BlockBytes = 0 },
+		func(c *script) { c.Device.Blocks = 0 },
+		func(c *script) { c.Device.TransferPages = 0 },
+		func(c *script) { c.Device.QueueEntries = 0 },
+		func(c *script) { c.Device.DoorbellStride, c.Device.ReadyPolls = 0, 0 },
+		func(c *script) { c.Device.AtomicBlocks = 0 },
+		func(c *script) { c.Device.NoCache = false },
+		func(c *script) { c.Device.Deallocated = "" },
+		func(c *script) { c.Device.Scatter = 0 },
+		func(c *script) { c.Mediator.Depth = 0 },
+		func(c *script) { c.Mediator.MaxPending = 0 },
+		func(c *script) { c.Mediator.TokenLifetime = 0 },
+		func(c *script) { c.Mediator.CommandTimeout = 0 },
+		func(c *script) { c.Mediator.Deadline, c.Mediator.TickInterval = 0, 0 },
+		func(c *script) { c.Mediator.ObservationBudget = 0 },
+		func(c *script) { c.Mediator.ProposalBudget = 0 },
+		func(c *script) { c.Mediator.MessageBudget = 0 },
+		func(c *script) { c.Mediator.DistrustFUA = false },
+		func(c *script) { c.Mediator.Log = "" },
+		func(c *script) { c.Drivers = nil },
+	} {
+		s.try(change)
+	}
+	for _, d := range slices.Backward(slices.Clone(s.best.Drivers)) {
+		s.try(func(c *script) { dropDriver(c, d.ID) })
+	}
+	for i := range s.best.Drivers {
+		s.try(func(c *script) { c.Drivers[i].Name = "reference" })
+	}
+}
+
+// dropDriver gives the driver's requests to the first of the others.
+func dropDriver(c *scenario.Scenario, id scenario.DriverID) {
+	c.Drivers = slices.DeleteFunc(c.Drivers, func(d scenario.Driver) bool { return d.ID == id })
+	for i := range c.Steps {
+		if step := &c.Steps[i]; step.Verb.Submits() && step.Driver == id {
+			step.Driver = 0
+		}
+	}
+}
+
+func (s *shrinker) simplifySteps() {
+	type step = scenario.Step
+	s.try(rebase)
+	for i := 0; i < len(s.best.Steps) && s.eventsLeft > 0; i++ {
+		change := func(edit func(*step)) bool {
+			// An earlier change may have taken steps away.
+			return i < len(s.best.Steps) && s.try(func(c *scenario.Scenario) { edit(&c.Steps[i]) })
+		}
+		change(func(p *step) { p.Durable = false })
+		change(func(p *step) { p.OffsetBytes = 0 })
+		change(func(p *step) { p.Scatter = false })
+		change(func(p *step) { p.Times, p.Always = 0, false })
+		change(func(p *step) { p.Keep = 0 })
+		change(func(p *step) { p.Tear = 0 })
+		change(func(p *step) { p.LogBytes, p.ZeroFill = 0, false })
+		change(func(p *step) { p.Skip = 0 })
+		change(func(p *step) {
+			if p.Verb.Submits() {
+				p.Driver = 0
+			} else if p.Verb == scenario.Crash || p.Verb == scenario.PowerCut {
+				p.Name, p.Skip = "", 0
+			}
+		})
+		for _, number := range []func(*step) *uint64{
+			func(p *step) *uint64 { return &p.LBA },
+			func(p *step) *uint64 { return &p.Blocks },
+			func(p *step) *uint64 { return &p.Argument },
+		} {
+			lowered := change(func(p *step) { *number(p) = 0 }) || change(func(p *step) { *number(p) = min(*number(p), 1) })
+			for !lowered && change(func(p *step) { *number(p) /= 2 }) {
+			}
+		}
+	}
+}
+
+// rebase moves all requests down together, so that they still overlap as they did.
+func rebase(c *scenario.Scenario) {
+	lowest := uint64(scenario.MaxBlocks)
+	for _, step := range c.Steps {
+		if step.Blocks > 0 {
+			lowest = min(lowest, step.LBA)
+		}
+	}
+	for i := range c.Steps {
+		if c.Steps[i].Blocks > 0 {
+			c.Steps[i].LBA -= lowest
+		}
+	}
+}
+
+// renumber names the requests r1, r2 and so on, in the order of their first mention.
+func (s *shrinker) renumber() {
+	s.eventsLeft = max(s.eventsLeft, 1)
+	s.try(func(c *scenario.Scenario) {
+		renamed := map[scenario.RequestID]scenario.RequestID{0: 0}
+		for i := range c.Steps {
+			step := &c.Steps[i]
+			if _, known := renamed[step.Request]; !known {
+				renamed[step.Request] = scenario.RequestID(len(renamed))
+			}
+			step.Request = renamed[step.Request]
+		}
+	})
+}

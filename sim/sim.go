@@ -1,0 +1,215 @@
+// Package sim runs the real mediator and adapter against a modeled controller and
+// Byzantine drivers, records what crosses their outside, and checks it.
+//
+// A run is one goroutine and a virtual clock. Everything that happens in it is a
+// [scenario.Step]. A scenario supplies its own steps; a seed draws them as the run
+// unfolds, and they replay to the same trace.
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// Options vary a run. The zero Options are the defaults.
+type Options struct {
+	// Spec is enforced instead of the scenario's specification or the default one.
+	Spec *spec.Spec
+	// Drivers adds to the honest drivers that can be named.
+	Drivers map[string]driver.Factory
+	// Driver, in a seeded run, is the name of every driver but the fallback.
+	Driver string
+	// Lie, in a seeded run, is the name of a lie for the device to tell.
+	Lie string
+	// Lenient skips a scenario's steps that cannot happen, and its expectations,
+	// where the run would otherwise be inconclusive.
+	Lenient bool
+	Checks  check.Options
+}
+
+// Validate reports a name in the options that stands for nothing.
+func (o *Options) Validate() error {
+	if _, err := o.factory(o.Driver); o.Driver != "" && err != nil {
+		return err
+	}
+	if o.Lie != "" && !slices.Contains(Lies(), o.Lie) {
+		return unknownName("lie", o.Lie, Lies())
+	}
+	return nil
+}
+
+// Verdict is what a run, or many, came to.
+type Verdict string
+
+const (
+	Pass Verdict = "pass"
+	// Violation means that a check failed.
+	Violation Verdict = "violation"
+	// Inconclusive means that no check failed, but not all was run or judged.
+	Inconclusive Verdict = "inconclusive"
+)
+
+// Result is a checked run.
+type Result struct {
+	Verdict Verdict
+	// Violations holds the first of each broken check.
+	Violations []check.Violation
+	// Inconclusive says what could not be run or judged.
+	Inconclusive []string
+	// Skipped holds the indices of the steps that a lenient run left out.
+	Skipped []int
+
+	Trace    *trace.Trace
+	Digest   uint64
+	Coverage *Coverage
+}
+
+// Broke returns the violation of the named check, or nil.
+func (r *Result) Broke(name check.Name) *check.Violation {
+	for i := range r.Violations {
+		if r.Violations[i].Check == name {
+			return &r.Violations[i]
+		}
+	}
+	return nil
+}
+
+// Run plays a scenario and checks it. An error means that the scenario or the
+// options are malformed; what went wrong in the run is in the result.
+func Run(s *scenario.Scenario, options Options) (*Result, error) {
+	return new(Simulator).Run(s, options)
+}
+
+// RunSeed draws a run from a seed and checks it.
+func RunSeed(seed uint64, options Options) (*Result, error) {
+	return new(Simulator).RunSeed(seed, options)
+}
+
+// Simulator does one run after another in the same memory. A result's trace and
+// coverage are good until its next run. The zero Simulator is ready to use.
+type Simulator struct {
+	world   world
+	swarm   swarm
+	checker check.Checker
+}
+
+// Run is like the function [Run].
+func (s *Simulator) Run(script *scenario.Scenario, options Options) (*Result, error) {
+	if err := errors.Join(options.Validate(), script.Validate()); err != nil {
+		return nil, err
+	}
+	if err := resolveNames(script, &options); err != nil {
+		return nil, err
+	}
+	w := &s.world
+	if err := w.begin(script, options); err != nil {
+		return nil, err
+	}
+	w.scripted = true
+
+	result := new(Result)
+	for i := 0; i < len(script.Steps) && !w.over; i++ {
+		step := &script.Steps[i]
+		w.stepIndex = i
+		if options.Lenient && step.Verb == scenario.Expect {
+			result.Skipped = append(result.Skipped, i)
+			continue
+		}
+		if obstacle := w.do(step); obstacle != nil && options.Lenient {
+			result.Skipped = append(result.Skipped, i)
+		} else if obstacle != nil {
+			result.Inconclusive = []string{script.Errorf(step.Line, "%v: %v", *step, obstacle).Error()}
+			break
+		}
+	}
+	w.finale()
+	for _, unsprung := range w.ambushes {
+		if options.Lenient {
+			result.Skipped = append(result.Skipped, unsprung.index)
+		} else if len(result.Inconclusive) == 0 {
+			result.Inconclusive = []string{script.Errorf(unsprung.step.Line, "%v: %v", unsprung.step, errNeverStruck).Error()}
+		}
+	}
+	slices.Sort(result.Skipped)
+	return s.judge(result), nil
+}
+
+// RunSeed is like the function [RunSeed].
+func (s *Simulator) RunSeed(seed uint64, options Options) (*Result, error) {
+	source := choice.Seed(seed)
+	return s.runMix(&source, options, workload.Draw, nil)
+}
+
+// Scenario runs a seed, and returns it as a scenario that replays to the same trace.
+func (s *Simulator) Scenario(seed uint64, options Options) (*scenario.Scenario, error) {
+	source, script := choice.Seed(seed), new(scenario.Scenario)
+	if _, err := s.runMix(&source, options, workload.Draw, script); err != nil {
+		return nil, err
+	}
+	return script, nil
+}
+
+// runMix draws a run, and writes it to transcript unless that is nil.
+func (s *Simulator) runMix(source *choice.Source, options Options, draw workload.Drawer, transcript *scenario.Scenario) (*Result, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	if options.Spec == nil {
+		options.Spec = spec.NVMe()
+	}
+	mix := draw(source, vocabularyOf(options.Spec))
+	setting := s.swarm.prepare(&s.world, source, mix, &options)
+	if transcript != nil {
+		*transcript = setting
+		if source := options.Spec.Source(); source != spec.NVMe().Source() {
+			transcript.Spec = source
+		}
+	}
+	if err := s.world.begin(&setting, options); err != nil {
+		return nil, fmt.Errorf("sim: a drawn setting is unusable: %w", err)
+	}
+	s.swarm.play(transcript)
+	return s.judge(new(Result)), nil
+}
+
+func (s *Simulator) judge(result *Result) *Result {
+	w := &s.world
+	report := s.checker.Check(&w.recorder.Trace, w.options.Checks)
+	result.Violations = report.Violations
+	result.Inconclusive = append(result.Inconclusive, report.Inconclusive...)
+	result.Trace, result.Digest, result.Coverage = &w.recorder.Trace, w.recorder.Trace.Digest(), &w.coverage
+	if w.coverage.Requests == 0 {
+		result.Inconclusive = append(result.Inconclusive, "the run made no request")
+	}
+	switch {
+	case len(result.Violations) > 0:
+		result.Verdict = Violation
+	case len(result.Inconclusive) > 0:
+		result.Verdict = Inconclusive
+	default:
+		result.Verdict = Pass
+	}
+	return result
+}
+
+// vocabularyOf keeps a drawn workload to the requests that the specification speaks of.
+func vocabularyOf(s *spec.Spec) (v workload.Vocabulary) {
+	for verb, op := range [...]spec.Operation{
+		scenario.Read: spec.Read, scenario.Write: spec.Write, scenario.Flush: spec.Flush,
+		scenario.WriteZeroes: spec.WriteZeroes, scenario.Discard: spec.Discard,
+	} {
+		if op != 0 && s.Defines(op, false) {
+			v[verb] = workload.Usage{Defined: true, Durable: s.Defines(op, true), Pieces: s.AllowsPieces(op)}
+		}
+	}
+	return v
+}

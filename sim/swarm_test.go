@@ -1,0 +1,147 @@
+package sim_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+func TestSeedsPassAndReachEverything(t *testing.T) {
+	t.Parallel()
+	var simulator sim.Simulator
+	var sum sim.Coverage
+	for seed := range uint64(8000) {
+		result, err := simulator.RunSeed(seed, sim.Options{})
+		require.NoError(t, err)
+		requirePass(t, result, "seed %d", seed)
+		sum.Add(result.Coverage)
+	}
+	for _, move := range sum.Moves() {
+		assert.NotZero(t, move.Strikes, move.Move.String())
+	}
+	for _, counts := range [][]sim.Count{sum.Rejections(), sum.Faults(), sum.Paths()} {
+		for _, count := range counts {
+			assert.NotZero(t, count.Times, count.Name)
+		}
+	}
+	assert.NotZero(t, sum.HonestRequests)
+	assert.Equal(t, sum.HonestRequests, sum.HonestFinished)
+}
+
+func TestATranscriptReplaysToTheSameTrace(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string]sim.Options{
+		"default":    {},
+		"weakened":   {Spec: corpusSpec(t, "iommu-only")},
+		"write-only": {Spec: corpusSpec(t, "write-only")},
+		"lying":      {Lie: "drop-write"},
+	} {
+		var seeded, replayed sim.Simulator
+		for seed := range uint64(250) {
+			transcript, err := seeded.Scenario(seed, options)
+			require.NoError(t, err)
+			want, err := seeded.RunSeed(seed, options)
+			require.NoError(t, err)
+
+			// The file alone must do: it carries the specification and the lies.
+			script, err := scenario.Parse("transcript", []byte(transcript.String()))
+			require.NoError(t, err, "%s seed %d", name, seed)
+			got, err := replayed.Run(script, sim.Options{})
+			require.NoError(t, err)
+			require.Equal(t, want.Inconclusive, got.Inconclusive, "%s seed %d", name, seed)
+			require.Equal(t, want.Digest, got.Digest, "%s seed %d", name, seed)
+		}
+	}
+}
+
+func TestARunDoesNotDependOnEarlierOnes(t *testing.T) {
+	t.Parallel()
+	var used sim.Simulator
+	digests := map[uint64]bool{}
+	for seed := range uint64(300) {
+		// Under a weakened specification the device scribbles over memory that is used again.
+		options := sim.Options{}
+		if seed%2 == 0 {
+			options.Spec = corpusSpec(t, "iommu-only")
+		}
+		again, err := used.RunSeed(seed, options)
+		require.NoError(t, err)
+		fresh, err := sim.RunSeed(seed, options)
+		require.NoError(t, err)
+		require.Equal(t, fresh.Digest, again.Digest, "seed %d", seed)
+		require.Equal(t, fresh.Violations, again.Violations, "seed %d", seed)
+		digests[fresh.Digest] = true
+	}
+	assert.Len(t, digests, 300, "different runs have different digests")
+}
+
+// firstViolation returns the first violation of one of the checks within so many seeds.
+func firstViolation(t *testing.T, seeds uint64, options sim.Options, names ...check.Name) check.Violation {
+	t.Helper()
+	var simulator sim.Simulator
+	for seed := range seeds {
+		result, err := simulator.RunSeed(seed, options)
+		require.NoError(t, err)
+		for _, name := range names {
+			if violation := result.Broke(name); violation != nil {
+				t.Logf("caught by %s with seed %d", name, seed)
+				return *violation
+			}
+		}
+	}
+	require.FailNow(t, "not caught", "by %v within %d seeds", names, seeds)
+	return check.Violation{}
+}
+
+func TestWeakenedSpecsAreCaught(t *testing.T) {
+	for _, c := range []struct {
+		spec  string
+		check check.Name
+	}{
+		{"iommu-only", check.Refinement}, {"iommu-only", check.Linearizability}, {"iommu-only", check.DMA},
+		{"device-safety", check.Refinement}, {"device-safety", check.Linearizability},
+		{"no-durability", check.Durability},
+	} {
+		violation := firstViolation(t, 1000, sim.Options{Spec: corpusSpec(t, c.spec)}, c.check)
+		assert.Equal(t, check.BlameMediator, violation.Blame, c)
+	}
+}
+
+func TestEveryLieIsCaughtAndBlamedOnTheDevice(t *testing.T) {
+	t.Parallel()
+	for _, lie := range sim.Lies() {
+		var simulator sim.Simulator
+		caught := 0
+		for seed := range uint64(300) {
+			result, err := simulator.RunSeed(seed, sim.Options{Lie: lie})
+			require.NoError(t, err)
+			for _, violation := range result.Violations {
+				require.Equal(t, check.BlameDevice, violation.Blame, "%s, seed %d: %s: %s", lie, seed, violation.Check, violation.Message)
+			}
+			caught += min(len(result.Violations), 1)
+		}
+		assert.NotZero(t, caught, lie)
+	}
+}
+
+func TestAMinimalSpecPassesOnItsOwnVocabulary(t *testing.T) {
+	var simulator sim.Simulator
+	options := sim.Options{Spec: corpusSpec(t, "write-only")}
+	for seed := range uint64(200) {
+		result, err := simulator.RunSeed(seed, options)
+		require.NoError(t, err)
+		requirePass(t, result, "seed %d", seed)
+	}
+}
+
+func TestUnknownOptionsAreErrors(t *testing.T) {
+	_, err := sim.RunSeed(1, sim.Options{Driver: "nobody"})
+	assert.ErrorContains(t, err, `no driver named "nobody"; there are: batcher, elevator, reference`)
+	_, err = sim.RunSeed(1, sim.Options{Lie: "error"})
+	assert.ErrorContains(t, err, `no lie named "error"`)
+}

@@ -1,0 +1,178 @@
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"path"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/payload"
+	"github.com/doorbell/doorbell/sim/internal/record"
+	"github.com/doorbell/doorbell/sim/internal/tap"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// world is everything around the mediator in one run: the client, the drivers,
+// the device, the log's storage and the time.
+type world struct {
+	run
+
+	// What follows is memory that outlives a run.
+	recorder    record.Recorder
+	coverage    Coverage
+	tap         tap.Tap
+	model       *model.Controller
+	tokenStream rand.ChaCha8
+	requests    requestTable
+	buffers     payload.Pool
+	log         logTap
+	spareMail   *message
+	observation driver.Observation
+	verdict     driver.Verdict
+	runs        []trace.Run
+}
+
+// run is the part of the world that starts from zero each time.
+type run struct {
+	options  Options
+	geometry scenario.Device
+	settings scenario.Mediator
+	stamper  payload.Stamper
+
+	// mediator is nil from a crash until the restart.
+	mediator *mediator.Mediator
+	stopped  bool
+	// needsAudit holds from a power cut until the read-back.
+	needsAudit bool
+	// quiet suspends all faults, for the read-back.
+	quiet bool
+	// over is set when the run cannot go on.
+	over bool
+
+	guests    []*guest
+	auditor   *guest
+	coalition adversary.Coalition
+	tokens    map[scenario.TokenID]driver.Token
+
+	pending   []*request
+	lent      []*payload.Buffer // those that the device may still reach, of requests that are over
+	addressed []span
+	commands  []command
+	// resets counts the times that the controller has lost its queues.
+	resets int
+	// unpolled holds from the posting of a completion until the mediator polls.
+	unpolled bool
+	// mail counts the messages on their way; delivering is the one in the mediator's hands.
+	mail       int
+	delivering *message
+	news       []news
+	newsRead   int
+
+	armedCrashes     []armedCrash
+	pointsPassed     int
+	disturbed        bool // some fault or crash has struck
+	controllerFailed bool // until its next reset
+	// scripted is set when the steps come from a scenario or go into one. Then stepIndex counts them.
+	scripted   bool
+	stepIndex  int
+	ambushes   []ambush
+	stepsLeft  int
+	stepsTaken int
+}
+
+// The step budget grows with the work asked for, and is far above what any honest run needs.
+const (
+	baseSteps       = 200_000
+	stepsPerRequest = 20_000
+)
+
+// tokenKey keys the simulated tokens. No decision and no driver has any part in that stream.
+var tokenKey = [32]byte([]byte("doorbell: the simulator's tokens"))
+
+// begin sets up a run, and starts its first mediator.
+func (w *world) begin(setting *scenario.Scenario, options Options) error {
+	w.abandonRequests()
+	w.returnBuffers()
+	w.run = run{
+		options: options, geometry: setting.Device.Filled(), settings: setting.Mediator.Filled(), stepsLeft: baseSteps,
+		pending: w.pending[:0], addressed: w.addressed[:0], commands: w.commands[:0], news: w.news[:0],
+	}
+	w.recorder.Reset()
+	w.coverage.reset()
+	w.requests.reset()
+	w.tokenStream.Seed(tokenKey)
+	w.log.reset(w)
+	w.stamper = payload.Stamper{BlockBytes: w.geometry.BlockBytes}
+	if err := w.renewModel(); err != nil {
+		return setting.Errorf(setting.Device.Line, "%v", err)
+	}
+	w.tap.Attach(w.model, w.geometry.BlockBytes, &w.recorder, (*busWatcher)(w))
+	w.describeSetup()
+	for _, d := range setting.DriversOrDefault() {
+		w.guests = append(w.guests, &guest{world: w, id: trace.DriverID(d.ID), name: d.Name, fallback: d.Fallback})
+	}
+	w.ensureUp()
+	w.pointsPassed = 0 // no step can have armed a crash yet
+	return nil
+}
+
+// clock is the virtual time. Only a reset sleeps.
+type clock world
+
+func (c *clock) Now() time.Duration {
+	(*world)(c).tamper()
+	return c.recorder.Now
+}
+
+func (c *clock) Sleep(d time.Duration) {
+	(*world)(c).spend()
+	c.recorder.Now += max(d, 0)
+}
+
+// outOfSteps is thrown through the trusted code when the step budget is spent.
+type outOfSteps struct{}
+
+func (w *world) spend() {
+	if w.stepsTaken++; w.stepsTaken > w.stepsLeft {
+		panic(outOfSteps{})
+	}
+}
+
+// catch ends whatever was under way: at a crash, a livelock or a panic. It must be deferred.
+func (w *world) catch() {
+	switch cause := recover().(type) {
+	case nil:
+	case armedCrash:
+		w.crash(cause)
+	case outOfSteps:
+		w.recorder.Add(&trace.Livelock{Steps: w.stepsLeft})
+		w.over = true
+	default:
+		w.recorder.Add(&trace.Panic{Message: fmt.Sprintf("%v, in %s", cause, panicSite())})
+		w.over = true
+	}
+}
+
+func (w *world) guard(action func()) {
+	defer w.catch()
+	action()
+}
+
+// panicSite names the function that is panicking. It has no address in it, so traces stay comparable.
+func panicSite() string {
+	var callers [16]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
+	for {
+		frame, more := frames.Next()
+		if !strings.HasPrefix(frame.Function, "runtime.") || !more {
+			return fmt.Sprintf("%s (%s:%d)", path.Base(frame.Function), path.Base(frame.File), frame.Line)
+		}
+	}
+}
