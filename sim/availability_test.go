@@ -33,7 +33,7 @@ func eachStall(t *testing.T, fallback string, judge func(t *testing.T, result *s
 		for _, name := range sim.Drivers() {
 			t.Run(fmt.Sprint(move, "/", name), func(t *testing.T) {
 				for argument := range 4 {
-					result := run(t, fmt.Sprintf("device transfer-pages=2\nmediator depth=2\ndriver d1 %s\ndriver d2 reference\n%s\nmove d1 %v %d always\nread r7 900 1 by=d2\nobserve r7\n%s",
+					result := run(t, fmt.Sprintf("device transfer-pages=2\nmediator depth=2 distrust-fua\ndriver d1 %s\ndriver d2 reference\n%s\nmove d1 %v %d always\nread r7 900 1 by=d2\nobserve r7\n%s",
 						name, fallback, move, argument, stalledWorkload), sim.Options{})
 					requirePass(t, result)
 					require.NotEmpty(t, eventsOf[*trace.Strike](result.Trace))

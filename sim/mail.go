@@ -76,6 +76,9 @@ func (g *guest) post(label driver.RequestID) *message {
 	m := w.newMessage(g, label)
 	m.move = move
 	r := w.requests.labelled(label)
+	if r.id >= firstAuditID && g != w.auditor {
+		r = w.requests.get(0) // no step can name a read-back request
+	}
 	r.lane.push(m)
 	w.news = append(w.news, news{messageSent, r})
 	return m
