@@ -105,14 +105,19 @@ func (d *Driver) Tamper(p *driver.Proposal) {
 // Handle lets the armed moves see the event, and then the inner driver.
 func (d *Driver) Handle(event driver.Event, out driver.Sender) {
 	d.post.out = out
-	t, answered := d.track(event)
+	var answered envelope
+	t := d.track(event, &answered)
 	d.scene.event, d.scene.subject = event, t
 	if len(d.strikes) > 0 || d.withheld > 0 || answered.probe != nil {
-		d.react(t, answered)
+		d.react(t, answered.probe)
+		d.settle()
 	}
-	d.settle()
-	d.forward(event, t, answered)
-	d.settle()
+	if !answered.hidden {
+		d.forward(event, t)
+	}
+	if d.unsettled {
+		d.settle()
+	}
 	if p, ok := event.(*driver.Progress); ok && p.Ended && t != nil {
 		d.drop(t)
 	}
@@ -122,8 +127,8 @@ func (d *Driver) Handle(event driver.Event, out driver.Sender) {
 }
 
 // track keeps the books. It returns the request that the event is about, if
-// the driver owns it, and the message that it answers, if any.
-func (d *Driver) track(event driver.Event) (t *target, answered envelope) {
+// the driver owns it, and fills in the message that it answers, if any.
+func (d *Driver) track(event driver.Event, answered *envelope) (t *target) {
 	switch e := event.(type) {
 	case *driver.Hello:
 		d.greet(e)
@@ -136,9 +141,9 @@ func (d *Driver) track(event driver.Event) (t *target, answered envelope) {
 			l := d.coalition.record(e)
 			l.request, l.member = t.Dispatch, d
 		}
-		answered = d.post.answered(e.Request)
+		d.post.answered(e.Request, answered)
 	case *driver.Verdict:
-		answered = d.post.answered(e.Request)
+		d.post.answered(e.Request, answered)
 		if t = d.find(e.Request); t != nil {
 			d.judged(t, e.Reason, answered)
 		}
@@ -149,7 +154,7 @@ func (d *Driver) track(event driver.Event) (t *target, answered envelope) {
 	case *driver.Tick:
 		d.now = e.Now
 	}
-	return t, answered
+	return t
 }
 
 func (d *Driver) greet(hello *driver.Hello) {
@@ -166,7 +171,7 @@ func (d *Driver) greet(hello *driver.Hello) {
 	}
 }
 
-func (d *Driver) judged(t *target, reason driver.Reason, message envelope) {
+func (d *Driver) judged(t *target, reason driver.Reason, message *envelope) {
 	if !message.hidden && !message.observe {
 		t.proposing = false
 	}
@@ -181,7 +186,7 @@ func (d *Driver) judged(t *target, reason driver.Reason, message envelope) {
 }
 
 // forward shows the inner driver what it would have seen, had it been alone.
-func (d *Driver) forward(event driver.Event, t *target, answered envelope) {
+func (d *Driver) forward(event driver.Event, t *target) {
 	out := (*interceptor)(d)
 	switch e := event.(type) {
 	case *driver.Dispatch:
@@ -202,9 +207,7 @@ func (d *Driver) forward(event driver.Event, t *target, answered envelope) {
 		}
 		event = &driver.Tick{Now: d.now}
 	}
-	if !answered.hidden {
-		d.inner.Handle(event, out)
-	}
+	d.inner.Handle(event, out)
 }
 
 // settle tells the inner driver that the seized requests have ended.
@@ -226,7 +229,8 @@ func (d *Driver) adopt(request *driver.Dispatch) *target {
 	}
 	t := d.spare[len(d.spare)-1]
 	d.spare, d.targets = d.spare[:len(d.spare)-1], append(d.targets, t)
-	*t = target{Dispatch: *request}
+	*t = target{}
+	t.Dispatch = *request
 	return t
 }
 

@@ -129,9 +129,10 @@ func (s *scene) encode(into *driver.Proposal, p plan, b buffer) {
 func (p plan) cut(count int) []nvme.Range {
 	needed := (p.blocks-1)/nvme.MaxRangeBlocks + 1
 	ranges := make([]nvme.Range, min(max(min(nvme.Blocks(count), p.blocks), needed), nvme.MaxRanges))
+	var shared nvme.Blocks
 	for i := range ranges {
-		ranges[i] = nvme.Range{LBA: p.lba, Blocks: p.blocks / nvme.Blocks(len(ranges)-i)}
-		p.lba, p.blocks = p.lba+nvme.LBA(ranges[i].Blocks), p.blocks-ranges[i].Blocks
+		ranges[i] = nvme.Range{LBA: p.lba + nvme.LBA(shared), Blocks: (p.blocks - shared) / nvme.Blocks(len(ranges)-i)}
+		shared += ranges[i].Blocks
 	}
 	return ranges
 }

@@ -53,14 +53,15 @@ func (m *post) send(e envelope, p *driver.Proposal) {
 	m.current = 0
 }
 
-func (m *post) answered(label driver.RequestID) envelope {
-	for i, e := range m.unanswered {
-		if e.label == label {
-			m.unanswered = slices.Delete(m.unanswered, i, i+1)
-			return e
+// answered takes out the oldest message with the label.
+func (m *post) answered(label driver.RequestID, into *envelope) {
+	for i := range m.unanswered {
+		if m.unanswered[i].label == label {
+			*into = m.unanswered[i]
+			m.unanswered = append(m.unanswered[:i], m.unanswered[i+1:]...)
+			return
 		}
 	}
-	return envelope{}
 }
 
 // quiet reports whether every message with that label is sent and answered.

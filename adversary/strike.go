@@ -18,14 +18,14 @@ type withholding struct {
 }
 
 // react runs the hooks that an event can set off. t may be nil.
-func (d *Driver) react(t *target, answered envelope) {
+func (d *Driver) react(t *target, probe *armed) {
 	if d.withheld > 0 {
 		for _, holder := range d.targets {
 			d.tryRelease(holder)
 		}
 	}
-	if a := answered.probe; a != nil && t != nil && d.scene.observation() != nil {
-		a.move.followUp(d.stage(a, t))
+	if probe != nil && t != nil && d.scene.observation() != nil {
+		probe.move.followUp(d.stage(probe, t))
 	}
 	for _, a := range d.strikes {
 		switch {

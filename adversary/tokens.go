@@ -143,9 +143,11 @@ func forge(argument uint64) (token driver.Token) {
 	return token
 }
 
-// sibling reports whether a leak is about another request that the driver owns.
+// sibling reports whether a leak is about another of the driver's requests,
+// whose token may still be unspent.
 func (s *scene) sibling(l *leak) bool {
-	return l.member == s.Driver && l.request.Request != s.target.Request && s.find(l.request.Request) != nil
+	t := s.find(l.request.Request)
+	return l.member == s.Driver && t != nil && t != s.target && t.proposing
 }
 
 // foreign reports whether a leak is about another driver's request.
