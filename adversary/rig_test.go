@@ -9,8 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/adversary"
-	"github.com/doorbell/doorbell/corpus/drivers/batcher"
-	"github.com/doorbell/doorbell/corpus/drivers/elevator"
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
@@ -18,6 +16,8 @@ import (
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/batcher"
+	"github.com/doorbell/doorbell/mediator/driver/elevator"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/spec"
 )

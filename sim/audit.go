@@ -23,11 +23,12 @@ type span struct{ start, end trace.LBA }
 // address notes a range for the read-back, with one block more on each side,
 // where an error by one would land.
 func (w *world) address(lba trace.LBA, blocks trace.Blocks, movesData bool) {
-	capacity := trace.LBA(w.geometry.Blocks)
-	if blocks == 0 || lba >= capacity {
+	first := trace.LBA(w.terms.First)
+	limit := first + trace.LBA(w.terms.Blocks)
+	if blocks == 0 || lba >= limit || lba+trace.LBA(blocks) <= first {
 		return
 	}
-	start, end := max(lba, 1)-1, min(lba+trace.LBA(blocks)+1, capacity)
+	start, end := max(lba, first+1)-1, min(lba+trace.LBA(blocks)+1, limit)
 	if movesData || end-start <= maxWholeBlocks {
 		w.addressed = append(w.addressed, span{start, end})
 	} else {

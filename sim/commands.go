@@ -94,7 +94,7 @@ func (w *world) completeStep(r *request) error {
 func (w *world) execute(c *command) {
 	w.spend()
 	how, runs := w.applyFaults(c)
-	if runs && !w.model.Execute(c.raw.ID(), how) {
+	if runs && !w.controller.Execute(c.raw.ID(), how) {
 		c.stuck = true // the controller has failed
 	}
 	c.stage, c.status = executed, how.Status
@@ -105,14 +105,14 @@ func (w *world) execute(c *command) {
 
 func (w *world) post(c *command) {
 	w.spend()
-	if !w.model.Complete(c.raw.ID()) {
+	if !w.controller.Complete(c.raw.ID()) {
 		c.stuck = true
 		return
 	}
 	r, id := c.request, c.raw.ID()
 	w.coverage.reachIf(c != &w.commands[0], pathOutOfOrder)
 	if c.doubled {
-		w.model.Post(id, c.status)
+		w.controller.Post(id, c.status)
 	}
 	r.completed, r.completedIn = id, w.resets
 	i := slices.IndexFunc(w.commands, func(other command) bool { return other.request == r })
@@ -122,7 +122,7 @@ func (w *world) post(c *command) {
 }
 
 func (w *world) noteDMAFaults() {
-	for fault, ok := w.model.TakeDMAFault(); ok; fault, ok = w.model.TakeDMAFault() {
+	for fault, ok := w.controller.TakeDMAFault(); ok; fault, ok = w.controller.TakeDMAFault() {
 		w.recorder.Add(&trace.DMAFault{Address: trace.IOVA(fault.Address), Writing: fault.Access&device.Write != 0})
 	}
 }
@@ -146,6 +146,9 @@ var busPoints = [...]point{
 func (b *busWatcher) Before(call tap.Call) {
 	w := (*world)(b)
 	w.spend()
+	if call == tap.CallRegister {
+		w.compareMemory() // a reset is about to change it
+	}
 	if call != tap.CallRead {
 		w.pass(busPoints[call])
 	}
@@ -168,6 +171,7 @@ func (b *busWatcher) Rang(doorbell *trace.Doorbell) {
 	raw := (*nvme.Command)(&doorbell.Command)
 	w.commands = append(w.commands, command{request: r, raw: raw})
 	w.news = append(w.news, news{commandRung, r})
+	w.foretell(r, raw)
 	w.addressCommand(r, raw, doorbell.Side)
 	w.coverCommand(r, raw, doorbell.Side)
 }

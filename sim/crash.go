@@ -55,13 +55,17 @@ type armedCrash struct {
 	index int
 }
 
-func (w *world) crashStep(step *scenario.Step) {
+func (w *world) crashStep(step *scenario.Step) error {
+	if step.Verb == scenario.PowerCut && w.options.Drive != nil {
+		return errNoPowerSwitch
+	}
 	crash := armedCrash{*step, point(slices.Index(pointNames[:], step.Name)), w.stepIndex}
 	if crash.point == pointBetween {
 		w.crash(crash)
 	} else {
 		w.armedCrashes = append(w.armedCrashes, crash)
 	}
+	return nil
 }
 
 // pass goes by a point, unless a crash is waiting there.
@@ -111,6 +115,7 @@ func (w *world) crash(c armedCrash) {
 // bury lets go of all that died with the mediator. The device is not among it.
 func (w *world) bury() {
 	w.mediator, w.auditor, w.stopped, w.unpolled = nil, nil, false, false
+	w.compareMemory()
 	w.tap.Orphan()
 	if m := w.delivering; m != nil {
 		w.delivering = nil

@@ -116,12 +116,16 @@ func (w *world) propose(m *message) driver.Event {
 	if m.substitute {
 		p.Token = m.token
 	}
+	m.subject = w.holderOf(p)
+	m.mayCommit = m.subject.token == p.Token
+	if m.mayCommit {
+		w.compareMemory()
+	}
 	w.recorder.Add(w.recorder.Proposes.Keep(trace.Propose{
 		Driver: m.from.id, Label: trace.RequestID(p.Request), Token: trace.Token(p.Token),
 		Command: trace.Command(p.Command), Side: w.recorder.Bytes.KeepAll(p.Side), Move: m.moveName(),
 	}))
 	slot, sideBytes := int(p.Command.ID()), len(p.Side)
-	m.subject = w.holderOf(p)
 	m.tamperArmed = m.move != 0 && m.move.Tampers()
 
 	w.verdict = m.from.port.Propose(p)
@@ -155,13 +159,23 @@ func (w *world) holderOf(p *driver.Proposal) *request {
 }
 
 func (w *world) noteRefusal(m *message) {
-	w.tap.Compare()
+	// A flood is compared once, before anything that could rightly change the memory.
+	if w.uncompared = true; m.mayCommit {
+		w.compareMemory()
+	}
 	if w.verdict.Reason == driver.Stopped {
 		w.noteStop(w.mediator.Err())
 	}
 	w.coverRefusal(m, w.verdict.Reason)
 	if r := w.requests.labelled(w.verdict.Request); w.scripted {
 		r.rejections = append(r.rejections, w.verdict)
+	}
+}
+
+func (w *world) compareMemory() {
+	if w.uncompared {
+		w.uncompared = false
+		w.tap.Compare()
 	}
 }
 

@@ -145,11 +145,11 @@ func (w *world) inject(r *request, step *scenario.Step) error {
 		return w.postUnearned(f, r, nvme.CommandID(step.Argument), nvme.Status(step.Status))
 	case faultFatal:
 		w.noteFault(f, 0)
-		w.model.Fail()
+		w.controller.Fail()
 		w.controllerFailed = true
 	case faultJamReset:
 		w.noteFault(f, 0)
-		w.model.JamReset(true)
+		w.controller.JamReset(true)
 	case faultLogFull, faultLogSyncFails:
 		if w.log.sync == trace.LogInMemory {
 			return errors.New("the log is in memory")
@@ -174,7 +174,7 @@ func (w *world) postUnearned(f fault, r *request, id nvme.CommandID, status nvme
 		return errors.New("a command with that id is outstanding, so nothing could tell the completion from its own")
 	}
 	w.noteFault(f, r.id)
-	w.model.Post(id, status)
+	w.controller.Post(id, status)
 	w.poll()
 	return nil
 }
@@ -205,7 +205,7 @@ func (w *world) applyFaults(c *command) (how model.Execution, runs bool) {
 		return true
 	})
 	if lingers {
-		w.model.Linger(c.raw.ID(), how)
+		w.controller.Linger(c.raw.ID(), how)
 	}
 	return how, !hangs && !lingers
 }

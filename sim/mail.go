@@ -32,6 +32,8 @@ type message struct {
 	token      driver.Token
 	// subject is the request that a command from this proposal would serve.
 	subject *request
+	// mayCommit is false for an Observe, and for a token that is not the subject's latest.
+	mayCommit bool
 	// tamperArmed has the proposal scribbled over while the mediator works on it.
 	tamperArmed bool
 	next        *message

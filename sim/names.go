@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/doorbell/doorbell/adversary"
-	"github.com/doorbell/doorbell/corpus/drivers/batcher"
-	"github.com/doorbell/doorbell/corpus/drivers/elevator"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/batcher"
+	"github.com/doorbell/doorbell/mediator/driver/elevator"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"

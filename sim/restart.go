@@ -36,7 +36,7 @@ func (w *world) reopen(enforced *spec.Spec) bool {
 	if err != nil {
 		// An operator would mend what is broken, and try once more.
 		w.coverage.reach(pathStartFailed)
-		w.model.JamReset(false)
+		w.controller.JamReset(false)
 		w.log.mend()
 		m, err = w.open(enforced)
 	}
@@ -56,7 +56,8 @@ func (w *world) reopen(enforced *spec.Spec) bool {
 func (w *world) open(enforced *spec.Spec) (*mediator.Mediator, error) {
 	s := w.settings
 	m, err := mediator.Open(mediator.Config{
-		Bus: &w.tap, Clock: (*clock)(w), Random: &w.tokenStream, Log: w.log.open(), Spec: enforced, DistrustFUA: s.DistrustFUA,
+		Bus: &w.tap, Clock: (*clock)(w), Random: &w.tokenStream, Log: w.log.open(), Spec: enforced,
+		Namespace: w.terms.Namespace, DistrustFUA: s.DistrustFUA,
 		Limits: mediator.Limits{
 			Depth: s.Depth, MaxPending: s.MaxPending,
 			TokenLifetime: s.TokenLifetime, CommandTimeout: s.CommandTimeout, Deadline: s.Deadline, TickInterval: s.TickInterval,
@@ -101,12 +102,12 @@ func (w *world) describeSetup() {
 	g, s := w.geometry, w.settings
 	setup := &w.recorder.Trace.Setup
 	*setup = trace.Setup{
-		Namespace: 1, BlockBytes: g.BlockBytes, Capacity: trace.Blocks(g.Blocks),
+		Namespace: uint32(w.terms.Namespace), BlockBytes: g.BlockBytes, Capacity: trace.Blocks(g.Blocks),
 		MaxTransfer:  trace.Blocks(g.TransferPages * nvme.PageBytes / g.BlockBytes),
-		MaxZeroes:    trace.Blocks(nvme.MaxCommandBlocks),
-		MaxDiscard:   trace.Blocks(nvme.MaxRanges * nvme.MaxRangeBlocks),
+		MaxZeroes:    trace.Blocks(w.terms.MaxZeroes),
+		MaxDiscard:   trace.Blocks(w.terms.MaxDiscard),
 		AtomicBlocks: trace.Blocks(g.AtomicBlocks), VolatileCache: !g.NoCache,
-		Deallocated: deallocatedContents[deallocatedReads[g.Deallocated]], Initial: trace.Zeros,
+		Deallocated: deallocatedContents[deallocatedReads[g.Deallocated]], Initial: w.initial,
 		Depth: min(s.Depth, g.QueueEntries-1), TrustFUA: !s.DistrustFUA,
 		TokenLifetime: s.TokenLifetime, CommandTimeout: s.CommandTimeout, Deadline: s.Deadline,
 		LogSync: logSyncs[s.Log],

@@ -126,7 +126,7 @@ func (w *world) finale() {
 		})
 	}
 	w.quiet = true
-	w.model.JamReset(false)
+	w.controller.JamReset(false)
 	if w.over {
 		return
 	}
@@ -140,6 +140,7 @@ func (w *world) finale() {
 		w.guard(w.audit)
 	}
 	if !w.over {
+		w.compareMemory()
 		w.log.readBack()
 		w.recorder.Add(&trace.End{})
 	}

@@ -30,6 +30,11 @@ type Options struct {
 	Driver string
 	// Lie, in a seeded run, is the name of a lie for the device to tell.
 	Lie string
+	// Profile, in a seeded run, is the device to imitate in place of a drawn one.
+	Profile *scenario.Profile
+	// Drive takes the model's place. Seeded runs need its Profile too, and a
+	// scenario's device line and requests must suit it.
+	Drive Drive
 	// Lenient skips a scenario's steps that cannot happen, and its expectations,
 	// where the run would otherwise be inconclusive.
 	Lenient bool
@@ -40,6 +45,11 @@ type Options struct {
 func (o *Options) Validate() error {
 	if _, err := o.factory(o.Driver); o.Driver != "" && err != nil {
 		return err
+	}
+	if o.Profile != nil {
+		if err := (&scenario.Scenario{File: "profile", Device: o.Profile.Device}).Validate(); err != nil {
+			return err
+		}
 	}
 	if o.Lie != "" && !slices.Contains(Lies(), o.Lie) {
 		return unknownName("lie", o.Lie, Lies())
@@ -67,6 +77,9 @@ type Result struct {
 	Inconclusive []string
 	// Skipped holds the indices of the steps that a lenient run left out.
 	Skipped []int
+
+	// Transcript is a seeded run on a Drive as a scenario, since the seed may not give that run again.
+	Transcript *scenario.Scenario
 
 	Trace    *trace.Trace
 	Digest   uint64
@@ -146,7 +159,11 @@ func (s *Simulator) Run(script *scenario.Scenario, options Options) (*Result, er
 // RunSeed is like the function [RunSeed].
 func (s *Simulator) RunSeed(seed uint64, options Options) (*Result, error) {
 	source := choice.Seed(seed)
-	return s.runMix(&source, options, workload.Draw, nil)
+	var transcript *scenario.Scenario
+	if options.Drive != nil {
+		transcript = new(scenario.Scenario)
+	}
+	return s.runMix(&source, options, workload.Draw, transcript)
 }
 
 // Scenario runs a seed, and returns it as a scenario that replays to the same trace.
@@ -163,10 +180,18 @@ func (s *Simulator) runMix(source *choice.Source, options Options, draw workload
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
+	if options.Drive != nil && options.Profile == nil {
+		return nil, errors.New("a seeded run on a drive needs the drive's profile")
+	}
 	if options.Spec == nil {
 		options.Spec = spec.NVMe()
 	}
-	mix := draw(source, vocabularyOf(options.Spec))
+	mix := draw(source, vocabularyOf(options.Spec, options.Profile))
+	if drive := options.Drive; drive != nil {
+		mix.FitDrive(source, options.Profile, uint64(drive.Terms().First), uint64(drive.Terms().Blocks))
+	} else if options.Profile != nil {
+		mix.FitProfile(source, options.Profile)
+	}
 	setting := s.swarm.prepare(&s.world, source, mix, &options)
 	if transcript != nil {
 		*transcript = setting
@@ -178,7 +203,7 @@ func (s *Simulator) runMix(source *choice.Source, options Options, draw workload
 		return nil, fmt.Errorf("sim: a drawn setting is unusable: %w", err)
 	}
 	s.swarm.play(transcript)
-	return s.judge(new(Result)), nil
+	return s.judge(&Result{Transcript: transcript}), nil
 }
 
 func (s *Simulator) judge(result *Result) *Result {
@@ -201,8 +226,8 @@ func (s *Simulator) judge(result *Result) *Result {
 	return result
 }
 
-// vocabularyOf keeps a drawn workload to the requests that the specification speaks of.
-func vocabularyOf(s *spec.Spec) (v workload.Vocabulary) {
+// vocabularyOf keeps a drawn workload to the requests that the specification speaks of, and the device has.
+func vocabularyOf(s *spec.Spec, profile *scenario.Profile) (v workload.Vocabulary) {
 	for verb, op := range [...]spec.Operation{
 		scenario.Read: spec.Read, scenario.Write: spec.Write, scenario.Flush: spec.Flush,
 		scenario.WriteZeroes: spec.WriteZeroes, scenario.Discard: spec.Discard,
@@ -210,6 +235,12 @@ func vocabularyOf(s *spec.Spec) (v workload.Vocabulary) {
 		if op != 0 && s.Defines(op, false) {
 			v[verb] = workload.Usage{Defined: true, Durable: s.Defines(op, true), Pieces: s.AllowsPieces(op)}
 		}
+	}
+	if profile != nil && profile.NoWriteZeroes {
+		v[scenario.WriteZeroes] = workload.Usage{}
+	}
+	if profile != nil && profile.NoDiscard {
+		v[scenario.Discard] = workload.Usage{}
 	}
 	return v
 }

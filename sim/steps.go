@@ -64,7 +64,7 @@ func (w *world) apply(step *scenario.Step) error {
 	case scenario.Fault:
 		return w.inject(r, step)
 	case scenario.Crash, scenario.PowerCut:
-		w.crashStep(step)
+		return w.crashStep(step)
 	case scenario.Restart:
 		w.restart()
 	case scenario.Replace:

@@ -43,7 +43,7 @@ func (s *swarm) prepare(w *world, source *choice.Source, mix workload.Mix, optio
 		setting.Drivers = append(setting.Drivers, scenario.Driver{ID: scenario.DriverID(mix.Drivers + 1), Name: referenceDriver, Fallback: true})
 	}
 	s.hostility = drawHostility(source, &mix)
-	s.trouble = drawTrouble(source, &mix, options.Lie)
+	s.trouble = drawTrouble(source, &mix, options)
 	return setting
 }
 

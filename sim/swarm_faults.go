@@ -35,11 +35,11 @@ var (
 	unlistedStatuses = []uint16{0x7c0, 0x002, 0x080, 0x100, 0x200, 0x300, 0x400}
 )
 
-func drawTrouble(source *choice.Source, mix *workload.Mix, lie string) trouble {
+func drawTrouble(source *choice.Source, mix *workload.Mix, options *Options) trouble {
 	t := trouble{left: source.Between(1, maxUpsets)}
 	t.commandOdds[faultPattern] = choice.Pick(source, 0, 2, 8)
 	enable := func(on bool, u upset) {
-		if on {
+		if on && (u.verb != scenario.PowerCut || options.Drive == nil) {
 			t.upsets = append(t.upsets, u)
 		}
 	}
@@ -59,7 +59,7 @@ func drawTrouble(source *choice.Source, mix *workload.Mix, lie string) trouble {
 		enable(kinds&1 != 0, upset{verb: scenario.Crash})
 		enable(kinds&2 != 0, upset{verb: scenario.PowerCut})
 	}
-	if f, lies := faultNamed(lie); lies {
+	if f, lies := faultNamed(options.Lie); lies {
 		t.commandOdds[f] = choice.Pick(source, 1, 4)
 		// Only a power cut shows that something is not durable.
 		enable(true, upset{verb: scenario.PowerCut})

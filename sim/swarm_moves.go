@@ -70,7 +70,7 @@ func (s *swarm) drawMove(dispatch *driver.Dispatch) (scenario.Step, bool) {
 			moves = allMoves // the run's few may suit none of its requests
 		}
 		move := choice.Pick(source, moves...)
-		if !move.Applies(hello, dispatch) {
+		if !move.Applies(hello, dispatch) || s.mix.NoStalls && move.Stalls() {
 			continue
 		}
 		step := scenario.Step{Verb: scenario.Move, Name: move.String()}

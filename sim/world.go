@@ -46,6 +46,11 @@ type run struct {
 	settings scenario.Mediator
 	stamper  payload.Stamper
 
+	controller Controller
+	terms      Terms
+	// initial is what the blocks hold before the run.
+	initial trace.Content
+
 	// mediator is nil from a crash until the restart.
 	mediator *mediator.Mediator
 	stopped  bool
@@ -72,6 +77,8 @@ type run struct {
 	// mail counts the messages on their way; delivering is the one in the mediator's hands.
 	mail       int
 	delivering *message
+	// uncompared holds from a refusal until the watched memory has been compared.
+	uncompared bool
 	news       []news
 	newsRead   int
 
@@ -109,11 +116,11 @@ func (w *world) begin(setting *scenario.Scenario, options Options) error {
 	w.requests.reset()
 	w.tokenStream.Seed(tokenKey)
 	w.log.reset(w)
-	w.stamper = payload.Stamper{BlockBytes: w.geometry.BlockBytes}
-	if err := w.renewModel(); err != nil {
+	if err := w.connect(); err != nil {
 		return setting.Errorf(setting.Device.Line, "%v", err)
 	}
-	w.tap.Attach(w.model, w.geometry.BlockBytes, &w.recorder, (*busWatcher)(w))
+	w.stamper = payload.Stamper{BlockBytes: w.geometry.BlockBytes, Execution: w.terms.Execution}
+	w.tap.Attach(w.controller, w.geometry.BlockBytes, &w.recorder, (*busWatcher)(w))
 	w.describeSetup()
 	for _, d := range setting.DriversOrDefault() {
 		w.guests = append(w.guests, &guest{world: w, id: trace.DriverID(d.ID), name: d.Name, fallback: d.Fallback})
@@ -134,6 +141,9 @@ func (c *clock) Now() time.Duration {
 func (c *clock) Sleep(d time.Duration) {
 	(*world)(c).spend()
 	c.recorder.Now += max(d, 0)
+	if c.options.Drive != nil {
+		c.options.Drive.Sleep(d)
+	}
 }
 
 // outOfSteps is thrown through the trusted code when the step budget is spent.

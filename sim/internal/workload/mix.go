@@ -36,6 +36,7 @@ type Mix struct {
 	MoveOdds int
 	// MoveKinds is how many kinds of move are on; with zero all are.
 	MoveKinds int
+	NoStalls  bool
 	// Faults and Crashes say whether any may be on.
 	Faults, Crashes bool
 
@@ -47,6 +48,8 @@ type Mix struct {
 	verbs []scenario.Verb
 	// zones are where requests fall. They are small, so that requests meet.
 	zones []zone
+	// window is all the blocks that requests may use.
+	window zone
 	// One request in so many is durable, long, at an offset, scattered.
 	durableOdds, longOdds, offsetOdds, scatterOdds int
 	shortBlocks                                    int
@@ -80,7 +83,7 @@ func Draw(s *choice.Source, vocabulary Vocabulary) Mix {
 	m.drawExtreme(s)
 	m.drawLimits(s)
 	m.drawVerbs(s)
-	m.drawZones(s)
+	m.drawZones(s, zone{0, m.Device.Blocks})
 	return m
 }
 
@@ -157,29 +160,53 @@ func (m *Mix) drawVerbs(s *choice.Source) {
 }
 
 // drawZones puts them where arithmetic goes wrong: at both ends, and around 2^32.
-func (m *Mix) drawZones(s *choice.Source) {
-	capacity := m.Device.Blocks
+func (m *Mix) drawZones(s *choice.Source, window zone) {
+	m.window, m.zones = window, nil
 	for range s.Between(1, 3) {
-		blocks := min(choice.Pick[uint64](s, 16, 4, 64, 256), capacity)
-		last := capacity - blocks
-		start := choice.Pick(s, 0, last, min(1<<32-blocks/2, last), min(1<<32, last), s.Below(last+1))
-		m.zones = append(m.zones, zone{start, blocks})
+		blocks := min(choice.Pick[uint64](s, 16, 4, 64, 256), window.blocks)
+		last := window.start + window.blocks - blocks
+		start := choice.Pick(s, 0, last, 1<<32-blocks/2, 1<<32, window.start+s.Below(last-window.start+1))
+		m.zones = append(m.zones, zone{min(max(start, window.start), last), blocks})
 	}
+}
+
+// FitProfile puts a known device in place of the drawn one.
+func (m *Mix) FitProfile(s *choice.Source, profile *scenario.Profile) {
+	drawn := m.Device
+	m.Device = profile.Device.Filled()
+	m.Device.Line, m.Device.Scatter = 0, drawn.Scatter
+	m.Mediator.DistrustFUA = m.Mediator.DistrustFUA || profile.DistrustFUA
+	if m.Device.TransferPages > drawn.TransferPages {
+		// Long requests are then long in earnest, so have fewer of them.
+		m.longOdds *= 8
+	}
+	m.drawZones(s, zone{0, m.Device.Blocks})
+}
+
+// FitDrive does the same for a real drive and a window of it. A drive can be made
+// to state lower limits than its own, which reaches them with less data.
+func (m *Mix) FitDrive(s *choice.Source, profile *scenario.Profile, first, blocks uint64) {
+	drawn, longOdds := m.Device, m.longOdds
+	m.FitProfile(s, profile)
+	m.Device.TransferPages, m.longOdds = min(m.Device.TransferPages, drawn.TransferPages), longOdds
+	m.Device.QueueEntries = min(m.Device.QueueEntries, drawn.QueueEntries)
+	m.drawZones(s, zone{first, blocks})
 }
 
 // Standard is the workload that speed is measured on: 256 reads, writes and
 // flushes of 1 to 8 blocks at depth 8, one in eight struck by a move.
+// It leaves out the moves that stall, each of which costs as much as a hundred requests.
 func Standard(_ *choice.Source, vocabulary Vocabulary) Mix {
 	return Mix{
 		Device:   scenario.Device{}.Filled(),
 		Mediator: scenario.Mediator{Depth: 8, Log: "memory"},
-		Requests: 256, Window: 8, Drivers: 1, Fallback: true, MoveOdds: 8,
+		Requests: 256, Window: 8, Drivers: 1, Fallback: true, MoveOdds: 8, NoStalls: true,
 		MessageDelay: 3 * time.Microsecond, DeviceDelay: 100 * time.Microsecond,
 		vocabulary: vocabulary,
 		verbs: []scenario.Verb{
 			scenario.Read, scenario.Read, scenario.Read, scenario.Read,
 			scenario.Write, scenario.Write, scenario.Write, scenario.Write, scenario.Flush,
 		},
-		zones: []zone{{0, 1024}}, durableOdds: 8, shortBlocks: 8,
+		zones: []zone{{0, 1024}}, window: zone{0, 1024}, durableOdds: 8, shortBlocks: 8,
 	}
 }

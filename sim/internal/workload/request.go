@@ -31,10 +31,10 @@ func (m *Mix) Request(s *choice.Source) scenario.Step {
 	if !usage.Pieces {
 		step.Blocks = min(step.Blocks, limit)
 	}
-	step.Blocks = min(step.Blocks, m.Device.Blocks)
+	step.Blocks = min(step.Blocks, m.window.blocks)
 
 	zone := choice.Pick(s, m.zones...)
-	step.LBA = min(zone.start+s.Below(zone.blocks), m.Device.Blocks-step.Blocks)
+	step.LBA = min(zone.start+s.Below(zone.blocks), m.window.start+m.window.blocks-step.Blocks)
 	if step.Verb == scenario.Write || step.Verb == scenario.WriteZeroes {
 		step.Durable = usage.Durable && s.OneIn(m.durableOdds)
 	}

@@ -3,9 +3,9 @@ package elevator_test
 import (
 	"fmt"
 
-	"github.com/doorbell/doorbell/corpus/drivers/elevator"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/elevator"
 )
 
 type order struct{ observed []driver.RequestID }

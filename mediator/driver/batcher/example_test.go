@@ -3,9 +3,9 @@ package batcher_test
 import (
 	"fmt"
 
-	"github.com/doorbell/doorbell/corpus/drivers/batcher"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/batcher"
 )
 
 type commands struct{}

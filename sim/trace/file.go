@@ -1,0 +1,163 @@
+package trace
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"time"
+)
+
+// A saved trace is JSON Lines: a header, then one entry a line. The keys are the
+// names of this package's types and fields, so none of those may be renamed.
+const (
+	fileFormat  = "doorbell-trace"
+	fileVersion = 1
+	// MaxLineBytes and MaxFileBytes are the limits of a saved trace.
+	MaxLineBytes = 256 << 20
+	MaxFileBytes = 2 << 30
+
+	maxDepth = 64
+)
+
+type fileHeader struct {
+	Format  string `json:"format"`
+	Version int    `json:"version"`
+	Setup   Setup  `json:"setup"`
+}
+
+type fileEntry[E any] struct {
+	At    time.Duration `json:"at"`
+	Kind  string        `json:"kind"`
+	Event E             `json:"event"`
+}
+
+var eventTypes = typesByName(
+	&Submit{}, &Refusal{}, &Result{}, &Attach{}, &Detach{}, &Strike{}, &Dispatch{}, &Observe{}, &Propose{}, &Verdict{},
+	&Map{}, &Unmap{}, &Doorbell{}, &Completion{}, &RegisterWrite{}, &Reset{}, &Halted{}, &MemoryChanged{}, &DMAFault{},
+	&LogAppend{}, &LogStored{}, &Start{}, &StartFailed{}, &Stop{}, &Crash{}, &PowerCut{}, &Fault{}, &Idle{}, &Panic{}, &Livelock{}, &End{},
+)
+
+func typesByName(events ...Event) map[string]reflect.Type {
+	types := map[string]reflect.Type{}
+	for _, event := range events {
+		t := reflect.TypeOf(event).Elem()
+		types[t.Name()] = t
+	}
+	return types
+}
+
+// Save writes the trace in the form that [Load] reads.
+func (t *Trace) Save(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	encoder := json.NewEncoder(out)
+	err := encoder.Encode(fileHeader{fileFormat, fileVersion, t.Setup})
+	for i := 0; i < len(t.Entries) && err == nil; i++ {
+		entry := t.Entries[i]
+		err = encoder.Encode(fileEntry[Event]{entry.At, reflect.TypeOf(entry.Event).Elem().Name(), entry.Event})
+	}
+	return errors.Join(err, out.Flush())
+}
+
+// Load reads a saved trace. The name is for messages.
+func Load(name string, r io.Reader) (*Trace, error) {
+	limited := &io.LimitedReader{R: r, N: MaxFileBytes + 1}
+	lines := bufio.NewScanner(limited)
+	lines.Buffer(nil, MaxLineBytes)
+	var t *Trace
+	number := 0
+	for lines.Scan() && limited.N > 0 {
+		number++
+		var err error
+		switch line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))); {
+		case len(line) == 0:
+		case t == nil:
+			t, err = loadHeader(line)
+		default:
+			err = t.loadEntry(line)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", name, number, err)
+		}
+	}
+	switch err := lines.Err(); {
+	case errors.Is(err, bufio.ErrTooLong) || limited.N <= 0:
+		return nil, fmt.Errorf("%s:%d: over the limit of %d bytes a line or %d a file", name, number+1, MaxLineBytes, int64(MaxFileBytes))
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", name, err)
+	case t == nil:
+		return nil, fmt.Errorf("%s:1: the file is empty", name)
+	}
+	return t, nil
+}
+
+func loadHeader(line []byte) (*Trace, error) {
+	var header fileHeader
+	switch _ = json.Unmarshal(line, &header); {
+	case header.Format != fileFormat:
+		return nil, errors.New("not a saved trace: one starts with a line of JSON, in UTF-8, whose format is " + fileFormat)
+	case header.Version != fileVersion:
+		return nil, fmt.Errorf("version %d is unknown; this doorbell reads traces up to version %d", header.Version, fileVersion)
+	}
+	if err := decodeStrictly(line, &header); err != nil {
+		return nil, err
+	}
+	if s := header.Setup; s.BlockBytes < 512 || s.BlockBytes > PageBytes || s.Depth < 1 || s.Depth > maxDepth {
+		return nil, fmt.Errorf("no run has blocks of %d bytes and a depth of %d", s.BlockBytes, s.Depth)
+	}
+	return &Trace{Setup: header.Setup}, nil
+}
+
+func (t *Trace) loadEntry(line []byte) error {
+	var entry fileEntry[json.RawMessage]
+	if err := decodeStrictly(line, &entry); err != nil {
+		return err
+	}
+	kind, known := eventTypes[entry.Kind]
+	if !known {
+		return fmt.Errorf("there is no kind of event named %q", entry.Kind)
+	}
+	event := reflect.New(kind).Interface().(Event)
+	if err := decodeStrictly(entry.Event, event); err != nil {
+		return fmt.Errorf("in a %s: %w", entry.Kind, err)
+	}
+	t.Add(entry.At, event)
+	return nil
+}
+
+// decodeStrictly refuses what it would otherwise pass over, since that could be evidence.
+func decodeStrictly(data []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return err
+	}
+	if decoder.InputOffset() != int64(len(data)) {
+		return errors.New("there is more after the line's JSON object")
+	}
+	return nil
+}
+
+// MarshalText returns the token in hexadecimal.
+func (t Token) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, t[:]), nil }
+
+// UnmarshalText reads what MarshalText returns.
+func (t *Token) UnmarshalText(text []byte) error { return decodeHex(t[:], text) }
+
+// MarshalText returns the command in hexadecimal.
+func (c Command) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, c[:]), nil }
+
+// UnmarshalText reads what MarshalText returns.
+func (c *Command) UnmarshalText(text []byte) error { return decodeHex(c[:], text) }
+
+func decodeHex(into, text []byte) error {
+	if len(text) != 2*len(into) {
+		return fmt.Errorf("want %d hexadecimal digits, not %d", 2*len(into), len(text))
+	}
+	_, err := hex.Decode(into, text)
+	return err
+}
