@@ -28,6 +28,9 @@ type proposal struct {
 }
 
 func (p *proposal) copyFrom(offered *driver.Proposal, m *Mediator) {
+	if offered == nil {
+		offered = new(driver.Proposal)
+	}
 	side := offered.Side
 	*p = proposal{
 		m:         m,

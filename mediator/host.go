@@ -1,6 +1,7 @@
 package mediator
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -16,7 +17,11 @@ type Host struct {
 	// Answers to the messages of one step are delivered in the next.
 	answers, delivering []answer
 	err                 error
+	// unreturned counts the driver's calls into the mediator that have not returned.
+	unreturned int
 }
+
+var errRetired = errors.New("mediator: the driver is retired: detached, replaced or past its budget")
 
 type answer struct {
 	observed    bool
@@ -28,7 +33,8 @@ type answer struct {
 func NewHost(port *Port, d driver.Driver) *Host { return &Host{port: port, driver: d} }
 
 // Step gives the driver all that is waiting for it, and reports whether there was
-// anything. After an error the driver is detached and gets no more.
+// anything. It fails once the driver has panicked or been retired, and from then
+// on the driver gets no more.
 func (h *Host) Step() (worked bool, err error) {
 	h.delivering, h.answers = h.answers, h.delivering[:0]
 	for i := range h.delivering {
@@ -43,6 +49,9 @@ func (h *Host) Step() (worked bool, err error) {
 		h.deliver(event)
 		worked = true
 	}
+	if h.port.isRetired() {
+		h.fail(errRetired)
+	}
 	return worked, h.err
 }
 
@@ -50,10 +59,17 @@ func (h *Host) deliver(event driver.Event) {
 	if h.err == nil {
 		defer h.catchPanic()
 		h.driver.Handle(event, (*hostSender)(h))
+		if h.unreturned > 0 {
+			panic("mediator: the driver recovered from a panic in the trusted base")
+		}
 	}
 }
 
+// catchPanic lets the trusted base's own panic pass, since it may have left half a commit.
 func (h *Host) catchPanic() {
+	if h.unreturned > 0 {
+		return
+	}
 	if cause := recover(); cause != nil {
 		h.fail(fmt.Errorf("mediator: the driver panicked: %v", cause))
 	}
@@ -81,13 +97,17 @@ type hostSender Host
 
 func (s *hostSender) Observe(id driver.RequestID) {
 	if a := (*Host)(s).nextAnswer(); a != nil {
+		s.unreturned++
 		reason := s.port.Observe(id, &a.observation)
+		s.unreturned--
 		a.observed, a.verdict = reason == driver.Accepted, driver.Verdict{Request: id, Reason: reason}
 	}
 }
 
 func (s *hostSender) Propose(p *driver.Proposal) {
 	if a := (*Host)(s).nextAnswer(); a != nil {
+		s.unreturned++
 		a.observed, a.verdict = false, s.port.Propose(p)
+		s.unreturned--
 	}
 }

@@ -40,7 +40,6 @@ type Mediator struct {
 	slots   slotTable
 	pending []*request // oldest first
 
-	ports    []*Port
 	fallback *Port
 	results  fifo[Result]
 	tokens   tokenMint
@@ -81,12 +80,13 @@ func (m *Mediator) start() (err error) {
 	if m.inDoubt, err = m.config.Log.Recover(); err != nil {
 		return fmt.Errorf("recovering the commit log: %w", err)
 	}
-	if err := m.log(commitlog.Record{Kind: commitlog.Start}); err != nil {
-		return err
-	}
 	geometry := m.adapter.Geometry()
 	if err := m.slots.open(m.config.Bus, geometry); err != nil {
 		return err
+	}
+	// Nothing may fail after Start: it hides what is in doubt from the next Open.
+	if err := m.log(commitlog.Record{Kind: commitlog.Start}); err != nil {
+		return errors.Join(err, m.config.Bus.Unmap(m.slots.listAddress))
 	}
 	m.hello = driver.Hello{
 		Namespace:   geometry.Namespace,

@@ -34,8 +34,10 @@ func (r *request) letDown(now time.Duration) bool {
 
 // exceedBudget only marks the request. Poll acts on it, so that a rejection stays silent.
 func (m *Mediator) exceedBudget(r *request) driver.Reason {
-	r.overBudget = true
-	m.wakeAt = 0
+	// Each wake renews the message budget, so a driver may not cause one at will.
+	if !r.overBudget {
+		r.overBudget, m.wakeAt = true, 0
+	}
 	return driver.OverBudget
 }
 

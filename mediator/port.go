@@ -1,10 +1,6 @@
 package mediator
 
-import (
-	"slices"
-
-	"github.com/doorbell/doorbell/mediator/driver"
-)
+import "github.com/doorbell/doorbell/mediator/driver"
 
 // Port is one driver's only way to the mediator, and its identity. The code that
 // holds it is trusted to pass on that driver's messages and no other's.
@@ -55,9 +51,7 @@ func (m *Mediator) AttachFallback() *Port {
 func (m *Mediator) attach() *Port {
 	hello := m.hello
 	hello.ListPages = m.slots.copyListPages()
-	p := &Port{m: m, hello: &hello}
-	m.ports = append(m.ports, p)
-	return p
+	return &Port{m: m, hello: &hello}
 }
 
 // Replace detaches the driver and returns the port of a new one, which gets its
@@ -89,8 +83,13 @@ func (p *Port) Detach() {
 
 func (m *Mediator) retire(p *Port) {
 	p.retired = true
-	m.ports = slices.DeleteFunc(m.ports, func(other *Port) bool { return other == p })
 	m.wakeAt = 0
+}
+
+func (p *Port) isRetired() bool {
+	p.m.commitLock.Lock()
+	defer p.m.commitLock.Unlock()
+	return p.retired
 }
 
 // serves reports whether p may own this mediator's requests.
