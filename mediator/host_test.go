@@ -1,0 +1,98 @@
+package mediator_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/reference"
+)
+
+type driverFunc func(driver.Event, driver.Sender)
+
+func (f driverFunc) Handle(event driver.Event, out driver.Sender) { f(event, out) }
+
+// settle steps a host until it is idle or fails.
+func settle(t *testing.T, host *mediator.Host) error {
+	for range 2 * defaults.MessageBudget {
+		if worked, err := host.Step(); err != nil || !worked {
+			return err
+		}
+	}
+	t.Fatal("the host never came to rest")
+	return nil
+}
+
+func TestHostAnswersEachMessageOnceInOrder(t *testing.T) {
+	r := newRig(t, mediator.Config{})
+	port := r.Attach()
+	r.submitTo(port, write(100, 8))
+	var got []string
+	host := mediator.NewHost(port, driverFunc(func(event driver.Event, out driver.Sender) {
+		name := fmt.Sprintf("%T", event)
+		switch e := event.(type) {
+		case *driver.Dispatch:
+			out.Observe(e.Request + 1)
+			out.Observe(e.Request)
+			out.Propose(nil)
+		case *driver.Verdict:
+			name = fmt.Sprint(e.Request, " ", e.Reason)
+		}
+		got = append(got, name)
+	}))
+	require.NoError(t, settle(t, host))
+	require.Equal(t, []string{"*driver.Hello", "*driver.Dispatch", "2 not-permitted", "*driver.Observation", "0 forged"}, got)
+}
+
+func TestHostDropsABadDriverAndTheFallbackFinishes(t *testing.T) {
+	for message, misbehave := range map[string]func(driver.Sender){
+		"panicked: oops": func(driver.Sender) { panic("oops") },
+		"messages in one step": func(out driver.Sender) {
+			for range 10 * defaults.MessageBudget {
+				out.Observe(1)
+			}
+		},
+		"retired": func(out driver.Sender) { out.Observe(1) }, // once for each answer, for ever
+	} {
+		t.Run(message, func(t *testing.T) {
+			r := newRig(t, mediator.Config{})
+			port, events := r.Attach(), 0
+			bad := mediator.NewHost(port, driverFunc(func(_ driver.Event, out driver.Sender) {
+				events++
+				misbehave(out)
+			}))
+			fallback := mediator.NewHost(r.AttachFallback(), reference.New())
+			j := r.submitTo(port, write(100, 8))
+			require.ErrorContains(t, settle(t, bad), message)
+			eventsAtFailure := events
+
+			require.NoError(t, r.Poll())
+			require.NoError(t, settle(t, fallback))
+			r.succeed(r.bus.sent[0])
+			r.requireEnd(j, mediator.OK, 8)
+			require.ErrorContains(t, settle(t, bad), message)
+			require.Equal(t, eventsAtFailure, events)
+		})
+	}
+}
+
+func TestHostDoesNotBlameTheDriverForAPanicInTheTrustedBase(t *testing.T) {
+	honest := reference.New()
+	for name, d := range map[string]driver.Driver{
+		"plain": reference.New(),
+		"recovering": driverFunc(func(event driver.Event, out driver.Sender) {
+			defer func() { _ = recover() }()
+			honest.Handle(event, out)
+		}),
+	} {
+		r := newRig(t, mediator.Config{})
+		port := r.Attach()
+		r.submitTo(port, write(100, 8))
+		r.bus.atDoorbell = func(nvme.Command) { panic("half committed") }
+		require.Panics(t, func() { _ = settle(t, mediator.NewHost(port, d)) }, name)
+	}
+}
