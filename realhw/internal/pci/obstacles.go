@@ -1,0 +1,109 @@
+package pci
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+)
+
+// Kind is a sort of obstacle.
+type Kind string
+
+// These say that the drive is, or may be, in use.
+const (
+	Mounted Kind = "mounted"
+	Swap    Kind = "swap"
+	// Held is a claim by device-mapper, md, or whatever else opened it exclusively.
+	Held Kind = "held"
+	// Unchecked is a drive of which it could not be told whether it is in use.
+	Unchecked Kind = "unchecked"
+)
+
+// These say that VFIO cannot drive it as things stand.
+const (
+	NoIOMMU        Kind = "no-iommu"
+	NoIOMMUMode    Kind = "no-iommu-mode"
+	GroupNotViable Kind = "group-not-viable"
+	Memlock        Kind = "memlock"
+	NotBound       Kind = "not-bound"
+)
+
+func (k Kind) isUse() bool { return k == Mounted || k == Swap || k == Held || k == Unchecked }
+
+// Obstacle is one reason why a controller cannot be driven, and what to do about it.
+type Obstacle struct {
+	Kind          Kind
+	Problem, Mend string
+}
+
+func (o Obstacle) Error() string { return o.Problem + "; " + o.Mend }
+
+// Refusal returns the obstacles that binding would not remove, or nil.
+func (c Controller) Refusal() error { return c.refuse(func(k Kind) bool { return k != NotBound }) }
+
+func (c Controller) refuse(counts func(Kind) bool) (refusal error) {
+	for _, obstacle := range c.Obstacles {
+		if counts(obstacle.Kind) {
+			refusal = errors.Join(refusal, fmt.Errorf("%s: %w", c.BDF, obstacle))
+		}
+	}
+	return refusal
+}
+
+// neededLockedBytes is room for the queues and for sixteen of the longest transfers.
+const neededLockedBytes = 64 << 20
+
+func (s System) setupObstacles(c Controller) (found []Obstacle) {
+	if c.Group == "" {
+		found = append(found, Obstacle{NoIOMMU, "no IOMMU covers it",
+			"turn on VT-d, AMD-Vi or the SMMU in the firmware, and on Intel boot with intel_iommu=on"})
+	} else if text(s.device(c.BDF, "iommu_group/name")) == "vfio-noiommu" {
+		found = append(found, Obstacle{NoIOMMUMode, "VFIO is in no-IOMMU mode, where DMA reaches all memory",
+			"turn on the IOMMU and unset vfio.enable_unsafe_noiommu_mode"})
+	}
+	for _, other := range names(s.device(c.BDF, "iommu_group/devices")) {
+		if driver := s.driverOf(other); other != c.BDF && !doesNoDMA(driver) {
+			found = append(found, Obstacle{GroupNotViable,
+				fmt.Sprintf("IOMMU group %s is not viable: it also holds %s, which %s drives", c.Group, other, driver),
+				"unbind that device, or move the drive to another slot"})
+		}
+	}
+	if limit, limited := s.lockLimitBytes(); limited && limit < neededLockedBytes {
+		found = append(found, Obstacle{Memlock,
+			fmt.Sprintf("the memlock limit is %d KiB, and DMA needs %d", limit>>10, neededLockedBytes>>10),
+			fmt.Sprintf("run as root, or: sudo prlimit --pid $$ --memlock=%d", neededLockedBytes)})
+	}
+	if c.Driver != vfioDriver {
+		found = append(found, Obstacle{NotBound, "it is not bound to vfio-pci", "have Doorbell bind it, as root"})
+	}
+	return found
+}
+
+// doesNoDMA reports whether the kernel lets a driver share a group with VFIO.
+func doesNoDMA(driver string) bool {
+	return slices.Contains([]string{"", vfioDriver, "pci-stub", "pcieport"}, driver)
+}
+
+var (
+	lockLimitPattern    = regexp.MustCompile(`(?m)^Max locked memory\s+(\d+)`)
+	capabilitiesPattern = regexp.MustCompile(`(?m)^CapEff:\s+(\w+)`)
+)
+
+func (s System) lockLimitBytes() (limit uint64, limited bool) {
+	const capIPCLock = 1 << 14
+	if held, _ := s.number("proc/self/status", capabilitiesPattern, 16); held&capIPCLock != 0 {
+		return 0, false
+	}
+	return s.number("proc/self/limits", lockLimitPattern, 10)
+}
+
+func (s System) number(file string, pattern *regexp.Regexp, base int) (uint64, bool) {
+	match := pattern.FindStringSubmatch(text(s.path(file)))
+	if match == nil {
+		return 0, false
+	}
+	value, err := strconv.ParseUint(match[1], base, 64)
+	return value, err == nil
+}

@@ -1,0 +1,151 @@
+// Package pci finds NVMe controllers through Linux's sysfs, says what stands in
+// the way of driving each one through VFIO, and moves them between drivers.
+package pci
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+const (
+	nvmeClass  = "0x010802"
+	vfioDriver = "vfio-pci"
+)
+
+// System is the folder that holds sys, proc and dev.
+type System string
+
+// Local is the running system.
+const Local System = "/"
+
+// Controller is one NVMe controller.
+type Controller struct {
+	// BDF is its PCI address, as in "0000:01:00.0".
+	BDF string
+	// ID is its PCI vendor and device, as in "1b36:0010".
+	ID string
+	// Model, Serial and Firmware are known only while the kernel's nvme driver
+	// has the controller. Otherwise they take an Identify command.
+	Model, Serial, Firmware string
+	// Driver and Group (the IOMMU group) are empty if there is none.
+	Driver, Group string
+	// Disks names the block devices of its namespaces, as in "nvme0n1".
+	Disks     []string
+	Obstacles []Obstacle
+}
+
+// List returns every NVMe controller, in order of address.
+func (s System) List() ([]Controller, error) {
+	entries, err := os.ReadDir(s.device(""))
+	if err != nil {
+		return nil, fmt.Errorf("no PCI bus to look at; this needs Linux, with sysfs mounted: %w", err)
+	}
+	var controllers []Controller
+	for _, entry := range entries {
+		if text(s.device(entry.Name(), "class")) == nvmeClass {
+			controllers = append(controllers, s.describe(entry.Name()))
+		}
+	}
+	return controllers, nil
+}
+
+// ErrAbsent says that there is no device at an address.
+var ErrAbsent = errors.New("no such PCI device")
+
+// Inspect returns the controller at an address, which may lack the domain as
+// lspci prints it. A device of another kind is an error.
+func (s System) Inspect(address string) (Controller, error) {
+	bdf, err := ParseBDF(address)
+	if err != nil {
+		return Controller{}, err
+	}
+	switch class := text(s.device(bdf, "class")); class {
+	case nvmeClass:
+		return s.describe(bdf), nil
+	case "":
+		return Controller{}, fmt.Errorf("%s: %w", bdf, ErrAbsent)
+	default:
+		return Controller{}, fmt.Errorf("%s is not an NVMe controller: its PCI class is %s", bdf, class)
+	}
+}
+
+var bdfPattern = regexp.MustCompile(`^([0-9a-f]{4,8}:)?[0-9a-f]{2}:[01][0-9a-f]\.[0-7]$`)
+
+// ParseBDF returns a PCI address as sysfs spells it.
+func ParseBDF(address string) (string, error) {
+	match := bdfPattern.FindStringSubmatch(strings.ToLower(address))
+	switch {
+	case match == nil:
+		return "", fmt.Errorf("%q is not a PCI address like 0000:01:00.0", address)
+	case match[1] == "":
+		return "0000:" + match[0], nil
+	}
+	return match[0], nil
+}
+
+func (s System) describe(bdf string) Controller {
+	c := Controller{
+		BDF:    bdf,
+		ID:     strings.ReplaceAll(text(s.device(bdf, "vendor"))+":"+text(s.device(bdf, "device")), "0x", ""),
+		Driver: s.driverOf(bdf),
+		Group:  linkName(s.device(bdf, "iommu_group")),
+	}
+	for _, name := range names(s.device(bdf, "nvme")) {
+		folder := s.device(bdf, "nvme", name)
+		c.Model, c.Serial, c.Firmware = text(folder+"/model"), text(folder+"/serial"), text(folder+"/firmware_rev")
+		c.Disks = append(c.Disks, disksIn(folder)...)
+	}
+	c.Obstacles = append(s.uses(c), s.setupObstacles(c)...)
+	return c
+}
+
+// diskPattern matches nvme0n1, and nvme0c2n1, which is a hidden path to the
+// multipath disk nvme0n1. It is the latter that gets mounted.
+var diskPattern = regexp.MustCompile(`^(nvme\d+)(?:c\d+)?(n\d+)$`)
+
+func disksIn(folder string) (disks []string) {
+	for _, name := range names(folder) {
+		if match := diskPattern.FindStringSubmatch(name); match != nil {
+			disks = append(disks, match[1]+match[2])
+		}
+	}
+	return disks
+}
+
+func (s System) path(parts ...string) string {
+	return filepath.Join(string(s), filepath.Join(parts...))
+}
+
+func (s System) device(bdf string, parts ...string) string {
+	return s.path("sys/bus/pci/devices", bdf, filepath.Join(parts...))
+}
+
+func (s System) driverOf(bdf string) string { return linkName(s.device(bdf, "driver")) }
+
+// text, names and linkName give nothing for what is not there, which is how
+// sysfs says that a device lacks something.
+
+func text(path string) string {
+	content, _ := os.ReadFile(path)
+	return strings.TrimSpace(string(content))
+}
+
+func names(folder string) (found []string) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		found = append(found, entry.Name())
+	}
+	return found
+}
+
+func linkName(path string) string {
+	target, err := os.Readlink(path)
+	if err != nil {
+		return ""
+	}
+	return filepath.Base(target)
+}
