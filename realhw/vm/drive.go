@@ -1,0 +1,53 @@
+package vm
+
+import (
+	"fmt"
+
+	"github.com/doorbell/doorbell/device/nvme"
+)
+
+// firstSlot is the first drive's place on the root bus, where each slot is an
+// IOMMU group of its own.
+const firstSlot = 0x10
+
+// BDF returns the PCI address in the guest of Config.Drives[index].
+func BDF(index int) string { return fmt.Sprintf("0000:00:%02x.0", firstSlot+index) }
+
+// Drive is an NVMe controller with one namespace. It needs Image or Socket.
+type Drive struct {
+	// Image is a regular file. If it is missing, it is made, sparse, from Blocks.
+	Image string
+	// Blocks may be 0 for an image that exists, and must otherwise match it.
+	Blocks nvme.Blocks
+	// Socket is the Unix socket of an NBD server.
+	Socket string
+	// Serial is up to 20 printable ASCII characters. "" means "rig0", "rig1" and so on.
+	Serial string
+	// BlockBytes is 512 or 4096. 0 means 512.
+	BlockBytes int
+	// Namespace 0 means 1. QEMU's trace does not name a command's controller,
+	// so give each drive its own to tell them apart.
+	Namespace nvme.Namespace
+	// MetadataBytes and Protection (type 1 to 3, with 8 or more bytes of
+	// metadata) make a format that Doorbell refuses.
+	MetadataBytes, Protection int
+	// Volatile keeps writes out of Image until they are flushed, so that a cut
+	// loses them. They also reach it when 4,096 writes or 64 MiB have gathered,
+	// and when the guest finishes. Otherwise a cut loses nothing that completed.
+	Volatile bool
+	Errors   []InjectedError
+}
+
+// InjectedError makes commands fail, through QEMU's blkdebug.
+type InjectedError struct {
+	// Opcode is read, write or flush. QEMU completes a flush that has nothing
+	// to write without asking blkdebug, and makes one of its own at a shutdown.
+	Opcode nvme.Opcode
+	// LBA, if not nil, spares reads and writes that do not touch that block.
+	LBA *nvme.LBA
+	// After spares this many commands with the opcode first, up to 256. Only one
+	// of a drive's errors can have it.
+	After int
+	// Once ends the error after it has struck.
+	Once bool
+}

@@ -1,0 +1,144 @@
+//go:build linux
+
+package vm
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"slices"
+)
+
+// A frame is a kind, a 32-bit length, a payload, and a CRC-32 of all frames so
+// far, so that a lost frame shows too. Both ends are the same executable, and
+// nothing is stored, so there is no version.
+type frameKind byte
+
+const (
+	frameStart    frameKind = iota + 1 // the next command starts
+	frameStdout                        // some of its standard output
+	frameStderr                        // some of its standard error
+	frameExit                          // one byte of exit status
+	frameFile                          // a file's name
+	frameFileData                      // more of that file
+	frameCut                           // cut the power now
+	frameDone                          // everything was sent
+)
+
+const (
+	frameHeaderBytes = 5
+	// maxFrameBytes lets a whole frame go in one write to a virtio port.
+	maxFrameBytes  = 32<<10 - frameHeaderBytes - crc32.Size
+	maxResultBytes = 1 << 30
+)
+
+type frameWriter struct {
+	to     io.Writer
+	sum    uint32
+	buffer []byte
+}
+
+func (w *frameWriter) send(kind frameKind, payload []byte) error {
+	w.buffer = binary.LittleEndian.AppendUint32(append(w.buffer[:0], byte(kind)), uint32(len(payload)))
+	w.buffer = append(w.buffer, payload...)
+	w.sum = crc32.Update(w.sum, crc32.IEEETable, w.buffer)
+	w.buffer = binary.LittleEndian.AppendUint32(w.buffer, w.sum)
+	_, err := w.to.Write(w.buffer)
+	return err
+}
+
+type frameReader struct {
+	from   io.Reader
+	sum    uint32
+	buffer [frameHeaderBytes + maxFrameBytes + crc32.Size]byte
+}
+
+// next returns a payload that is good until the next call.
+func (r *frameReader) next() (frameKind, []byte, error) {
+	if _, err := io.ReadFull(r.from, r.buffer[:frameHeaderBytes]); err != nil {
+		return 0, nil, err
+	}
+	length := binary.LittleEndian.Uint32(r.buffer[1:])
+	if length > maxFrameBytes {
+		return 0, nil, fmt.Errorf("a frame claims %d bytes", length)
+	}
+	end := frameHeaderBytes + length
+	if _, err := io.ReadFull(r.from, r.buffer[frameHeaderBytes:end+crc32.Size]); err != nil {
+		return 0, nil, err
+	}
+	if r.sum = crc32.Update(r.sum, crc32.IEEETable, r.buffer[:end]); r.sum != binary.LittleEndian.Uint32(r.buffer[end:]) {
+		return 0, nil, errors.New("a frame has the wrong checksum")
+	}
+	return frameKind(r.buffer[0]), r.buffer[frameHeaderBytes:end], nil
+}
+
+// receiver builds a Result from a guest's frames.
+type receiver struct {
+	Result
+	config Config
+	// started is called as each command starts, and cut when the power must go.
+	started, cut func()
+}
+
+// receive returns nil after the final frame, or when the stream ends after a cut.
+func (r *receiver) receive(stream io.Reader) error {
+	frames := frameReader{from: stream}
+	for total := 0; total <= maxResultBytes; {
+		kind, payload, err := frames.next()
+		if ended := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF); ended && r.Cut {
+			return nil
+		} else if ended {
+			return errors.New("it stopped before its final frame")
+		} else if err != nil {
+			return err
+		}
+		if err := r.apply(kind, payload); err != nil || kind == frameDone {
+			return err
+		}
+		total += frameHeaderBytes + len(payload)
+	}
+	return fmt.Errorf("it sent over %d bytes", maxResultBytes)
+}
+
+func (r *receiver) apply(kind frameKind, payload []byte) error {
+	last := len(r.Outputs) - 1
+	running := last >= 0 && r.Outputs[last].ExitStatus == Interrupted
+	remaining := len(r.config.Commands) - len(r.Outputs)
+	switch {
+	case kind == frameStart && !running && remaining > 0:
+		r.Outputs = append(r.Outputs, Output{ExitStatus: Interrupted})
+		r.started()
+	case kind == frameStdout && running:
+		return keep(payload, &r.Outputs[last].Stdout, r.config.Commands[last].Stdout)
+	case kind == frameStderr && running:
+		return keep(payload, &r.Outputs[last].Stderr, r.config.Commands[last].Stderr)
+	case kind == frameExit && running && len(payload) == 1:
+		r.Outputs[last].ExitStatus = int(payload[0])
+	case kind == frameFile && fs.ValidPath(string(payload)):
+		// A later command's file replaces an earlier one's.
+		r.Files = slices.DeleteFunc(r.Files, func(f File) bool { return f.Name == string(payload) })
+		r.Files = append(r.Files, File{Name: string(payload)})
+	case kind == frameFileData && len(r.Files) > 0:
+		return keep(payload, &r.Files[len(r.Files)-1].Data, nil)
+	case kind == frameCut && !r.config.AllowCut:
+		return errors.New("it asked for a power cut, which this run does not allow")
+	case kind == frameCut:
+		r.Cut = true
+		r.cut()
+	case kind == frameDone && !running && remaining == 0:
+	default:
+		return fmt.Errorf("it sent a frame of kind %d out of turn", kind)
+	}
+	return nil
+}
+
+func keep(payload []byte, kept *[]byte, live io.Writer) (err error) {
+	*kept = append(*kept, payload...)
+	if live != nil {
+		_, err = live.Write(payload)
+	}
+	return err
+}

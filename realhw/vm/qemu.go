@@ -1,0 +1,103 @@
+//go:build linux
+
+package vm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	bootTimeout    = 2 * time.Minute
+	defaultTimeout = 10 * time.Minute
+	exitTimeout    = 30 * time.Second
+	consoleBytes   = 8 << 10
+)
+
+// boot runs QEMU from start to exit.
+func (m *machine) boot(ctx context.Context) (Result, error) {
+	// QEMU dies with the thread that started it, so that it cannot outlive us.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	power, kill := context.WithCancelCause(ctx)
+	defer kill(nil)
+	var console tail
+	qemu, channel, err := m.start(power, &console)
+	if err != nil {
+		return Result{}, err
+	}
+	defer channel.Close()
+
+	var watchdog *time.Timer
+	allow := func(limit time.Duration, activity string) {
+		if watchdog != nil {
+			watchdog.Stop()
+		}
+		watchdog = time.AfterFunc(limit, func() { kill(fmt.Errorf("%s took over %v: %w", activity, limit, os.ErrDeadlineExceeded)) })
+	}
+	allow(bootTimeout, "the boot")
+	defer func() { watchdog.Stop() }()
+	r := &receiver{config: m.config, cut: func() { kill(nil) }}
+	r.started = func() { allow(cmp.Or(m.config.Timeout, defaultTimeout), fmt.Sprint("command ", len(r.Outputs))) }
+
+	if err = r.receive(channel); err != nil {
+		kill(err)
+	} else if !r.Cut {
+		// On SIGTERM, QEMU flushes its drives.
+		allow(exitTimeout, "QEMU's exit")
+		_ = qemu.Process.Signal(syscall.SIGTERM) // Wait tells if it has gone already
+	}
+	if exit := qemu.Wait(); exit != nil && !r.Cut {
+		fmt.Fprintf(&console, "\nQEMU: %v\n", exit)
+		err = cmp.Or(err, exit)
+	}
+	r.Console = console.String()
+	switch {
+	case err == nil:
+		return r.Result, nil
+	case ctx.Err() != nil:
+		return r.Result, context.Cause(ctx)
+	}
+	return r.Result, &GuestError{Cause: cmp.Or(context.Cause(power), err), Console: r.Console}
+}
+
+// start returns QEMU, which gets SIGKILL when power ends, and the guest's channel.
+func (m *machine) start(power context.Context, console *tail) (*exec.Cmd, *os.File, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(ends[0]), "channel"), os.NewFile(uintptr(ends[1]), "channel")
+	defer theirs.Close()
+	qemu := exec.CommandContext(power, qemuProgram, m.arguments...)
+	qemu.Dir, qemu.Stdout, qemu.Stderr, qemu.ExtraFiles = m.folder, console, console, []*os.File{theirs}
+	// In a process group of its own, it does not take a terminal's Ctrl-C for a shutdown.
+	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	if err := qemu.Start(); err != nil {
+		ours.Close()
+		return nil, nil, err
+	}
+	return qemu, ours, nil
+}
+
+// tail keeps the end of what is written to it.
+type tail struct{ kept []byte }
+
+func (t *tail) Write(data []byte) (int, error) {
+	t.kept = append(t.kept, data...)
+	t.kept = t.kept[max(0, len(t.kept)-consoleBytes):]
+	return len(data), nil
+}
+
+func (t *tail) String() string {
+	return strings.ToValidUTF8(strings.ReplaceAll(string(t.kept), "\r", ""), "?")
+}

@@ -1,0 +1,163 @@
+//go:build linux
+
+package vm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+)
+
+const (
+	qemuProgram = "qemu-system-x86_64"
+	// These lie in the folder that QEMU runs in, so its options need no quoting.
+	kernelFile    = "kernel"
+	initramfsFile = "initramfs"
+	traceFile     = "trace"
+)
+
+// Check returns a [MissingError] if this machine lacks something that Run needs.
+func Check(config Config) error {
+	_, err := findParts(config)
+	return err
+}
+
+func findParts(config Config) (kernel, error) {
+	if runtime.GOARCH != "amd64" {
+		return kernel{}, &MissingError{What: "Linux on amd64, not on " + runtime.GOARCH}
+	}
+	if _, err := exec.LookPath(qemuProgram); err != nil {
+		return kernel{}, &MissingError{What: qemuProgram, Command: "sudo apt-get install qemu-system-x86"}
+	}
+	return findKernel(config.Kernel, config.Modules)
+}
+
+// Run boots a guest and returns once QEMU has exited. A nil error means that
+// every command ran to its end, with whatever exit status, or that the guest
+// asked for a cut and got it. Anything else that the guest does is a
+// [GuestError], and the Result then holds what had arrived. When the context
+// ends, QEMU is killed and Run returns the context's cause.
+func Run(ctx context.Context, config Config) (result Result, err error) {
+	k, err := findParts(config)
+	if err != nil {
+		return Result{}, err
+	}
+	folder, err := os.MkdirTemp("", "doorbell-vm-")
+	if err != nil {
+		return Result{}, err
+	}
+	m := &machine{config: config, folder: folder, arguments: baseArguments(config)}
+	defer func() { err = errors.Join(err, m.dismantle()) }()
+	if err := m.addDrives(); err != nil {
+		return Result{}, err
+	}
+	if err := m.addSystem(k); err != nil {
+		return Result{}, err
+	}
+	result, err = m.boot(ctx)
+	if config.Trace {
+		var unread error
+		result.Trace, unread = m.readTrace()
+		err = cmp.Or(err, unread)
+	}
+	return result, err
+}
+
+// machine is all that one run of QEMU needs on the host.
+type machine struct {
+	config    Config
+	folder    string
+	arguments []string
+	// servers stop the NBD servers of volatile drives.
+	servers []func() error
+}
+
+func baseArguments(config Config) []string {
+	arguments := []string{
+		"-accel", "tcg", "-machine", "q35", "-cpu", "qemu64", "-smp", "1", "-m", fmt.Sprint(cmp.Or(config.MemoryMiB, 512)),
+		// SeaBIOS is slower, and sends commands of its own to the drives.
+		"-bios", "qboot.rom",
+		"-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",
+		// VFIO refuses an IOMMU that does not remap interrupts.
+		"-device", "intel-iommu,intremap=on",
+		"-serial", "stdio",
+		"-device", "virtio-serial-pci,addr=0x2,max_ports=2",
+		"-chardev", "socket,id=channel,fd=3", "-device", "virtserialport,chardev=channel",
+		"-kernel", kernelFile, "-initrd", initramfsFile,
+		// The timer check fails at random on a busy host. The kernel hands the
+		// settings that it does not know to process 1, as its environment.
+		"-append", fmt.Sprintf("console=ttyS0 quiet panic=-1 intel_iommu=on no_timer_check cryptomgr.notests %s=1 LD_LIBRARY_PATH=%s",
+			guestVariable, libraryFolder),
+	}
+	if config.Trace {
+		arguments = append(arguments, "-D", traceFile)
+		for _, event := range traceEvents {
+			arguments = append(arguments, "-trace", event.name)
+		}
+	}
+	return arguments
+}
+
+func (m *machine) addDrives() error {
+	if len(m.config.Drives) > maxDrives {
+		return fmt.Errorf("the rig takes %d drives, not %d", maxDrives, len(m.config.Drives))
+	}
+	for index, drive := range m.config.Drives {
+		if err := m.addDrive(index, drive); err != nil {
+			return fmt.Errorf("drive %d: %w", index, err)
+		}
+	}
+	return nil
+}
+
+func (m *machine) addDrive(index int, drive Drive) error {
+	if err := drive.prepare(index); err != nil {
+		return err
+	}
+	if drive.Volatile {
+		drive.Socket = fmt.Sprint("nbd", index)
+		stop, err := serveVolatile(drive.Image, filepath.Join(m.folder, drive.Socket))
+		if err != nil {
+			return err
+		}
+		m.servers = append(m.servers, stop)
+	}
+	arguments, err := drive.arguments(index)
+	m.arguments = append(m.arguments, arguments...)
+	return err
+}
+
+func (m *machine) addSystem(k kernel) error {
+	initramfs, err := buildInitramfs(m.config, k.modules)
+	if err != nil {
+		return err
+	}
+	image, err := bootImage(k.image)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		os.Symlink(image, filepath.Join(m.folder, kernelFile)),
+		os.WriteFile(filepath.Join(m.folder, initramfsFile), initramfs, 0o600))
+}
+
+func (m *machine) readTrace() (Trace, error) {
+	file, err := os.Open(filepath.Join(m.folder, traceFile))
+	if err != nil {
+		return Trace{}, err
+	}
+	defer file.Close()
+	return parseTrace(file)
+}
+
+func (m *machine) dismantle() (failures error) {
+	for _, stop := range m.servers {
+		failures = errors.Join(failures, stop())
+	}
+	return errors.Join(failures, os.RemoveAll(m.folder))
+}

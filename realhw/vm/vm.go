@@ -1,0 +1,118 @@
+// Package vm is the rig: a QEMU guest with a stock Linux kernel, an emulated
+// IOMMU and emulated NVMe controllers, on which real VFIO can be tried with no
+// drive and no root. The guest has no network, and runs in software emulation,
+// so its timings say nothing about hardware.
+//
+// The guest's only program is the calling executable. That must call [Init]
+// first thing in main or TestMain. [Run] then boots a guest, which runs the
+// executable once for each command line and sends back what it printed.
+//
+// In the guest, wrap each drive's Bus in [Steady]. The host must be Linux on amd64.
+package vm
+
+import (
+	"fmt"
+	"io"
+	"time"
+)
+
+// Folders in the guest.
+const (
+	// InputFolder holds [Config.Files], and is where each command starts.
+	InputFolder = "/in"
+	// OutputFolder is emptied into [Result.Files] whenever a command ends.
+	OutputFolder = "/out"
+)
+
+// KernelVariable names the environment variable that stands in for [Config.Kernel].
+const KernelVariable = "DOORBELL_KERNEL"
+
+// Config is one boot of a guest.
+type Config struct {
+	// Commands run in order, whatever their exit status.
+	Commands []Command
+	// Drives appear at [BDF](0), BDF(1) and so on, with no driver unless Modules has "nvme".
+	Drives []Drive
+	Files  []File
+	// Modules are loaded, with what they depend on, besides VFIO's: "nvme" and "ext4", say.
+	Modules []string
+	// Kernel is a folder into which a kernel package was unpacked. Without it
+	// or [KernelVariable], doorbell/kernel in the user's cache folder is tried,
+	// then the installed kernels.
+	Kernel string
+	// MemoryMiB 0 means 512. Files in the guest take up its memory.
+	MemoryMiB int
+	// Timeout limits each command. 0 means 10 minutes.
+	Timeout time.Duration
+	// AllowCut lets the guest call [RequestCut]. Otherwise that is an error.
+	AllowCut bool
+	// Trace fills in [Result.Trace].
+	Trace bool
+}
+
+// Command is one run of the executable in the guest.
+type Command struct {
+	// Args lacks the program's name.
+	Args []string
+	// Env holds NAME=value pairs. Nothing comes from the host's environment.
+	Env []string
+	// Stdout and Stderr, if not nil, get a copy of the output as it arrives.
+	Stdout, Stderr io.Writer `json:"-"`
+}
+
+// File is a file below [InputFolder] or [OutputFolder].
+type File struct {
+	// Name is relative, with slashes, and without "..".
+	Name string
+	Data []byte
+}
+
+// Result is what came out of a guest. It is at most 1 GiB.
+type Result struct {
+	// Outputs has an entry for each command that started.
+	Outputs []Output
+	Files   []File
+	// Cut says that the run ended in a power cut.
+	Cut   bool
+	Trace Trace
+	// Console is the end of what the guest's kernel and QEMU printed.
+	Console string
+}
+
+// Interrupted is the exit status of a command that never ended.
+const Interrupted = -1
+
+// Output is what one command did.
+type Output struct {
+	Stdout, Stderr []byte
+	// ExitStatus is 128+n after signal n, or [Interrupted].
+	ExitStatus int
+}
+
+// MissingError says that this machine lacks something that the rig needs.
+type MissingError struct {
+	What string
+	// Command is the shell command that gets it on Debian, if any can.
+	Command string
+}
+
+func (e *MissingError) Error() string {
+	if e.Command == "" {
+		return "the QEMU rig needs " + e.What
+	}
+	return fmt.Sprintf("the QEMU rig needs %s; get it with: %s", e.What, e.Command)
+}
+
+// GuestError says that a guest panicked, hung, or otherwise did not finish.
+type GuestError struct {
+	// Cause wraps [os.ErrDeadlineExceeded] for a hang.
+	Cause error
+	// Console is [Result.Console].
+	Console string
+}
+
+func (e *GuestError) Error() string {
+	return fmt.Sprintf("the guest did not finish: %v\nits console ends:\n%s", e.Cause, e.Console)
+}
+
+func (e *GuestError) Unwrap() error { return e.Cause }

@@ -1,0 +1,124 @@
+//go:build linux
+
+package vm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/doorbell/doorbell/internal/nbd"
+)
+
+const (
+	maxHeldChanges = 4096
+	maxHeldBytes   = 64 << 20
+)
+
+// volatileImage is an [nbd.Backend] with a drive's write cache: changes reach
+// the file at a flush, and a cut is simply the lack of one. The power that fails
+// is the guest's, so the file itself is never synced.
+type volatileImage struct {
+	file      *os.File
+	held      []change
+	heldBytes int
+}
+
+// change is a write, or zeros if it has no data.
+type change struct {
+	offset, length int64
+	data           []byte
+}
+
+func (v *volatileImage) Read(data []byte, offset int64) error {
+	if _, err := v.file.ReadAt(data, offset); err != nil {
+		return err
+	}
+	for _, c := range v.held {
+		start, end := max(c.offset, offset), min(c.offset+c.length, offset+int64(len(data)))
+		if start >= end {
+			continue
+		}
+		if part := data[start-offset : end-offset]; c.data == nil {
+			clear(part)
+		} else {
+			copy(part, c.data[start-c.offset:])
+		}
+	}
+	return nil
+}
+
+func (v *volatileImage) Write(data []byte, offset int64, durable bool) error {
+	return v.hold(change{offset, int64(len(data)), slices.Clone(data)}, durable)
+}
+
+func (v *volatileImage) Zero(offset, length int64, durable bool) error {
+	return v.hold(change{offset: offset, length: length}, durable)
+}
+
+func (v *volatileImage) Trim(offset, length int64, durable bool) error {
+	return v.Zero(offset, length, durable)
+}
+
+// hold keeps even a durable change, or a flush would put older ones over it.
+func (v *volatileImage) hold(c change, durable bool) error {
+	if len(v.held) >= maxHeldChanges || v.heldBytes >= maxHeldBytes {
+		if err := v.Flush(); err != nil {
+			return err
+		}
+	}
+	v.held, v.heldBytes = append(v.held, c), v.heldBytes+len(c.data)
+	if durable {
+		return v.store(c)
+	}
+	return nil
+}
+
+func (v *volatileImage) Flush() error {
+	for _, c := range v.held {
+		if err := v.store(c); err != nil {
+			return err
+		}
+	}
+	v.held, v.heldBytes = nil, 0
+	return nil
+}
+
+func (v *volatileImage) store(c change) error {
+	if c.data == nil {
+		return unix.Fallocate(int(v.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, c.offset, c.length)
+	}
+	_, err := v.file.WriteAt(c.data, c.offset)
+	return err
+}
+
+// serveVolatile serves an image on a new socket. Stop drops what was not
+// flushed. QEMU flushes as it exits, unless it is killed.
+func serveVolatile(image, socket string) (stop func() error, err error) {
+	file, err := os.OpenFile(image, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	listener, err := net.Listen("unix", socket)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%w (a socket's path must be short; see TMPDIR)", err), file.Close())
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	served := make(chan error, 1)
+	go func() {
+		served <- nbd.Serve(ctx, listener, nbd.Export{Backend: &volatileImage{file: file}, SizeBytes: info.Size(), BlockBytes: 1})
+	}()
+	return func() error {
+		cancel()
+		return errors.Join(<-served, file.Close())
+	}, nil
+}
