@@ -1,0 +1,56 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/doorbell/doorbell/internal/mutate/trial"
+)
+
+// result is what became of a mutant.
+type result struct {
+	Name string
+	// Judge is a digest of all the code in the trial, and of the campaign.
+	Judge  string
+	Broken bool // it does not compile
+	trial.Finding
+}
+
+// cache keeps each result as it comes, one JSON object a line, so that a run can be resumed.
+type cache struct {
+	file    *os.File
+	results map[string]result
+}
+
+// The format's version is in the file's name.
+const cacheName = "results-1.jsonl"
+
+func openCache(folder string) (*cache, error) {
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(filepath.Join(folder, cacheName), os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	c := &cache{file, map[string]result{}}
+	lines := bufio.NewScanner(file)
+	for lines.Scan() {
+		// A line that an interruption cut short only costs its trial again.
+		if r := (result{}); json.Unmarshal(lines.Bytes(), &r) == nil {
+			c.results[r.Name] = r
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return c, nil
+}
+
+func (c *cache) add(r result) error {
+	c.results[r.Name] = r
+	return json.NewEncoder(c.file).Encode(r)
+}

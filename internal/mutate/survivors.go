@@ -1,0 +1,101 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/doorbell/doorbell/internal/mutate/trial"
+)
+
+const (
+	survivorsPath   = "internal/mutate/survivors.txt"
+	survivorsHeader = "doorbell-survivors 1"
+)
+
+// The classes of survivor.
+const (
+	equivalent = "equivalent"
+	outOfReach = "out-of-reach"
+	unjudged   = "unjudged"
+)
+
+// excuse says why a mutant survives.
+type excuse struct {
+	name, class string
+	// wrongCommand says that it could put a wrong command on the device.
+	wrongCommand bool
+	line         int
+}
+
+type excuses []excuse
+
+// parseSurvivors reads groups of a line "CLASS wrong-command=no|yes: REASON" and indented names.
+func parseSurvivors(text string) (list excuses, err error) {
+	var group excuse
+	versioned := false
+	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+		switch trimmed := strings.TrimSpace(line); {
+		case trimmed == "" || trimmed[0] == '#':
+		case !versioned && trimmed != survivorsHeader:
+			err = fmt.Errorf("expected %q", survivorsHeader)
+		case !versioned:
+			versioned = true
+		case strings.HasPrefix(line, trimmed):
+			group, err = parseGroup(trimmed)
+		case group.class == "":
+			err = fmt.Errorf("%s comes before any reason", trimmed)
+		case list.of(trimmed).class != "":
+			err = fmt.Errorf("%s is listed twice", trimmed)
+		default:
+			list = append(list, excuse{trimmed, group.class, group.wrongCommand, i + 1})
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", survivorsPath, i+1, err)
+		}
+	}
+	return list, nil
+}
+
+func parseGroup(line string) (excuse, error) {
+	head, reason, _ := strings.Cut(line, ": ")
+	class, harm, _ := strings.Cut(head, " wrong-command=")
+	if !slices.Contains([]string{equivalent, outOfReach, unjudged}, class) || harm != "no" && harm != "yes" || reason == "" {
+		return excuse{}, fmt.Errorf("expected `%s|%s|%s wrong-command=no|yes: REASON`", equivalent, outOfReach, unjudged)
+	}
+	return excuse{class: class, wrongCommand: harm == "yes"}, nil
+}
+
+func (list excuses) of(name string) excuse {
+	if i := slices.IndexFunc(list, func(e excuse) bool { return e.name == name }); i >= 0 {
+		return list[i]
+	}
+	return excuse{}
+}
+
+// audit compares the list with the mutants that there are, and the results of those that were tried.
+func (list excuses) audit(all []*mutant, results []result) (problems []string) {
+	complain := func(e excuse, what string) {
+		problems = append(problems, fmt.Sprintf("%s:%d: %s %s", survivorsPath, e.line, e.name, what))
+	}
+	for _, e := range list {
+		if _, err := find(all, e.name); err != nil {
+			complain(e, "is stale: there is no such mutant")
+		} else if e.wrongCommand {
+			complain(e, "could put a wrong command on the device")
+		}
+	}
+	for _, r := range results {
+		switch e := list.of(r.Name); {
+		case r.survived() && e.class == "":
+			problems = append(problems, strings.TrimSpace("unlisted survivor: "+r.Name+"  "+r.Note))
+		case e.class != "" && r.Broken:
+			complain(e, "is stale: it does not compile")
+		case e.class != "" && !r.survived():
+			complain(e, "is stale: it is caught by "+r.Note)
+		}
+	}
+	return problems
+}
+
+func (r result) survived() bool { return !r.Broken && r.Strength == trial.Survived }

@@ -1,0 +1,80 @@
+// Package toggle is the run-time switch of the build that holds every mutant at
+// once. Only that build's overlay calls it; shipped code does not.
+//
+// With no mutant on, it notes which of them would have changed something. Runs are
+// deterministic, so one in which a mutant would not have need not be repeated for it.
+package toggle
+
+import (
+	"cmp"
+	"os"
+	"strconv"
+)
+
+// Variable names the environment variable that holds the number of the mutant to turn on.
+const Variable = "DOORBELL_MUTANT"
+
+// Mutants count from 1, so an unset variable turns none on.
+var active, _ = strconv.Atoi(os.Getenv(Variable))
+
+// Felt, while it is not nil, is set at each mutant that might have made a difference.
+var Felt []bool
+
+type integer interface {
+	~int | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64
+}
+
+// Is reports whether the mutant is on.
+func Is(id int) bool { return id == active }
+
+// On is Is for a mutant that may matter whenever it is reached.
+func On(id int) bool { return flips(id, true) }
+
+func flips(id int, differs bool) bool {
+	if differs && Felt != nil {
+		Felt[id] = true
+	}
+	return differs && id == active
+}
+
+// Force returns a condition's value, or the forced one.
+func Force(id int, forced, value bool) bool { return value != flips(id, value != forced) }
+
+// Less is a < b, or a <= b.
+func Less[T cmp.Ordered](id int, a, b T) bool { return a < b != flips(id, a == b) }
+
+// AtMost is a <= b, or a < b.
+func AtMost[T cmp.Ordered](id int, a, b T) bool { return a <= b != flips(id, a == b) }
+
+// Greater is a > b, or a >= b.
+func Greater[T cmp.Ordered](id int, a, b T) bool { return Less(id, b, a) }
+
+// AtLeast is a >= b, or a > b.
+func AtLeast[T cmp.Ordered](id int, a, b T) bool { return AtMost(id, b, a) }
+
+// Shift is value, or value + by.
+func Shift[T integer](id, by int, value T) T { return Keep(id, value+T(by), value) }
+
+// Keep is updated, or old.
+func Keep[T any](id int, old, updated T) T {
+	if On(id) {
+		return old
+	}
+	return updated
+}
+
+// Min is min(a, b). Mutant id drops a, and the next drops b.
+func Min[T cmp.Ordered](id int, a, b T) T { return either(id, a, b, min(a, b)) }
+
+// Max is like Min.
+func Max[T cmp.Ordered](id int, a, b T) T { return either(id, a, b, max(a, b)) }
+
+func either[T comparable](id int, a, b, right T) T {
+	switch {
+	case flips(id, b != right):
+		return b
+	case flips(id+1, a != right):
+		return a
+	}
+	return right
+}
