@@ -2,8 +2,8 @@
 // Byzantine drivers, records what crosses their outside, and checks it.
 //
 // A run is one goroutine and a virtual clock. Everything that happens in it is a
-// [scenario.Step]. A scenario supplies its own steps; a seed draws them as the run
-// unfolds, and they replay to the same trace.
+// [scenario.Step]. A scenario supplies its own steps; a seed or a fuzzer's tape
+// decides them as the run unfolds, and they replay to the same trace.
 package sim
 
 import (
@@ -26,11 +26,11 @@ type Options struct {
 	Spec *spec.Spec
 	// Drivers adds to the honest drivers that can be named.
 	Drivers map[string]driver.Factory
-	// Driver, in a seeded run, is the name of every driver but the fallback.
+	// Driver, in a run from a seed or a tape, is the name of every driver but the fallback.
 	Driver string
-	// Lie, in a seeded run, is the name of a lie for the device to tell.
+	// Lie, in a run from a seed or a tape, is the name of a lie for the device to tell.
 	Lie string
-	// Profile, in a seeded run, is the device to imitate in place of a drawn one.
+	// Profile, in a run from a seed or a tape, is the device to imitate in place of a drawn one.
 	Profile *scenario.Profile
 	// Drive takes the model's place. Seeded runs need its Profile too, and a
 	// scenario's device line and requests must suit it.
@@ -112,6 +112,7 @@ func RunSeed(seed uint64, options Options) (*Result, error) {
 type Simulator struct {
 	world   world
 	swarm   swarm
+	player  tapePlayer
 	checker check.Checker
 }
 
@@ -193,16 +194,10 @@ func (s *Simulator) runMix(source *choice.Source, options Options, draw workload
 		mix.FitProfile(source, options.Profile)
 	}
 	setting := s.swarm.prepare(&s.world, source, mix, &options)
-	if transcript != nil {
-		*transcript = setting
-		if source := options.Spec.Source(); source != spec.NVMe().Source() {
-			transcript.Spec = source
-		}
-	}
-	if err := s.world.begin(&setting, options); err != nil {
+	if err := s.swarm.begin(setting, options, transcript); err != nil {
 		return nil, fmt.Errorf("sim: a drawn setting is unusable: %w", err)
 	}
-	s.swarm.play(transcript)
+	s.swarm.play()
 	return s.judge(&Result{Transcript: transcript}), nil
 }
 

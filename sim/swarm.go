@@ -2,7 +2,6 @@ package sim
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/doorbell/doorbell/internal/choice"
@@ -11,15 +10,12 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// swarm draws the steps of a seeded run. It changes the world through steps
-// alone, which is why its transcript replays exactly.
+// swarm draws the steps of a seeded run.
 type swarm struct {
-	world      *world
-	source     *choice.Source
-	mix        workload.Mix
-	agenda     agenda
-	transcript *scenario.Scenario
-	step       scenario.Step
+	scribe
+	source *choice.Source
+	mix    workload.Mix
+	agenda agenda
 
 	hostility hostility
 	trouble   trouble
@@ -34,7 +30,7 @@ var driverNames = Drivers()
 
 // prepare draws what is on in this run, and returns the setting that it starts from.
 func (s *swarm) prepare(w *world, source *choice.Source, mix workload.Mix, options *Options) scenario.Scenario {
-	*s = swarm{world: w, source: source, mix: mix, agenda: agenda{heap: s.agenda.heap[:0]}}
+	*s = swarm{scribe: scribe{world: w}, source: source, mix: mix, agenda: agenda{heap: s.agenda.heap[:0]}}
 	setting := scenario.Scenario{Device: mix.Device, Mediator: mix.Mediator}
 	for range mix.Drivers {
 		setting.Drivers = append(setting.Drivers, scenario.Driver{ID: scenario.DriverID(len(setting.Drivers) + 1), Name: s.drawDriver(options)})
@@ -51,16 +47,10 @@ func (s *swarm) drawDriver(options *Options) string {
 	return cmp.Or(options.Driver, choice.Pick(s.source, driverNames...))
 }
 
-// play does the whole run, and adds its steps to the transcript unless that is nil.
-func (s *swarm) play(transcript *scenario.Scenario) {
-	w := s.world
-	s.transcript, w.scripted = transcript, transcript != nil
+func (s *swarm) play() {
 	s.drawSteps()
-	w.finale()
+	s.end()
 	s.countHonestRequests()
-	for _, unsprung := range slices.Backward(w.ambushes) {
-		transcript.Steps = slices.Delete(transcript.Steps, unsprung.index, unsprung.index+1)
-	}
 }
 
 // drawSteps goes on until every request is made and nothing is left to happen.
@@ -83,19 +73,6 @@ func (s *swarm) drawSteps() {
 			s.keep(s.agenda.pop())
 		}
 	}
-}
-
-// do takes a step. One that cannot happen has changed nothing, and is left out of the transcript.
-func (s *swarm) do(step scenario.Step) {
-	s.step = step
-	if s.world.do(&s.step) == nil && s.transcript != nil {
-		s.transcript.Steps = append(s.transcript.Steps, step)
-		s.world.stepIndex++
-	}
-}
-
-func (s *swarm) doOn(verb scenario.Verb, r *request) {
-	s.do(scenario.Step{Verb: verb, Request: scenario.RequestID(r.id)})
 }
 
 // plan gives a time to all that has come up.
@@ -135,11 +112,7 @@ func (s *swarm) keep(a appointment) {
 	case dueSubmit:
 		s.submit()
 	case dueMessage:
-		if m := r.lane.head; m != nil && m.isPropose {
-			s.doOn(scenario.Propose, r)
-		} else if m != nil {
-			s.doOn(scenario.Observe, r)
-		}
+		s.deliverNext(r)
 	case dueExecution:
 		if c := w.commandOf(r); c != nil && c.stage == fetched {
 			s.armFaults(c)

@@ -50,13 +50,7 @@ func (m *Mix) Request(s *choice.Source) scenario.Step {
 // drawLong returns one command's limit, and now and then a length near some limit.
 func (m *Mix) drawLong(s *choice.Source, verb scenario.Verb) (limit, blocks uint64) {
 	perPage := uint64(pageBytes / m.Device.BlockBytes)
-	limit = uint64(m.Device.TransferPages) * perPage
-	switch verb {
-	case scenario.WriteZeroes:
-		limit = maxZeroesBlocks
-	case scenario.Discard:
-		limit = maxDiscard
-	}
+	limit = Limit(&m.Device, verb)
 	switch {
 	case !s.OneIn(m.longOdds):
 		return limit, 0
@@ -67,4 +61,15 @@ func (m *Mix) drawLong(s *choice.Source, verb scenario.Verb) (limit, blocks uint
 		return limit, choice.Pick[uint64](s, 514, 513, 512, 1024, 1025, uint64(s.Between(500, 1100))) * perPage
 	}
 	return limit, choice.Pick(s, limit+1, limit, limit-1, 2*limit, 1+s.Below(3*limit))
+}
+
+// Limit returns the most blocks that one command for the verb can cover.
+func Limit(device *scenario.Device, verb scenario.Verb) uint64 {
+	switch verb {
+	case scenario.WriteZeroes:
+		return maxZeroesBlocks
+	case scenario.Discard:
+		return maxDiscard
+	}
+	return uint64(device.TransferPages * pageBytes / device.BlockBytes)
 }

@@ -1,0 +1,61 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// scribe takes the steps of a run that no scenario gave, and writes down those
+// that happened. Such a run changes the world through steps alone, which is why
+// its transcript replays exactly.
+type scribe struct {
+	world *world
+	// transcript is nil when nobody wants one.
+	transcript *scenario.Scenario
+	step       scenario.Step
+}
+
+// begin starts the run and its transcript from a setting.
+func (s *scribe) begin(setting scenario.Scenario, options Options, transcript *scenario.Scenario) error {
+	if s.transcript = transcript; transcript != nil {
+		*transcript = setting
+		if source := options.Spec.Source(); source != spec.NVMe().Source() {
+			transcript.Spec = source
+		}
+	}
+	err := s.world.begin(&setting, options)
+	s.world.scripted = transcript != nil
+	return err
+}
+
+// do takes a step. One that cannot happen has changed nothing, and is left out of the transcript.
+func (s *scribe) do(step scenario.Step) {
+	s.step = step
+	if s.world.do(&s.step) == nil && s.transcript != nil {
+		s.transcript.Steps = append(s.transcript.Steps, step)
+		s.world.stepIndex++
+	}
+}
+
+func (s *scribe) doOn(verb scenario.Verb, r *request) {
+	s.do(scenario.Step{Verb: verb, Request: scenario.RequestID(r.id)})
+}
+
+// deliverNext delivers the oldest message about a request, if there is one.
+func (s *scribe) deliverNext(r *request) {
+	if m := r.lane.head; m != nil && m.isPropose {
+		s.doOn(scenario.Propose, r)
+	} else if m != nil {
+		s.doOn(scenario.Observe, r)
+	}
+}
+
+// end lets the run play out, and takes what never struck out of the transcript.
+func (s *scribe) end() {
+	s.world.finale()
+	for _, unsprung := range slices.Backward(s.world.ambushes) {
+		s.transcript.Steps = slices.Delete(s.transcript.Steps, unsprung.index, unsprung.index+1)
+	}
+}

@@ -1,0 +1,206 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// RunTape does the run that a fuzzer's bytes stand for, and checks it. Every tape
+// is a valid run, and each byte makes one decision of it. Like a seed, a tape is
+// good for one version of the code: [Simulator.TapeScenario] gives the lasting form.
+func RunTape(tape []byte, options Options) (*Result, error) {
+	return new(Simulator).RunTape(tape, options)
+}
+
+// RunTape is like the function [RunTape].
+func (s *Simulator) RunTape(tape []byte, options Options) (*Result, error) {
+	return s.runTape(tape, options, nil)
+}
+
+// TapeScenario runs a tape, and returns it as a scenario that replays to the same trace.
+func (s *Simulator) TapeScenario(tape []byte, options Options) (*scenario.Scenario, error) {
+	script := new(scenario.Scenario)
+	if _, err := s.runTape(tape, options, script); err != nil {
+		return nil, err
+	}
+	return script, nil
+}
+
+func (s *Simulator) runTape(tape []byte, options Options, transcript *scenario.Scenario) (*Result, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	if options.Drive != nil {
+		return nil, errors.New("a tape runs on the model only, not on a drive")
+	}
+	if options.Spec == nil {
+		options.Spec = spec.NVMe()
+	}
+	p := &s.player
+	p.world = &s.world
+	p.plan.read(tape, &options)
+	if err := p.begin(p.plan.setting, options, transcript); err != nil {
+		return nil, fmt.Errorf("sim: a tape's setting is unusable: %w", err)
+	}
+	p.play()
+	return s.judge(new(Result)), nil
+}
+
+// tapePlayer carries out a plan. The whole order of events is fixed beforehand, and a
+// turn that finds nothing to do is passed: so no decision depends on how another came out.
+type tapePlayer struct {
+	scribe
+	plan  tapePlan
+	turns []turn
+	// turnedAway is set once a stopped mediator has refused a request.
+	turnedAway bool
+}
+
+// turn is a request's chance to take one step of its life.
+type turn struct {
+	moment  int
+	kind    turnKind
+	round   uint8
+	request *plannedRequest
+}
+
+type turnKind uint8
+
+const (
+	turnSubmit turnKind = iota
+	// These four come once a round.
+	turnObserve
+	turnPropose
+	turnExecute
+	turnComplete
+	turnFinish
+	turnUpset
+	turnKinds
+)
+
+const (
+	// A request's first commands are ordered by the tape. Any others run in its turn to finish.
+	tapeRounds   = 3
+	roundMoments = 12
+	// messagesPerTurn lets a driver try again after a rejection, and cuts a flood short.
+	messagesPerTurn = 8
+)
+
+// plainMoments count from the submission. At the plainest pace a request is observed
+// before the one ahead of it is proposed, and proposed before that one completes.
+var plainMoments = [turnKinds]int{
+	turnObserve: 1, turnPropose: 6, turnExecute: 8, turnComplete: 11, turnFinish: tapeRounds * roundMoments, turnUpset: 7,
+}
+
+func (p *tapePlayer) play() {
+	p.schedule()
+	p.turnedAway = false
+	if p.plan.opening.Verb != 0 {
+		p.do(p.plan.opening)
+	}
+	for i := 0; i < len(p.turns) && !p.world.over; i++ {
+		p.take(p.turns[i])
+	}
+	p.end()
+}
+
+func (p *tapePlayer) schedule() {
+	p.turns = p.turns[:0]
+	for i := range p.plan.requests {
+		r := &p.plan.requests[i]
+		start := i*p.plan.pace + r.delays[turnSubmit]
+		p.turns = append(p.turns, turn{start, turnSubmit, 0, r})
+		for kind := turnObserve; kind < turnKinds; kind++ {
+			for round := 0; round == 0 || round < tapeRounds && kind <= turnComplete; round++ {
+				p.turns = append(p.turns, turn{start + plainMoments[kind] + r.delays[kind] + round*roundMoments, kind, uint8(round), r})
+			}
+		}
+	}
+	slices.SortFunc(p.turns, func(a, b turn) int {
+		if a.moment != b.moment {
+			return a.moment - b.moment
+		}
+		return cmp.Or(cmp.Compare(a.request.submit.Request, b.request.submit.Request), cmp.Compare(a.kind, b.kind))
+	})
+}
+
+func (p *tapePlayer) take(t turn) {
+	w, planned := p.world, t.request
+	r := w.requests.get(trace.RequestID(planned.submit.Request))
+	switch c := w.commandOf(r); t.kind {
+	case turnSubmit:
+		p.submit(r, planned)
+	case turnObserve:
+		if m := r.lane.head; m != nil && !m.isPropose {
+			p.deliverNext(r)
+		}
+	case turnPropose:
+		for i := 0; i < messagesPerTurn && r.lane.head != nil && !w.over; i++ {
+			p.deliverNext(r)
+		}
+	case turnExecute:
+		if c != nil && c.stage == fetched {
+			if planned.fault.Verb != 0 && planned.faultRound == t.round {
+				p.do(planned.fault)
+			}
+			p.doOn(scenario.Execute, r)
+		}
+	case turnComplete:
+		if c != nil && c.stage == executed && !c.stuck {
+			p.doOn(planned.completion, r)
+		}
+	case turnFinish:
+		if r.state == pending {
+			p.doOn(scenario.Finish, r)
+		}
+	case turnUpset:
+		p.upset(planned.upset)
+	}
+}
+
+func (p *tapePlayer) submit(r *request, planned *plannedRequest) {
+	w := p.world
+	if len(w.pending) >= workload.MaxPendingOnBlock {
+		p.doOn(scenario.Finish, w.pending[0])
+	}
+	// A stopped mediator's refusal is worth seeing, but not for the rest of the tape.
+	if w.stopped && p.turnedAway {
+		p.do(scenario.Step{Verb: scenario.Restart})
+	}
+	for _, move := range planned.moves {
+		if move.Verb != 0 {
+			p.do(move)
+		}
+	}
+	p.do(planned.submit)
+	p.turnedAway = w.stopped && r.state == refused
+}
+
+func (p *tapePlayer) upset(step scenario.Step) {
+	w := p.world
+	switch step.Verb {
+	case 0:
+		return
+	case scenario.Replace, scenario.Move:
+		if w.mediator == nil {
+			return
+		}
+		step.Driver = scenario.DriverID(w.guest(step.Driver).heir().id)
+		if step.Verb == scenario.Replace {
+			step.Successor = scenario.DriverID(len(w.guests) + 1)
+		}
+	case scenario.Crash, scenario.PowerCut:
+		if slices.Contains(pointNames[pointBeforeRegister:], step.Name) {
+			// These points lie in a recovery, which takes an earlier crash.
+			p.do(scenario.Step{Verb: scenario.Crash})
+		}
+	}
+	p.do(step)
+}
