@@ -31,12 +31,19 @@ func readAndClose(file io.ReadCloser, name string) (*Scenario, error) {
 }
 
 // ReadFS parses every scenario file in a tree, in the order of their paths, and
-// names each as if the tree were at root. Hidden files are passed over. A tree
-// with no scenario is an error.
+// names each as if the tree were at root. Hidden files and folders are passed
+// over. A tree with no scenario is an error.
 func ReadFS(tree fs.FS, root string) (scripts []*Scenario, err error) {
 	err = fs.WalkDir(tree, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !strings.EqualFold(filepath.Ext(path), Extension) {
+		if err != nil {
 			return err
+		}
+		hidden := path != "." && strings.HasPrefix(entry.Name(), ".")
+		if hidden && entry.IsDir() {
+			return fs.SkipDir
+		}
+		if hidden || entry.IsDir() || !strings.EqualFold(filepath.Ext(path), Extension) {
+			return nil
 		}
 		file, err := tree.Open(path)
 		if err != nil {
@@ -46,6 +53,9 @@ func ReadFS(tree fs.FS, root string) (scripts []*Scenario, err error) {
 		scripts = append(scripts, script)
 		return err
 	})
+	if _, inTree := err.(*fs.PathError); inTree {
+		return nil, fmt.Errorf("in %s: %w", root, err)
+	}
 	if err != nil {
 		return nil, err
 	}

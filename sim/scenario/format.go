@@ -5,10 +5,13 @@ import (
 	"strings"
 )
 
+// maxCommentBytes keeps a comment from taking a file over its limit.
+const maxCommentBytes = 1 << 20
+
 // String returns the text of the scenario's file. Settings at their default are left out.
 func (s *Scenario) String() string {
 	var out strings.Builder
-	writeQuoted(&out, "#", s.Comment)
+	writeQuoted(&out, "#", s.Comment[:min(len(s.Comment), maxCommentBytes)])
 	out.WriteString(headerLine() + "\n")
 
 	defaultDevice, defaultMediator := Device{}.Filled(), Mediator{}.Filled()
@@ -46,7 +49,7 @@ func writeSettings(out *strings.Builder, first string, params, defaults []param)
 
 // writeQuoted marks every line of the text, so that none of it can read as a step.
 func writeQuoted(out *strings.Builder, mark, text string) {
-	for line := range strings.Lines(normalize([]byte(text))) {
+	for line := range strings.Lines(lineEnds.Replace(strings.ToValidUTF8(text, "\ufffd"))) {
 		out.WriteString(strings.TrimSpace(mark+" "+line) + "\n")
 	}
 }

@@ -8,6 +8,7 @@ import (
 // The limits of the format.
 const (
 	MaxFileBytes = 16 << 20
+	// MaxLineBytes bounds a statement, without its comment. Lines of a specification are not statements.
 	MaxLineBytes = 4096
 	MaxSteps     = 1 << 20
 	// MaxRequestID is the greatest N in rN and tN.

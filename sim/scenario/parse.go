@@ -16,7 +16,13 @@ func Parse(file string, data []byte) (*Scenario, error) {
 	if len(data) > MaxFileBytes {
 		return nil, p.Errorf(0, "the file is over the limit of %d bytes", MaxFileBytes)
 	}
-	for line := range strings.Lines(normalize(data)) {
+	text := normalize(data)
+	steps, lastLine := countSteps(text)
+	if steps > MaxSteps {
+		return nil, p.Errorf(lastLine, "%v", errTooManySteps)
+	}
+	p.Steps = slices.Grow(p.Steps, steps)
+	for line := range strings.Lines(text) {
 		p.line++
 		if err := p.parseLine(strings.TrimSuffix(line, "\n")); err != nil {
 			return nil, p.Errorf(p.line, "%v", err)
@@ -32,6 +38,24 @@ func Parse(file string, data []byte) (*Scenario, error) {
 	return p.Scenario, nil
 }
 
+// countSteps stops at the first step past the limit, so that such a file is refused before any is built.
+func countSteps(text string) (steps, lastLine int) {
+	for line := range strings.Lines(text) {
+		lastLine++
+		line, _, _ = strings.Cut(line, "#")
+		for first := range strings.FieldsSeq(line) {
+			if slices.Contains(verbNames[:], strings.ToLower(first)) {
+				steps++
+			}
+			break
+		}
+		if steps > MaxSteps {
+			break
+		}
+	}
+	return steps, lastLine
+}
+
 func headerLine() string { return fmt.Sprint(header, " ", Version) }
 
 type parser struct {
@@ -42,9 +66,6 @@ type parser struct {
 }
 
 func (p *parser) parseLine(line string) error {
-	if len(line) > MaxLineBytes {
-		return fmt.Errorf("the line is over the limit of %d bytes", MaxLineBytes)
-	}
 	line = strings.TrimSpace(line)
 	if text, ok := strings.CutPrefix(line, "#"); ok && !p.sawHeader {
 		p.comment.WriteString(strings.TrimSpace(text) + "\n")
@@ -53,6 +74,9 @@ func (p *parser) parseLine(line string) error {
 		p.spec.WriteString(strings.TrimPrefix(text, " ") + "\n")
 		p.SpecLines = append(p.SpecLines, p.line)
 		return nil
+	}
+	if line, _, _ = strings.Cut(line, "#"); len(line) > MaxLineBytes {
+		return fmt.Errorf("the line is over the limit of %d bytes", MaxLineBytes)
 	}
 	switch words := splitWords(line); {
 	case len(words) == 0:
@@ -68,13 +92,17 @@ func (p *parser) parseLine(line string) error {
 		if err := parseParams(params, words[1:]); err != nil {
 			return fmt.Errorf("%w (the form is: %s)", err, usage(words[0], params))
 		}
+		if words[0] == Expect.String() {
+			step := &p.Steps[len(p.Steps)-1]
+			step.Detail, _ = plainDetail(step)
+		}
 		return nil
 	}
 }
 
 func checkHeader(words []string) error {
 	if len(words) != 2 || words[0] != header {
-		return fmt.Errorf("not a scenario: the first line must be %q", headerLine())
+		return fmt.Errorf("not a scenario: the first line must be %q, not %.40q", headerLine(), strings.Join(words, " "))
 	}
 	version, err := strconv.Atoi(words[1])
 	if err != nil || version < 1 || version > Version {
@@ -86,9 +114,6 @@ func checkHeader(words []string) error {
 // startLine makes room for what a line holds, and returns where its words go.
 func (p *parser) startLine(first string) ([]param, error) {
 	if verb := slices.Index(verbNames[:], first); verb > 0 {
-		if len(p.Steps) == MaxSteps {
-			return nil, fmt.Errorf("the scenario is over the limit of %d steps", MaxSteps)
-		}
 		p.Steps = append(p.Steps, Step{Line: p.line, Verb: Verb(verb)})
 		return p.Steps[len(p.Steps)-1].params(), nil
 	}

@@ -3,9 +3,11 @@ package scenario
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/bits"
-	"strconv"
 )
+
+var errTooManySteps = fmt.Errorf("the scenario is over the limit of %d steps", MaxSteps)
 
 // Validate checks a scenario that was built in Go as [Parse] checks a file.
 func (s *Scenario) Validate() error {
@@ -20,6 +22,13 @@ func (s *Scenario) Validate() error {
 		if err := checkValues(d.params()); err != nil {
 			return s.Errorf(d.Line, "driver: %v", err)
 		}
+	}
+	violates := s.Violates
+	if err := checkValues([]param{word("CHECK", &violates).as(optional)}); err != nil {
+		return s.Errorf(s.ViolatesLine, "violates: %v", err)
+	}
+	if len(s.Steps) > MaxSteps {
+		return s.Errorf(s.Steps[MaxSteps].Line, "%v", errTooManySteps)
 	}
 	for _, step := range s.Steps {
 		if step.Verb < Read || step.Verb > Expect {
@@ -127,12 +136,30 @@ func (n *names) checkRequest(s *Step) error {
 func checkExpectation(s *Step) error {
 	aboutMediator := s.Name == ExpectStopped || s.Name == ExpectRunning
 	wantsDetail := s.Name == ExpectShort || s.Name == ExpectRejected || s.Name == ExpectOwner
-	_, notCount := strconv.ParseUint(s.Detail, 10, 64)
+	plain, malformed := plainDetail(s)
 	switch {
 	case aboutMediator != (s.Request == 0):
 		return errors.New("stopped and running name no request, and every other expectation names one")
-	case wantsDetail != (s.Detail != ""), s.Field != "" && s.Name != ExpectRejected, s.Name == ExpectShort && notCount != nil:
+	case wantsDetail != (s.Detail != ""), s.Field != "" && s.Name != ExpectRejected, malformed != nil, plain != s.Detail:
 		return errors.New("only these take more words: short BLOCKS, owner DRIVER, rejected REASON [FIELD]")
 	}
 	return nil
+}
+
+// plainDetail spells an expectation's count or driver in the one way that the simulator compares.
+func plainDetail(s *Step) (string, error) {
+	var detail param
+	switch s.Name {
+	case ExpectShort:
+		detail = number("BLOCKS", new(uint64), 0, math.MaxUint64)
+	case ExpectOwner:
+		detail = driverID("DRIVER", new(DriverID))
+	default:
+		return s.Detail, nil
+	}
+	if err := detail.parse(s.Detail); err != nil {
+		return s.Detail, err
+	}
+	plain, _ := detail.format()
+	return plain, nil
 }
