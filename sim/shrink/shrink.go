@@ -3,6 +3,7 @@ package shrink
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
@@ -14,14 +15,15 @@ import (
 const maxEvents = 3_000_000
 
 // Scenario returns the shortest scenario it finds that breaks the named check,
-// with the same party to blame. It returns nil if the scenario does not break it.
+// with the same party to blame and no new reason to be inconclusive. It returns
+// nil if the scenario does not break it.
 func Scenario(failing *scenario.Scenario, options sim.Options, broken check.Name) (*scenario.Scenario, error) {
 	s := shrinker{options: options, broken: broken, best: *failing, eventsLeft: maxEvents}
 	result, err := s.simulator.Run(failing, options)
 	if err != nil || result.Broke(broken) == nil {
 		return nil, err
 	}
-	s.blame = result.Broke(broken).Blame
+	s.blame, s.doubts = result.Broke(broken).Blame, subjects(result.Inconclusive)
 	for improved := true; improved && s.eventsLeft > 0; improved = s.improved {
 		s.improved = false
 		s.dropKindsOfStep()
@@ -39,6 +41,8 @@ type shrinker struct {
 	options   sim.Options
 	broken    check.Name
 	blame     check.Blame
+	// doubts are the subjects on which the original was inconclusive.
+	doubts []string
 
 	best       scenario.Scenario
 	improved   bool
@@ -61,11 +65,31 @@ func (s *shrinker) try(change func(*scenario.Scenario)) bool {
 		}
 		result = s.run(&candidate)
 	}
-	if result == nil || len(result.Skipped) > 0 {
+	if result == nil || len(result.Skipped) > 0 || s.raisesDoubt(&candidate) {
 		return false
 	}
 	s.best, s.improved = candidate, true
 	return true
+}
+
+// raisesDoubt runs the scenario as its reader will, with every check, and reports
+// whether it is inconclusive on some subject that the original was not.
+func (s *shrinker) raisesDoubt(candidate *scenario.Scenario) bool {
+	result, err := s.simulator.Run(candidate, s.options)
+	if err != nil {
+		return true
+	}
+	s.eventsLeft -= len(result.Trace.Entries)
+	return slices.ContainsFunc(subjects(result.Inconclusive), func(subject string) bool { return !slices.Contains(s.doubts, subject) })
+}
+
+// subjects cuts each reason at its colon, after which come numbers that shrinking changes.
+func subjects(reasons []string) []string {
+	cut := make([]string, len(reasons))
+	for i, reason := range reasons {
+		cut[i], _, _ = strings.Cut(reason, ":")
+	}
+	return cut
 }
 
 func same(a, b *scenario.Scenario) bool {
