@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
 // Config says which seeds to run, and how.
@@ -89,7 +90,7 @@ func Run(ctx context.Context, config Config) (*Summary, error) {
 			finished <- struct{}{}
 		}()
 	}
-	hung := c.supervise(ctx, workers, finished)
+	hung, abandoned := c.supervise(ctx, workers, finished)
 
 	c.lock.Lock()
 	defer c.lock.Unlock()
@@ -99,6 +100,10 @@ func Run(ctx context.Context, config Config) (*Summary, error) {
 	summary := c.tally.summary()
 	summary.FirstSeed, summary.Shard = config.FirstSeed, config.Shard
 	summary.Interrupted = ctx.Err() != nil && (config.Seeds == 0 || summary.Runs < config.Runs())
+	summary.Inconclusive = append(summary.Inconclusive, abandoned...)
+	if config.Seeds > 0 && config.Runs() == 0 {
+		summary.Inconclusive = append(summary.Inconclusive, "the shard holds none of the seeds")
+	}
 	summary.Elapsed = time.Since(c.started)
 	summary.Failures = append(c.tally.findings.explain(ctx, &config), hung...)
 	summary.judge()
@@ -132,10 +137,7 @@ func (c *campaign) work(w *worker) {
 		}
 		w.seed.Store(seed)
 		w.beats.Add(1)
-		result, err := simulator.RunSeed(seed, c.config.Sim)
-		if err == nil && seed%repeatEvery == 0 {
-			result, err = runAgain(&simulator, seed, c.config.Sim, result.Digest)
-		}
+		result, err := survive(&simulator, func() (*sim.Result, error) { return runSeed(&simulator, seed, c.config.Sim) })
 		w.beats.Add(1)
 
 		c.lock.Lock()
@@ -152,8 +154,13 @@ func (c *campaign) work(w *worker) {
 // repeatEvery picks the seeds that are run twice, to show that runs are deterministic.
 const repeatEvery = 128
 
-func runAgain(simulator *sim.Simulator, seed uint64, options sim.Options, digest uint64) (*sim.Result, error) {
+func runSeed(simulator *sim.Simulator, seed uint64, options sim.Options) (*sim.Result, error) {
 	result, err := simulator.RunSeed(seed, options)
+	if err != nil || seed%repeatEvery != 0 {
+		return result, err
+	}
+	digest := result.Digest
+	result, err = simulator.RunSeed(seed, options)
 	if err == nil && result.Digest != digest {
 		result.Inconclusive = append(result.Inconclusive, "it gave two different traces, so a driver or the simulator is not deterministic")
 		if result.Verdict == sim.Pass {
@@ -161,4 +168,18 @@ func runAgain(simulator *sim.Simulator, seed uint64, options sim.Options, digest
 		}
 	}
 	return result, err
+}
+
+// survive makes a panic that the run itself did not catch, as in a check, cost that run alone.
+func survive(simulator *sim.Simulator, run func() (*sim.Result, error)) (result *sim.Result, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			*simulator = sim.Simulator{}
+			result = &sim.Result{
+				Verdict: sim.Inconclusive, Inconclusive: []string{fmt.Sprintf("the simulator panicked: %v", cause)},
+				Trace: new(trace.Trace), Coverage: new(sim.Coverage),
+			}
+		}
+	}()
+	return run()
 }

@@ -1,8 +1,10 @@
 package campaign
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/doorbell/doorbell/sim"
@@ -27,6 +29,7 @@ type ReplayConfig struct {
 
 // Replay runs the scenarios in order. One that says which check it violates
 // passes when it breaks that check, and is inconclusive when it breaks none.
+// If the context ends, the scenario under way is abandoned as inconclusive.
 func Replay(ctx context.Context, scripts []*scenario.Scenario, config ReplayConfig) (*Summary, error) {
 	var (
 		simulator sim.Simulator
@@ -36,9 +39,13 @@ func Replay(ctx context.Context, scripts []*scenario.Scenario, config ReplayConf
 		doubts    []string
 	)
 	started := time.Now()
-	for i := 0; i < len(scripts) && ctx.Err() == nil; i++ {
-		script := scripts[i]
-		result, err := simulator.Run(script, config.Sim)
+	for _, script := range scripts {
+		result, err := runUntilDone(ctx, &simulator, script, config.Sim)
+		if result == nil && err == nil {
+			note := script.Errorf(0, "it had not ended").Error()
+			cases, doubts = append(cases, Case{script.File, sim.Inconclusive, note}), append(doubts, note)
+			break
+		}
 		if err == nil && config.OnResult != nil {
 			err = config.OnResult(script, result)
 		}
@@ -61,9 +68,38 @@ func Replay(ctx context.Context, scripts []*scenario.Scenario, config ReplayConf
 	}
 	summary := sum.summary()
 	summary.Cases, summary.Failures, summary.Inconclusive = cases, failures, doubts
-	summary.Interrupted, summary.Elapsed = len(cases) < len(scripts), time.Since(started)
+	summary.Interrupted, summary.Elapsed = sum.runs < uint64(len(scripts)), time.Since(started)
 	summary.judge()
 	return summary, nil
+}
+
+// runUntilDone returns neither result nor error if the context ends first. The
+// simulator may then still be in use.
+func runUntilDone(ctx context.Context, simulator *sim.Simulator, script *scenario.Scenario, options sim.Options) (*sim.Result, error) {
+	if ctx.Err() != nil {
+		return nil, nil
+	}
+	var result *sim.Result
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = survive(simulator, func() (*sim.Result, error) { return simulator.Run(script, options) })
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		return result, err
+	case <-ctx.Done():
+		return nil, nil
+	}
+}
+
+// withFile names the scenario in a reason that does not yet.
+func withFile(script *scenario.Scenario, reason string) string {
+	if strings.HasPrefix(reason, cmp.Or(script.File, "scenario")+":") {
+		return reason
+	}
+	return script.Errorf(0, "%s", reason).Error()
 }
 
 func judgeCase(script *scenario.Scenario, result *sim.Result) Case {
@@ -73,7 +109,7 @@ func judgeCase(script *scenario.Scenario, result *sim.Result) Case {
 		first := result.Violations[0]
 		return Case{script.File, sim.Violation, fmt.Sprintf("%s: %s", first.Check, first.Message)}
 	case len(result.Inconclusive) > 0:
-		return Case{script.File, sim.Inconclusive, result.Inconclusive[0]}
+		return Case{script.File, sim.Inconclusive, withFile(script, result.Inconclusive[0])}
 	case meant != nil:
 		return Case{script.File, sim.Pass, fmt.Sprintf("violates %s, as it is meant to, and the %s is blamed", meant.Check, meant.Blame)}
 	case script.Violates != "":

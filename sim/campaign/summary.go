@@ -62,7 +62,7 @@ func (s *Summary) judge() {
 		s.Verdict = sim.Violation
 	case s.Interrupted:
 		s.Verdict, s.Inconclusive = sim.Inconclusive, append(s.Inconclusive, "it was interrupted")
-	case s.InconclusiveRuns > 0:
+	case len(s.Inconclusive) > 0:
 		s.Verdict = sim.Inconclusive
 	case s.Runs == 0 || len(s.Cases) == 0 && s.Coverage.Commands == 0:
 		s.Verdict, s.Inconclusive = sim.Inconclusive, append(s.Inconclusive, "no command reached the device, so nothing was exercised")
