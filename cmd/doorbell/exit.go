@@ -19,9 +19,10 @@ type exitError struct {
 }
 
 // exitWith ends a command with the status. The cause is nil when all has been said.
+// Trouble spoils a pass, and never hides another verdict.
 func exitWith(status exitStatus, cause error) error {
 	if status == exitPass {
-		return nil
+		return cause
 	}
 	return &exitError{status, cause}
 }

@@ -30,7 +30,7 @@ func newLogSubcommand(name, short string, printer logPrinter) *cobra.Command {
 		Short: short,
 		Long: short + ". A FILE of - is standard input.\n\n" +
 			"Exits 0 for a sound log, even with a torn tail; 1 for damage; 2 for a file that is no log.",
-		Args: cobra.ExactArgs(1),
+		Args: withUsage(cobra.ExactArgs(1)),
 	}
 	asJSON := command.Flags().Bool("json", false, "print one JSON object")
 	command.RunE = func(cmd *cobra.Command, args []string) error {

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 func main() { os.Exit(int(execute(os.Args[1:], os.Stdout, os.Stderr))) }
@@ -20,11 +21,7 @@ func execute(args []string, stdout, stderr io.Writer) exitStatus {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	// The first Ctrl-C asks for the results so far. A second ends the process.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop)
-	err := root.ExecuteContext(ctx)
+	err := root.Execute()
 	if err == nil {
 		return exitPass
 	}
@@ -36,13 +33,46 @@ func execute(args []string, stdout, stderr io.Writer) exitStatus {
 	return exit.status
 }
 
+// catchInterrupt has the first Ctrl-C end the context, for a command that has
+// results so far to print. A second, or one at any other time, ends the process.
+func catchInterrupt(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+// refuseEmptyFlags keeps --spec "$UNSET" from passing under the default specification.
+func refuseEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Value.String() == "" {
+			err = fmt.Errorf("--%s is empty", flag.Name)
+		}
+	})
+	return err
+}
+
+// withUsage answers a wrong count of arguments with the form that is right.
+func withUsage(accepts cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if accepts(cmd, args) != nil {
+			return fmt.Errorf("the arguments are %q; the form is: %s", args, cmd.UseLine())
+		}
+		return nil
+	}
+}
+
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "doorbell",
 		Short:         "Test an NVMe mediator against a modeled controller and Byzantine drivers",
 		SilenceUsage:  true,
 		SilenceErrors: true,
+
+		PersistentPreRunE: refuseEmptyFlags,
 	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(newRunCommand(), newReplayCommand(), newSpecCommand(), newLogCommand(), newVersionCommand())
 	return root

@@ -31,8 +31,7 @@ func (o *outputFlags) register(cmd *cobra.Command) {
 
 var verdictStatuses = map[sim.Verdict]exitStatus{sim.Pass: exitPass, sim.Violation: exitViolation, sim.Inconclusive: exitInconclusive}
 
-// finish prints the summary and ends with its verdict. A file that could not be
-// written is reported as well, and never hides a violation.
+// finish prints the summary and ends with its verdict.
 func (o *outputFlags) finish(cmd *cobra.Command, summary *campaign.Summary, trouble error) error {
 	write := report.Text
 	if o.json {
@@ -43,20 +42,21 @@ func (o *outputFlags) finish(cmd *cobra.Command, summary *campaign.Summary, trou
 		var xml bytes.Buffer
 		trouble = errors.Join(trouble, report.JUnit(&xml, summary), writeFile(o.junitPath, xml.Bytes()))
 	}
-	if trouble != nil && summary.Verdict == sim.Pass {
-		return trouble
-	}
 	return exitWith(verdictStatuses[summary.Verdict], trouble)
 }
 
 func writeFile(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
+	err := os.MkdirAll(filepath.Dir(path), 0o777)
+	if err == nil {
+		err = os.WriteFile(path, data, 0o666)
 	}
-	return os.WriteFile(path, data, 0o666)
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	return nil
 }
 
-const progressLineInterval = 30 * time.Second
+var progressLineInterval = 30 * time.Second
 
 // showProgress draws a bar on a terminal. Elsewhere it prints a line now and then,
 // so that a CI log shows life. A total of zero is unknown.

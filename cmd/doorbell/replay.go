@@ -53,7 +53,9 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 			return result.Trace.WriteText(out)
 		}
 	}
-	summary, err := campaign.Replay(cmd.Context(), scripts, config)
+	ctx, stop := catchInterrupt(cmd)
+	defer stop()
+	summary, err := campaign.Replay(ctx, scripts, config)
 	if err != nil {
 		return err
 	}

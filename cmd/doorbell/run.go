@@ -25,7 +25,7 @@ func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run seeded simulations of the mediator under attack and faults",
-		Args:  cobra.NoArgs,
+		Args:  withUsage(cobra.NoArgs),
 		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
@@ -48,8 +48,11 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("duration") {
 		config.Seeds = 0
 	}
-	if cmd.Flags().Changed("jobs") && config.Jobs == 0 {
-		return errors.New("--jobs must be at least 1")
+	if config.Seeds == 0 && config.Duration <= 0 {
+		return errors.New("--seeds or --duration must be above zero")
+	}
+	if cmd.Flags().Changed("jobs") && (config.Jobs < 1 || config.Jobs > campaign.MaxJobs) {
+		return fmt.Errorf("--jobs must be from 1 to %d", campaign.MaxJobs)
 	}
 	if config.Shard, err = parseShard(f.shard); err != nil {
 		return err
@@ -57,9 +60,11 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	if config.Sim.Spec, err = loadSpec(f.specPath); err != nil {
 		return err
 	}
+	ctx, stop := catchInterrupt(cmd)
+	defer stop()
 	update, done := showProgress(cmd.ErrOrStderr(), config.Runs())
 	config.OnProgress = update
-	summary, err := campaign.Run(cmd.Context(), config)
+	summary, err := campaign.Run(ctx, config)
 	done()
 	if summary == nil {
 		return err

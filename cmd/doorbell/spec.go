@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,7 +18,7 @@ func newSpecCommand() *cobra.Command {
 		&cobra.Command{
 			Use:   "print",
 			Short: "Print the embedded NVMe block specification",
-			Args:  cobra.NoArgs,
+			Args:  withUsage(cobra.NoArgs),
 			RunE: func(cmd *cobra.Command, _ []string) error {
 				_, err := io.WriteString(cmd.OutOrStdout(), spec.NVMe().Source())
 				return err
@@ -31,7 +32,7 @@ func newSpecCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check [FILE]",
 		Short: "Judge a specification, or the embedded one, by the six conditions of the mediability envelope",
-		Args:  cobra.MaximumNArgs(1),
+		Args:  withUsage(cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			path, source := "nvme.spec", []byte(spec.NVMe().Source())
 			if len(args) == 1 {
@@ -55,7 +56,7 @@ func newSpecCheckCommand() *cobra.Command {
 					*spec.Envelope
 				}{1, verdict, envelope})
 			} else {
-				printEnvelope(cmd.OutOrStdout(), path, envelope)
+				err = printEnvelope(cmd.OutOrStdout(), path, envelope)
 			}
 			return exitWith(verdictStatuses[verdict], err)
 		},
@@ -64,7 +65,8 @@ func newSpecCheckCommand() *cobra.Command {
 	return cmd
 }
 
-func printEnvelope(out io.Writer, path string, envelope *spec.Envelope) {
+func printEnvelope(w io.Writer, path string, envelope *spec.Envelope) error {
+	out := bufio.NewWriter(w)
 	holding := 0
 	for _, condition := range envelope.Conditions {
 		word := "FAIL"
@@ -84,6 +86,7 @@ func printEnvelope(out io.Writer, path string, envelope *spec.Envelope) {
 		fmt.Fprintf(out, "note: %s\n", note)
 	}
 	fmt.Fprintf(out, "%s meets %d of the %d conditions\n", path, holding, len(envelope.Conditions))
+	return out.Flush()
 }
 
 // loadSpec compiles a specification file. With no path it returns nil, the default.

@@ -13,7 +13,7 @@ func newVersionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version that seeds are good for",
-		Args:  cobra.NoArgs,
+		Args:  withUsage(cobra.NoArgs),
 		Run: func(cmd *cobra.Command, _ []string) {
 			var version string
 			if info, ok := debug.ReadBuildInfo(); ok {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/xml"
+	"fmt"
 	"io"
 	"strings"
 
@@ -20,7 +21,7 @@ type junitSuite struct {
 	Tests    int         `xml:"tests,attr"`
 	Failures int         `xml:"failures,attr"`
 	Errors   int         `xml:"errors,attr"`
-	Seconds  float64     `xml:"time,attr"`
+	Seconds  string      `xml:"time,attr"`
 	Cases    []junitCase `xml:"testcase"`
 }
 
@@ -39,7 +40,7 @@ type junitProblem struct {
 // JUnit writes a test case for each check of a campaign, or each scenario of a
 // replay. What was inconclusive is an error, since CI systems show a skip as green.
 func JUnit(w io.Writer, s *campaign.Summary) error {
-	suite := junitSuite{Name: "doorbell", Seconds: s.Elapsed.Seconds()}
+	suite := junitSuite{Name: "doorbell", Seconds: fmt.Sprintf("%.3f", s.Elapsed.Seconds())}
 	for _, c := range s.Cases {
 		suite.add("scenario", c.File, s, func(f *campaign.Failure) bool { return f.Path == c.File })
 		if c.Verdict == sim.Inconclusive {

@@ -28,7 +28,7 @@ func Text(w io.Writer, s *campaign.Summary) error {
 		writeFailure(out, &s.Failures[i], len(s.Cases) == 0)
 	}
 	for _, reason := range s.Inconclusive {
-		fmt.Fprintf(out, "inconclusive: %s\n", reason)
+		fmt.Fprintf(out, "inconclusive: %s\n", printable(reason))
 	}
 	fmt.Fprintf(out, "%s: %s\ndigest %s\n", strings.ToUpper(string(s.Verdict)), headline(s), s.Digest)
 	return out.Flush()
@@ -57,7 +57,7 @@ func headline(s *campaign.Summary) string {
 
 func writeCases(out io.Writer, cases []campaign.Case) {
 	for _, c := range cases {
-		fmt.Fprintf(out, "%-13s %s\n", c.Verdict, c.File)
+		fmt.Fprintf(out, "%-13s %s\n", c.Verdict, printable(c.File))
 		if c.Verdict == sim.Pass && c.Note != "" {
 			fmt.Fprintf(out, "%-13s   %s\n", "", c.Note)
 		}
@@ -127,9 +127,9 @@ var culprits = map[check.Blame]string{
 }
 
 func writeFailure(out io.Writer, f *campaign.Failure, seeded bool) {
-	fmt.Fprintf(out, "%s: %s\n", f.Check, f.Message)
+	fmt.Fprintf(out, "%s: %s\n", f.Check, printable(f.Message))
 	for _, event := range f.Events {
-		fmt.Fprintf(out, "    %s\n", event)
+		fmt.Fprintf(out, "    %s\n", printable(event))
 	}
 	if culprit, ok := culprits[f.Blame]; ok {
 		fmt.Fprintf(out, "  blame:    %s\n", culprit)
@@ -138,10 +138,12 @@ func writeFailure(out io.Writer, f *campaign.Failure, seeded bool) {
 		fmt.Fprintf(out, "  seen in:  %s, first with seed %d\n", plural(f.Runs, "run"), f.Seed)
 	}
 	if f.Path != "" {
-		fmt.Fprintf(out, "  scenario: %s\n", f.Path)
+		fmt.Fprintf(out, "  scenario: %s\n", printable(f.Path))
 	}
 	if f.Path != "" && seeded {
 		fmt.Fprintf(out, "  replay:   doorbell replay %s\n", shellWord(f.Path))
+	} else if seeded {
+		fmt.Fprintf(out, "  rerun:    the same flags, with --seed %d --seeds 1 and no --shard or --duration\n", f.Seed)
 	}
 	fmt.Fprintln(out)
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/doorbell/doorbell/sim"
 )
@@ -62,6 +64,23 @@ func writeList(out io.Writer, label string, items []string) {
 	fmt.Fprintln(out, line)
 }
 
+// printable escapes what could forge a line or steer a terminal. File names and a driver's words may hold anything.
+func printable(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteRune(r)
+		} else {
+			for _, b := range []byte(text[:size]) {
+				fmt.Fprintf(&out, `\x%02x`, b)
+			}
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
 // shellWord quotes a path so that a shell, and then the command, takes it as one path.
 func shellWord(path string) string {
 	if strings.HasPrefix(path, "-") {
@@ -69,6 +88,9 @@ func shellWord(path string) string {
 	}
 	if strings.Trim(path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-") == "" {
 		return path
+	}
+	if printable(path) != path {
+		return "$'" + printable(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(path)) + "'"
 	}
 	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }

@@ -1,0 +1,95 @@
+package report
+
+import (
+	"encoding/json"
+	"encoding/xml"
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/check"
+)
+
+const markup = `"]]></failure><testcase name='x'/>&amp;`
+
+func hostileReplay() *campaign.Summary {
+	const text = markup + "\nPASS: forged\x1b[2J\x00\xff"
+	return &campaign.Summary{
+		Verdict: sim.Violation, Runs: 2, Elapsed: time.Microsecond,
+		Cases:        []campaign.Case{{File: text, Verdict: sim.Violation}, {File: "other", Verdict: sim.Inconclusive, Note: text}},
+		Failures:     []campaign.Failure{{Check: check.Order, Message: text, Events: []string{text}, Path: text}},
+		Inconclusive: []string{text},
+	}
+}
+
+func render(t *testing.T, write func(io.Writer, *campaign.Summary) error, s *campaign.Summary) string {
+	var out strings.Builder
+	require.NoError(t, write(&out, s))
+	return out.String()
+}
+
+func suiteOf(t *testing.T, s *campaign.Summary) junitSuite {
+	var parsed junitSuites
+	require.NoError(t, xml.Unmarshal([]byte(render(t, JUnit, s)), &parsed))
+	require.Len(t, parsed.Suite.Cases, parsed.Suite.Tests)
+	return parsed.Suite
+}
+
+func TestHostileWordsStayText(t *testing.T) {
+	suite := suiteOf(t, hostileReplay())
+	require.Equal(t, []int{2, 1, 1}, []int{suite.Tests, suite.Failures, suite.Errors})
+	require.Equal(t, "0.000", suite.Seconds)
+	for _, text := range []string{suite.Cases[0].Name, suite.Cases[0].Failure.Message, suite.Cases[0].Failure.Detail, suite.Cases[1].Error.Message} {
+		require.Contains(t, text, markup)
+	}
+
+	var object jsonSummary
+	require.NoError(t, json.Unmarshal([]byte(render(t, JSON, hostileReplay())), &object))
+	require.Contains(t, object.Violations[0].Message, markup+"\nPASS")
+
+	text := render(t, Text, hostileReplay())
+	require.NotRegexp(t, "\nPASS|\x1b|\x00", text)
+	require.Contains(t, text, `\x0aPASS: forged\x1b[2J\x00\xff`)
+}
+
+func TestAnInconclusiveCampaignIsNotGreen(t *testing.T) {
+	suite := suiteOf(t, &campaign.Summary{Verdict: sim.Inconclusive, Inconclusive: []string{"it was interrupted"}})
+	require.Equal(t, []int{len(check.Names()) + 1, 0, 1}, []int{suite.Tests, suite.Failures, suite.Errors})
+}
+
+func TestEveryJSONKeyIsDocumented(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/commands.md")
+	require.NoError(t, err)
+	var object map[string]json.RawMessage
+	require.NoError(t, json.Unmarshal([]byte(render(t, JSON, hostileReplay())), &object))
+	for key, value := range object {
+		assert.NotEqual(t, "null", string(value), key)
+		assert.True(t, strings.Contains(string(manual), "`"+key+"`"), key)
+	}
+}
+
+func TestShellWord(t *testing.T) {
+	for path, want := range map[string]string{
+		"out/a-1.scenario": "out/a-1.scenario", "-o/a": "./-o/a", "a $b c": "'a $b c'", "it's": `'it'\''s'`, "a\n'\\": `$'a\x0a\'\\'`,
+	} {
+		assert.Equal(t, want, shellWord(path))
+	}
+}
+
+func ExampleText() {
+	summary := &campaign.Summary{Verdict: sim.Pass, Runs: 1, Digest: "5eed", Cases: []campaign.Case{{File: "a.scenario", Verdict: sim.Pass}}}
+	summary.Coverage.Requests, summary.Coverage.Commands = 1, 1200
+	_ = Text(os.Stdout, summary)
+	// Output:
+	// pass          a.scenario
+	//
+	// PASS: 1 scenario; 1 request and 1,200 commands in 0s
+	// digest 5eed
+}
