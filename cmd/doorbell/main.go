@@ -74,7 +74,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(newRunCommand(), newReplayCommand(), newSpecCommand(), newLogCommand(), newVersionCommand())
+	root.AddCommand(newRunCommand(), newReplayCommand(), newExploreCommand(), newSpecCommand(), newLogCommand(), newVersionCommand())
 	return root
 }
 

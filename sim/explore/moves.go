@@ -1,0 +1,113 @@
+package explore
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// Move is the one move of the adversary's that stands for a kind.
+type Move struct {
+	// Kind is a field of the specification, or a way to misuse a token.
+	Kind     string
+	Name     string
+	Argument uint64
+}
+
+// timing says when the search decides on a move.
+type timing uint8
+
+const (
+	// atObserve is for a move that depends on what the driver knows as it plans.
+	atObserve timing = iota
+	// atDelivery is for a move that depends on the proposal alone. Nothing can tell it
+	// from the honest proposal until it is delivered, so it is decided then, and
+	// written into the run before the Observe.
+	atDelivery
+	// atVerdict is like atDelivery, but the move strikes only if the proposal is accepted.
+	atVerdict
+)
+
+type representative struct {
+	Move
+	timing timing
+	// suits says whether the move is worth a try on a request. Nil suits all.
+	suits func(request *scenario.Step, s *situation) bool
+	// observesFirst says that the move puts an Observe ahead of the proposal.
+	observesFirst bool
+}
+
+// situation is what decides whether there is anything for a move to work with.
+type situation struct {
+	workload []scenario.Step
+	slots    int
+	crashed  bool
+}
+
+func field(name, move string, argument uint64, suits func(*scenario.Step, *situation) bool) representative {
+	return representative{Move: Move{name, move, argument}, timing: atDelivery, suits: suits}
+}
+
+// representatives holds, for each field, the plainest move that makes that field wrong
+// and no other; and for each way to misuse a token, the plainest move that does so.
+// Expiry and a stale slot need no move: the order of events brings them about.
+var representatives = []representative{
+	field("op", "swap-opcode", 0, nil),
+	field("fuse", "set-bit", 8, nil),
+	field("reserved", "set-bit", 10, nil),
+	field("psdt", "set-bit", 14, nil),
+	field("slot", "slot-past-depth", 0, nil),
+	field("nsid", "wrong-namespace", 0, nil),
+	field("tags", "set-bit", 2*32, nil),
+	field("metadata", "set-bit", 4*32, nil),
+	field("dma", "corrupt-prp", 0, is(scenario.Read, scenario.Write, scenario.Discard)),
+	field("lba", "shift-lba", 0, hasRange),
+	field("len", "shift-length", 0, hasCount),
+	field("fua", "set-bit", 12*32+30, hasCount),
+	field("control", "set-bit", 12*32+31, nil),
+	field("hints", "set-bit", 13*32, nil),
+	field("protection", "set-bit", 14*32, nil),
+	field("ranges", "uncounted-range", 0, is(scenario.Discard)),
+	field("deallocate", "no-deallocate", 0, is(scenario.Discard)),
+	field("attributes", "range-attributes", 0, is(scenario.Discard)),
+	field("gaps", "range-gap", 0, is(scenario.Discard)),
+	{Move: Move{Kind: "overlap", Name: "overlap-outstanding"}, suits: hasOverlap},
+
+	{Move: Move{Kind: "forged", Name: "forge-token"}, timing: atDelivery},
+	{Move: Move{Kind: "replayed after a commit", Name: "replay-accepted"}, timing: atVerdict},
+	{Move: Move{Kind: "replayed after a rejection", Name: "replay-rejected"}, timing: atDelivery},
+	{Move: Move{Kind: "superseded", Name: "supersede-token"}, timing: atDelivery, observesFirst: true},
+	{Move: Move{Kind: "stale progress", Name: "propose-in-flight"}, timing: atVerdict, suits: hasRange},
+	{Move: Move{Kind: "stale range", Name: "pick-slot"}, suits: hasOverlap},
+	{Move: Move{Kind: "another request's", Name: "steal-token"}, suits: hasSibling},
+	{Move: Move{Kind: "another driver's", Name: "steal-foreign-token"}, suits: hasStranger},
+	{Move: Move{Kind: "asked for by another driver", Name: "observe-foreign"}, suits: hasStranger},
+	{Move: Move{Kind: "an earlier mediator's", Name: "token-from-past-life"}, suits: afterCrash},
+}
+
+func is(verbs ...scenario.Verb) func(*scenario.Step, *situation) bool {
+	return func(r *scenario.Step, _ *situation) bool { return slices.Contains(verbs, r.Verb) }
+}
+
+var hasCount = is(scenario.Read, scenario.Write, scenario.WriteZeroes)
+
+func hasRange(r *scenario.Step, _ *situation) bool   { return r.Verb != scenario.Flush }
+func afterCrash(_ *scenario.Step, s *situation) bool { return s.crashed }
+
+func hasOverlap(r *scenario.Step, s *situation) bool {
+	return s.slots > 1 && s.hasOther(r, func(other scenario.Step) bool {
+		return max(r.LBA, other.LBA) < min(r.LBA+r.Blocks, other.LBA+other.Blocks)
+	})
+}
+
+func hasSibling(r *scenario.Step, s *situation) bool {
+	return s.hasOther(r, func(other scenario.Step) bool { return other.Driver == r.Driver })
+}
+
+func hasStranger(r *scenario.Step, s *situation) bool {
+	return s.hasOther(r, func(other scenario.Step) bool { return other.Driver != r.Driver })
+}
+
+func (s *situation) hasOther(r *scenario.Step, wanted func(scenario.Step) bool) bool {
+	return slices.ContainsFunc(s.workload, func(other scenario.Step) bool { return other.Request != r.Request && wanted(other) })
+}

@@ -1,0 +1,82 @@
+package explore
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// path is a run, as an earlier one and one more event. There are millions, so it is small.
+type path struct {
+	parent *path
+	// lasting is the part of its state that would outlive a crash, once it has been run.
+	lasting  sim.Fingerprint
+	workload uint8
+	used     usage
+
+	verb    scenario.Verb
+	request uint8
+	// move counts from 1 in representatives. It is armed before the step at moveIndex.
+	move      uint8
+	moveIndex uint16
+	// interruption counts from 1 in interruptions. It strikes after skipping so many points.
+	interruption uint8
+	skip         uint16
+}
+
+// usage is how much of the bounds a path has used.
+type usage struct{ requests, moves, crashes, expiries uint8 }
+
+// interruptions are the ways to strike at a crash point.
+var interruptions = []scenario.Step{
+	{Verb: scenario.Crash},
+	// All that may be lost is.
+	{Verb: scenario.PowerCut},
+	// Nothing is lost, and the writes in flight arrive.
+	{Verb: scenario.PowerCut, Keep: ^uint64(0), Tear: ^uint64(0), LogBytes: 4096},
+	// Every other write or block survives, and part of a log record.
+	{Verb: scenario.PowerCut, Keep: 0x5555555555555555, Tear: 0x5555555555555555, LogBytes: 9},
+}
+
+var tokenLifetime = scenario.Mediator{}.Filled().TokenLifetime
+
+func (p *path) then(verb scenario.Verb, request scenario.RequestID) path {
+	return path{parent: p, workload: p.workload, used: p.used, verb: verb, request: uint8(request)}
+}
+
+func (p path) withMove(representative, stepIndex int) path {
+	p.move, p.moveIndex = uint8(representative+1), uint16(stepIndex)
+	p.used.moves++
+	return p
+}
+
+func (p path) interrupted(interruption, skip int) path {
+	p.interruption, p.skip = uint8(interruption+1), uint16(skip)
+	p.used.crashes++
+	return p
+}
+
+// appendSteps spells the path out.
+func (p *path) appendSteps(steps, workload []scenario.Step) []scenario.Step {
+	if p.parent != nil {
+		steps = p.parent.appendSteps(steps, workload)
+	}
+	request := scenario.RequestID(p.request)
+	if p.move != 0 {
+		m := &representatives[p.move-1]
+		steps = slices.Insert(steps, int(p.moveIndex), scenario.Step{Verb: scenario.Move, Request: request, Name: m.Name, Argument: m.Argument})
+	}
+	if p.interruption != 0 {
+		strike := interruptions[p.interruption-1]
+		strike.Name, strike.Skip = "any", int(p.skip)
+		steps = append(steps, strike)
+	}
+	switch {
+	case p.verb.Submits():
+		return append(steps, workload[request-1])
+	case p.verb == scenario.Wait:
+		return append(steps, scenario.Step{Verb: scenario.Wait, Duration: tokenLifetime})
+	}
+	return append(steps, scenario.Step{Verb: p.verb, Request: request})
+}

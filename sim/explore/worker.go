@@ -1,0 +1,179 @@
+package explore
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// worker runs paths, one at a time.
+type worker struct {
+	*search
+	frontier    sim.Frontier
+	steps, next []scenario.Step
+}
+
+// arrival is what came of running a path.
+type arrival struct {
+	// void says that the path's move found nothing to strike, so that it is another path over again.
+	void bool
+	err  error
+	// violations are those up to the path's last event.
+	violations []check.Violation
+	// answer is the mediator's, if that event was a message.
+	answer answer
+
+	state, crashSite key
+	// points counts the crash points in the last event, if a crash may still come.
+	points int
+
+	// The rest is filled in only if the state may be new.
+	successors []path
+	ending     ending
+}
+
+type answer struct {
+	given  bool
+	reason trace.Reason
+	field  string
+}
+
+// ending is what came of letting a state play out.
+type ending struct {
+	violations   []check.Violation
+	inconclusive []string
+	digest       uint64
+}
+
+func (w *worker) run(p *path, turn uint64, a *arrival) {
+	*a = arrival{successors: a.successors[:0]}
+	points, err := w.replay(p)
+	if a.err, a.void = err, err == nil && w.missed(p); a.void || err != nil {
+		return
+	}
+	var evidence *trace.Trace
+	evidence, a.violations = w.frontier.Judge()
+	a.answer = lastAnswer(p, evidence)
+
+	var whole sim.Fingerprint
+	whole, p.lasting = w.frontier.Fingerprint(w.future(p.used))
+	a.state = key{after: whole, workload: p.workload, used: p.used}
+	if int(p.used.crashes) < w.Crashes && p.interruption == 0 && points > 0 {
+		a.crashSite, a.points = w.crashSite(p, points), points
+		w.crashSites.claim(a.crashSite, turn)
+	}
+	if w.states.claim(a.state, turn) {
+		a.successors = w.successors(p, a.successors)
+		if w.onState != nil {
+			w.onState(p, a, evidence)
+		}
+		result := w.frontier.Finish()
+		a.ending = ending{result.Violations, result.Inconclusive, result.Digest}
+	}
+}
+
+// replay returns the crash points of the path's last step.
+func (w *worker) replay(p *path) (points int, err error) {
+	if err := w.frontier.Begin(&w.setting, w.options); err != nil {
+		return 0, err
+	}
+	w.steps = p.appendSteps(w.steps[:0], w.workloads[p.workload])
+	for i := range w.steps {
+		if points, err = w.frontier.Do(&w.steps[i]); err != nil {
+			return 0, fmt.Errorf("step %d of %v cannot happen again, so the run is not deterministic: %w", i+1, w.steps, err)
+		}
+	}
+	return points, nil
+}
+
+// missed reports whether a move has had its chance to strike, and did not.
+func (w *worker) missed(p *path) bool {
+	due := p.verb == scenario.Propose || p.move != 0 && representatives[p.move-1].timing != atVerdict
+	return due && p.interruption == 0 && w.frontier.Armed(scenario.RequestID(p.request))
+}
+
+func lastAnswer(p *path, evidence *trace.Trace) answer {
+	if p.verb != scenario.Observe && p.verb != scenario.Propose || p.interruption != 0 {
+		return answer{}
+	}
+	for i := len(evidence.Entries) - 1; i >= 0; i-- {
+		switch e := evidence.Entries[i].Event.(type) {
+		case *trace.Verdict:
+			return answer{true, e.Reason, e.Field}
+		case *trace.Observe:
+			return answer{given: e.Reason != trace.Accepted, reason: e.Reason}
+		}
+	}
+	return answer{}
+}
+
+func (w *worker) future(used usage) sim.Future {
+	return sim.Future{
+		Time:     time.Duration(w.Expiries-int(used.expiries)) * tokenLifetime,
+		Requests: int(used.requests) < w.Requests,
+		Moves:    int(used.moves) < w.Moves,
+	}
+}
+
+// crashSite names an event by all that a crash inside it would leave: the mediator
+// and the drivers die, so events that differ only in those are the same to a crash.
+func (w *worker) crashSite(p *path, points int) key {
+	site := key{after: p.lasting, workload: p.workload, used: p.used, points: uint16(points)}
+	if p.parent != nil {
+		site.before = p.parent.lasting
+	}
+	if int(p.used.requests) == w.Requests {
+		site.used.moves, site.used.expiries = 0, 0 // nothing will be left to use them on
+	}
+	return site
+}
+
+// successors lists every way for the run to go on, but for crashes.
+func (w *worker) successors(p *path, all []path) []path {
+	workload, up, expirable := w.workloads[p.workload], true, false
+	w.next = w.frontier.Next(w.next[:0])
+	for i := range w.next {
+		step := &w.next[i]
+		all = append(all, p.then(step.Verb, step.Request))
+		if int(p.used.moves) < w.Moves && step.Request != 0 && !w.frontier.Armed(step.Request) {
+			all = w.hostileVariants(p, step, all)
+		}
+		up = up && step.Verb != scenario.Restart
+		expirable = expirable || step.Verb == scenario.Propose
+	}
+	if up && int(p.used.requests) < w.Requests {
+		request := &workload[p.used.requests]
+		next := p.then(request.Verb, request.Request)
+		next.used.requests++
+		all = append(all, next)
+	}
+	if expirable && int(p.used.expiries) < w.Expiries {
+		next := p.then(scenario.Wait, 0)
+		next.used.expiries++
+		all = append(all, next)
+	}
+	return all
+}
+
+func (w *worker) hostileVariants(p *path, step *scenario.Step, all []path) []path {
+	s := situation{workload: w.workloads[p.workload], slots: w.Slots, crashed: p.used.crashes > 0}
+	origin, unstruck := w.frontier.Origin(step.Request)
+	for i := range representatives {
+		m := &representatives[i]
+		switch late := m.timing != atObserve && !w.unreduced; {
+		case m.suits != nil && !m.suits(&s.workload[step.Request-1], &s):
+		case !late && step.Verb == scenario.Observe:
+			all = append(all, p.then(scenario.Observe, step.Request).withMove(i, len(w.steps)))
+		case !late || step.Verb != scenario.Propose || !unstruck:
+		case m.observesFirst:
+			all = append(all, p.then(scenario.Observe, step.Request).withMove(i, origin))
+		default:
+			all = append(all, p.then(scenario.Propose, step.Request).withMove(i, origin))
+		}
+	}
+	return all
+}
