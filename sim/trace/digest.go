@@ -28,14 +28,16 @@ func (d *digest) bytes(b []byte) {
 	for ; len(b) >= 16; b = b[16:] {
 		d.mix(binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint64(b[8:]))
 	}
-	for _, rest := range b {
-		d.mix(uint64(rest), uint64(len(b)))
+	if len(b) > 0 {
+		last := [16]byte{15: byte(len(b))}
+		copy(last[:], b)
+		d.mix(binary.LittleEndian.Uint64(last[:]), binary.LittleEndian.Uint64(last[8:]))
 	}
 }
 
 func (d *digest) text(s string) {
-	for i := range len(s) {
-		d.mix(uint64(s[i]), uint64(len(s)))
+	if s != "" {
+		d.bytes([]byte(s))
 	}
 }
 
@@ -48,7 +50,7 @@ func flags(set ...bool) (word uint64) {
 	return word
 }
 
-// event spells out the events that every request has. The rare ones go through their text.
+// event spells out the events that most runs have. The rare ones go through their text.
 func (d *digest) event(event Event, at uint64) {
 	switch e := event.(type) {
 	case *Submit:
@@ -114,6 +116,23 @@ func (d *digest) event(event Event, at uint64) {
 				d.mix(uint64(page), uint64(slot))
 			}
 		}
+	case *Strike:
+		d.mix(at<<4|15, uint64(e.Request)<<16|uint64(e.Driver))
+		d.text(e.Move)
+	case *Attach:
+		d.mix(at<<4, 1)
+		d.mix(uint64(e.Driver), flags(e.Fallback))
+		d.text(e.Name)
+	case *Fault:
+		d.mix(at<<4, 2)
+		d.mix(uint64(e.Request), uint64(e.Class))
+		d.text(e.Name)
+	case *Idle:
+		d.mix(at<<4, 3)
+	case *Reset:
+		d.mix(at<<4, 4)
+	case *Halted:
+		d.mix(at<<4, 5)
 	default:
 		d.mix(at<<4, 0)
 		d.bytes(fmt.Appendf(nil, "%T%v", event, event))
