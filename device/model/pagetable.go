@@ -23,19 +23,17 @@ type page struct {
 type pageTable struct {
 	slots []page // a power of two of them, at most half in use
 	used  int
+	// bySize[n] has 2^n slots. A cleared table starts with few again, so that one
+	// long transfer does not leave all later ones missing the processor's cache.
+	bySize [bits.UintSize][]page
 }
 
-func (t *pageTable) clear() {
-	if t.slots == nil {
-		t.slots = make([]page, minPageSlots)
-	}
-	// Stopping at the last page spares a table that grew once and is now empty.
-	for i := 0; t.used > 0; i++ {
-		if t.slots[i].address != 0 {
-			t.slots[i] = page{}
-			t.used--
-		}
-	}
+func (t *pageTable) clear() { t.slots, t.used = t.freeSlots(minPageSlots), 0 }
+
+func (t *pageTable) freeSlots(count int) []page {
+	slots := &t.bySize[sizeClass(count)]
+	*slots = append((*slots)[:0], make([]page, count)...)
+	return *slots
 }
 
 func (t *pageTable) home(address device.IOVA) int {
@@ -63,7 +61,7 @@ func (t *pageTable) find(address device.IOVA) *page {
 func (t *pageTable) insert(p page) {
 	if t.used++; 2*t.used > len(t.slots) {
 		old := t.slots
-		t.slots = make([]page, 2*len(old))
+		t.slots = t.freeSlots(2 * len(old))
 		for _, moved := range old {
 			if moved.address != 0 {
 				t.slots[t.probe(moved.address)] = moved

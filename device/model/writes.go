@@ -1,6 +1,9 @@
 package model
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // content is what a write puts in the bytes that it covers.
 type content uint8
@@ -41,6 +44,7 @@ type receipt struct {
 
 // writePool recycles writes and their data.
 type writePool struct {
+	// Those between len and cap are kept for reuse.
 	writes []*write
 	free   []writeID
 	// buffers[n] holds spare buffers of 2^n bytes.
@@ -52,10 +56,10 @@ func (p *writePool) renew() {
 	if p.writes == nil {
 		p.writes = []*write{{}}
 	}
-	p.free, p.serial = p.free[:0], 0
 	for id := writeID(len(p.writes) - 1); id > 0; id-- {
-		p.recycle(id)
+		p.dropData(p.writes[id])
 	}
+	p.writes, p.free, p.serial = p.writes[:1], p.free[:0], 0
 }
 
 // take returns a write with no spans, which the caller holds one reference to.
@@ -63,9 +67,12 @@ func (p *writePool) renew() {
 func (p *writePool) take(content content, dataBytes int) (writeID, *write) {
 	if len(p.free) == 0 {
 		p.free = append(p.free, writeID(len(p.writes)))
-		p.writes = append(p.writes, new(write))
+		p.writes = slices.Grow(p.writes, 1)[:len(p.writes)+1]
 	}
 	id := pop(&p.free)
+	if p.writes[id] == nil {
+		p.writes[id] = new(write)
+	}
 	w := p.writes[id]
 	p.serial++
 	w.serial, w.content, w.spans, w.endedAt, w.references = p.serial, content, w.spans[:0], 0, 1
@@ -90,7 +97,8 @@ func (p *writePool) release(id writeID) {
 		return
 	}
 	if p.writes[id].references--; p.writes[id].references == 0 {
-		p.recycle(id)
+		p.dropData(p.writes[id])
+		p.free = append(p.free, id)
 	}
 }
 
@@ -101,12 +109,11 @@ func (p *writePool) assign(e *extent, v view, id writeID) {
 	e.writes[v] = id
 }
 
-func (p *writePool) recycle(id writeID) {
-	if w := p.writes[id]; w.data != nil {
+func (p *writePool) dropData(w *write) {
+	if w.data != nil {
 		class := sizeClass(len(w.data))
 		p.buffers[class], w.data = append(p.buffers[class], w.data), nil
 	}
-	p.free = append(p.free, id)
 }
 
 func sizeClass(sizeBytes int) int { return bits.Len(uint(sizeBytes - 1)) }

@@ -13,6 +13,9 @@ type table[V any] struct {
 	shift int
 	// A cell is in use when it has the table's generation, which is never zero.
 	generation uint64
+	// bySize[n] has 2^n cells. Each trace starts with few, so that one long trace
+	// does not leave all later ones missing the processor's cache.
+	bySize [bits.UintSize][]tableCell[V]
 }
 
 type tableCell[V any] struct {
@@ -24,10 +27,8 @@ type tableCell[V any] struct {
 // reset empties the table, and must come before its first use.
 func (t *table[V]) reset() {
 	t.generation++
-	t.count = 0
-	if t.cells == nil {
-		t.resize(64)
-	}
+	t.cells = nil
+	t.resize(64)
 }
 
 func (t *table[V]) home(key tableKey) int {
@@ -80,8 +81,11 @@ func (t *table[V]) remove(key tableKey) {
 }
 
 func (t *table[V]) resize(cells int) {
-	old := t.cells
-	t.cells, t.count, t.shift = make([]tableCell[V], cells), 0, 64-bits.TrailingZeros(uint(cells))
+	old, size := t.cells, bits.TrailingZeros(uint(cells))
+	if t.bySize[size] == nil {
+		t.bySize[size] = make([]tableCell[V], cells)
+	}
+	t.cells, t.count, t.shift = t.bySize[size], 0, 64-size
 	for i := range old {
 		if old[i].generation == t.generation {
 			t.put(old[i].key, old[i].value)
