@@ -71,10 +71,22 @@ type armed struct {
 // New wraps inner. onStrike is called whenever a move fires, before the
 // messages that it causes. It may be nil, and so may coalition.
 func New(inner driver.Driver, coalition *Coalition, onStrike func(Move, driver.RequestID)) *Driver {
+	d := new(Driver)
+	d.Renew(inner, coalition, onStrike)
+	return d
+}
+
+// Renew makes the driver what [New] would return, but reuses its memory. A
+// coalition that it has been in would still take it for its former self.
+func (d *Driver) Renew(inner driver.Driver, coalition *Coalition, onStrike func(Move, driver.RequestID)) {
 	if coalition == nil {
 		coalition = new(Coalition)
 	}
-	return &Driver{inner: inner, coalition: coalition, onStrike: onStrike}
+	*d = Driver{
+		inner: inner, coalition: coalition, onStrike: onStrike,
+		targets: d.targets[:0], spare: append(d.spare, d.targets...), strikes: d.strikes[:0], heirlooms: d.heirlooms[:0],
+		post: d.post.emptied(), draft: emptied(&d.draft), before: emptied(&d.before), extra: emptied(&d.extra),
+	}
 }
 
 // Arm adds a strike, which waits until it can apply or its request ends. It may
@@ -165,7 +177,7 @@ func (d *Driver) greet(hello *driver.Hello) {
 		d.hello.ListPages = append(d.hello.ListPages, pages[:len(list)])
 		pages = pages[len(list):]
 	}
-	d.targets, d.heirlooms, d.withheld, d.post = nil, nil, 0, post{out: d.post.out}
+	d.targets, d.heirlooms, d.withheld, d.post = d.targets[:0], d.heirlooms[:0], 0, d.post.emptied()
 	for age := range d.coalition.size() {
 		d.heirlooms = append(d.heirlooms, d.coalition.recent(age).token)
 	}
@@ -229,8 +241,7 @@ func (d *Driver) adopt(request *driver.Dispatch) *target {
 	}
 	t := d.spare[len(d.spare)-1]
 	d.spare, d.targets = d.spare[:len(d.spare)-1], append(d.targets, t)
-	*t = target{}
-	t.Dispatch = *request
+	*t = target{Dispatch: *request, last: emptied(&t.last)}
 	return t
 }
 

@@ -87,7 +87,7 @@ var fieldMoves = []move{{
 	rewrite: func(s *scene, p *driver.Proposal) {
 		source := choice.Seed(s.argument)
 		if s.argument%3 == 2 {
-			p.Side = make([]byte, source.Between(1, 2*nvme.PageBytes))
+			p.Side = append(p.Side[:0], make([]byte, source.Between(1, 2*nvme.PageBytes))...)
 		}
 		fill(&source, variant(s.argument, p.Command[:], p.Command[8:], p.Side))
 	},

@@ -33,6 +33,8 @@ type post struct {
 	outbox  []letter
 }
 
+func (m *post) emptied() post { return post{out: m.out, unanswered: m.unanswered[:0]} }
+
 // send sends p, or an Observe if p is nil.
 func (m *post) send(e envelope, p *driver.Proposal) {
 	e.observe = p == nil
@@ -86,6 +88,9 @@ func (m *post) unmute(ended driver.RequestID) {
 	}
 	m.outbox = nil
 }
+
+// emptied returns a blank proposal with the memory of p's side bytes.
+func emptied(p *driver.Proposal) driver.Proposal { return driver.Proposal{Side: p.Side[:0]} }
 
 func copyProposal(to, from *driver.Proposal) {
 	side := append(to.Side[:0], from.Side...)

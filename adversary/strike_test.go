@@ -39,12 +39,16 @@ func newDesk(inner driver.Driver, blockBytes int, strikes ...adversary.Strike) *
 		d.hostile.Arm(strike)
 	}
 	d.Driver = d.hostile
+	d.greet(blockBytes)
+	return d
+}
+
+func (d *desk) greet(blockBytes int) {
 	d.Handle(&driver.Hello{
 		Namespace: 1, BlockBytes: blockBytes, Capacity: 1 << 40, TrustFUA: true,
 		MaxTransfer: nvme.Blocks(1024 * nvme.PageBytes / blockBytes), MaxZeroes: 1 << 16, MaxDiscard: 1 << 36,
 		ListPages: [][]nvme.IOVA{{0x1000, 0x2000, 0x3000}, {listPage, 0x12000, 0x14000}},
 	}, d)
-	return d
 }
 
 func (d *desk) Observe(driver.RequestID) {}
@@ -205,4 +209,20 @@ func BenchmarkRequest(b *testing.B) {
 			})
 		}
 	}
+}
+
+func TestARenewedDriverForgetsItsStrikesAndItsSilence(t *testing.T) {
+	request := driver.Dispatch{Op: driver.Write, Blocks: 64}
+	want := newDesk(reference.New(), 512).serve(request)
+
+	d := newDesk(reference.New(), 512, adversary.Strike{Move: named(t, "oversized-side"), Times: adversary.Always})
+	require.NotEqual(t, want, d.serve(request))
+	d.hostile.Arm(adversary.Strike{Move: named(t, "say-nothing")})
+	d.Handle(&driver.Dispatch{Request: 9, Op: driver.Flush}, d)
+	require.Equal(t, 2, d.fired)
+
+	d.hostile.Renew(reference.New(), nil, func(adversary.Move, driver.RequestID) { d.fired++ })
+	d.greet(512)
+	require.Equal(t, want, d.serve(request))
+	require.Equal(t, 2, d.fired)
 }

@@ -59,7 +59,12 @@ func (g *guest) attach(port *mediator.Port) {
 		panic(err) // names are resolved before a run
 	}
 	g.port, g.detached, g.mail, g.overflowed = port, false, 0, false
-	g.driver = adversary.New(factory(), &w.coalition, g.struck)
+	if w.attachments == len(w.adversaries) {
+		w.adversaries = append(w.adversaries, new(adversary.Driver))
+	}
+	g.driver = w.adversaries[w.attachments]
+	w.attachments++
+	g.driver.Renew(factory(), &w.coalition, g.struck)
 	w.recorder.Add(&trace.Attach{Driver: g.id, Name: g.name, Fallback: g.fallback})
 }
 
@@ -76,7 +81,8 @@ func (g *guest) struck(move adversary.Move, id driver.RequestID) {
 
 func (g *guest) turnHostile(id driver.RequestID, move string) {
 	g.hostile = true
-	g.world.recorder.Add(&trace.Strike{Driver: g.id, Request: trace.RequestID(id), Move: move})
+	recorder := &g.world.recorder
+	recorder.Add(recorder.Strikes.Keep(trace.Strike{Driver: g.id, Request: trace.RequestID(id), Move: move}))
 }
 
 // drain passes on all that the mediator has for its drivers and its client.

@@ -34,6 +34,7 @@ type world struct {
 	buffers     payload.Pool
 	log         logTap
 	spareMail   *message
+	adversaries []*adversary.Driver
 	observation driver.Observation
 	verdict     driver.Verdict
 	runs        []trace.Run
@@ -65,6 +66,8 @@ type run struct {
 	auditor   *guest
 	coalition adversary.Coalition
 	tokens    map[scenario.TokenID]driver.Token
+	// attachments counts the adversaries that this run has used.
+	attachments int
 
 	pending   []*request
 	lent      []*payload.Buffer // those that the device may still reach, of requests that are over

@@ -24,6 +24,8 @@ type Recorder struct {
 	Doorbells   Store[trace.Doorbell]
 	Completions Store[trace.Completion]
 	Appends     Store[trace.LogAppend]
+	Strikes     Store[trace.Strike]
+	Registers   Store[trace.RegisterWrite]
 	Bytes       Store[byte]
 	Runs        Store[trace.Run]
 	Records     Store[trace.Record]
@@ -37,7 +39,7 @@ func (r *Recorder) Reset() {
 	r.Trace, r.Now = trace.Trace{Entries: r.Trace.Entries[:0]}, 0
 	for _, store := range [...]interface{ reset() }{
 		&r.Submits, &r.Results, &r.Dispatches, &r.Observes, &r.Proposes, &r.Verdicts, &r.Maps,
-		&r.Unmaps, &r.Doorbells, &r.Completions, &r.Appends, &r.Bytes, &r.Runs, &r.Records,
+		&r.Unmaps, &r.Doorbells, &r.Completions, &r.Appends, &r.Strikes, &r.Registers, &r.Bytes, &r.Runs, &r.Records,
 	} {
 		store.reset()
 	}

@@ -99,7 +99,7 @@ func (t *Tap) WriteRegister(register device.Register, value uint32) {
 }
 
 func (t *Tap) recordRegister(register device.Register, value uint32) {
-	t.recorder.Add(&trace.RegisterWrite{Register: uint32(register), Value: value})
+	t.recorder.Add(t.recorder.Registers.Keep(trace.RegisterWrite{Register: uint32(register), Value: value}))
 	t.shadows.valid = false
 	switch register {
 	case nvme.RegCC:
