@@ -41,8 +41,7 @@ type Drive interface {
 
 // Terms are what a run must know of a drive beyond its profile.
 type Terms struct {
-	Namespace             nvme.Namespace
-	MaxZeroes, MaxDiscard nvme.Blocks
+	Namespace nvme.Namespace
 	// The window of blocks that runs may use.
 	First  nvme.LBA
 	Blocks nvme.Blocks
@@ -56,10 +55,7 @@ var errNoPowerSwitch = errors.New("the power of a real drive cannot be cut from 
 func (w *world) connect() error {
 	drive := w.options.Drive
 	if drive == nil {
-		w.terms = Terms{
-			Namespace: 1, MaxZeroes: nvme.MaxCommandBlocks, MaxDiscard: nvme.MaxRanges * nvme.MaxRangeBlocks,
-			Blocks: nvme.Blocks(w.geometry.Blocks),
-		}
+		w.terms = Terms{Namespace: 1, Blocks: nvme.Blocks(w.geometry.Blocks)}
 		err := w.renewModel()
 		w.controller, w.initial = w.model, trace.Zeros
 		return err

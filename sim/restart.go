@@ -4,6 +4,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -103,9 +104,9 @@ func (w *world) describeSetup() {
 	setup := &w.recorder.Trace.Setup
 	*setup = trace.Setup{
 		Namespace: uint32(w.terms.Namespace), BlockBytes: g.BlockBytes, Capacity: trace.Blocks(g.Blocks),
-		MaxTransfer:  trace.Blocks(g.TransferPages * nvme.PageBytes / g.BlockBytes),
-		MaxZeroes:    trace.Blocks(w.terms.MaxZeroes),
-		MaxDiscard:   trace.Blocks(w.terms.MaxDiscard),
+		MaxTransfer:  trace.Blocks(g.Limit(scenario.Read)),
+		MaxZeroes:    trace.Blocks(g.Limit(scenario.WriteZeroes)),
+		MaxDiscard:   trace.Blocks(g.Limit(scenario.Discard)),
 		AtomicBlocks: trace.Blocks(g.AtomicBlocks), VolatileCache: !g.NoCache,
 		Deallocated: deallocatedContents[deallocatedReads[g.Deallocated]], Initial: w.initial,
 		Depth: min(s.Depth, g.QueueEntries-1), TrustFUA: !s.DistrustFUA,

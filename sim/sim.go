@@ -75,7 +75,8 @@ type Result struct {
 	Violations []check.Violation
 	// Inconclusive says what could not be run or judged.
 	Inconclusive []string
-	// Skipped holds the indices of the steps that a lenient run left out.
+	// Skipped holds the indices of the steps that a lenient run left out, or of
+	// the one that made another run inconclusive.
 	Skipped []int
 
 	// Transcript is a seeded run on a Drive as a scenario, since the seed may not give that run again.
@@ -94,6 +95,11 @@ func (r *Result) Broke(name check.Name) *check.Violation {
 		}
 	}
 	return nil
+}
+
+func (r *Result) obstruct(script *scenario.Scenario, index int, obstacle error) {
+	step := script.Steps[index]
+	r.Inconclusive, r.Skipped = []string{script.Errorf(step.Line, "%v: %v", step, obstacle).Error()}, []int{index}
 }
 
 // Run plays a scenario and checks it. An error means that the scenario or the
@@ -141,7 +147,7 @@ func (s *Simulator) Run(script *scenario.Scenario, options Options) (*Result, er
 		if obstacle := w.do(step); obstacle != nil && options.Lenient {
 			result.Skipped = append(result.Skipped, i)
 		} else if obstacle != nil {
-			result.Inconclusive = []string{script.Errorf(step.Line, "%v: %v", *step, obstacle).Error()}
+			result.obstruct(script, i, obstacle)
 			break
 		}
 	}
@@ -150,7 +156,7 @@ func (s *Simulator) Run(script *scenario.Scenario, options Options) (*Result, er
 		if options.Lenient {
 			result.Skipped = append(result.Skipped, unsprung.index)
 		} else if len(result.Inconclusive) == 0 {
-			result.Inconclusive = []string{script.Errorf(unsprung.step.Line, "%v: %v", unsprung.step, errNeverStruck).Error()}
+			result.obstruct(script, unsprung.index, errNeverStruck)
 		}
 	}
 	slices.Sort(result.Skipped)
@@ -199,26 +205,6 @@ func (s *Simulator) runMix(source *choice.Source, options Options, draw workload
 	}
 	s.swarm.play()
 	return s.judge(&Result{Transcript: transcript}), nil
-}
-
-func (s *Simulator) judge(result *Result) *Result {
-	w := &s.world
-	report := s.checker.Check(&w.recorder.Trace, w.options.Checks)
-	result.Violations = report.Violations
-	result.Inconclusive = append(result.Inconclusive, report.Inconclusive...)
-	result.Trace, result.Digest, result.Coverage = &w.recorder.Trace, w.recorder.Trace.Digest(), &w.coverage
-	if w.coverage.Requests == 0 {
-		result.Inconclusive = append(result.Inconclusive, "the run made no request")
-	}
-	switch {
-	case len(result.Violations) > 0:
-		result.Verdict = Violation
-	case len(result.Inconclusive) > 0:
-		result.Verdict = Inconclusive
-	default:
-		result.Verdict = Pass
-	}
-	return result
 }
 
 // vocabularyOf keeps a drawn workload to the requests that the specification speaks of, and the device has.

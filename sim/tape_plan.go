@@ -10,9 +10,15 @@ import (
 )
 
 // A tape is a header, and then one record for each request. These are the header's bytes.
+// A fuzzer's tapes grow slowly, so the first few bytes make trouble on their own.
 const (
 	headMove = iota
+	headUpset
+	headFault
+	headTarget
 	headMoveArgument
+	headUpsetMoment
+	headDetail
 	headDepth
 	headPace
 	headLog
@@ -88,8 +94,9 @@ func seldom[T any](d decision, options ...T) (none T) {
 // tapePlan is a tape, decoded. It follows from the tape and the options alone.
 type tapePlan struct {
 	setting scenario.Scenario
-	// opening is a move that the first driver makes on any request, if its verb is set.
-	opening scenario.Step
+	// opening is the header's trouble: a move that the first driver makes on any
+	// request, and a fault and an upset for one of the first requests.
+	opening plannedRequest
 	// pace is the moments from one submission to the next.
 	pace     int
 	requests []plannedRequest
@@ -137,9 +144,12 @@ func (p *tapePlan) read(tape []byte, options *Options) {
 	readDecisions(header[:], tape, 0)
 	p.readHeader(&header, options)
 
-	p.requests = p.requests[:0]
+	if p.requests = p.requests[:0]; len(p.kinds) == 0 {
+		return // the specification defines no request that the device has
+	}
+	p.opening = p.readOpening(&header, options)
 	records := (len(tape) - headerBytes + recordBytes - 1) / recordBytes
-	for i := 0; i < min(max(records, minTapeRequests), maxTapeRequests) && len(p.kinds) > 0; i++ {
+	for i := 0; i < min(max(records, minTapeRequests), maxTapeRequests); i++ {
 		var record [recordBytes]decision
 		readDecisions(record[:], tape, headerBytes+i*recordBytes)
 		p.requests = append(p.requests, p.readRecord(&record, i, options))
@@ -159,8 +169,6 @@ func (p *tapePlan) readHeader(h *[headerBytes]decision, options *Options) {
 	if among(h[headFallback], true, false, true) {
 		p.setting.Drivers = append(p.setting.Drivers, scenario.Driver{ID: tapeDrivers + 1, Name: referenceDriver, Fallback: true})
 	}
-	p.opening = tapeMove(h[headMove], uint64(h[headMoveArgument]))
-	p.opening.Driver, p.opening.Times = 1, 2
 	p.pace = among(h[headPace], 4, 0, 2, 8, 16, 48)
 
 	// Arithmetic goes wrong at both ends, and around 2^32.
@@ -173,6 +181,19 @@ func (p *tapePlan) readHeader(h *[headerBytes]decision, options *Options) {
 			p.kinds = append(p.kinds, requestKind{kind.verb, kind.durable && usage.Durable})
 		}
 	}
+}
+
+func (p *tapePlan) readOpening(h *[headerBytes]decision, options *Options) plannedRequest {
+	detail := h[headDetail]
+	opening := p.readRecord(&[recordBytes]decision{
+		recFault: h[headFault], recFaultStatus: detail, recFaultPattern: detail,
+		recUpset: h[headUpset], recUpsetA: detail, recUpsetB: detail / 4, recUpsetC: detail / 16,
+		recDelays + turnUpset: h[headUpsetMoment],
+	}, among(h[headTarget], 4, 0, 1, 2, 3, 5), options)
+	move := &opening.moves[0]
+	*move = tapeMove(h[headMove], uint64(h[headMoveArgument]))
+	move.Driver, move.Times = 1, 2
+	return opening
 }
 
 func tapeDriver(d decision, options *Options) string {
@@ -239,7 +260,7 @@ func (p *tapePlan) readRequest(r *[recordBytes]decision, index int) scenario.Ste
 		return step
 	}
 	device := &p.setting.Device
-	limit := workload.Limit(device, step.Verb)
+	limit := device.Limit(step.Verb)
 	step.Blocks = min(p.length(r[recLength], index, step.Verb, limit), device.Blocks)
 	if !p.vocabulary[step.Verb].Pieces {
 		step.Blocks = min(step.Blocks, limit)
@@ -256,7 +277,11 @@ func (p *tapePlan) readRequest(r *[recordBytes]decision, index int) scenario.Ste
 // length is mostly a few blocks, and otherwise near a page's end or one command's limit.
 func (p *tapePlan) length(d decision, index int, verb scenario.Verb, limit uint64) uint64 {
 	perPage := uint64(nvme.PageBytes / p.setting.Device.BlockBytes)
+	// A list page holds 512 entries, and PRP1 one more.
+	chains := (verb == scenario.Read || verb == scenario.Write) && limit > 512*perPage
 	switch {
+	case chains && (d%8 == 5 || d == 0 && index == 0):
+		return among[uint64](d/8, 514, 513, 512, 1024, 1025) * perPage
 	case d == 0:
 		return (plainLengths[index%len(plainLengths)]*perPage + 7) / 8
 	case d%4 != 1:
@@ -265,9 +290,6 @@ func (p *tapePlan) length(d decision, index int, verb scenario.Verb, limit uint6
 		return among(d/8, perPage+1, 2*perPage, 2*perPage+1, 3*perPage)
 	case verb == scenario.Discard:
 		return among[uint64](d/8, 300, 1<<32-1, 1<<32, 1<<33, limit+1)
-	case verb != scenario.WriteZeroes && limit > 512*perPage:
-		// A list page holds 512 entries, and PRP1 one more.
-		return among[uint64](d/8, 514, 513, 512, 1024, 1025) * perPage
 	}
 	return among(d/8, limit+1, limit, limit-1, 2*limit, 2*limit+3)
 }

@@ -12,9 +12,14 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/doorbell/doorbell/realhw"
 )
 
-func main() { os.Exit(int(execute(os.Args[1:], os.Stdout, os.Stderr))) }
+func main() {
+	realhw.InitGuest()
+	os.Exit(int(execute(os.Args[1:], os.Stdout, os.Stderr)))
+}
 
 func execute(args []string, stdout, stderr io.Writer) exitStatus {
 	root := newRootCommand()
@@ -39,6 +44,12 @@ func catchInterrupt(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
+}
+
+// holdInterrupts has every Ctrl-C, a closed terminal and a closed pipe only end the
+// context, for a command that must give a drive back whatever happens.
+func holdInterrupts(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 }
 
 // refuseEmptyFlags keeps --spec "$UNSET" from passing under the default specification.
@@ -74,7 +85,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(newRunCommand(), newReplayCommand(), newExploreCommand(), newSpecCommand(), newLogCommand(), newVersionCommand())
+	root.AddCommand(newRunCommand(), newReplayCommand(), newExploreCommand(), newCheckCommand(), newHardwareCommand(), newSpecCommand(), newLogCommand(), newVersionCommand())
 	return root
 }
 

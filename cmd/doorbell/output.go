@@ -33,16 +33,20 @@ var verdictStatuses = map[sim.Verdict]exitStatus{sim.Pass: exitPass, sim.Violati
 
 // finish prints the summary and ends with its verdict.
 func (o *outputFlags) finish(cmd *cobra.Command, summary *campaign.Summary, trouble error) error {
-	write := report.Text
+	return finishWith(o, cmd, summary, summary.Verdict, trouble, report.Text, report.JSON, report.JUnit)
+}
+
+func finishWith[R any](o *outputFlags, cmd *cobra.Command, result R, verdict sim.Verdict, trouble error, text, json, junit func(io.Writer, R) error) error {
+	write := text
 	if o.json {
-		write = report.JSON
+		write = json
 	}
-	trouble = errors.Join(trouble, write(cmd.OutOrStdout(), summary))
+	trouble = errors.Join(trouble, write(cmd.OutOrStdout(), result))
 	if o.junitPath != "" {
 		var xml bytes.Buffer
-		trouble = errors.Join(trouble, report.JUnit(&xml, summary), writeFile(o.junitPath, xml.Bytes()))
+		trouble = errors.Join(trouble, junit(&xml, result), writeFile(o.junitPath, xml.Bytes()))
 	}
-	return exitWith(verdictStatuses[summary.Verdict], trouble)
+	return exitWith(verdictStatuses[verdict], trouble)
 }
 
 func writeFile(path string, data []byte) error {

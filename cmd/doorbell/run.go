@@ -10,14 +10,15 @@ import (
 
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 const defaultSeeds = 3000
 
 type runFlags struct {
-	config          campaign.Config
-	specPath, shard string
-	output          outputFlags
+	config                       campaign.Config
+	specPath, profilePath, shard string
+	output                       outputFlags
 }
 
 func newRunCommand() *cobra.Command {
@@ -33,6 +34,7 @@ func newRunCommand() *cobra.Command {
 	flags.Uint64Var(&f.config.Seeds, "seeds", defaultSeeds, "run `K` seeds, N to N+K-1")
 	flags.DurationVar(&f.config.Duration, "duration", 0, "run seeds for the time `D`, such as 10m, instead of a count")
 	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
+	flags.StringVar(&f.profilePath, "profile", "", "simulate the drive whose profile is in `FILE`")
 	flags.StringVar(&f.config.Sim.Driver, "driver", "", "use only the honest driver `NAME`: "+strings.Join(sim.Drivers(), ", "))
 	flags.StringVar(&f.config.Sim.Lie, "lie", "", "have the device tell the lie `NAME`: "+strings.Join(sim.Lies(), ", "))
 	flags.IntVar(&f.config.Jobs, "jobs", 0, "run `J` seeds at once (default: one for each core)")
@@ -60,6 +62,9 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	if config.Sim.Spec, err = loadSpec(f.specPath); err != nil {
 		return err
 	}
+	if config.Sim.Profile, err = loadProfile(f.profilePath); err != nil {
+		return err
+	}
 	ctx, stop := catchInterrupt(cmd)
 	defer stop()
 	update, done := showProgress(cmd.ErrOrStderr(), config.Runs())
@@ -70,6 +75,14 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	return f.output.finish(cmd, summary, err)
+}
+
+// loadProfile returns nil for no path.
+func loadProfile(path string) (*scenario.Profile, error) {
+	if path == "" {
+		return nil, nil
+	}
+	return scenario.ReadProfile(path)
 }
 
 func parseShard(text string) (campaign.Shard, error) {

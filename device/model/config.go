@@ -27,6 +27,10 @@ type Config struct {
 	DoorbellStride int
 	// AtomicBlocks (AWUPF+1) is at most 65,536. 0 means 1.
 	AtomicBlocks nvme.Blocks
+	// MaxZeroesPages (WZSL) is a power of two from 2 to 65,536, and MaxDiscard (DMSL) any
+	// count. 0 means no limit. Both are stated in Identify, and neither is enforced.
+	MaxZeroesPages int
+	MaxDiscard     nvme.Blocks
 	// NoCache makes every write durable as it executes.
 	NoCache bool
 	// Deallocated is what discarded blocks read as. Left unspecified, it is ones
@@ -60,6 +64,7 @@ func (c Config) check() error {
 		checkPowerOfTwo("BlockBytes", c.BlockBytes, 512, 4096),
 		checkBetween("Capacity", c.Capacity, 1, maxCapacity),
 		checkPowerOfTwo("MaxTransferPages", c.MaxTransferPages, 2, 1024),
+		checkPowerOfTwo("MaxZeroesPages", cmp.Or(c.MaxZeroesPages, 2), 2, 1<<16),
 		checkBetween("QueueEntries", c.QueueEntries, 2, 1<<16),
 		checkBetween("DoorbellStride", c.DoorbellStride, 0, 15),
 		checkBetween("AtomicBlocks", c.AtomicBlocks, 1, nvme.MaxCommandBlocks),

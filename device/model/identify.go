@@ -25,7 +25,8 @@ func (c *Controller) identify(command *nvme.Command) nvme.Status {
 			data[0] = byte(namespace)
 		}
 	case nvme.CNSLimits:
-		// All zeros: no limits but those of the command formats.
+		data[1] = log2(max(c.config.MaxZeroesPages, 1))                      // WZSL
+		binary.LittleEndian.PutUint64(data[8:], uint64(c.config.MaxDiscard)) // DMSL
 	default:
 		return nvme.StatusInvalidField
 	}

@@ -11,6 +11,9 @@ import (
 
 var belowSim = []string{"spec", "device/...", "mediator", "mediator/commitlog", "mediator/driver/...", "adversary", "internal/choice"}
 
+// printing is shared by the reports.
+var printing = []string{"internal/words", "internal/junit"}
+
 // simLayers may each import those before them, and all that is below the simulator.
 var simLayers = [][]string{
 	{"sim/scenario", "sim/trace"},
@@ -65,7 +68,7 @@ func mayImport(from, to string) bool {
 	}
 	for i, layer := range simLayers {
 		if within(from, layer...) {
-			return within(to, belowSim...) || within(to, slices.Concat(simLayers[:i+1]...)...)
+			return within(to, belowSim...) || within(to, printing...) || within(to, slices.Concat(simLayers[:i+1]...)...)
 		}
 	}
 	return false

@@ -130,7 +130,7 @@ func (d Drive) arguments(index int) ([]string, error) {
 	text, err := json.Marshal(node)
 	return []string{
 		"-blockdev", string(text),
-		"-device", fmt.Sprintf("nvme,id=nvme%d,addr=%#x,serial=%s", index, firstSlot+index, strings.ReplaceAll(d.Serial, ",", ",,")),
+		"-device", fmt.Sprintf("nvme,id=nvme%d,addr=%#x,mdts=10,serial=%s", index, firstSlot+index, strings.ReplaceAll(d.Serial, ",", ",,")),
 		"-device", fmt.Sprintf("nvme-ns,bus=nvme%d,drive=%s,nsid=%d,ms=%d,pi=%d,logical_block_size=%d,physical_block_size=%[6]d",
 			index, node.Name, d.Namespace, d.MetadataBytes, d.Protection, d.BlockBytes),
 	}, err

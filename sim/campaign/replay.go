@@ -31,19 +31,13 @@ type ReplayConfig struct {
 // passes when it breaks that check, and is inconclusive when it breaks none.
 // If the context ends, the scenario under way is abandoned as inconclusive.
 func Replay(ctx context.Context, scripts []*scenario.Scenario, config ReplayConfig) (*Summary, error) {
-	var (
-		simulator sim.Simulator
-		sum       tally
-		cases     []Case
-		failures  []Failure
-		doubts    []string
-	)
-	started := time.Now()
+	var simulator sim.Simulator
+	started, sum := time.Now(), new(caseTally)
 	for _, script := range scripts {
 		result, err := runUntilDone(ctx, &simulator, script, config.Sim)
 		if result == nil && err == nil {
 			note := script.Errorf(0, "it had not ended").Error()
-			cases, doubts = append(cases, Case{script.File, sim.Inconclusive, note}), append(doubts, note)
+			sum.cases, sum.notes = append(sum.cases, Case{script.File, sim.Inconclusive, note}), append(sum.notes, note)
 			break
 		}
 		if err == nil && config.OnResult != nil {
@@ -52,25 +46,41 @@ func Replay(ctx context.Context, scripts []*scenario.Scenario, config ReplayConf
 		if err != nil {
 			return nil, err
 		}
-		outcome := judgeCase(script, result)
-		cases = append(cases, outcome)
-		sum.add(0, result, outcome.Verdict)
-		switch outcome.Verdict {
-		case sim.Inconclusive:
-			doubts = append(doubts, outcome.Note)
-		case sim.Violation:
-			for _, violation := range result.Violations {
-				failure := newFailure(result, &violation)
-				failure.Scenario, failure.Path = script, script.File
-				failures = append(failures, failure)
-			}
+		sum.addCase(script, result)
+	}
+	return sum.conclude(len(scripts), started), nil
+}
+
+// caseTally sums runs that each have a name.
+type caseTally struct {
+	tally
+	cases    []Case
+	failures []Failure
+	notes    []string
+}
+
+func (t *caseTally) addCase(script *scenario.Scenario, result *sim.Result) {
+	outcome := judgeCase(script, result)
+	t.cases = append(t.cases, outcome)
+	t.add(0, result, outcome.Verdict)
+	switch outcome.Verdict {
+	case sim.Inconclusive:
+		t.notes = append(t.notes, outcome.Note)
+	case sim.Violation:
+		for _, violation := range result.Violations {
+			failure := newFailure(result, &violation)
+			failure.Scenario, failure.Path = script, script.File
+			t.failures = append(t.failures, failure)
 		}
 	}
-	summary := sum.summary()
-	summary.Cases, summary.Failures, summary.Inconclusive = cases, failures, doubts
-	summary.Interrupted, summary.Elapsed = sum.runs < uint64(len(scripts)), time.Since(started)
+}
+
+func (t *caseTally) conclude(wanted int, started time.Time) *Summary {
+	summary := t.summary()
+	summary.Cases, summary.Failures, summary.Inconclusive = t.cases, t.failures, t.notes
+	summary.Interrupted, summary.Elapsed = t.runs < uint64(wanted), time.Since(started)
 	summary.judge()
-	return summary, nil
+	return summary
 }
 
 // runUntilDone returns neither result nor error if the context ends first. The

@@ -29,6 +29,8 @@ type Summary struct {
 	Shard     Shard
 	// Cases has an entry for each scenario of a replay.
 	Cases []Case
+	// OfTraces says that the cases are saved traces, and not scenarios.
+	OfTraces bool
 
 	Interrupted bool
 	Elapsed     time.Duration

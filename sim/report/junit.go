@@ -1,88 +1,51 @@
 package report
 
 import (
-	"encoding/xml"
-	"fmt"
 	"io"
 	"strings"
 
+	"github.com/doorbell/doorbell/internal/junit"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
 )
 
-type junitSuites struct {
-	XMLName xml.Name   `xml:"testsuites"`
-	Suite   junitSuite `xml:"testsuite"`
-}
-
-type junitSuite struct {
-	Name     string      `xml:"name,attr"`
-	Tests    int         `xml:"tests,attr"`
-	Failures int         `xml:"failures,attr"`
-	Errors   int         `xml:"errors,attr"`
-	Seconds  string      `xml:"time,attr"`
-	Cases    []junitCase `xml:"testcase"`
-}
-
-type junitCase struct {
-	Class   string        `xml:"classname,attr"`
-	Name    string        `xml:"name,attr"`
-	Failure *junitProblem `xml:"failure"`
-	Error   *junitProblem `xml:"error"`
-}
-
-type junitProblem struct {
-	Message string `xml:"message,attr"`
-	Detail  string `xml:",chardata"`
-}
-
 // JUnit writes a test case for each check of a campaign, or each scenario of a
-// replay. What was inconclusive is an error, since CI systems show a skip as green.
+// replay. What was inconclusive is an error.
 func JUnit(w io.Writer, s *campaign.Summary) error {
-	suite := junitSuite{Name: "doorbell", Seconds: fmt.Sprintf("%.3f", s.Elapsed.Seconds())}
+	var cases []junit.Case
 	for _, c := range s.Cases {
-		suite.add("scenario", c.File, s, func(f *campaign.Failure) bool { return f.Path == c.File })
+		one := junit.Case{Class: "doorbell.scenario", Name: c.File}
+		one.Failure = failureOf(s, func(f *campaign.Failure) bool { return f.Path == c.File })
 		if c.Verdict == sim.Inconclusive {
-			suite.doubt(c.Note, "")
+			one.Error = junit.Inconclusive(c.Note, "")
 		}
+		cases = append(cases, one)
 	}
 	if len(s.Cases) == 0 {
 		for _, name := range check.Names() {
-			suite.add("check", string(name), s, func(f *campaign.Failure) bool { return f.Check == name })
+			failure := failureOf(s, func(f *campaign.Failure) bool { return f.Check == name })
+			cases = append(cases, junit.Case{Class: "doorbell.check", Name: string(name), Failure: failure})
 		}
 	}
 	if len(s.Inconclusive) > 0 && (len(s.Cases) == 0 || s.Interrupted) {
-		suite.add("campaign", "conclusive", s, func(*campaign.Failure) bool { return false })
-		suite.doubt(s.Inconclusive[0], strings.Join(s.Inconclusive, "\n"))
+		doubt := junit.Inconclusive(s.Inconclusive[0], strings.Join(s.Inconclusive, "\n"))
+		cases = append(cases, junit.Case{Class: "doorbell.campaign", Name: "conclusive", Error: doubt})
 	}
-	text, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
-	if err == nil {
-		_, err = io.WriteString(w, xml.Header+string(text)+"\n")
-	}
-	return err
+	return junit.Write(w, cases, s.Elapsed)
 }
 
-// add adds a case, which fails with those of the summary's failures that are its own.
-func (suite *junitSuite) add(class, name string, s *campaign.Summary, owns func(*campaign.Failure) bool) {
-	one := junitCase{Class: "doorbell." + class, Name: name}
+// failureOf joins those of the summary's failures that a case owns, or returns nil.
+func failureOf(s *campaign.Summary, owns func(*campaign.Failure) bool) (problem *junit.Problem) {
 	var detail strings.Builder
 	for i := range s.Failures {
 		if f := &s.Failures[i]; owns(f) {
-			writeFailure(&detail, f, len(s.Cases) == 0)
-			if one.Failure == nil {
-				one.Failure = &junitProblem{Message: f.Message}
-				suite.Failures++
+			if problem == nil {
+				problem = &junit.Problem{Message: f.Message}
 			}
-			one.Failure.Detail = detail.String()
+			writeFailure(&detail, f, len(s.Cases) == 0)
+			problem.Detail = detail.String()
 		}
 	}
-	suite.Tests++
-	suite.Cases = append(suite.Cases, one)
-}
-
-// doubt marks the last case as inconclusive.
-func (suite *junitSuite) doubt(message, detail string) {
-	suite.Errors++
-	suite.Cases[len(suite.Cases)-1].Error = &junitProblem{"inconclusive: " + message, detail}
+	return problem
 }

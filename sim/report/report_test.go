@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/junit"
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
@@ -35,8 +37,18 @@ func render(t *testing.T, write func(io.Writer, *campaign.Summary) error, s *cam
 	return out.String()
 }
 
+type junitSuite struct {
+	Tests    int          `xml:"tests,attr"`
+	Failures int          `xml:"failures,attr"`
+	Errors   int          `xml:"errors,attr"`
+	Seconds  string       `xml:"time,attr"`
+	Cases    []junit.Case `xml:"testcase"`
+}
+
 func suiteOf(t *testing.T, s *campaign.Summary) junitSuite {
-	var parsed junitSuites
+	var parsed struct {
+		Suite junitSuite `xml:"testsuite"`
+	}
 	require.NoError(t, xml.Unmarshal([]byte(render(t, JUnit, s)), &parsed))
 	require.Len(t, parsed.Suite.Cases, parsed.Suite.Tests)
 	return parsed.Suite
@@ -79,7 +91,7 @@ func TestShellWord(t *testing.T) {
 	for path, want := range map[string]string{
 		"out/a-1.scenario": "out/a-1.scenario", "-o/a": "./-o/a", "a $b c": "'a $b c'", "it's": `'it'\''s'`, "a\n'\\": `$'a\x0a\'\\'`,
 	} {
-		assert.Equal(t, want, shellWord(path))
+		assert.Equal(t, want, words.ShellWord(path))
 	}
 }
 

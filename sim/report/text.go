@@ -6,10 +6,12 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
@@ -28,27 +30,29 @@ func Text(w io.Writer, s *campaign.Summary) error {
 		writeFailure(out, &s.Failures[i], len(s.Cases) == 0)
 	}
 	for _, reason := range s.Inconclusive {
-		fmt.Fprintf(out, "inconclusive: %s\n", printable(reason))
+		fmt.Fprintf(out, "inconclusive: %s\n", words.Printable(reason))
 	}
 	fmt.Fprintf(out, "%s: %s\ndigest %s\n", strings.ToUpper(string(s.Verdict)), headline(s), s.Digest)
 	return out.Flush()
 }
 
 func headline(s *campaign.Summary) string {
-	text := fmt.Sprintf("%s from seed %d", plural(s.Runs, "run"), s.FirstSeed)
-	if len(s.Cases) > 0 {
-		text = plural(s.Runs, "scenario")
+	text := fmt.Sprintf("%s from seed %d", words.Plural(s.Runs, "run"), s.FirstSeed)
+	if s.OfTraces {
+		text = words.Plural(s.Runs, "trace")
+	} else if len(s.Cases) > 0 {
+		text = words.Plural(s.Runs, "scenario")
 	}
 	if s.Shard.Count > 1 {
 		text += fmt.Sprintf(" (shard %d/%d)", s.Shard.Index, s.Shard.Count)
 	}
 	if s.FailedRuns > 0 {
-		text += fmt.Sprintf(", %s failed", grouped(s.FailedRuns))
+		text += fmt.Sprintf(", %s failed", words.Grouped(s.FailedRuns))
 	}
 	if s.InconclusiveRuns > 0 {
-		text += fmt.Sprintf(", %s inconclusive", grouped(s.InconclusiveRuns))
+		text += fmt.Sprintf(", %s inconclusive", words.Grouped(s.InconclusiveRuns))
 	}
-	text += fmt.Sprintf("; %s and %s in %v", plural(s.Coverage.Requests, "request"), plural(s.Coverage.Commands, "command"), s.Elapsed.Round(time.Millisecond))
+	text += fmt.Sprintf("; %s and %s in %v", words.Plural(s.Coverage.Requests, "request"), words.Plural(s.Coverage.Commands, "command"), s.Elapsed.Round(time.Millisecond))
 	if s.Interrupted {
 		text += "; interrupted"
 	}
@@ -57,7 +61,7 @@ func headline(s *campaign.Summary) string {
 
 func writeCases(out io.Writer, cases []campaign.Case) {
 	for _, c := range cases {
-		fmt.Fprintf(out, "%-13s %s\n", c.Verdict, printable(c.File))
+		fmt.Fprintf(out, "%-13s %s\n", c.Verdict, words.Printable(c.File))
 		if c.Verdict == sim.Pass && c.Note != "" {
 			fmt.Fprintf(out, "%-13s   %s\n", "", c.Note)
 		}
@@ -79,20 +83,20 @@ func writeMoves(out io.Writer, c *sim.Coverage) {
 		if len(ends) > commonestEnds {
 			ends = append(ends[:commonestEnds], "…")
 		}
-		fmt.Fprintf(table, "%v\t%s\t%s\t%s\n", m.Move, grouped(m.Strikes), grouped(m.Accepted), cmp.Or(strings.Join(ends, ", "), "-"))
+		fmt.Fprintf(table, "%v\t%s\t%s\t%s\n", m.Move, words.Grouped(m.Strikes), words.Grouped(m.Accepted), cmp.Or(strings.Join(ends, ", "), "-"))
 	}
 	table.Flush()
 	fmt.Fprint(out, "(Committed: the specification permitted what the move came to, and the checks judged the command.)\n\n")
 }
 
 func writeCoverage(out io.Writer, c *sim.Coverage) {
-	writeList(out, "rejections", countsText(c.Rejections(), true))
-	writeList(out, "faults", countsText(c.Faults(), false))
-	writeList(out, "reached", countsText(c.Paths(), false))
-	writeList(out, "never reached", NeverReached(c))
-	writeList(out, "honest drivers", []string{
-		fmt.Sprintf("%s of %s went stale (%.1f%%)", grouped(c.HonestStale), plural(c.HonestProposals, "proposal"), 100*staleRate(c)),
-		fmt.Sprintf("%s of %s finished in runs with no fault", grouped(c.HonestFinished), plural(c.HonestRequests, "request")),
+	words.WriteList(out, "rejections", countsText(c.Rejections(), true))
+	words.WriteList(out, "faults", countsText(c.Faults(), false))
+	words.WriteList(out, "reached", countsText(c.Paths(), false))
+	words.WriteList(out, "never reached", NeverReached(c))
+	words.WriteList(out, "honest drivers", []string{
+		fmt.Sprintf("%s of %s went stale (%.1f%%)", words.Grouped(c.HonestStale), words.Plural(c.HonestProposals, "proposal"), 100*staleRate(c)),
+		fmt.Sprintf("%s of %s finished in runs with no fault", words.Grouped(c.HonestFinished), words.Plural(c.HonestRequests, "request")),
 	})
 	fmt.Fprintln(out)
 }
@@ -127,23 +131,40 @@ var culprits = map[check.Blame]string{
 }
 
 func writeFailure(out io.Writer, f *campaign.Failure, seeded bool) {
-	fmt.Fprintf(out, "%s: %s\n", f.Check, printable(f.Message))
+	fmt.Fprintf(out, "%s: %s\n", f.Check, words.Printable(f.Message))
 	for _, event := range f.Events {
-		fmt.Fprintf(out, "    %s\n", printable(event))
+		fmt.Fprintf(out, "    %s\n", words.Printable(event))
 	}
 	if culprit, ok := culprits[f.Blame]; ok {
 		fmt.Fprintf(out, "  blame:    %s\n", culprit)
 	}
 	if seeded {
-		fmt.Fprintf(out, "  seen in:  %s, first with seed %d\n", plural(f.Runs, "run"), f.Seed)
+		fmt.Fprintf(out, "  seen in:  %s, first with seed %d\n", words.Plural(f.Runs, "run"), f.Seed)
 	}
 	if f.Path != "" {
-		fmt.Fprintf(out, "  scenario: %s\n", printable(f.Path))
+		label := "scenario:"
+		if f.Scenario == nil {
+			label = "trace:"
+		}
+		fmt.Fprintf(out, "  %-9s %s\n", label, words.Printable(f.Path))
 	}
 	if f.Path != "" && seeded {
-		fmt.Fprintf(out, "  replay:   doorbell replay %s\n", shellWord(f.Path))
+		fmt.Fprintf(out, "  replay:   doorbell replay %s\n", words.ShellWord(f.Path))
 	} else if seeded {
 		fmt.Fprintf(out, "  rerun:    the same flags, with --seed %d --seeds 1 and no --shard or --duration\n", f.Seed)
 	}
 	fmt.Fprintln(out)
+}
+
+// countsText leaves out what never happened.
+func countsText(counts []sim.Count, mostFirst bool) (items []string) {
+	if mostFirst {
+		slices.SortStableFunc(counts, func(a, b sim.Count) int { return cmp.Compare(b.Times, a.Times) })
+	}
+	for _, count := range counts {
+		if count.Times > 0 {
+			items = append(items, count.Name+" "+words.Grouped(count.Times))
+		}
+	}
+	return items
 }

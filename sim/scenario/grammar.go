@@ -29,6 +29,8 @@ func (d *Device) params() []param {
 		number("block-bytes", &d.BlockBytes, 512, 4096).as(keyed),
 		number("blocks", &d.Blocks, 1, MaxBlocks).as(keyed),
 		number("transfer-pages", &d.TransferPages, 2, 1024).as(keyed),
+		number("zeroes-pages", &d.ZeroesPages, 2, 65536).as(keyed),
+		number("discard-blocks", &d.DiscardBlocks, 1, MaxBlocks).as(keyed),
 		number("queue-entries", &d.QueueEntries, 2, 65536).as(keyed),
 		number("doorbell-stride", &d.DoorbellStride, 0, 4).as(keyed),
 		number("atomic-blocks", &d.AtomicBlocks, 1, 65536).as(keyed),

@@ -42,6 +42,9 @@ type Device struct {
 	BlockBytes    int
 	Blocks        uint64
 	TransferPages int
+	// ZeroesPages and DiscardBlocks limit one such command. With zero, only its format does.
+	ZeroesPages   int
+	DiscardBlocks uint64
 	QueueEntries  int
 	// DoorbellStride is DSTRD.
 	DoorbellStride int
@@ -64,6 +67,19 @@ func (d Device) Filled() Device {
 	d.AtomicBlocks = cmp.Or(d.AtomicBlocks, 1)
 	d.Deallocated = cmp.Or(d.Deallocated, "zeros")
 	return d
+}
+
+// Limit returns the most blocks that one command for such a request may address.
+func (d Device) Limit(verb Verb) uint64 {
+	const pageBytes, formatZeroes, formatDiscard = 4096, 1 << 16, 256 * (1<<32 - 1)
+	d = d.Filled()
+	switch verb {
+	case WriteZeroes:
+		return min(cmp.Or(uint64(d.ZeroesPages*pageBytes/d.BlockBytes), formatZeroes), formatZeroes)
+	case Discard:
+		return min(cmp.Or(d.DiscardBlocks, formatDiscard), formatDiscard)
+	}
+	return uint64(d.TransferPages * pageBytes / d.BlockBytes)
 }
 
 // Mediator is the mediator's settings.

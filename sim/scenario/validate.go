@@ -65,8 +65,8 @@ type names struct {
 // checkReferences checks what no single word shows.
 func (s *Scenario) checkReferences() error {
 	n := names{s.Device.Filled(), map[RequestID]bool{}, map[RequestID]bool{}, map[DriverID]bool{}, map[TokenID]bool{}}
-	if bits.OnesCount(uint(n.device.BlockBytes)) != 1 || bits.OnesCount(uint(n.device.TransferPages)) != 1 {
-		return s.Errorf(s.Device.Line, "block-bytes and transfer-pages must be powers of two")
+	if bits.OnesCount(uint(n.device.BlockBytes)) != 1 || bits.OnesCount(uint(n.device.TransferPages)) != 1 || bits.OnesCount(uint(n.device.ZeroesPages)) > 1 {
+		return s.Errorf(s.Device.Line, "block-bytes, transfer-pages and zeroes-pages must be powers of two")
 	}
 	hasFallback := false
 	for _, d := range s.DriversOrDefault() {

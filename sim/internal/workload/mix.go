@@ -102,6 +102,9 @@ func drawDevice(s *choice.Source) scenario.Device {
 	if s.OneIn(2) {
 		d.Scatter = 1 + s.Below(255)
 	}
+	if s.OneIn(4) {
+		d.ZeroesPages, d.DiscardBlocks = choice.Pick(s, 2, 8), choice.Pick[uint64](s, 7, 300)
+	}
 	return d
 }
 

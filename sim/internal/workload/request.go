@@ -10,10 +10,8 @@ import (
 const MaxPendingOnBlock = 8
 
 const (
-	pageBytes       = 4096
-	maxZeroesBlocks = 1 << 16
-	maxRangeBlocks  = 1<<32 - 1
-	maxDiscard      = 256 * maxRangeBlocks
+	pageBytes      = 4096
+	maxRangeBlocks = 1<<32 - 1
 )
 
 // Request draws a client's request, for its caller to name and give to a driver.
@@ -50,26 +48,15 @@ func (m *Mix) Request(s *choice.Source) scenario.Step {
 // drawLong returns one command's limit, and now and then a length near some limit.
 func (m *Mix) drawLong(s *choice.Source, verb scenario.Verb) (limit, blocks uint64) {
 	perPage := uint64(pageBytes / m.Device.BlockBytes)
-	limit = Limit(&m.Device, verb)
+	limit = m.Device.Limit(verb)
 	switch {
 	case !s.OneIn(m.longOdds):
 		return limit, 0
 	case verb == scenario.Discard:
-		return limit, choice.Pick[uint64](s, 300, maxRangeBlocks, maxRangeBlocks+1, 1<<33, limit+1)
+		return limit, min(choice.Pick[uint64](s, 300, maxRangeBlocks, maxRangeBlocks+1, 1<<33, limit+1), 3*limit)
 	case m.Device.TransferPages > 512 && verb != scenario.WriteZeroes:
 		// A list page holds 512 entries, and PRP1 one more.
 		return limit, choice.Pick[uint64](s, 514, 513, 512, 1024, 1025, uint64(s.Between(500, 1100))) * perPage
 	}
 	return limit, choice.Pick(s, limit+1, limit, limit-1, 2*limit, 1+s.Below(3*limit))
-}
-
-// Limit returns the most blocks that one command for the verb can cover.
-func Limit(device *scenario.Device, verb scenario.Verb) uint64 {
-	switch verb {
-	case scenario.WriteZeroes:
-		return maxZeroesBlocks
-	case scenario.Discard:
-		return maxDiscard
-	}
-	return uint64(device.TransferPages * pageBytes / device.BlockBytes)
 }

@@ -1,16 +1,13 @@
-package report
+// Package words holds the small pieces of text that every report shares.
+package words
 
 import (
-	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/doorbell/doorbell/sim"
 )
 
 const (
@@ -18,8 +15,8 @@ const (
 	labelWidth = 16
 )
 
-// grouped writes 1234567 as 1,234,567.
-func grouped(n uint64) string {
+// Grouped writes 1234567 as 1,234,567.
+func Grouped(n uint64) string {
 	digits := strconv.FormatUint(n, 10)
 	for i := len(digits) - 3; i > 0; i -= 3 {
 		digits = digits[:i] + "," + digits[i:]
@@ -27,28 +24,16 @@ func grouped(n uint64) string {
 	return digits
 }
 
-func plural(n uint64, noun string) string {
+// Plural writes a count with its noun.
+func Plural(n uint64, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
-	return grouped(n) + " " + noun
+	return Grouped(n) + " " + noun
 }
 
-// countsText leaves out what never happened.
-func countsText(counts []sim.Count, mostFirst bool) (items []string) {
-	if mostFirst {
-		slices.SortStableFunc(counts, func(a, b sim.Count) int { return cmp.Compare(b.Times, a.Times) })
-	}
-	for _, count := range counts {
-		if count.Times > 0 {
-			items = append(items, count.Name+" "+grouped(count.Times))
-		}
-	}
-	return items
-}
-
-// writeList wraps the items beside their label.
-func writeList(out io.Writer, label string, items []string) {
+// WriteList wraps the items beside their label.
+func WriteList(out io.Writer, label string, items []string) {
 	if len(items) == 0 {
 		items = []string{"none"}
 	}
@@ -64,8 +49,8 @@ func writeList(out io.Writer, label string, items []string) {
 	fmt.Fprintln(out, line)
 }
 
-// printable escapes what could forge a line or steer a terminal. File names and a driver's words may hold anything.
-func printable(text string) string {
+// Printable escapes what could forge a line or steer a terminal. File names and a driver's words may hold anything.
+func Printable(text string) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
@@ -81,16 +66,16 @@ func printable(text string) string {
 	return out.String()
 }
 
-// shellWord quotes a path so that a shell, and then the command, takes it as one path.
-func shellWord(path string) string {
+// ShellWord quotes a path so that a shell, and then the command, takes it as one path.
+func ShellWord(path string) string {
 	if strings.HasPrefix(path, "-") {
 		path = "./" + path
 	}
 	if strings.Trim(path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-") == "" {
 		return path
 	}
-	if printable(path) != path {
-		return "$'" + printable(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(path)) + "'"
+	if Printable(path) != path {
+		return "$'" + Printable(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(path)) + "'"
 	}
 	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }

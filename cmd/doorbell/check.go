@@ -1,0 +1,25 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/sim/campaign"
+)
+
+func newCheckCommand() *cobra.Command {
+	var output outputFlags
+	cmd := &cobra.Command{
+		Use:   "check TRACE ...",
+		Short: "Run the checks again on traces that were saved from hardware",
+		Args:  withUsage(cobra.MinimumNArgs(1)),
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			summary, err := campaign.Recheck(paths)
+			if err != nil {
+				return err
+			}
+			return output.finish(cmd, summary, nil)
+		},
+	}
+	output.register(cmd)
+	return cmd
+}

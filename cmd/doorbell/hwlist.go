@@ -1,0 +1,57 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/realhw"
+)
+
+func newHardwareListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the NVMe controllers, and what stands in the way of using each",
+		Args:  withUsage(cobra.NoArgs),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			controllers, err := realhw.List()
+			if err != nil {
+				return hardwareError(err)
+			}
+			if !asJSON {
+				printControllers(cmd.OutOrStdout(), controllers)
+				return nil
+			}
+			return json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
+				Version     int                 `json:"version"`
+				Controllers []realhw.Controller `json:"controllers"`
+			}{1, controllers})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object instead of text")
+	return cmd
+}
+
+func printControllers(out io.Writer, controllers []realhw.Controller) {
+	if len(controllers) == 0 {
+		fmt.Fprintln(out, "This machine has no NVMe controller. `doorbell hw vm` runs the suites on an emulated one.")
+	}
+	for _, c := range controllers {
+		identity := fmt.Sprintf("%s, serial %s", c.Model, c.Serial)
+		if c.Serial == "" {
+			identity = "model and serial show only while the nvme driver has it"
+		}
+		fmt.Fprintf(out, "%s  %s; driver %s, IOMMU group %s\n", c.Device, words.Printable(identity), cmp.Or(c.Driver, "none"), cmp.Or(c.Group, "none"))
+		for _, o := range c.Obstacles {
+			fmt.Fprintf(out, "    %s: %s\n        mend: %s\n", o.Kind, words.Printable(o.Problem), words.Printable(o.Mend))
+		}
+		if len(c.Obstacles) == 0 {
+			fmt.Fprintln(out, "    nothing stands in the way")
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/realhw"
+)
+
+const defaultDriveSeeds = 200
+
+type hardwareRunFlags struct {
+	suiteFlags
+	target                    realhw.Target
+	capSize, cutCommand       string
+	writeRecord, verifyRecord string
+}
+
+func newHardwareRunCommand() *cobra.Command {
+	var f hardwareRunFlags
+	cmd := &cobra.Command{
+		Use:   "run --device BDF --serial SERIAL [SCENARIO|DIR ...]",
+		Short: "Run the suites on a real drive. This destroys its data",
+		RunE:  f.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.target.Device, "device", "", "the controller's PCI address `BDF`, as hw list shows it")
+	flags.StringVar(&f.target.Serial, "serial", "", "the drive's `SERIAL` number, to confirm that its data may be destroyed")
+	flags.Uint32Var((*uint32)(&f.target.Namespace), "namespace", 1, "the namespace `ID`")
+	flags.BoolVar(&f.target.Bind, "bind", false, "bind the controller to vfio-pci, and restore its driver afterwards")
+	flags.BoolVar(&f.target.Overwrite, "overwrite", false, "go on even if the drive holds a partition table or a file system")
+	flags.Uint64Var((*uint64)(&f.target.First), "first-lba", 0, "where the window of blocks that may be written starts")
+	flags.Uint64Var((*uint64)(&f.target.Blocks), "blocks", 0, "the window's size (default: to the end of the namespace)")
+	flags.StringVar(&f.capSize, "max-written", "64GiB", "stop before more than `SIZE` is written")
+	flags.StringVar(&f.cutCommand, "cut", "", "the shell `COMMAND` that cuts the drive's power, and returns when it is back")
+	flags.StringVar(&f.writeRecord, "write-until-cut", "", "only write, until --cut strikes, with the record in the new `FILE`")
+	flags.StringVar(&f.verifyRecord, "verify-after-cut", "", "only verify the drive against the record in `FILE`")
+	f.register(cmd, defaultDriveSeeds)
+	cmd.MarkFlagsMutuallyExclusive("power-cuts", "write-until-cut", "verify-after-cut")
+	return cmd
+}
+
+func (f *hardwareRunFlags) run(cmd *cobra.Command, paths []string) (err error) {
+	config := realhw.Config{Target: f.target, OutDir: f.outDir, OnProgress: hardwareProgress(cmd)}
+	switch cuts := f.suites.PowerCuts > 0 || f.writeRecord != ""; {
+	case config.Device == "":
+		return errors.New("--device is missing; `doorbell hw list` shows the controllers")
+	case config.Namespace == 0 || cmd.Flags().Changed("blocks") && config.Blocks == 0:
+		return errors.New("--namespace and --blocks must be above zero")
+	case cuts != (f.cutCommand != ""):
+		return errors.New("--cut goes with --power-cuts or --write-until-cut, and they with it")
+	case cuts:
+		config.Cut = func(ctx context.Context) error {
+			cut := exec.CommandContext(ctx, "sh", "-c", f.cutCommand)
+			cut.Stdout, cut.Stderr = cmd.ErrOrStderr(), cmd.ErrOrStderr()
+			return cut.Run()
+		}
+	}
+	if config.CapBytes, err = parseSize(f.capSize); err != nil {
+		return err
+	}
+	if config.Suites, err = f.load(cmd, paths); err != nil {
+		return err
+	}
+	ctx, stop := holdInterrupts(cmd)
+	defer stop()
+
+	var report *realhw.Report
+	switch {
+	case f.writeRecord != "":
+		return f.writeUntilCut(ctx, cmd, config)
+	case f.verifyRecord != "":
+		report, err = realhw.VerifyAfterCut(ctx, config, f.verifyRecord)
+	default:
+		report, err = realhw.Run(ctx, config)
+	}
+	return f.finish(cmd, report, err)
+}
+
+func (f *hardwareRunFlags) writeUntilCut(ctx context.Context, cmd *cobra.Command, config realhw.Config) error {
+	record, err := os.OpenFile(f.writeRecord, os.O_RDWR|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(realhw.WriteUntilCut(ctx, config, record), record.Close()); err != nil {
+		return hardwareError(err)
+	}
+	// Nothing has been verified, so this is no pass.
+	return exitWith(exitInconclusive, fmt.Errorf("the cut struck; now run again with --verify-after-cut %s", words.ShellWord(f.writeRecord)))
+}
+
+var sizeUnits = map[string]uint64{
+	"": 1, "b": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
+}
+
+func parseSize(text string) (uint64, error) {
+	unitName := strings.TrimLeft(text, "0123456789")
+	count, err := strconv.ParseUint(strings.TrimSuffix(text, unitName), 10, 64)
+	unit, known := sizeUnits[strings.ToLower(strings.TrimSpace(unitName))]
+	if err != nil || !known || count == 0 || count > math.MaxUint64/unit {
+		return 0, fmt.Errorf("--max-written is %q: want a whole number above zero and a unit, such as 500MiB or 2TB", text)
+	}
+	return count * unit, nil
+}

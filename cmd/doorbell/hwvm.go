@@ -1,0 +1,44 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/realhw"
+)
+
+const defaultRigSeeds = 50
+
+func newHardwareVMCommand() *cobra.Command {
+	var (
+		f          suiteFlags
+		rig        realhw.Rig
+		blockBytes int
+	)
+	cmd := &cobra.Command{
+		Use:   "vm [SCENARIO|DIR ...]",
+		Short: "Run the hardware suites on QEMU's NVMe controller, through real VFIO in a guest",
+		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			if cmd.Flags().Changed("block-bytes") {
+				if blockBytes != 512 && blockBytes != 4096 {
+					return fmt.Errorf("--block-bytes is %d: want 512 or 4096", blockBytes)
+				}
+				rig.BlockSizes = []int{blockBytes}
+			}
+			if rig.Suites, err = f.load(cmd, paths); err != nil {
+				return err
+			}
+			rig.OutDir, rig.OnProgress = f.outDir, hardwareProgress(cmd)
+			ctx, stop := catchInterrupt(cmd)
+			defer stop()
+			report, err := realhw.RunInRig(ctx, rig)
+			return f.finish(cmd, report, err)
+		},
+	}
+	f.register(cmd, defaultRigSeeds)
+	cmd.Flags().IntVar(&blockBytes, "block-bytes", 0, "use only the drive with blocks of `SIZE` bytes (default: both 512 and 4096)")
+	cmd.Flags().StringVar(&rig.Kernel, "kernel", "", "boot the kernel package that is unpacked in `DIR`")
+	cmd.Flags().StringVar(&rig.ImageDir, "images", "", "keep the disk images in `DIR`, and use those that are there")
+	return cmd
+}

@@ -1,0 +1,105 @@
+package realhw
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/devicetest"
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/direct"
+	"github.com/doorbell/doorbell/sim/check"
+)
+
+var conformanceStatuses = map[devicetest.Verdict]Status{
+	devicetest.Conforms: Passed, devicetest.Differs: Differs, devicetest.Breach: Failed, devicetest.Skipped: Skipped,
+}
+
+// runConformance runs the one suite on the drive and on its model, and sets them side by side.
+func (b *bench) runConformance() error {
+	if b.SkipConformance {
+		return nil
+	}
+	b.progress("devicetest")
+	// The fence would refuse the illegal commands.
+	options := devicetest.Options{Window: devicetest.Window(b.field), Namespace: b.Namespace, SkipIllegal: true}
+	onDrive, err := devicetest.Run(b.fence, b.clock, options)
+	if b.meter.Capped {
+		return nil // what the fence refused is no breach by the drive
+	}
+	onModel, modelErr := b.conformanceOfModel(options)
+	if modelErr != nil {
+		return fmt.Errorf("devicetest on the model: %w", modelErr)
+	}
+	for _, result := range onDrive.Results {
+		b.judgeConformance(result, onModel)
+	}
+	if err != nil {
+		return fmt.Errorf("devicetest: %w", err)
+	}
+	return b.withDisk(b.field, b.timeCommands)
+}
+
+func (b *bench) conformanceOfModel(options devicetest.Options) (devicetest.Report, error) {
+	g, d := b.geometry, b.profile.Device
+	twin, err := model.New(model.Config{
+		BlockBytes: g.BlockBytes, Capacity: nvme.Blocks(d.Blocks), MaxTransferPages: d.TransferPages, QueueEntries: d.QueueEntries,
+		DoorbellStride: d.DoorbellStride, AtomicBlocks: g.AtomicBlocks, NoCache: d.NoCache, Deallocated: g.Deallocated,
+		MaxZeroesPages: d.ZeroesPages, MaxDiscard: nvme.Blocks(d.DiscardBlocks),
+	})
+	if err != nil {
+		return devicetest.Report{}, err
+	}
+	options.Namespace = 1
+	return devicetest.Run(twin, b.clock, options)
+}
+
+func (b *bench) judgeConformance(result devicetest.Result, onModel devicetest.Report) {
+	outcome := Case{Name: result.Case, Status: conformanceStatuses[result.Verdict], Detail: result.Detail}
+	b.drive.Conformance = append(b.drive.Conformance, outcome)
+	if outcome.Status == Failed {
+		b.drive.Breaches = append(b.drive.Breaches, outcome)
+		b.report.violate(Violation{Check: CheckConformance, Blame: check.BlameDevice, Message: result.Case + ": " + result.Detail})
+		return
+	}
+	i := slices.IndexFunc(onModel.Results, func(other devicetest.Result) bool { return other.Case == result.Case })
+	if i >= 0 && onModel.Results[i].Verdict != result.Verdict {
+		b.drive.addDifference(Case{Name: "devicetest " + result.Case, Status: Differs, Detail: fmt.Sprintf(
+			"the drive %s (%s); the model %s", result.Verdict, result.Detail, onModel.Results[i].Verdict)})
+	}
+}
+
+const latencySamples = 200
+
+// timeCommands times commands of 4 KiB, one at a time, through the bare adapter.
+func (b *bench) timeCommands(disk *direct.Disk) error {
+	data := make([]byte, device.PageBytes)
+	blocks := nvme.LBA(len(data) / b.geometry.BlockBytes)
+	pattern := direct.Pattern{Execution: newExecution(), BlockBytes: b.geometry.BlockBytes}
+	var took [3][]time.Duration
+	for i := range nvme.LBA(latencySamples) {
+		lba := b.field.First + i*blocks
+		pattern.Fill(data, lba)
+		for kind, command := range []func() error{
+			func() error { return disk.Write(lba, data) }, disk.Flush, func() error { return disk.Read(lba, data) },
+		} {
+			started := b.clock.Now()
+			if err := command(); b.meter.Capped {
+				return nil
+			} else if err != nil {
+				return fmt.Errorf("timing commands: %w", err)
+			}
+			took[kind] = append(took[kind], b.clock.Now()-started)
+		}
+	}
+	for kind, name := range []string{"write", "flush", "read"} {
+		slices.Sort(took[kind])
+		at := func(percent int) float64 {
+			return float64(took[kind][(latencySamples*percent+99)/100-1]) / float64(time.Microsecond)
+		}
+		b.drive.Latency = append(b.drive.Latency, Latency{name, latencySamples, at(50), at(90), at(99), at(100)})
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package realhw
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/doorbell/doorbell/mediator/commitlog"
+)
+
+// runPowerCuts repeats both phases, for a cut that takes the drive and leaves this machine running.
+func (b *bench) runPowerCuts() error {
+	for cycle := 1; cycle <= b.PowerCuts; cycle++ {
+		if !b.goesOn() {
+			b.report.doubt("only %d of %d power cuts were made", cycle-1, b.PowerCuts)
+			return nil
+		}
+		b.progress("power cut %d of %d", cycle, b.PowerCuts)
+		if err := b.runPowerCut(cycle); err != nil {
+			return fmt.Errorf("power cut %d: %w", cycle, err)
+		}
+	}
+	return nil
+}
+
+func (b *bench) runPowerCut(cycle int) error {
+	if b.OutDir == "" {
+		return errors.New("it needs an output folder for its record")
+	}
+	var promised *promises
+	path, err := b.save(recordName(cycle), func(record *os.File) (err error) {
+		if err = b.writeUntilCut(b.FirstSeed+uint64(cycle-1), record); err == nil {
+			promised, err = readPromises(io.NewSectionReader(record, 0, 1<<62))
+		}
+		return err
+	})
+	// Even a cut that missed may have left another drive at the address.
+	if err = errors.Join(err, b.reopen()); err != nil {
+		return err
+	}
+	return b.verifyPromises(promised, path)
+}
+
+func recordName(cycle int) string { return filepath.Join("power-cuts", fmt.Sprintf("%03d.log", cycle)) }
+
+// WriteUntilCut is the first phase alone, for a cut that takes this machine too. It
+// writes, calls config.Cut, and goes on writing until the drive is gone. The record
+// must be empty, and must not lie on the drive. With an odd FirstSeed it puts FUA on
+// trial, and with an even one flushes. It returns nil only if the cut struck.
+func WriteUntilCut(ctx context.Context, config Config, record commitlog.Storage) error {
+	if config.Cut == nil {
+		return errors.New("the write phase needs a command that cuts the power")
+	}
+	if n, _ := record.ReadAt(make([]byte, 1), 0); n > 0 {
+		return errors.New("the record is not empty, and may be all that is known of an earlier cut")
+	}
+	_, err := use(ctx, config, func(b *bench) error {
+		err := b.writeUntilCut(b.FirstSeed, record)
+		b.fence = nil // what is at the address now has not been identified
+		return err
+	})
+	return err
+}
+
+// VerifyAfterCut is the second phase. It writes nothing to the drive.
+func VerifyAfterCut(ctx context.Context, config Config, recordPath string) (*Report, error) {
+	record, err := os.Open(recordPath)
+	if err != nil {
+		return nil, err
+	}
+	defer record.Close()
+	promised, err := readPromises(record)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", recordPath, err)
+	}
+	config.Overwrite = true
+	return use(ctx, config, func(b *bench) error {
+		b.drive.BytesWritten = (promised.writtenBlocks + 2*guardBlocks) * uint64(b.geometry.BlockBytes)
+		return b.verifyPromises(promised, recordPath)
+	})
+}

@@ -1,0 +1,163 @@
+package realhw
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/commitlog"
+	"github.com/doorbell/doorbell/realhw/internal/direct"
+	"github.com/doorbell/doorbell/realhw/internal/fence"
+	"github.com/doorbell/doorbell/sim/check"
+)
+
+// Cycle is one power cut. Each tally is of the writes that the drive had confirmed.
+type Cycle struct {
+	// Flushed writes were confirmed before a flush was submitted that the drive
+	// confirmed too. On a drive with no volatile cache all count as such.
+	Flushed Tally `json:"flushed"`
+	// FUA writes had that bit, and no such flush.
+	FUA Tally `json:"fua"`
+	// Unpromised writes had neither. That some were lost shows that the cut was real.
+	Unpromised Tally `json:"unpromised"`
+	// InFlight counts the commands that had no outcome in the record.
+	InFlight uint64 `json:"in_flight"`
+	// Record is the path of the commit log.
+	Record string `json:"record"`
+}
+
+// Tally counts writes, and those of them that did not survive.
+type Tally struct {
+	Writes uint64 `json:"writes"`
+	Lost   uint64 `json:"lost"`
+	// FirstLost is the first block that did not.
+	FirstLost nvme.LBA `json:"first_lost"`
+}
+
+// promises is what a write phase's commit log shows.
+type promises struct {
+	execution uint64
+	// writes are those confirmed, in that order. The first flushed of them were covered by a flush.
+	writes   []confirmedWrite
+	flushed  int
+	inFlight uint64
+	// writtenBlocks counts every write that was rung.
+	writtenBlocks uint64
+}
+
+type confirmedWrite struct {
+	lba    nvme.LBA
+	blocks nvme.Blocks
+	fua    bool
+}
+
+func readPromises(record io.Reader) (*promises, error) {
+	type intent struct {
+		command nvme.Command
+		// confirmedBefore counts the writes that a flush submitted now would cover.
+		confirmedBefore int
+	}
+	p, open, log := new(promises), map[uint64]intent{}, commitlog.NewReader(record)
+	for {
+		r, err := log.Next()
+		switch {
+		case errors.Is(err, io.EOF) && p.execution == 0:
+			return nil, errors.New("the record holds no command of a write phase")
+		case errors.Is(err, io.EOF):
+			p.inFlight += uint64(len(open))
+			return p, nil
+		case err != nil:
+			return nil, fmt.Errorf("the record: %w", err)
+		case r.Kind == commitlog.Intent:
+			command := nvme.Command(r.Command)
+			if err := p.rung(r.Request, &command); err != nil {
+				return nil, err
+			}
+			open[r.Sequence] = intent{command, len(p.writes)}
+		case r.Kind == commitlog.Dropped || r.Status != uint16(nvme.StatusSuccess):
+			p.inFlight++
+		case r.Kind == commitlog.Outcome:
+			if i := open[r.Intent]; i.command.Opcode() == nvme.OpFlush {
+				p.flushed = max(p.flushed, i.confirmedBefore)
+			} else {
+				p.writes = append(p.writes, confirmedWrite{i.command.LBA(), i.command.Blocks(), i.command.FUA()})
+			}
+		}
+		delete(open, r.Intent)
+	}
+}
+
+func (p *promises) rung(request uint64, command *nvme.Command) error {
+	execution, isWrite := request>>32<<32, command.Opcode() == nvme.OpWrite
+	if execution == 0 || p.execution != 0 && p.execution != execution || !isWrite && command.Opcode() != nvme.OpFlush {
+		return errors.New("the record is a commit log, but not that of one write phase")
+	}
+	if p.execution = execution; isWrite {
+		p.writtenBlocks += uint64(command.Blocks())
+	}
+	return nil
+}
+
+// verifyPromises reads back every write that the drive confirmed.
+func (b *bench) verifyPromises(p *promises, recordPath string) error {
+	cycle := Cycle{InFlight: p.inFlight, Record: recordPath}
+	pattern := direct.Pattern{Execution: p.execution, BlockBytes: b.geometry.BlockBytes}
+	err := b.withDisk(fence.Window{}, func(disk *direct.Disk) error {
+		for i, write := range p.writes {
+			if !b.field.Holds(write.lba, write.blocks) {
+				return fmt.Errorf("the record has a write at LBA %d, outside the window: give the window of the write phase", write.lba)
+			}
+			tally := &cycle.Unpromised
+			if i < p.flushed || !b.geometry.VolatileCache {
+				tally = &cycle.Flushed
+			} else if write.fua && !b.DistrustFUA {
+				tally = &cycle.FUA
+			}
+			if err := tally.verify(disk, pattern, write); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	b.judgeCycle(cycle)
+	return b.verifyGuards(p.execution)
+}
+
+func (t *Tally) verify(disk *direct.Disk, pattern direct.Pattern, write confirmedWrite) error {
+	data := make([]byte, int(write.blocks)*pattern.BlockBytes)
+	// A block that cannot be read is lost like any other.
+	if err := disk.Read(write.lba, data); err != nil && !errors.As(err, new(*direct.StatusError)) {
+		return err
+	}
+	t.Writes++
+	if wrong, lost := pattern.FirstWrong(data, write.lba); lost {
+		if t.Lost++; t.Lost == 1 {
+			t.FirstLost = wrong
+		}
+	}
+	return nil
+}
+
+// judgeCycle blames the device, since the record shows each FUA and each flush that it confirmed.
+func (b *bench) judgeCycle(c Cycle) {
+	b.drive.PowerCuts = append(b.drive.PowerCuts, c)
+	b.report.Runs++
+	violation := Violation{Check: check.Durability, Blame: check.BlameDevice}
+	switch {
+	case c.Flushed.Lost > 0:
+		violation.Message = fmt.Sprintf("a power cut lost %d of %d writes that the drive had confirmed as flushed, the first at LBA %d",
+			c.Flushed.Lost, c.Flushed.Writes, c.Flushed.FirstLost)
+		b.report.violate(violation)
+	case c.FUA.Lost > 0:
+		violation.Message = fmt.Sprintf("the drive ignores FUA: a power cut lost %d of %d FUA writes that it had confirmed, the first at LBA %d, "+
+			"and no flushed one. The profile now distrusts FUA; run again with --profile", c.FUA.Lost, c.FUA.Writes, c.FUA.FirstLost)
+		b.report.violate(violation)
+		b.profile.DistrustFUA = true
+	case c.Flushed.Writes+c.FUA.Writes == 0:
+		b.report.doubt("nothing had been promised durable before a power cut")
+	}
+}

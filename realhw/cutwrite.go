@@ -1,0 +1,177 @@
+package realhw
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/commitlog"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/reference"
+	"github.com/doorbell/doorbell/realhw/internal/direct"
+)
+
+// The write phase never writes a block twice, and a block's data follows from its
+// LBA and the execution, which is the top half of every request's id. So the
+// mediator's commit log is all the record that the verify phase needs, and a log
+// that has lost its tail only promises less.
+
+const (
+	cutDepth         = 8
+	cutRequestBlocks = 8
+	// quietRequests before the cut have no client's flush, when FUA is on trial.
+	quietRequests = 48
+	// afterCutPatience is how long the drive may go on answering after the cut command has returned.
+	afterCutPatience = 5 * time.Second
+	// A drive that is silent for so long has lost its power.
+	cutCommandTimeout = 5 * time.Second
+)
+
+var errCutMissed = errors.New("the cut did not strike during writes")
+
+// cutWriter keeps writes in flight until the drive dies under them.
+type cutWriter struct {
+	*bench
+	source   choice.Source
+	pattern  direct.Pattern
+	mediator *mediator.Mediator
+	port     *mediator.Port
+	host     *mediator.Host
+
+	// triesFUA leaves out the flushes near the cut, which would cover for a FUA that was ignored.
+	triesFUA                 bool
+	cutAfter                 uint64
+	submitted, acknowledged  uint64
+	next                     nvme.LBA
+	freeBuffers              [][]byte
+	buffers                  map[driver.RequestID][]byte
+	cutDone                  chan error
+	cutStarted, cutReturned  bool
+	cutErr                   error
+	cutReturnedAt, lastAckAt time.Duration
+}
+
+// writeUntilCut returns nil if the drive stopped answering after the cut was asked for.
+func (b *bench) writeUntilCut(seed uint64, record commitlog.Storage) error {
+	execution := newExecution()
+	if err := b.postGuards(execution); err != nil {
+		return err
+	}
+	w := &cutWriter{
+		bench: b, source: choice.Seed(seed), pattern: direct.Pattern{Execution: execution, BlockBytes: b.geometry.BlockBytes},
+		triesFUA: seed%2 == 1, next: b.field.First, buffers: map[driver.RequestID][]byte{}, cutDone: make(chan error, 1),
+	}
+	w.cutAfter = uint64(w.source.Between(100, 300))
+	for range cutDepth {
+		w.freeBuffers = append(w.freeBuffers, device.NewPages(cutRequestBlocks))
+	}
+	var err error
+	w.mediator, err = mediator.Open(mediator.Config{
+		Bus: b.fence, Log: commitlog.New(record, commitlog.SyncNever), Namespace: b.Namespace, DistrustFUA: b.DistrustFUA,
+		Limits: mediator.Limits{Depth: cutDepth, CommandTimeout: cutCommandTimeout},
+	})
+	if err != nil {
+		return err
+	}
+	w.port = w.mediator.Attach()
+	w.host = mediator.NewHost(w.port, reference.New())
+	err = w.run(record)
+	// A drive without power cannot be halted. Closing the device ends its mappings.
+	_ = w.mediator.Close()
+	if w.cutStarted && !w.cutReturned {
+		w.cutErr = <-w.cutDone
+	}
+	if w.cutErr != nil {
+		return fmt.Errorf("the cut command: %w", w.cutErr)
+	}
+	return err
+}
+
+func (w *cutWriter) run(record commitlog.Storage) error {
+	for {
+		if w.acknowledged >= w.cutAfter && !w.cutStarted {
+			if err := record.Sync(); err != nil {
+				return err
+			}
+			w.cutStarted = true
+			// An interrupt must not leave the power off.
+			go func() { w.cutDone <- w.Cut(context.WithoutCancel(w.ctx)) }()
+		}
+		if err := w.checkCut(); err != nil {
+			return err
+		}
+		switch err := w.step(); {
+		case err == nil:
+		case errors.Is(err, errCutMissed) || !w.cutStarted:
+			return err
+		default:
+			return nil
+		}
+	}
+}
+
+func (w *cutWriter) checkCut() error {
+	select {
+	case w.cutErr = <-w.cutDone:
+		w.cutReturned, w.cutReturnedAt = true, w.clock.Now()
+	default:
+	}
+	switch {
+	case w.cutErr != nil:
+		return w.cutErr
+	case w.ctx.Err() != nil:
+		return fmt.Errorf("%w: it was interrupted", errCutMissed)
+	case w.meter.Capped:
+		return fmt.Errorf("%w: the cap on bytes written was reached first", errCutMissed)
+	case w.cutReturned && w.lastAckAt > w.cutReturnedAt+afterCutPatience:
+		return fmt.Errorf("%w: the drive was still answering %v after the cut command returned", errCutMissed, afterCutPatience)
+	}
+	return nil
+}
+
+// step fills the queue and collects what has ended. An error is the first sign of trouble.
+func (w *cutWriter) step() error {
+	for len(w.freeBuffers) > 0 {
+		if err := w.submit(); err != nil {
+			return err
+		}
+	}
+	if _, err := w.host.Step(); err != nil {
+		return err
+	}
+	if err := w.mediator.Poll(); err != nil {
+		return err
+	}
+	for result, ok := w.mediator.Collect(); ok; result, ok = w.mediator.Collect() {
+		if result.Outcome != mediator.OK {
+			return fmt.Errorf("a request ended as %v before the cut", result.Outcome)
+		}
+		w.acknowledged, w.lastAckAt = w.acknowledged+1, w.clock.Now()
+		w.freeBuffers = append(w.freeBuffers, w.buffers[result.Request])
+		delete(w.buffers, result.Request)
+	}
+	return nil
+}
+
+func (w *cutWriter) submit() error {
+	w.submitted++
+	request := mediator.Request{ID: driver.RequestID(w.pattern.Execution | w.submitted), Op: driver.Flush}
+	buffer := w.freeBuffers[len(w.freeBuffers)-1]
+	w.freeBuffers, w.buffers[request.ID] = w.freeBuffers[:len(w.freeBuffers)-1], buffer
+
+	if quiet := w.triesFUA && w.submitted+quietRequests > w.cutAfter; quiet || !w.source.OneIn(12) {
+		request.Op, request.LBA, request.Blocks = driver.Write, w.next, nvme.Blocks(w.source.Between(1, cutRequestBlocks))
+		request.Durable, request.Buffer.Segments = w.triesFUA && w.source.OneIn(3), [][]byte{buffer}
+		if !w.field.Holds(request.LBA, request.Blocks) {
+			return fmt.Errorf("%w: the window was full first; give a larger one, or a quicker command", errCutMissed)
+		}
+		w.next += nvme.LBA(request.Blocks)
+		w.pattern.Fill(buffer[:int(request.Blocks)*w.pattern.BlockBytes], request.LBA)
+	}
+	return w.mediator.Submit(request, w.port)
+}

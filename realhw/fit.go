@@ -1,0 +1,108 @@
+package realhw
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+	"strconv"
+
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/realhw/internal/shim"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// whyNot says why a scenario cannot run on the drive at all, if it cannot.
+func (b *bench) whyNot(script *scenario.Scenario) string {
+	for _, step := range script.Steps {
+		isUntellable := func(lie model.Lie) bool { return lie.String() == step.Name && !shim.CanTell(lie) }
+		switch {
+		case step.Verb == scenario.PowerCut:
+			return "a power cut cannot be placed at a step"
+		case step.Verb == scenario.Fault && slices.ContainsFunc(model.Lies(), isUntellable):
+			return "a drive cannot be made to " + step.Name
+		case step.Verb == scenario.WriteZeroes && b.profile.NoWriteZeroes, step.Verb == scenario.Discard && b.profile.NoDiscard:
+			return fmt.Sprintf("the drive has no %v", step.Verb)
+		}
+	}
+	return ""
+}
+
+// fit adapts a scenario to the drive and the window. With another block size, some
+// scenarios are about counts of blocks and some about counts of pages, so the
+// model tries both. If neither is whole there, the steps that have no counterpart
+// on this geometry are left out, and returned.
+func (r *runner) fit(script *scenario.Scenario) (fitted *scenario.Scenario, leftOut []string, err error) {
+	var best *scenario.Scenario
+	for _, sameBytes := range []bool{false, true} {
+		candidate := r.convert(script, sameBytes)
+		missing, err := r.trim(candidate)
+		if err != nil {
+			return nil, nil, err
+		}
+		if best == nil || len(missing) < len(leftOut) {
+			best, leftOut = candidate, missing
+		}
+		if len(leftOut) == 0 {
+			break
+		}
+	}
+	return best, leftOut, nil
+}
+
+// trim takes out, one by one, the steps that cannot happen on the model of this drive.
+func (r *runner) trim(script *scenario.Scenario) (leftOut []string, err error) {
+	for {
+		result, err := r.onModel.Run(script, sim.Options{Spec: r.Spec})
+		if err != nil || result.Verdict != sim.Inconclusive || len(result.Skipped) == 0 {
+			return leftOut, err
+		}
+		i := result.Skipped[0]
+		leftOut = append(leftOut, script.Steps[i].String())
+		script.Steps = slices.Delete(script.Steps, i, i+1)
+	}
+}
+
+// maxPieces keeps a request that was one command on the model from being a million on a drive.
+const maxPieces = 256
+
+// convert gives a scenario the drive's geometry, but keeps limits that are lower than the drive's.
+func (b *bench) convert(script *scenario.Scenario, sameBytes bool) *scenario.Scenario {
+	from, to := script.Device.Filled(), b.profile.Device.Filled()
+	scale := func(blocks uint64) uint64 { return blocks }
+	pages := from.TransferPages * to.BlockBytes / from.BlockBytes
+	if sameBytes {
+		pages = from.TransferPages
+		scale = func(blocks uint64) uint64 {
+			return (blocks*uint64(from.BlockBytes) + uint64(to.BlockBytes) - 1) / uint64(to.BlockBytes)
+		}
+	}
+	converted := *script
+	converted.Device = to
+	converted.Device.TransferPages = 1 << (bits.Len(uint(min(max(pages, 2), to.TransferPages))) - 1)
+	converted.Device.QueueEntries = min(from.QueueEntries, to.QueueEntries)
+	converted.Mediator.DistrustFUA = script.Mediator.DistrustFUA || b.DistrustFUA
+	converted.Steps = slices.Clone(script.Steps)
+
+	// place moves a range into the window, folding what lies past its end.
+	place := func(lba, blocks uint64) uint64 {
+		room := uint64(b.field.Blocks) - blocks
+		return uint64(b.field.First) + scale(lba)%(room+1)
+	}
+	for i := range converted.Steps {
+		switch step := &converted.Steps[i]; {
+		case step.Blocks > 0:
+			step.Blocks = min(scale(step.Blocks), uint64(b.field.Blocks), maxPieces*converted.Device.Limit(step.Verb))
+			if step.Verb == scenario.Read || step.Verb == scenario.Write {
+				step.Blocks = min(step.Blocks, scenario.MaxBufferBytes/uint64(to.BlockBytes))
+			}
+			step.LBA = place(step.LBA, step.Blocks)
+		case step.Verb == scenario.Move && step.Name == "set-lba" && step.Argument < from.Blocks:
+			step.Argument = place(step.Argument, 1)
+		case step.Verb == scenario.Expect && step.Name == scenario.ExpectShort:
+			done, _ := strconv.ParseUint(step.Detail, 10, 64) // the parser has checked it
+			step.Detail = fmt.Sprint(scale(done))
+		}
+	}
+	return &converted
+}

@@ -1,0 +1,62 @@
+package realhw
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/doorbell/doorbell/internal/junit"
+)
+
+// WriteJSON writes the report as one object.
+func WriteJSON(w io.Writer, r *Report) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}
+
+// WriteJUnit writes a test case for each case of devicetest, each scenario, each
+// drive's seeds and each violation. A reduced scenario shows as skipped, since it
+// is not the one that its name promises.
+func WriteJUnit(w io.Writer, r *Report) error {
+	var cases []junit.Case
+	for _, d := range r.Drives {
+		class := "doorbell." + d.Serial
+		for _, c := range d.Conformance {
+			cases = append(cases, c.junit(class+".devicetest"))
+		}
+		for _, c := range d.Scenarios {
+			cases = append(cases, c.junit(class+".scenario"))
+		}
+		if seeds := (Case{Name: "seeds", Status: Passed}); d.Seeds.Run > 0 {
+			if d.Seeds.Passed < d.Seeds.Run {
+				seeds.Status, seeds.Detail = Failed, fmt.Sprintf("%d of %d passed", d.Seeds.Passed, d.Seeds.Run)
+			}
+			cases = append(cases, seeds.junit(class))
+		}
+	}
+	for _, v := range r.Violations {
+		var detail strings.Builder
+		v.writeText(&detail)
+		cases = append(cases, junit.Case{Class: "doorbell.check", Name: string(v.Check), Failure: &junit.Problem{Message: v.Message, Detail: detail.String()}})
+	}
+	conclusive := junit.Case{Class: "doorbell.run", Name: "conclusive"}
+	if len(r.Inconclusive) > 0 {
+		conclusive.Error = junit.Inconclusive(r.Inconclusive[0], strings.Join(r.Inconclusive, "\n"))
+	}
+	return junit.Write(w, append(cases, conclusive), r.Elapsed)
+}
+
+func (c Case) junit(class string) junit.Case {
+	one := junit.Case{Class: class, Name: c.Name}
+	switch c.Status {
+	case Failed:
+		one.Failure = &junit.Problem{Message: c.Detail}
+	case Inconclusive:
+		one.Error = junit.Inconclusive(c.Detail, "")
+	case Skipped, Reduced:
+		one.Skipped = &junit.Problem{Message: fmt.Sprintf("%s: %s", c.Status, c.Detail)}
+	}
+	return one
+}

@@ -1,0 +1,167 @@
+// Package fence is the last thing between a test and a drive that somebody owns.
+//
+// It lies below the mediator and takes no part of its word, so it holds under a
+// weakened specification too. It is an allow-list: a command is rung only if every
+// bit of it is known and every block and page of it is within the policy. A command
+// that is refused is never rung, and neither is any after it until the controller is
+// reset. To its sender it looks like a command that was lost.
+package fence
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/snoop"
+)
+
+// Window is a range of blocks.
+type Window struct {
+	First  nvme.LBA    `json:"first"`
+	Blocks nvme.Blocks `json:"blocks"`
+}
+
+// End returns the first block past the window.
+func (w Window) End() nvme.LBA { return w.First + nvme.LBA(w.Blocks) }
+
+// Holds reports whether a range of one block or more lies in the window.
+func (w Window) Holds(lba nvme.LBA, blocks nvme.Blocks) bool {
+	return blocks > 0 && lba >= w.First && blocks <= w.Blocks && nvme.Blocks(lba-w.First) <= w.Blocks-blocks
+}
+
+// Policy is what I/O may pass. The zero Policy passes none.
+type Policy struct {
+	Namespace          nvme.Namespace
+	BlockBytes         int
+	Readable, Writable Window
+}
+
+// Meter counts what has passed and what has not. It can outlive a Fence.
+type Meter struct {
+	// CapBytes limits WrittenBytes, unless it is zero.
+	CapBytes uint64
+	// WrittenBytes counts the blocks of writes and of write-zeroes.
+	WrittenBytes uint64
+	// Capped says that a write was refused for the cap.
+	Capped bool
+	// Refusals counts the others, and FirstRefusal says why the first was.
+	Refusals     uint64
+	FirstRefusal error
+}
+
+// Fence is a device.Bus.
+type Fence struct {
+	Policy Policy
+
+	bus       device.Bus
+	meter     *Meter
+	doorbells snoop.Doorbells
+	memory    snoop.Memory
+	admin     snoop.Admin
+	// commands and completions are the I/O queues; protected is one that the device does not know of.
+	commands, completions, protected snoop.Ring
+	shut                             bool
+}
+
+// New fences a bus, which nothing else may use from then on.
+func New(bus device.Bus, meter *Meter) *Fence {
+	return &Fence{bus: bus, meter: meter, doorbells: snoop.FindDoorbells(bus)}
+}
+
+// Shut reports whether a command was refused since the last reset.
+func (f *Fence) Shut() bool { return f.shut }
+
+// Protect has a completion queue count as queue memory, though the device was given another.
+func (f *Fence) Protect(queue snoop.Ring) { f.protected = queue }
+
+func (f *Fence) ReadRegister(register device.Register) uint32 { return f.bus.ReadRegister(register) }
+
+func (f *Fence) Map(memory []byte, access device.Access) (device.IOVA, error) {
+	address, err := f.bus.Map(memory, access)
+	if err == nil {
+		f.memory.Add(snoop.Mapping{Address: address, Memory: memory, Access: access})
+	}
+	return address, err
+}
+
+func (f *Fence) Unmap(address device.IOVA) error {
+	err := f.bus.Unmap(address)
+	if err == nil {
+		f.memory.Remove(address)
+	}
+	return err
+}
+
+func (f *Fence) WriteRegister(register device.Register, value uint32) {
+	switch register {
+	case f.doorbells.AdminTail:
+		f.ring(register, value, &f.admin.Commands, f.admitAdmin)
+	case f.doorbells.Tail:
+		f.ring(register, value, &f.commands, f.admit)
+	case f.doorbells.AdminHead, f.doorbells.Head, nvme.RegINTMS:
+		f.bus.WriteRegister(register, value)
+	case nvme.RegAQA, nvme.RegASQ, nvme.RegASQ + 4, nvme.RegACQ, nvme.RegACQ + 4:
+		// A running controller would go on with the old queues, and the fence would watch the new.
+		if f.bus.ReadRegister(nvme.RegCC)&nvme.CCEnable != 0 {
+			f.refuse(errors.New("the admin queues may move only while the controller is disabled"))
+			return
+		}
+		f.admin.Follow(register, value)
+		f.bus.WriteRegister(register, value)
+	case nvme.RegCC:
+		f.configure(value)
+	default:
+		f.refuse(fmt.Errorf("register %#x is not one that we write", register))
+	}
+}
+
+// ccKnownBits are enable, shutdown and the entry sizes. The rest would change how commands read.
+const ccKnownBits = nvme.CCEnable | 3<<14 | nvme.CCEntrySizes
+
+func (f *Fence) configure(value uint32) {
+	if value&nvme.CCEnable != 0 && value&^ccKnownBits != 0 {
+		f.refuse(fmt.Errorf("the configuration %#x is not one that we use", value))
+		return
+	}
+	if value&nvme.CCEnable == 0 {
+		f.commands, f.completions, f.shut = snoop.Ring{}, snoop.Ring{}, false
+	}
+	f.admin.Follow(nvme.RegCC, value)
+	f.bus.WriteRegister(nvme.RegCC, value)
+}
+
+// ring passes on a doorbell, as far as the commands before it are admitted.
+func (f *Fence) ring(doorbell device.Register, tail uint32, queue *snoop.Ring, admit func(*nvme.Command) error) {
+	if tail >= queue.Entries {
+		f.refuse(fmt.Errorf("a doorbell names entry %d of a queue of %d", tail, queue.Entries))
+	}
+	rung := queue.Next
+	for !f.shut && queue.Next != tail {
+		err := errors.New("a submission queue is not mapped for the device only to read")
+		if command := queue.Command(&f.memory); command != nil && f.isReadOnly(queue.Address) {
+			err = admit(command)
+		}
+		if err != nil {
+			f.refuse(err)
+		} else {
+			queue.Advance()
+		}
+	}
+	if queue.Next != rung {
+		f.bus.WriteRegister(doorbell, queue.Next)
+	}
+}
+
+var errCap = errors.New("the cap on bytes written is reached")
+
+func (f *Fence) refuse(cause error) {
+	f.shut = true
+	if errors.Is(cause, errCap) {
+		f.meter.Capped = true
+		return
+	}
+	if f.meter.Refusals++; f.meter.FirstRefusal == nil {
+		f.meter.FirstRefusal = cause
+	}
+}

@@ -1,0 +1,56 @@
+package shim
+
+import (
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/fence"
+)
+
+// Linger has nothing to do: the command runs some time before the reset ends, unanswered.
+func (s *Shim) Linger(nvme.CommandID, model.Execution) bool { return true }
+
+func (s *Shim) Post(id nvme.CommandID, status nvme.Status) {
+	var completion nvme.Completion
+	completion.SetID(id)
+	completion.SetStatus(status)
+	if !s.failed {
+		s.release(completion)
+	}
+}
+
+func (s *Shim) Fail() { s.failed = true }
+
+func (s *Shim) JamReset(jammed bool) { s.jammed, s.resetIgnored = jammed, s.resetIgnored && jammed }
+
+// TakeDMAFault has none to give: VFIO tells the kernel of a fault, not us. The canaries still tell.
+func (s *Shim) TakeDMAFault() (model.DMAFault, bool) { return model.DMAFault{}, false }
+
+type foretold struct {
+	id  nvme.CommandID
+	lie model.Lie
+}
+
+// CanTell reports whether the shim can make an honest drive seem to tell a lie.
+func CanTell(lie model.Lie) bool { return lie == model.DropWrite || lie == model.MisdirectWrite }
+
+func (s *Shim) Foretell(id nvme.CommandID, lie model.Lie) { s.lie = foretold{id, lie} }
+
+// tellLie changes a command, in the queue, into what the lying device would do instead.
+func (s *Shim) tellLie(entry *nvme.Command) bool {
+	if s.lie.id != entry.ID() || !CanTell(s.lie.lie) {
+		return false
+	}
+	window, lie := fence.Window{First: s.terms.First, Blocks: s.terms.Blocks}, s.lie.lie
+	s.lie = foretold{}
+	for _, elsewhere := range [...]nvme.LBA{entry.LBA() + 1, entry.LBA() - 1} {
+		if lie == model.MisdirectWrite && window.Holds(elsewhere, entry.Blocks()) {
+			entry.SetLBA(elsewhere)
+			return true
+		}
+	}
+	var flush nvme.Command
+	flush.SetID(entry.ID())
+	flush.SetNamespace(entry.Namespace())
+	*entry = flush
+	return true
+}

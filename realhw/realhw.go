@@ -1,0 +1,150 @@
+// Package realhw runs the simulator's scenarios and seeds on a real NVMe
+// controller, through the same mediator, adapter, adversaries and checks.
+//
+// It destroys the data in its window of the drive. Everything that it sends goes
+// through a fence that holds it to that window.
+package realhw
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// Target says which drive to use, and how much of it.
+type Target struct {
+	// Device is the controller's PCI address.
+	Device string
+	// Serial must be the drive's serial number. It is the user's consent.
+	Serial string
+	// Namespace zero means 1.
+	Namespace nvme.Namespace
+	// Bind allows taking the controller from its driver, for the time of the run.
+	Bind bool
+	// Overwrite allows a drive that holds a partition table or a file system.
+	Overwrite bool
+	// First and Blocks are the window. Zero blocks means all from First on.
+	First  nvme.LBA
+	Blocks nvme.Blocks
+	// CapBytes is the most to write. Zero means [DefaultCapBytes].
+	CapBytes uint64
+
+	// Bus, if set, is used instead of opening Device.
+	Bus device.Bus `json:"-"`
+}
+
+// DefaultCapBytes keeps a forgotten run from wearing a drive out.
+const DefaultCapBytes = 64 << 30
+
+// Suites says what to run.
+type Suites struct {
+	// SkipConformance leaves out devicetest and the timing of commands.
+	SkipConformance bool
+	Scenarios       []*scenario.Scenario `json:"-"`
+	// Seeds are run from FirstSeed until there have been so many, or for the Duration.
+	FirstSeed, Seeds uint64
+	Duration         time.Duration
+	// Spec overrides the specification of the scenarios and the seeds.
+	Spec *spec.Spec `json:"-"`
+	// DistrustFUA has only a flush count as durability.
+	DistrustFUA bool
+	// AllTraces saves the traces of seeds that pass too. Those of scenarios are always saved.
+	AllTraces bool
+	// PowerCuts is how many times to write, cut the power and verify.
+	PowerCuts int
+}
+
+func (s *Suites) hasRuns() bool {
+	return !s.SkipConformance || len(s.Scenarios) > 0 || s.Seeds > 0 || s.Duration > 0
+}
+
+// Config is one use of a drive.
+type Config struct {
+	Target
+	Suites
+	// Cut takes the drive's power away, and returns when it is back.
+	Cut func(context.Context) error `json:"-"`
+	// OutDir gets the traces, the scenarios of failures and the profile. With none, nothing is saved.
+	OutDir string
+	// OnProgress is told what is being done.
+	OnProgress func(string) `json:"-"`
+}
+
+// UnavailableError says that the machine lacks something, or that the drive stopped
+// working. Other errors of this package are refusals, or bad input.
+type UnavailableError struct{ Cause error }
+
+func (e *UnavailableError) Error() string { return e.Cause.Error() }
+func (e *UnavailableError) Unwrap() error { return e.Cause }
+
+func unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &UnavailableError{err}
+}
+
+// Run runs the suites. If it returns no report, it has written nothing to the
+// drive. A report may come with an error, which the report then also tells of.
+func Run(ctx context.Context, config Config) (*Report, error) {
+	if config.PowerCuts > 0 && config.Cut == nil {
+		return nil, errors.New("power cuts need a command that cuts the power")
+	}
+	if err := config.rehearse(); err != nil {
+		return nil, err
+	}
+	return use(ctx, config, func(b *bench) error {
+		if err := b.runSuites(); err != nil {
+			return err
+		}
+		return b.runPowerCuts()
+	})
+}
+
+// rehearse finds a malformed scenario before any drive is touched.
+func (s *Suites) rehearse() error {
+	var simulator sim.Simulator
+	for _, script := range s.Scenarios {
+		if _, err := simulator.Run(script, sim.Options{Spec: s.Spec}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// use opens the drive, does the work between two looks at its logs, and gives it back.
+func use(ctx context.Context, config Config, work func(*bench) error) (*Report, error) {
+	config.Namespace, config.CapBytes = cmp.Or(config.Namespace, 1), cmp.Or(config.CapBytes, DefaultCapBytes)
+	b := newBench(ctx, config)
+	started := b.clock.Now()
+	// Even a panic must give the controller back to its driver.
+	defer b.connection.close()
+	if err := b.open(); err != nil {
+		return nil, errors.Join(err, b.connection.close())
+	}
+	err := work(b)
+	err = errors.Join(err, b.finish(), b.connection.close())
+	if err != nil {
+		b.report.doubt("%v", err)
+	}
+	if ctx.Err() != nil {
+		b.report.doubt("it was interrupted")
+	}
+	b.report.Elapsed = b.clock.Now() - started
+	b.report.judge()
+	return b.report, unavailable(err)
+}
+
+func (c *Config) progress(format string, args ...any) {
+	if c.OnProgress != nil {
+		c.OnProgress(fmt.Sprintf(format, args...))
+	}
+}

@@ -1,0 +1,200 @@
+package realhw
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+)
+
+// The checks that only a drive gets.
+const (
+	CheckConformance check.Name = "conformance"
+	CheckGuards      check.Name = "guards"
+)
+
+// Report is what was found on one drive or more. Its JSON form is versioned.
+type Report struct {
+	Version int         `json:"version"`
+	Verdict sim.Verdict `json:"verdict"`
+	// Runs counts scenarios, seeds and power cuts, but no skipped one.
+	Runs     uint64 `json:"runs"`
+	Requests uint64 `json:"requests"`
+	// Digest is of all the traces. On a drive they differ from one time to the next.
+	Digest       string            `json:"digest"`
+	Rejections   map[string]uint64 `json:"rejections"`
+	Violations   []Violation       `json:"violations"`
+	Inconclusive []string          `json:"inconclusive"`
+	Drives       []*DriveReport    `json:"drives"`
+	Elapsed      time.Duration     `json:"-"`
+}
+
+// Violation is the first of the runs that broke a check with the same party to blame.
+type Violation struct {
+	Check   check.Name  `json:"check"`
+	Blame   check.Blame `json:"blame"`
+	Seed    uint64      `json:"seed"`
+	Runs    uint64      `json:"runs"`
+	Message string      `json:"message"`
+	Events  []string    `json:"events,omitempty"`
+	// Scenario and Trace are paths.
+	Scenario string `json:"scenario"`
+	Trace    string `json:"trace"`
+}
+
+// DriveReport is the evidence on one drive.
+type DriveReport struct {
+	Device       string         `json:"device"`
+	Model        string         `json:"model"`
+	Serial       string         `json:"serial"`
+	Firmware     string         `json:"firmware"`
+	Namespace    nvme.Namespace `json:"namespace"`
+	BlockBytes   int            `json:"block_bytes"`
+	Blocks       nvme.Blocks    `json:"blocks"`
+	WindowFirst  nvme.LBA       `json:"window_first"`
+	WindowBlocks nvme.Blocks    `json:"window_blocks"`
+	// Emulated marks QEMU's controller in the rig.
+	Emulated bool `json:"emulated"`
+
+	Before       *Logs     `json:"before"`
+	After        *Logs     `json:"after"`
+	BytesWritten uint64    `json:"bytes_written"`
+	Latency      []Latency `json:"latency"`
+	// CommandErrors counts the commands of scenarios and seeds that the drive itself failed.
+	CommandErrors uint64 `json:"command_errors"`
+
+	// Breaches are the cases of Conformance that NVMe forbids. Differences are the
+	// other places where the drive and the model differ.
+	Conformance []Case `json:"conformance"`
+	Breaches    []Case `json:"breaches"`
+	Differences []Case `json:"differences"`
+
+	Scenarios []Case  `json:"scenarios"`
+	Seeds     Seeds   `json:"seeds"`
+	PowerCuts []Cycle `json:"power_cuts"`
+
+	FenceRefusals     uint64 `json:"fence_refusals"`
+	FirstFenceRefusal string `json:"first_fence_refusal,omitempty"`
+	// Guards is empty if they were not verified.
+	Guards Guards `json:"guards"`
+	// Profile is a path.
+	Profile string `json:"profile"`
+}
+
+// Guards is what became of the guard blocks.
+type Guards string
+
+const (
+	GuardsWhole   Guards = "whole"
+	GuardsDamaged Guards = "damaged"
+)
+
+// Status is how one case went.
+type Status string
+
+const (
+	Passed       Status = "passed"
+	Failed       Status = "failed"
+	Inconclusive Status = "inconclusive"
+	// Skipped cases did not run.
+	Skipped Status = "skipped"
+	// Reduced scenarios passed without the steps that this geometry has no counterpart for.
+	Reduced Status = "reduced"
+	// Differs is unusual, but permitted.
+	Differs Status = "differs"
+)
+
+// Case is a scenario, a case of devicetest or a difference.
+type Case struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	Detail string `json:"detail,omitempty"`
+	Trace  string `json:"trace,omitempty"`
+}
+
+// Seeds counts the seeded runs. They have no power cuts; the other faults are injected.
+type Seeds struct {
+	First  uint64 `json:"first"`
+	Run    uint64 `json:"run"`
+	Passed uint64 `json:"passed"`
+}
+
+// Latency is the percentiles of one kind of command, in microseconds.
+type Latency struct {
+	Command string  `json:"command"`
+	Samples int     `json:"samples"`
+	P50     float64 `json:"p50_us"`
+	P90     float64 `json:"p90_us"`
+	P99     float64 `json:"p99_us"`
+	Max     float64 `json:"max_us"`
+}
+
+const (
+	reportVersion = 1
+	// maxListed bounds the lists that could grow with every seed.
+	maxListed = 1000
+)
+
+func newReport() *Report {
+	return &Report{Version: reportVersion, Rejections: map[string]uint64{}, Violations: []Violation{}, Inconclusive: []string{}}
+}
+
+func (r *Report) count(result *sim.Result) {
+	r.Runs++
+	r.Requests += result.Coverage.Requests
+	for _, reason := range result.Coverage.Rejections() {
+		r.Rejections[reason.Name] += reason.Times
+	}
+	r.chain(fmt.Sprint(result.Digest))
+}
+
+func (r *Report) chain(digest string) {
+	r.Digest = fmt.Sprintf("%x", sha256.Sum256([]byte(r.Digest+digest)))
+}
+
+func (r *Report) find(name check.Name, blame check.Blame) *Violation {
+	if i := slices.IndexFunc(r.Violations, func(v Violation) bool { return v.Check == name && v.Blame == blame }); i >= 0 {
+		return &r.Violations[i]
+	}
+	return nil
+}
+
+func (r *Report) violate(v Violation) {
+	v.Runs = max(v.Runs, 1)
+	if first := r.find(v.Check, v.Blame); first != nil {
+		first.Runs += v.Runs
+	} else {
+		r.Violations = append(r.Violations, v)
+	}
+}
+
+func (r *Report) doubt(format string, args ...any) {
+	if len(r.Inconclusive) < maxListed {
+		r.Inconclusive = append(r.Inconclusive, fmt.Sprintf(format, args...))
+	}
+}
+
+func (d *DriveReport) addDifference(c Case) {
+	if len(d.Differences) < maxListed {
+		d.Differences = append(d.Differences, c)
+	}
+}
+
+func (r *Report) judge() {
+	tested := r.Runs > 0 || slices.ContainsFunc(r.Drives, func(d *DriveReport) bool { return len(d.Conformance) > 0 })
+	if !tested && len(r.Inconclusive) == 0 {
+		r.doubt("nothing was run")
+	}
+	switch {
+	case len(r.Violations) > 0:
+		r.Verdict = sim.Violation
+	case len(r.Inconclusive) > 0:
+		r.Verdict = sim.Inconclusive
+	default:
+		r.Verdict = sim.Pass
+	}
+}

@@ -1,0 +1,189 @@
+package realhw
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/doorbell/doorbell/realhw/internal/shim"
+	"github.com/doorbell/doorbell/realhw/vm"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// runner plays scenarios and seeds on the drive, and again on the model to compare.
+type runner struct {
+	*bench
+	shim             *shim.Shim
+	onDrive, onModel sim.Simulator
+}
+
+func (b *bench) runSuites() error {
+	if !b.hasRuns() {
+		return nil
+	}
+	execution := newExecution()
+	if err := b.postGuards(execution); err != nil {
+		return err
+	}
+	g := b.geometry
+	r := runner{bench: b, shim: shim.New(b.fence, b.clock, sim.Terms{
+		Namespace: g.Namespace, First: b.field.First, Blocks: b.field.Blocks, Execution: execution,
+	})}
+	r.shim.DrainsBeforeReset = vm.InGuest()
+	var err error
+	for _, suite := range []func() error{b.runConformance, r.runScenarios, r.runSeeds} {
+		if err == nil && b.goesOn() {
+			err = suite()
+		}
+	}
+	b.drive.CommandErrors = r.shim.DriveErrors
+	if r.shim.Unanswered > 0 {
+		b.report.violate(Violation{
+			Check: check.Progress, Blame: check.BlameDevice,
+			Message: fmt.Sprintf("the drive left %d commands unanswered for %v", r.shim.Unanswered, r.shim.Patience),
+		})
+	}
+	if b.meter.Capped {
+		b.report.doubt("the cap of %d bytes written ended it early", b.meter.CapBytes)
+	}
+	if endErr := r.shim.End(); endErr != nil {
+		return errors.Join(err, endErr)
+	}
+	return errors.Join(err, b.verifyGuards(execution))
+}
+
+func (b *bench) goesOn() bool { return b.ctx.Err() == nil && !b.meter.Capped }
+
+func (r *runner) runScenarios() error {
+	r.progress("%d scenarios", len(r.Scenarios))
+	for i, script := range r.Scenarios {
+		outcome := Case{Name: script.File, Status: Skipped, Detail: "the run ended before its turn"}
+		if reason := r.whyNot(script); reason != "" {
+			outcome.Detail = reason
+		} else if r.goesOn() {
+			if err := r.runScenario(i, script, &outcome); err != nil {
+				return err
+			}
+		}
+		r.drive.Scenarios = append(r.drive.Scenarios, outcome)
+	}
+	return nil
+}
+
+func (r *runner) runScenario(index int, script *scenario.Scenario, outcome *Case) error {
+	fitted, leftOut, err := r.fit(script)
+	if err != nil {
+		outcome.Detail = fmt.Sprintf("it cannot be fitted to this drive: %v", err)
+		return nil
+	}
+	result, err := r.onDrive.Run(fitted, sim.Options{Spec: r.Spec, Drive: r.shim})
+	if err != nil || r.meter.Capped {
+		return err
+	}
+	name := fmt.Sprintf("%03d-%s", index+1, strings.TrimSuffix(filepath.Base(script.File), scenario.Extension))
+	saved, err := r.record(name, Violation{}, fitted, result, true)
+	outcome.Trace = saved
+	outcome.Status, outcome.Detail = statusOf(fitted, result)
+	switch {
+	case outcome.Status == Inconclusive:
+		r.report.doubt("%s", outcome.Detail)
+	case outcome.Status == Passed && len(leftOut) > 0:
+		outcome.Status, outcome.Detail = Reduced, "on this geometry there is no: "+strings.Join(leftOut, "; ")
+	}
+	return errors.Join(err, r.compare(script.File, fitted, result, true))
+}
+
+// statusOf judges a run by what its scenario says it is for.
+func statusOf(script *scenario.Scenario, result *sim.Result) (Status, string) {
+	switch meant := result.Broke(check.Name(script.Violates)); {
+	case meant == nil && len(result.Violations) > 0:
+		return Failed, fmt.Sprintf("%s: %s", result.Violations[0].Check, result.Violations[0].Message)
+	case len(result.Inconclusive) > 0:
+		return Inconclusive, result.Inconclusive[0]
+	case meant == nil && script.Violates != "":
+		return Inconclusive, fmt.Sprintf("%s is meant to violate %s, and does not", script.File, script.Violates)
+	}
+	return Passed, ""
+}
+
+func (r *runner) runSeeds() error {
+	started, seeds := time.Now(), &r.drive.Seeds
+	seeds.First = r.FirstSeed
+	for r.goesOn() && (seeds.Run < r.Seeds || r.Seeds == 0 && time.Since(started) < r.Duration) {
+		if seeds.Run%100 == 0 {
+			r.progress("seeds from %d", seeds.First+seeds.Run)
+		}
+		seed := seeds.First + seeds.Run
+		result, err := r.onDrive.RunSeed(seed, sim.Options{Spec: r.Spec, Drive: r.shim, Profile: &r.profile})
+		if err != nil || r.meter.Capped {
+			return err
+		}
+		seeds.Run++
+		switch result.Verdict {
+		case sim.Pass:
+			seeds.Passed++
+		case sim.Inconclusive:
+			r.report.doubt("seed %d: %s", seed, result.Inconclusive[0])
+		}
+		// One failure of each kind is kept, or a bad drive would fill the disk with them.
+		isNew := slices.ContainsFunc(result.Violations, func(v check.Violation) bool { return r.report.find(v.Check, v.Blame) == nil })
+		name := fmt.Sprint("seed-", seed)
+		_, err = r.record(name, Violation{Seed: seed}, result.Transcript, result, r.AllTraces || isNew || result.Verdict == sim.Inconclusive)
+		if err = errors.Join(err, r.compare(name, result.Transcript, result, false)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// record counts a run and its violations. The evidence is saved before anything is made of it.
+func (r *runner) record(name string, origin Violation, script *scenario.Scenario, result *sim.Result, keep bool) (tracePath string, err error) {
+	if keep {
+		tracePath, err = r.save(filepath.Join("traces", name+".trace"), func(file *os.File) error { return result.Trace.Save(file) })
+	}
+	r.report.count(result)
+	if status, _ := statusOf(script, result); status != Failed {
+		return tracePath, err
+	}
+	if keep && err == nil {
+		origin.Scenario, err = r.save(name+scenario.Extension, func(file *os.File) error {
+			carried := *script
+			if r.Spec != nil {
+				carried.Spec = r.Spec.Source()
+			}
+			_, err := file.WriteString(carried.String())
+			return err
+		})
+	}
+	for _, v := range result.Violations {
+		origin.Check, origin.Blame, origin.Message, origin.Events, origin.Trace = v.Check, v.Blame, v.Message, result.Trace.Lines(v.Entries), tracePath
+		r.report.violate(origin)
+	}
+	return tracePath, err
+}
+
+// compare plays the same steps on the model, and notes where the drive led to something else.
+func (r *runner) compare(name string, script *scenario.Scenario, onDrive *sim.Result, reasonsToo bool) error {
+	// A reset takes the drive's own time, which can take a seed's later steps elsewhere.
+	onModel, err := r.onModel.Run(script, sim.Options{Spec: r.Spec, Lenient: !reasonsToo})
+	if err != nil {
+		return err
+	}
+	differ := func(what string, drive, model any) {
+		r.drive.addDifference(Case{Name: name, Status: Differs, Detail: fmt.Sprintf("%s: %v on the drive, %v on the model", what, drive, model)})
+	}
+	drive, model := onDrive.Coverage.Rejections(), onModel.Coverage.Rejections()
+	if onDrive.Verdict != onModel.Verdict {
+		differ("verdict", onDrive.Verdict, onModel.Verdict)
+	} else if reasonsToo && !slices.Equal(drive, model) {
+		never := func(c sim.Count) bool { return c.Times == 0 }
+		differ("rejections", slices.DeleteFunc(drive, never), slices.DeleteFunc(model, never))
+	}
+	return nil
+}

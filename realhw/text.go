@@ -1,0 +1,128 @@
+package realhw
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/doorbell/doorbell/internal/words"
+)
+
+// WriteText writes the report for a person, with the verdict last.
+func WriteText(w io.Writer, r *Report) error {
+	out := bufio.NewWriter(w)
+	emulated := ""
+	for _, d := range r.Drives {
+		d.writeText(out)
+		if d.Emulated {
+			emulated = ", on QEMU's emulated controller"
+		}
+	}
+	for _, v := range r.Violations {
+		v.writeText(out)
+	}
+	for _, reason := range r.Inconclusive {
+		fmt.Fprintf(out, "inconclusive: %s\n", words.Printable(reason))
+	}
+	fmt.Fprintf(out, "%s: %s and %s%s\n", strings.ToUpper(string(r.Verdict)), words.Plural(r.Runs, "run"), words.Plural(r.Requests, "request"), emulated)
+	return out.Flush()
+}
+
+func (v *Violation) writeText(out io.Writer) {
+	fmt.Fprintf(out, "%s: %s\n", v.Check, words.Printable(v.Message))
+	for _, event := range v.Events {
+		fmt.Fprintf(out, "    %s\n", words.Printable(event))
+	}
+	fmt.Fprintf(out, "  blame:    the %s\n  seen in:  %s\n", v.Blame, words.Plural(v.Runs, "run"))
+	if v.Scenario != "" {
+		fmt.Fprintf(out, "  scenario: %s\n", words.Printable(v.Scenario))
+	}
+	if v.Trace != "" {
+		fmt.Fprintf(out, "  check:    doorbell check %s\n", words.ShellWord(v.Trace))
+	}
+	fmt.Fprintln(out)
+}
+
+func (d *DriveReport) writeText(out io.Writer) {
+	line := func(label, format string, args ...any) {
+		fmt.Fprintf(out, "%-16s%s\n", label, words.Printable(fmt.Sprintf(format, args...)))
+	}
+	line("drive", "%s, firmware %s, serial %s, at %s", d.Model, d.Firmware, d.Serial, cmp.Or(d.Device, "no PCI address"))
+	line("namespace", "%d: %s blocks of %d bytes; the window is %s from LBA %d",
+		d.Namespace, words.Grouped(uint64(d.Blocks)), d.BlockBytes, words.Grouped(uint64(d.WindowBlocks)), d.WindowFirst)
+	line("before", "%v", d.Before)
+	line("after", "%v", d.After)
+	line("written", "%s", words.Plural(d.BytesWritten, "byte"))
+	for _, l := range d.Latency {
+		line(l.Command+" latency", "p50 %.0f µs, p90 %.0f, p99 %.0f, max %.0f, of %d at depth 1", l.P50, l.P90, l.P99, l.Max, l.Samples)
+	}
+	if d.Emulated && len(d.Latency) > 0 {
+		line("", "(software emulation: these say nothing about hardware)")
+	}
+	writeCases(line, "devicetest", d.Conformance)
+	writeCases(line, "scenarios", d.Scenarios)
+	if d.Seeds.Run > 0 {
+		line("seeds", "%d of %d passed, from seed %d; their power cuts are skipped", d.Seeds.Passed, d.Seeds.Run, d.Seeds.First)
+	}
+	line("drive errors", "%s that the drive itself failed", words.Plural(d.CommandErrors, "command"))
+	for i, c := range d.PowerCuts {
+		line(fmt.Sprint("power cut ", i+1), "lost %d of %d flushed writes, %d of %d with FUA, %d of %d with neither; %d in flight",
+			c.Flushed.Lost, c.Flushed.Writes, c.FUA.Lost, c.FUA.Writes, c.Unpromised.Lost, c.Unpromised.Writes, c.InFlight)
+	}
+	for _, list := range []struct {
+		label string
+		cases []Case
+	}{{"NVMe breaches", d.Breaches}, {"differences", d.Differences}} {
+		line(list.label, "%d", len(list.cases))
+		for _, c := range list.cases {
+			line("", "%s: %s", c.Name, c.Detail)
+		}
+	}
+	if line("fence", "refused %s", words.Plural(d.FenceRefusals, "command")); d.FenceRefusals > 0 {
+		line("", "the first: %s", d.FirstFenceRefusal)
+	}
+	line("guard blocks", "%s", cmp.Or(d.Guards, "not verified"))
+	line("profile", "%s", cmp.Or(d.Profile, "not saved"))
+	fmt.Fprintln(out)
+}
+
+// writeCases counts the cases, and names each that did not simply pass.
+func writeCases(line func(label, format string, args ...any), label string, cases []Case) {
+	var counts []string
+	var exceptions []Case
+	for _, status := range []Status{Passed, Differs, Reduced, Skipped, Inconclusive, Failed} {
+		count := 0
+		for _, c := range cases {
+			if c.Status == status {
+				if count++; status != Passed {
+					exceptions = append(exceptions, c)
+				}
+			}
+		}
+		if count > 0 {
+			counts = append(counts, fmt.Sprint(count, " ", status))
+		}
+	}
+	line(label, "%s", cmp.Or(strings.Join(counts, ", "), "not run"))
+	for _, c := range exceptions {
+		line("", "%s %s: %s", c.Status, c.Name, c.Detail)
+	}
+}
+
+func (l *Logs) String() string {
+	if l == nil || l.Health == nil {
+		return "logs not read: " + cmp.Or(cmp.Or(l, &Logs{}).Unread, "the drive was not there")
+	}
+	h := l.Health
+	text := fmt.Sprintf("warning %#x, %d °C, spare %d%%, used %d%%, %d units written, %d unsafe shutdowns, %d media errors, %d logged errors",
+		h.CriticalWarning, int(h.TemperatureKelvin)-273, h.SparePercent, h.UsedPercent, h.DataUnitsWritten, h.UnsafeShutdowns, h.MediaErrors, h.ErrorEntries)
+	if len(l.Errors) > 0 {
+		text += fmt.Sprintf(" (the latest: %v at LBA %d)", l.Errors[0].Status, l.Errors[0].LBA)
+	}
+	if l.Unread != "" {
+		text += "; error log not read: " + l.Unread
+	}
+	return text
+}

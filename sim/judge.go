@@ -1,0 +1,54 @@
+package sim
+
+import (
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// Judge checks the trace of a run that happened elsewhere. Of its coverage, only
+// the requests, the commands and the rejections can be told from a trace.
+func Judge(t *trace.Trace) *Result {
+	coverage := new(Coverage)
+	refused := func(reason trace.Reason) {
+		if int(reason) < len(coverage.rejections) {
+			coverage.rejections[reason]++
+		}
+	}
+	for _, entry := range t.Entries {
+		switch e := entry.Event.(type) {
+		case *trace.Submit:
+			if !e.Audit {
+				coverage.Requests++
+			}
+		case *trace.Doorbell:
+			coverage.Commands++
+		case *trace.Verdict:
+			refused(e.Reason)
+		case *trace.Observe:
+			refused(e.Reason)
+		}
+	}
+	return new(Result).conclude(t, check.Trace(t, check.Options{}), coverage)
+}
+
+func (s *Simulator) judge(result *Result) *Result {
+	w := &s.world
+	return result.conclude(&w.recorder.Trace, s.checker.Check(&w.recorder.Trace, w.options.Checks), &w.coverage)
+}
+
+func (r *Result) conclude(t *trace.Trace, report check.Report, coverage *Coverage) *Result {
+	r.Violations, r.Inconclusive = report.Violations, append(r.Inconclusive, report.Inconclusive...)
+	r.Trace, r.Digest, r.Coverage = t, t.Digest(), coverage
+	if coverage.Requests == 0 {
+		r.Inconclusive = append(r.Inconclusive, "the run made no request")
+	}
+	switch {
+	case len(r.Violations) > 0:
+		r.Verdict = Violation
+	case len(r.Inconclusive) > 0:
+		r.Verdict = Inconclusive
+	default:
+		r.Verdict = Pass
+	}
+	return r
+}
