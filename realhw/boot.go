@@ -81,7 +81,7 @@ func (g *guest) boot(ctx context.Context, image string, jobs []job) error {
 	config := vm.Config{
 		Kernel: g.Kernel, AllowCut: g.PowerCuts > 0, Trace: g.OnTrace != nil,
 		Timeout: bootPatience + g.Duration + time.Duration(min(g.Seeds, 1<<24)+uint64(len(g.Scenarios)))*patiencePerRun,
-		Drives:  []vm.Drive{{Image: image, Serial: g.serial(), BlockBytes: g.blockBytes, Volatile: g.PowerCuts > 0, Errors: g.Errors}},
+		Drives:  []vm.Drive{{Image: image, Serial: g.serial(), BlockBytes: g.blockBytes, TransferPages: g.TransferPages, Volatile: g.PowerCuts > 0, Errors: g.Errors}},
 	}
 	for _, j := range jobs {
 		data, err := json.Marshal(j)

@@ -18,6 +18,8 @@ type Rig struct {
 	Suites
 	// BlockSizes has a guest of its own for each. With none, they are 512 and 4096.
 	BlockSizes []int
+	// TransferPages is as in [vm.Drive].
+	TransferPages int
 	// Kernel is as in [vm.Config].
 	Kernel string
 	// ImageDir holds the disk images, which then outlast the run. With none they are temporary.

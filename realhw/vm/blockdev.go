@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"math/bits"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -130,7 +131,7 @@ func (d Drive) arguments(index int) ([]string, error) {
 	text, err := json.Marshal(node)
 	return []string{
 		"-blockdev", string(text),
-		"-device", fmt.Sprintf("nvme,id=nvme%d,addr=%#x,mdts=10,serial=%s", index, firstSlot+index, strings.ReplaceAll(d.Serial, ",", ",,")),
+		"-device", fmt.Sprintf("nvme,id=nvme%d,addr=%#x,mdts=%d,serial=%s", index, firstSlot+index, bits.TrailingZeros(uint(cmp.Or(d.TransferPages, 128))), strings.ReplaceAll(d.Serial, ",", ",,")),
 		"-device", fmt.Sprintf("nvme-ns,bus=nvme%d,drive=%s,nsid=%d,ms=%d,pi=%d,logical_block_size=%d,physical_block_size=%[6]d",
 			index, node.Name, d.Namespace, d.MetadataBytes, d.Protection, d.BlockBytes),
 	}, err

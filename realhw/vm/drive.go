@@ -25,6 +25,9 @@ type Drive struct {
 	Serial string
 	// BlockBytes is 512 or 4096. 0 means 512.
 	BlockBytes int
+	// TransferPages (MDTS) is a power of two from 2 to 1,024. 0 means 128. At 1,024
+	// QEMU fails the longest transfer that it advertises, if that starts inside a page.
+	TransferPages int
 	// Namespace 0 means 1. QEMU's trace does not name a command's controller,
 	// so give each drive its own to tell them apart.
 	Namespace nvme.Namespace
