@@ -1,11 +1,11 @@
 package sim
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/workload"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
@@ -100,10 +100,10 @@ var plainMoments = [turnKinds]int{
 }
 
 func (p *tapePlayer) play() {
-	p.schedule()
-	p.turnedAway = false
-	if p.plan.opening.Verb != 0 {
-		p.do(p.plan.opening)
+	p.turns, p.turnedAway = p.turns[:0], false
+	if len(p.plan.requests) > 0 {
+		p.schedule()
+		p.arm(p.plan.opening.moves[0], p.plan.opening.fault)
 	}
 	for i := 0; i < len(p.turns) && !p.world.over; i++ {
 		p.take(p.turns[i])
@@ -112,7 +112,6 @@ func (p *tapePlayer) play() {
 }
 
 func (p *tapePlayer) schedule() {
-	p.turns = p.turns[:0]
 	for i := range p.plan.requests {
 		r := &p.plan.requests[i]
 		start := i*p.plan.pace + r.delays[turnSubmit]
@@ -123,12 +122,19 @@ func (p *tapePlayer) schedule() {
 			}
 		}
 	}
-	slices.SortFunc(p.turns, func(a, b turn) int {
-		if a.moment != b.moment {
-			return a.moment - b.moment
+	opening := &p.plan.opening
+	start := int(opening.submit.Request-1) * p.plan.pace
+	p.turns = append(p.turns, turn{start + plainMoments[turnUpset] + opening.delays[turnUpset], turnUpset, 0, opening})
+	slices.SortStableFunc(p.turns, func(a, b turn) int { return a.moment - b.moment })
+}
+
+// arm takes those of the steps that are planned at all.
+func (p *tapePlayer) arm(steps ...scenario.Step) {
+	for _, step := range steps {
+		if step.Verb != 0 {
+			p.do(step)
 		}
-		return cmp.Or(cmp.Compare(a.request.submit.Request, b.request.submit.Request), cmp.Compare(a.kind, b.kind))
-	})
+	}
 }
 
 func (p *tapePlayer) take(t turn) {
@@ -147,8 +153,8 @@ func (p *tapePlayer) take(t turn) {
 		}
 	case turnExecute:
 		if c != nil && c.stage == fetched {
-			if planned.fault.Verb != 0 && planned.faultRound == t.round {
-				p.do(planned.fault)
+			if planned.faultRound == t.round {
+				p.arm(planned.fault)
 			}
 			p.doOn(scenario.Execute, r)
 		}
@@ -174,11 +180,7 @@ func (p *tapePlayer) submit(r *request, planned *plannedRequest) {
 	if w.stopped && p.turnedAway {
 		p.do(scenario.Step{Verb: scenario.Restart})
 	}
-	for _, move := range planned.moves {
-		if move.Verb != 0 {
-			p.do(move)
-		}
-	}
+	p.arm(planned.moves[:]...)
 	p.do(planned.submit)
 	p.turnedAway = w.stopped && r.state == refused
 }
@@ -192,15 +194,49 @@ func (p *tapePlayer) upset(step scenario.Step) {
 		if w.mediator == nil {
 			return
 		}
-		step.Driver = scenario.DriverID(w.guest(step.Driver).heir().id)
-		if step.Verb == scenario.Replace {
+		g := w.guest(step.Driver).heir()
+		if step.Driver = scenario.DriverID(g.id); step.Verb == scenario.Replace {
 			step.Successor = scenario.DriverID(len(w.guests) + 1)
+		} else if slices.ContainsFunc(w.pending, func(r *request) bool { return r.owner == g }) {
+			// An adversary remembers proposals only while a move is armed. What this one found
+			// could hang on another that never strikes, and so is in no transcript.
+			return
 		}
 	case scenario.Crash, scenario.PowerCut:
 		if slices.Contains(pointNames[pointBeforeRegister:], step.Name) {
 			// These points lie in a recovery, which takes an earlier crash.
 			p.do(scenario.Step{Verb: scenario.Crash})
 		}
+	case scenario.Fault:
+		p.fault(step)
+		return
 	}
 	p.do(step)
+}
+
+// fault strikes where it can show: left to chance, these two would need several bytes right at once.
+func (p *tapePlayer) fault(step scenario.Step) {
+	w := p.world
+	f, _ := faultNamed(step.Name)
+	if f == faultRepeatCompletion {
+		step.Request = p.latestWithSlotReused(step.Request)
+	}
+	p.do(step)
+	if f == faultJamReset && len(w.commands) > 0 {
+		p.do(scenario.Step{Verb: scenario.Wait, Duration: w.settings.CommandTimeout})
+	}
+}
+
+// latestWithSlotReused looks back from a request for one whose last command's slot holds a
+// newer command by now. If there is none, it returns the request itself.
+func (p *tapePlayer) latestWithSlotReused(from scenario.RequestID) scenario.RequestID {
+	w := p.world
+	for id := from; id > 0; id-- {
+		r := w.requests.get(trace.RequestID(id))
+		sameSlot := func(c command) bool { return c.raw.ID()%driver.MaxSlots == r.completed%driver.MaxSlots }
+		if r.completedIn == w.resets && slices.ContainsFunc(w.commands, sameSlot) {
+			return id
+		}
+	}
+	return from
 }

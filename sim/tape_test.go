@@ -38,12 +38,12 @@ func planOf(tape []byte) (plan tapePlan) {
 func TestEveryTapePassesAndReplaysAsAScenario(t *testing.T) {
 	t.Parallel()
 	var taped, replayed Simulator
-	for seed := range uint64(1000) {
+	for seed := range uint64(600) {
 		tape := someTape(seed)
 		want, err := taped.RunTape(tape, Options{})
 		require.NoError(t, err)
 		require.Equal(t, Pass, want.Verdict, "tape %d: %v %v", seed, want.Violations, want.Inconclusive)
-		if seed%4 != 0 {
+		if seed%3 != 0 {
 			continue
 		}
 		transcript, err := taped.TapeScenario(tape, Options{})

@@ -62,17 +62,16 @@ func tapeFault(r *[recordBytes]decision, id scenario.RequestID, options *Options
 }
 
 // tapeUpsets are the steps that a record can put anywhere in its request's life, without their arguments.
+// Those that are not crashes come several times, to be as likely as a crash at some point.
 var tapeUpsets = func() (steps []scenario.Step) {
-	// These cost little, and most need luck with their moment.
-	for range 4 {
+	for range 8 {
 		steps = append(steps,
 			scenario.Step{Verb: scenario.Wait}, scenario.Step{Verb: scenario.Observe, Again: true},
 			scenario.Step{Verb: scenario.Replace}, scenario.Step{Verb: scenario.Move},
-			scenario.Step{Verb: scenario.Fault, Name: faultRepeatCompletion.String()},
 		)
-	}
-	for f := faultStrayCompletion; f < faultCount; f++ {
-		steps = append(steps, scenario.Step{Verb: scenario.Fault, Name: f.String()})
+		for f := faultRepeatCompletion; f < faultCount; f++ {
+			steps = append(steps, scenario.Step{Verb: scenario.Fault, Name: f.String()})
+		}
 	}
 	for _, name := range pointNames {
 		steps = append(steps, scenario.Step{Verb: scenario.Crash, Name: name}, scenario.Step{Verb: scenario.PowerCut, Name: name})
@@ -98,8 +97,7 @@ func (p *tapePlan) readUpset(r *[recordBytes]decision, id scenario.RequestID, op
 	case scenario.Fault:
 		switch f, _ := faultNamed(step.Name); f {
 		case faultRepeatCompletion:
-			// A recent one, whose slot may well hold a newer command by now.
-			step.Request = id - min(among[scenario.RequestID](a, 3, 2, 1, 0, 4, 6), id-1)
+			step.Request = id - min(among[scenario.RequestID](a, 0, 1, 0, 3), id-1)
 		case faultStrayCompletion, faultLogFull:
 			step.Argument = uint64(a) | uint64(b)<<8
 		}

@@ -65,11 +65,11 @@ func Check(t testing.TB, options sim.Options) {
 
 // Fuzz makes f a fuzz target whose input is a tape: see [sim.RunTape].
 //
-// Unless -fuzzminimizetime is given, it sets that to 20x. By default Go spends up to
-// a minute on cutting down each input that it keeps, and little on anything else.
+// Unless -fuzzminimizetime is given, it sets that to zero. By default Go spends up to
+// a minute on cutting down each input that it keeps, and a failure is shrunk anyway.
 func Fuzz(f *testing.F, options sim.Options) {
 	f.Helper()
-	if err := limitMinimizing(); err != nil {
+	if err := skipMinimizing(); err != nil {
 		f.Fatal(err)
 	}
 	f.Add([]byte{})
@@ -85,14 +85,14 @@ func Fuzz(f *testing.F, options sim.Options) {
 	})
 }
 
-func limitMinimizing() error {
-	const name, enoughToCutTheTail = "test.fuzzminimizetime", "20x"
+func skipMinimizing() error {
+	const name = "test.fuzzminimizetime"
 	given := false
 	flag.Visit(func(f *flag.Flag) { given = given || f.Name == name })
 	if given {
 		return nil
 	}
-	return flag.Set(name, enoughToCutTheTail)
+	return flag.Set(name, "0s")
 }
 
 // Replay runs each scenario in a folder and below it as a subtest, named by its path

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func enterModule(t *testing.T) {
+	t.Chdir(t.TempDir())
+	require.NoError(t, os.Mkdir("part", 0o777))
+	for name, text := range map[string]string{
+		"go.mod": "module example.com/m\ngo 1.24\n",
+		"part/a_test.go": `package part
+			import "testing"
+			func FuzzBad(f *testing.F) { f.Fuzz(func(t *testing.T, b byte) { if b > 9 { t.Fatal("too large") } }) }
+			func FuzzGood(f *testing.F) { f.Fuzz(func(*testing.T, byte) {}) }
+			func Fuzzy() {}`,
+		"part/b_test.go": "//go:build never\n\npackage part\nfunc FuzzLeftOut() {}",
+	} {
+		require.NoError(t, os.WriteFile(filepath.FromSlash(name), []byte(text), 0o666))
+	}
+}
+
+func fuzzall(t *testing.T, args string) (status int, output string) {
+	var out strings.Builder
+	return run(t.Context(), strings.Fields(args), &out, &out), out.String()
+}
+
+func TestChoosingTargets(t *testing.T) {
+	enterModule(t)
+	for args, want := range map[string]string{"-list": "part/FuzzBad\npart/FuzzGood\n", "-list -match t/.*Good ./part": "part/FuzzGood\n"} {
+		status, output := fuzzall(t, args)
+		assert.Equal(t, exitClean, status)
+		assert.Equal(t, want, output)
+	}
+	for args, want := range map[string]string{"-match None": "no fuzz target", "-match (": "regexp", "-time 0s": "above zero", "./absent": "go list"} {
+		status, output := fuzzall(t, args)
+		assert.Equal(t, exitUsage, status, args)
+		assert.Contains(t, output, want)
+	}
+}
+
+func TestItGoesOnPastAFinding(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds with instrumentation")
+	}
+	enterModule(t)
+	status, output := fuzzall(t, "-time 1s -workers 1")
+	assert.Equal(t, exitFinding, status)
+	assert.Regexp(t, `(?s)FINDING +part/FuzzBad.*too large.*clean +part/FuzzGood +[1-9]\d* executions\n1 clean, 1 with a finding, 0 not run`, output)
+}
+
+func TestATargetThatDidNotRunIsNotClean(t *testing.T) {
+	assert.Equal(t, notRun, readOutcome("PASS\n", nil).verdict)
+	assert.Equal(t, notRun, readOutcome("FAIL\tm [build failed]\n", errors.New("exit status 1")).verdict)
+	const progress = "fuzz: elapsed: 3s, execs: 5 (1/sec)\nfuzz: elapsed: 1m0s, execs: 70 (1/sec)\nPASS\n"
+	assert.Equal(t, outcome{clean, 70, "PASS\n"}, readOutcome(progress, nil))
+	assert.Equal(t, notRun, readOutcome(progress, errors.New("interrupted")).verdict)
+}
