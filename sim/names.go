@@ -94,10 +94,30 @@ func resolveStep(step *scenario.Step, options *Options) (err error) {
 		_, err = options.factory(step.Name)
 	case scenario.Expect:
 		if step.Name == scenario.ExpectRejected {
-			return requireName("reason", step.Detail, namesOf(driver.Rejections()))
+			err = requireName("reason", step.Detail, namesOf(driver.Rejections()))
+		}
+		if err == nil && step.Field != "" {
+			err = requireName("field", step.Field, fieldNames())
 		}
 	}
 	return err
+}
+
+func fieldNames() (names []string) {
+	for field := spec.FieldOp; field <= spec.FieldOverlap; field++ {
+		names = append(names, field.String())
+	}
+	return names
+}
+
+// checkDriverNames refuses a name that a failure's scenario file could not hold.
+func (o *Options) checkDriverNames() error {
+	for _, name := range slices.Sorted(maps.Keys(o.Drivers)) {
+		if (&scenario.Scenario{Drivers: []scenario.Driver{{ID: 1, Name: name}}}).Validate() != nil {
+			return fmt.Errorf("a driver cannot be named %q: use small letters, digits and hyphens", name)
+		}
+	}
+	return nil
 }
 
 func compileSpec(s *scenario.Scenario) (*spec.Spec, error) {

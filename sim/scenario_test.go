@@ -69,16 +69,17 @@ func TestALenientRunSkipsWhatCannotHappen(t *testing.T) {
 
 func TestUnknownNamesAreErrorsWithTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"driver d1 nobody":                    `test:2: there is no driver named "nobody"`,
-		"violates nothing":                    `test:2: there is no check named "nothing"`,
-		"flush r1\nmove r1 dance":             `test:3: there is no move named "dance"`,
-		"flush r1\nfault r1 flood":            `test:3: there is no fault named "flood"`,
-		"flush r1\nfault r1 fatal":            "test:3: the fault fatal takes no request",
-		"fault hang":                          "test:2: the fault hang needs a request",
-		"crash at=noon":                       `test:2: there is no crash point named "noon"`,
-		"replace d1 d2 nobody":                `test:2: there is no driver named "nobody"`,
-		"flush r1\nexpect r1 rejected rude":   `test:3: there is no reason named "rude"`,
-		"flush r1\n\n| operation\n\n| ?\n| x": "test:6: in the specification:",
+		"driver d1 nobody":                          `test:2: there is no driver named "nobody"`,
+		"violates nothing":                          `test:2: there is no check named "nothing"`,
+		"flush r1\nmove r1 dance":                   `test:3: there is no move named "dance"`,
+		"flush r1\nfault r1 flood":                  `test:3: there is no fault named "flood"`,
+		"flush r1\nfault r1 fatal":                  "test:3: the fault fatal takes no request",
+		"fault hang":                                "test:2: the fault hang needs a request",
+		"flush r1\nexpect r1 rejected mismatch lab": `test:3: there is no field named "lab"`,
+		"crash at=noon":                             `test:2: there is no crash point named "noon"`,
+		"replace d1 d2 nobody":                      `test:2: there is no driver named "nobody"`,
+		"flush r1\nexpect r1 rejected rude":         `test:3: there is no reason named "rude"`,
+		"flush r1\n\n| operation\n\n| ?\n| x":       "test:6: in the specification:",
 	} {
 		_, err := sim.Run(parse(t, text), sim.Options{})
 		assert.ErrorContains(t, err, want)

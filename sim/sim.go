@@ -43,6 +43,9 @@ type Options struct {
 
 // Validate reports a name in the options that stands for nothing.
 func (o *Options) Validate() error {
+	if err := o.checkDriverNames(); err != nil {
+		return err
+	}
 	if _, err := o.factory(o.Driver); o.Driver != "" && err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -142,6 +143,8 @@ func TestAMinimalSpecPassesOnItsOwnVocabulary(t *testing.T) {
 func TestUnknownOptionsAreErrors(t *testing.T) {
 	_, err := sim.RunSeed(1, sim.Options{Driver: "nobody"})
 	assert.ErrorContains(t, err, `no driver named "nobody"; there are: batcher, elevator, reference`)
+	_, err = sim.RunSeed(1, sim.Options{Drivers: map[string]driver.Factory{"My Driver": nil}})
+	assert.ErrorContains(t, err, `cannot be named "My Driver"`)
 	_, err = sim.RunSeed(1, sim.Options{Lie: "error"})
 	assert.ErrorContains(t, err, `no lie named "error"`)
 }

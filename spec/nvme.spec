@@ -26,8 +26,8 @@ operation READ(lba, len, buf)
     lba = req.lba + req.progress
     len = req.len when req.len <= device.limit
     len in 1 .. min(req.left, device.limit)
-    dma = req.buf + req.progress
     slot in queue.free
+    dma = req.buf + req.progress
     overlap = 0                    -- NVMe orders nothing among outstanding commands
   outcome
     ok when req.left = 0 -> req.done
@@ -43,9 +43,9 @@ operation WRITE(lba, len, buf, durable)
     lba = req.lba + req.progress
     len = req.len when req.len <= device.limit
     len in 1 .. min(req.left, device.limit)
+    slot in queue.free
     dma = req.buf + req.progress
     fua in 0 .. req.durable        -- FUA now or a flush afterwards: the driver's choice
-    slot in queue.free
     overlap = 0
   outcome
     ok when req.left = 0 and (not req.durable or (req.all_fua and device.trusts_fua)) -> req.done
@@ -113,8 +113,8 @@ operation DISCARD(lba, len)
     lba = req.lba + req.progress
     len = req.len when req.len <= device.limit
     len in 1 .. min(req.left, device.limit)
-    dma = slot.list                -- the device reads the ranges from the slot's own page
     slot in queue.free
+    dma = slot.list                -- the device reads the ranges from the slot's own page
     overlap = 0
   outcome
     ok when req.left = 0 -> req.done

@@ -12,8 +12,8 @@ operation READ(lba, len, buf)
     lba = req.lba + req.progress
     len = req.len when req.len <= device.limit
     len in 1 .. min(req.left, device.limit)
-    dma = req.buf + req.progress
     slot in queue.free
+    dma = req.buf + req.progress
     overlap = 0
   outcome
     ok when req.left = 0 -> req.done
@@ -29,9 +29,9 @@ operation WRITE(lba, len, buf, durable)
     lba = req.lba + req.progress
     len = req.len when req.len <= device.limit
     len in 1 .. min(req.left, device.limit)
+    slot in queue.free
     dma = req.buf + req.progress
     fua in 0 .. req.durable
-    slot in queue.free
     overlap = 0
   outcome
     ok when req.left = 0 -> req.done  -- the defect: req.durable is not asked
@@ -77,8 +77,8 @@ operation DISCARD(lba, len)
     lba = req.lba + req.progress
     len = req.len when req.len <= device.limit
     len in 1 .. min(req.left, device.limit)
-    dma = slot.list
     slot in queue.free
+    dma = slot.list
     overlap = 0
   outcome
     ok when req.left = 0 -> req.done
