@@ -85,7 +85,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(newRunCommand(), newReplayCommand(), newExploreCommand(), newCheckCommand(), newHardwareCommand(), newSpecCommand(), newLogCommand(), newVersionCommand())
+	root.AddCommand(newRunCommand(), newReplayCommand(), newShrinkCommand(), newExploreCommand(), newCheckCommand(), newHardwareCommand(), newSpecCommand(), newLogCommand(), newVersionCommand())
 	return root
 }
 

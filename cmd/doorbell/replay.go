@@ -9,6 +9,7 @@ import (
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/report"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -16,28 +17,30 @@ type replayFlags struct {
 	specPath string
 	trace    bool
 	output   outputFlags
+	html     htmlFlag
 }
 
 func newReplayCommand() *cobra.Command {
 	var f replayFlags
 	cmd := &cobra.Command{
 		Use:   "replay [SCENARIO|DIR ...]",
-		Short: "Run scenario files, or with none the embedded corpus",
+		Short: "Run scenario files or fuzz files, or with none the embedded corpus",
 		RunE:  f.run,
 	}
 	cmd.Flags().StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of each scenario's own")
 	cmd.Flags().BoolVar(&f.trace, "trace", false, "print every event (to standard error, with --json)")
 	f.output.register(cmd)
+	f.html.register(cmd)
 	return cmd
 }
 
-func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
-	scripts, err := loadScenarios(paths)
-	if err != nil {
-		return err
-	}
+func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	var config campaign.ReplayConfig
 	if config.Sim.Spec, err = loadSpec(f.specPath); err != nil {
+		return err
+	}
+	scripts, err := loadRuns(paths, config.Sim)
+	if err != nil {
 		return err
 	}
 	if f.trace {
@@ -59,20 +62,24 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	return f.output.finish(cmd, summary, nil)
+	return f.output.finish(cmd, summary, f.html.write(summary, report.HTMLOptions{SpecPath: f.specPath}))
 }
 
-// loadScenarios reads files and folders, or with no path the embedded corpus.
-func loadScenarios(paths []string) (scripts []*scenario.Scenario, err error) {
+func loadScenarios(paths []string) ([]*scenario.Scenario, error) {
+	return loadRuns(paths, sim.Options{})
+}
+
+// loadRuns reads files and folders, or with no path the embedded corpus. The options are for decoding tapes.
+func loadRuns(paths []string, options sim.Options) (scripts []*scenario.Scenario, err error) {
 	if len(paths) == 0 {
 		return scenario.ReadFS(corpus.FS(), "corpus")
 	}
 	for _, path := range paths {
 		found := make([]*scenario.Scenario, 1)
 		if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
-			found, err = scenario.ReadFS(os.DirFS(path), path)
+			found, err = readRuns(path, options)
 		} else {
-			found[0], err = scenario.ReadFile(path)
+			found[0], err = readRun(path, options)
 		}
 		if err != nil {
 			return nil, err
