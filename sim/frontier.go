@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/spec"
 )
 
 // Frontier is a run that is taken one step at a time, for a search over all the
@@ -33,14 +35,18 @@ type plannedProposal struct {
 	stepIndex int
 }
 
-// Begin starts a run on the model with a scenario's settings. Its steps are not taken.
+// Begin starts a run on the model with a scenario's settings. Its steps and its
+// specification are not used.
 func (f *Frontier) Begin(setting *scenario.Scenario, options Options) error {
 	if options.Drive != nil {
 		return errors.New("only a run on the model can be searched")
 	}
-	if err := resolveNames(setting, &options); err != nil {
-		return err
+	for _, d := range setting.Drivers {
+		if _, err := options.factory(d.Name); err != nil {
+			return err
+		}
 	}
+	options.Spec = cmp.Or(options.Spec, spec.NVMe())
 	w := &f.simulator.world
 	if err := w.begin(setting, options); err != nil {
 		return err
@@ -141,6 +147,11 @@ func (f *Frontier) Origin(id scenario.RequestID) (stepIndex int, ok bool) {
 		}
 	}
 	return 0, false
+}
+
+// Pending reports whether the request is submitted and has not ended, so that a move can be armed on it.
+func (f *Frontier) Pending(id scenario.RequestID) bool {
+	return f.simulator.world.requests.get(trace.RequestID(id)).state == pending
 }
 
 // Armed reports whether a move on the request has yet to strike.

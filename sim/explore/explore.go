@@ -86,7 +86,7 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 	}
 	report := s.report
 	switch {
-	case s.failing != nil:
+	case s.failing != 0:
 		report.Verdict = sim.Violation
 		report.Violations, err = s.explain(config.OutDir)
 	case len(report.Inconclusive) > 0:
@@ -110,6 +110,7 @@ func newSearch(config Config) (*search, error) {
 	if len(s.workloads) == 0 {
 		return nil, errors.New("the specification defines no request to explore")
 	}
+	s.witness = func(answer, *trace.Trace) {}
 	s.report = Report{Bounds: bounds, Workloads: s.workloads}
 	for _, m := range representatives {
 		s.report.Moves = append(s.report.Moves, MoveCount{Move: m.Move})

@@ -7,9 +7,10 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// path is a run, as an earlier one and one more event. There are millions, so it is small.
+// path is a run, as an earlier one and one more event. There are millions, so it is
+// small, and has no pointer for the collector to follow.
 type path struct {
-	parent *path
+	id, parent pathID
 	// lasting is the part of its state that would outlive a crash, once it has been run.
 	lasting  sim.Fingerprint
 	workload uint8
@@ -24,6 +25,9 @@ type path struct {
 	interruption uint8
 	skip         uint16
 }
+
+// pathID is a path's place in the order of the search. Zero is the empty path.
+type pathID uint32
 
 // usage is how much of the bounds a path has used.
 type usage struct{ requests, moves, crashes, expiries uint8 }
@@ -42,7 +46,7 @@ var interruptions = []scenario.Step{
 var tokenLifetime = scenario.Mediator{}.Filled().TokenLifetime
 
 func (p *path) then(verb scenario.Verb, request scenario.RequestID) path {
-	return path{parent: p, workload: p.workload, used: p.used, verb: verb, request: uint8(request)}
+	return path{parent: p.id, workload: p.workload, used: p.used, verb: verb, request: uint8(request)}
 }
 
 func (p path) withMove(representative, stepIndex int) path {
@@ -58,10 +62,12 @@ func (p path) interrupted(interruption, skip int) path {
 }
 
 // appendSteps spells the path out.
-func (p *path) appendSteps(steps, workload []scenario.Step) []scenario.Step {
-	if p.parent != nil {
-		steps = p.parent.appendSteps(steps, workload)
+func (s *search) appendSteps(steps []scenario.Step, id pathID) []scenario.Step {
+	if id == 0 {
+		return steps
 	}
+	p := &s.paths[id]
+	steps = s.appendSteps(steps, p.parent)
 	request := scenario.RequestID(p.request)
 	if p.move != 0 {
 		m := &representatives[p.move-1]
@@ -74,7 +80,7 @@ func (p *path) appendSteps(steps, workload []scenario.Step) []scenario.Step {
 	}
 	switch {
 	case p.verb.Submits():
-		return append(steps, workload[request-1])
+		return append(steps, s.workloads[p.workload][request-1])
 	case p.verb == scenario.Wait:
 		return append(steps, scenario.Step{Verb: scenario.Wait, Duration: tokenLifetime})
 	}

@@ -15,8 +15,8 @@ import (
 const (
 	// batchPaths are run at once. Their results are taken in order, so the jobs change nothing.
 	batchPaths = 2048
-	// maxStates keeps a search within a few gigabytes.
-	maxStates = 10_000_000
+	// maxPaths keeps a search within a few gigabytes.
+	maxPaths = 30_000_000
 )
 
 // search goes breadth first, so that the violation it finds is among the shortest.
@@ -27,15 +27,16 @@ type search struct {
 	workloads [][]scenario.Step
 
 	// unreduced merges no states and no crashes, and decides every move at its Observe.
-	// It and onState, which sees each new state, are for testing the reductions.
+	// It and witness, which sees each trace that is judged, are for testing the reductions.
 	unreduced bool
-	onState   func(*path, *arrival, *trace.Trace)
+	witness   func(answer, *trace.Trace)
 
-	queue              []*path
+	// paths holds those that have been run, and then those that are still to be.
+	paths              []path
 	states, crashSites claims
 	report             Report
 	// failing is the first path that broke a check.
-	failing    *path
+	failing    pathID
 	violations []check.Violation
 }
 
@@ -47,53 +48,52 @@ type key struct {
 	used          usage
 }
 
-// claims gives each key to the earliest turn that asks for it, in whatever order they ask.
+// claims gives each key to the earliest path that asks for it, in whatever order they ask.
 type claims struct {
-	mutex sync.Mutex
-	turns map[key]uint64
+	mutex  sync.Mutex
+	owners map[key]pathID
 }
 
-// claim reports whether no earlier turn has asked so far. With no map, none ever has.
-func (c *claims) claim(k key, turn uint64) bool {
-	if c.turns == nil {
+// claim reports whether no earlier path has asked so far. With no map, none ever has.
+func (c *claims) claim(k key, id pathID) bool {
+	if c.owners == nil {
 		return true
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if earliest, ok := c.turns[k]; ok && earliest < turn {
+	if earliest, ok := c.owners[k]; ok && earliest < id {
 		return false
 	}
-	c.turns[k] = turn
+	c.owners[k] = id
 	return true
 }
 
 func (s *search) run(ctx context.Context, jobs int, onProgress func(transitions uint64)) error {
 	if !s.unreduced {
-		s.states.turns, s.crashSites.turns = map[key]uint64{}, map[key]uint64{}
+		s.states.owners, s.crashSites.owners = map[key]pathID{}, map[key]pathID{}
 	}
+	s.queue(path{})
 	for i, workload := range s.workloads {
-		s.queue = append(s.queue, &path{workload: uint8(i), used: usage{requests: 1}, verb: workload[0].Verb, request: 1})
+		s.queue(path{workload: uint8(i), used: usage{requests: 1}, verb: workload[0].Verb, request: 1})
 	}
 	workers, arrivals := make([]worker, jobs), make([]arrival, batchPaths)
-	for turn := uint64(0); len(s.queue) > 0; {
+	for next := 1; next < len(s.paths); {
 		if ctx.Err() != nil {
 			s.doubt("the search was stopped before it had finished")
 			return nil
 		}
-		if s.report.States >= maxStates {
-			s.doubt(fmt.Sprintf("the search gave up at its limit of %d states", maxStates))
+		if len(s.paths) > maxPaths {
+			s.doubt(fmt.Sprintf("the search gave up at its limit of %d transitions, run or waiting", maxPaths))
 			return nil
 		}
-		batch := s.queue[:min(len(s.queue), batchPaths)]
-		s.queue = s.queue[len(batch):]
-		s.runBatch(workers, batch, turn, arrivals)
-		for i, p := range batch {
-			if err := s.take(p, turn, &arrivals[i]); err != nil || s.failing != nil {
+		batch := s.paths[next:min(len(s.paths), next+batchPaths)]
+		next += len(batch)
+		s.runBatch(workers, batch, arrivals)
+		for i := range batch {
+			if err := s.take(&batch[i], &arrivals[i]); err != nil || s.failing != 0 {
 				return err
 			}
-			turn++
 		}
-		clear(batch)
 		if onProgress != nil {
 			onProgress(s.report.Transitions)
 		}
@@ -102,7 +102,12 @@ func (s *search) run(ctx context.Context, jobs int, onProgress func(transitions 
 	return nil
 }
 
-func (s *search) runBatch(workers []worker, batch []*path, firstTurn uint64, arrivals []arrival) {
+func (s *search) queue(p path) {
+	p.id = pathID(len(s.paths))
+	s.paths = append(s.paths, p)
+}
+
+func (s *search) runBatch(workers []worker, batch []path, arrivals []arrival) {
 	var taken atomic.Int64
 	var group sync.WaitGroup
 	for i := range workers[:min(len(workers), len(batch))] {
@@ -110,7 +115,7 @@ func (s *search) runBatch(workers []worker, batch []*path, firstTurn uint64, arr
 		w.search = s
 		group.Go(func() {
 			for i := int(taken.Add(1)) - 1; i < len(batch); i = int(taken.Add(1)) - 1 {
-				w.run(batch[i], firstTurn+uint64(i), &arrivals[i])
+				w.run(&batch[i], &arrivals[i])
 			}
 		})
 	}
@@ -118,34 +123,34 @@ func (s *search) runBatch(workers []worker, batch []*path, firstTurn uint64, arr
 }
 
 // take counts a path that has been run, and queues what follows from it.
-func (s *search) take(p *path, turn uint64, a *arrival) error {
+func (s *search) take(p *path, a *arrival) error {
 	if a.void || a.err != nil {
 		return a.err
 	}
 	s.report.count(p, a)
 	if len(a.violations) > 0 {
-		s.failing, s.violations = p, a.violations
+		s.failing, s.violations = p.id, a.violations
 		return nil
 	}
-	if a.points > 0 && s.crashSites.claim(a.crashSite, turn) {
+	if a.points > 0 && s.crashSites.claim(a.crashSite, p.id) {
 		for skip := range a.points {
 			for interruption := range interruptions {
-				s.queue = append(s.queue, new(p.interrupted(interruption, skip)))
+				s.queue(p.interrupted(interruption, skip))
 			}
 		}
 	}
-	if !s.states.claim(a.state, turn) {
+	if !s.states.claim(a.state, p.id) {
 		return nil
 	}
 	s.report.countState(a)
 	if len(a.ending.violations) > 0 {
-		s.failing, s.violations = p, a.ending.violations
+		s.failing, s.violations = p.id, a.ending.violations
 	}
 	for _, reason := range a.ending.inconclusive {
 		s.doubt(reason)
 	}
 	for _, next := range a.successors {
-		s.queue = append(s.queue, &next)
+		s.queue(next)
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ type Violation struct {
 func (s *search) explain(dir string) (all []Violation, err error) {
 	for _, broken := range s.violations {
 		script := s.setting
-		script.Steps = s.failing.appendSteps(nil, s.workloads[s.failing.workload])
+		script.Steps = s.appendSteps(nil, s.failing)
 		v := Violation{Check: broken.Check, Blame: broken.Blame, Message: broken.Message, Scenario: &script}
 		err = errors.Join(err, v.shorten(s.options), v.save(dir))
 		all = append(all, v)

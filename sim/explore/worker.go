@@ -24,7 +24,7 @@ type arrival struct {
 	err  error
 	// violations are those up to the path's last event.
 	violations []check.Violation
-	// answer is the mediator's, if that event was a message.
+	// answer is the mediator's, if that event was a message and it was refused.
 	answer answer
 
 	state, crashSite key
@@ -37,7 +37,6 @@ type arrival struct {
 }
 
 type answer struct {
-	given  bool
 	reason trace.Reason
 	field  string
 }
@@ -49,7 +48,7 @@ type ending struct {
 	digest       uint64
 }
 
-func (w *worker) run(p *path, turn uint64, a *arrival) {
+func (w *worker) run(p *path, a *arrival) {
 	*a = arrival{successors: a.successors[:0]}
 	points, err := w.replay(p)
 	if a.err, a.void = err, err == nil && w.missed(p); a.void || err != nil {
@@ -58,20 +57,19 @@ func (w *worker) run(p *path, turn uint64, a *arrival) {
 	var evidence *trace.Trace
 	evidence, a.violations = w.frontier.Judge()
 	a.answer = lastAnswer(p, evidence)
+	w.witness(a.answer, evidence)
 
 	var whole sim.Fingerprint
 	whole, p.lasting = w.frontier.Fingerprint(w.future(p.used))
 	a.state = key{after: whole, workload: p.workload, used: p.used}
 	if int(p.used.crashes) < w.Crashes && p.interruption == 0 && points > 0 {
 		a.crashSite, a.points = w.crashSite(p, points), points
-		w.crashSites.claim(a.crashSite, turn)
+		w.crashSites.claim(a.crashSite, p.id)
 	}
-	if w.states.claim(a.state, turn) {
+	if w.states.claim(a.state, p.id) {
 		a.successors = w.successors(p, a.successors)
-		if w.onState != nil {
-			w.onState(p, a, evidence)
-		}
 		result := w.frontier.Finish()
+		w.witness(answer{}, result.Trace)
 		a.ending = ending{result.Violations, result.Inconclusive, result.Digest}
 	}
 }
@@ -81,7 +79,7 @@ func (w *worker) replay(p *path) (points int, err error) {
 	if err := w.frontier.Begin(&w.setting, w.options); err != nil {
 		return 0, err
 	}
-	w.steps = p.appendSteps(w.steps[:0], w.workloads[p.workload])
+	w.steps = w.appendSteps(w.steps[:0], p.id)
 	for i := range w.steps {
 		if points, err = w.frontier.Do(&w.steps[i]); err != nil {
 			return 0, fmt.Errorf("step %d of %v cannot happen again, so the run is not deterministic: %w", i+1, w.steps, err)
@@ -103,9 +101,9 @@ func lastAnswer(p *path, evidence *trace.Trace) answer {
 	for i := len(evidence.Entries) - 1; i >= 0; i-- {
 		switch e := evidence.Entries[i].Event.(type) {
 		case *trace.Verdict:
-			return answer{true, e.Reason, e.Field}
+			return answer{e.Reason, e.Field}
 		case *trace.Observe:
-			return answer{given: e.Reason != trace.Accepted, reason: e.Reason}
+			return answer{reason: e.Reason}
 		}
 	}
 	return answer{}
@@ -122,10 +120,7 @@ func (w *worker) future(used usage) sim.Future {
 // crashSite names an event by all that a crash inside it would leave: the mediator
 // and the drivers die, so events that differ only in those are the same to a crash.
 func (w *worker) crashSite(p *path, points int) key {
-	site := key{after: p.lasting, workload: p.workload, used: p.used, points: uint16(points)}
-	if p.parent != nil {
-		site.before = p.parent.lasting
-	}
+	site := key{before: w.paths[p.parent].lasting, after: p.lasting, workload: p.workload, used: p.used, points: uint16(points)}
 	if int(p.used.requests) == w.Requests {
 		site.used.moves, site.used.expiries = 0, 0 // nothing will be left to use them on
 	}
@@ -166,7 +161,7 @@ func (w *worker) hostileVariants(p *path, step *scenario.Step, all []path) []pat
 		m := &representatives[i]
 		switch late := m.timing != atObserve && !w.unreduced; {
 		case m.suits != nil && !m.suits(&s.workload[step.Request-1], &s):
-		case !late && step.Verb == scenario.Observe:
+		case !late && step.Verb == scenario.Observe && w.frontier.Pending(step.Request):
 			all = append(all, p.then(scenario.Observe, step.Request).withMove(i, len(w.steps)))
 		case !late || step.Verb != scenario.Propose || !unstruck:
 		case m.observesFirst:
