@@ -4,10 +4,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/report"
 )
 
 func newCheckCommand() *cobra.Command {
 	var output outputFlags
+	var html htmlFlag
 	cmd := &cobra.Command{
 		Use:   "check TRACE ...",
 		Short: "Run the checks again on traces that were saved from hardware",
@@ -17,9 +19,10 @@ func newCheckCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return output.finish(cmd, summary, nil)
+			return output.finish(cmd, summary, html.write(summary, report.HTMLOptions{}))
 		},
 	}
 	output.register(cmd)
+	html.register(cmd)
 	return cmd
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/report"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -19,6 +20,7 @@ type runFlags struct {
 	config                       campaign.Config
 	specPath, profilePath, shard string
 	output                       outputFlags
+	html                         htmlFlag
 }
 
 func newRunCommand() *cobra.Command {
@@ -39,8 +41,9 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&f.config.Sim.Lie, "lie", "", "have the device tell the lie `NAME`: "+strings.Join(sim.Lies(), ", "))
 	flags.IntVar(&f.config.Jobs, "jobs", 0, "run `J` seeds at once (default: one for each core)")
 	flags.StringVar(&f.shard, "shard", "", "run only part `I/N` of the seeds, counting from 1")
-	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario of each violation into `DIR`")
+	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario and the page of each violation into `DIR`")
 	f.output.register(cmd)
+	f.html.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("seeds", "duration")
 	return cmd
 }
@@ -74,6 +77,7 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	if summary == nil {
 		return err
 	}
+	err = errors.Join(err, writeFailurePages(summary), f.html.write(summary, report.HTMLOptions{}))
 	return f.output.finish(cmd, summary, err)
 }
 

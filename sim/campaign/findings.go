@@ -68,6 +68,7 @@ func (f *Failure) reproduce(options sim.Options, shrinks bool) error {
 		return fmt.Errorf("seed %d did not fail again, so a driver or the simulator is not deterministic", f.Seed)
 	}
 	f.Message, f.Events, f.Scenario = violation.Message, result.Trace.Lines(violation.Entries), script
+	f.Evidence = &Evidence{*result.Trace, *violation}
 	script.Comment = fmt.Sprintf("Found by seed %d.\n%s: %s", f.Seed, f.Check, f.Message)
 	return nil
 }

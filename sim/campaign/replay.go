@@ -47,6 +47,9 @@ func Replay(ctx context.Context, scripts []*scenario.Scenario, config ReplayConf
 			return nil, err
 		}
 		sum.addCase(script, result)
+		if len(result.Violations) > 0 {
+			simulator = sim.Simulator{} // The evidence keeps the old one's memory.
+		}
 	}
 	return sum.conclude(len(scripts), started), nil
 }
@@ -70,6 +73,9 @@ func (t *caseTally) addCase(script *scenario.Scenario, result *sim.Result) {
 		for _, violation := range result.Violations {
 			failure := newFailure(result, &violation)
 			failure.Scenario, failure.Path = script, script.File
+			if len(t.failures) < maxEvidence {
+				failure.Evidence = &Evidence{*result.Trace, violation}
+			}
 			t.failures = append(t.failures, failure)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
 // Summary is what a campaign or a replay found.
@@ -49,7 +50,20 @@ type Failure struct {
 	// Scenario replays to this message. Path is its file, if it has one.
 	Scenario *scenario.Scenario
 	Path     string
+	// Evidence is nil for a hang, and in a replay for all but the first 60 failures.
+	Evidence *Evidence
+	// Page is the file of its HTML page, for whoever writes one to set.
+	Page string
 }
+
+// Evidence is a failure's trace, and the violation in it.
+type Evidence struct {
+	Trace     trace.Trace
+	Violation check.Violation
+}
+
+// maxEvidence bounds the traces that a replay holds on to.
+const maxEvidence = 60
 
 func newFailure(result *sim.Result, violation *check.Violation) Failure {
 	return Failure{

@@ -46,10 +46,7 @@ func (c *historyChecker) check(t *trace.Trace, budget int) (violation *Violation
 		budget = historyBaseSteps + historyStepsPerRequest*len(c.history.calls)
 	}
 	c.register.Budget = budget
-	initial := historyPlain(t.Setup.Initial)
-	if initial == register.Unknown {
-		initial |= register.Zeros | register.Ones
-	}
+	initial := historyInitial(&t.Setup)
 	c.sortPieces()
 	c.ops, c.ends = c.ops[:0], c.ends[:0]
 	visits := historyBaseVisits + historyVisitsPerPiece*len(c.order)
@@ -76,6 +73,15 @@ func (c *historyChecker) check(t *trace.Trace, budget int) (violation *Violation
 		}
 	}
 	return nil, ""
+}
+
+// historyInitial is what a block may hold before the run.
+func historyInitial(setup *trace.Setup) register.Plain {
+	initial := historyPlain(setup.Initial)
+	if initial == register.Unknown {
+		initial |= register.Zeros | register.Ones
+	}
+	return initial
 }
 
 func (c *historyChecker) sortPieces() {

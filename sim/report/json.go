@@ -42,6 +42,7 @@ type jsonViolation struct {
 	Message  string      `json:"message"`
 	Events   []string    `json:"events"`
 	Scenario string      `json:"scenario"`
+	Page     string      `json:"page"`
 }
 
 type jsonHonest struct {
@@ -77,7 +78,7 @@ func JSON(w io.Writer, s *campaign.Summary) error {
 		Moves:  map[string]jsonMove{}, Faults: byName(c.Faults(), true), Paths: byName(c.Paths(), true), NeverReached: NeverReached(c),
 	}
 	for _, f := range s.Failures {
-		object.Violations = append(object.Violations, jsonViolation{f.Check, f.Blame, f.Seed, f.Runs, f.Message, append([]string{}, f.Events...), f.Path})
+		object.Violations = append(object.Violations, jsonViolation{f.Check, f.Blame, f.Seed, f.Runs, f.Message, append([]string{}, f.Events...), f.Path, f.Page})
 	}
 	for _, m := range c.Moves() {
 		object.Moves[m.Move.String()] = jsonMove{m.Strikes, m.Accepted, byName(m.Rejections, false), m.HandedOver, m.CutOff}

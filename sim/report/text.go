@@ -1,4 +1,4 @@
-// Package report prints what a campaign found: for a person, as JSON, and as JUnit XML.
+// Package report prints what a campaign found: for a person, as JSON, as JUnit XML and as HTML.
 package report
 
 import (
@@ -37,6 +37,11 @@ func Text(w io.Writer, s *campaign.Summary) error {
 }
 
 func headline(s *campaign.Summary) string {
+	return fmt.Sprintf("%s in %v", extent(s), s.Elapsed.Round(time.Millisecond)) + when(s.Interrupted, "; interrupted")
+}
+
+// extent says how much was run.
+func extent(s *campaign.Summary) string {
 	text := fmt.Sprintf("%s from seed %d", words.Plural(s.Runs, "run"), s.FirstSeed)
 	if s.OfTraces {
 		text = words.Plural(s.Runs, "trace")
@@ -52,11 +57,7 @@ func headline(s *campaign.Summary) string {
 	if s.InconclusiveRuns > 0 {
 		text += fmt.Sprintf(", %s inconclusive", words.Grouped(s.InconclusiveRuns))
 	}
-	text += fmt.Sprintf("; %s and %s in %v", words.Plural(s.Coverage.Requests, "request"), words.Plural(s.Coverage.Commands, "command"), s.Elapsed.Round(time.Millisecond))
-	if s.Interrupted {
-		text += "; interrupted"
-	}
-	return text
+	return text + fmt.Sprintf("; %s and %s", words.Plural(s.Coverage.Requests, "request"), words.Plural(s.Coverage.Commands, "command"))
 }
 
 func writeCases(out io.Writer, cases []campaign.Case) {
@@ -79,7 +80,7 @@ func writeMoves(out io.Writer, c *sim.Coverage) {
 		if m.Strikes == 0 {
 			continue
 		}
-		ends := countsText(append(m.Rejections, sim.Count{Name: "handed over", Times: m.HandedOver}, sim.Count{Name: "request ended", Times: m.CutOff}), true)
+		ends := stoppedBy(m)
 		if len(ends) > commonestEnds {
 			ends = append(ends[:commonestEnds], "…")
 		}
@@ -89,16 +90,24 @@ func writeMoves(out io.Writer, c *sim.Coverage) {
 	fmt.Fprint(out, "(Committed: the specification permitted what the move came to, and the checks judged the command.)\n\n")
 }
 
+func stoppedBy(m sim.MoveCount) []string {
+	return countsText(append(m.Rejections, sim.Count{Name: "handed over", Times: m.HandedOver}, sim.Count{Name: "request ended", Times: m.CutOff}), true)
+}
+
 func writeCoverage(out io.Writer, c *sim.Coverage) {
 	words.WriteList(out, "rejections", countsText(c.Rejections(), true))
 	words.WriteList(out, "faults", countsText(c.Faults(), false))
 	words.WriteList(out, "reached", countsText(c.Paths(), false))
 	words.WriteList(out, "never reached", NeverReached(c))
-	words.WriteList(out, "honest drivers", []string{
+	words.WriteList(out, "honest drivers", honestText(c))
+	fmt.Fprintln(out)
+}
+
+func honestText(c *sim.Coverage) []string {
+	return []string{
 		fmt.Sprintf("%s of %s went stale (%.1f%%)", words.Grouped(c.HonestStale), words.Plural(c.HonestProposals, "proposal"), 100*staleRate(c)),
 		fmt.Sprintf("%s of %s finished in runs with no fault", words.Grouped(c.HonestFinished), words.Plural(c.HonestRequests, "request")),
-	})
-	fmt.Fprintln(out)
+	}
 }
 
 func staleRate(c *sim.Coverage) float64 {
@@ -147,6 +156,9 @@ func writeFailure(out io.Writer, f *campaign.Failure, seeded bool) {
 			label = "trace:"
 		}
 		fmt.Fprintf(out, "  %-9s %s\n", label, words.Printable(f.Path))
+	}
+	if f.Page != "" {
+		fmt.Fprintf(out, "  page:     %s\n", words.Printable(f.Page))
 	}
 	if f.Path != "" && seeded {
 		fmt.Fprintf(out, "  replay:   doorbell replay %s\n", words.ShellWord(f.Path))

@@ -1,0 +1,153 @@
+package report
+
+import (
+	"bytes"
+	"embed"
+	"fmt"
+	"html/template"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/campaign"
+)
+
+// These limits, with those of the lanes, keep any page under 5 MB. Those on text
+// count bytes before escaping, which makes at most five of one.
+const (
+	lineBytes     = 300
+	messageBytes  = 1000
+	scenarioBytes = 100_000
+	// Failures are drawn until they fill drawnBytes, and then only listed.
+	drawnBytes  = 2_000_000
+	maxFailures = 60
+	maxCases    = 250
+	maxDoubts   = 30
+)
+
+//go:embed html.tmpl html.css
+var pageFiles embed.FS
+
+var pageTemplates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"line":    func(text any) string { return clip(fmt.Sprint(text), lineBytes) },
+		"message": func(text string) string { return clip(text, messageBytes) },
+		"grouped": words.Grouped,
+		"plural":  func(n int, noun string) string { return words.Plural(uint64(n), noun) },
+	}).ParseFS(pageFiles, "html.tmpl", "html.css"))
+})
+
+// clip makes text printable, and cuts it to about so many bytes.
+func clip(text string, limitBytes int) string {
+	shown := words.Printable(text[:min(len(text), limitBytes+4)])
+	if len(shown) <= limitBytes {
+		return shown
+	}
+	return strings.ToValidUTF8(shown[:limitBytes], "") + "… (cut)"
+}
+
+// HTMLOptions say what a summary does not. The zero value suits a campaign.
+type HTMLOptions struct {
+	// SpecPath is the specification that a replay enforced instead of each scenario's own.
+	SpecPath string
+}
+
+type summaryPage struct {
+	*campaign.Summary
+	Headline string
+	Listed   listed[failureView]
+	Drawn    []template.HTML
+	Doubts   listed[string]
+	Files    listed[campaign.Case]
+	Moves    []moveView
+	Counts   []countsView
+	Never    []string
+	Honest   []string
+}
+
+// listed is the start of a list.
+type listed[T any] struct {
+	Items   []T
+	LeftOut int
+}
+
+func firstOf[T any](items []T, most int) listed[T] {
+	return listed[T]{items[:min(len(items), most)], max(len(items)-most, 0)}
+}
+
+type moveView struct {
+	sim.MoveCount
+	StoppedBy string
+}
+
+type countsView struct {
+	Title  string
+	Counts []sim.Count
+	Most   uint64
+}
+
+// HTML writes a self-contained page of a campaign, a replay or a recheck, with its
+// failures drawn in it. The page is under 5 MB, and holds no script and no time.
+func HTML(w io.Writer, s *campaign.Summary, options HTMLOptions) error {
+	page := summaryPage{Summary: s, Headline: extent(s), Doubts: firstOf(s.Inconclusive, maxDoubts)}
+	cases := slices.Clone(s.Cases)
+	rank := []sim.Verdict{sim.Violation, sim.Inconclusive, sim.Pass}
+	slices.SortStableFunc(cases, func(a, b campaign.Case) int { return slices.Index(rank, a.Verdict) - slices.Index(rank, b.Verdict) })
+	page.Files = firstOf(cases, maxCases)
+	if len(s.Cases) == 0 && s.Runs > 0 {
+		page.addCoverage(&s.Coverage)
+	}
+	if err := page.addFailures(options); err != nil {
+		return err
+	}
+	return pageTemplates().ExecuteTemplate(w, "summary page", page)
+}
+
+// FailureHTML writes a page like that of [HTML], of the summary's i-th failure alone.
+func FailureHTML(w io.Writer, s *campaign.Summary, i int, options HTMLOptions) error {
+	view := describeFailure(s, i, options)
+	view.draw()
+	return pageTemplates().ExecuteTemplate(w, "failure page", view)
+}
+
+func (p *summaryPage) addFailures(options HTMLOptions) error {
+	shown, room := firstOf(p.Failures, maxFailures), drawnBytes
+	p.Listed.LeftOut = shown.LeftOut
+	for i := range shown.Items {
+		view := describeFailure(p.Summary, i, options)
+		if room > 0 {
+			view.draw()
+			var section bytes.Buffer
+			if err := pageTemplates().ExecuteTemplate(&section, "failure", view); err != nil {
+				return err
+			}
+			if room -= section.Len(); room >= 0 {
+				// The section is a template's output, so it is escaped already.
+				p.Drawn, view.Drawn = append(p.Drawn, template.HTML(section.String())), true
+			}
+		}
+		p.Listed.Items = append(p.Listed.Items, view)
+	}
+	return nil
+}
+
+func (p *summaryPage) addCoverage(c *sim.Coverage) {
+	for _, m := range c.Moves() {
+		p.Moves = append(p.Moves, moveView{m, strings.Join(stoppedBy(m), ", ")})
+	}
+	p.Counts = []countsView{{Title: "Rejections", Counts: c.Rejections()}, {Title: "Faults", Counts: c.Faults()}, {Title: "Paths", Counts: c.Paths()}}
+	for i := range p.Counts {
+		for _, count := range p.Counts[i].Counts {
+			p.Counts[i].Most = max(p.Counts[i].Most, count.Times)
+		}
+	}
+	p.Never, p.Honest = NeverReached(c), honestText(c)
+}
+
+// Percent is the length of a count's bar.
+func (v countsView) Percent(times uint64) string {
+	return fmt.Sprintf("%.1f", 100*float64(times)/float64(max(v.Most, 1)))
+}
