@@ -55,8 +55,8 @@ func FuzzProposal(f *testing.F) {
 	for i := range fuzzSituations {
 		f.Add(uint8(i), uint16(0), uint8(0), []byte{}, int16(0))
 		f.Add(uint8(i), uint16(9), uint8(2), []byte{}, int16(0))
-		// Another slot, FUA, a token's bit, a side byte; then side bytes too many.
-		for _, flip := range []string{"\x02\x00\x03", "\x33\x00\x40", "\x40\x00\x01", "\x58\x00\x10"} {
+		// Another slot, FUA, a token's bit, a side byte, a chain pointer; then side bytes too many.
+		for _, flip := range []string{"\x02\x00\x03", "\x33\x00\x40", "\x40\x00\x01", "\x58\x00\x10", "\x49\x10\x10"} {
 			f.Add(uint8(i), uint16(0), uint8(0), []byte(flip), int16(0))
 		}
 		f.Add(uint8(i), uint16(0), uint8(0), []byte{}, int16(16))
