@@ -51,7 +51,7 @@ type target struct {
 	refused bool
 	// astray says that a hostile command was accepted, maybe on other blocks.
 	astray bool
-	// last is the inner driver's last proposal, if a strike was armed then.
+	// last is the inner driver's last proposal, as it was sent.
 	last    driver.Proposal
 	hasLast bool
 	held    withholding

@@ -73,11 +73,13 @@ func (i *interceptor) Observe(id driver.RequestID) { i.post.send(envelope{label:
 func (i *interceptor) Propose(p *driver.Proposal) {
 	d := (*Driver)(i)
 	if t := d.find(p.Request); t != nil {
-		t.slot, t.proposing, t.hasLast = driver.Slot(p.Command.ID()), true, false
+		t.slot, t.proposing, t.hasLast = driver.Slot(p.Command.ID()), true, true
 		if len(d.strikes) > 0 && d.scene.subject == t && d.scene.observation() != nil {
 			d.corrupt(t, p)
 			return
 		}
+		// Kept even with nothing armed, so that a strike which never fires changes nothing.
+		copyProposal(&t.last, p)
 	}
 	d.post.send(envelope{label: p.Request}, p)
 }
@@ -94,7 +96,7 @@ func (d *Driver) corrupt(t *target, honest *driver.Proposal) {
 	d.each(t, func(m *move) bool { return m.escort != nil }, func(s *scene) { s.strike.move.escort(s) })
 
 	copyProposal(&t.last, &d.draft)
-	t.slot, t.hasLast = driver.Slot(d.draft.Command.ID()), true
+	t.slot = driver.Slot(d.draft.Command.ID())
 	e := envelope{label: t.Request, move: s.blamed}
 	if s.holder != nil {
 		d.stage(s.holder, t).keep(e, &d.draft)
