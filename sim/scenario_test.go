@@ -130,6 +130,19 @@ func TestARunThatNeverEndsIsALivelock(t *testing.T) {
 	assert.NotNil(t, result.Broke(check.Livelock))
 }
 
+func TestACheckThatGivesUpIsNoPass(t *testing.T) {
+	const reads = 2600
+	var text strings.Builder
+	text.WriteString("device block-bytes=4096 transfer-pages=2\nmediator max-pending=4096 log=memory\n")
+	for r := 1; r <= reads; r++ {
+		// Each is left after its first piece.
+		fmt.Fprintf(&text, "read r%d 0 3\ncomplete r%[1]d\nmove r%[1]d starve\n", r)
+	}
+	result := run(t, text.String(), sim.Options{Lenient: true, Checks: check.Options{SkipLinearizability: true}})
+	assert.Equal(t, sim.Inconclusive, result.Verdict, result.Violations)
+	assert.Contains(t, strings.Join(result.Inconclusive, ";"), "order did not judge every read")
+}
+
 func TestTheTraceTextDiffsWell(t *testing.T) {
 	text := func(prefix string) string {
 		var out strings.Builder

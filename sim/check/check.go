@@ -104,6 +104,9 @@ func (c *Checker) Check(t *trace.Trace, options Options) Report {
 		report.Inconclusive = []string{"the trace breaks off before the end of its run"}
 	}
 	report.Violations = append(report.Violations, c.blocks.check(t)...)
+	if c.blocks.lookahead == 0 && len(t.Entries) > 0 {
+		report.Inconclusive = append(report.Inconclusive, orderGaveUp)
+	}
 	if !options.SkipLinearizability {
 		violation, inconclusive := c.history.check(t, options.LinearizabilityBudget)
 		if violation != nil {

@@ -13,6 +13,7 @@ const (
 	// orderMaxPendingReads keeps the search for results linear. Up to this many
 	// reads may wait for their results at once, on average, and all are judged.
 	orderMaxPendingReads = 1024
+	orderGaveUp          = "order did not judge every read: over 1,024 were waiting for their results at once"
 	// orderShownVersions is how many of the allowed values a message lists.
 	orderShownVersions = 4
 )
