@@ -70,6 +70,10 @@ func (d *Disk) Write(lba nvme.LBA, data []byte) error { return d.transfer(nvme.O
 func (d *Disk) Flush() error { return d.run(nvme.Command{}) }
 
 func (d *Disk) transfer(opcode nvme.Opcode, lba nvme.LBA, data []byte) error {
+	// The count is 0's-based, so a command for no whole block would be one for 65,536.
+	if blockBytes := d.Geometry().BlockBytes; len(data)%blockBytes != 0 {
+		return fmt.Errorf("%d bytes are not whole blocks of %d", len(data), blockBytes)
+	}
 	for len(data) > 0 && d.lost == nil {
 		part := data[:min(len(data), len(d.buffer))]
 		blocks := nvme.Blocks(len(part) / d.Geometry().BlockBytes)

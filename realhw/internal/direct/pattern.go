@@ -20,7 +20,7 @@ func (p Pattern) Fill(data []byte, lba nvme.LBA) {
 	for ; len(data) > 0; data, lba = data[p.BlockBytes:], lba+1 {
 		binary.LittleEndian.PutUint64(data, p.Execution)
 		binary.LittleEndian.PutUint64(data[8:], uint64(lba))
-		noise := choice.Seed(p.Execution<<24 ^ uint64(lba))
+		noise := choice.Seed(p.Execution ^ uint64(lba))
 		for i := 16; i < p.BlockBytes; i += 8 {
 			binary.LittleEndian.PutUint64(data[i:], noise.Uint64())
 		}

@@ -61,7 +61,7 @@ type Fence struct {
 	admin     snoop.Admin
 	// commands and completions are the I/O queues; protected is one that the device does not know of.
 	commands, completions, protected snoop.Ring
-	shut                             bool
+	enabled, shut                    bool
 }
 
 // New fences a bus, which nothing else may use from then on.
@@ -72,7 +72,7 @@ func New(bus device.Bus, meter *Meter) *Fence {
 // Shut reports whether a command was refused since the last reset.
 func (f *Fence) Shut() bool { return f.shut }
 
-// Protect has a completion queue count as queue memory, though the device was given another.
+// Protect has a completion queue count as queue memory until the next reset, though the device was given another.
 func (f *Fence) Protect(queue snoop.Ring) { f.protected = queue }
 
 func (f *Fence) ReadRegister(register device.Register) uint32 { return f.bus.ReadRegister(register) }
@@ -124,8 +124,8 @@ func (f *Fence) configure(value uint32) {
 		f.refuse(fmt.Errorf("the configuration %#x is not one that we use", value))
 		return
 	}
-	if value&nvme.CCEnable == 0 {
-		f.commands, f.completions, f.shut = snoop.Ring{}, snoop.Ring{}, false
+	if f.enabled = value&nvme.CCEnable != 0; !f.enabled {
+		f.commands, f.completions, f.protected, f.shut = snoop.Ring{}, snoop.Ring{}, snoop.Ring{}, false
 	}
 	f.admin.Follow(nvme.RegCC, value)
 	f.bus.WriteRegister(nvme.RegCC, value)
@@ -133,8 +133,15 @@ func (f *Fence) configure(value uint32) {
 
 // ring passes on a doorbell, as far as the commands before it are admitted.
 func (f *Fence) ring(doorbell device.Register, tail uint32, queue *snoop.Ring, admit func(*nvme.Command) error) {
-	if tail >= queue.Entries {
+	switch {
+	case !f.enabled:
+		// A controller that has not halted yet would fetch from its old place in the queue.
+		f.refuse(errors.New("a doorbell is rung while the controller is disabled"))
+	case tail >= queue.Entries:
 		f.refuse(fmt.Errorf("a doorbell names entry %d of a queue of %d", tail, queue.Entries))
+	case queue.Address%device.PageBytes != 0:
+		// A controller may ignore the offset, and fetch other entries than those judged.
+		f.refuse(fmt.Errorf("a submission queue starts inside a page, at %#x", queue.Address))
 	}
 	rung := queue.Next
 	for !f.shut && queue.Next != tail {
