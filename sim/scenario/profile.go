@@ -107,7 +107,8 @@ func (p *Profile) parseLine(words []string, line int) error {
 // String returns the text of the profile's file.
 func (p *Profile) String() string {
 	var out strings.Builder
-	writeQuoted(&out, "#", p.Comment)
+	// Marking its lines can make a comment several times as long.
+	writeQuoted(&out, "#", p.Comment[:min(len(p.Comment), MaxProfileBytes/8)])
 	fmt.Fprintln(&out, profileHeader, profileVersion)
 	writeSettings(&out, "device", p.Device.params(), nil)
 	writeSettings(&out, "quirks", p.quirks(), nil)

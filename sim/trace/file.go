@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"reflect"
 	"time"
 )
@@ -63,22 +64,31 @@ func (t *Trace) Save(w io.Writer) error {
 	return errors.Join(err, out.Flush())
 }
 
-// Load reads a saved trace. The name is for messages.
+// Load reads a saved trace. The name is for messages. A file that was cut short,
+// even within a line, gives the entries before the cut, which lack an [End].
 func Load(name string, r io.Reader) (*Trace, error) {
+	if file, ok := r.(fs.File); ok {
+		if info, err := file.Stat(); err == nil && info.Size() > MaxFileBytes {
+			return nil, fmt.Errorf("%s: the file is over the limit of %d bytes", name, int64(MaxFileBytes))
+		}
+	}
 	limited := &io.LimitedReader{R: r, N: MaxFileBytes + 1}
-	lines := bufio.NewScanner(limited)
+	lines, splitter := bufio.NewScanner(asUTF8(limited)), new(lineSplitter)
 	lines.Buffer(nil, MaxLineBytes)
+	lines.Split(splitter.split)
 	var t *Trace
 	number := 0
 	for lines.Scan() && limited.N > 0 {
 		number++
 		var err error
-		switch line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))); {
+		switch line := bytes.Trim(lines.Bytes(), " \t\r\ufeff\x1a"); {
 		case len(line) == 0:
 		case t == nil:
 			t, err = loadHeader(line)
 		default:
-			err = t.loadEntry(line)
+			if err = t.loadEntry(line); splitter.unended && errors.Is(err, io.ErrUnexpectedEOF) && !t.hasEnded() {
+				err = nil
+			}
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", name, number, err)
@@ -95,18 +105,25 @@ func Load(name string, r io.Reader) (*Trace, error) {
 	return t, nil
 }
 
+func (t *Trace) hasEnded() (ended bool) {
+	if len(t.Entries) > 0 {
+		_, ended = t.Entries[len(t.Entries)-1].Event.(*End)
+	}
+	return ended
+}
+
 func loadHeader(line []byte) (*Trace, error) {
 	var header fileHeader
 	switch _ = json.Unmarshal(line, &header); {
 	case header.Format != fileFormat:
-		return nil, errors.New("not a saved trace: one starts with a line of JSON, in UTF-8, whose format is " + fileFormat)
+		return nil, errors.New("not a saved trace: one starts with a line of JSON whose format is " + fileFormat)
 	case header.Version != fileVersion:
 		return nil, fmt.Errorf("version %d is unknown; this doorbell reads traces up to version %d", header.Version, fileVersion)
 	}
 	if err := decodeStrictly(line, &header); err != nil {
 		return nil, err
 	}
-	if s := header.Setup; s.BlockBytes < 512 || s.BlockBytes > PageBytes || s.Depth < 1 || s.Depth > maxDepth {
+	if s := header.Setup; s.BlockBytes < 512 || PageBytes%s.BlockBytes != 0 || s.Depth < 1 || s.Depth > maxDepth {
 		return nil, fmt.Errorf("no run has blocks of %d bytes and a depth of %d", s.BlockBytes, s.Depth)
 	}
 	return &Trace{Setup: header.Setup}, nil
@@ -120,6 +137,9 @@ func (t *Trace) loadEntry(line []byte) error {
 	kind, known := eventTypes[entry.Kind]
 	if !known {
 		return fmt.Errorf("there is no kind of event named %q", entry.Kind)
+	}
+	if !bytes.HasPrefix(entry.Event, []byte("{")) {
+		return fmt.Errorf("the event of a %s must be an object", entry.Kind)
 	}
 	event := reflect.New(kind).Interface().(Event)
 	if err := decodeStrictly(entry.Event, event); err != nil {

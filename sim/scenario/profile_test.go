@@ -1,0 +1,79 @@
+package scenario
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestAVersion1ProfileStillReads(t *testing.T) {
+	const path = "testdata/version1.profile"
+	want := &Profile{
+		Comment: `"A drive", firmware "1.0"`,
+		Device: Device{
+			Line: 3, BlockBytes: 4096, Blocks: 244190646, TransferPages: 64, ZeroesPages: 512, DiscardBlocks: 4194304,
+			QueueEntries: 1024, DoorbellStride: 1, AtomicBlocks: 2, Deallocated: "either", NoCache: true,
+		},
+		DistrustFUA: true, NoWriteZeroes: true, NoDiscard: true,
+	}
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Equal(t, string(text), want.String())
+	for _, saved := range []string{
+		string(text), "\ufeff" + strings.ReplaceAll(string(text), "\n", "\r\n"), strings.TrimSpace(strings.ReplaceAll(string(text), " no-", "\tno-")),
+		"\xff\xfe" + strings.Join(strings.Split(string(text), ""), "\x00") + "\x00",
+	} {
+		got, err := ParseProfile(path, []byte(saved))
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+	}
+}
+
+func TestProfilesRoundTrip(t *testing.T) {
+	for _, want := range []Profile{
+		{}, {DistrustFUA: true}, {NoWriteZeroes: true}, {NoDiscard: true}, {Device: Device{Line: 2, Blocks: MaxBlocks}},
+		{Comment: "one\nquirks no-discard"},
+	} {
+		got, err := ParseProfile("p", []byte(want.String()))
+		require.NoError(t, err)
+		require.Equal(t, want, *got)
+	}
+	_, err := ParseProfile("p", []byte((&Profile{Comment: strings.Repeat("\xff\n", MaxProfileBytes)}).String()))
+	require.NoError(t, err)
+}
+
+func TestProfileErrorsNameTheLine(t *testing.T) {
+	const head = "# A drive.\ndoorbell-profile 1\n"
+	for text, want := range map[string]string{
+		"":                                     "p:1: the file is empty",
+		"\ndoorbell-scenario 1\n":              "p:2: not a profile",
+		"doorbell-profile 2\n":                 `p:1: version "2" is unknown`,
+		head + "write r1 0 8\n":                `p:3: "write" is unknown`,
+		head + "quirks distrust-flush\n":       "p:3: .*distrust-flush",
+		head + "device no-cache\n\ndevice\n":   "p:5: there is already a device line",
+		head + "device block-bytes=8192\n":     "p:3: .*block-bytes",
+		head + "\ndevice transfer-pages=3\n":   "p:4: .*powers of two",
+		head + "device blocks=1 blocks=2\n":    "p:3: .*blocks",
+		head + "quirks distrust-fua=perhaps\n": "p:3: .*distrust-fua",
+	} {
+		_, err := ParseProfile("p", []byte(text))
+		require.ErrorAs(t, err, new(*Error), text)
+		require.Regexp(t, "^"+want, err.Error())
+	}
+}
+
+func TestAProfilesLimit(t *testing.T) {
+	const head = "doorbell-profile 1\n"
+	path := filepath.Join(t.TempDir(), "drive.profile")
+	for _, size := range []int{MaxProfileBytes, MaxProfileBytes + 1} {
+		require.NoError(t, os.WriteFile(path, []byte(head+strings.Repeat("#", size-len(head))), 0o666))
+		if _, err := ReadProfile(path); size > MaxProfileBytes {
+			require.ErrorContains(t, err, "over the limit")
+		} else {
+			require.NoError(t, err)
+		}
+	}
+}

@@ -1,0 +1,157 @@
+package trace
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/require"
+)
+
+const samplePath = "testdata/version1.trace"
+
+// fillValue gives every field a value that is not zero, and differs from its neighbours'.
+func fillValue(v reflect.Value, count *uint64) {
+	*count++
+	switch v.Kind() {
+	case reflect.Struct:
+		for i := range v.NumField() {
+			fillValue(v.Field(i), count)
+		}
+	case reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 2, 2))
+		fallthrough
+	case reflect.Array:
+		for i := range v.Len() {
+			fillValue(v.Index(i), count)
+		}
+	case reflect.Bool:
+		v.SetBool(true)
+	case reflect.String:
+		v.SetString("\"é\n𝄞")
+	case reflect.Int, reflect.Int64:
+		v.SetInt(int64(*count))
+	default:
+		v.SetUint(1<<63 | *count%255 + 1) // past what a float holds
+	}
+}
+
+// filledTrace has one event of each type, with End last.
+func filledTrace() *Trace {
+	t := new(Trace)
+	fillValue(reflect.ValueOf(&t.Setup).Elem(), new(uint64))
+	t.Setup.BlockBytes, t.Setup.Depth = 512, 8
+	for i, name := range slices.Sorted(maps.Keys(eventTypes)) {
+		if event := reflect.New(eventTypes[name]); name != "End" {
+			fillValue(event.Elem(), new(uint64))
+			t.Add(time.Duration(i), event.Interface().(Event))
+		}
+	}
+	t.Add(time.Hour, &End{})
+	return t
+}
+
+func readSample(t *testing.T) string {
+	text, err := os.ReadFile(samplePath)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func TestEveryTypeOfEventCanBeLoaded(t *testing.T) {
+	sources, err := filepath.Glob("*.go")
+	require.NoError(t, err)
+	var declared []string
+	for _, path := range sources {
+		source, err := os.ReadFile(path)
+		require.NoError(t, err)
+		for _, match := range regexp.MustCompile(`(?m)^func \(\*(\w+)\) event\(\)`).FindAllSubmatch(source, -1) {
+			declared = append(declared, string(match[1]))
+		}
+	}
+	require.ElementsMatch(t, declared, slices.Collect(maps.Keys(eventTypes)))
+}
+
+func TestAVersion1TraceStillReads(t *testing.T) {
+	var saved bytes.Buffer
+	require.NoError(t, filledTrace().Save(&saved))
+	require.Equal(t, readSample(t), saved.String())
+	loaded, err := Load(samplePath, &saved)
+	require.NoError(t, err)
+	require.Equal(t, filledTrace(), loaded)
+}
+
+func TestATraceReadsTheSameHoweverSaved(t *testing.T) {
+	text := readSample(t)
+	wide := func(order binary.ByteOrder, text string) string {
+		data, err := binary.Append(nil, order, utf16.Encode([]rune(text)))
+		require.NoError(t, err)
+		return string(data)
+	}
+	for i, saved := range []string{
+		"\ufeff" + text, strings.TrimSpace(text), text + "\x1a", strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r"),
+		strings.ReplaceAll(text, "\n", " \n\n\t"), wide(binary.LittleEndian, "\ufeff"+text), wide(binary.BigEndian, "\ufeff"+text),
+		wide(binary.LittleEndian, text), wide(binary.BigEndian, text),
+	} {
+		loaded, err := Load("t", iotest.OneByteReader(strings.NewReader(saved)))
+		require.NoError(t, err, i)
+		require.Equal(t, filledTrace(), loaded, i)
+	}
+}
+
+func TestATraceCutAnywhereLacksItsEnd(t *testing.T) {
+	text, whole := readSample(t), filledTrace()
+	for size := len(text) - 2; size > strings.Index(text, "\n"); size -= 37 {
+		loaded, err := Load("t", strings.NewReader(text[:size]))
+		require.NoError(t, err, size)
+		require.False(t, loaded.hasEnded())
+		require.Equal(t, whole.Entries[:len(loaded.Entries)], append([]Entry{}, loaded.Entries...))
+	}
+}
+
+func TestLoadErrorsNameTheLine(t *testing.T) {
+	const head = `{"format":"doorbell-trace","version":1,"setup":{"BlockBytes":512,"Depth":1}}` + "\r\n\r\n"
+	const end = `{"at":1,"kind":"End","event":{}}`
+	for text, want := range map[string]string{
+		"":                                                    "t:1: the file is empty",
+		"doorbell-scenario 1\n":                               "t:1: not a saved trace",
+		strings.Replace(head, ":1,", ":2,", 1):                "t:1: version 2 is unknown",
+		strings.Replace(head, "512", "513", 1):                "t:1: no run has blocks of 513",
+		strings.Replace(head, ":1}", ":65}", 1):               "t:1: .* a depth of 65",
+		head + `{"kind":"Nap","event":{}}`:                    `t:3: .* named "Nap"`,
+		head + `{"kind":"End","event":{"X":1}}`:               "t:3: in a End: .*unknown field",
+		head + `{"kind":"End","event":null}`:                  "t:3: .* must be an object",
+		head + `{"kind":"End"}`:                               "t:3: .* must be an object",
+		head + end + end:                                      "t:3: there is more",
+		head + `{"at":` + "\n" + end:                          "t:3: unexpected EOF",
+		head + end + "\n" + `{"at":`:                          "t:4: unexpected EOF",
+		head + `{"kind":"Doorbell","event":{"Command":"00"}}`: "t:3: .*128 hexadecimal digits",
+	} {
+		_, err := Load("t", strings.NewReader(text))
+		require.Error(t, err, text)
+		require.Regexp(t, "^"+want, err.Error())
+	}
+	broken := errors.New("the disk failed")
+	_, err := Load("t", io.MultiReader(strings.NewReader(head+`{"at":`), iotest.ErrReader(broken)))
+	require.ErrorIs(t, err, broken)
+}
+
+func TestAFileOverTheLimitIsNotRead(t *testing.T) {
+	file, err := os.Create(filepath.Join(t.TempDir(), "sparse.trace"))
+	require.NoError(t, err)
+	defer file.Close()
+	require.NoError(t, file.Truncate(MaxFileBytes+1))
+	_, err = Load("t", file)
+	require.ErrorContains(t, err, "t: the file is over the limit")
+}
