@@ -72,6 +72,7 @@ func (w *world) submit(r *request, asked trace.Submit, scatter bool, owner *gues
 	w.recorder.Add(r.submit)
 	w.pass(pointBetween)
 
+	w.spoil(r, &call)
 	err := w.mediator.Submit(call, owner.port)
 	w.tap.Lend(0, nil)
 	if err != nil {
@@ -79,7 +80,7 @@ func (w *world) submit(r *request, asked trace.Submit, scatter bool, owner *gues
 		full := errors.Is(err, mediator.ErrFull)
 		w.recorder.Add(&trace.Refusal{Request: r.id, Full: full, Cause: err.Error()})
 		w.coverage.reachIf(full, pathBackPressure)
-		w.close(r, refused, false)
+		w.close(r, refused, w.mishaps.unmapFailed)
 	}
 	w.drain()
 }

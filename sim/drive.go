@@ -51,18 +51,22 @@ type Terms struct {
 
 var errNoPowerSwitch = errors.New("the power of a real drive cannot be cut from within a run")
 
-// connect puts the model or the drive under the tap.
-func (w *world) connect() error {
+// connect readies the model or the drive, and returns the bus for the tap to sit on.
+func (w *world) connect() (device.Bus, error) {
 	drive := w.options.Drive
 	if drive == nil {
 		w.terms = Terms{Namespace: 1, Blocks: nvme.Blocks(w.geometry.Blocks)}
 		err := w.renewModel()
 		w.controller, w.initial = w.model, trace.Zeros
-		return err
+		w.quirks.Attach(w.model, w.geometry.Variant, (*quirkHost)(w))
+		return &w.quirks, err
+	}
+	if w.geometry.Variant != "" {
+		return nil, errors.New("only the model has variants")
 	}
 	err := drive.Begin(w.geometry)
 	w.controller, w.terms, w.initial = drive, drive.Terms(), trace.Unknown
-	return err
+	return drive, err
 }
 
 // foretell passes on a lie that is armed for a command about to be rung.

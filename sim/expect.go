@@ -12,9 +12,12 @@ import (
 // expect compares a scenario's expectation with what has happened, put in the same words.
 func (w *world) expect(r *request, step *scenario.Step) error {
 	want := strings.TrimSpace(step.Name + " " + step.Detail + " " + step.Field)
+	if step.Want != "" {
+		want += " want=" + step.Want + " got=" + step.Got
+	}
 	facts := w.mediatorFacts()
 	if step.Request != 0 {
-		facts = r.facts()
+		facts = r.facts(step.Want != "")
 	}
 	if slices.ContainsFunc(facts, func(fact string) bool { return fact == want || strings.HasPrefix(fact, want+" ") }) {
 		return nil
@@ -32,7 +35,7 @@ func (w *world) mediatorFacts() []string {
 	return []string{scenario.ExpectRunning}
 }
 
-func (r *request) facts() []string {
+func (r *request) facts(withValues bool) []string {
 	facts := []string{[...]string{
 		unsubmitted: "not submitted", pending: scenario.ExpectPending, refused: scenario.ExpectRefused, lostInCrash: "lost in a crash",
 	}[r.state]}
@@ -51,7 +54,11 @@ func (r *request) facts() []string {
 		facts = append(facts, fmt.Sprint(scenario.ExpectOwner, " d", r.owner.id))
 	}
 	for _, verdict := range r.rejections {
-		if fact := strings.TrimSpace(fmt.Sprint(scenario.ExpectRejected, " ", verdict.Reason, " ", verdict.Field)); !slices.Contains(facts, fact) {
+		fact := strings.TrimSpace(fmt.Sprint(scenario.ExpectRejected, " ", verdict.Reason, " ", verdict.Field))
+		if withValues {
+			fact += fmt.Sprintf(" want=%d got=%d", verdict.Want, verdict.Got)
+		}
+		if !slices.Contains(facts, fact) {
 			facts = append(facts, fact)
 		}
 	}

@@ -15,8 +15,9 @@ import (
 // The fault model. It permits a command that fails with any status after doing
 // all, part or none of its work; one that is slow, never runs, runs at the last
 // moment of a reset, or runs and is never answered; a completion that is doubled
-// or answers nothing; a controller that dies or will not reset; and a log that
-// cannot be written. It leaves out faults of memory and of the IOMMU. A device
+// or answers nothing; a controller that dies, is removed, or will not reset or come
+// up; a log that cannot be written; and a mapping that cannot be made or undone.
+// It leaves out faults of memory, and an IOMMU that translates wrongly. A device
 // that lies is outside the guarantee, so lies are told only on request.
 
 type fault uint8
@@ -35,6 +36,8 @@ const (
 	faultMisdirectWrite
 	faultDropWrite
 	faultOldData
+	// This one strikes the client's call.
+	faultBadRequest
 	// This one answers a request's last command again, at once.
 	faultRepeatCompletion
 	// These name no request.
@@ -43,6 +46,23 @@ const (
 	faultJamReset
 	faultLogFull
 	faultLogSyncFails
+	// These are the quirk.Failure values, in their order.
+	faultMapFails
+	faultUnmapFails
+	faultRemoved
+	faultNeverReady
+	faultFatalStart
+	faultAdminError
+	faultAdminHang
+	faultAdminFatal
+	faultAdminWrongID
+	faultAdminSlow
+	faultUnusable
+	faultOtherDrive
+	// These come from the mediator's host.
+	faultRandomFails
+	faultBadConfig
+	faultClose
 	faultCount
 )
 
@@ -69,6 +89,22 @@ var faults = [faultCount]struct {
 	faultJamReset:         {name: "jam-reset", class: trace.ControllerFault},
 	faultLogFull:          {name: "log-full", class: trace.LogFault},
 	faultLogSyncFails:     {name: "log-sync-fails", class: trace.LogFault},
+	faultBadRequest:       {name: "bad-request", class: trace.Misuse},
+	faultMapFails:         {name: "map-fails", class: trace.MapFault},
+	faultUnmapFails:       {name: "unmap-fails", class: trace.UnmapFault},
+	faultRemoved:          {name: "removed", class: trace.Removal},
+	faultNeverReady:       {name: "never-ready", class: trace.BringUpFault},
+	faultFatalStart:       {name: "fatal-start", class: trace.BringUpFault},
+	faultAdminError:       {name: "admin-error", class: trace.BringUpFault},
+	faultAdminHang:        {name: "admin-hang", class: trace.BringUpFault},
+	faultAdminFatal:       {name: "admin-fatal", class: trace.BringUpFault},
+	faultAdminWrongID:     {name: "admin-wrong-id", class: trace.BringUpFault},
+	faultAdminSlow:        {name: "admin-slow"},
+	faultUnusable:         {name: "unusable", class: trace.BringUpFault},
+	faultOtherDrive:       {name: "other-drive", class: trace.OtherDrive},
+	faultRandomFails:      {name: "random-fails", class: trace.RandomFault},
+	faultBadConfig:        {name: "bad-config", class: trace.Misuse},
+	faultClose:            {name: "close", class: trace.Closing},
 }
 
 // The statuses of a fault that gives none.
@@ -127,8 +163,8 @@ func (w *world) noteFault(f fault, request trace.RequestID) {
 	w.sprung(func(a *ambush) bool {
 		return a.step.Verb == scenario.Fault && a.step.Name == f.String() && trace.RequestID(a.step.Request) == request
 	})
-	// A pattern only chooses among the things that a good device may do.
-	if f != faultPattern {
+	// One with no class only chooses among the things that a good device may do.
+	if faults[f].class != 0 {
 		w.disturbed = true
 		w.recorder.Add(&trace.Fault{Name: f.String(), Class: faults[f].class, Request: request})
 	}
@@ -160,6 +196,12 @@ func (w *world) inject(r *request, step *scenario.Step) error {
 			w.log.syncFailArmed = true
 		}
 	default:
+		if !f.namesRequest() {
+			return w.injectMishap(f, step.Argument)
+		}
+		if f == faultBadRequest && r.state != unsubmitted {
+			return errors.New("the request has been submitted")
+		}
 		r.faults = append(r.faults, armedFault{f, nvme.Status(step.Status), step.Argument})
 	}
 	return nil

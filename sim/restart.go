@@ -4,6 +4,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/quirk"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/spec"
@@ -37,12 +38,12 @@ func (w *world) reopen(enforced *spec.Spec) bool {
 	if err != nil {
 		// An operator would mend what is broken, and try once more.
 		w.coverage.reach(pathStartFailed)
-		w.controller.JamReset(false)
+		w.mend()
 		w.log.mend()
 		m, err = w.open(enforced)
 	}
 	if err == nil {
-		err = w.tap.ReleaseOrphans()
+		err = w.releaseOrphans()
 	}
 	if err != nil {
 		w.over = true
@@ -54,17 +55,33 @@ func (w *world) reopen(enforced *spec.Spec) bool {
 	return true
 }
 
+// releaseOrphans is the harness's own work, which no fault strikes.
+func (w *world) releaseOrphans() error {
+	defer func(was bool) { w.quiet = was }(w.quiet)
+	w.quiet, w.mishaps.unmapFailed = true, false
+	return w.tap.ReleaseOrphans()
+}
+
 func (w *world) open(enforced *spec.Spec) (*mediator.Mediator, error) {
 	s := w.settings
-	m, err := mediator.Open(mediator.Config{
-		Bus: &w.tap, Clock: (*clock)(w), Random: &w.tokenStream, Log: w.log.open(), Spec: enforced,
+	config := mediator.Config{
+		Bus: &w.tap, Clock: (*clock)(w), Random: (*randomSource)(w), Log: w.log.open(), Spec: enforced,
 		Namespace: w.terms.Namespace, DistrustFUA: s.DistrustFUA,
 		Limits: mediator.Limits{
 			Depth: s.Depth, MaxPending: s.MaxPending,
 			TokenLifetime: s.TokenLifetime, CommandTimeout: s.CommandTimeout, Deadline: s.Deadline, TickInterval: s.TickInterval,
 			ObservationBudget: s.ObservationBudget, ProposalBudget: s.ProposalBudget, MessageBudget: s.MessageBudget,
 		},
-	})
+	}
+	// A host leaves out what is the default.
+	if config.Namespace == 1 {
+		config.Namespace = 0
+	}
+	if enforced == spec.NVMe() {
+		config.Spec = nil
+	}
+	w.misconfigure(&config)
+	m, err := mediator.Open(config)
 	if err != nil {
 		w.recorder.Add(&trace.StartFailed{Cause: err.Error()})
 		w.tap.Orphan()
@@ -106,12 +123,16 @@ func (w *world) describeSetup() {
 		Namespace: uint32(w.terms.Namespace), BlockBytes: g.BlockBytes, Capacity: trace.Blocks(g.Blocks),
 		MaxTransfer:  trace.Blocks(g.Limit(scenario.Read)),
 		MaxZeroes:    trace.Blocks(g.Limit(scenario.WriteZeroes)),
-		MaxDiscard:   trace.Blocks(g.Limit(scenario.Discard)),
+		MaxDiscard:   trace.Blocks(quirk.Limit(&g, scenario.Discard)),
 		AtomicBlocks: trace.Blocks(g.AtomicBlocks), VolatileCache: !g.NoCache,
 		Deallocated: deallocatedContents[deallocatedReads[g.Deallocated]], Initial: w.initial,
-		Depth: min(s.Depth, g.QueueEntries-1), TrustFUA: !s.DistrustFUA,
+		Depth: quirk.Depth(&g, s.Depth), TrustFUA: !s.DistrustFUA,
 		TokenLifetime: s.TokenLifetime, CommandTimeout: s.CommandTimeout, Deadline: s.Deadline,
+		MaxPending: s.MaxPending, ObservationBudget: s.ObservationBudget, ProposalBudget: s.ProposalBudget, MessageBudget: s.MessageBudget,
 		LogSync: logSyncs[s.Log],
+	}
+	if quirk.LacksOptionalCommands(&g) {
+		setup.MaxZeroes, setup.MaxDiscard = 0, 0
 	}
 	for _, status := range w.options.Spec.ListedStatuses() {
 		setup.ListedStatuses = append(setup.ListedStatuses, trace.Status(status))

@@ -126,7 +126,7 @@ func (w *world) finale() {
 		})
 	}
 	w.quiet = true
-	w.controller.JamReset(false)
+	w.mend()
 	if w.over {
 		return
 	}

@@ -176,6 +176,7 @@ func (s *swarm) submit() {
 	if place > 0 {
 		step.Driver = scenario.DriverID(place + 1)
 	}
+	s.armBadRequest(step.Request)
 	s.armMoves(&step, place)
 	s.do(step)
 	s.planUpset()

@@ -13,8 +13,8 @@ import (
 // trouble is which faults a run has. A fault's odds are one in so many; zero is off.
 type trouble struct {
 	// commandOdds are for each command.
-	commandOdds [faultRepeatCompletion]int
-	slowOdds    int
+	commandOdds              [faultRepeatCompletion]int
+	slowOdds, badRequestOdds int
 	// upsets are what may strike the whole system.
 	upsets []upset
 	// left bounds those that cost a reset or a restart, so that faults stop and work gets done.
@@ -49,9 +49,15 @@ func drawTrouble(source *choice.Source, mix *workload.Mix, options *Options) tro
 			t.commandOdds[f] = choice.Pick(source, 0, 0, 0, 0, 24)
 		}
 		t.slowOdds = choice.Pick(source, 0, 0, 24)
-		for f := faultRepeatCompletion; f < faultCount; f++ {
+		for f := faultRepeatCompletion; f <= faultLogSyncFails; f++ {
 			enable(source.OneIn(5), upset{scenario.Fault, f})
 		}
+		// Most mishaps end in a restart, so a run has few kinds of them.
+		for range choice.Pick(source, 0, 0, 1, 2) {
+			f := fault(source.Between(int(faultMapFails), int(faultCount)-1))
+			enable(options.Drive == nil, upset{scenario.Fault, f})
+		}
+		t.badRequestOdds = choice.Pick(source, 0, 0, 0, 8)
 		enable(source.OneIn(3), upset{verb: scenario.Replace})
 	}
 	if mix.Crashes {
@@ -138,6 +144,16 @@ func (s *swarm) upset() {
 		s.drawCrash(&step)
 	}
 	s.do(step)
+	if u.fault.isMishap() {
+		s.provoke(u.fault, source.Below(3))
+	}
+}
+
+// armBadRequest decides whether the client's next call is an invalid one.
+func (s *swarm) armBadRequest(id scenario.RequestID) {
+	if s.source.OneIn(s.trouble.badRequestOdds) {
+		s.do(scenario.Step{Verb: scenario.Fault, Request: id, Name: faultBadRequest.String(), Argument: s.source.Below(faultBadRequest.patterns())})
+	}
 }
 
 func (s *swarm) drawFault(step *scenario.Step, f fault) {
@@ -156,6 +172,8 @@ func (s *swarm) drawFault(step *scenario.Step, f fault) {
 	case faultJamReset:
 		// A jam shows only at a reset, so give it one to show at.
 		s.trouble.commandOdds[faultRunLate], s.trouble.left = 4, s.trouble.left+1
+	default:
+		step.Argument = s.source.Below(f.patterns())
 	}
 }
 

@@ -221,7 +221,14 @@ func (p *tapePlayer) fault(step scenario.Step) {
 	if f == faultRepeatCompletion {
 		step.Request = p.latestWithSlotReused(step.Request)
 	}
+	// A bad request is the first that is still to come.
+	for f == faultBadRequest && (step.Request == 0 || w.requests.get(trace.RequestID(step.Request)).state != unsubmitted) {
+		step.Request++
+	}
 	p.do(step)
+	if f.isMishap() {
+		p.provoke(f, step.Argument%3)
+	}
 	if f == faultJamReset && len(w.commands) > 0 {
 		p.do(scenario.Step{Verb: scenario.Wait, Duration: w.settings.CommandTimeout})
 	}

@@ -69,14 +69,18 @@ var tapeUpsets = func() (steps []scenario.Step) {
 			scenario.Step{Verb: scenario.Wait}, scenario.Step{Verb: scenario.Observe, Again: true},
 			scenario.Step{Verb: scenario.Replace}, scenario.Step{Verb: scenario.Move},
 		)
-		for f := faultRepeatCompletion; f < faultCount; f++ {
+		for f := faultRepeatCompletion; f <= faultLogSyncFails; f++ {
 			steps = append(steps, scenario.Step{Verb: scenario.Fault, Name: f.String()})
 		}
 	}
 	for _, name := range pointNames {
 		steps = append(steps, scenario.Step{Verb: scenario.Crash, Name: name}, scenario.Step{Verb: scenario.PowerCut, Name: name})
 	}
-	return append(steps, scenario.Step{Verb: scenario.Restart})
+	steps = append(steps, scenario.Step{Verb: scenario.Restart}, scenario.Step{Verb: scenario.Fault, Name: faultBadRequest.String()})
+	for f := faultMapFails; f < faultCount; f++ {
+		steps = append(steps, scenario.Step{Verb: scenario.Fault, Name: f.String()})
+	}
+	return steps
 }()
 
 func (p *tapePlan) readUpset(r *[recordBytes]decision, id scenario.RequestID, options *Options) scenario.Step {
@@ -100,6 +104,8 @@ func (p *tapePlan) readUpset(r *[recordBytes]decision, id scenario.RequestID, op
 			step.Request = id - min(among[scenario.RequestID](a, 0, 1, 0, 3), id-1)
 		case faultStrayCompletion, faultLogFull:
 			step.Argument = uint64(a) | uint64(b)<<8
+		default:
+			step.Argument = uint64(a) % f.patterns()
 		}
 	case scenario.Crash, scenario.PowerCut:
 		if step.Name != "" {

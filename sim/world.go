@@ -13,6 +13,7 @@ import (
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/payload"
+	"github.com/doorbell/doorbell/sim/internal/quirk"
 	"github.com/doorbell/doorbell/sim/internal/record"
 	"github.com/doorbell/doorbell/sim/internal/tap"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -29,6 +30,7 @@ type world struct {
 	coverage    Coverage
 	tap         tap.Tap
 	model       *model.Controller
+	quirks      quirk.Bus
 	tokenStream rand.ChaCha8
 	requests    requestTable
 	buffers     payload.Pool
@@ -85,6 +87,7 @@ type run struct {
 	news       []news
 	newsRead   int
 
+	mishaps          mishaps
 	armedCrashes     []armedCrash
 	pointsPassed     int
 	disturbed        bool // some fault or crash has struck
@@ -119,11 +122,12 @@ func (w *world) begin(setting *scenario.Scenario, options Options) error {
 	w.requests.reset()
 	w.tokenStream.Seed(tokenKey)
 	w.log.reset(w)
-	if err := w.connect(); err != nil {
+	bus, err := w.connect()
+	if err != nil {
 		return setting.Errorf(setting.Device.Line, "%v", err)
 	}
 	w.stamper = payload.Stamper{BlockBytes: w.geometry.BlockBytes, Execution: w.terms.Execution}
-	w.tap.Attach(w.controller, w.geometry.BlockBytes, &w.recorder, (*busWatcher)(w))
+	w.tap.Attach(bus, w.geometry.BlockBytes, &w.recorder, (*busWatcher)(w))
 	w.describeSetup()
 	for _, d := range setting.DriversOrDefault() {
 		w.guests = append(w.guests, &guest{world: w, id: trace.DriverID(d.ID), name: d.Name, fallback: d.Fallback})

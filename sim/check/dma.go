@@ -43,6 +43,9 @@ func (c *dmaCheck) onUnmap(place mappingPlace) {
 		}
 		return
 	}
+	if !m.deviceReads && m.entry > c.firstEntry && !c.controllerOff {
+		c.fail(0, m.entry, "memory at %#x that the controller writes to was unmapped before it had halted", m.address)
+	}
 	for i := range c.outstanding {
 		user := &c.outstanding[i]
 		for _, page := range user.listPages {
@@ -128,6 +131,22 @@ func (c *dmaCheck) onResult(e *trace.Result, r *requestState) {
 	}
 	if r != nil && !e.Withheld {
 		c.onReturned(r)
+	}
+}
+
+func (c *dmaCheck) onRefusal(r *requestState) {
+	if !c.unmapFailed {
+		c.onReturned(r)
+	}
+}
+
+// onLetGo takes the end of a mediator that had the chance to take its own memory back.
+func (c *dmaCheck) onLetGo(how string) {
+	if c.resetting() || c.removed || c.unmapFailed {
+		return
+	}
+	if m := c.host.search(func(m *dmaMapping) bool { return m.bytes > 0 && m.entry > c.firstEntry }); m != nil {
+		c.fail(0, m.entry, "the mediator %s, and left its memory at %#x mapped", how, m.address)
 	}
 }
 

@@ -17,7 +17,9 @@ type ledger struct {
 	setup   *trace.Setup
 	entries []trace.Entry
 	entry   int
-	now     time.Duration
+	// changeEntry is the latest dispatch, or start or end of a command.
+	changeEntry int
+	now         time.Duration
 
 	lifecycle
 	requestBook
@@ -41,6 +43,16 @@ type lifecycle struct {
 	resetEntry, crashEntry int
 	controllerOff          bool
 	lastReset              resetWindow
+	// removed holds from a Removal until the controller is seen to halt.
+	removed bool
+	tenancy
+}
+
+// tenancy is what holds for one attempt to start a mediator, and for the life that follows.
+type tenancy struct {
+	// firstEntry is where the attempt before it ended.
+	firstEntry                          int
+	bringUpFailed, unmapFailed, closing bool
 }
 
 // resetWindow is a stretch in which time passes while the mediator can do nothing but wait.
@@ -61,6 +73,7 @@ type driverInstance struct {
 	overBudget bool
 	// barred says that the refusal can only have been for the driver's own.
 	barred bool
+	chatter
 }
 
 func (l *ledger) begin(t *trace.Trace) {
@@ -74,7 +87,7 @@ func (l *ledger) begin(t *trace.Trace) {
 	l.mappingBook.reset()
 	l.tokenBook.reset()
 	l.closeProposal()
-	l.drivers = l.drivers[:0]
+	l.drivers, l.changeEntry, l.lastSubmitted = l.drivers[:0], 0, 0
 }
 
 func (l *ledger) stopped() bool   { return l.stopEntry != noEntry }
@@ -117,9 +130,38 @@ func (l *ledger) start(e *trace.Start) {
 	l.stopEntry, l.doomEntry = noEntry, noEntry
 }
 
+// endTenancy takes a crash or a failed start.
+func (l *ledger) endTenancy() {
+	l.up, l.stopEntry, l.doomEntry, l.tenancy = false, noEntry, noEntry, tenancy{firstEntry: l.entry}
+}
+
+func (l *ledger) stop() {
+	l.stopEntry = l.entry
+	if l.removed && len(l.outstanding) > 0 {
+		l.resetEntry = l.entry // the reset that it tried left no mark
+	}
+}
+
+func (l *ledger) fault(e *trace.Fault) {
+	l.bringUpFailed = l.bringUpFailed || e.Class == trace.BringUpFault
+	l.unmapFailed = l.unmapFailed || e.Class == trace.UnmapFault
+	l.closing = l.closing || e.Class == trace.Closing
+	l.removed = l.removed || e.Class == trace.Removal
+	switch e.Class {
+	case trace.MapFault, trace.Misuse:
+		if r := l.request(l.lastSubmitted); r != nil && l.up {
+			r.mustBeRefused = true
+			return
+		}
+		fallthrough
+	case trace.BringUpFault, trace.OtherDrive, trace.UnmapFault, trace.RandomFault, trace.Closing:
+		l.demandStop("the fault " + e.Name)
+	}
+}
+
 func (l *ledger) crash() {
 	l.life++
-	l.up, l.stopEntry, l.doomEntry = false, noEntry, noEntry
+	l.endTenancy()
 	if !l.controllerOff {
 		l.crashEntry = l.entry
 	}
@@ -169,6 +211,7 @@ func (l *ledger) endOfReset() int {
 
 func (l *ledger) halt() {
 	l.resetEntry, l.crashEntry, l.controllerOff = noEntry, noEntry, true
+	l.removed = false
 	for len(l.outstanding) > 0 {
 		l.endCommand(len(l.outstanding)-1, false)
 	}

@@ -154,6 +154,7 @@ func (l *ledger) endCommand(index int, succeeded bool) {
 func (l *ledger) credit(r *requestState, c *rungCommand, succeeded bool) {
 	r.inFlight--
 	r.idles, r.lastPiece, r.commandEntry = 0, 0, l.entry
+	r.spending.observations = 0
 	switch {
 	case !succeeded:
 		r.broken = true
@@ -172,6 +173,7 @@ func (l *ledger) credit(r *requestState, c *rungCommand, succeeded bool) {
 
 // disturb notes which live tokens go stale because a command begins or ends.
 func (l *ledger) disturb(c *rungCommand) {
+	l.changeEntry = l.entry
 	if c.slot >= 0 {
 		l.slotEntries[c.slot] = l.entry
 	}

@@ -45,6 +45,10 @@ type requestState struct {
 	// settledEntry left nothing to do but reply, or is noEntry.
 	settledEntry int
 
+	// mustBeRefused says that it is invalid, or that its buffer could not be mapped.
+	mustBeRefused bool
+	spending      spending
+
 	buffer mappingSet
 }
 
@@ -77,8 +81,9 @@ type requestBook struct {
 	pending []*requestState
 	byID    table[*requestState]
 	// settled counts the pending requests that are owed their result.
-	settled     int
-	made, spare []*requestState
+	settled       int
+	made, spare   []*requestState
+	lastSubmitted trace.RequestID
 }
 
 func (b *requestBook) reset() {
@@ -115,13 +120,14 @@ func (l *ledger) submit(e *trace.Submit) {
 	}
 	r.submitEntry, r.position, r.token = l.entry, len(l.pending), -1
 	r.dispatchEntry, r.commandEntry, r.settledEntry = noEntry, noEntry, noEntry
-	l.pending = append(l.pending, r)
+	l.pending, l.lastSubmitted = append(l.pending, r), r.id
 	l.byID.put(tableKey{low: uint64(r.id)}, r)
 }
 
 func (l *ledger) dispatch(r *requestState, owner trace.DriverID) {
 	l.supersede(r)
 	r.owner, r.orphaned, r.idles = owner, false, 0
+	r.spending, l.changeEntry = spending{}, l.entry
 	r.dispatchEntry, r.ownedFrom, r.dispatchedAt = l.entry, l.now, l.now
 	if l.lastReset.lastEntry != noEntry && l.now <= l.lastReset.ended {
 		r.ownedFrom = l.lastReset.began

@@ -27,8 +27,9 @@ type progressCheck struct {
 }
 
 func (c *progressCheck) onFault(e *trace.Fault) {
-	c.faulted = c.faulted || e.Class == trace.ControllerFault || e.Class == trace.LogFault
-	if e.Class == trace.ControllerFault {
+	ofController := e.Class == trace.ControllerFault || e.Class == trace.Removal
+	c.faulted = c.faulted || ofController || e.Class == trace.LogFault
+	if ofController {
 		c.unansweredFaults++
 	}
 }
@@ -40,6 +41,9 @@ func (c *progressCheck) onCompletion(e *trace.Completion, ended *rungCommand) {
 	c.errorStatus = c.errorStatus || e.Status != 0
 	if ended != nil && ended.request != nil {
 		c.watch(ended.request.dispatchedAt, c.setup.Deadline)
+		if c.isLetDown(ended.request) {
+			c.quietUntil = 0
+		}
 	}
 }
 
@@ -72,6 +76,9 @@ func (c *progressCheck) onTimePassing() {
 		}
 	}
 	for _, r := range c.pending {
+		if r.inFlight == 0 && c.judgesBudgets() && c.isLetDown(r) {
+			c.fail(r.id, r.dispatchEntry, "driver %d had no more say in request %d, yet time moved on with it neither ended nor handed over", r.owner, r.id)
+		}
 		if r.inFlight == 0 && r.dispatchEntry != noEntry && c.watch(r.dispatchedAt, c.setup.Deadline) {
 			c.fail(r.id, r.dispatchEntry, "request %d was neither ended nor handed over after %v, the deadline is %v",
 				r.id, c.now-r.dispatchedAt, c.setup.Deadline)
@@ -105,6 +112,9 @@ func (c *progressCheck) onReset(again bool) {
 }
 
 func (c *progressCheck) onDispatch(r *requestState) {
+	if r.dispatchEntry == noEntry {
+		c.onTaken(r)
+	}
 	c.mayBeTaken(r, "handed over")
 	c.watch(c.now, c.setup.Deadline)
 }
@@ -113,7 +123,9 @@ func (c *progressCheck) mayBeTaken(r *requestState, how string) {
 	if r.dispatchEntry == noEntry || r.orphaned || c.reached(r.ownedFrom, c.setup.Deadline) {
 		return
 	}
-	if owner := c.driver(r.owner); !owner.overBudget && !owner.detached {
+	owner := c.driver(r.owner)
+	overBudget := owner.overBudget && (!c.judgesBudgets() || r.spending.exhausted || owner.mayBeRetired)
+	if !overBudget && !owner.detached {
 		c.fail(r.id, r.dispatchEntry, "request %d was %s before its deadline, with driver %d attached and within its budget",
 			r.id, how, r.owner)
 	}
@@ -153,6 +165,7 @@ func (c *progressCheck) wasAnswered() {
 
 func (c *progressCheck) onVerdict(e *trace.Verdict) {
 	p := &c.proposal
+	c.chargeProposal(e.Reason)
 	switch {
 	case e.Reason == trace.Accepted:
 	case e.Reason == trace.OverBudget:
@@ -179,6 +192,7 @@ func (c *progressCheck) onOverBudget(id trace.DriverID, request trace.RequestID)
 }
 
 func (c *progressCheck) onDetach(e *trace.Detach) {
+	c.quietUntil = 0
 	if e.Panic != "" && !c.driver(e.Driver).hostile {
 		c.blame(BlameDriver, 0, noEntry, "honest driver %d panicked: %s", e.Driver, e.Panic)
 	}

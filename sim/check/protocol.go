@@ -141,6 +141,7 @@ func (p *protocolChecker) rareStep(event trace.Event) {
 	switch e := event.(type) {
 	case *trace.RegisterWrite:
 		p.silence.onCleanUp("wrote a register")
+		p.refinement.onRegisterWrite(e)
 		l.registerWrite(e)
 	case *trace.Reset:
 		again := l.resetting()
@@ -160,15 +161,21 @@ func (p *protocolChecker) rareStep(event trace.Event) {
 
 	case *trace.Start:
 		p.refinement.onRecovered("a mediator came up")
+		p.results.onStart()
 		p.log.onStart(e)
 		p.progress.onStart()
 		l.start(e)
 	case *trace.StartFailed:
 		p.progress.onStop("failed to start", e.Cause)
+		p.dma.onLetGo("failed to start")
+		l.endTenancy()
 	case *trace.Stop:
 		p.results.onMediatorGone()
 		p.progress.onStop("stopped", e.Cause)
-		l.stopEntry = l.entry
+		if l.closing {
+			p.dma.onLetGo("was closed")
+		}
+		l.stop()
 	case *trace.Crash:
 		p.crash(false)
 	case *trace.PowerCut:
@@ -176,6 +183,8 @@ func (p *protocolChecker) rareStep(event trace.Event) {
 		l.halt()
 	case *trace.Fault:
 		p.progress.onFault(e)
+		l.fault(e)
+		p.results.afterFault()
 	case *trace.Idle:
 		l.idle()
 		p.progress.onIdle()
@@ -198,7 +207,8 @@ func (p *protocolChecker) refusal(e *trace.Refusal) {
 	r := p.ledger.request(e.Request)
 	p.results.onRefusal(e, r)
 	if r != nil {
-		p.dma.onReturned(r)
+		p.dma.onRefusal(r)
+		p.progress.onRefusal(e, r)
 		p.ledger.retire(r)
 	}
 }
@@ -217,6 +227,7 @@ func (p *protocolChecker) result(e *trace.Result) {
 
 func (p *protocolChecker) dispatch(e *trace.Dispatch) {
 	if r := p.ledger.request(e.Request); r != nil {
+		p.results.onDispatch(r)
 		p.progress.onDispatch(r)
 		p.ledger.dispatch(r, e.Driver)
 	}
@@ -227,6 +238,7 @@ func (p *protocolChecker) observe(e *trace.Observe) {
 	p.ledger.heard(e.Driver, e.Move, r)
 	p.tokens.onObserve(e, r)
 	p.progress.wasAnswered()
+	p.progress.onObserve(e, r)
 	if e.Reason == trace.OverBudget {
 		p.progress.onOverBudget(e.Driver, e.Request)
 	}

@@ -85,6 +85,13 @@ func (c *refinementCheck) fitsAmongOutstanding(e *trace.Doorbell, sent *command)
 	}
 }
 
+func (c *refinementCheck) onRegisterWrite(e *trace.RegisterWrite) {
+	const adminDoorbell = 0x1000
+	if e.Register == adminDoorbell && c.bringUpFailed {
+		c.fail(0, c.doomEntry, "an admin command reached the doorbell after %s", c.doom)
+	}
+}
+
 // onRecovered takes a Start or a start record, each of which says that the past is over.
 func (c *refinementCheck) onRecovered(what string) {
 	if entry := max(c.crashEntry, c.resetEntry); entry != noEntry {

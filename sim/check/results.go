@@ -46,6 +46,8 @@ func (c *resultsCheck) onResult(e *trace.Result, r *requestState) {
 		c.failAbsent(e.Request, "a result")
 	case r.inFlight > 0 && !e.Withheld:
 		c.fail(r.id, r.commandEntry, "request %d ended with a command outstanding, and its client was not told", r.id)
+	case e.Withheld && r.inFlight == 0 && c.unmapFailed && r.buffer.mapped > 0:
+		c.replyIsTrue(reply{e.Outcome, e.Done}, r)
 	case e.Withheld && r.inFlight == 0:
 		c.fail(r.id, r.commandEntry, "request %d had its buffer withheld, but has no command outstanding", r.id)
 	case e.Withheld && !c.resetting():
@@ -81,6 +83,25 @@ func (c *resultsCheck) onCompletion(e *trace.Completion, matched bool) {
 	}
 	if (!matched || !c.listed(e.Status)) && c.up && !c.stopped() && c.stopOwedEntry == noEntry {
 		c.stopOwedEntry = c.entry
+	}
+}
+
+// afterFault comes after the ledger has found what a fault demands.
+func (c *resultsCheck) afterFault() {
+	if c.doomEntry == c.entry && c.up && !c.stopped() {
+		c.stopOwedEntry = c.entry
+	}
+}
+
+func (c *resultsCheck) onStart() {
+	if c.doomed() {
+		c.fail(0, c.doomEntry, "a mediator came up in spite of %s", c.doom)
+	}
+}
+
+func (c *resultsCheck) onDispatch(r *requestState) {
+	if r.mustBeRefused {
+		c.fail(r.id, noEntry, "request %d was taken, though it was invalid or its buffer could not be mapped", r.id)
 	}
 }
 

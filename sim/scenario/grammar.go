@@ -37,6 +37,7 @@ func (d *Device) params() []param {
 		word("deallocated", &d.Deallocated, "zeros", "ones", "either").as(keyed),
 		number("ready-polls", &d.ReadyPolls, 0, 16).as(keyed),
 		number("scatter", &d.Scatter, 0, math.MaxUint64).as(keyed),
+		word("variant", &d.Variant, Variants()...).as(keyed),
 		boolean("no-cache", &d.NoCache),
 	}
 }
@@ -98,6 +99,7 @@ func (s *Step) params() []param {
 			word("WHAT", &s.Name, ExpectOK, ExpectNotStarted, ExpectShort, ExpectFailed, ExpectPending, ExpectRefused,
 				ExpectWithheld, ExpectInDoubt, ExpectRejected, ExpectOwner, ExpectStopped, ExpectRunning),
 			word("DETAIL", &s.Detail).as(optional), word("FIELD", &s.Field).as(optional),
+			word("want", &s.Want).as(keyed), word("got", &s.Got).as(keyed),
 		}
 	}
 	return nil

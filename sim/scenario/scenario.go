@@ -56,6 +56,13 @@ type Device struct {
 	ReadyPolls int
 	// Scatter seeds the addresses of mappings. With zero they ascend.
 	Scatter uint64
+	// Variant is one of [Variants], or empty.
+	Variant string
+}
+
+// Variants lists the other ways in which the controller can describe itself.
+func Variants() []string {
+	return []string{"two-commands", "short-ranges", "two-ranges", "no-optional", "no-limits", "nvme-1-1"}
 }
 
 // Filled returns the device with each zero setting at its default.

@@ -120,6 +120,8 @@ type Step struct {
 
 	// Detail and Field refine an expectation: a block count, or a reason and a field.
 	Detail, Field string
+	// Want and Got refine a rejection further: what its verdict said of the field, in decimal.
+	Want, Got string
 }
 
 // The expectations.

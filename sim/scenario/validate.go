@@ -68,6 +68,9 @@ func (s *Scenario) checkReferences() error {
 	if bits.OnesCount(uint(n.device.BlockBytes)) != 1 || bits.OnesCount(uint(n.device.TransferPages)) != 1 || bits.OnesCount(uint(n.device.ZeroesPages)) > 1 {
 		return s.Errorf(s.Device.Line, "block-bytes, transfer-pages and zeroes-pages must be powers of two")
 	}
+	if d := &n.device; d.Variant != "" && (d.ZeroesPages != 0 || d.DiscardBlocks != 0) {
+		return s.Errorf(d.Line, "a variant has its own limits, so it takes neither zeroes-pages nor discard-blocks")
+	}
 	hasFallback := false
 	for _, d := range s.DriversOrDefault() {
 		if n.drivers[d.ID] || d.Fallback && hasFallback {
@@ -142,6 +145,8 @@ func checkExpectation(s *Step) error {
 		return errors.New("stopped and running name no request, and every other expectation names one")
 	case wantsDetail != (s.Detail != ""), s.Field != "" && s.Name != ExpectRejected, malformed != nil, plain != s.Detail:
 		return errors.New("only these take more words: short BLOCKS, owner DRIVER, rejected REASON [FIELD]")
+	case (s.Want == "") != (s.Got == ""), s.Want != "" && s.Field == "":
+		return errors.New("want= and got= come together, after a field")
 	}
 	return nil
 }

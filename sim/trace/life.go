@@ -36,6 +36,21 @@ const (
 	LogFault
 	// DeviceLie is a breach of NVMe. No check may use it to reach its verdict or its blame.
 	DeviceLie
+	// BringUpFault is a controller that does not come up, or that no host may use.
+	BringUpFault
+	// OtherDrive is a controller that comes back from a reset as another.
+	OtherDrive
+	// Removal is a controller whose registers read as all ones, so that no reset of it can be confirmed.
+	Removal
+	// MapFault and UnmapFault are a call on the bus that fails.
+	MapFault
+	UnmapFault
+	// RandomFault is a failure of the source of tokens.
+	RandomFault
+	// Misuse is an invalid request or, with none, an invalid configuration.
+	Misuse
+	// Closing is the host closing the mediator.
+	Closing
 )
 
 // Fault says that the harness injected a fault.

@@ -54,6 +54,9 @@ type Setup struct {
 	// TrustFUA is false when only a flush may count as durability.
 	TrustFUA                                bool
 	TokenLifetime, CommandTimeout, Deadline time.Duration
+	// MaxPending and the budgets are zero when they are not to be judged.
+	MaxPending                                       int `json:",omitempty"`
+	ObservationBudget, ProposalBudget, MessageBudget int `json:",omitempty"`
 	// ListedStatuses are those that the specification has an outcome for, sorted.
 	ListedStatuses []Status
 	LogSync        LogSync

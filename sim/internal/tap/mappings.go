@@ -102,8 +102,8 @@ func (t *Tap) ReleaseOrphans() (err error) {
 	return err
 }
 
-// memoryAt returns the memory from an address to the end of its mapping, or none.
-func (t *Tap) memoryAt(address device.IOVA) []byte {
+// MemoryAt returns the memory from an address to the end of its mapping, or none.
+func (t *Tap) MemoryAt(address device.IOVA) []byte {
 	for i := range t.mappings {
 		if m := &t.mappings[i]; m.holds(address) {
 			return m.memory[address-m.address:]

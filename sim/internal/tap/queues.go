@@ -28,7 +28,7 @@ func (r *ring) take(entryBytes int) device.IOVA {
 func (t *Tap) followAdminCommands(tail uint32) {
 	for t.admin.accepts(tail) && t.admin.accepts(t.admin.next) && t.admin.next != tail {
 		var command nvme.Command
-		copy(command[:], t.memoryAt(t.admin.take(nvme.CommandBytes)))
+		copy(command[:], t.MemoryAt(t.admin.take(nvme.CommandBytes)))
 		created := ring{address: device.IOVA(command.PRP1()), entries: command.Dword(10)>>16 + 1}
 		switch command.Opcode() {
 		case nvme.AdminCreateSQ:
@@ -43,7 +43,7 @@ func (t *Tap) recordCommands(tail uint32) {
 	for t.submit.next != tail {
 		var command nvme.Command
 		address := t.submit.take(nvme.CommandBytes)
-		copy(command[:], t.memoryAt(address))
+		copy(command[:], t.MemoryAt(address))
 		t.Expect(address, nvme.CommandBytes)
 		event := t.recorder.Doorbells.Keep(trace.Doorbell{
 			Command: trace.Command(command),
@@ -58,7 +58,7 @@ func (t *Tap) recordCompletions(head uint32) {
 	for t.receive.next != head {
 		var completion nvme.Completion
 		posted := !t.receive.wrapped
-		copy(completion[:], t.memoryAt(t.receive.take(nvme.CompletionBytes)))
+		copy(completion[:], t.MemoryAt(t.receive.take(nvme.CompletionBytes)))
 		t.recorder.Add(t.recorder.Completions.Keep(trace.Completion{
 			ID:      trace.CommandID(completion.ID()),
 			Status:  trace.Status(completion.Status()),
@@ -71,7 +71,7 @@ func (t *Tap) recordCompletions(head uint32) {
 func (t *Tap) sideBytes(command *nvme.Command) []byte {
 	switch command.Opcode() {
 	case nvme.OpDatasetManagement:
-		ranges := t.memoryAt(device.IOVA(command.PRP1()))
+		ranges := t.MemoryAt(device.IOVA(command.PRP1()))
 		return ranges[:min(len(ranges), command.Ranges()*nvme.RangeBytes)]
 	case nvme.OpRead, nvme.OpWrite, nvme.OpCompare:
 		pages := nvme.PagesTouched(command.PRP1().OffsetBytes(), int(command.Blocks())*t.blockBytes)
@@ -86,7 +86,7 @@ func (t *Tap) prpList(address nvme.IOVA, wanted int) []byte {
 	t.side = t.side[:0]
 	for {
 		room := (nvme.PageBytes - address.OffsetBytes()) / nvme.PRPBytes
-		memory := t.memoryAt(device.IOVA(address))
+		memory := t.MemoryAt(device.IOVA(address))
 		// A list that chains without naming a page would never end.
 		if len(memory) == 0 || room < min(wanted, 2) {
 			return t.side

@@ -87,6 +87,8 @@ func Draw(s *choice.Source, vocabulary Vocabulary) Mix {
 	return m
 }
 
+var variants = scenario.Variants()
+
 func drawDevice(s *choice.Source) scenario.Device {
 	d := scenario.Device{
 		BlockBytes:     choice.Pick(s, 512, 512, 4096),
@@ -104,6 +106,8 @@ func drawDevice(s *choice.Source) scenario.Device {
 	}
 	if s.OneIn(4) {
 		d.ZeroesPages, d.DiscardBlocks = choice.Pick(s, 2, 8), choice.Pick[uint64](s, 7, 300)
+	} else if s.OneIn(8) {
+		d.Variant = choice.Pick(s, variants...)
 	}
 	return d
 }
@@ -132,6 +136,7 @@ func (m *Mix) drawLimits(s *choice.Source) {
 	}
 	limits.MessageBudget = max(choice.Pick(s, 1024, 128, 256), 16*m.Window)
 	limits.ProposalBudget = choice.Pick(s, 16, 16, 3)
+	limits.ObservationBudget = choice.Pick(s, 32, 32, 8)
 	if m.Window > 1 && s.OneIn(12) {
 		limits.MaxPending = m.Window - 1
 	}

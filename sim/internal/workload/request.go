@@ -2,6 +2,7 @@ package workload
 
 import (
 	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/sim/internal/quirk"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -48,7 +49,7 @@ func (m *Mix) Request(s *choice.Source) scenario.Step {
 // drawLong returns one command's limit, and now and then a length near some limit.
 func (m *Mix) drawLong(s *choice.Source, verb scenario.Verb) (limit, blocks uint64) {
 	perPage := uint64(pageBytes / m.Device.BlockBytes)
-	limit = m.Device.Limit(verb)
+	limit = quirk.Limit(&m.Device, verb)
 	switch {
 	case !s.OneIn(m.longOdds):
 		return limit, 0

@@ -1,0 +1,89 @@
+package check
+
+import "github.com/doorbell/doorbell/sim/trace"
+
+// The budgets are part of the progress check: a driver is cut off when it has spent
+// one, and no sooner. A trace that states no budgets is not judged on them.
+
+// spending is what a request's owner has used of its budgets for it.
+type spending struct {
+	observations, wrongProposals int
+	// tokenCharged says that the latest token's observation was counted.
+	tokenCharged bool
+	exhausted    bool
+}
+
+// chatter counts a driver's messages. The mediator's timers also renew that budget,
+// unseen, so the count is only an upper bound.
+type chatter struct {
+	messages, since int
+	// mayBeRetired says that a refusal may have been for this budget.
+	mayBeRetired bool
+}
+
+func (c *progressCheck) judgesBudgets() bool { return c.setup.MessageBudget > 0 }
+
+// onObserve takes the request that was asked about, or nil if it is not pending.
+func (c *progressCheck) onObserve(e *trace.Observe, r *requestState) {
+	if r == nil || r.owner != e.Driver || e.Reason != trace.Accepted && e.Reason != trace.OverBudget {
+		c.onAnswer(e.Driver, e.Request, nil, e.Reason, false)
+		return
+	}
+	s := &r.spending
+	couldGoAhead := r.inFlight == 0 && c.freeSlots() != 0 && c.conflicting(r.remaining(), r) == nil
+	c.onAnswer(e.Driver, r.id, r, e.Reason, s.exhausted || couldGoAhead && s.observations >= c.setup.ObservationBudget)
+	if e.Reason == trace.Accepted {
+		if s.tokenCharged = couldGoAhead; couldGoAhead {
+			s.observations++
+		}
+	}
+}
+
+func (c *progressCheck) chargeProposal(reason trace.Reason) {
+	p := &c.proposal
+	if p.tokenIsDead() || p.request == nil || reason == trace.Stopped {
+		c.onAnswer(p.event.Driver, p.named, nil, reason, false)
+		return
+	}
+	s := &p.request.spending
+	c.onAnswer(p.event.Driver, p.named, p.request, reason, s.exhausted || s.wrongProposals >= c.setup.ProposalBudget)
+	switch reason {
+	case trace.Stale:
+		if s.tokenCharged {
+			s.observations = max(s.observations-1, 0)
+		}
+	case trace.Busy, trace.Mismatch, trace.NotPermitted, trace.Malformed:
+		s.wrongProposals++
+	}
+}
+
+// onAnswer takes every answer to a driver. If spent, the budget for r has run out.
+func (c *progressCheck) onAnswer(id trace.DriverID, named trace.RequestID, r *requestState, reason trace.Reason, spent bool) {
+	if !c.judgesBudgets() {
+		return
+	}
+	driver := c.driver(id)
+	if driver.since != c.changeEntry {
+		driver.messages, driver.since = 0, c.changeEntry
+	}
+	if reason == trace.OverBudget && driver.messages >= c.setup.MessageBudget {
+		driver.mayBeRetired = true
+	}
+	driver.messages++
+	switch {
+	case reason != trace.OverBudget && spent:
+		c.fail(named, r.dispatchEntry, "driver %d had spent its budget for request %d, yet its answer was %s", id, named, reason)
+	case reason != trace.OverBudget:
+	case spent:
+		r.spending.exhausted, c.quietUntil = true, 0
+	case driver.mayBeRetired || driver.detached:
+		driver.barred, c.quietUntil = true, 0
+	default:
+		c.fail(named, noEntry, "driver %d was refused as over-budget, but had spent no budget", id)
+	}
+}
+
+// isLetDown says that the request's owner has no more say in it.
+func (c *progressCheck) isLetDown(r *requestState) bool {
+	return r.orphaned || r.spending.exhausted || c.driver(r.owner).barred
+}

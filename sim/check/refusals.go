@@ -1,0 +1,43 @@
+package check
+
+import "github.com/doorbell/doorbell/sim/trace"
+
+// What a client may be refused is part of the progress check.
+
+func (c *progressCheck) onRefusal(e *trace.Refusal, r *requestState) {
+	others := len(c.pending) - 1
+	switch {
+	case c.setup.MaxPending == 0, c.stopped(), r.mustBeRefused, c.lacks(r.op):
+	case e.Full != (others >= c.setup.MaxPending):
+		c.fail(r.id, noEntry, "request %d was refused with %d others pending and a limit of %d: %q", r.id, others, c.setup.MaxPending, e.Cause)
+	case !e.Full && !c.mayLackDriver():
+		c.fail(r.id, noEntry, "request %d was refused with no cause in evidence: %q", r.id, e.Cause)
+	}
+}
+
+// onTaken takes a request at its first Dispatch.
+func (c *progressCheck) onTaken(r *requestState) {
+	switch limit := c.setup.MaxPending; {
+	case limit == 0:
+	case len(c.pending) > limit:
+		c.fail(r.id, noEntry, "request %d was taken with %d others pending, the limit is %d", r.id, len(c.pending)-1, limit)
+	case c.lacks(r.op):
+		c.fail(r.id, noEntry, "request %d was taken, but the controller has no %s", r.id, r.op)
+	}
+}
+
+func (l *ledger) lacks(op trace.Op) bool {
+	return op == trace.WriteZeroes && l.setup.MaxZeroes == 0 || op == trace.Discard && l.setup.MaxDiscard == 0
+}
+
+// mayLackDriver says that some driver is gone and no fallback stands in. The trace does not say which one a client asked for.
+func (c *progressCheck) mayLackDriver() (may bool) {
+	for _, driver := range c.drivers {
+		gone := driver.detached || driver.mayBeRetired
+		if driver.fallback && !gone {
+			return false
+		}
+		may = may || gone
+	}
+	return may
+}

@@ -1,0 +1,169 @@
+// Package quirk stands between the tap and the model. It makes the model describe
+// itself as other controllers do, and fail where the model never does: in mapping
+// memory, and in coming up.
+//
+// Each failure but removal strikes once, so a host that overlooked it would get
+// through. That is what lets a check see that it was overlooked.
+package quirk
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+)
+
+// Failure is something that can be armed. Its argument counts the chances that it lets by, unless stated.
+type Failure uint8
+
+const (
+	MapFails Failure = iota
+	UnmapFails
+	// Removed has registers read as all ones, until Mend.
+	Removed
+	NeverReady
+	FatalStart
+	AdminError
+	AdminHang
+	AdminFatal
+	AdminWrongID
+	// AdminSlow is no failure: the command is answered only after a few reads of a register.
+	AdminSlow
+	// Unusable describes a controller that Doorbell does not support. The argument picks the flaw.
+	Unusable
+	// OtherDrive describes a namespace with another identifier.
+	OtherDrive
+	failureCount
+)
+
+// Host is what the bus needs of its surroundings.
+type Host interface {
+	// MemoryAt returns the memory that is mapped from an address on.
+	MemoryAt(device.IOVA) []byte
+	// Admits is asked when a failure is due. If it says yes, the failure strikes.
+	Admits(Failure) bool
+}
+
+// Bus is a device.Bus.
+type Bus struct {
+	model   *model.Controller
+	host    Host
+	variant variant
+
+	armed     uint16
+	arguments [failureCount]uint64
+	removed   bool
+	// Until the next write of CC, these bits of CSTS read as 0, and as 1.
+	statusCleared, statusSet uint32
+
+	adminQueue   device.IOVA
+	adminEntries uint32
+	// A slow command's doorbell is passed on after slowReads more reads.
+	slowTail  uint32
+	slowReads int
+}
+
+var errRefused = errors.New("the IOMMU refused")
+
+// Attach starts the bus afresh, as one of scenario.Variants or, with no name, as the model is.
+func (b *Bus) Attach(controller *model.Controller, variantName string, host Host) {
+	*b = Bus{model: controller, variant: variants[variantName], host: host}
+}
+
+// Arm makes a failure wait for its chance.
+func (b *Bus) Arm(f Failure, argument uint64) {
+	b.armed |= 1 << f
+	b.arguments[f] = argument
+}
+
+// Mend disarms everything, and puts back a controller that was removed.
+func (b *Bus) Mend() { b.armed, b.removed = 0, false }
+
+// due counts one chance for a failure, and reports whether it strikes.
+func (b *Bus) due(f Failure) bool {
+	if b.armed>>f&1 != 0 && b.arguments[f] > 0 {
+		b.arguments[f]--
+		return false
+	}
+	return b.strikes(f)
+}
+
+func (b *Bus) strikes(f Failure) bool {
+	if b.armed>>f&1 == 0 || !b.host.Admits(f) {
+		return false
+	}
+	b.armed &^= 1 << f
+	return true
+}
+
+func (b *Bus) Map(memory []byte, access device.Access) (device.IOVA, error) {
+	if b.due(MapFails) {
+		return 0, errRefused
+	}
+	return b.model.Map(memory, access)
+}
+
+func (b *Bus) Unmap(address device.IOVA) error {
+	if b.due(UnmapFails) {
+		return errRefused
+	}
+	return b.model.Unmap(address)
+}
+
+func (b *Bus) ReadRegister(register device.Register) uint32 {
+	if b.due(Removed) {
+		b.removed = true
+		b.model.Fail()
+	}
+	if b.removed {
+		return ^uint32(0)
+	}
+	if b.slowReads > 0 {
+		if b.slowReads--; b.slowReads == 0 {
+			b.ringAdmin(b.slowTail)
+		}
+	}
+	value := b.model.ReadRegister(register)
+	switch register {
+	case nvme.RegCSTS:
+		return value&^b.statusCleared | b.statusSet
+	case nvme.RegVS:
+		return cmp.Or(b.variant.version, value)
+	}
+	if flaw := b.flaw(); flaw.inRegister != nil && flaw.register == register && b.strikes(Unusable) {
+		return flaw.inRegister(value)
+	}
+	return value
+}
+
+func (b *Bus) WriteRegister(register device.Register, value uint32) {
+	switch {
+	case b.removed:
+		return
+	case register == nvme.RegDoorbells:
+		b.ringAdmin(value)
+		return
+	case register == nvme.RegCC:
+		b.configure(value&nvme.CCEnable != 0)
+	case register == nvme.RegAQA:
+		b.adminEntries = value&0xfff + 1
+	case register == nvme.RegASQ:
+		b.adminQueue = b.adminQueue>>32<<32 | device.IOVA(value)
+	case register == nvme.RegASQ+4:
+		b.adminQueue = device.IOVA(uint32(b.adminQueue)) | device.IOVA(value)<<32
+	}
+	b.model.WriteRegister(register, value)
+}
+
+func (b *Bus) configure(enables bool) {
+	b.statusCleared, b.statusSet, b.slowReads = 0, 0, 0
+	switch {
+	case !enables:
+	case b.due(NeverReady):
+		b.statusCleared = nvme.CSTSReady
+	case b.due(FatalStart):
+		b.statusSet = nvme.CSTSFatal
+	}
+}
