@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/rigtest"
+	"github.com/doorbell/doorbell/internal/rigtest"
 	"github.com/doorbell/doorbell/realhw/vm"
 )
 

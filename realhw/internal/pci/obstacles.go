@@ -76,7 +76,7 @@ func (s System) setupObstacles(c Controller) (found []Obstacle) {
 			fmt.Sprintf("run as root, or: sudo prlimit --pid $$ --memlock=%d", neededLockedBytes)})
 	}
 	if c.Driver != vfioDriver {
-		found = append(found, Obstacle{NotBound, "it is not bound to vfio-pci", "have Doorbell bind it, as root"})
+		found = append(found, Obstacle{NotBound, "it is not bound to vfio-pci", "as root, give hw run the flag --bind"})
 	}
 	return found
 }

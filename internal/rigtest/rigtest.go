@@ -22,3 +22,23 @@ func Need(t testing.TB, modules ...string) {
 		t.Skip(err)
 	}
 }
+
+// LongVariable, set to 1, adds the rig's tests that take minutes.
+const LongVariable = "DOORBELL_LONG_RIG"
+
+// Scale returns the size of a job: long if [LongVariable] asks for that, and otherwise short.
+func Scale[T any](short, long T) T {
+	if os.Getenv(LongVariable) == "1" {
+		return long
+	}
+	return short
+}
+
+// NeedLong is [Need] for a test that runs only with [LongVariable].
+func NeedLong(t testing.TB, modules ...string) {
+	t.Helper()
+	if Scale(true, false) {
+		t.Skipf("it is long; set %s=1", LongVariable)
+	}
+	Need(t, modules...)
+}
