@@ -1,0 +1,116 @@
+package report
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/explore"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// ExplorationText writes what an exhaustive search came to, with the verdict last.
+func ExplorationText(w io.Writer, r *explore.Report) error {
+	out := bufio.NewWriter(w)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "kind\tmove\tmade")
+	for _, m := range r.Moves {
+		fmt.Fprintf(table, "%s\t%s %d\t%d\n", m.Kind, m.Name, m.Argument, m.Times)
+	}
+	b := r.Bounds
+	fmt.Fprintf(table, "\nbounds\trequests %d, slots %d, drivers %d, moves %d, crashes %d, expiries %d\n",
+		b.Requests, b.Slots, b.Drivers, b.Moves, b.Crashes, b.Expiries)
+	for _, workload := range r.Workloads {
+		fmt.Fprintf(table, "workload\t%s\n", strings.Join(stepLines(workload), "; "))
+	}
+	fmt.Fprintf(table, "rejections\t%s\n\n", strings.Join(countsText(r.Rejections, false), ", "))
+	table.Flush()
+
+	for _, v := range r.Violations {
+		writeFailure(out, &campaign.Failure{Check: v.Check, Blame: v.Blame, Message: v.Message, Events: v.Events, Scenario: v.Scenario, Path: v.Path}, false)
+	}
+	for _, reason := range r.Inconclusive {
+		fmt.Fprintln(out, "inconclusive:", words.Printable(reason))
+	}
+	extent := "not finished"
+	if r.Finished {
+		extent = "finished"
+	}
+	fmt.Fprintf(out, "%s: %s; %d states and %d transitions (%d crashes and power cuts) in %v\ndigest %016x\n",
+		strings.ToUpper(string(r.Verdict)), extent, r.States, r.Transitions, r.Interruptions, r.Elapsed.Round(time.Millisecond), r.Digest)
+	return out.Flush()
+}
+
+func stepLines(steps []scenario.Step) (lines []string) {
+	for _, step := range steps {
+		lines = append(lines, step.String())
+	}
+	return lines
+}
+
+type jsonExploration struct {
+	Version       int                `json:"version"`
+	Verdict       sim.Verdict        `json:"verdict"`
+	Finished      bool               `json:"finished"`
+	Bounds        jsonBounds         `json:"bounds"`
+	Workloads     [][]string         `json:"workloads"`
+	Moves         []jsonExploredMove `json:"moves"`
+	States        uint64             `json:"states"`
+	Runs          uint64             `json:"runs"`
+	Interruptions uint64             `json:"interruptions"`
+	Requests      uint64             `json:"requests"`
+	Digest        string             `json:"digest"`
+	Rejections    map[string]uint64  `json:"rejections"`
+	Violations    []jsonViolation    `json:"violations"`
+	Inconclusive  []string           `json:"inconclusive"`
+}
+
+type jsonBounds struct {
+	Requests int `json:"requests"`
+	Slots    int `json:"slots"`
+	Drivers  int `json:"drivers"`
+	Moves    int `json:"moves"`
+	Crashes  int `json:"crashes"`
+	Expiries int `json:"expiries"`
+}
+
+type jsonExploredMove struct {
+	Kind     string `json:"kind"`
+	Move     string `json:"move"`
+	Argument uint64 `json:"argument"`
+	Made     uint64 `json:"made"`
+}
+
+// ExplorationJSON writes the same as one object. It holds no time, so the same search gives the same bytes.
+func ExplorationJSON(w io.Writer, r *explore.Report) error {
+	b := r.Bounds
+	object := jsonExploration{
+		Version: jsonVersion, Verdict: r.Verdict, Finished: r.Finished,
+		Bounds:    jsonBounds{b.Requests, b.Slots, b.Drivers, b.Moves, b.Crashes, b.Expiries},
+		Workloads: [][]string{}, Moves: []jsonExploredMove{},
+		States: r.States, Runs: r.Transitions, Interruptions: r.Interruptions, Requests: r.Requests,
+		Digest: fmt.Sprintf("%016x", r.Digest), Rejections: byName(r.Rejections, true),
+		Violations: []jsonViolation{}, Inconclusive: append([]string{}, r.Inconclusive...),
+	}
+	for _, workload := range r.Workloads {
+		object.Workloads = append(object.Workloads, stepLines(workload))
+	}
+	for _, m := range r.Moves {
+		object.Moves = append(object.Moves, jsonExploredMove{m.Kind, m.Name, m.Argument, m.Times})
+	}
+	for _, v := range r.Violations {
+		object.Violations = append(object.Violations, jsonViolation{
+			Check: v.Check, Blame: v.Blame, Runs: 1, Message: v.Message, Events: append([]string{}, v.Events...), Scenario: v.Path,
+		})
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(object)
+}
