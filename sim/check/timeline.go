@@ -32,7 +32,7 @@ type Operation struct {
 	Submit trace.Submit
 	// Call and Return are indexes of entries. One that never ended returns past the last.
 	Call, Return int
-	// Value is what a read saw, or a change left, in words.
+	// Value is what a read saw, or a change meant to leave, in words.
 	Value string
 	// Doubtful marks a change that may have had no effect.
 	Doubtful bool
@@ -110,9 +110,9 @@ func (h *clientHistory) edgesIn(span media.Span, subject *historyCall, touching 
 	}
 	addCall := func(call *historyCall) {
 		at := call.LBA
-		for _, at := range []trace.LBA{at, call.done().End, at + trace.LBA(call.Blocks)} {
-			add(at)
-		}
+		add(at)
+		add(call.done().End)
+		add(at + trace.LBA(call.Blocks))
 		for i := 0; call.result != nil && i < len(call.result.Data); i++ {
 			at += trace.LBA(call.result.Data[i].Blocks)
 			add(at)
@@ -158,10 +158,12 @@ func (h *clientHistory) opAt(i int, at trace.LBA) (op register.Op, value string,
 	h.addChange(call, register.Stamp(i+1))
 	for _, piece := range h.pieces {
 		if piece.span.First <= at && at < piece.span.End {
-			if call.Op == trace.Write {
-				value = h.describe(piece.op, at)
+			meant := piece.op
+			meant.Plain &^= register.Unknown
+			if meant.Plain == register.Zeros|register.Ones {
+				return piece.op, "zeros or ones", true
 			}
-			return piece.op, value, true
+			return piece.op, h.describe(meant, at), true
 		}
 	}
 	return op, "", false

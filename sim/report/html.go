@@ -96,7 +96,9 @@ func HTML(w io.Writer, s *campaign.Summary, options HTMLOptions) error {
 	cases := slices.Clone(s.Cases)
 	rank := []sim.Verdict{sim.Violation, sim.Inconclusive, sim.Pass}
 	slices.SortStableFunc(cases, func(a, b campaign.Case) int { return slices.Index(rank, a.Verdict) - slices.Index(rank, b.Verdict) })
-	page.Files = firstOf(cases, maxCases)
+	if len(cases) > 1 || len(s.Failures) == 0 {
+		page.Files = firstOf(cases, maxCases)
+	}
 	if len(s.Cases) == 0 && s.Runs > 0 {
 		page.addCoverage(&s.Coverage)
 	}

@@ -30,8 +30,8 @@ type field struct {
 func compare(t *trace.Trace, v check.Violation, violating int) (comparisons []comparison) {
 	requests := []trace.RequestID{v.Request}
 	for _, entry := range slices.Backward(v.Entries) {
-		if submit, ok := t.Entries[entry].Event.(*trace.Submit); ok && !slices.Contains(requests, submit.Request) {
-			requests = append(requests, submit.Request)
+		if other := requestAt(t, entry); other != 0 && !slices.Contains(requests, other) {
+			requests = append(requests, other)
 		}
 	}
 	for _, request := range firstOf(requests, maxComparisons).Items {
@@ -41,6 +41,28 @@ func compare(t *trace.Trace, v check.Violation, violating int) (comparisons []co
 		}
 	}
 	return comparisons
+}
+
+// requestAt names the request of a Submit, or of a Doorbell by its proposal's token. It is zero for any other entry.
+func requestAt(t *trace.Trace, entry int) trace.RequestID {
+	if submit, ok := t.Entries[entry].Event.(*trace.Submit); ok {
+		return submit.Request
+	}
+	_, rung := t.Entries[entry].Event.(*trace.Doorbell)
+	var proposal *trace.Propose
+	for ; rung && entry >= 0; entry-- {
+		switch e := t.Entries[entry].Event.(type) {
+		case *trace.Verdict:
+			rung = proposal != nil
+		case *trace.Propose:
+			proposal = cmp.Or(proposal, e)
+		case *trace.Observe:
+			if proposal != nil && e.Token == proposal.Token {
+				return e.Request
+			}
+		}
+	}
+	return 0
 }
 
 // attempt is a command, and its request as it then stood.
@@ -193,7 +215,7 @@ func (a attempt) rangeFields(setup *trace.Setup, c *sentCommand) []field {
 		limit = setup.MaxDiscard
 	}
 	lba := equalField("LBA", "%d", uint64(r.LBA)+uint64(a.done), uint64(c.lba))
-	lba.Asked += when(a.done > 0, fmt.Sprintf(" (%d, and %d done)", r.LBA, a.done))
+	lba.Asked += when(a.done > 0, fmt.Sprintf(" (%d + %d done)", r.LBA, a.done))
 	blocks := equalField("Blocks", "%d", uint64(r.Blocks), uint64(c.blocks))
 	if most := min(r.Blocks-min(a.done, r.Blocks), limit); r.Blocks > limit {
 		blocks.Asked, blocks.Differs = fmt.Sprintf("up to %d (a piece of %d)", most, r.Blocks), c.blocks > most

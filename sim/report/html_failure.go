@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -157,9 +156,9 @@ func barOf(op check.Operation, subject trace.RequestID) bar {
 	case op.Submit.Op == trace.Flush:
 		b.Class = "flush"
 	case op.Doubtful:
-		b.Class, b.Value = "doubtful", "may have had no effect"
+		b.Class, b.Value = "doubtful", "may leave "+op.Value
 	default:
-		b.Value = "leaves " + cmp.Or(op.Value, "zeros")
+		b.Value = "leaves " + op.Value
 	}
 	if op.Submit.Request == subject {
 		b.Class += " subject"
