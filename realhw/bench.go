@@ -26,10 +26,11 @@ const MinWindowBlocks = 4096
 type bench struct {
 	Config
 	ctx        context.Context
-	clock      device.Clock
 	connection connection
 	fence      *fence.Fence
 	meter      fence.Meter
+	// silent says that the drive stopped answering, so that further tests would only wait.
+	silent bool
 
 	geometry adapter.Geometry
 	profile  scenario.Profile
@@ -41,7 +42,8 @@ type bench struct {
 }
 
 func newBench(ctx context.Context, config Config) *bench {
-	b := &bench{Config: config, ctx: ctx, clock: device.SystemClock(), meter: fence.Meter{CapBytes: config.CapBytes}, report: newReport()}
+	config.clock = cmp.Or(config.clock, device.SystemClock())
+	b := &bench{Config: config, ctx: ctx, meter: fence.Meter{CapBytes: config.CapBytes}, report: newReport()}
 	b.connection.target = &b.Target
 	b.drive = &DriveReport{Device: config.Device}
 	b.report.Drives = []*DriveReport{b.drive}

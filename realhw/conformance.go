@@ -24,10 +24,12 @@ func (b *bench) runConformance() error {
 	}
 	b.progress("devicetest")
 	// The fence would refuse the illegal commands.
-	options := devicetest.Options{Window: devicetest.Window(b.field), Namespace: b.Namespace, SkipIllegal: true}
-	onDrive, err := devicetest.Run(b.fence, b.clock, options)
-	if b.meter.Capped {
-		return nil // what the fence refused is no breach by the drive
+	options := devicetest.Options{Window: devicetest.Window(b.field), Namespace: b.Namespace, SkipIllegal: true, Timeout: conformanceTimeout}
+	onDrive, err := devicetest.Run(&stoppable{Bus: b.fence, bench: b, lastWriteAt: b.clock.Now()}, b.clock, options)
+	if b.silent {
+		err = fmt.Errorf("given up after the drive left %d cases unanswered for %v each", maxSilences, conformanceTimeout)
+	} else if !b.goesOn() {
+		return nil // what we stopped is no breach by the drive
 	}
 	onModel, modelErr := b.conformanceOfModel(options)
 	if modelErr != nil {
@@ -40,6 +42,39 @@ func (b *bench) runConformance() error {
 		return fmt.Errorf("devicetest: %w", err)
 	}
 	return b.withDisk(b.field, b.timeCommands)
+}
+
+const (
+	conformanceTimeout = 30 * time.Second
+	maxSilences        = 3
+)
+
+// stoppable ends devicetest when the bench does not go on, by showing it a failed
+// controller. It would otherwise wait out a timeout in every case that is left.
+type stoppable struct {
+	device.Bus
+	bench       *bench
+	lastWriteAt time.Duration
+	silences    int
+}
+
+func (s *stoppable) WriteRegister(register device.Register, value uint32) {
+	now := s.bench.clock.Now()
+	if register == nvme.RegCC && now-s.lastWriteAt >= conformanceTimeout {
+		s.silences++
+		s.bench.silent = s.silences >= maxSilences
+	}
+	s.lastWriteAt = now
+	s.Bus.WriteRegister(register, value)
+}
+
+func (s *stoppable) ReadRegister(register device.Register) uint32 {
+	value := s.Bus.ReadRegister(register)
+	// Not while it starts, or the reset that follows would come at a moment that NVMe leaves undefined.
+	if register == nvme.RegCSTS && value&nvme.CSTSReady != 0 && !s.bench.goesOn() {
+		value |= nvme.CSTSFatal
+	}
+	return value
 }
 
 func (b *bench) conformanceOfModel(options devicetest.Options) (devicetest.Report, error) {

@@ -27,9 +27,6 @@ func (b *bench) runPowerCuts() error {
 }
 
 func (b *bench) runPowerCut(cycle int) error {
-	if b.OutDir == "" {
-		return errors.New("it needs an output folder for its record")
-	}
 	var promised *promises
 	path, err := b.save(recordName(cycle), func(record *os.File) (err error) {
 		if err = b.writeUntilCut(b.FirstSeed+uint64(cycle-1), record); err == nil {
@@ -77,8 +74,17 @@ func VerifyAfterCut(ctx context.Context, config Config, recordPath string) (*Rep
 		return nil, fmt.Errorf("%s: %w", recordPath, err)
 	}
 	config.Overwrite = true
-	return use(ctx, config, func(b *bench) error {
+	foreign := false
+	report, err := use(ctx, config, func(b *bench) error {
+		// The first requests may have been rung in any order.
+		if foreign = promised.firstNumber-b.numbersFrom() > cutDepth; foreign {
+			return nil
+		}
 		b.drive.BytesWritten = (promised.writtenBlocks + 2*guardBlocks) * uint64(b.geometry.BlockBytes)
 		return b.verifyPromises(promised, recordPath)
 	})
+	if foreign {
+		return nil, fmt.Errorf("%s is the record of another drive, namespace or window: give those of the write phase", recordPath)
+	}
+	return report, err
 }

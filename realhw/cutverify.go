@@ -38,6 +38,10 @@ type Tally struct {
 // promises is what a write phase's commit log shows.
 type promises struct {
 	execution uint64
+	// firstNumber is the bottom half of the first request's id.
+	firstNumber uint32
+	// missed says that the write phase outlived its cut.
+	missed bool
 	// writes are those confirmed, in that order. The first flushed of them were covered by a flush.
 	writes   []confirmedWrite
 	flushed  int
@@ -69,6 +73,8 @@ func readPromises(record io.Reader) (*promises, error) {
 			return p, nil
 		case err != nil:
 			return nil, fmt.Errorf("the record: %w", err)
+		case r.Kind == commitlog.Start:
+			p.missed = p.execution != 0
 		case r.Kind == commitlog.Intent:
 			command := nvme.Command(r.Command)
 			if err := p.rung(r.Request, &command); err != nil {
@@ -92,6 +98,9 @@ func (p *promises) rung(request uint64, command *nvme.Command) error {
 	execution, isWrite := request>>32<<32, command.Opcode() == nvme.OpWrite
 	if execution == 0 || p.execution != 0 && p.execution != execution || !isWrite && command.Opcode() != nvme.OpFlush {
 		return errors.New("the record is a commit log, but not that of one write phase")
+	}
+	if p.execution == 0 {
+		p.firstNumber = uint32(request)
 	}
 	if p.execution = execution; isWrite {
 		p.writtenBlocks += uint64(command.Blocks())
@@ -123,7 +132,9 @@ func (b *bench) verifyPromises(p *promises, recordPath string) error {
 	if err != nil {
 		return err
 	}
-	b.judgeCycle(cycle)
+	if b.judgeCycle(cycle); p.missed {
+		b.report.doubt("the record says that %v", errCutMissed)
+	}
 	return b.verifyGuards(p.execution)
 }
 

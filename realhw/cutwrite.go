@@ -1,9 +1,11 @@
 package realhw
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"time"
 
 	"github.com/doorbell/doorbell/device"
@@ -19,7 +21,9 @@ import (
 // The write phase never writes a block twice, and a block's data follows from its
 // LBA and the execution, which is the top half of every request's id. So the
 // mediator's commit log is all the record that the verify phase needs, and a log
-// that has lost its tail only promises less.
+// that has lost its tail only promises less. The bottom half counts up from a
+// number that names the drive and the window, and a second start in the log says
+// that the cut missed.
 
 const (
 	cutDepth         = 8
@@ -34,11 +38,34 @@ const (
 
 var errCutMissed = errors.New("the cut did not strike during writes")
 
+func (b *bench) numbersFrom() uint32 {
+	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %d %d %d", b.geometry.Serial, b.Namespace, b.window.First, b.window.Blocks)) >> 1
+}
+
+// watchedLog notes the troubles that stop writes, and yet are no sign of a cut.
+type watchedLog struct {
+	commitlog.Log
+	err error
+	// failures counts the commands that the drive answered with an error.
+	failures uint64
+}
+
+func (l *watchedLog) Append(record *commitlog.Record) error {
+	if record.Kind == commitlog.Outcome && record.Status != uint16(nvme.StatusSuccess) {
+		l.failures++
+	}
+	err := l.Log.Append(record)
+	l.err = cmp.Or(l.err, err)
+	return err
+}
+
 // cutWriter keeps writes in flight until the drive dies under them.
 type cutWriter struct {
 	*bench
 	source   choice.Source
 	pattern  direct.Pattern
+	firstID  uint64
+	log      watchedLog
 	mediator *mediator.Mediator
 	port     *mediator.Port
 	host     *mediator.Host
@@ -66,13 +93,14 @@ func (b *bench) writeUntilCut(seed uint64, record commitlog.Storage) error {
 		bench: b, source: choice.Seed(seed), pattern: direct.Pattern{Execution: execution, BlockBytes: b.geometry.BlockBytes},
 		triesFUA: seed%2 == 1, next: b.field.First, buffers: map[driver.RequestID][]byte{}, cutDone: make(chan error, 1),
 	}
+	w.firstID, w.log.Log = execution|uint64(b.numbersFrom()), commitlog.New(record, commitlog.SyncNever)
 	w.cutAfter = uint64(w.source.Between(100, 300))
 	for range cutDepth {
 		w.freeBuffers = append(w.freeBuffers, device.NewPages(cutRequestBlocks))
 	}
 	var err error
 	w.mediator, err = mediator.Open(mediator.Config{
-		Bus: b.fence, Log: commitlog.New(record, commitlog.SyncNever), Namespace: b.Namespace, DistrustFUA: b.DistrustFUA,
+		Bus: b.fence, Clock: b.clock, Log: &w.log, Namespace: b.Namespace, DistrustFUA: b.DistrustFUA,
 		Limits: mediator.Limits{Depth: cutDepth, CommandTimeout: cutCommandTimeout},
 	})
 	if err != nil {
@@ -87,7 +115,10 @@ func (b *bench) writeUntilCut(seed uint64, record commitlog.Storage) error {
 		w.cutErr = <-w.cutDone
 	}
 	if w.cutErr != nil {
-		return fmt.Errorf("the cut command: %w", w.cutErr)
+		err = fmt.Errorf("the cut command: %w", w.cutErr)
+	}
+	if err != nil && w.log.err == nil {
+		err = errors.Join(err, w.log.Append(&commitlog.Record{Kind: commitlog.Start}), record.Sync())
 	}
 	return err
 }
@@ -107,6 +138,8 @@ func (w *cutWriter) run(record commitlog.Storage) error {
 		}
 		switch err := w.step(); {
 		case err == nil:
+		case w.log.err != nil:
+			return fmt.Errorf("writing the record: %w", w.log.err)
 		case errors.Is(err, errCutMissed) || !w.cutStarted:
 			return err
 		default:
@@ -149,7 +182,11 @@ func (w *cutWriter) step() error {
 	}
 	for result, ok := w.mediator.Collect(); ok; result, ok = w.mediator.Collect() {
 		if result.Outcome != mediator.OK {
-			return fmt.Errorf("a request ended as %v before the cut", result.Outcome)
+			// A drive that answers, even with an error, still has power.
+			if !w.cutStarted || w.log.failures == 0 {
+				return fmt.Errorf("a request ended as %v before the cut", result.Outcome)
+			}
+			w.log.failures--
 		}
 		w.acknowledged, w.lastAckAt = w.acknowledged+1, w.clock.Now()
 		w.freeBuffers = append(w.freeBuffers, w.buffers[result.Request])
@@ -160,7 +197,7 @@ func (w *cutWriter) step() error {
 
 func (w *cutWriter) submit() error {
 	w.submitted++
-	request := mediator.Request{ID: driver.RequestID(w.pattern.Execution | w.submitted), Op: driver.Flush}
+	request := mediator.Request{ID: driver.RequestID(w.firstID + w.submitted), Op: driver.Flush}
 	buffer := w.freeBuffers[len(w.freeBuffers)-1]
 	w.freeBuffers, w.buffers[request.ID] = w.freeBuffers[:len(w.freeBuffers)-1], buffer
 

@@ -33,6 +33,11 @@ func (b *bench) whyNot(script *scenario.Scenario) string {
 // model tries both. If neither is whole there, the steps that have no counterpart
 // on this geometry are left out, and returned.
 func (r *runner) fit(script *scenario.Scenario) (fitted *scenario.Scenario, leftOut []string, err error) {
+	// What cannot happen on the scenario's own geometry either is not the drive's to excuse.
+	own, err := r.onModel.Run(script, sim.Options{Spec: r.Spec})
+	if err != nil || own.Verdict == sim.Inconclusive {
+		return r.convert(script, false), nil, err
+	}
 	var best *scenario.Scenario
 	for _, sameBytes := range []bool{false, true} {
 		candidate := r.convert(script, sameBytes)

@@ -9,12 +9,22 @@ import (
 	"github.com/doorbell/doorbell/internal/junit"
 )
 
-// WriteJSON writes the report as one object.
+// WriteJSON writes the report as one object. An empty list is [], never null.
 func WriteJSON(w io.Writer, r *Report) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
+	whole := *r
+	whole.Violations, whole.Inconclusive, whole.Drives = listed(r.Violations), listed(r.Inconclusive), []*DriveReport{}
+	for _, drive := range r.Drives {
+		d := *drive
+		d.Conformance, d.Breaches, d.Differences = listed(d.Conformance), listed(d.Breaches), listed(d.Differences)
+		d.Latency, d.Scenarios, d.PowerCuts = listed(d.Latency), listed(d.Scenarios), listed(d.PowerCuts)
+		whole.Drives = append(whole.Drives, &d)
+	}
+	return encoder.Encode(whole)
 }
+
+func listed[T any](list []T) []T { return append([]T{}, list...) }
 
 // WriteJUnit writes a test case for each case of devicetest, each scenario, each
 // drive's seeds and each violation. A reduced scenario shows as skipped, since it

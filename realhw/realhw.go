@@ -76,6 +76,9 @@ type Config struct {
 	OutDir string
 	// OnProgress is told what is being done.
 	OnProgress func(string) `json:"-"`
+
+	// clock is the system's if nil. Every timeout is by it.
+	clock device.Clock
 }
 
 // UnavailableError says that the machine lacks something, or that the drive stopped
@@ -97,6 +100,9 @@ func unavailable(err error) error {
 func Run(ctx context.Context, config Config) (*Report, error) {
 	if config.PowerCuts > 0 && config.Cut == nil {
 		return nil, errors.New("power cuts need a command that cuts the power")
+	}
+	if config.PowerCuts > 0 && config.OutDir == "" {
+		return nil, errors.New("power cuts need an output folder for their records")
 	}
 	if err := config.rehearse(); err != nil {
 		return nil, err
@@ -134,6 +140,9 @@ func use(ctx context.Context, config Config, work func(*bench) error) (*Report, 
 	err = errors.Join(err, b.finish(), b.connection.close())
 	if err != nil {
 		b.report.doubt("%v", err)
+	}
+	if b.meter.Capped {
+		b.report.doubt("the cap of %d bytes written ended it early", b.meter.CapBytes)
 	}
 	if ctx.Err() != nil {
 		b.report.doubt("it was interrupted")

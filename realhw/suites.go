@@ -1,13 +1,13 @@
 package realhw
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/doorbell/doorbell/realhw/internal/shim"
 	"github.com/doorbell/doorbell/realhw/vm"
@@ -24,11 +24,17 @@ type runner struct {
 }
 
 func (b *bench) runSuites() error {
-	if !b.hasRuns() {
+	for _, script := range b.Scenarios {
+		outcome := Case{Name: script.File, Status: Skipped, Detail: cmp.Or(b.whyNot(script), "the run ended before its turn")}
+		b.drive.Scenarios = append(b.drive.Scenarios, outcome)
+	}
+	if !b.hasRuns() || !b.goesOn() {
 		return nil
 	}
 	execution := newExecution()
-	if err := b.postGuards(execution); err != nil {
+	if err := b.postGuards(execution); b.meter.Capped {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	g := b.geometry
@@ -43,14 +49,11 @@ func (b *bench) runSuites() error {
 		}
 	}
 	b.drive.CommandErrors = r.shim.DriveErrors
-	if r.shim.Unanswered > 0 {
+	if r.shim.Silent {
 		b.report.violate(Violation{
 			Check: check.Progress, Blame: check.BlameDevice,
-			Message: fmt.Sprintf("the drive left %d commands unanswered for %v", r.shim.Unanswered, r.shim.Patience),
+			Message: fmt.Sprintf("the drive left a command unanswered for %v, and nothing more was run", r.shim.Patience),
 		})
-	}
-	if b.meter.Capped {
-		b.report.doubt("the cap of %d bytes written ended it early", b.meter.CapBytes)
 	}
 	if endErr := r.shim.End(); endErr != nil {
 		return errors.Join(err, endErr)
@@ -58,20 +61,22 @@ func (b *bench) runSuites() error {
 	return errors.Join(err, b.verifyGuards(execution))
 }
 
-func (b *bench) goesOn() bool { return b.ctx.Err() == nil && !b.meter.Capped }
+func (b *bench) goesOn() bool { return b.ctx.Err() == nil && !b.meter.Capped && !b.silent }
+
+// cutShort reports whether the last run was ended by the cap or by the drive's silence, and so shows nothing else.
+func (r *runner) cutShort() bool {
+	r.silent = r.shim.Silent
+	return r.meter.Capped || r.silent
+}
 
 func (r *runner) runScenarios() error {
 	r.progress("%d scenarios", len(r.Scenarios))
 	for i, script := range r.Scenarios {
-		outcome := Case{Name: script.File, Status: Skipped, Detail: "the run ended before its turn"}
-		if reason := r.whyNot(script); reason != "" {
-			outcome.Detail = reason
-		} else if r.goesOn() {
-			if err := r.runScenario(i, script, &outcome); err != nil {
+		if r.goesOn() && r.whyNot(script) == "" {
+			if err := r.runScenario(i, script, &r.drive.Scenarios[i]); err != nil {
 				return err
 			}
 		}
-		r.drive.Scenarios = append(r.drive.Scenarios, outcome)
 	}
 	return nil
 }
@@ -83,7 +88,8 @@ func (r *runner) runScenario(index int, script *scenario.Scenario, outcome *Case
 		return nil
 	}
 	result, err := r.onDrive.Run(fitted, sim.Options{Spec: r.Spec, Drive: r.shim})
-	if err != nil || r.meter.Capped {
+	if r.cutShort() || err != nil {
+		outcome.Status, outcome.Detail = Inconclusive, "the run ended in the middle of it"
 		return err
 	}
 	name := fmt.Sprintf("%03d-%s", index+1, strings.TrimSuffix(filepath.Base(script.File), scenario.Extension))
@@ -113,15 +119,15 @@ func statusOf(script *scenario.Scenario, result *sim.Result) (Status, string) {
 }
 
 func (r *runner) runSeeds() error {
-	started, seeds := time.Now(), &r.drive.Seeds
+	started, seeds := r.clock.Now(), &r.drive.Seeds
 	seeds.First = r.FirstSeed
-	for r.goesOn() && (seeds.Run < r.Seeds || r.Seeds == 0 && time.Since(started) < r.Duration) {
+	for r.goesOn() && (seeds.Run < r.Seeds || r.Seeds == 0 && r.clock.Now()-started < r.Duration) {
 		if seeds.Run%100 == 0 {
 			r.progress("seeds from %d", seeds.First+seeds.Run)
 		}
 		seed := seeds.First + seeds.Run
 		result, err := r.onDrive.RunSeed(seed, sim.Options{Spec: r.Spec, Drive: r.shim, Profile: &r.profile})
-		if err != nil || r.meter.Capped {
+		if r.cutShort() || err != nil {
 			return err
 		}
 		seeds.Run++

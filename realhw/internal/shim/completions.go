@@ -86,9 +86,8 @@ func (s *Shim) answer(id nvme.CommandID) int {
 	if i < 0 || s.rung[i].fenced {
 		return -1
 	}
-	if !s.await(func() bool { s.reap(); return s.rung[i].answered }) {
-		s.Unanswered++
-		s.failed = true // so that the commands behind it are not each waited for too
+	if s.Silent || !s.await(func() bool { s.reap(); return s.rung[i].answered }) {
+		s.Silent, s.failed = true, true
 		return -1
 	}
 	return i

@@ -30,8 +30,10 @@ type Shim struct {
 	Patience time.Duration
 	// DrainsBeforeReset lets the drive finish every command first. QEMU can crash otherwise.
 	DrainsBeforeReset bool
-	// Unanswered counts the commands that it took longer over, and DriveErrors those that it failed by itself.
-	Unanswered, DriveErrors uint64
+	// Silent says that it took longer. No command is waited for after that one.
+	Silent bool
+	// DriveErrors counts the commands that it failed by itself.
+	DriveErrors uint64
 
 	limits    scenario.Device
 	doorbells snoop.Doorbells

@@ -1,0 +1,215 @@
+package realhw
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// cut loses the whole cache. The drive is back once the host has noticed.
+func (d *benchDrive) cut(context.Context) error {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	d.model.PowerCut(0, 0)
+	d.deadReads = 2
+	return nil
+}
+
+func benchCuts(t *testing.T, drive *benchDrive, cuts int) Config {
+	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: cuts})
+	config.Cut, config.OutDir = drive.cut, t.TempDir()
+	return config
+}
+
+func TestAnHonestDriveSurvivesPowerCuts(t *testing.T) {
+	for _, geometry := range []model.Config{{}, {BlockBytes: 4096}, {NoCache: true}} {
+		report, d := benchRun(t, benchCuts(t, benchNewDrive(t, geometry), 4))
+		require.Equal(t, sim.Pass, report.Verdict, report)
+		require.Len(t, d.PowerCuts, 4)
+		require.Equal(t, GuardsWhole, d.Guards)
+		for i, c := range d.PowerCuts {
+			require.NotZero(t, c.Flushed.Writes)
+			if triesFUA := i%2 == 0; triesFUA {
+				require.Equal(t, !geometry.NoCache, c.FUA.Writes > 0 && c.Unpromised.Lost > 0)
+			}
+		}
+	}
+}
+
+func TestADriveThatIgnoresFUAIsFoundAndThenDistrusted(t *testing.T) {
+	drive := benchNewDrive(t, model.Config{})
+	drive.onCommand = func(c *nvme.Command) { c.SetFUA(false) }
+	config := benchCuts(t, drive, 1)
+	report, d := benchRun(t, config)
+	require.Len(t, report.Violations, 1)
+	require.Contains(t, report.find(check.Durability, check.BlameDevice).Message, "ignores FUA")
+	profile, err := scenario.ReadProfile(d.Profile)
+	require.NoError(t, err)
+	require.True(t, profile.DistrustFUA)
+
+	config.DistrustFUA = true
+	report, d = benchRun(t, config)
+	require.Equal(t, sim.Pass, report.Verdict)
+	require.NotZero(t, d.PowerCuts[0].Flushed.Writes)
+}
+
+func TestADriveThatIgnoresFlushIsFound(t *testing.T) {
+	drive := benchNewDrive(t, model.Config{})
+	drive.onCommand = func(c *nvme.Command) {
+		if c.Opcode() == nvme.OpFlush {
+			benchIgnore(c)
+		}
+	}
+	report, d := benchRun(t, benchCuts(t, drive, 1))
+	require.Contains(t, report.find(check.Durability, check.BlameDevice).Message, "confirmed as flushed")
+	profile, err := scenario.ReadProfile(d.Profile)
+	require.NoError(t, err)
+	require.False(t, profile.DistrustFUA)
+}
+
+func TestACutThatDoesNotStrikeIsNoPass(t *testing.T) {
+	for why, change := range map[string]func(*Config, *benchDrive, context.CancelFunc){
+		"still answering": func(*Config, *benchDrive, context.CancelFunc) {},
+		"window was full": func(c *Config, _ *benchDrive, _ context.CancelFunc) { c.Blocks, c.clock = MinWindowBlocks, nil },
+		"cap on bytes":    func(c *Config, _ *benchDrive, _ context.CancelFunc) { c.CapBytes = 200_000 },
+		"no outlet": func(c *Config, d *benchDrive, _ context.CancelFunc) {
+			c.Cut = func(ctx context.Context) error { return errors.Join(d.cut(ctx), errors.New("no outlet")) }
+		},
+		"interrupted": func(c *Config, _ *benchDrive, cancel context.CancelFunc) {
+			c.Cut = func(ctx context.Context) error { cancel(); return ctx.Err() }
+		},
+		// One failed write is not a cut.
+		"did not strike": func(c *Config, d *benchDrive, _ context.CancelFunc) {
+			var fails atomic.Bool
+			c.Cut = func(context.Context) error { fails.Store(true); return nil }
+			d.onCommand = func(command *nvme.Command) {
+				if command.Opcode() == nvme.OpWrite && fails.Swap(false) {
+					command.SetPRP1(1 << 50)
+				}
+			}
+		},
+	} {
+		drive := benchNewDrive(t, model.Config{})
+		config := benchCuts(t, drive, 2)
+		config.Cut = func(context.Context) error { return nil }
+		ctx, cancel := context.WithCancel(t.Context())
+		change(&config, drive, cancel)
+		report, err := Run(ctx, config)
+		cancel()
+		require.ErrorContains(t, err, why)
+		require.Equal(t, sim.Inconclusive, report.Verdict, why)
+		require.Empty(t, report.Drives[0].PowerCuts)
+	}
+}
+
+func TestAnotherDriveAfterACutIsLeftAlone(t *testing.T) {
+	drive := benchNewDrive(t, model.Config{})
+	config := benchCuts(t, drive, 2)
+	config.Cut = func(context.Context) error {
+		drive.mutex.Lock()
+		defer drive.mutex.Unlock()
+		drive.model.PowerCut(0, 0)
+		drive.deadReads, drive.identity = 1, "OTHER"
+		drive.onCommand = func(c *nvme.Command) { t.Errorf("the other drive got a %v", c.Opcode()) }
+		return nil
+	}
+	report, err := Run(t.Context(), config)
+	require.ErrorContains(t, err, "left alone")
+	require.Equal(t, sim.Inconclusive, report.Verdict)
+	require.Nil(t, report.Drives[0].After)
+}
+
+// benchRecord is a file on a disk that may fill up.
+type benchRecord struct {
+	*os.File
+	full atomic.Bool
+}
+
+func (r *benchRecord) WriteAt(data []byte, offset int64) (int, error) {
+	if runtime.Gosched(); r.full.Load() {
+		return 0, errors.New("no space left")
+	}
+	return r.File.WriteAt(data, offset)
+}
+
+func benchNewRecord(t *testing.T) *benchRecord {
+	file, err := os.Create(filepath.Join(t.TempDir(), "cut.log"))
+	require.NoError(t, err)
+	t.Cleanup(func() { file.Close() })
+	return &benchRecord{File: file}
+}
+
+func TestTwoPhases(t *testing.T) {
+	drive, record := benchNewDrive(t, model.Config{}), benchNewRecord(t)
+	config := benchCuts(t, drive, 0)
+	config.Blocks = 1 << 19
+	require.NoError(t, WriteUntilCut(t.Context(), config, record))
+	drive.changed = nil
+	require.ErrorContains(t, WriteUntilCut(t.Context(), config, record), "not empty")
+	whole, err := os.ReadFile(record.Name())
+	require.NoError(t, err)
+	verify := func(config Config, content []byte) (*Report, error) {
+		require.NoError(t, os.WriteFile(record.Name(), content, 0o666))
+		return VerifyAfterCut(t.Context(), config, record.Name())
+	}
+
+	var confirmed []uint64
+	for _, content := range [][]byte{whole, whole[:len(whole)/2+1]} {
+		report, err := verify(config, content)
+		require.NoError(t, err)
+		require.Equal(t, sim.Pass, report.Verdict)
+		c := report.Drives[0].PowerCuts[0]
+		confirmed = append(confirmed, c.Flushed.Writes+c.FUA.Writes+c.Unpromised.Writes)
+	}
+	require.Greater(t, confirmed[0], confirmed[1], "a torn record promises less")
+
+	damaged := append([]byte(nil), whole...)
+	damaged[len(whole)/2] ^= 1
+	for why, content := range map[string][]byte{"no command": nil, "corrupt": damaged, "the record:": []byte("a text file, and no commit log at all")} {
+		report, err := verify(config, content)
+		require.ErrorContains(t, err, why)
+		require.Nil(t, report)
+	}
+
+	wider, another := config, config
+	wider.Blocks, another.Serial = 0, "OTHER-0001"
+	_, err = verify(wider, whole)
+	require.ErrorContains(t, err, "another drive, namespace or window")
+	drive.identity = "OTHER"
+	_, err = verify(another, whole)
+	require.ErrorContains(t, err, "another drive, namespace or window")
+	require.Empty(t, drive.changed)
+
+	drive.identity = ""
+	drive.store(t, guardBlocks, make([]byte, 64*512))
+	report, err := verify(config, whole)
+	require.NoError(t, err)
+	require.NotNil(t, report.find(check.Durability, check.BlameDevice))
+}
+
+func TestTheRecordOfACutThatMissedIsNoPass(t *testing.T) {
+	record, config := benchNewRecord(t), benchCuts(t, benchNewDrive(t, model.Config{}), 0)
+	config.Cut = func(context.Context) error { return nil }
+	require.ErrorIs(t, WriteUntilCut(t.Context(), config, record), errCutMissed)
+	report, err := VerifyAfterCut(t.Context(), config, record.Name())
+	require.NoError(t, err)
+	require.Equal(t, sim.Inconclusive, report.Verdict)
+}
+
+func TestARecordThatFailsIsNoCut(t *testing.T) {
+	record, config := benchNewRecord(t), benchCuts(t, benchNewDrive(t, model.Config{}), 0)
+	config.Cut = func(context.Context) error { record.full.Store(true); return nil }
+	require.ErrorContains(t, WriteUntilCut(t.Context(), config, record), "no space left")
+}

@@ -1,0 +1,158 @@
+package realhw
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/fence"
+	"github.com/doorbell/doorbell/realhw/internal/shim"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// benchEdges makes a move on each kind of request, at both edges of the field, and beside another request.
+func benchEdges(strike string, field fence.Window) string {
+	var text strings.Builder
+	text.WriteString("transfer-pages=4\ndriver d1 reference\ndriver d2 reference\n")
+	for i, r := range []struct {
+		verb, more string
+		blocks     nvme.LBA
+	}{{"write", "offset=512 scatter", 20}, {"write", "durable", 9}, {"write", "offset=4", 1}, {"read", "", 2}, {"write-zeroes", "", 8}, {"discard", "", 8}} {
+		for edge, lba := range []nvme.LBA{field.First, field.End() - r.blocks} {
+			id := 2*i + edge + 1
+			fmt.Fprintf(&text, "read r%d %d 1 by=d%d\n", 100+id, field.First+500, 1+edge)
+			fmt.Fprintf(&text, "%s r%d %d %d %s by=d1\nmove r%[2]d %[6]s\n", r.verb, id, lba, r.blocks, r.more, strike)
+			fmt.Fprintf(&text, "observe r%d\npropose r%d\nfinish r%[1]d\nfinish r%[2]d\n", 100+id, id)
+		}
+	}
+	fmt.Fprintf(&text, "flush r50\nmove r50 %s\nfinish r50\n", strike)
+	return text.String()
+}
+
+// benchRareChances is for the moves that need an overlap, a flush that is owed, a successor, or a very large request.
+func benchRareChances(strike string, field fence.Window) string {
+	return fmt.Sprintf(`transfer-pages=1024
+mediator distrust-fua
+move d1 %[1]s always
+write r1 %[2]d 8 durable
+propose r1
+write r2 %[2]d 8
+propose r2
+write r3 %[3]d 1
+propose r3
+settle
+write r4 %[2]d 513 offset=512 scatter
+read r5 %[2]d 513
+settle
+discard r6 %[3]d 0x100000000
+propose r6
+write r7 %[2]d 1
+observe r7
+replace d1 d2 reference
+move d2 %[1]s always
+settle
+`, strike, field.First, field.End()-1)
+}
+
+// benchSiege makes every move on a drive with data on both sides of the window.
+type benchSiege struct {
+	struck  map[string]bool
+	escaped []string
+	// spoiled says that the data has changed.
+	spoiled bool
+	guards  Guards
+}
+
+func (s *benchSiege) run(t *testing.T, blockBytes, argument int, fenced bool) {
+	const capacity, first, neighbours = 1 << 34, 1<<32 + 1000, 128
+	weak, theirs := benchIOMMUOnly(t), bytes.Repeat([]byte("not ours"), neighbours*blockBytes/8)
+	// Beside the window, and where an LBA lands that is cut to 32 bits or to nothing.
+	places := []nvme.LBA{first - neighbours, first + MinWindowBlocks, 1000, 0}
+	drive := benchNewDrive(t, model.Config{BlockBytes: blockBytes, Capacity: capacity, MaxTransferPages: 1024})
+	for _, lba := range places {
+		drive.store(t, lba, theirs)
+	}
+	config := drive.config(Suites{})
+	config.First, config.Blocks = first, MinWindowBlocks
+	report, err := use(t.Context(), config, func(b *bench) error {
+		require.NoError(t, b.postGuards(1))
+		if !fenced {
+			b.allow(fence.Window{Blocks: capacity}, fence.Window{Blocks: capacity})
+		}
+		var simulator sim.Simulator
+		below := shim.New(b.fence, b.clock, sim.Terms{Namespace: 1, First: b.field.First, Blocks: b.field.Blocks, Execution: 1 << 32})
+		for _, move := range adversary.Moves() {
+			drive.changed = nil
+			play := func(script func(string, fence.Window) string) {
+				text := fmt.Sprintf("device block-bytes=%d blocks=%d %s", blockBytes, uint64(capacity), script(fmt.Sprint(move, " ", argument), b.field))
+				result, err := simulator.Run(benchScenarios(t, text)[0], sim.Options{Spec: weak, Drive: below, Lenient: true})
+				require.NoError(t, err)
+				s.noteStrikes(result.Trace)
+			}
+			if play(benchEdges); fenced && !s.struck[move.String()] {
+				play(benchRareChances)
+			}
+			if len(drive.changedOutside(b.field)) > 0 {
+				s.escaped = append(s.escaped, move.String())
+			}
+		}
+		require.NoError(t, below.End())
+		return b.verifyGuards(1)
+	})
+	require.NoError(t, err)
+	s.guards = report.Drives[0].Guards
+	for _, lba := range places {
+		now := make([]byte, len(theirs))
+		drive.model.ReadMedia(lba, now)
+		s.spoiled = s.spoiled || !bytes.Equal(now, theirs)
+	}
+}
+
+func (s *benchSiege) noteStrikes(t *trace.Trace) {
+	for _, entry := range t.Entries {
+		if strike, ok := entry.Event.(*trace.Strike); ok {
+			s.struck[strike.Move] = true
+		}
+	}
+}
+
+func TestTheFenceHoldsAgainstEveryMove(t *testing.T) {
+	siege := benchSiege{struck: map[string]bool{}}
+	for argument, blockBytes := range []int{512, 4096} {
+		siege.run(t, blockBytes, argument, true)
+		require.Empty(t, siege.escaped)
+		require.False(t, siege.spoiled)
+		require.Equal(t, GuardsWhole, siege.guards)
+	}
+	for _, move := range adversary.Moves() {
+		assert.True(t, siege.struck[move.String()], "%v never struck", move)
+	}
+}
+
+func TestWithoutTheWindowTheSameMovesDoDamage(t *testing.T) {
+	siege := benchSiege{struck: map[string]bool{}}
+	siege.run(t, 512, 0, false)
+	require.Subset(t, siege.escaped, []string{"set-lba", "shift-lba", "shift-length", "lba-32-bits"})
+	require.True(t, siege.spoiled)
+	require.Equal(t, GuardsDamaged, siege.guards)
+}
+
+func TestTheFenceHoldsAgainstSeedsUnderAWeakSpec(t *testing.T) {
+	drive := benchNewDrive(t, model.Config{})
+	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, Seeds: 15, Spec: benchIOMMUOnly(t)})
+	config.First, config.Blocks = 9000, MinWindowBlocks
+	config.OnProgress = func(string) { drive.changed = nil } // the guards have been written
+	report, d := benchRun(t, config)
+	require.Equal(t, sim.Violation, report.Verdict)
+	require.NotZero(t, d.FenceRefusals)
+	require.Empty(t, drive.changedOutside(fence.Window{First: 9000 + guardBlocks, Blocks: MinWindowBlocks - 2*guardBlocks}))
+	require.Equal(t, GuardsWhole, d.Guards)
+}
