@@ -125,6 +125,14 @@ func TestABrokenDriverIsBlamed(t *testing.T) {
 	}
 }
 
+func TestNoDriverIsBlamedForWhatAWrongCommandLeftIt(t *testing.T) {
+	// The fallback gets the second half of a request that should have been one command.
+	result := run(t, "driver d1 reference\ndriver d2 reference fallback\nwrite r1 0 2\nmove r1 split-fitting\npropose r1\nmove r1 starve",
+		sim.Options{Spec: corpusSpec(t, "iommu-only")})
+	require.NotNil(t, result.Broke(check.Progress))
+	assert.Equal(t, check.BlameMediator, result.Broke(check.Progress).Blame)
+}
+
 func TestARunThatNeverEndsIsALivelock(t *testing.T) {
 	result := run(t, "mediator tick=1us\nmove r1 say-nothing\nwrite r1 0 1", sim.Options{})
 	assert.NotNil(t, result.Broke(check.Livelock))

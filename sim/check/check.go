@@ -120,6 +120,7 @@ func (c *Checker) Check(t *trace.Trace, options Options) Report {
 		return slices.Index(allNames[:], a.Check) - slices.Index(allNames[:], b.Check)
 	})
 	blameForWrongData(report.Violations)
+	excuseDrivers(report.Violations)
 	return report
 }
 
@@ -146,6 +147,19 @@ func blameForWrongData(violations []Violation) {
 			v.Blame = BlameMediator
 		default:
 			v.Blame = BlameDevice
+		}
+	}
+}
+
+// excuseDrivers blames no honest driver once a wrong command has been committed,
+// since it may then have been handed a request in a state that cannot be.
+func excuseDrivers(violations []Violation) {
+	if !slices.ContainsFunc(violations, func(v Violation) bool { return v.Check == Refinement }) {
+		return
+	}
+	for i := range violations {
+		if violations[i].Blame == BlameDriver {
+			violations[i].Blame = BlameMediator
 		}
 	}
 }
