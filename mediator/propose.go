@@ -46,7 +46,7 @@ func (m *Mediator) validate(from *Port, p *proposal, now time.Duration) driver.V
 		return driver.Verdict{Reason: driver.Expired}
 	}
 	if r.changedAt > r.token.observedAt || p.slot != nil && p.slot.changedAt > r.token.observedAt {
-		if r.token.charged && r.observations > 0 {
+		if r.token.charged {
 			r.observations-- // it lost a race, which is no fault
 		}
 		return driver.Verdict{Reason: driver.Stale}
