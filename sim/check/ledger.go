@@ -174,9 +174,13 @@ func (l *ledger) crash() {
 	}
 }
 
-func (l *ledger) registerWrite(e *trace.RegisterWrite) {
+func enablesController(e *trace.RegisterWrite) bool {
 	const configuration, enable = 0x14, 1
-	if e.Register == configuration && e.Value&enable != 0 {
+	return e.Register == configuration && e.Value&enable != 0
+}
+
+func (l *ledger) registerWrite(e *trace.RegisterWrite) {
+	if enablesController(e) {
 		l.controllerOff = false
 	}
 }

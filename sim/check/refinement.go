@@ -87,8 +87,11 @@ func (c *refinementCheck) fitsAmongOutstanding(e *trace.Doorbell, sent *command)
 
 func (c *refinementCheck) onRegisterWrite(e *trace.RegisterWrite) {
 	const adminDoorbell = 0x1000
-	if e.Register == adminDoorbell && c.bringUpFailed {
+	switch {
+	case e.Register == adminDoorbell && c.bringUpFailed:
 		c.fail(0, c.doomEntry, "an admin command reached the doorbell after %s", c.doom)
+	case enablesController(e) && c.resetting():
+		c.fail(0, c.resetEntry, "the controller was enabled before it had halted")
 	}
 }
 

@@ -88,6 +88,7 @@ func TestWhatAFaultDemands(t *testing.T) {
 		}},
 	})
 	runScripts(t, Refinement, BlameMediator, []scriptCase{
+		{"enabled in a reset", "before it had halted", func(s *script) { s.add(&trace.Reset{}, enableController()) }},
 		{"admin command", "an admin command", func(s *script) { s.add(fault(trace.BringUpFault), &trace.RegisterWrite{Register: 0x1000}) }},
 	})
 	queue, unmap := &trace.Map{Address: 0x9000, Pages: 1, DeviceWrites: true}, &trace.Unmap{Address: 0x9000}
