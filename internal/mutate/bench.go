@@ -20,13 +20,8 @@ import (
 	"github.com/doorbell/doorbell/internal/mutate/trial"
 )
 
-const (
-	// The judge limits itself. This is for one that cannot.
-	maxTrialTime = 10 * time.Minute
-
-	stressTests = "Stress|^TestRacing"
-	stressRuns  = "3"
-)
+// maxTrialTime is for a judge that cannot keep to its own limits.
+const maxTrialTime = 10 * time.Minute
 
 // bench is a built judge, and what is known of the real code under it.
 type bench struct {
@@ -36,21 +31,13 @@ type bench struct {
 	// whole is the order for a mutant that may change any run.
 	whole trial.Order
 	// felt is trial.Finding.Felt for the real code, or nil.
-	felt        [][]int32
-	buildStress func() error
+	felt          [][]int32
+	stressIsBuilt func() error
 }
 
 func newBench(root, folder string, whole trial.Order) *bench {
 	b := &bench{root: root, folder: folder, whole: whole}
-	b.buildStress = sync.OnceValue(func() error {
-		if _, err := command(root, "go", "test", "-race", "-vet=off", "-c", "-overlay", b.path("overlay"), "-o", b.path("stress"), "./mediator"); err != nil || b.alone {
-			return err
-		}
-		if output, err := b.stress(0); err != nil || !strings.Contains(output, "--- PASS") {
-			return fmt.Errorf("the stress test does not pass on the real code:\n%s", output)
-		}
-		return nil
-	})
+	b.stressIsBuilt = sync.OnceValue(b.buildStress)
 	return b
 }
 
@@ -68,7 +55,7 @@ func (b *bench) build() (digest string, err error) {
 // survey demands that the real code passes, and learns which runs each mutant might change.
 func (b *bench) survey(mutants int) error {
 	order := b.whole
-	order.Survey, order.Shrink = mutants, false
+	order.Survey = mutants
 	finding, err := b.judge(0, order)
 	if err == nil && finding.Strength != trial.Survived {
 		err = fmt.Errorf("the real code does not pass: %s", finding.Note)
@@ -130,27 +117,6 @@ func (b *bench) judge(id int, order trial.Order) (finding trial.Finding, err err
 	}
 	err = json.Unmarshal(output, &finding)
 	return finding, err
-}
-
-// race judges a lock mutant, which no run of one goroutine can.
-func (b *bench) race(id int) (finding trial.Finding, err error) {
-	if err := b.buildStress(); err != nil {
-		return finding, err
-	}
-	switch output, err := b.stress(id); {
-	case strings.Contains(output, "DATA RACE"):
-		finding.Detection = trial.Detection{Strength: trial.Violated, Note: "the race detector"}
-	case err != nil:
-		finding.Detection = trial.Detection{Strength: trial.Crashed, Note: "the stress test fails"}
-	}
-	return finding, nil
-}
-
-func (b *bench) stress(id int) (string, error) {
-	test := exec.Command(b.path("stress"), "-test.v", "-test.run", stressTests, "-test.count", stressRuns, "-test.timeout", "2m")
-	test.Env = append(os.Environ(), "GORACE=halt_on_error=1", turnOn(id))
-	output, err := test.CombinedOutput()
-	return string(output), err
 }
 
 func turnOn(id int) string { return fmt.Sprintf("%s=%d", toggle.Variable, id) }

@@ -16,6 +16,7 @@ type result struct {
 	// Judge is a digest of all the code in the trial, and of the campaign.
 	Judge  string
 	Broken bool // it does not compile
+	Shrunk bool // that has been tried
 	trial.Finding
 }
 
@@ -44,7 +45,8 @@ func openCache(folder string) (*cache, error) {
 			c.results[r.Name] = r
 		}
 	}
-	if err := lines.Err(); err != nil {
+	_, err = file.WriteString("\n") // in case the last line was cut short
+	if err := errors.Join(lines.Err(), err); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return c, nil

@@ -23,24 +23,33 @@ func verifyCorpus(b *bench, all []*mutant) (problems []string) {
 	return problems
 }
 
-func verifyClaim(b *bench, all []*mutant, path string) error {
+// claimOf returns what a scenario says that it fails under.
+func claimOf(all []*mutant, path string) (*mutant, error) {
 	name, err := trial.FailsUnder(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	m, err := find(all, name)
 	if text, notASpec := fs.ReadFile(corpus.FS(), name); notASpec == nil {
 		m, err = &mutant{name: name, spec: string(text)}, nil
 	}
-	if err == nil {
-		err = m.compile()
-	}
 	if err != nil {
-		return fmt.Errorf("corpus/%s: %w", path, err)
+		return nil, fmt.Errorf("corpus/%s: %w", path, err)
+	}
+	return m, nil
+}
+
+func verifyClaim(b *bench, all []*mutant, path string) error {
+	m, err := claimOf(all, path)
+	if err != nil {
+		return err
+	}
+	if err := m.compile(); err != nil {
+		return fmt.Errorf("corpus/%s: %s does not compile: %w", path, m.name, err)
 	}
 	finding, err := b.try(m, trial.Order{Scenarios: []string{path}, Spec: m.spec})
 	if err == nil && finding.Strength == trial.Survived {
-		err = fmt.Errorf("corpus/%s passes under %s", path, name)
+		err = fmt.Errorf("corpus/%s passes under %s", path, m.name)
 	}
 	return err
 }

@@ -49,7 +49,7 @@ func (s *job) run(chosen []*mutant) (problems []string, err error) {
 		fmt.Printf("%d of %d scenarios fail under what they name\n", len(whole.Scenarios)-len(problems), len(whole.Scenarios))
 		return problems, nil
 	}
-	results, err := s.tryAll(chosen, fmt.Sprintf("%s seeds=%d shrink=%t", digest, s.seeds, s.shrink))
+	results, err := s.tryAll(chosen, fmt.Sprintf("%s seeds=%d", digest, s.seeds))
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (s *job) order() (order trial.Order, err error) {
 	for seed := uint64(1); seed <= s.seeds && !s.corpus; seed++ {
 		order.Seeds = append(order.Seeds, seed)
 	}
-	order.Shrink = s.shrink
+	order.Shrink = s.shrink && s.only != ""
 	order.Scenarios, err = trial.Scenarios()
 	return order, err
 }
@@ -80,7 +80,7 @@ func (s *job) runAlone(m *mutant) (problems []string, err error) {
 	if finding.Strength == trial.Survived {
 		return []string{m.name + " survives"}, nil
 	}
-	fmt.Printf("caught by %s\nscenarios that fail: %d\n", finding.Note, len(finding.Scenarios))
+	fmt.Printf("caught by %s\n", finding.Note)
 	if finding.Seed > 0 {
 		fmt.Println("first seed that fails:", finding.Seed)
 	}
@@ -97,25 +97,38 @@ func (s *job) tryAll(chosen []*mutant, judge string) (results []result, err erro
 	}
 	defer kept.file.Close()
 	for i, m := range chosen {
-		r := kept.results[m.name]
-		// The stress test is no part of the judge's digest.
-		current := r.Judge == judge && m.rule != source.Unlock
-		if !current && !(s.keepCaught && r.Strength != trial.Survived) {
-			r = result{Name: m.name, Judge: judge, Broken: m.compile() != nil}
-			if !r.Broken {
-				if r.Finding, err = s.bench.try(m, s.bench.orderFor(m)); err != nil {
-					return nil, fmt.Errorf("%s: %w", m.name, err)
-				}
-			}
-			if err := kept.add(r); err != nil {
-				return nil, err
-			}
+		r, err := s.resultOf(m, judge, kept)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", m.name, err)
 		}
 		if results = append(results, r); (i+1)%progressEvery == 0 {
 			fmt.Fprintf(os.Stderr, "%d of %d\n", i+1, len(chosen))
 		}
 	}
 	return results, nil
+}
+
+func (s *job) resultOf(m *mutant, judge string, kept *cache) (r result, err error) {
+	r = kept.results[m.name]
+	// The stress tests are no part of the judge's digest.
+	current := r.Judge == judge && m.rule != source.Unlock
+	if !current && !(s.keepCaught && r.Strength != trial.Survived) {
+		if r = (result{Name: m.name, Judge: judge, Broken: m.compile() != nil}); !r.Broken {
+			r.Finding, err = s.bench.try(m, s.bench.orderFor(m))
+		}
+		if err == nil {
+			err = kept.add(r)
+		}
+	}
+	if err != nil || !s.shrink || r.Seed == 0 || r.Shrunk {
+		return r, err
+	}
+	shrunk, err := s.bench.try(m, trial.Order{Seeds: []uint64{r.Seed}, Spec: m.spec, Shrink: true})
+	if err != nil {
+		return r, err
+	}
+	r.Requests, r.Shrunk = shrunk.Requests, true
+	return r, kept.add(r)
 }
 
 func (s *job) conclude(results []result) (problems []string, err error) {

@@ -16,7 +16,7 @@ import (
 const (
 	module = "github.com/doorbell/doorbell"
 	// campaignSeeds is the fixed campaign: seeds 1 to this.
-	campaignSeeds = 2000
+	campaignSeeds = 1000
 )
 
 type options struct {

@@ -1,7 +1,38 @@
 package main
 
-// sample is what CI tries: a mutant or two for each rule of the mediator.
+// sample is what CI tries: subtle mutants, one or two for each rule of the mediator.
+// It has no lock mutant, since those need a second build.
 var sample = []string{
 	"mediator.Mediator.validate/shift:now>=r.token.expires",
+	"mediator.Port.redeem/omit:r.owner==p",
+	"mediator.Port.redeem/omit:r.token.live",
+	"mediator.Port.Observe/drop:r.voidToken(driver.Superseded)",
+	"mediator.Mediator.recordChange/drop:s.changedAt=m.version",
+	"mediator.Mediator.recordChange/omit:r.remaining().conflicts(s.extent)",
+	"mediator.Mediator.validateCommand/never:p.request.slot!=nil",
+	"mediator.extent.conflicts/omit:other.onlyReads",
+	"mediator.proposal.decode/drop:f[spec.FieldNSID]=uint64(c.Namespace())",
+	"mediator.proposal.decodeRanges/omit:entry.LBA!=next",
+	"mediator.proposal.laterPages/never:!accept(page,address)",
+	"mediator.proposal.laterPages/omit:page<count-1",
+	"mediator.request.confirm/omit:r.allFUA",
+	"mediator.Mediator.commit/never:m.log;err!=nil",
+	"mediator.slotTable.holding/omit:s.id!=id",
+	"mediator.Mediator.end/omit:r.slot!=nil",
+	"mediator.Mediator.complete/never:!listed",
+	"mediator.Mediator.admit/omit:nvme.Blocks(r.LBA)>m.hello.Capacity-r.Blocks",
+	"mediator.Port.Observe/drop:r.observations++",
+	"spec.permit.passes/never:got!=want",
+	"syntax.Expr.Eval/shift:a<=b",
+	"syntax.Line.Nearest/unclip:high",
+	"adapter.stoppedOrGone/always:status&nvme.CSTSReady==0||status==allOnes",
+	"adapter.queuePair.poll/drop:q.phase=!q.phase",
+	"adapter.Adapter.resume/never:found!=a.identity",
 	"nvme.WRITE/any:lba",
+	"nvme.READ/any:dma",
+	"nvme.WRITE/any:overlap",
+	"nvme.WRITE_ZEROES/unzero:control",
+	"nvme.WRITE.2/unguard:permit:req.left=0",
+	"nvme.WRITE/unguard:ok:device.trusts_fua",
+	"nvme.WRITE/misreport:EIO",
 }

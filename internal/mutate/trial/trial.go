@@ -21,7 +21,7 @@ import (
 
 // Order says what to run.
 type Order struct {
-	// Scenarios are paths in the corpus. All of them are run.
+	// Scenarios are paths in the corpus.
 	Scenarios []string
 	// Seeds are run in turn, until one detects something.
 	Seeds []uint64
@@ -65,8 +65,12 @@ type Finding struct {
 	Felt [][]int32
 }
 
-// crashesWorthPassing bounds the search, after a crash, for a seed that breaks a check.
-const crashesWorthPassing = 20
+const (
+	// A mutant that fails so many scenarios says little of any one, so the rest are not run.
+	enoughScenarios = 12
+	// crashesWorthPassing bounds the search, after a crash, for a seed that breaks a check.
+	crashesWorthPassing = 10
+)
 
 // Observer is told before each piece of work, so that it can end one that hangs.
 // The finding is as it will be if that happens, but for the detection of the hang itself.
@@ -79,6 +83,8 @@ type trial struct {
 	options   sim.Options
 	simulator sim.Simulator
 	runs      int32
+
+	failedScenarios int
 }
 
 // Scenarios lists the paths in the corpus.
@@ -108,6 +114,9 @@ func Run(order Order, observe Observer) (Finding, error) {
 	}
 	t.ran(Detection{})
 	for _, path := range order.Scenarios {
+		if t.failedScenarios == enoughScenarios {
+			break
+		}
 		if err := t.replay(path); err != nil {
 			return t.Finding, err
 		}
@@ -154,6 +163,9 @@ func (t *trial) replay(path string) error {
 	case summary.Cases[0].Verdict == sim.Inconclusive:
 		d = Detection{Unmet, summary.Cases[0].Note}
 	}
+	if d.Strength != Survived {
+		t.failedScenarios++
+	}
 	if d.Strength > Crashed {
 		t.Finding.Scenarios = append(t.Finding.Scenarios, path)
 	}
@@ -176,7 +188,7 @@ func (t *trial) runSeeds() {
 		}
 		t.Seed = ifItHangs.Seed
 		if crashes++; d.Strength > Crashed || crashes == crashesWorthPassing {
-			if t.Shrink && broken != "" {
+			if t.Shrink && d.Strength == Violated {
 				t.observe(t.Finding, true)
 				t.Requests = t.shrunkRequests(seed, broken)
 			}

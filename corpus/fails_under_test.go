@@ -1,0 +1,41 @@
+package corpus_test
+
+import (
+	"io/fs"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/mutate/loosen"
+	"github.com/doorbell/doorbell/internal/mutate/trial"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// Those that name a mutant of Go code need a build: go run ./internal/mutate --corpus.
+func TestEveryScenarioNamesWhatItFailsUnder(t *testing.T) {
+	loosened := map[string]string{}
+	for _, s := range loosen.All(spec.NVMe().Source()) {
+		loosened[s.Name] = s.Text
+	}
+	paths, err := trial.Scenarios()
+	require.NoError(t, err)
+	verified := 0
+	for _, path := range paths {
+		name, err := trial.FailsUnder(path)
+		require.NoError(t, err)
+		weakened := loosened[name]
+		if text, err := fs.ReadFile(corpus.FS(), name); err == nil {
+			weakened = string(text)
+		}
+		if weakened == "" {
+			continue
+		}
+		finding, err := trial.Run(trial.Order{Scenarios: []string{path}, Spec: weakened}, func(trial.Finding, bool) {})
+		require.NoError(t, err)
+		assert.NotEqual(t, trial.Survived, finding.Strength, "%s passes under %s", path, name)
+		verified++
+	}
+	assert.NotZero(t, verified)
+}

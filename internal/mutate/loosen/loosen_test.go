@@ -1,0 +1,37 @@
+package loosen
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/spec"
+)
+
+func TestEveryClauseIsLoosenedAndStillCompiles(t *testing.T) {
+	source := spec.NVMe().Source()
+	loosened, changes := map[int]bool{}, map[string]string{}
+	for _, s := range All(source) {
+		_, err := spec.Compile(s.Name, []byte(s.Text))
+		require.NoError(t, err)
+		loosened[s.Line], changes[s.Name] = true, strings.Split(s.Text, "\n")[s.Line-1]
+	}
+	for i, line := range strings.Split(source, "\n") {
+		code, _, _ := strings.Cut(line, "--")
+		restrains := strings.ContainsAny(code, "=>") || strings.Contains(code, " in ")
+		if restrains && strings.TrimSpace(code) != "ok -> req.done" {
+			assert.True(t, loosened[i+1], line)
+		}
+	}
+	for name, want := range map[string]string{
+		"nvme.WRITE/any:lba":                            "lba = any",
+		"nvme.FLUSH/unzero:dma":                         "dma = any outcome",
+		"nvme.WRITE.2/unguard:permit:req.left=0":        "permit when (0 = 0) and req.durable and not req.flushed",
+		"nvme.WRITE.2/unguard:permit:device.trusts_fua": "and not (req.all_fua and (0 = 1))",
+		"nvme.READ/misreport:EIO":                       "EIO -> req.done",
+	} {
+		assert.Equal(t, want, changes[name], name)
+	}
+}
