@@ -119,7 +119,7 @@ func TestVFIO(t *testing.T) {
 }
 
 func TestBindingAndAPowerCut(t *testing.T) {
-	rigtest.Need(t)
+	rigtest.NeedLong(t)
 	volatile := image(t)
 	result, err := boot(t, vm.Config{
 		Commands: commands("rebind cut"), Modules: []string{"nvme", "ext4"}, AllowCut: true,
@@ -139,6 +139,7 @@ func TestBindingAndAPowerCut(t *testing.T) {
 }
 
 func TestAPanicIsAnError(t *testing.T) {
+	rigtest.NeedLong(t)
 	_, err := boot(t, vm.Config{Commands: commands("panic")})
 	var failure *vm.GuestError
 	require.ErrorAs(t, err, &failure)
@@ -147,6 +148,7 @@ func TestAPanicIsAnError(t *testing.T) {
 }
 
 func TestAHangIsAnError(t *testing.T) {
+	rigtest.NeedLong(t)
 	result, err := boot(t, vm.Config{Commands: commands("hang"), Timeout: 500 * time.Millisecond})
 	require.ErrorAs(t, err, new(*vm.GuestError))
 	assert.ErrorIs(t, err, os.ErrDeadlineExceeded)

@@ -1,0 +1,171 @@
+//go:build linux
+
+package realhw_test
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw"
+	"github.com/doorbell/doorbell/realhw/vm"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// witnessed is what both QEMU's trace and the commit log say of a command.
+type witnessed struct {
+	opcode nvme.Opcode
+	vm.Extent
+	// laterRanges are those of a discard after its first.
+	laterRanges []vm.Extent
+}
+
+func witness(opcode nvme.Opcode, extents ...vm.Extent) witnessed {
+	if len(extents) == 0 {
+		return witnessed{opcode: opcode}
+	}
+	return witnessed{opcode, extents[0], append([]vm.Extent(nil), extents[1:]...)}
+}
+
+// loggedCommands lists a run's intents without looking at its doorbells. An intent
+// is not rung if its append fails, or if the mediator dies before it can ring.
+func loggedCommands(run *trace.Trace) (commands []witnessed) {
+	for i, entry := range run.Entries {
+		record, ok := entry.Event.(*trace.LogAppend)
+		if !ok || record.Kind != trace.IntentRecord || record.Failed {
+			continue
+		}
+		if _, died := run.Entries[i+1].Event.(*trace.Crash); died {
+			continue
+		}
+		command := nvme.Command(record.Command)
+		var extents []vm.Extent
+		switch command.Opcode() {
+		case nvme.OpFlush:
+		case nvme.OpDatasetManagement:
+			for i := range command.Ranges() {
+				discarded := nvme.RangeAt(record.Side, i)
+				extents = append(extents, vm.Extent{First: discarded.LBA, Blocks: discarded.Blocks})
+			}
+		default:
+			extents = []vm.Extent{{First: command.LBA(), Blocks: command.Blocks()}}
+		}
+		commands = append(commands, witness(command.Opcode(), extents...))
+	}
+	return commands
+}
+
+// betweenGuards lists all that reached the controller after the guards were written and before they were read.
+func betweenGuards(t *testing.T, traced vm.Trace, drive *realhw.DriveReport) (commands []witnessed) {
+	for _, c := range traced.Commands {
+		commands = append(commands, witness(c.Opcode, c.Extents...))
+	}
+	// The guards go in pieces of two pages.
+	var writes, reads []witnessed
+	piece := nvme.Blocks(2 * device.PageBytes / drive.BlockBytes)
+	for _, guard := range []nvme.Blocks{0, drive.Blocks - rigGuardBlocks} {
+		for first := guard; first < guard+rigGuardBlocks; first += piece {
+			extent := vm.Extent{First: nvme.LBA(first), Blocks: piece}
+			writes, reads = append(writes, witness(nvme.OpWrite, extent)), append(reads, witness(nvme.OpRead, extent))
+		}
+	}
+	writes = append(writes, witness(nvme.OpFlush))
+	// Before them comes only the search for a file system.
+	commands = commands[slices.IndexFunc(commands, func(c witnessed) bool { return c.opcode != nvme.OpRead }):]
+	require.Equal(t, writes, commands[:len(writes)])
+	require.Equal(t, reads, commands[len(commands)-len(reads):])
+	return commands[len(writes) : len(commands)-len(reads)]
+}
+
+// disagreement takes later ranges in any order, since QEMU does not say which discard each belongs to.
+func disagreement(logged, seen []witnessed) error {
+	var loggedRanges, seenRanges []vm.Extent
+	for i := range min(len(logged), len(seen)) {
+		if logged[i].opcode != seen[i].opcode || logged[i].Extent != seen[i].Extent {
+			return fmt.Errorf("command %d is %+v in the log and %+v at the controller", i, logged[i], seen[i])
+		}
+		loggedRanges, seenRanges = append(loggedRanges, logged[i].laterRanges...), append(seenRanges, seen[i].laterRanges...)
+	}
+	if len(logged) != len(seen) {
+		return fmt.Errorf("the log has %d commands and the controller saw %d", len(logged), len(seen))
+	}
+	byPlace := func(a, b vm.Extent) int {
+		return cmp.Or(cmp.Compare(a.First, b.First), cmp.Compare(a.Blocks, b.Blocks))
+	}
+	slices.SortFunc(loggedRanges, byPlace)
+	slices.SortFunc(seenRanges, byPlace)
+	if !slices.Equal(loggedRanges, seenRanges) {
+		return fmt.Errorf("the later ranges of discards are %v in the log and %v at the controller", loggedRanges, seenRanges)
+	}
+	return nil
+}
+
+func tellsALie(entry trace.Entry) bool {
+	fault, ok := entry.Event.(*trace.Fault)
+	return ok && fault.Class == trace.DeviceLie
+}
+
+// assertQEMUSawTheLog goes through the runs in turn. The shim tells a lie by
+// changing a command, so in those runs, and only there, the two must disagree.
+func (r rigRun) assertQEMUSawTheLog(t *testing.T, drive *realhw.DriveReport) {
+	var paths []string
+	for _, c := range drive.Scenarios {
+		if c.Status != realhw.Skipped {
+			paths = append(paths, c.Trace)
+		}
+	}
+	for i := range drive.Seeds.Run {
+		paths = append(paths, filepath.Join(r.OutDir, drive.Serial, "traces", fmt.Sprintf("seed-%d.trace", drive.Seeds.First+i)))
+	}
+	seen := betweenGuards(t, r.traces[drive.BlockBytes], drive)
+	var agreed []witnessed
+	lies := 0
+	for _, path := range paths {
+		run := rigTrace(t, path)
+		logged := loggedCommands(run)
+		count := min(len(logged), len(seen))
+		if slices.ContainsFunc(run.Entries, tellsALie) {
+			lies++
+			require.Error(t, disagreement(logged, seen[:count]), path)
+		} else {
+			require.NoError(t, disagreement(logged, seen[:count]), path)
+			agreed = append(agreed, logged...)
+		}
+		seen = seen[count:]
+	}
+	assert.Empty(t, seen, "these are in no log")
+	assert.Empty(t, r.traces[drive.BlockBytes].Faults)
+	assert.Equal(t, 2, lies)
+	t.Logf("%d commands of %d runs agree", len(agreed), len(paths)-lies)
+	for _, opcode := range []nvme.Opcode{nvme.OpRead, nvme.OpWrite, nvme.OpFlush, nvme.OpWriteZeroes, nvme.OpDatasetManagement} {
+		assert.True(t, slices.ContainsFunc(agreed, func(c witnessed) bool { return c.opcode == opcode }), "no %v", opcode)
+	}
+}
+
+func TestADoctoredTraceDisagreesWithTheLog(t *testing.T) {
+	commands := func() []witnessed {
+		return []witnessed{
+			witness(nvme.OpWrite, vm.Extent{First: 100, Blocks: 8}), witness(nvme.OpFlush),
+			witness(nvme.OpDatasetManagement, vm.Extent{First: 1, Blocks: 2}, vm.Extent{First: 3, Blocks: 4}),
+		}
+	}
+	require.NoError(t, disagreement(commands(), commands()))
+	for name, doctor := range map[string]func([]witnessed) []witnessed{
+		"opcode":   func(c []witnessed) []witnessed { c[0].opcode++; return c },
+		"LBA":      func(c []witnessed) []witnessed { c[0].First++; return c },
+		"count":    func(c []witnessed) []witnessed { c[0].Blocks++; return c },
+		"range":    func(c []witnessed) []witnessed { c[2].laterRanges[0].First++; return c },
+		"order":    func(c []witnessed) []witnessed { c[0], c[1] = c[1], c[0]; return c },
+		"one more": func(c []witnessed) []witnessed { return append(c, c[0]) },
+		"one less": func(c []witnessed) []witnessed { return c[:2] },
+	} {
+		assert.Error(t, disagreement(commands(), doctor(commands())), name)
+	}
+}
