@@ -29,7 +29,7 @@ type Controller struct {
 	// ID is its PCI vendor and device, as in "1b36:0010".
 	ID string
 	// Model, Serial and Firmware are known only while the kernel's nvme driver
-	// has the controller. Otherwise they take an Identify command.
+	// has the controller running. Otherwise they take an Identify command.
 	Model, Serial, Firmware string
 	// Driver and Group (the IOMMU group) are empty if there is none.
 	Driver, Group string
@@ -96,7 +96,10 @@ func (s System) describe(bdf string) Controller {
 	}
 	for _, name := range names(s.device(bdf, "nvme")) {
 		folder := s.device(bdf, "nvme", name)
-		c.Model, c.Serial, c.Firmware = text(folder+"/model"), text(folder+"/serial"), text(folder+"/firmware_rev")
+		// Until the driver has identified a controller that it just found, these files hold nonsense.
+		if state := text(folder + "/state"); state == "live" || state == "" {
+			c.Model, c.Serial, c.Firmware = text(folder+"/model"), text(folder+"/serial"), text(folder+"/firmware_rev")
+		}
 		c.Disks = append(c.Disks, disksIn(folder)...)
 	}
 	c.Obstacles = append(s.uses(c), s.setupObstacles(c)...)

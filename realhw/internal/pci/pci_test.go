@@ -71,6 +71,15 @@ func TestList(t *testing.T) {
 	assert.ErrorContains(t, err, "needs Linux")
 }
 
+func TestAControllerThatIsStartingHasNoIdentityYet(t *testing.T) {
+	for state, serial := range map[string]string{"live": "S1", "resetting": ""} {
+		c, err := fake(t, drive+"nvme/nvme3/state="+state).Inspect(bdf)
+		require.NoError(t, err)
+		assert.Equal(t, serial, c.Serial)
+		assert.Len(t, c.Disks, 2)
+	}
+}
+
 func TestInspectChecksTheAddress(t *testing.T) {
 	s := fake(t)
 	c, err := s.Inspect("01:00.0")
