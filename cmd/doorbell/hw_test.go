@@ -75,6 +75,10 @@ func runSteps() []guestStep {
 	return append(steps, rigtest.Scale(nil, []guestStep{
 		{"the drive is found again after each cut", seedsOnly + "--seeds 0 --power-cuts 2 --cut cut", exitPass, []string{`power cut 2 +lost 0 of [1-9]`}},
 		givenBack,
+		{"a write phase alone", scratch + "--write-until-cut /cut.log --cut cut", exitInconclusive, []string{"the cut struck"}},
+		givenBack,
+		{"a verify phase alone", scratch + "--verify-after-cut /cut.log", exitPass, []string{`power cut 1 +lost 0 of [1-9]`}},
+		givenBack,
 	})...)
 }
 
