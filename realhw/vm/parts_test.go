@@ -92,6 +92,21 @@ pci_nvme_io_cmd cid 4 ns`))
 	assert.ErrorContains(t, err, "line 2: pci_nvme_read has no number for lba")
 }
 
+func TestNoRangeIsLostWhenDiscardsRunAtOnce(t *testing.T) {
+	trace, err := parseTrace(strings.NewReader(`pci_nvme_io_cmd cid 1 nsid 0x1 sqid 1 opc 0x9
+pci_nvme_dsm nr 2
+pci_nvme_dsm_deallocate slba 10 nlb 1
+pci_nvme_io_cmd cid 2 nsid 0x1 sqid 1 opc 0x9
+pci_nvme_dsm nr 2
+pci_nvme_dsm_deallocate slba 20 nlb 1
+pci_nvme_dsm_deallocate slba 11 nlb 1
+pci_nvme_enqueue_req_completion cid 1 cqid 1 status 0x0
+pci_nvme_dsm_deallocate slba 21 nlb 1
+`))
+	require.NoError(t, err)
+	assert.ElementsMatch(t, []Extent{{10, 1}, {11, 1}, {20, 1}, {21, 1}}, slices.Concat(trace.Commands[0].Extents, trace.Commands[1].Extents))
+}
+
 func TestVolatileImageKeepsExactlyWhatIsDurable(t *testing.T) {
 	const size = 64
 	file, err := os.Create(filepath.Join(t.TempDir(), "image"))

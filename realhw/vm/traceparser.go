@@ -36,6 +36,9 @@ type traceParser struct {
 	epoch int
 	// open holds the commands that have not completed, oldest first.
 	open []openCommand
+	// lacking holds the discards that are short of a range. One that has completed
+	// stays, since its range may have gone to another, whose own is yet to come.
+	lacking []openCommand
 }
 
 type openCommand struct{ index, ranges int }
@@ -97,16 +100,16 @@ func (p *traceParser) extent(v []uint64) {
 
 func (p *traceParser) discard(v []uint64) {
 	if len(p.open) > 0 {
-		p.open[len(p.open)-1].ranges = int(v[0])
+		p.lacking = append(p.lacking, openCommand{p.open[len(p.open)-1].index, int(v[0])})
 	}
 }
 
 // discardRange goes to the newest discard that still lacks a range.
 func (p *traceParser) discardRange(v []uint64) {
-	for _, open := range slices.Backward(p.open) {
-		if len(p.Commands[open.index].Extents) < open.ranges {
-			p.addExtent(open, v)
-			return
+	if last := len(p.lacking) - 1; last >= 0 {
+		newest := p.lacking[last]
+		if p.addExtent(newest, v); len(p.Commands[newest.index].Extents) >= newest.ranges {
+			p.lacking = p.lacking[:last]
 		}
 	}
 }
