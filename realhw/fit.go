@@ -14,6 +14,9 @@ import (
 
 // whyNot says why a scenario cannot run on the drive at all, if it cannot.
 func (b *bench) whyNot(script *scenario.Scenario) string {
+	if needed := sim.NeedsModel(script); needed != "" {
+		return "a drive cannot be made to have " + needed
+	}
 	for _, step := range script.Steps {
 		isUntellable := func(lie model.Lie) bool { return lie.String() == step.Name && !shim.CanTell(lie) }
 		switch {

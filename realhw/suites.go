@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/realhw/internal/shim"
 	"github.com/doorbell/doorbell/realhw/vm"
 	"github.com/doorbell/doorbell/sim"
@@ -70,7 +71,9 @@ func (r *runner) cutShort() bool {
 }
 
 func (r *runner) runScenarios() error {
-	r.progress("%d scenarios", len(r.Scenarios))
+	if len(r.Scenarios) > 0 {
+		r.progress("%s", words.Plural(uint64(len(r.Scenarios)), "scenario"))
+	}
 	for i, script := range r.Scenarios {
 		if r.goesOn() && r.whyNot(script) == "" {
 			if err := r.runScenario(i, script, &r.drive.Scenarios[i]); err != nil {

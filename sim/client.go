@@ -52,7 +52,7 @@ func (w *world) submitStep(r *request, step *scenario.Step) error {
 }
 
 func (w *world) submit(r *request, asked trace.Submit, scatter bool, owner *guest) {
-	w.stepsLeft += stepsPerRequest
+	w.stepsIdle = 0
 	r.submit, r.state, r.firstOwner = w.recorder.Submits.Keep(asked), pending, owner
 	w.pending = append(w.pending, r)
 	call := mediator.Request{
@@ -131,7 +131,7 @@ func (w *world) inspectBuffer(r *request) {
 
 // close takes a request off the pending list.
 func (w *world) close(r *request, state requestState, stillLent bool) {
-	r.state = state
+	r.state, w.stepsIdle = state, 0
 	i := slices.Index(w.pending, r)
 	w.pending = slices.Delete(w.pending, i, i+1)
 	switch {

@@ -93,18 +93,16 @@ type run struct {
 	disturbed        bool // some fault or crash has struck
 	controllerFailed bool // until its next reset
 	// scripted is set when the steps come from a scenario or go into one. Then stepIndex counts them.
-	scripted   bool
-	stepIndex  int
-	ambushes   []ambush
-	stepsLeft  int
-	stepsTaken int
+	scripted  bool
+	stepIndex int
+	ambushes  []ambush
+	// stepsIdle counts the steps since a request was last submitted or ended.
+	stepsIdle int
 }
 
-// The step budget grows with the work asked for, and is far above what any honest run needs.
-const (
-	baseSteps       = 200_000
-	stepsPerRequest = 20_000
-)
+// maxIdleSteps is the step budget: how long a run may go with no request submitted or
+// ended. It does not grow with the run, so neither does the trace of a livelock.
+const maxIdleSteps = 300_000
 
 // tokenKey keys the simulated tokens. No decision and no driver has any part in that stream.
 var tokenKey = [32]byte([]byte("doorbell: the simulator's tokens"))
@@ -114,7 +112,7 @@ func (w *world) begin(setting *scenario.Scenario, options Options) error {
 	w.abandonRequests()
 	w.returnBuffers()
 	w.run = run{
-		options: options, geometry: setting.Device.Filled(), settings: setting.Mediator.Filled(), stepsLeft: baseSteps,
+		options: options, geometry: setting.Device.Filled(), settings: setting.Mediator.Filled(),
 		pending: w.pending[:0], addressed: w.addressed[:0], commands: w.commands[:0], news: w.news[:0],
 	}
 	w.recorder.Reset()
@@ -157,7 +155,7 @@ func (c *clock) Sleep(d time.Duration) {
 type outOfSteps struct{}
 
 func (w *world) spend() {
-	if w.stepsTaken++; w.stepsTaken > w.stepsLeft {
+	if w.stepsIdle++; w.stepsIdle > maxIdleSteps {
 		panic(outOfSteps{})
 	}
 }
@@ -169,7 +167,7 @@ func (w *world) catch() {
 	case armedCrash:
 		w.crash(cause)
 	case outOfSteps:
-		w.recorder.Add(&trace.Livelock{Steps: w.stepsLeft})
+		w.recorder.Add(&trace.Livelock{Steps: maxIdleSteps})
 		w.over = true
 	default:
 		w.recorder.Add(&trace.Panic{Message: fmt.Sprintf("%v, in %s", cause, panicSite())})
