@@ -33,7 +33,11 @@ func Judge(t *trace.Trace) *Result {
 
 func (s *Simulator) judge(result *Result) *Result {
 	w := &s.world
-	return result.conclude(&w.recorder.Trace, s.checker.Check(&w.recorder.Trace, w.options.Checks), &w.coverage)
+	report := s.checker.Check(&w.recorder.Trace, w.options.Checks)
+	if w.options.MoreChecks != nil {
+		report.Violations = append(report.Violations, w.options.MoreChecks(&w.recorder.Trace)...)
+	}
+	return result.conclude(&w.recorder.Trace, report, &w.coverage)
 }
 
 func (r *Result) conclude(t *trace.Trace, report check.Report, coverage *Coverage) *Result {

@@ -12,53 +12,12 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/internal/choice"
-	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/internal/workload"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/spec"
 )
-
-// Options vary a run. The zero Options are the defaults.
-type Options struct {
-	// Spec is enforced instead of the scenario's specification or the default one.
-	Spec *spec.Spec
-	// Drivers adds to the honest drivers that can be named.
-	Drivers map[string]driver.Factory
-	// Driver, in a run from a seed or a tape, is the name of every driver but the fallback.
-	Driver string
-	// Lie, in a run from a seed or a tape, is the name of a lie for the device to tell.
-	Lie string
-	// Profile, in a run from a seed or a tape, is the device to imitate in place of a drawn one.
-	Profile *scenario.Profile
-	// Drive takes the model's place. Seeded runs need its Profile too, and a
-	// scenario's device line and requests must suit it.
-	Drive Drive
-	// Lenient skips a scenario's steps that cannot happen, and its expectations,
-	// where the run would otherwise be inconclusive.
-	Lenient bool
-	Checks  check.Options
-}
-
-// Validate reports a name in the options that stands for nothing.
-func (o *Options) Validate() error {
-	if err := o.checkDriverNames(); err != nil {
-		return err
-	}
-	if _, err := o.factory(o.Driver); o.Driver != "" && err != nil {
-		return err
-	}
-	if o.Profile != nil {
-		if err := (&scenario.Scenario{File: "profile", Device: o.Profile.Device}).Validate(); err != nil {
-			return err
-		}
-	}
-	if o.Lie != "" && !slices.Contains(Lies(), o.Lie) {
-		return unknownName("lie", o.Lie, Lies())
-	}
-	return nil
-}
 
 // Verdict is what a run, or many, came to.
 type Verdict string
@@ -196,35 +155,11 @@ func (s *Simulator) runMix(source *choice.Source, options Options, draw workload
 	if options.Spec == nil {
 		options.Spec = spec.NVMe()
 	}
-	mix := draw(source, vocabularyOf(options.Spec, options.Profile))
-	if drive := options.Drive; drive != nil {
-		mix.FitDrive(source, options.Profile, uint64(drive.Terms().First), uint64(drive.Terms().Blocks))
-	} else if options.Profile != nil {
-		mix.FitProfile(source, options.Profile)
-	}
+	mix := drawMix(source, &options, draw)
 	setting := s.swarm.prepare(&s.world, source, mix, &options)
 	if err := s.swarm.begin(setting, options, transcript); err != nil {
 		return nil, fmt.Errorf("sim: a drawn setting is unusable: %w", err)
 	}
 	s.swarm.play()
 	return s.judge(&Result{Transcript: transcript}), nil
-}
-
-// vocabularyOf keeps a drawn workload to the requests that the specification speaks of, and the device has.
-func vocabularyOf(s *spec.Spec, profile *scenario.Profile) (v workload.Vocabulary) {
-	for verb, op := range [...]spec.Operation{
-		scenario.Read: spec.Read, scenario.Write: spec.Write, scenario.Flush: spec.Flush,
-		scenario.WriteZeroes: spec.WriteZeroes, scenario.Discard: spec.Discard,
-	} {
-		if op != 0 && s.Defines(op, false) {
-			v[verb] = workload.Usage{Defined: true, Durable: s.Defines(op, true), Pieces: s.AllowsPieces(op)}
-		}
-	}
-	if profile != nil && profile.NoWriteZeroes {
-		v[scenario.WriteZeroes] = workload.Usage{}
-	}
-	if profile != nil && profile.NoDiscard {
-		v[scenario.Discard] = workload.Usage{}
-	}
-	return v
 }

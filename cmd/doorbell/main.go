@@ -72,6 +72,8 @@ func withUsage(accepts cobra.PositionalArgs) cobra.PositionalArgs {
 	}
 }
 
+var moreCommands []func() *cobra.Command
+
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "doorbell",
@@ -86,6 +88,9 @@ func newRootCommand() *cobra.Command {
 	})
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(newRunCommand(), newReplayCommand(), newShrinkCommand(), newExploreCommand(), newCheckCommand(), newHardwareCommand(), newSpecCommand(), newLogCommand(), newVersionCommand())
+	for _, newCommand := range moreCommands {
+		root.AddCommand(newCommand())
+	}
 	return root
 }
 

@@ -16,13 +16,13 @@ var printing = []string{"internal/words", "internal/junit"}
 
 // simLayers may each import those before them, and all that is below the simulator.
 var simLayers = [][]string{
-	{"sim/scenario", "sim/trace"},
+	{"sim/scenario", "sim/trace", "sim/workload/..."},
 	{"sim/check", "sim/internal/..."},
 	{"sim"},
 	{"sim/shrink"},
 	{"sim/campaign", "sim/explore"},
-	{"sim/report", "sim/gate", "sim/simtest"},
-	{"sim/regen"},
+	{"sim/report", "sim/gate/...", "sim/simtest", "sim/serve/...", "sim/compare/..."},
+	{"sim/regen/..."},
 }
 
 // importRules say what of ours each folder may import, besides its own internal
@@ -52,6 +52,7 @@ var importRules = []struct {
 	{"sim/check", []string{"sim/trace"}},
 	{"realhw/vfio", []string{"device"}},
 	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/..."})},
+	{"internal/rigtest", []string{"realhw/vm"}},
 	{"internal/...", slices.Concat(belowSim, []string{"sim/...", "corpus", "internal/..."})},
 }
 

@@ -31,6 +31,8 @@ type Config struct {
 	HangAfter time.Duration
 	// OnProgress is told now and then how many runs are done.
 	OnProgress func(runs uint64)
+	// OnResult is shown each run, one at a time and in no fixed order. The result is good until it returns.
+	OnResult func(seed uint64, result *sim.Result)
 }
 
 // Shard is one of Count equal parts of a range of seeds: every Count-th, from the
@@ -146,6 +148,9 @@ func (c *campaign) work(w *worker) {
 			c.closing.Store(true)
 		} else {
 			c.tally.addSeed(seed, result)
+			if c.config.OnResult != nil {
+				c.config.OnResult(seed, result)
+			}
 		}
 		c.lock.Unlock()
 	}
