@@ -25,6 +25,14 @@ var simLayers = [][]string{
 	{"sim/regen/..."},
 }
 
+// extras are what a layer needs from outside the simulator.
+var extras = map[string][]string{
+	"sim/gate/...":    {"corpus", "mediator/confine/..."},
+	"sim/regen/...":   {"corpus", "mediator/confine/..."},
+	"sim/compare/...": {"corpus"},
+	"sim/serve/...":   {"internal/nbd"},
+}
+
 // importRules say what of ours each folder may import, besides its own internal
 // folders. The first rule that covers a folder is its rule.
 var importRules = []struct {
@@ -51,7 +59,7 @@ var importRules = []struct {
 	{"sim/trace", nil},
 	{"sim/check", []string{"sim/trace"}},
 	{"realhw/vfio", []string{"device"}},
-	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/..."})},
+	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/...", "mediator/confine/..."})},
 	{"internal/rigtest", []string{"realhw/vm"}},
 	{"internal/...", slices.Concat(belowSim, []string{"sim/...", "corpus", "internal/..."})},
 }
@@ -65,6 +73,11 @@ func mayImport(from, to string) bool {
 	for _, rule := range importRules {
 		if within(from, rule.folder) {
 			return within(to, rule.may...) || strings.HasPrefix(to, rule.folder+"/internal/")
+		}
+	}
+	for folder, may := range extras {
+		if within(from, folder) && within(to, may...) {
+			return true
 		}
 	}
 	for i, layer := range simLayers {
