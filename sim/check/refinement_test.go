@@ -164,7 +164,11 @@ func TestRefinementOfTheDoorbell(t *testing.T) {
 		{"during a reset", "had not halted", after(&trace.Reset{})},
 		{"after a crash", "after a crash", after(&trace.Crash{})},
 		{"after a power cut", "no mediator was up", after(&trace.PowerCut{})},
-		{"start record before the halt", "start record was logged before", func(s *script) { s.add(&trace.Crash{}); s.boot(); dropLast[*trace.Halted](s) }},
+		{"enabled before the halt", "enabled before it had halted", func(s *script) { s.add(&trace.Crash{}); s.boot(); dropLast[*trace.Halted](s) }},
+		{"start record before the halt", "start record was logged before", func(s *script) {
+			s.add(&trace.Crash{}, &trace.Reset{})
+			s.log(trace.Record{Kind: trace.StartRecord})
+		}},
 		{"start with no reset", "came up before", func(s *script) { s.add(&trace.Crash{}, &trace.Start{}) }},
 		{"lost request", "lost to a crash", func(s *script) { p := s.whole(s.write()); s.add(&trace.Crash{}); s.boot(); s.accept(p) }},
 	})
