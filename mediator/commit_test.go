@@ -2,7 +2,9 @@ package mediator_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -62,9 +64,8 @@ func (b *nullBus) WriteRegister(register device.Register, tail uint32) {
 	}
 }
 
-// commitPath returns a function that takes one write from Submit to Collect, with
-// tokens from crypto/rand and the log in memory. The command is encoded beforehand.
-func commitPath(t testing.TB, blocks nvme.Blocks) func() {
+// newNullRig has tokens from crypto/rand, and the log in memory.
+func newNullRig(t testing.TB) *rig {
 	bus := &nullBus{spyBus: newSpyBus(t, model.Config{})}
 	m, err := mediator.Open(mediator.Config{Bus: bus, Clock: new(fakeClock)})
 	require.NoError(t, err)
@@ -72,6 +73,14 @@ func commitPath(t testing.TB, blocks nvme.Blocks) func() {
 	r := &rig{t: t, Mediator: m, port: m.Attach()}
 	hello, _ := r.port.Next()
 	r.hello = *hello.(*driver.Hello)
+	return r
+}
+
+// commitPath returns a function that takes one write from Submit to Collect. The
+// command is encoded beforehand.
+func commitPath(t testing.TB, blocks nvme.Blocks) func() {
+	r := newNullRig(t)
+	m := r.Mediator
 	j := r.submit(write(100, blocks))
 	p := r.plan(j)
 
@@ -104,7 +113,8 @@ func TestTheCommitPathDoesNotAllocate(t *testing.T) {
 	}
 }
 
-func BenchmarkCommit(b *testing.B) {
+// BenchmarkWholeRequest also has the submission, the mapping, the completion and the reply.
+func BenchmarkWholeRequest(b *testing.B) {
 	for _, blocks := range commitSizes {
 		b.Run(fmt.Sprintf("%dKiB", blocks*blockBytes/1024), func(b *testing.B) {
 			commit := commitPath(b, blocks)
@@ -114,4 +124,42 @@ func BenchmarkCommit(b *testing.B) {
 			}
 		})
 	}
+}
+
+// BenchmarkCommit times observe, propose, validate and commit, for eight writes of
+// 4 KiB that fill a queue. Its figure is the median of those rounds, so that being
+// descheduled does not count. The allocations are those of the whole round.
+func BenchmarkCommit(b *testing.B) {
+	r := newNullRig(b)
+	var jobs [8]job
+	var plans [len(jobs)]*plan
+	for i := range jobs {
+		jobs[i] = r.submit(write(nvme.LBA(100*i), 8))
+		plans[i] = r.planIn(jobs[i], driver.Slot(i))
+	}
+	var seen driver.Observation
+	var latest [1 << 16]time.Duration
+	b.ReportAllocs()
+	for round := 0; b.Loop(); round++ {
+		start := time.Now()
+		for i, p := range plans {
+			r.port.Observe(jobs[i].ID, &seen)
+			p.Token = seen.Token
+			r.port.Propose(&p.Proposal)
+		}
+		latest[round%len(latest)] = time.Since(start)
+
+		check(b, r.Poll())
+		if collectOK(b, r.Mediator) != len(jobs) {
+			b.Fatal("a write did not end")
+		}
+		for i := range jobs {
+			check(b, r.Submit(jobs[i].Request, r.port))
+			r.port.Next()
+			r.port.Next()
+		}
+	}
+	rounds := latest[:min(b.N, len(latest))]
+	slices.Sort(rounds)
+	b.ReportMetric(float64(rounds[len(rounds)/2])/float64(len(jobs)), "ns/commit")
 }
