@@ -1,40 +1,109 @@
 package sim
 
 import (
+	"runtime"
 	"testing"
+	"time"
 
 	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/internal/workload"
 )
 
-// BenchmarkRequests reports the client's requests a second, on one core with
-// -cpu 1. It includes each run's set-up, read-back and checks.
+// contestant is one of the things that a benchmark compares. They take short turns,
+// so that a machine whose speed drifts treats them alike.
+type contestant struct {
+	// turn does some work, and returns how many requests or commands that was.
+	turn  func() uint64
+	done  uint64
+	spent time.Duration
+}
+
+func (c *contestant) perSecond() float64 { return float64(c.done) / c.spent.Seconds() }
+
+// race measures processor time on one core, the garbage collector's included.
+func race(b *testing.B, contestants ...*contestant) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	for b.Loop() {
+		for _, c := range contestants {
+			c.spent += testenv.ProcessorTime(func() { c.done += c.turn() })
+		}
+	}
+}
+
+// simulation does so many runs a turn, each with its set-up, read-back, checks and
+// digest. Only the client's requests count, and every run must pass.
+func simulation(b *testing.B, runs int, draw workload.Drawer, options Options) *contestant {
+	var simulator Simulator
+	var seed uint64
+	return &contestant{turn: func() (requests uint64) {
+		for range runs {
+			seed++
+			source := choice.Seed(seed)
+			result, err := simulator.runMix(&source, options, draw, nil)
+			if err != nil || result.Verdict != Pass {
+				b.Fatalf("seed %d: %v, %+v", seed, err, result)
+			}
+			requests += result.Coverage.Requests
+		}
+		return requests
+	}}
+}
+
+var withoutPorcupine = Options{Checks: check.Options{SkipLinearizability: true}}
+
+// BenchmarkAgainstGopter compares the standard workload's requests a second with
+// the commands a second of the test that a user would otherwise write.
+func BenchmarkAgainstGopter(b *testing.B) {
+	without, with := simulation(b, 30, workload.Standard, withoutPorcupine), simulation(b, 30, workload.Standard, Options{})
+	bareMap := &contestant{turn: func() uint64 {
+		result, commands := checkMap(func() store { return bareMap{} })
+		if !result.Passed() {
+			b.Fatalf("the map fails: %+v", result)
+		}
+		return commands
+	}}
+	race(b, without, with, bareMap)
+	b.ReportMetric(without.perSecond(), "requests/s")
+	b.ReportMetric(with.perSecond(), "porcupine-requests/s")
+	b.ReportMetric(bareMap.perSecond(), "gopter-commands/s")
+	b.ReportMetric(without.perSecond()/bareMap.perSecond(), "ratio")
+	b.ReportMetric(with.perSecond()/bareMap.perSecond(), "porcupine-ratio")
+}
+
+// BenchmarkLongRun reports how many times as long ten times the requests take, with every check.
+func BenchmarkLongRun(b *testing.B) {
+	ofLength := func(requests int) *contestant {
+		return simulation(b, 25_600/requests, workload.Standard, Options{Shape: Shape{Requests: requests}})
+	}
+	short, long, longer := ofLength(256), ofLength(2560), ofLength(25_600)
+	race(b, short, long, longer)
+	b.ReportMetric(10*short.perSecond()/long.perSecond(), "2560/256")
+	b.ReportMetric(10*long.perSecond()/longer.perSecond(), "25600/2560")
+}
+
+// BenchmarkRequests has one workload at a time, for profiles.
 func BenchmarkRequests(b *testing.B) {
 	for _, c := range []struct {
-		name   string
-		draw   workload.Drawer
-		checks check.Options
+		name    string
+		draw    workload.Drawer
+		options Options
 	}{
-		{"standard/without-porcupine", workload.Standard, check.Options{SkipLinearizability: true}},
-		{"standard/with-porcupine", workload.Standard, check.Options{}},
-		{"swarm/without-porcupine", workload.Draw, check.Options{SkipLinearizability: true}},
-		{"swarm/with-porcupine", workload.Draw, check.Options{}},
+		{"standard/without-porcupine", workload.Standard, withoutPorcupine},
+		{"standard/with-porcupine", workload.Standard, Options{}},
+		{"swarm/without-porcupine", workload.Draw, withoutPorcupine},
+		{"swarm/with-porcupine", workload.Draw, Options{}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			var simulator Simulator
-			var seed, requests uint64
+			runs := simulation(b, 1, c.draw, c.options)
 			b.ReportAllocs()
-			for b.Loop() {
-				seed++
-				source := choice.Seed(seed)
-				result, err := simulator.runMix(&source, Options{Checks: c.checks}, c.draw, nil)
-				if err != nil || result.Verdict != Pass {
-					b.Fatalf("seed %d: %v, %+v", seed, err, result)
+			runs.spent = testenv.ProcessorTime(func() {
+				for b.Loop() {
+					runs.done += runs.turn()
 				}
-				requests += result.Coverage.Requests
-			}
-			b.ReportMetric(float64(requests)/b.Elapsed().Seconds(), "requests/s")
+			})
+			b.ReportMetric(runs.perSecond(), "requests/s")
 		})
 	}
 }

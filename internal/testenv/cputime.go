@@ -1,0 +1,27 @@
+//go:build unix
+
+package testenv
+
+import (
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// ProcessorTime returns what the process spends on work, in all its threads and in
+// the kernel. Unlike the wall clock it leaves out other processes' turns. Garbage
+// from before is collected first, so that the work does not pay for it.
+func ProcessorTime(work func()) time.Duration {
+	runtime.GC()
+	before := spent()
+	work()
+	return spent() - before
+}
+
+func spent() time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		panic(err) // only a bad argument fails
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
