@@ -1,7 +1,9 @@
 package realhw
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -14,9 +16,6 @@ import (
 
 // whyNot says why a scenario cannot run on the drive at all, if it cannot.
 func (b *bench) whyNot(script *scenario.Scenario) string {
-	if needed := sim.NeedsModel(script); needed != "" {
-		return "a drive cannot be made to have " + needed
-	}
 	for _, step := range script.Steps {
 		isUntellable := func(lie model.Lie) bool { return lie.String() == step.Name && !shim.CanTell(lie) }
 		switch {
@@ -42,16 +41,19 @@ func (r *runner) fit(script *scenario.Scenario) (fitted *scenario.Scenario, left
 		return r.convert(script, false), nil, err
 	}
 	var best *scenario.Scenario
+	ownVerdict, bestAgrees := own.Verdict, false
 	for _, sameBytes := range []bool{false, true} {
 		candidate := r.convert(script, sameBytes)
-		missing, err := r.trim(candidate)
+		missing, verdict, err := r.trim(candidate)
 		if err != nil {
 			return nil, nil, err
 		}
-		if best == nil || len(missing) < len(leftOut) {
-			best, leftOut = candidate, missing
+		// A scenario's own specification may speak of lengths, and have no answer for others.
+		agrees := verdict == ownVerdict
+		if best == nil || agrees && !bestAgrees || agrees == bestAgrees && len(missing) < len(leftOut) {
+			best, leftOut, bestAgrees = candidate, missing, agrees
 		}
-		if len(leftOut) == 0 {
+		if bestAgrees && len(leftOut) == 0 {
 			break
 		}
 	}
@@ -59,11 +61,14 @@ func (r *runner) fit(script *scenario.Scenario) (fitted *scenario.Scenario, left
 }
 
 // trim takes out, one by one, the steps that cannot happen on the model of this drive.
-func (r *runner) trim(script *scenario.Scenario) (leftOut []string, err error) {
+func (r *runner) trim(script *scenario.Scenario) (leftOut []string, verdict sim.Verdict, err error) {
 	for {
 		result, err := r.onModel.Run(script, sim.Options{Spec: r.Spec})
-		if err != nil || result.Verdict != sim.Inconclusive || len(result.Skipped) == 0 {
-			return leftOut, err
+		if err != nil {
+			return nil, "", err
+		}
+		if result.Verdict != sim.Inconclusive || len(result.Skipped) == 0 {
+			return leftOut, result.Verdict, nil
 		}
 		i := result.Skipped[0]
 		leftOut = append(leftOut, script.Steps[i].String())
@@ -78,17 +83,28 @@ const maxPieces = 256
 func (b *bench) convert(script *scenario.Scenario, sameBytes bool) *scenario.Scenario {
 	from, to := script.Device.Filled(), b.profile.Device.Filled()
 	scale := func(blocks uint64) uint64 { return blocks }
-	pages := from.TransferPages * to.BlockBytes / from.BlockBytes
+	pages := func(pages int) int { return max(pages*to.BlockBytes/from.BlockBytes, 2) }
 	if sameBytes {
-		pages = from.TransferPages
+		pages = func(pages int) int { return pages }
 		scale = func(blocks uint64) uint64 {
 			return (blocks*uint64(from.BlockBytes) + uint64(to.BlockBytes) - 1) / uint64(to.BlockBytes)
 		}
 	}
 	converted := *script
 	converted.Device = to
-	converted.Device.TransferPages = 1 << (bits.Len(uint(min(max(pages, 2), to.TransferPages))) - 1)
+	converted.Device.TransferPages = 1 << (bits.Len(uint(min(pages(from.TransferPages), to.TransferPages))) - 1)
 	converted.Device.QueueEntries = min(from.QueueEntries, to.QueueEntries)
+	converted.Device.Variant = from.Variant
+	if from.ZeroesPages != 0 {
+		converted.Device.ZeroesPages = min(pages(from.ZeroesPages), cmp.Or(to.ZeroesPages, math.MaxInt))
+	}
+	if from.DiscardBlocks != 0 {
+		converted.Device.DiscardBlocks = min(scale(from.DiscardBlocks), to.Limit(scenario.Discard))
+	}
+	if from.Variant != "" {
+		// A variant has its own. NVMe makes a drive's limits on these two commands a recommendation only.
+		converted.Device.ZeroesPages, converted.Device.DiscardBlocks = 0, 0
+	}
 	converted.Mediator.DistrustFUA = script.Mediator.DistrustFUA || b.DistrustFUA
 	converted.Steps = slices.Clone(script.Steps)
 
@@ -110,6 +126,12 @@ func (b *bench) convert(script *scenario.Scenario, sameBytes bool) *scenario.Sce
 		case step.Verb == scenario.Expect && step.Name == scenario.ExpectShort:
 			done, _ := strconv.ParseUint(step.Detail, 10, 64) // the parser has checked it
 			step.Detail = fmt.Sprint(scale(done))
+		case step.Verb == scenario.Expect && step.Field == "lba":
+			for _, quoted := range []*string{&step.Want, &step.Got} {
+				if lba, err := strconv.ParseUint(*quoted, 10, 64); err == nil && lba < from.Blocks {
+					*quoted = fmt.Sprint(place(lba, 1))
+				}
+			}
 		}
 	}
 	return &converted

@@ -114,6 +114,9 @@ func TestRigRunsTheCorpusAndSeeds(t *testing.T) {
 	t.Parallel()
 	seeds := rigtest.Scale[uint64](2, 200)
 	sizes := rigtest.Scale([]int{4096}, []int{512, 4096})
+	if *updateRigExceptions {
+		sizes = []int{512, 4096}
+	}
 	run := runRig(t, realhw.Rig{BlockSizes: sizes, Suites: realhw.Suites{
 		Scenarios: rigCorpus(t, ""), SkipConformance: true, FirstSeed: 1, Seeds: seeds, AllTraces: true,
 	}})
@@ -142,7 +145,7 @@ func assertRigExceptionsAreListed(t *testing.T, drive *realhw.DriveReport) {
 	}
 	listed, err := os.ReadFile(path)
 	require.NoError(t, err)
-	assert.Equal(t, string(listed), found, "if the corpus has changed, run again with %s=1 and -update-rig-exceptions", rigtest.LongVariable)
+	assert.Equal(t, string(listed), found, "if the corpus has changed, run again with -update-rig-exceptions")
 	for line := range strings.Lines(found) {
 		assert.Regexp(t, `^(reduced |skipped .*: (a power cut cannot be placed|a drive cannot be made to))`, line)
 	}

@@ -35,17 +35,27 @@ func witness(opcode nvme.Opcode, extents ...vm.Extent) witnessed {
 }
 
 // loggedCommands lists a run's intents without looking at its doorbells. An intent
-// is not rung if its append fails, or if the mediator dies before it can ring.
-func loggedCommands(run *trace.Trace) (commands []witnessed) {
+// is not rung if its append fails, or if the mediator dies before it can ring. The fence
+// keeps back what a loose specification lets by, and all after it until a reset.
+func loggedCommands(run *trace.Trace) (commands []witnessed, fenced uint64) {
+	shut := false
 	for i, entry := range run.Entries {
+		if _, reset := entry.Event.(*trace.Reset); reset {
+			shut = false
+		}
 		record, ok := entry.Event.(*trace.LogAppend)
-		if !ok || record.Kind != trace.IntentRecord || record.Failed {
+		if shut || !ok || record.Kind != trace.IntentRecord || record.Failed {
 			continue
 		}
 		if _, died := run.Entries[i+1].Event.(*trace.Crash); died {
 			continue
 		}
 		command := nvme.Command(record.Command)
+		pastTheEnd := command.Opcode() == nvme.OpWrite && uint64(command.LBA()) >= uint64(run.Setup.Capacity)
+		if shut = pastTheEnd || command.Opcode() == nvme.OpVerify; shut {
+			fenced++
+			continue
+		}
 		var extents []vm.Extent
 		switch command.Opcode() {
 		case nvme.OpFlush:
@@ -59,7 +69,7 @@ func loggedCommands(run *trace.Trace) (commands []witnessed) {
 		}
 		commands = append(commands, witness(command.Opcode(), extents...))
 	}
-	return commands
+	return commands, fenced
 }
 
 // betweenGuards lists all that reached the controller after the guards were written and before they were read.
@@ -126,10 +136,11 @@ func (r rigRun) assertQEMUSawTheLog(t *testing.T, drive *realhw.DriveReport) {
 	}
 	seen := betweenGuards(t, r.traces[drive.BlockBytes], drive)
 	var agreed []witnessed
-	lies := 0
+	lies, fenced := 0, uint64(0)
 	for _, path := range paths {
 		run := rigTrace(t, path)
-		logged := loggedCommands(run)
+		logged, keptBack := loggedCommands(run)
+		fenced += keptBack
 		count := min(len(logged), len(seen))
 		if slices.ContainsFunc(run.Entries, tellsALie) {
 			lies++
@@ -143,6 +154,7 @@ func (r rigRun) assertQEMUSawTheLog(t *testing.T, drive *realhw.DriveReport) {
 	assert.Empty(t, seen, "these are in no log")
 	assert.Empty(t, r.traces[drive.BlockBytes].Faults)
 	assert.Equal(t, 2, lies)
+	assert.Equal(t, fenced, drive.FenceRefusals)
 	t.Logf("%d commands of %d runs agree", len(agreed), len(paths)-lies)
 	for _, opcode := range []nvme.Opcode{nvme.OpRead, nvme.OpWrite, nvme.OpFlush, nvme.OpWriteZeroes, nvme.OpDatasetManagement} {
 		assert.True(t, slices.ContainsFunc(agreed, func(c witnessed) bool { return c.opcode == opcode }), "no %v", opcode)

@@ -38,7 +38,7 @@ func TestTheModelPassesAsADrive(t *testing.T) {
 			assert.Empty(t, report.Violations)
 			assert.Empty(t, report.Inconclusive)
 			assert.Empty(t, d.Differences)
-			assert.Empty(t, d.FirstFenceRefusal)
+			assert.EqualValues(t, 2, d.FenceRefusals, "two loose specifications let by a Verify, and an LBA near 2^64")
 			assert.Empty(t, drive.changedOutside(c.window))
 			assert.Empty(t, drive.memory.Mappings)
 			assert.Equal(t, Seeds{First: 1, Run: 6, Passed: 6}, d.Seeds)
@@ -50,7 +50,7 @@ func TestTheModelPassesAsADrive(t *testing.T) {
 					assert.Regexp(t, "^a (power cut|drive) cannot be", outcome.Detail, outcome.Name)
 				}
 			}
-			assert.Greater(t, counts[Passed], len(scripts)*3/4)
+			assert.Greater(t, counts[Passed], len(scripts)*4/5)
 			assert.EqualValues(t, counts[Passed]+counts[Reduced]+6, report.Runs)
 		})
 	}

@@ -28,7 +28,8 @@ type Controller interface {
 // so a deadline of 30 seconds costs none. Its power cannot be cut.
 type Drive interface {
 	Controller
-	// Begin readies the drive for a run, and has it state no greater limits than these.
+	// Begin readies the drive for a run, and has it state these limits.
+	// From then on it has answered an admin command when the doorbell returns.
 	Begin(limits scenario.Device) error
 	// Terms describes the drive, and the run that was last begun.
 	Terms() Terms
@@ -61,12 +62,10 @@ func (w *world) connect() (device.Bus, error) {
 		w.quirks.Attach(w.model, w.geometry.Variant, (*quirkHost)(w))
 		return &w.quirks, err
 	}
-	if w.geometry.Variant != "" {
-		return nil, errors.New("only the model has variants")
-	}
 	err := drive.Begin(w.geometry)
 	w.controller, w.terms, w.initial = drive, drive.Terms(), trace.Unknown
-	return drive, err
+	w.quirks.Attach(drive, w.geometry.Variant, (*quirkHost)(w))
+	return &w.quirks, err
 }
 
 // foretell passes on a lie that is armed for a command about to be rung.

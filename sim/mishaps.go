@@ -11,10 +11,7 @@ import (
 // Mishaps are the faults of the mediator's surroundings: the bus, a controller that
 // is coming up, the source of tokens, and the program that embeds it.
 
-var (
-	errNeedsModel = errors.New("only the model can be made to do that")
-	errNoEntropy  = errors.New("the source of randomness failed")
-)
+var errNoEntropy = errors.New("the source of randomness failed")
 
 // mishaps holds those that are armed, but for the bus's.
 type mishaps struct {
@@ -22,19 +19,6 @@ type mishaps struct {
 	configFlaw             uint64
 	// unmapFailed holds until the next start. Any buffer may then be one that the device can still reach.
 	unmapFailed bool
-}
-
-// NeedsModel names a setting or a fault of the scenario that no [Drive] can have, or returns "".
-func NeedsModel(script *scenario.Scenario) string {
-	for _, step := range script.Steps {
-		if f, _ := faultNamed(step.Name); step.Verb == scenario.Fault && f.isOfBus() {
-			return "fault " + step.Name
-		}
-	}
-	if script.Device.Variant != "" {
-		return "variant=" + script.Device.Variant
-	}
-	return ""
 }
 
 func (f fault) isMishap() bool { return f >= faultMapFails }
@@ -76,8 +60,6 @@ func (w *world) injectMishap(f fault, argument uint64) error {
 		w.mishaps.randomFails = true
 	case f == faultBadConfig:
 		w.mishaps.badConfig, w.mishaps.configFlaw = true, argument
-	case w.options.Drive != nil:
-		return errNeedsModel
 	default:
 		w.quirks.Arm(quirk.Failure(f-faultMapFails), argument)
 	}

@@ -146,7 +146,7 @@ func (c *clock) Now() time.Duration {
 func (c *clock) Sleep(d time.Duration) {
 	(*world)(c).spend()
 	c.recorder.Now += max(d, 0)
-	if c.options.Drive != nil {
+	if c.options.Drive != nil && !c.quirks.Stalls() {
 		c.options.Drive.Sleep(d)
 	}
 }

@@ -15,8 +15,9 @@ import (
 type queues struct {
 	commands snoop.Ring
 	// The drive posts to drive, and the shim to host.
-	drive, host completionRing
-	hostHead    uint32
+	drive, host  completionRing
+	hostHead     uint32
+	adminAnswers completionRing
 	// rung are the commands whose completions are yet to be passed on, and released those that wait for room.
 	rung     []command
 	released []nvme.Completion
@@ -31,6 +32,12 @@ type completionRing struct {
 
 func (r *completionRing) entry(memory *snoop.Memory) *nvme.Completion {
 	return (*nvme.Completion)(memory.Bytes(r.Address+device.IOVA(r.Next)*nvme.CompletionBytes, nvme.CompletionBytes))
+}
+
+// isPosted reads the phase, which must be read before the rest of an entry.
+func (r *completionRing) isPosted(entry *nvme.Completion) bool {
+	const phaseDword = 12
+	return (atomic.LoadUint32((*uint32)(unsafe.Pointer(&entry[phaseDword])))>>16&1 != 0) != r.wrapped
 }
 
 func (r *completionRing) advance() { r.wrapped = r.wrapped != r.Advance() }
@@ -61,9 +68,7 @@ func (s *Shim) ring(tail uint32) {
 func (s *Shim) reap() {
 	for s.drive.Entries != 0 {
 		entry := s.drive.entry(&s.memory)
-		// The phase must be read first, and the rest after it.
-		const phaseDword = 12
-		if phase := atomic.LoadUint32((*uint32)(unsafe.Pointer(&entry[phaseDword])))>>16&1 != 0; phase == s.drive.wrapped {
+		if !s.drive.isPosted(entry) {
 			return
 		}
 		completion := *entry

@@ -10,7 +10,6 @@ package shim
 import (
 	"errors"
 	"fmt"
-	"math/bits"
 	"time"
 
 	"github.com/doorbell/doorbell/device"
@@ -39,9 +38,7 @@ type Shim struct {
 	doorbells snoop.Doorbells
 	memory    snoop.Memory
 	admin     snoop.Admin
-	// identified is where the reply to an Identify Controller under way will be.
-	identified device.IOVA
-	private    snoop.Mapping
+	private   snoop.Mapping
 
 	queues
 	failed, jammed bool
@@ -73,12 +70,8 @@ func (s *Shim) End() error {
 		return nil
 	}
 	s.JamReset(false)
-	isReady := func() bool { return s.fence.ReadRegister(nvme.RegCSTS)&nvme.CSTSReady != 0 }
-	if s.fence.ReadRegister(nvme.RegCC)&nvme.CCEnable != 0 {
-		s.await(isReady) // a reset is undefined until then
-	}
 	s.WriteRegister(nvme.RegCC, 0)
-	if !s.await(func() bool { return !isReady() }) {
+	if !s.await(func() bool { return s.fence.ReadRegister(nvme.RegCSTS)&nvme.CSTSReady == 0 }) {
 		return errors.New("the controller does not reset")
 	}
 	for len(s.memory.Mappings) > 0 {
@@ -87,6 +80,14 @@ func (s *Shim) End() error {
 		}
 	}
 	return nil
+}
+
+// awaitStart comes before a reset, which is undefined in a controller that is still starting.
+// The adapter waits too, but the run may have shown it another status.
+func (s *Shim) awaitStart() {
+	if s.fence.ReadRegister(nvme.RegCC)&nvme.CCEnable != 0 {
+		s.await(func() bool { return s.fence.ReadRegister(nvme.RegCSTS)&(nvme.CSTSReady|nvme.CSTSFatal) != 0 })
+	}
 }
 
 // await waits for the drive, in real time.
@@ -135,6 +136,8 @@ func (s *Shim) ReadRegister(register device.Register) uint32 {
 	case value == ^uint32(0):
 	case register == nvme.RegCAP:
 		value = value&^0xffff | min(value&0xffff, uint32(s.limits.QueueEntries-1))
+	case register == nvme.RegVS:
+		value = max(value, limitsVersion)
 	case register == nvme.RegCSTS && s.failed:
 		value |= nvme.CSTSFatal
 	}
@@ -151,9 +154,8 @@ func (s *Shim) WriteRegister(register device.Register, value uint32) {
 		s.passOn()
 		return
 	case s.doorbells.AdminTail:
-		s.followAdminCommands(value)
-	case s.doorbells.AdminHead:
-		s.lowerTransferLimit()
+		s.ringAdmin(value)
+		return
 	case nvme.RegCC:
 		if value&nvme.CCEnable == 0 {
 			if s.resetIgnored = s.jammed && s.fence.ReadRegister(nvme.RegCC)&nvme.CCEnable != 0; s.resetIgnored {
@@ -162,44 +164,10 @@ func (s *Shim) WriteRegister(register device.Register, value uint32) {
 			for i := 0; s.DrainsBeforeReset && i < len(s.rung); i++ {
 				s.answer(s.rung[i].id)
 			}
-			s.queues, s.failed, s.identified = queues{}, false, 0
+			s.awaitStart()
+			s.queues, s.failed = queues{}, false
 		}
 	}
 	s.admin.Follow(register, value)
 	s.fence.WriteRegister(register, value)
-}
-
-// followAdminCommands finds the adapter's queues, and gives the drive the shim's completion queue instead.
-func (s *Shim) followAdminCommands(tail uint32) {
-	for queue := &s.admin.Commands; tail < queue.Entries && queue.Next != tail; queue.Advance() {
-		command := queue.Command(&s.memory)
-		if command == nil {
-			continue
-		}
-		created, _ := snoop.CreatedBy(command)
-		switch command.Opcode() {
-		case nvme.AdminCreateSQ:
-			s.commands = created
-		case nvme.AdminCreateCQ:
-			s.host.Ring, s.drive.Ring = created, snoop.Ring{Address: s.private.Address, Entries: created.Entries}
-			s.fence.Protect(created)
-			clear(s.private.Memory)
-			command.SetPRP1(nvme.IOVA(s.private.Address))
-		case nvme.AdminIdentify:
-			if command.Dword(10) == nvme.CNSController {
-				s.identified = device.IOVA(command.PRP1())
-			}
-		}
-	}
-}
-
-// lowerTransferLimit edits MDTS once the drive has replied, and before the adapter reads the reply.
-func (s *Shim) lowerTransferLimit() {
-	const mdtsByte = 77
-	if reply := s.memory.Bytes(s.identified, nvme.IdentifyBytes); reply != nil {
-		if wanted := byte(bits.TrailingZeros(uint(s.limits.TransferPages))); reply[mdtsByte] == 0 || reply[mdtsByte] > wanted {
-			reply[mdtsByte] = wanted
-		}
-	}
-	s.identified = 0
 }

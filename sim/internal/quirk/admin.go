@@ -5,16 +5,19 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 )
 
-// noSuchOpcode has the model answer with an error, having done nothing.
-const noSuchOpcode nvme.Opcode = 0x7c
+// refused is a command that any controller answers with an error, having done nothing: it asks for feature 0, which is reserved.
+func refused(id nvme.CommandID) (command nvme.Command) {
+	command.SetOpcode(nvme.AdminGetFeatures)
+	command.SetID(id)
+	return command
+}
 
-// ringAdmin relies on a host that sends one admin command at a time, and on a
-// model that carries it out at the doorbell.
+// ringAdmin relies on a host that sends one admin command at a time.
 func (b *Bus) ringAdmin(tail uint32) {
 	entries := max(b.adminEntries, 1)
 	entry := b.host.MemoryAt(b.adminQueue + device.IOVA((tail+entries-1)%entries*nvme.CommandBytes))
 	if len(entry) < nvme.CommandBytes {
-		b.model.WriteRegister(nvme.RegDoorbells, tail)
+		b.below.WriteRegister(nvme.RegDoorbells, tail)
 		return
 	}
 	command := (*nvme.Command)(entry)
@@ -26,16 +29,17 @@ func (b *Bus) ringAdmin(tail uint32) {
 		b.slowTail, b.slowReads = tail, 3
 		return
 	case b.due(AdminHang):
+		b.adminHung = true
 		return
 	case b.due(AdminFatal):
-		b.model.Fail()
+		b.below.Fail()
 	case b.due(AdminWrongID):
 		command.SetID(sent.ID() + 1)
 	// The limits are optional, so to refuse them is no failure.
 	case asksLimits && b.variant.refusesLimits, !asksLimits && b.due(AdminError):
-		command.SetOpcode(noSuchOpcode)
+		*command = refused(sent.ID())
 	}
-	b.model.WriteRegister(nvme.RegDoorbells, tail)
+	b.below.WriteRegister(nvme.RegDoorbells, tail)
 	*command = sent
 	if reply := b.host.MemoryAt(device.IOVA(sent.PRP1())); identifies && len(reply) >= nvme.IdentifyBytes {
 		b.variant.describe(structure, reply)
@@ -51,18 +55,24 @@ type flaw struct {
 	inReply    func([]byte)
 }
 
+// format returns the entry of the block format that a namespace has.
+func format(namespace []byte) []byte {
+	flbas := namespace[26]
+	return namespace[128+4*int(flbas&0xf|flbas>>1&0x30):][:4]
+}
+
 // A scenario file stores the index, so the order never changes.
 var flaws = [...]flaw{
-	{structure: nvme.CNSNamespace, inReply: func(d []byte) { d[128] = 8 }},                  // metadata
-	{structure: nvme.CNSNamespace, inReply: func(d []byte) { d[29] = 1 }},                   // protection
-	{structure: nvme.CNSNamespace, inReply: func(d []byte) { d[130] = 8 }},                  // 256-byte blocks
-	{structure: nvme.CNSNamespace, inReply: func(d []byte) { d[130] = 13 }},                 // 8 KiB blocks
-	{structure: nvme.CNSNamespace, inReply: func(d []byte) { d[26], d[134] = 1, d[130] }},   // an unlisted format
-	{structure: nvme.CNSNamespace, inReply: func(d []byte) { clear(d[:8]) }},                // not active
-	{structure: nvme.CNSController, inReply: func(d []byte) { clear(d[516:520]) }},          // no namespace
-	{register: nvme.RegCAP, inRegister: func(v uint32) uint32 { return v &^ 0xffff }},       // queues of one entry
-	{register: nvme.RegCAP + 4, inRegister: func(v uint32) uint32 { return v &^ (1 << 5) }}, // no NVM command set
-	{register: nvme.RegCAP + 4, inRegister: func(v uint32) uint32 { return v | 1<<16 }},     // 8 KiB pages
+	{structure: nvme.CNSNamespace, inReply: func(d []byte) { format(d)[0] = 8 }},                                 // metadata
+	{structure: nvme.CNSNamespace, inReply: func(d []byte) { d[29] = 1 }},                                        // protection
+	{structure: nvme.CNSNamespace, inReply: func(d []byte) { format(d)[2] = 8 }},                                 // 256-byte blocks
+	{structure: nvme.CNSNamespace, inReply: func(d []byte) { format(d)[2] = 13 }},                                // 8 KiB blocks
+	{structure: nvme.CNSNamespace, inReply: func(d []byte) { copy(d[132:136], format(d)); d[25], d[26] = 0, 1 }}, // an unlisted format
+	{structure: nvme.CNSNamespace, inReply: func(d []byte) { clear(d[:8]) }},                                     // not active
+	{structure: nvme.CNSController, inReply: func(d []byte) { clear(d[516:520]) }},                               // no namespace
+	{register: nvme.RegCAP, inRegister: func(v uint32) uint32 { return v &^ 0xffff }},                            // queues of one entry
+	{register: nvme.RegCAP + 4, inRegister: func(v uint32) uint32 { return v &^ (1 << 5) }},                      // no NVM command set
+	{register: nvme.RegCAP + 4, inRegister: func(v uint32) uint32 { return v | 1<<16 }},                          // 8 KiB pages
 }
 
 // Flaws is how many arguments of Unusable differ.

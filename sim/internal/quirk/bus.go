@@ -1,5 +1,5 @@
-// Package quirk stands between the tap and the model. It makes the model describe
-// itself as other controllers do, and fail where the model never does: in mapping
+// Package quirk stands between the tap and a controller. It makes the controller describe
+// itself as others do, and fail where the model never does: in mapping
 // memory, and in coming up.
 //
 // Each failure but removal strikes once, so a host that overlooked it would get
@@ -11,7 +11,6 @@ import (
 	"errors"
 
 	"github.com/doorbell/doorbell/device"
-	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
 )
 
@@ -46,9 +45,16 @@ type Host interface {
 	Admits(Failure) bool
 }
 
+// Controller is the model, or a drive. It has answered an admin command when its doorbell returns.
+type Controller interface {
+	device.Bus
+	// Fail has it show a fatal status and do nothing, until it is reset.
+	Fail()
+}
+
 // Bus is a device.Bus.
 type Bus struct {
-	model   *model.Controller
+	below   Controller
 	host    Host
 	variant variant
 
@@ -57,6 +63,8 @@ type Bus struct {
 	removed   bool
 	// Until the next write of CC, these bits of CSTS read as 0, and as 1.
 	statusCleared, statusSet uint32
+	// adminHung holds until then too.
+	adminHung bool
 
 	adminQueue   device.IOVA
 	adminEntries uint32
@@ -67,9 +75,9 @@ type Bus struct {
 
 var errRefused = errors.New("the IOMMU refused")
 
-// Attach starts the bus afresh, as one of scenario.Variants or, with no name, as the model is.
-func (b *Bus) Attach(controller *model.Controller, variantName string, host Host) {
-	*b = Bus{model: controller, variant: variants[variantName], host: host}
+// Attach starts the bus afresh, as one of scenario.Variants or, with no name, as the controller is.
+func (b *Bus) Attach(controller Controller, variantName string, host Host) {
+	*b = Bus{below: controller, variant: variants[variantName], host: host}
 }
 
 // Arm makes a failure wait for its chance.
@@ -80,6 +88,9 @@ func (b *Bus) Arm(f Failure, argument uint64) {
 
 // Mend disarms everything, and puts back a controller that was removed.
 func (b *Bus) Mend() { b.armed, b.removed = 0, false }
+
+// Stalls reports whether the host waits for something that the bus keeps from it, so that no real time need pass.
+func (b *Bus) Stalls() bool { return b.statusCleared != 0 || b.adminHung || b.removed }
 
 // due counts one chance for a failure, and reports whether it strikes.
 func (b *Bus) due(f Failure) bool {
@@ -102,20 +113,20 @@ func (b *Bus) Map(memory []byte, access device.Access) (device.IOVA, error) {
 	if b.due(MapFails) {
 		return 0, errRefused
 	}
-	return b.model.Map(memory, access)
+	return b.below.Map(memory, access)
 }
 
 func (b *Bus) Unmap(address device.IOVA) error {
 	if b.due(UnmapFails) {
 		return errRefused
 	}
-	return b.model.Unmap(address)
+	return b.below.Unmap(address)
 }
 
 func (b *Bus) ReadRegister(register device.Register) uint32 {
 	if b.due(Removed) {
 		b.removed = true
-		b.model.Fail()
+		b.below.Fail()
 	}
 	if b.removed {
 		return ^uint32(0)
@@ -125,7 +136,7 @@ func (b *Bus) ReadRegister(register device.Register) uint32 {
 			b.ringAdmin(b.slowTail)
 		}
 	}
-	value := b.model.ReadRegister(register)
+	value := b.below.ReadRegister(register)
 	switch register {
 	case nvme.RegCSTS:
 		return value&^b.statusCleared | b.statusSet
@@ -154,11 +165,11 @@ func (b *Bus) WriteRegister(register device.Register, value uint32) {
 	case register == nvme.RegASQ+4:
 		b.adminQueue = device.IOVA(uint32(b.adminQueue)) | device.IOVA(value)<<32
 	}
-	b.model.WriteRegister(register, value)
+	b.below.WriteRegister(register, value)
 }
 
 func (b *Bus) configure(enables bool) {
-	b.statusCleared, b.statusSet, b.slowReads = 0, 0, 0
+	b.statusCleared, b.statusSet, b.slowReads, b.adminHung = 0, 0, 0, false
 	switch {
 	case !enables:
 	case b.due(NeverReady):

@@ -1,0 +1,83 @@
+package shim
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/snoop"
+)
+
+// limitsVersion is NVMe 1.2. An older drive is not asked for its limits, so the shim could state none.
+const limitsVersion = 0x00010200
+
+// ringAdmin returns when the drive has answered, as the model does. The run can then change the reply.
+func (s *Shim) ringAdmin(tail uint32) {
+	if s.failed {
+		return
+	}
+	for queue := &s.admin.Commands; tail < queue.Entries && queue.Next != tail; {
+		command := queue.Command(&s.memory)
+		if command != nil {
+			s.followCreation(command)
+		}
+		queue.Advance()
+		s.fence.WriteRegister(s.doorbells.AdminTail, queue.Next)
+		if completion := s.answerAdmin(); completion != nil && command != nil && command.Opcode() == nvme.AdminIdentify {
+			s.stateLimits(command, completion)
+		}
+	}
+}
+
+// answerAdmin waits for the next admin completion, and returns it in place, or nil.
+func (s *Shim) answerAdmin() *nvme.Completion {
+	ring := &s.adminAnswers
+	ring.Address, ring.Entries = s.admin.Completions.Address, s.admin.Completions.Entries
+	entry := ring.entry(&s.memory)
+	gaveUp := func() bool { return s.fence.Shut() || s.fence.ReadRegister(nvme.RegCSTS)&nvme.CSTSFatal != 0 }
+	if s.Silent || !s.await(func() bool { return ring.isPosted(entry) || gaveUp() }) {
+		s.Silent, s.failed = true, true
+	}
+	if !ring.isPosted(entry) {
+		return nil
+	}
+	ring.advance()
+	return entry
+}
+
+// followCreation finds the adapter's queues, and gives the drive the shim's completion queue instead.
+func (s *Shim) followCreation(command *nvme.Command) {
+	created, _ := snoop.CreatedBy(command)
+	switch command.Opcode() {
+	case nvme.AdminCreateSQ:
+		s.commands = created
+	case nvme.AdminCreateCQ:
+		s.host.Ring, s.drive.Ring = created, snoop.Ring{Address: s.private.Address, Entries: created.Entries}
+		s.fence.Protect(created)
+		clear(s.private.Memory)
+		command.SetPRP1(nvme.IOVA(s.private.Address))
+	}
+}
+
+// stateLimits puts the run's limits into a reply to Identify, before the adapter reads it.
+func (s *Shim) stateLimits(command *nvme.Command, completion *nvme.Completion) {
+	const mdts, wzsl, dmsl = 77, 1, 8
+	reply := s.memory.Bytes(device.IOVA(command.PRP1()), nvme.IdentifyBytes)
+	shift := func(pages int) byte { return byte(bits.TrailingZeros(uint(pages))) }
+	switch structure := command.Dword(10); {
+	case reply == nil:
+	case structure == nvme.CNSController:
+		if wanted := shift(s.limits.TransferPages); reply[mdts] == 0 || reply[mdts] > wanted {
+			reply[mdts] = wanted
+		}
+	case structure == nvme.CNSLimits:
+		// Many drives refuse this structure.
+		completion.SetStatus(nvme.StatusSuccess)
+		clear(reply)
+		if s.limits.ZeroesPages != 0 {
+			reply[wzsl] = shift(s.limits.ZeroesPages)
+		}
+		binary.LittleEndian.PutUint64(reply[dmsl:], s.limits.DiscardBlocks)
+	}
+}
