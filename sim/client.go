@@ -61,10 +61,13 @@ func (w *world) submit(r *request, asked trace.Submit, scatter bool, owner *gues
 	}
 	if call.Op.MovesData() {
 		r.buffer = w.buffers.Get(asked.OffsetBytes, int(asked.Blocks)*w.geometry.BlockBytes, scatter)
-		if asked.Op == trace.Write {
-			w.stamper.Stamp(r.buffer.Data, r.id, asked.LBA)
-		} else {
+		switch {
+		case asked.Op == trace.Read:
 			r.buffer.Blank()
+		case r.data != nil:
+			copy(r.buffer.Data, r.data)
+		default:
+			w.stamper.Stamp(r.buffer.Data, r.id, asked.LBA)
 		}
 		call.Buffer = mediator.Buffer{Segments: r.buffer.Segments, OffsetBytes: asked.OffsetBytes}
 		w.tap.Lend(r.id, r.buffer.Pages())
@@ -112,7 +115,9 @@ func (w *world) inspectBuffer(r *request) {
 		return
 	}
 	asked, result := r.submit, r.result
-	if asked.Op == trace.Write {
+	if r.data != nil {
+		r.returnData()
+	} else if asked.Op == trace.Write {
 		w.runs = w.stamper.AppendRuns(w.runs[:0], r.buffer.Data)
 		if w.runs[0] != (trace.Run{Blocks: asked.Blocks, Content: trace.Stamp, Writer: r.id, LBA: asked.LBA}) {
 			result.Damage = "the data to be written"
@@ -120,9 +125,9 @@ func (w *world) inspectBuffer(r *request) {
 	} else {
 		w.runs = w.stamper.AppendRuns(w.runs[:0], r.buffer.Data[:int(min(result.Done, asked.Blocks))*w.geometry.BlockBytes])
 		result.Data = w.recorder.Runs.KeepAll(w.runs)
-		if result.Outcome == trace.NotStarted && !r.buffer.IsBlank() {
-			result.Damage = "the buffer of a read that never started"
-		}
+	}
+	if asked.Op == trace.Read && result.Outcome == trace.NotStarted && !r.buffer.IsBlank() {
+		result.Damage = "the buffer of a read that never started"
 	}
 	if !r.buffer.CanariesAreWhole() {
 		result.Damage = "the canaries around the data"

@@ -26,6 +26,8 @@ type request struct {
 	submit *trace.Submit
 	result *trace.Result
 	buffer *payload.Buffer
+	// data is the client's own memory, in a Session. Elsewhere a write holds stamps.
+	data []byte
 
 	firstOwner, owner *guest
 	token             driver.Token // the latest

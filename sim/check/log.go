@@ -19,6 +19,8 @@ type logCheck struct {
 	kept, failed []int
 	// inDoubt is what the last start record closed.
 	inDoubt []uint64
+	// forgotten counts the records of a Stream's earlier windows.
+	forgotten uint64
 }
 
 type logState struct {
@@ -47,7 +49,7 @@ type openIntent struct {
 }
 
 func (c *logCheck) begin(j judge) {
-	c.judge, c.logState = j, logState{}
+	c.judge, c.logState, c.forgotten = j, logState{}, 0
 	c.open, c.kept, c.failed, c.inDoubt = c.open[:0], c.kept[:0], c.failed[:0], c.inDoubt[:0]
 }
 
@@ -186,7 +188,7 @@ func (c *logCheck) onEnd() {
 
 // number judges a sequence number, which also shows how many failed appends were stored.
 func (c *logCheck) number(record *trace.Record) {
-	next := uint64(len(c.kept)) + 1
+	next := c.forgotten + uint64(len(c.kept)) + 1
 	if skipped := record.Sequence - next; skipped > uint64(len(c.failed)) {
 		c.fail(record.Request, noEntry, "a log record has sequence number %d, the next is %d", record.Sequence, next)
 	} else if skipped > 0 {

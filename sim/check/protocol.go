@@ -44,6 +44,11 @@ func (p *protocolChecker) begin(t *trace.Trace) {
 // recorded, and says what is wrong with that one.
 func (p *protocolChecker) check(t *trace.Trace) (violations []Violation, malformed string) {
 	p.begin(t)
+	return p.follow(t)
+}
+
+// follow takes the entries from where the checks stand.
+func (p *protocolChecker) follow(t *trace.Trace) (violations []Violation, malformed string) {
 	for i := range t.Entries {
 		p.ledger.entry = i
 		if why := p.malformed(&t.Entries[i]); why != "" {
