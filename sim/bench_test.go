@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/internal/workload"
@@ -40,8 +39,7 @@ func simulation(b *testing.B, runs int, draw workload.Drawer, options Options) *
 	return &contestant{turn: func() (requests uint64) {
 		for range runs {
 			seed++
-			source := choice.Seed(seed)
-			result, err := simulator.runMix(&source, options, draw, nil)
+			result, err := simulator.runMix(seed, options, draw, nil)
 			if err != nil || result.Verdict != Pass {
 				b.Fatalf("seed %d: %v, %+v", seed, err, result)
 			}

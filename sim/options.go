@@ -7,6 +7,7 @@ import (
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/sim/workload"
 	"github.com/doorbell/doorbell/spec"
 )
 
@@ -24,6 +25,9 @@ type Options struct {
 	Profile *scenario.Profile
 	// Shape, in a run from a seed, fixes some of what the seed would draw.
 	Shape Shape
+	// Workload, in a run from a seed, supplies the requests: the stretch of it that
+	// the seed selects, whatever the Shape's count. All else is still drawn.
+	Workload *workload.Workload
 	// Drive takes the model's place. Seeded runs need its Profile too, and a
 	// scenario's device line and requests must suit it.
 	Drive Drive
@@ -35,7 +39,7 @@ type Options struct {
 	MoreChecks func(*trace.Trace) []check.Violation
 }
 
-// Validate reports a name in the options that stands for nothing.
+// Validate reports a name in the options that stands for nothing, or parts of them that do not suit each other.
 func (o *Options) Validate() error {
 	if err := o.checkDriverNames(); err != nil {
 		return err
@@ -54,5 +58,5 @@ func (o *Options) Validate() error {
 	if o.Lie != "" && !slices.Contains(Lies(), o.Lie) {
 		return unknownName("lie", o.Lie, Lies())
 	}
-	return nil
+	return o.checkWorkload()
 }

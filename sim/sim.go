@@ -16,6 +16,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/workload"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
+	recorded "github.com/doorbell/doorbell/sim/workload"
 	"github.com/doorbell/doorbell/spec"
 )
 
@@ -47,6 +48,8 @@ type Result struct {
 	Trace    *trace.Trace
 	Digest   uint64
 	Coverage *Coverage
+	// Played is how much of the options' workload a seeded run submitted.
+	Played recorded.Played
 }
 
 // Broke returns the violation of the named check, or nil.
@@ -127,25 +130,24 @@ func (s *Simulator) Run(script *scenario.Scenario, options Options) (*Result, er
 
 // RunSeed is like the function [RunSeed].
 func (s *Simulator) RunSeed(seed uint64, options Options) (*Result, error) {
-	source := choice.Seed(seed)
 	var transcript *scenario.Scenario
 	if options.Drive != nil {
 		transcript = new(scenario.Scenario)
 	}
-	return s.runMix(&source, options, workload.Draw, transcript)
+	return s.runMix(seed, options, workload.Draw, transcript)
 }
 
 // Scenario runs a seed, and returns it as a scenario that replays to the same trace.
 func (s *Simulator) Scenario(seed uint64, options Options) (*scenario.Scenario, error) {
-	source, script := choice.Seed(seed), new(scenario.Scenario)
-	if _, err := s.runMix(&source, options, workload.Draw, script); err != nil {
+	script := new(scenario.Scenario)
+	if _, err := s.runMix(seed, options, workload.Draw, script); err != nil {
 		return nil, err
 	}
 	return script, nil
 }
 
 // runMix draws a run, and writes it to transcript unless that is nil.
-func (s *Simulator) runMix(source *choice.Source, options Options, draw workload.Drawer, transcript *scenario.Scenario) (*Result, error) {
+func (s *Simulator) runMix(seed uint64, options Options, draw workload.Drawer, transcript *scenario.Scenario) (*Result, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
@@ -155,11 +157,15 @@ func (s *Simulator) runMix(source *choice.Source, options Options, draw workload
 	if options.Spec == nil {
 		options.Spec = spec.NVMe()
 	}
-	mix := drawMix(source, &options, draw)
-	setting := s.swarm.prepare(&s.world, source, mix, &options)
+	source := choice.Seed(seed)
+	mix := drawMix(&source, &options, draw)
+	if err := playWorkload(&mix, seed, &options); err != nil {
+		return nil, err
+	}
+	setting := s.swarm.prepare(&s.world, &source, mix, &options)
 	if err := s.swarm.begin(setting, options, transcript); err != nil {
 		return nil, fmt.Errorf("sim: a drawn setting is unusable: %w", err)
 	}
 	s.swarm.play()
-	return s.judge(&Result{Transcript: transcript}), nil
+	return s.judge(&Result{Transcript: transcript, Played: s.swarm.mix.Played(s.swarm.submitted)}), nil
 }

@@ -14,11 +14,16 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-const defaultSeeds = 3000
+const (
+	defaultSeeds = 3000
+	// With a workload the default is to play all of it, and a short one this often.
+	leastWorkloadSeeds = 300
+)
 
 type runFlags struct {
 	config                       campaign.Config
 	specPath, profilePath, shard string
+	workloadPath                 string
 	output                       outputFlags
 	html                         htmlFlag
 }
@@ -38,6 +43,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
 	flags.StringVar(&f.profilePath, "profile", "", "simulate the drive whose profile is in `FILE`")
 	flags.StringVar(&f.config.Sim.Driver, "driver", "", "use only the honest driver `NAME`: "+strings.Join(sim.Drivers(), ", "))
+	flags.StringVar(&f.workloadPath, "workload", "", workloadUsage)
 	flags.StringVar(&f.config.Sim.Lie, "lie", "", "have the device tell the lie `NAME`: "+strings.Join(sim.Lies(), ", "))
 	flags.IntVar(&f.config.Jobs, "jobs", 0, "run `J` seeds at once (default: one for each core)")
 	flags.StringVar(&f.shard, "shard", "", "run only part `I/N` of the seeds, counting from 1")
@@ -67,6 +73,12 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	}
 	if config.Sim.Profile, err = loadProfile(f.profilePath); err != nil {
 		return err
+	}
+	if config.Sim.Workload, err = loadWorkload(f.workloadPath); err != nil {
+		return err
+	}
+	if w := config.Sim.Workload; w != nil && !cmd.Flags().Changed("seeds") && config.Duration == 0 {
+		config.Seeds = max(w.Stretches(), leastWorkloadSeeds)
 	}
 	ctx, stop := catchInterrupt(cmd)
 	defer stop()

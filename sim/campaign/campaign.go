@@ -83,7 +83,7 @@ func Run(ctx context.Context, config Config) (*Summary, error) {
 		return nil, err
 	}
 	config.HangAfter = cmp.Or(config.HangAfter, time.Minute)
-	c := &campaign{config: config, started: time.Now(), tally: tally{findings: findings{}}}
+	c := &campaign{config: config, started: time.Now(), tally: tally{findings: findings{}, workload: config.Sim.Workload.NewCoverage()}}
 	workers := make([]worker, cmp.Or(config.Jobs, runtime.GOMAXPROCS(0)))
 	finished := make(chan struct{}, len(workers))
 	for i := range workers {
@@ -148,6 +148,7 @@ func (c *campaign) work(w *worker) {
 			c.closing.Store(true)
 		} else {
 			c.tally.addSeed(seed, result)
+			c.tally.workload.Add(c.config.FirstSeed, seed, result.Played)
 			if c.config.OnResult != nil {
 				c.config.OnResult(seed, result)
 			}

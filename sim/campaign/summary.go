@@ -12,6 +12,7 @@ import (
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/sim/workload"
 )
 
 // Summary is what a campaign or a replay found.
@@ -22,6 +23,8 @@ type Summary struct {
 	// Digest is of all the traces, whatever order they were run in.
 	Digest   string
 	Coverage sim.Coverage
+	// Workload is how much of the options' workload was played, or nil if they had none.
+	Workload *workload.Coverage
 	Failures []Failure
 	// Inconclusive says why, for the first few runs that were.
 	Inconclusive []string
@@ -92,6 +95,7 @@ type tally struct {
 	runs, failed, inconclusive uint64
 	digest                     [4]uint64
 	coverage                   sim.Coverage
+	workload                   *workload.Coverage
 	findings                   findings
 	doubts                     []doubt
 }
@@ -136,7 +140,7 @@ func (t *tally) addSeed(seed uint64, result *sim.Result) {
 }
 
 func (t *tally) summary() *Summary {
-	s := &Summary{Runs: t.runs, FailedRuns: t.failed, InconclusiveRuns: t.inconclusive, Coverage: t.coverage}
+	s := &Summary{Runs: t.runs, FailedRuns: t.failed, InconclusiveRuns: t.inconclusive, Coverage: t.coverage, Workload: t.workload}
 	for _, word := range t.digest {
 		s.Digest += fmt.Sprintf("%016x", word)
 	}

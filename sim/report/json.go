@@ -7,6 +7,7 @@ import (
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/workload"
 )
 
 // jsonVersion changes only if a key changes its meaning. Keys may be added.
@@ -32,6 +33,7 @@ type jsonSummary struct {
 	Paths        map[string]uint64   `json:"paths"`
 	NeverReached []string            `json:"never_reached"`
 	Scenarios    []jsonCase          `json:"scenarios,omitempty"`
+	Workload     *workload.Coverage  `json:"workload,omitempty"`
 }
 
 type jsonViolation struct {
@@ -76,6 +78,7 @@ func JSON(w io.Writer, s *campaign.Summary) error {
 		Rejections: byName(c.Rejections(), true), Violations: []jsonViolation{}, Inconclusive: append([]string{}, s.Inconclusive...),
 		Honest: jsonHonest{c.HonestProposals, c.HonestStale, staleRate(c), c.HonestRequests, c.HonestFinished},
 		Moves:  map[string]jsonMove{}, Faults: byName(c.Faults(), true), Paths: byName(c.Paths(), true), NeverReached: NeverReached(c),
+		Workload: s.Workload,
 	}
 	for _, f := range s.Failures {
 		object.Violations = append(object.Violations, jsonViolation{f.Check, f.Blame, f.Seed, f.Runs, f.Message, append([]string{}, f.Events...), f.Path, f.Page})

@@ -32,6 +32,9 @@ func Text(w io.Writer, s *campaign.Summary) error {
 	for _, reason := range s.Inconclusive {
 		fmt.Fprintf(out, "inconclusive: %s\n", words.Printable(reason))
 	}
+	if s.Workload != nil {
+		fmt.Fprintf(out, "workload: %v\n", s.Workload)
+	}
 	fmt.Fprintf(out, "%s: %s\ndigest %s\n", strings.ToUpper(string(s.Verdict)), headline(s), s.Digest)
 	return out.Flush()
 }

@@ -53,6 +53,10 @@ type Mix struct {
 	// One request in so many is durable, long, at an offset, scattered.
 	durableOdds, longOdds, offsetOdds, scatterOdds int
 	shortBlocks                                    int
+
+	// parts, if there are any, are the requests, and none is drawn.
+	parts      []part
+	partsTaken int
 }
 
 type zone struct{ start, blocks uint64 }

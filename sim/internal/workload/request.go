@@ -17,6 +17,9 @@ const (
 
 // Request draws a client's request, for its caller to name and give to a driver.
 func (m *Mix) Request(s *choice.Source) scenario.Step {
+	if m.parts != nil {
+		return m.nextPart(s)
+	}
 	step := scenario.Step{Verb: choice.Pick(s, m.verbs...)}
 	if step.Verb == scenario.Flush {
 		return step
@@ -37,13 +40,17 @@ func (m *Mix) Request(s *choice.Source) scenario.Step {
 	if step.Verb == scenario.Write || step.Verb == scenario.WriteZeroes {
 		step.Durable = usage.Durable && s.OneIn(m.durableOdds)
 	}
+	m.drawBuffer(s, &step)
+	return step
+}
+
+func (m *Mix) drawBuffer(s *choice.Source, step *scenario.Step) {
 	if step.Verb == scenario.Read || step.Verb == scenario.Write {
 		if s.OneIn(m.offsetOdds) {
 			step.OffsetBytes = choice.Pick(s, 512, 4, pageBytes-4, pageBytes-512, 4*s.Between(1, pageBytes/4-1))
 		}
 		step.Scatter = s.OneIn(m.scatterOdds)
 	}
-	return step
 }
 
 // drawLong returns one command's limit, and now and then a length near some limit.

@@ -1,0 +1,78 @@
+package workload
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/doorbell/doorbell/internal/plaintext"
+)
+
+// maxLineBytes leaves room for the longest path.
+const maxLineBytes = 16 << 10
+
+// eachLine visits the lines of a text, however it was saved, and returns how many
+// there are. It gives an error the file's name and the line.
+func eachLine(name string, r io.Reader, visit func(line int, text string) error) (lines int, err error) {
+	text, err := plaintext.NewReader(r)
+	if err != nil {
+		return 0, &Error{File: name, Message: err.Error()}
+	}
+	scanner := bufio.NewScanner(text)
+	scanner.Buffer(make([]byte, maxLineBytes), maxLineBytes)
+	scanner.Split(splitLines)
+	for scanner.Scan() {
+		lines++
+		// Files that were joined have a mark at each start, and DOS puts Ctrl-Z at the end.
+		line := strings.TrimSuffix(strings.TrimLeft(scanner.Text(), "\ufeff"), "\x1a")
+		if strings.IndexByte(line, 0) >= 0 {
+			err = errBinary
+		} else {
+			err = visit(lines, line)
+		}
+		if err != nil {
+			// A read that failed leaves half a line, and is the better explanation.
+			return lines, &Error{File: name, Line: lines, Message: explain(scanner.Err(), err)}
+		}
+	}
+	if scanner.Err() != nil {
+		return lines, &Error{File: name, Line: lines + 1, Message: explain(scanner.Err(), nil)}
+	}
+	return lines, nil
+}
+
+var errBinary = errors.New("this is not text; if it is what blktrace wrote, give what blkparse prints of it")
+
+func explain(reading, parsing error) string {
+	switch {
+	case errors.Is(reading, bufio.ErrTooLong):
+		return fmt.Sprintf("the line is over the limit of %d bytes", maxLineBytes)
+	case errors.Is(reading, io.ErrUnexpectedEOF):
+		return "the file is cut short"
+	case reading != nil:
+		return reading.Error()
+	}
+	return parsing.Error()
+}
+
+// splitLines ends a line at LF, CRLF, CR, or the CRCRLF of a file that was converted twice.
+func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	end := bytes.IndexAny(data, "\r\n")
+	switch {
+	case end < 0 && atEOF && len(data) > 0:
+		return len(data), data, nil
+	case end < 0 && bytes.IndexByte(data, 0) >= 0:
+		return 0, nil, errBinary
+	case end < 0, data[end] == '\r' && len(data)-end < len("\r\r\n") && !atEOF:
+		return 0, nil, nil
+	}
+	for _, ending := range [...]string{"\r\r\n", "\r\n"} {
+		if bytes.HasPrefix(data[end:], []byte(ending)) {
+			return end + len(ending), data[:end], nil
+		}
+	}
+	return end + 1, data[:end], nil
+}

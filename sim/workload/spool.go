@@ -1,0 +1,52 @@
+package workload
+
+import "os"
+
+// spoolBytes is the most that a spool holds in memory.
+const spoolBytes = 2 << 20
+
+// spool is written from start to end, flushed, and then read anywhere. What
+// outgrows its memory goes to a file, which is unlinked at once so that no way of
+// ending leaves it behind.
+type spool struct {
+	memory []byte
+	file   *os.File
+	err    error
+}
+
+func (s *spool) write(data []byte) {
+	if len(s.memory)+len(data) > spoolBytes {
+		s.spill()
+	}
+	s.memory = append(s.memory, data...)
+}
+
+func (s *spool) spill() {
+	if s.file == nil && s.err == nil {
+		if s.file, s.err = os.CreateTemp("", "doorbell-workload-"); s.err == nil {
+			s.err = os.Remove(s.file.Name())
+		}
+	}
+	if s.err == nil {
+		_, s.err = s.file.Write(s.memory)
+	}
+	s.memory = s.memory[:0]
+}
+
+// flush returns the first error of all the writing.
+func (s *spool) flush() error {
+	if s.file != nil {
+		s.spill()
+		s.memory = nil
+	}
+	return s.err
+}
+
+func (s *spool) readAt(data []byte, offset uint64) error {
+	if s.file == nil {
+		copy(data, s.memory[offset:])
+		return nil
+	}
+	_, err := s.file.ReadAt(data, int64(offset))
+	return err
+}

@@ -1,0 +1,187 @@
+// Package workload holds recorded requests, for seeded runs to make in place of
+// drawn ones. [Import] reads them from a trace, and [Open] from a workload file.
+//
+// A workload is cut into stretches of consecutive requests, and each seed plays
+// one. So a run stays short enough to be judged and shrunk, however long the trace.
+package workload
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"math/bits"
+
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// SectorBytes is the unit of a workload, whatever the block size of the device that plays it.
+const SectorBytes = 512
+
+const (
+	maxSectors = scenario.MaxBlocks
+	// maxFilledSectors bounds one read, write or write-zeroes.
+	maxFilledSectors = scenario.MaxBufferBytes / SectorBytes
+	// A stretch ends when it reaches either of these.
+	stretchRequests = 256
+	stretchSectors  = 8 << 20 / SectorBytes
+
+	maxBlockBytes = 4096
+	recordBytes   = 16
+	indexBytes    = 8
+)
+
+// Request is one request of a workload. A flush has no range.
+type Request struct {
+	Verb            scenario.Verb
+	Sector, Sectors uint64
+	Durable         bool
+}
+
+// BlockBytes returns the largest block size, up to 4096, that the request is aligned to.
+func (r Request) BlockBytes() int {
+	return SectorBytes << bits.TrailingZeros64(r.Sector|r.Sectors|maxBlockBytes/SectorBytes)
+}
+
+// Workload is a sequence of requests, safe for many goroutines. A long one lies in
+// temporary files that have no name, and go when it is garbage.
+type Workload struct {
+	name                string
+	sum                 string
+	requests, stretches uint64
+	// index has the number of each stretch's first request, and then the count of requests.
+	records, index spool
+	firsts         []first
+}
+
+// first is the earliest request with some verb, durability and alignment.
+type first struct {
+	Request
+	line int
+}
+
+// SHA256 is a hash of the requests alone, in hexadecimal. How the file was saved does not change it.
+func (w *Workload) SHA256() string { return w.sum }
+
+// Requests counts them.
+func (w *Workload) Requests() uint64 { return w.requests }
+
+// Stretches counts them. So many consecutive seeds play every request once.
+func (w *Workload) Stretches() uint64 { return w.stretches }
+
+// AppendStretch appends the requests that a seed plays. Seed 1 plays the first stretch.
+func (w *Workload) AppendStretch(requests []Request, seed uint64) ([]Request, error) {
+	stretch := (seed%w.stretches + w.stretches - 1) % w.stretches
+	var bounds [2 * indexBytes]byte
+	var records [stretchRequests * recordBytes]byte
+	err := w.index.readAt(bounds[:], stretch*indexBytes)
+	start, end := binary.BigEndian.Uint64(bounds[:]), binary.BigEndian.Uint64(bounds[indexBytes:])
+	if err == nil {
+		err = w.records.readAt(records[:(end-start)*recordBytes], start*recordBytes)
+	}
+	if err != nil {
+		return requests, fmt.Errorf("reading back %s: %w", w.name, err)
+	}
+	for i := range end - start {
+		requests = append(requests, decode(records[i*recordBytes:]))
+	}
+	return requests, nil
+}
+
+// CheckKinds shows accept the earliest request of each verb, durability and alignment,
+// and returns its first error with that request's line.
+func (w *Workload) CheckKinds(accept func(Request) error) error {
+	if w.requests == 0 {
+		return errors.New("the workload comes from none of Open, Read and Import")
+	}
+	for _, f := range w.firsts {
+		if err := accept(f.Request); err != nil {
+			return &Error{File: w.name, Line: f.line, Message: fmt.Sprintf("%v: %v", f.Request, err)}
+		}
+	}
+	return nil
+}
+
+// Error is a fault in a trace or a workload, with its place.
+type Error = scenario.Error
+
+// The top byte of a record's first word is the verb's code, and of its second the durability.
+const tagShift = 56
+
+// verbs are in the order of their codes, which the hash depends on.
+var verbs = [...]scenario.Verb{scenario.Read, scenario.Write, scenario.Flush, scenario.WriteZeroes, scenario.Discard}
+
+func (r Request) encode(record []byte) {
+	start, length := r.Sector, r.Sectors
+	for code, verb := range verbs {
+		if verb == r.Verb {
+			start |= uint64(code) << tagShift
+		}
+	}
+	if r.Durable {
+		length |= 1 << tagShift
+	}
+	binary.BigEndian.PutUint64(record, start)
+	binary.BigEndian.PutUint64(record[8:], length)
+}
+
+func decode(record []byte) Request {
+	const untagged = 1<<tagShift - 1
+	start, length := binary.BigEndian.Uint64(record), binary.BigEndian.Uint64(record[8:])
+	return Request{verbs[start>>tagShift], start & untagged, length & untagged, length>>tagShift != 0}
+}
+
+// builder makes a workload of valid requests.
+type builder struct {
+	*Workload
+	hash   hash.Hash
+	record [recordBytes]byte
+	// The size so far of the stretch that is open.
+	openRequests, openSectors uint64
+}
+
+func newBuilder(name string) *builder {
+	return &builder{Workload: &Workload{name: name}, hash: sha256.New()}
+}
+
+func (b *builder) add(r Request, line int) {
+	if b.openRequests == 0 {
+		b.stretches++
+		b.markStretch()
+	}
+	r.encode(b.record[:])
+	b.records.write(b.record[:])
+	b.hash.Write(b.record[:])
+	b.requests++
+	b.noteKind(r, line)
+
+	b.openRequests++
+	if r.Verb != scenario.Discard {
+		b.openSectors += r.Sectors
+	}
+	if b.openRequests == stretchRequests || b.openSectors >= stretchSectors {
+		b.openRequests, b.openSectors = 0, 0
+	}
+}
+
+func (b *builder) markStretch() { b.index.write(binary.BigEndian.AppendUint64(nil, b.requests)) }
+
+func (b *builder) noteKind(r Request, line int) {
+	for _, f := range b.firsts {
+		if f.Verb == r.Verb && f.Durable == r.Durable && f.BlockBytes() == r.BlockBytes() {
+			return
+		}
+	}
+	b.firsts = append(b.firsts, first{r, line})
+}
+
+func (b *builder) finish() (*Workload, error) {
+	b.markStretch()
+	b.sum = hex.EncodeToString(b.hash.Sum(nil))
+	if err := errors.Join(b.records.flush(), b.index.flush()); err != nil {
+		return nil, fmt.Errorf("%s is too long to keep in memory, and TMPDIR cannot take it: %w", b.name, err)
+	}
+	return b.Workload, nil
+}
