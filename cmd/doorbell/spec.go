@@ -14,7 +14,7 @@ import (
 )
 
 func newSpecCommand() *cobra.Command {
-	return newGroup("spec", "Print or judge a specification",
+	return newGroup("spec", "Print, judge or compare specifications",
 		&cobra.Command{
 			Use:   "print",
 			Short: "Print the embedded NVMe block specification",
@@ -24,7 +24,7 @@ func newSpecCommand() *cobra.Command {
 				return err
 			},
 		},
-		newSpecCheckCommand())
+		newSpecCheckCommand(), newSpecDiffCommand())
 }
 
 func newSpecCheckCommand() *cobra.Command {

@@ -28,7 +28,7 @@ var simLayers = [][]string{
 // extras are what a layer needs from outside the simulator.
 var extras = map[string][]string{
 	"sim/gate/...":    {"corpus", "mediator/confine/..."},
-	"sim/regen/...":   {"corpus", "mediator/confine/..."},
+	"sim/regen/...":   {"corpus", "spec/diff", "mediator/confine/..."},
 	"sim/compare/...": {"corpus"},
 	"sim/serve/...":   {"internal/nbd"},
 }
@@ -40,6 +40,7 @@ var importRules = []struct {
 	may    []string
 }{
 	{"spec", nil},
+	{"spec/diff", []string{"spec"}},
 	{"device", nil},
 	{"device/nvme", nil},
 	{"device/adapter", []string{"device", "device/nvme"}},

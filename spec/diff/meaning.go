@@ -1,0 +1,195 @@
+package diff
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/spec"
+	"github.com/doorbell/doorbell/spec/diff/internal/logic"
+	"github.com/doorbell/doorbell/spec/internal/syntax"
+)
+
+// meaning is [spec.Spec.Validate] on one operation, for all cases at once.
+type meaning struct {
+	*side
+	operation *syntax.Operation
+	// allows has, for each permit, the cases in which it is the one that permits.
+	allows           []logic.Formula
+	permits, stopped logic.Formula
+	// Every case that is refused has one of the refusals, and every one that stops the mediator one of the stops.
+	refusals, stops []ground
+}
+
+// ground is the cases in which one clause stands in a command's way.
+type ground struct {
+	clause syntax.Clause
+	permit *syntax.Permit // nil when no permit applies
+	field  syntax.Var     // or wholePermit
+	when   logic.Formula
+}
+
+const wholePermit = syntax.Var(syntax.MaxVars)
+
+func (s *space) meaningOf(of *side, o *syntax.Operation) *meaning {
+	m := &meaning{side: of, operation: o}
+	var guards []logic.Formula
+	var anyApplies, anyHasOpcode, anyJudges, anyAllows logic.Formula
+	for _, p := range o.Permits {
+		applies, defined := s.condition(p.Guard, &s.names)
+		hasOpcode := s.opcodeIn(p.Opcodes)
+		judges := s.And(applies, hasOpcode)
+		m.stops = append(m.stops, ground{p.Clause, p, wholePermit, s.Not(defined)})
+		allows := s.stage(m, p, syntax.Fields&^syntax.SetOf(syntax.Op, syntax.Overlap), judges, judges)
+		allows = s.stage(m, p, syntax.SetOf(syntax.Overlap), judges, allows)
+		m.stops = append(m.stops, ground{p.Clause, p, wholePermit, s.And(anyAllows, allows)})
+		guards, m.allows = append(guards, applies), append(m.allows, allows)
+		anyApplies, anyHasOpcode = s.Or(anyApplies, applies), s.Or(anyHasOpcode, hasOpcode)
+		anyJudges, anyAllows = s.Or(anyJudges, judges), s.Or(anyAllows, allows)
+	}
+	m.stops = append(m.stops, ground{syntax.Clause{Place: o.Place, Text: o.Name + ": no permit applies"}, nil, wholePermit, s.Not(anyApplies)})
+	for i, p := range o.Permits {
+		m.refusals = append(m.refusals,
+			ground{p.Clause, p, wholePermit, s.And(s.Not(anyJudges), s.opcodeIn(p.Opcodes))},
+			ground{p.Op, p, syntax.Op, s.And(s.Not(anyHasOpcode), guards[i])})
+	}
+	for _, g := range m.stops {
+		m.stopped = s.Or(m.stopped, g.when)
+	}
+	m.permits = s.And(anyAllows, s.Not(m.stopped))
+	for i := range m.allows {
+		m.allows[i] = s.And(m.allows[i], m.permits)
+	}
+	return m
+}
+
+// stage follows the lines about some fields, and returns which of the cases that
+// reach them pass. Only a line that is reached can stop the mediator, but any
+// that fails is a ground for refusal: so the order of lines does not pick the blame.
+func (s *space) stage(m *meaning, p *syntax.Permit, fields syntax.VarSet, judges, reached logic.Formula) logic.Formula {
+	var mentioned [syntax.ReqLBA]logic.Formula
+	require := func(clause syntax.Clause, field syntax.Var, holds logic.Formula) {
+		m.refusals = append(m.refusals, ground{clause, p, field, s.And(judges, s.Not(holds))})
+		reached = s.And(reached, holds)
+	}
+	for _, line := range p.Lines {
+		if !fields.Has(line.Field) {
+			continue
+		}
+		applies, conditionDefined := s.condition(line.When, &s.names)
+		allowed, testDefined := s.test(&line)
+		defined := s.And(conditionDefined, s.Implies(applies, testDefined))
+		m.stops = append(m.stops, ground{line.Clause, p, line.Field, s.And(reached, s.Not(defined))})
+		reached = s.And(reached, defined)
+		require(line.Clause, line.Field, s.Implies(applies, allowed))
+		mentioned[line.Field] = s.Or(mentioned[line.Field], applies)
+	}
+	if p.Others != nil {
+		return reached
+	}
+	for _, field := range fields.Members() {
+		want := zero
+		if field == syntax.NSID {
+			want = s.names[syntax.DeviceNSID]
+		}
+		require(defaultClause(m.operation, p, field), field, s.Or(mentioned[field], s.Equal(s.names[field], want)))
+	}
+	return reached
+}
+
+func defaultClause(o *syntax.Operation, p *syntax.Permit, field syntax.Var) syntax.Clause {
+	want := "0"
+	if field == syntax.NSID {
+		want = syntax.DeviceNSID.String()
+	}
+	return syntax.Clause{Place: p.Place, Text: o.Name + ": " + field.String() + " = " + want + " (by default)"}
+}
+
+// counterpart returns the clause of a permit that stands where the ground stands
+// in the other specification. It is the zero clause when a line has none.
+func counterpart(g ground, o *syntax.Operation, p *syntax.Permit) syntax.Clause {
+	switch g.field {
+	case wholePermit:
+		return p.Clause
+	case syntax.Op:
+		return p.Op
+	}
+	mentioned := false
+	for _, line := range p.Lines {
+		if line.Field != g.field {
+			continue
+		}
+		if !slices.ContainsFunc(g.permit.Lines, func(l syntax.Line) bool { return l.Text == line.Text }) {
+			return line.Clause
+		}
+		mentioned = true
+	}
+	switch {
+	case mentioned:
+		return syntax.Clause{}
+	case p.Others != nil:
+		return *p.Others
+	}
+	return defaultClause(o, p, g.field)
+}
+
+// ending is the cases in which one line of an outcome clause leads to one effect.
+type ending struct {
+	clause syntax.Clause
+	effect effect
+	when   logic.Formula
+}
+
+var transitionEffects = [...]effect{spec.Pending: pending, spec.Done: done, spec.Failed: failed, spec.Partial: partial}
+
+// endings is [spec.Spec.Outcome] on one status, for all cases at once.
+func (s *space) endings(p *syntax.Permit, status uint16, names *environment) (list []ending) {
+	// How many lines apply, of the plain ones and of those with "otherwise".
+	var plain, fallback struct{ some, several logic.Formula }
+	var lines []syntax.Outcome
+	var applies []logic.Formula
+	allDefined := logic.True
+	for _, line := range p.Outcomes {
+		if !line.Statuses.Has(status) {
+			continue
+		}
+		holds, defined := s.condition(line.When, names)
+		count := &plain
+		if line.Otherwise {
+			count = &fallback
+		}
+		count.several, count.some = s.Or(count.several, s.And(count.some, holds)), s.Or(count.some, holds)
+		lines, applies, allDefined = append(lines, line), append(applies, holds), s.And(allDefined, defined)
+	}
+	anyChosen := logic.False
+	for i, line := range lines {
+		chosen := s.And(allDefined, applies[i], s.Not(plain.several))
+		if line.Otherwise {
+			chosen = s.And(allDefined, s.Not(plain.some), s.Not(fallback.several))
+		}
+		anyChosen = s.Or(anyChosen, chosen)
+		if line.Transition == syntax.Failed && p.Short && status != 0 {
+			begun := s.AtMost(one, names[syntax.ReqProgress])
+			short := syntax.Clause{Place: line.Place, Text: line.Text + ", with short(n)"}
+			list, chosen = append(list, ending{short, partial, s.And(chosen, begun)}), s.And(chosen, s.Not(begun))
+		}
+		list = append(list, ending{line.Clause, transitionEffects[line.Transition], chosen})
+	}
+	return append(list, ending{p.Outcome, stops, s.Not(anyChosen)})
+}
+
+// statusClasses returns one status for each set of lines, of either permit, that
+// some status selects. Success is a class of its own.
+func statusClasses(p, q *syntax.Permit) []uint16 {
+	statuses, seen := []uint16{0}, map[[2]uint64]bool{}
+	for status := uint16(1); status <= syntax.MaxStatus; status++ {
+		var lines [2]uint64
+		for i, permit := range []*syntax.Permit{p, q} {
+			for j := range permit.Outcomes {
+				lines[i] |= syntax.Truth(permit.Outcomes[j].Statuses.Has(status)) << j
+			}
+		}
+		if !seen[lines] {
+			seen[lines], statuses = true, append(statuses, status)
+		}
+	}
+	return statuses
+}
