@@ -48,6 +48,7 @@ func FuzzClient(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, said []byte) {
 		// Any error will do: the client is dropped.
-		_ = serveClient(t.Context(), cannedConn{said: bytes.NewReader(said)}, Export{Backend: fenced{t}, SizeBytes: fencedBytes, BlockBytes: fencedBlockBytes})
+		s := server{Export: Export{Do: InOrder(fenced{t}), SizeBytes: fencedBytes, BlockBytes: fencedBlockBytes}}
+		_ = s.serveClient(t.Context(), cannedConn{said: bytes.NewReader(said)})
 	})
 }

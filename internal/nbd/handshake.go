@@ -29,8 +29,10 @@ const (
 	infoExport    = 0
 	infoBlockSize = 3
 
-	// exportFlags is HAS_FLAGS, SEND_FLUSH, SEND_FUA, SEND_TRIM and SEND_WRITE_ZEROES.
-	exportFlags = 1<<0 | 1<<2 | 1<<3 | 1<<5 | 1<<6
+	// alwaysOffered is HAS_FLAGS, SEND_FLUSH, SEND_FUA and CAN_MULTI_CONN.
+	alwaysOffered = 1<<0 | 1<<2 | 1<<3 | 1<<8
+	offersTrim    = 1 << 5
+	offersZero    = 1 << 6
 
 	maxOptionBytes      = 64 << 10
 	preferredBlockBytes = 4096
@@ -117,7 +119,14 @@ func (c *client) answer(option uint32, data []byte) (answer []byte, chosen bool)
 }
 
 func (c *client) appendExport(to []byte) []byte {
-	return wire.AppendUint16(wire.AppendUint64(to, uint64(c.SizeBytes)), exportFlags)
+	flags := uint16(alwaysOffered)
+	if !c.NoTrim {
+		flags |= offersTrim
+	}
+	if !c.NoZero {
+		flags |= offersZero
+	}
+	return wire.AppendUint16(wire.AppendUint64(to, uint64(c.SizeBytes)), flags)
 }
 
 // wellFormedInfoRequest expects a counted name, then a counted list of 16-bit requests.

@@ -9,51 +9,63 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 )
 
 const (
 	// MaxPayloadBytes limits one read or write.
 	MaxPayloadBytes = 32 << 20
+	// MaxClients limits the connections at one time.
+	MaxClients = 16
 
 	maxBlockBytes = 64 << 10
-	// handshakeTimeout keeps a silent client from holding up the next one.
+	// handshakeTimeout keeps a silent client from holding its place.
 	handshakeTimeout = 10 * time.Second
+	// inputBytes is about what a socket holds, so that one read finds all the requests that are in flight.
+	inputBytes = 256 << 10
 )
-
-// Backend is the device behind an export. Calls come one at a time, in whole
-// blocks inside the export. With durable set (FUA), the change must survive a
-// power cut by the time the call returns. An error reaches the client as EIO,
-// or as ENOSPC if it wraps that.
-type Backend interface {
-	Read(data []byte, offset int64) error
-	// Write must not keep data.
-	Write(data []byte, offset int64, durable bool) error
-	Zero(offset, length int64, durable bool) error
-	// Trim says that the range is no longer needed. It may do nothing.
-	Trim(offset, length int64, durable bool) error
-	// Flush makes all earlier changes durable.
-	Flush() error
-}
 
 // Export is what a server offers, under any name that a client asks for.
 type Export struct {
-	Backend   Backend
+	// Do carries out requests that one client has in flight together, and sets their errors. It
+	// may not keep them. A flush covers every client's changes. Calls to it never overlap.
+	Do        func([]Request)
 	SizeBytes int64
 	// BlockBytes is a power of two up to 65,536. Requests must be aligned to it.
-	BlockBytes int
-	// Dropped, if not nil, is told why a connection ended without a goodbye.
+	BlockBytes     int
+	NoTrim, NoZero bool
+
+	// These may be nil. Their calls overlap neither each other nor Do.
+
+	// Connected is told of each client that chooses the export.
+	Connected func()
+	// Refused is told why a request got an error without reaching Do.
+	Refused func(error)
+	// Dropped is told why a connection ended without a goodbye.
 	Dropped func(error)
 }
 
-// Serve answers clients, one after another, until the context ends; then it
-// returns nil. It closes the listener. No backend call outlasts it.
+// server is what the clients share.
+type server struct {
+	Export
+	// turn is held for every call out, and never while waiting for a client.
+	turn sync.Mutex
+}
+
+// Serve answers clients until the context ends; then it returns nil. It closes
+// the listener. No call to the export outlasts it.
 func Serve(ctx context.Context, listener net.Listener, export Export) error {
 	defer listener.Close()
 	if b := export.BlockBytes; b < 1 || b > maxBlockBytes || b&(b-1) != 0 || export.SizeBytes < 0 || export.SizeBytes%int64(b) != 0 {
 		return fmt.Errorf("nbd: cannot export %d bytes in blocks of %d", export.SizeBytes, b)
 	}
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	s, places := &server{Export: export}, make(chan struct{}, MaxClients)
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
@@ -62,9 +74,31 @@ func Serve(ctx context.Context, listener net.Listener, export Export) error {
 			}
 			return fmt.Errorf("nbd: %w", err)
 		}
-		if err := serveClient(ctx, conn, export); err != nil && ctx.Err() == nil && export.Dropped != nil {
-			export.Dropped(fmt.Errorf("nbd: %w", err))
+		select {
+		case places <- struct{}{}:
+		default:
+			conn.Close()
+			s.tell(s.Dropped, fmt.Errorf("%d clients are connected already", MaxClients))
+			continue
 		}
+		clients.Go(func() {
+			err := s.serveClient(ctx, conn)
+			if <-places; err != nil && ctx.Err() == nil {
+				s.tell(s.Dropped, err)
+			}
+		})
+	}
+}
+
+func (s *server) inTurn(call func()) {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	call()
+}
+
+func (s *server) tell(hook func(error), cause error) {
+	if hook != nil {
+		s.inTurn(func() { hook(cause) })
 	}
 }
 
@@ -72,17 +106,16 @@ func Serve(ctx context.Context, listener net.Listener, export Export) error {
 var wire = binary.BigEndian
 
 type client struct {
-	Export
+	*server
 	conn net.Conn
 	in   *bufio.Reader
-	// buffer holds a reply's header, then the payload of a read or a write.
-	buffer []byte
+	batch
 }
 
-func serveClient(ctx context.Context, conn net.Conn, export Export) error {
+func (s *server) serveClient(ctx context.Context, conn net.Conn) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	c := &client{Export: export, conn: conn, in: bufio.NewReader(conn)}
+	c := &client{server: s, conn: conn, in: bufio.NewReaderSize(conn, inputBytes)}
 	if err := conn.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return err
 	}
@@ -91,6 +124,9 @@ func serveClient(ctx context.Context, conn net.Conn, export Export) error {
 	}
 	if err := conn.SetDeadline(time.Time{}); err != nil {
 		return err
+	}
+	if s.Connected != nil {
+		s.inTurn(s.Connected)
 	}
 	return c.transmit()
 }

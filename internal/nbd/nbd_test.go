@@ -52,16 +52,23 @@ func (p peer) exchange(send, expect string) {
 }
 
 // serve exports 1 GiB in blocks of 4 bytes.
-func serve(t *testing.T) (dial func() peer, calls recorder, dropped chan error) {
+func serve(t *testing.T, changes ...func(*Export)) (dial func() peer, calls recorder, dropped chan error) {
 	folder, err := os.MkdirTemp("", "nbd") // short enough for a socket
 	require.NoError(t, err)
 	listener, err := net.Listen("unix", filepath.Join(folder, "s"))
 	require.NoError(t, err)
 	calls, dropped = make(recorder, 1), make(chan error, 1)
 	served := make(chan error)
-	go func() {
-		served <- Serve(t.Context(), listener, Export{calls, 1 << 30, 4, func(err error) { dropped <- err }})
-	}()
+	offer := Export{Do: InOrder(calls), SizeBytes: 1 << 30, BlockBytes: 4, Dropped: func(err error) {
+		select {
+		case dropped <- err:
+		case <-t.Context().Done():
+		}
+	}}
+	for _, change := range changes {
+		change(&offer)
+	}
+	go func() { served <- Serve(t.Context(), listener, offer) }()
 	t.Cleanup(func() { assert.NoError(t, errors.Join(<-served, os.RemoveAll(folder))) })
 	return func() peer {
 		conn, err := net.Dial("unix", listener.Addr().String())
@@ -77,7 +84,7 @@ func serve(t *testing.T) (dial func() peer, calls recorder, dropped chan error) 
 const (
 	option      = "49484156454f5054"
 	optionReply = "0003e889045565a9"
-	export      = "0000000040000000 006d"
+	export      = "0000000040000000 016d"
 	cookie      = "0102030405060708"
 	byName      = "00000003" + option + "00000001 00000000"
 )
@@ -112,6 +119,8 @@ func TestRequests(t *testing.T) {
 		{"0000 0000", "fffffffffffffffc 00000008", "16", "", ""},
 		{"0000 0000", "0000000000000002 00000004", "16", "", ""},
 		{"0000 0000", "0000000000000000 02000004", "16", "", ""},
+		{"0000 0001", "0000000000000002 00000004 01020304", "16", "", ""},
+		{"0000 0001", "0000000000000000 00000000", "00", "", ""},
 		{"0004 0000", "0000000000000000 00000004", "16", "", ""},
 		{"0000 0005", "0000000000000000 00000004", "16", "", ""},
 	} {
@@ -129,10 +138,88 @@ func TestABadClientIsDroppedAndTheNextIsServed(t *testing.T) {
 		"00000000": "fixed newstyle",
 		"00000003" + option + "00000007 ffffffff":                            "bad option",
 		byName + "00000000 0000 0000" + cookie + "0000000000000000 00000000": "magic",
-		byName + "25609513 0000 0001" + cookie + "0000000000000000 ffffffff": "over the limit",
 	} {
 		dial().exchange(message, "")
 		assert.ErrorContains(t, <-dropped, reason)
 	}
 	assert.Empty(t, calls)
+}
+
+const (
+	readAtEight = "25609513 0000 0000" + cookie + "0000000000000008 00000004"
+	success     = "67446698 00000000" + cookie
+	invalid     = "67446698 00000016" + cookie
+)
+
+func TestRequestsInFlightAreOneBatch(t *testing.T) {
+	batches := make(chan int, 1)
+	dial, _, _ := serve(t, func(e *Export) {
+		e.Do = func(requests []Request) {
+			for i := range requests {
+				copy(requests[i].Data, []byte{byte(i), 1, 2, 3})
+			}
+			batches <- len(requests)
+		}
+	})
+	p := dial()
+	p.exchange(byName, export)
+	unaligned, goodbye := "25609513 0000 0000"+cookie+"0000000000000001 00000004", "25609513 0000 0002"+cookie+"0000000000000000 00000000"
+	p.exchange(readAtEight+unaligned+readAtEight+goodbye, success+"00010203"+invalid+success+"01010203")
+	assert.Equal(t, 2, <-batches)
+}
+
+func TestAWriteOverTheLimitIsSkipped(t *testing.T) {
+	refused := make(chan error, 1)
+	dial, calls, _ := serve(t, func(e *Export) { e.Refused = func(err error) { refused <- err } })
+	p := dial()
+	p.exchange(byName+"25609513 0000 0001"+cookie+"0000000000000000 02000004", export)
+	_, err := p.Write(make([]byte, MaxPayloadBytes+4))
+	require.NoError(t, err)
+	p.exchange(readAtEight, invalid+success+"61626364")
+	assert.Equal(t, "read 4 8", <-calls)
+	assert.ErrorContains(t, <-refused, "over the limit")
+}
+
+func TestWhatIsNotOfferedIsRefused(t *testing.T) {
+	dial, calls, _ := serve(t, func(e *Export) { e.NoTrim, e.NoZero = true, true })
+	p := dial()
+	p.exchange(byName, "0000000040000000 010d")
+	p.exchange("25609513 0000 0004"+cookie+"0000000000000000 00000004", invalid)
+	p.exchange("25609513 0000 0006"+cookie+"0000000000000000 00000004", invalid)
+	assert.Empty(t, calls)
+}
+
+func TestStalledClientsHoldUpNoOther(t *testing.T) {
+	dial, calls, dropped := serve(t)
+	dial()
+	midWrite, deaf := dial(), dial()
+	midWrite.exchange(byName+"25609513 0000 0001"+cookie+"0000000000000000 00000008 01020304", export)
+	deaf.exchange(byName+"25609513 0000 0000"+cookie+"0000000000000000 02000000", export)
+	assert.Equal(t, "read 4 0", <-calls)
+
+	dial().exchange(byName+readAtEight, export+success+"61626364")
+	assert.Equal(t, "read 4 8", <-calls)
+
+	require.NoError(t, midWrite.Close())
+	assert.ErrorIs(t, <-dropped, io.ErrUnexpectedEOF)
+	require.NoError(t, deaf.Close())
+	assert.Error(t, <-dropped)
+	assert.Empty(t, calls, "half a write is no write")
+}
+
+func TestClientsPastTheLimitAreTurnedAway(t *testing.T) {
+	dial, _, dropped := serve(t)
+	var last peer
+	for range MaxClients {
+		last = dial()
+		last.exchange(byName, export)
+	}
+	extra, err := net.Dial("unix", last.RemoteAddr().String())
+	require.NoError(t, err)
+	defer extra.Close()
+	assert.ErrorContains(t, <-dropped, "connected already")
+
+	require.NoError(t, last.Close())
+	assert.ErrorIs(t, <-dropped, io.EOF)
+	dial().exchange(byName, export)
 }

@@ -1,29 +1,26 @@
 package nbd
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"net"
 	"syscall"
 )
 
 const (
 	requestMagic = 0x25609513
+	requestBytes = 28
 	replyMagic   = 0x67446698
 	replyBytes   = 16
 
-	commandRead       = 0
-	commandWrite      = 1
-	commandDisconnect = 2
-	commandFlush      = 3
-	commandTrim       = 4
-	commandZero       = 6
-
 	flagFUA = 1 << 0
-	// flagNoHole is accepted and not passed on: a Backend's space is its own affair.
+	// flagNoHole is accepted and not passed on: a device's space is its own affair.
 	flagNoHole = 1 << 1
+
+	// A batch takes no further request once it has so many, or so much data.
+	maxBatchRequests = 128
+	maxBatchBytes    = 1 << 20
 )
 
 // status is an error number of the protocol, the same on every system.
@@ -36,95 +33,152 @@ const (
 	statusNoSpace status = 28
 )
 
-type request struct {
-	Magic          uint32
-	Flags, Command uint16
-	Cookie, Offset uint64
-	Length         uint32
+type header struct {
+	flags          uint16
+	command        Command
+	cookie, offset uint64
+	length         uint32
 }
 
-// transmit answers requests in the order of their arrival.
+// batch is the requests that arrived together, and the memory that the next batch uses again.
+type batch struct {
+	requests []Request
+	// owed has an entry for every request, those that were refused or empty too.
+	owed []owedReply
+	// payloads grows by moving on to a new array, so that what it has handed out stays put.
+	payloads     []byte
+	payloadBytes int
+	headers      [maxBatchRequests][replyBytes]byte
+	out          net.Buffers
+}
+
+type owedReply struct {
+	cookie uint64
+	status status
+	// request indexes the batch's requests, or is -1.
+	request int
+}
+
+var errGoodbye = errors.New("the client said goodbye")
+
+// transmit answers requests in the order of their arrival. Those that came whole
+// before a goodbye or a broken one are carried out all the same.
 func (c *client) transmit() error {
 	for {
-		r, err := c.readRequest()
-		if err != nil || r.Command == commandDisconnect {
+		c.requests, c.owed, c.payloads, c.payloadBytes = c.requests[:0], c.owed[:0], c.payloads[:0], 0
+		ended := c.receive()
+		for ended == nil && c.in.Buffered() >= requestBytes && len(c.owed) < maxBatchRequests && c.payloadBytes < maxBatchBytes {
+			ended = c.receive()
+		}
+		if len(c.requests) > 0 {
+			c.inTurn(func() { c.Do(c.requests) })
+		}
+		switch err := c.reply(); {
+		case ended == errGoodbye:
+			return nil // it need not wait for the replies
+		case ended != nil:
+			return ended
+		case err != nil:
 			return err
 		}
-		outcome := c.check(r)
-		if outcome == statusOK {
-			outcome = statusOf(c.execute(r, c.buffer[replyBytes:]))
-		}
-		reply := wire.AppendUint64(appendWords(c.buffer[:0], replyMagic, uint32(outcome)), r.Cookie)
-		if r.Command == commandRead && outcome == statusOK {
-			reply = c.buffer
-		}
-		if _, err := c.conn.Write(reply); err != nil {
-			return err
-		}
 	}
 }
 
-// readRequest also sizes the buffer, and fills it for a write.
-func (c *client) readRequest() (r request, err error) {
-	if err := binary.Read(c.in, wire, &r); err != nil {
-		return r, err
+// receive adds one request to the batch.
+func (c *client) receive() error {
+	var raw [requestBytes]byte
+	if _, err := io.ReadFull(c.in, raw[:]); err != nil {
+		return err
 	}
-	size := replyBytes
-	switch {
-	case r.Magic != requestMagic:
-		return r, fmt.Errorf("a request has the magic %#x", r.Magic)
-	case r.Command == commandWrite && r.Length > MaxPayloadBytes:
-		return r, fmt.Errorf("a write of %d bytes is over the limit of %d", r.Length, MaxPayloadBytes)
-	case r.Command == commandWrite, r.Command == commandRead && r.Length <= MaxPayloadBytes:
-		size += int(r.Length)
+	h := header{wire.Uint16(raw[4:]), Command(wire.Uint16(raw[6:])), wire.Uint64(raw[8:]), wire.Uint64(raw[16:]), wire.Uint32(raw[24:])}
+	switch magic := wire.Uint32(raw[:]); {
+	case magic != requestMagic:
+		return fmt.Errorf("a request has the magic %#x", magic)
+	case h.command == disconnect:
+		return errGoodbye
 	}
-	c.buffer = slices.Grow(c.buffer[:0], size)[:size]
-	if r.Command == commandWrite {
-		_, err = io.ReadFull(c.in, c.buffer[replyBytes:])
-	}
-	return r, err
-}
 
-func (c *client) check(r request) status {
-	allowedFlags, pastEnd := uint16(flagFUA), statusInvalid
-	switch r.Command {
-	case commandRead:
-		if r.Length > MaxPayloadBytes {
-			return statusInvalid
+	if refusal, why := c.check(h); refusal != statusOK {
+		if h.command == Write {
+			if _, err := io.CopyN(io.Discard, c.in, int64(h.length)); err != nil {
+				return err
+			}
 		}
-	case commandWrite:
-		pastEnd = statusNoSpace
-	case commandZero:
-		allowedFlags, pastEnd = flagFUA|flagNoHole, statusNoSpace
-	case commandFlush, commandTrim:
-	default:
-		return statusInvalid
-	}
-	size, length := uint64(c.SizeBytes), uint64(r.Length)
-	switch {
-	case r.Flags&^allowedFlags != 0, (r.Offset|length)%uint64(c.BlockBytes) != 0:
-		return statusInvalid
-	case r.Offset > size || length > size-r.Offset:
-		return pastEnd
-	}
-	return statusOK
-}
-
-func (c *client) execute(r request, payload []byte) error {
-	offset, length, durable := int64(r.Offset), int64(r.Length), r.Flags&flagFUA != 0
-	switch {
-	case r.Command == commandFlush:
-		return c.Backend.Flush()
-	case length == 0:
+		c.tell(c.Refused, fmt.Errorf("command %d for %d bytes at %d %s", h.command, h.length, h.offset, why))
+		c.owed = append(c.owed, owedReply{h.cookie, refusal, -1})
 		return nil
-	case r.Command == commandRead:
-		return c.Backend.Read(payload, offset)
-	case r.Command == commandWrite:
-		return c.Backend.Write(payload, offset, durable)
-	case r.Command == commandZero:
-		return c.Backend.Zero(offset, length, durable)
 	}
-	return c.Backend.Trim(offset, length, durable)
+	if h.length == 0 && h.command != Flush {
+		c.owed = append(c.owed, owedReply{h.cookie, statusOK, -1})
+		return nil
+	}
+
+	r := Request{Command: h.command}
+	if h.command != Flush {
+		r.Offset, r.Length, r.Durable = int64(h.offset), int64(h.length), h.flags&flagFUA != 0 && h.command != Read
+	}
+	if h.command == Read || h.command == Write {
+		r.Data = c.room(int(h.length))
+	}
+	if h.command == Write {
+		if _, err := io.ReadFull(c.in, r.Data); err != nil {
+			return err
+		}
+	}
+	c.owed = append(c.owed, owedReply{h.cookie, statusOK, len(c.requests)})
+	c.requests = append(c.requests, r)
+	return nil
+}
+
+func (b *batch) room(lengthBytes int) []byte {
+	if lengthBytes > cap(b.payloads)-len(b.payloads) {
+		b.payloads = make([]byte, 0, maxBatchBytes+lengthBytes)
+	}
+	start := len(b.payloads)
+	b.payloads, b.payloadBytes = b.payloads[:start+lengthBytes], b.payloadBytes+lengthBytes
+	return b.payloads[start:len(b.payloads):len(b.payloads)]
+}
+
+func (c *client) check(h header) (refusal status, why string) {
+	allowedFlags, pastEnd := uint16(flagFUA), statusInvalid
+	switch {
+	case h.command == Write:
+		pastEnd = statusNoSpace
+	case h.command == Zero && !c.NoZero:
+		allowedFlags, pastEnd = flagFUA|flagNoHole, statusNoSpace
+	case h.command == Read, h.command == Flush, h.command == Trim && !c.NoTrim:
+	default:
+		return statusInvalid, "is not offered"
+	}
+	size, length := uint64(c.SizeBytes), uint64(h.length)
+	switch {
+	case h.flags&^allowedFlags != 0:
+		return statusInvalid, fmt.Sprintf("has the flags %#x", h.flags)
+	case (h.command == Read || h.command == Write) && length > MaxPayloadBytes:
+		return statusInvalid, fmt.Sprintf("is over the limit of %d", MaxPayloadBytes)
+	case (h.offset|length)%uint64(c.BlockBytes) != 0:
+		return statusInvalid, fmt.Sprintf("is not aligned to blocks of %d", c.BlockBytes)
+	case h.offset > size || length > size-h.offset:
+		return pastEnd, fmt.Sprintf("runs past the end at %d", size)
+	}
+	return statusOK, ""
+}
+
+func (c *client) reply() error {
+	c.out = c.out[:0]
+	for i, owed := range c.owed {
+		var data []byte
+		if owed.request >= 0 {
+			r := &c.requests[owed.request]
+			if owed.status = statusOf(r.Err); owed.status == statusOK && r.Command == Read {
+				data = r.Data
+			}
+		}
+		c.out = append(c.out, wire.AppendUint64(appendWords(c.headers[i][:0], replyMagic, uint32(owed.status)), owed.cookie), data)
+	}
+	unsent := c.out // writing uses it up
+	_, err := unsent.WriteTo(c.conn)
+	return err
 }
 
 func statusOf(err error) status {

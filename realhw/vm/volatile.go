@@ -115,7 +115,7 @@ func serveVolatile(image, socket string) (stop func() error, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
 	go func() {
-		served <- nbd.Serve(ctx, listener, nbd.Export{Backend: &volatileImage{file: file}, SizeBytes: info.Size(), BlockBytes: 1})
+		served <- nbd.Serve(ctx, listener, nbd.Export{Do: nbd.InOrder(&volatileImage{file: file}), SizeBytes: info.Size(), BlockBytes: 1})
 	}()
 	return func() error {
 		cancel()
