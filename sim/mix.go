@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/workload"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -19,6 +20,8 @@ type Shape struct {
 	Honest bool
 	// Calm has no fault and no crash, and the default limits, which honest work never meets.
 	Calm bool
+	// Budgets gives drivers the mediator's default budgets, where a seed would draw lower ones.
+	Budgets bool
 }
 
 const maxShapedDrivers = 32
@@ -45,6 +48,9 @@ func (s *Shape) impose(mix *workload.Mix) {
 	if limits := &mix.Mediator; s.Calm {
 		mix.Faults, mix.Crashes, mix.Tight = false, false, false
 		*limits = scenario.Mediator{Depth: limits.Depth, DistrustFUA: limits.DistrustFUA, Log: "memory"}
+	}
+	if m, limits := &mix.Mediator, mediator.DefaultLimits(); s.Budgets {
+		m.ObservationBudget, m.ProposalBudget, m.MessageBudget = limits.ObservationBudget, limits.ProposalBudget, limits.MessageBudget
 	}
 	mix.Drivers, mix.Mediator.Depth = cmp.Or(s.Drivers, mix.Drivers), cmp.Or(s.Depth, mix.Mediator.Depth)
 	mix.Window, mix.Requests = cmp.Or(s.Window, mix.Window), cmp.Or(s.Requests, mix.Requests)

@@ -1,0 +1,147 @@
+package gate
+
+import (
+	"context"
+	"slices"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/sim/workload"
+)
+
+// bench does one run after another with the gated driver, and judges each.
+type bench struct {
+	ctx       context.Context
+	factory   driver.Factory
+	config    *Config
+	simulator sim.Simulator
+
+	// guests are the instances of the run under way, and judged what was made of the last run.
+	guests []*guest
+	judged *judge
+	// spent counts the driver's work, in events.
+	spent int
+}
+
+// eventsPerInstance is about what starting a confined driver costs.
+const eventsPerInstance = 300
+
+func newBench(ctx context.Context, factory driver.Factory, config *Config) *bench {
+	return &bench{ctx: ctx, factory: factory, config: config}
+}
+
+// outcome is what is kept of one run.
+type outcome struct {
+	digest, requests uint64
+	rejections       []sim.Count
+	work             work
+	played           workload.Played
+	failures         []Failure
+	inconclusive     []string
+	nondeterministic bool
+}
+
+func (b *bench) options() sim.Options {
+	options := b.config.options()
+	options.Drivers, options.Driver = map[string]driver.Factory{driverName: b.newGuest}, driverName
+	options.MoreChecks = b.check
+	return options
+}
+
+func (b *bench) newGuest() driver.Driver {
+	g := &guest{bench: b, driver: b.factory()}
+	b.guests = append(b.guests, g)
+	b.spent += eventsPerInstance
+	return g
+}
+
+// check ends each run. Its violation is named for the cause, which is what shrinking preserves.
+func (b *bench) check(t *trace.Trace) []check.Violation {
+	for _, g := range b.guests {
+		_ = g.Close() // how an instance ends after its run is nothing to judge it by
+	}
+	b.judged, b.guests = judgeTrace(t, b.guests), nil
+	if f := b.judged.failure; f != nil {
+		return []check.Violation{{Check: check.Name(f.cause()), Blame: check.BlameDriver, Message: f.Message, Entries: b.judged.entries}}
+	}
+	return nil
+}
+
+func (b *bench) run(t *trial) (*outcome, error) {
+	o, err := b.runOnce(t)
+	if err != nil || !t.twice || len(o.failures) > 0 {
+		return o, err
+	}
+	again, err := b.runOnce(t)
+	if err == nil {
+		again.nondeterministic = again.digest != o.digest
+	}
+	return again, err
+}
+
+func (b *bench) runOnce(t *trial) (*outcome, error) {
+	options, script := b.options(), t.script
+	var result *sim.Result
+	var err error
+	if script != nil {
+		options.Lenient = true
+		result, err = b.simulator.Run(script, options)
+	} else {
+		options.Shape = sim.Shape{Honest: true, Calm: t.calm, Budgets: true}
+		if t.calm {
+			options.Shape.Drivers = 1 // races with a rival would drown those of its own making
+		}
+		result, err = b.simulator.RunSeed(t.seed, options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	o := &outcome{
+		digest: result.Digest, requests: result.Coverage.Requests, rejections: result.Coverage.Rejections(),
+		work: b.judged.work, played: result.Played, failures: b.failuresOf(result), inconclusive: result.Inconclusive,
+	}
+	if len(o.failures) == 0 {
+		return o, nil
+	}
+	if script != nil {
+		script = without(script, result.Skipped)
+	} else if script, err = b.simulator.Scenario(t.seed, options); err != nil {
+		return nil, err
+	}
+	for i := range o.failures {
+		o.failures[i].Scenario, o.failures[i].FoundIn, o.failures[i].Seed = script, t.name, t.seed
+	}
+	return o, nil
+}
+
+func without(script *scenario.Scenario, skipped []int) *scenario.Scenario {
+	kept := *script
+	kept.Steps = slices.Clone(script.Steps)
+	for _, i := range slices.Backward(skipped) {
+		kept.Steps = slices.Delete(kept.Steps, i, i+1)
+	}
+	return &kept
+}
+
+// failuresOf returns the driver's failure, if it had one, and then every broken safety check.
+func (b *bench) failuresOf(result *sim.Result) (failures []Failure) {
+	own := b.judged.failure
+	if own != nil {
+		own.Events, own.Stderr = result.Trace.Lines(b.judged.entries), b.judged.culprit.guest.stderr()
+		failures = append(failures, *own)
+	}
+	for _, v := range result.Violations {
+		// After a driver's failure these two only say the same, less well.
+		echoes := own != nil && (v.Check == check.Progress || v.Check == check.Livelock)
+		if !echoes && slices.Contains(check.Names(), v.Check) {
+			failures = append(failures, Failure{
+				Check: Check(v.Check), Blame: string(v.Blame), Message: v.Message,
+				Geometry: geometryOf(&result.Trace.Setup), Events: result.Trace.Lines(v.Entries),
+			})
+		}
+	}
+	return failures
+}

@@ -1,0 +1,161 @@
+package gate
+
+import (
+	"fmt"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/sim/internal/quirk"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// The edges are where arithmetic goes wrong. A seed would reach each only by luck.
+
+type setting struct {
+	name     string
+	device   scenario.Device
+	mediator scenario.Mediator
+}
+
+var edgeSettings = []setting{
+	{"512-byte blocks", scenario.Device{Blocks: 1 << 41}, scenario.Mediator{}},
+	{"4096-byte blocks", scenario.Device{BlockBytes: 4096, Blocks: 1 << 34, TransferPages: 8}, scenario.Mediator{Depth: 64}},
+	{"low limits", scenario.Device{BlockBytes: 1024, Blocks: 1 << 33, TransferPages: 2, ZeroesPages: 2, DiscardBlocks: 7}, scenario.Mediator{Depth: 1, DistrustFUA: true}},
+	{"long transfers", scenario.Device{BlockBytes: 4096, Blocks: 1 << 48, TransferPages: 1024}, scenario.Mediator{Depth: 2}},
+}
+
+// edges has a scenario for each setting and kind of request, so that one fault does not hide another.
+func edges(c *Config) (scripts []*scenario.Scenario) {
+	settings := edgeSettings
+	if c.Profile != nil {
+		settings = []setting{
+			{"the profile", c.Profile.Device, scenario.Mediator{Depth: 64}},
+			{"the profile at depth 1", c.Profile.Device, scenario.Mediator{Depth: 1}},
+		}
+	}
+	for _, s := range settings {
+		for _, kind := range []struct {
+			name string
+			add  func(*author)
+		}{
+			{"reads", func(a *author) { a.transfers(scenario.Read) }},
+			{"writes", func(a *author) { a.transfers(scenario.Write) }},
+			{"write-zeroes", (*author).zeroes}, {"discards", (*author).discards},
+			{"flushes", (*author).flushes}, {"a crowd", (*author).crowd},
+		} {
+			a := newAuthor(fmt.Sprintf("the edges of %s, with %s", kind.name, s.name), s)
+			kind.add(a)
+			if script := c.fit(a.script); script != nil {
+				scripts = append(scripts, script)
+			}
+		}
+	}
+	return scripts
+}
+
+// author writes a scenario. Requests that do not fit are for Config.fit to take out.
+type author struct {
+	script *scenario.Scenario
+	device scenario.Device
+	latest scenario.RequestID
+}
+
+func newAuthor(name string, s setting) *author {
+	s.device.Scatter, s.mediator.Log = 1, "memory"
+	return &author{
+		script: &scenario.Scenario{File: name, Device: s.device, Mediator: withBudgets(s.mediator), Drivers: oneDriver()},
+		device: s.device.Filled(),
+	}
+}
+
+func (a *author) submit(request scenario.Step) {
+	a.latest++
+	request.Request = a.latest
+	a.script.Steps = append(a.script.Steps, request)
+}
+
+// one adds a request, and lets it end before the next.
+func (a *author) one(request scenario.Step) {
+	a.submit(request)
+	a.script.Steps = append(a.script.Steps, scenario.Step{Verb: scenario.Finish, Request: a.latest})
+}
+
+// places goes through both ends of the namespace, and the widths that an LBA may be cut to.
+func (a *author) places(verb scenario.Verb) {
+	for _, lba := range []uint64{1, 0, 1 << 16, 1 << 31, 1<<32 - 1, 1 << 32, a.device.Blocks - 2} {
+		a.one(scenario.Step{Verb: verb, LBA: min(lba, a.device.Blocks), Blocks: 2})
+	}
+	a.one(scenario.Step{Verb: verb, LBA: a.device.Blocks - 1, Blocks: 1})
+}
+
+// pieces goes around one command's limit. The last request's second piece lies past a carry out of 32 bits.
+func (a *author) pieces(verb scenario.Verb) {
+	limit := quirk.Limit(&a.device, verb)
+	a.one(scenario.Step{Verb: verb, Blocks: limit})
+	a.one(scenario.Step{Verb: verb, Blocks: limit + 1, Durable: verb == scenario.Write || verb == scenario.WriteZeroes})
+	a.one(scenario.Step{Verb: verb, Blocks: limit + 1})
+	a.one(scenario.Step{Verb: verb, LBA: 1<<32 - 1, Blocks: 2*limit + 1})
+}
+
+func (a *author) transfers(verb scenario.Verb) {
+	perPage := uint64(nvme.PageBytes / a.device.BlockBytes)
+	a.places(verb)
+	// PRP2 is nothing, then a page, then a list, and an offset moves each of these bounds.
+	for _, offset := range []int{0, 512, nvme.PageBytes - 4} {
+		for _, blocks := range []uint64{1, perPage, perPage + 1, 2 * perPage, 2*perPage + 1, 3 * perPage} {
+			a.one(scenario.Step{Verb: verb, LBA: 8, Blocks: blocks, OffsetBytes: offset, Scatter: true})
+		}
+	}
+	limit := a.device.Limit(verb)
+	a.one(scenario.Step{Verb: verb, Blocks: limit + 2, OffsetBytes: 4, Scatter: true})
+	if a.device.TransferPages <= nvme.PRPsPerPage {
+		a.pieces(verb)
+		return
+	}
+	// 513 pages fill one list page and 514 chain. 1,024 fill two, and with an offset they chain again.
+	for _, pages := range []uint64{513, 514, 1024} {
+		a.one(scenario.Step{Verb: verb, Blocks: pages * perPage, Scatter: true})
+	}
+	a.one(scenario.Step{Verb: verb, Blocks: limit, OffsetBytes: 4, Scatter: true})
+}
+
+func (a *author) zeroes() {
+	a.places(scenario.WriteZeroes)
+	a.pieces(scenario.WriteZeroes)
+}
+
+func (a *author) discards() {
+	a.places(scenario.Discard)
+	for _, blocks := range []uint64{1 << 16, 1<<32 - 1, 1 << 32, 1<<33 - 1} {
+		a.one(scenario.Step{Verb: scenario.Discard, LBA: 1, Blocks: blocks})
+	}
+	a.pieces(scenario.Discard)
+}
+
+func (a *author) flushes() {
+	a.one(scenario.Step{Verb: scenario.Flush})
+	for _, verb := range []scenario.Verb{scenario.Write, scenario.WriteZeroes} {
+		a.one(scenario.Step{Verb: verb, LBA: 8, Blocks: 1, Durable: true})
+		a.one(scenario.Step{Verb: verb, LBA: 8, Blocks: 1})
+		a.one(scenario.Step{Verb: scenario.Flush})
+	}
+}
+
+// crowd has as many requests pending as a mediator takes, with ids that pass 16 bits. Each overlaps the next.
+func (a *author) crowd() {
+	const requests = 64
+	a.latest = 1<<16 - requests/2
+	a.mixed(requests)
+}
+
+// mixed submits requests of every kind, and gets each one's command into the device if it can, so that the slots fill.
+func (a *author) mixed(requests int) {
+	verbs := []scenario.Verb{scenario.Write, scenario.Read, scenario.Flush, scenario.WriteZeroes, scenario.Read, scenario.Discard}
+	for i := range requests {
+		request := scenario.Step{Verb: verbs[i%len(verbs)]}
+		if request.Verb != scenario.Flush {
+			request.LBA, request.Blocks = uint64(i), 1+uint64(i%4/3)
+		}
+		a.submit(request)
+		a.script.Steps = append(a.script.Steps, scenario.Step{Verb: scenario.Propose, Request: a.latest})
+	}
+}

@@ -1,0 +1,116 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// This file puts each kind of fault into words that say what to mend.
+
+func wrongCommand(p *trace.Propose, v *trace.Verdict) Failure {
+	f := Failure{Check: WrongProposal, Reason: v.Reason.String(), Clause: v.Clause, Field: v.Field}
+	if v.Field == "" {
+		f.Message = "the driver proposed a command against the rule that " + v.Clause
+		return f
+	}
+	what := v.Field
+	f.Expected, f.Proposed = decimal(v.Want), decimal(v.Got)
+	switch v.Field {
+	case spec.FieldOp.String():
+		f.Expected, f.Proposed = fmt.Sprintf("%#02x", v.Want), fmt.Sprintf("%#02x", v.Got)
+	case spec.FieldLen.String():
+		what = "len (in blocks, counting from 1)"
+	case spec.FieldRanges.String():
+		what = "ranges (counting from 1)"
+	case spec.FieldSlot.String():
+		what = "slot (the command id)"
+	case spec.FieldDMA.String():
+		var isAddress bool
+		if what, isAddress = dmaPart(p, v); isAddress {
+			f.Expected, f.Proposed = fmt.Sprintf("%#x", v.Want), fmt.Sprintf("%#x", v.Got)
+		}
+	}
+	switch {
+	case v.Want == v.Got:
+		f.Expected, f.Message = "", fmt.Sprintf("the driver proposed %s for %s, which is not permitted here", f.Proposed, what)
+	case v.Reason == trace.NotPermitted:
+		f.Message = fmt.Sprintf("the driver proposed %s for %s; the nearest that is permitted is %s", f.Proposed, what, f.Expected)
+	default:
+		f.Message = fmt.Sprintf("the driver proposed %s for %s, which must be %s", f.Proposed, what, f.Expected)
+	}
+	return f
+}
+
+// dmaPart finds the wrong value in the proposal, since a verdict says "dma" of every address and of the side bytes' length.
+func dmaPart(p *trace.Propose, v *trace.Verdict) (part string, isAddress bool) {
+	const maxListBytes = 4 * nvme.PageBytes // no mapping lies so low
+	if v.Got == uint64(len(p.Side)) && v.Want <= maxListBytes {
+		return "dma (the length of the side bytes)", false
+	}
+	var places []string
+	command, got := nvme.Command(p.Command), nvme.IOVA(v.Got)
+	if command.PRP1() == got {
+		places = append(places, "PRP1")
+	}
+	if command.PRP2() == got {
+		places = append(places, "PRP2")
+	}
+	for i := 0; i < len(p.Side)/nvme.PRPBytes && len(places) < 3; i++ {
+		if nvme.PRPAt(p.Side, i) == got {
+			places = append(places, fmt.Sprintf("list entry %d", i))
+		}
+	}
+	if len(places) == 0 {
+		return "dma (1 if there is any PRP or side byte)", false
+	}
+	return "dma (" + strings.Join(places, " or ") + ")", true
+}
+
+func wrongToken(v *trace.Verdict, wasGiven bool) Failure {
+	f := Failure{Check: WrongProposal, Reason: v.Reason.String(), Field: "token", Message: "the driver proposed with a token that it was never given"}
+	if wasGiven {
+		f.Message = "the driver used a token twice; every proposal needs an observation of its own"
+	}
+	return f
+}
+
+func stall(r *request) Failure {
+	owed := "no command"
+	switch {
+	case r.submit.Op == trace.Flush:
+		owed = "no flush"
+	case r.done == r.submit.Blocks:
+		owed = "no flush after the last piece, which FUA had not made durable,"
+	case r.done > 0:
+		owed = "no further command"
+	}
+	return Failure{Check: Stall, Message: fmt.Sprintf("the driver got %s committed for request %d, though the device stood idle through %d ticks",
+		owed, r.submit.Request, idlesOfStall-1)}
+}
+
+var breakdowns = []confine.Kind{confine.Crash, confine.Hang, confine.Memory, confine.Flood, confine.Protocol, confine.Escape}
+
+// breakdown reads the trace's text alone for the kind, so that a recording gives the same one.
+func breakdown(cause string, g *guest) Failure {
+	detail, panicked := strings.CutPrefix(cause, "panic: ")
+	f := Failure{Check: Check(confine.Crash)}
+	if kind, rest, _ := strings.Cut(detail, ": "); !panicked {
+		f.Check = Check(confine.Flood) // the simulator's bound on messages
+	} else if slices.Contains(breakdowns, confine.Kind(kind)) {
+		f.Check, detail = Check(kind), rest
+	}
+	f.Message = "the driver failed: " + detail
+	if g.lastEvent != "" {
+		f.Message = fmt.Sprintf("the driver failed while it handled %s: %s", g.lastEvent, detail)
+	}
+	return f
+}
+
+// isBreakdown reports whether the driver itself ended, which may have taken a whole time limit.
+func (f *Failure) isBreakdown() bool { return slices.Contains(breakdowns, confine.Kind(f.Check)) }

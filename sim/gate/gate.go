@@ -1,0 +1,109 @@
+// Package gate says whether a driver is fit to ship.
+//
+// Safety is the mediator's job. The gate judges whether a driver is right and useful:
+// it fails one that proposes a wrong command, stalls, crashes or tries to escape, and
+// it confirms that nothing the driver did broke a safety check. Each failure comes as
+// a minimal counterexample, for a person or a generator to mend.
+package gate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/workload"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// DefaultSeeds is how many seeds the gate runs unless told otherwise.
+const DefaultSeeds = 150
+
+// Config says what to gate a driver on. The zero Config is the default gate, from seed 0.
+type Config struct {
+	// Spec is enforced instead of the NVMe specification.
+	Spec *spec.Spec
+	// Profile is the only device to simulate, instead of all geometries.
+	Profile *scenario.Profile
+	// Workload gives the seeds their requests, instead of drawn ones.
+	Workload *workload.Workload
+	// FirstSeed and Seeds are the range of the campaign with faults. The other stages do not depend on them.
+	FirstSeed, Seeds uint64
+	// Scenarios, if there are any, are run instead of all the stages. Without a Spec, theirs is enforced.
+	Scenarios []*scenario.Scenario
+
+	Bounds Bounds
+	// Baseline is an earlier pass with the same settings, which the driver may not be much worse than.
+	Baseline *Result
+
+	// OutDir is where the scenario of each failure is written. With none, they are only returned.
+	OutDir string
+	// Jobs is how many runs go at once. Zero means one for each core. It changes no result.
+	Jobs int
+	// OnProgress is told how many runs are done, and of how many.
+	OnProgress func(runs, total uint64)
+}
+
+// prepare fills in the defaults, and refuses what could not be run or compared.
+func (c *Config) prepare() error {
+	if err := c.adoptScenariosSpec(); err != nil {
+		return err
+	}
+	c.Spec, c.Seeds = cmp.Or(c.Spec, spec.NVMe()), cmp.Or(c.Seeds, DefaultSeeds)
+	switch {
+	case c.Seeds > math.MaxInt32:
+		return fmt.Errorf("the gate runs at most %d seeds", math.MaxInt32)
+	case c.Seeds-1 > math.MaxUint64-c.FirstSeed:
+		return fmt.Errorf("%d seeds from %d go past the last seed", c.Seeds, c.FirstSeed)
+	case c.Jobs < 0 || c.Jobs > campaign.MaxJobs:
+		return fmt.Errorf("jobs must be from 1 to %d", campaign.MaxJobs)
+	case len(c.Scenarios) > 0 && (c.Profile != nil || c.Workload != nil || c.Baseline != nil || c.Bounds != Bounds{}):
+		return errors.New("scenarios have their own device and requests and are not measured, so they take no profile, workload, bound or baseline")
+	}
+	options := c.options()
+	if err := errors.Join(options.Validate(), c.Bounds.Validate()); err != nil || c.Baseline == nil {
+		return err
+	}
+	return c.Baseline.comparableWith(c.settings())
+}
+
+func (c *Config) options() sim.Options {
+	return sim.Options{Spec: c.Spec, Profile: c.Profile, Workload: c.Workload}
+}
+
+// Run gates a driver that is linked in. Such a driver is not confined: it can do all that
+// this program can, and only the context ends a gate in which it hangs.
+//
+// An error means bad input, and then there is no result; or that a failure's scenario could not be written.
+func Run(ctx context.Context, factory driver.Factory, config Config) (*Result, error) {
+	if err := config.prepare(); err != nil {
+		return nil, err
+	}
+	return run(ctx, factory, Artifact{Kind: "go-value"}, &config)
+}
+
+func run(ctx context.Context, factory driver.Factory, subject Artifact, config *Config) (*Result, error) {
+	started := time.Now()
+	stages, err := plan(config)
+	if err != nil {
+		return nil, err
+	}
+	sum := newTally(newResult(subject, config), stages)
+	if err := runStages(ctx, factory, config, stages, sum); err != nil {
+		return nil, err
+	}
+	result := sum.conclude(config)
+	for _, found := range sum.found {
+		result.Failures = append(result.Failures, newBench(ctx, factory, config).minimize(found))
+	}
+	result.Interrupted = ctx.Err() != nil && !sum.finished
+	result.judge()
+	result.Elapsed = time.Since(started)
+	return result, result.save(config.OutDir)
+}

@@ -1,0 +1,171 @@
+package gate
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"time"
+
+	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/workload"
+)
+
+// resultVersion changes only if a key changes its meaning. Keys may be added.
+const resultVersion = 1
+
+// Result is what the gate found. Its JSON is the stored form, and holds no wall-clock time.
+type Result struct {
+	Format  string      `json:"format"`
+	Version int         `json:"version"`
+	Verdict sim.Verdict `json:"verdict"`
+
+	Artifact Artifact `json:"artifact"`
+	Settings Settings `json:"settings"`
+
+	Stages   []Stage `json:"stages"`
+	Runs     uint64  `json:"runs"`
+	Requests uint64  `json:"requests"`
+	Commands uint64  `json:"commands"`
+	// Digest is of the traces of all the runs that were counted.
+	Digest     string            `json:"digest"`
+	Rejections map[string]uint64 `json:"rejections"`
+	Reached    Reached           `json:"reached"`
+	// Workload says how much of one the campaign with faults has played.
+	Workload *workload.Coverage `json:"workload,omitempty"`
+
+	// Measures is nil unless the driver got through the stage that takes them.
+	Measures *Measures `json:"measures"`
+	// Baseline holds the measures that these were compared with, if any.
+	Baseline *Measures `json:"baseline,omitempty"`
+
+	Failures []Failure `json:"violations"`
+	// Inconclusive says what could not be run or judged.
+	Inconclusive []string `json:"inconclusive"`
+	// Nondeterministic says that the same events got different answers. Such a driver never passes.
+	Nondeterministic bool `json:"nondeterministic"`
+	Interrupted      bool `json:"interrupted"`
+
+	Elapsed time.Duration `json:"-"`
+}
+
+const resultFormat = "doorbell-gate"
+
+// Artifact is the driver that was gated. A Go value has no path and no hash.
+type Artifact struct {
+	Path   string `json:"path"`
+	Kind   string `json:"kind"`
+	SHA256 string `json:"sha256"`
+}
+
+// Settings are all that a result depends on, besides the driver. What was not given has no hash.
+type Settings struct {
+	Doorbell       string `json:"doorbell"`
+	SpecSHA256     string `json:"spec_sha256"`
+	ProfileSHA256  string `json:"profile_sha256"`
+	WorkloadSHA256 string `json:"workload_sha256"`
+	FirstSeed      uint64 `json:"first_seed"`
+	Seeds          uint64 `json:"seeds"`
+}
+
+// Stage is one part of the gate. Runs falls short of Planned when the gate stopped early.
+type Stage struct {
+	Name    string `json:"name"`
+	Planned uint64 `json:"planned"`
+	Runs    uint64 `json:"runs"`
+	Failed  uint64 `json:"failed"`
+}
+
+// Reached says how far the driver's accepted commands went into what is rare.
+type Reached struct {
+	HighLBAs     uint64 `json:"commands_past_32_bits"`
+	ChainedLists uint64 `json:"chained_lists"`
+	// LongestLife is the most commands from one instance of the driver.
+	LongestLife uint64 `json:"most_commands_of_one_instance"`
+}
+
+func newResult(subject Artifact, config *Config) *Result {
+	r := &Result{
+		Format: resultFormat, Version: resultVersion, Artifact: subject, Settings: config.settings(), Workload: config.Workload.NewCoverage(),
+		Stages: []Stage{}, Rejections: map[string]uint64{}, Failures: []Failure{}, Inconclusive: []string{},
+	}
+	for _, reason := range driver.Rejections() {
+		r.Rejections[reason.String()] = 0
+	}
+	return r
+}
+
+func (c *Config) settings() Settings {
+	s := Settings{Doorbell: ownVersion(), SpecSHA256: hashOf(c.Spec.Source())}
+	if len(c.Scenarios) > 0 {
+		return s
+	}
+	s.FirstSeed, s.Seeds = c.FirstSeed, c.Seeds
+	if c.Workload != nil {
+		s.WorkloadSHA256 = c.Workload.SHA256()
+	}
+	if c.Profile != nil {
+		bare := *c.Profile
+		bare.Comment = ""
+		s.ProfileSHA256 = hashOf(bare.String())
+	}
+	return s
+}
+
+func hashOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
+
+// ownVersion is Doorbell's, also in a program that only imports it.
+func ownVersion() (version string) {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
+			if module.Path == "github.com/doorbell/doorbell" {
+				version = cmp.Or(module.Replace, module).Version
+			}
+		}
+	}
+	return cmp.Or(version, "(devel)")
+}
+
+func (r *Result) judge() {
+	if r.Interrupted {
+		r.Inconclusive = append(r.Inconclusive, "it was interrupted")
+	} else if r.Commands == 0 && len(r.Failures) == 0 {
+		r.Inconclusive = append(r.Inconclusive, "no command of the driver's reached the device, so nothing was exercised")
+	}
+	switch {
+	case len(r.Failures) > 0:
+		r.Verdict = sim.Violation
+	case len(r.Inconclusive) > 0:
+		r.Verdict = sim.Inconclusive
+	default:
+		r.Verdict = sim.Pass
+	}
+}
+
+// save names each file after its contents too, so that it never replaces a different finding.
+func (r *Result) save(dir string) error {
+	for i := range r.Failures {
+		f := &r.Failures[i]
+		if dir == "" || f.Scenario == nil {
+			continue
+		}
+		text := f.Scenario.String()
+		path := filepath.Join(dir, fmt.Sprintf("gate-%s-%.6s.scenario", f.Check, hashOf(text)))
+		err := os.MkdirAll(dir, 0o777)
+		if err == nil {
+			err = os.WriteFile(path, []byte(text), 0o666)
+		}
+		if err != nil {
+			return fmt.Errorf("writing the scenario of a failure: %w", err)
+		}
+		f.Path = path
+		if r.Artifact.Path != "" {
+			f.Replay = fmt.Sprintf("doorbell gate %s --scenario %s", words.ShellWord(r.Artifact.Path), words.ShellWord(path))
+		}
+	}
+	return nil
+}

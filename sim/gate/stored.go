@@ -1,0 +1,135 @@
+package gate
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/doorbell/doorbell/sim"
+)
+
+// maxResultBytes is far more than any result that the gate writes.
+const maxResultBytes = 4 << 20
+
+// JSON writes the result as one object, which [ReadResult] reads.
+func JSON(w io.Writer, r *Result) error {
+	text, err := json.MarshalIndent(r, "", "  ")
+	if err == nil {
+		_, err = io.WriteString(w, inertJSON(string(text))+"\n")
+	}
+	return err
+}
+
+// inertJSON escapes what encoding/json lets through and a terminal or a CI runner would act on.
+func inertJSON(text string) string {
+	var out strings.Builder
+	for _, r := range strings.NewReplacer("##[", `##\u005b`, "##vso[", `##vso\u005b`).Replace(text) {
+		if r < 0x7f || r > 0xffff || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		}
+	}
+	return out.String()
+}
+
+// ReadResult reads a result that was saved as JSON. Its failures have no Scenario.
+func ReadResult(path string) (*Result, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxResultBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	result, err := parseResult(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return result, nil
+}
+
+func parseResult(data []byte) (*Result, error) {
+	if len(data) > maxResultBytes {
+		return nil, fmt.Errorf("the file is over the limit of %d bytes", maxResultBytes)
+	}
+	data = asUTF8(data)
+	var header struct {
+		Format  string
+		Version int
+	}
+	if err := json.Unmarshal(data, &header); err != nil {
+		return nil, notAResult(data, err)
+	}
+	if header.Format != resultFormat {
+		return nil, errors.New("it is not a result of doorbell gate --json")
+	}
+	if header.Version != resultVersion {
+		return nil, fmt.Errorf("it is a result of version %d, and this Doorbell reads version %d", header.Version, resultVersion)
+	}
+	result := new(Result)
+	if err := json.Unmarshal(data, result); err != nil {
+		return nil, notAResult(data, err)
+	}
+	return result, nil
+}
+
+func notAResult(data []byte, cause error) error {
+	if syntax := (*json.SyntaxError)(nil); errors.As(cause, &syntax) {
+		cause = fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n")), cause)
+	}
+	return fmt.Errorf("it is not a result of doorbell gate --json: %w", cause)
+}
+
+// asUTF8 drops a byte order mark. UTF-16 is what PowerShell makes of redirected output.
+func asUTF8(data []byte) []byte {
+	var order binary.ByteOrder
+	switch {
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
+		order = binary.LittleEndian
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
+		order = binary.BigEndian
+	default:
+		return bytes.TrimPrefix(data, []byte("\ufeff"))
+	}
+	var units []uint16
+	for i := 2; i+1 < len(data); i += 2 {
+		units = append(units, order.Uint16(data[i:]))
+	}
+	return []byte(string(utf16.Decode(units)))
+}
+
+// comparableWith refuses a baseline whose measures could differ for a reason other than the driver.
+func (r *Result) comparableWith(now Settings) error {
+	if r.Verdict != sim.Pass || r.Measures == nil || r.Measures.Requests == 0 {
+		return errors.New("the baseline is not a pass with measures")
+	}
+	seeds := func(s Settings) string { return fmt.Sprintf("%d from %d", s.Seeds, s.FirstSeed) }
+	short := func(hash string) string { return fmt.Sprintf("%.12s", cmp.Or(hash, "none")) }
+	var differences []string
+	note := func(what, then, now string, show func(string) string) {
+		if then != now {
+			differences = append(differences, fmt.Sprintf("%s (%s then, %s now)", what, inert(show(then)), show(now)))
+		}
+	}
+	then := r.Settings
+	note("version of Doorbell", then.Doorbell, now.Doorbell, strings.Clone)
+	note("specification", then.SpecSHA256, now.SpecSHA256, short)
+	note("profile", then.ProfileSHA256, now.ProfileSHA256, short)
+	note("workload", then.WorkloadSHA256, now.WorkloadSHA256, short)
+	note("range of seeds", seeds(then), seeds(now), strings.Clone)
+	if len(differences) > 0 {
+		return fmt.Errorf("the baseline was made with another %s; gate the earlier driver again with these settings", strings.Join(differences, ", and another "))
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package gate
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"hash"
+	"slices"
+	"time"
+)
+
+const (
+	// A driver that has failed is run on to the end of the stage, to show its other faults, but within these bounds.
+	maxFailures   = 3
+	maxFailedRuns = 12
+	maxDoubts     = 10
+)
+
+// work is what a driver achieved.
+type work struct {
+	proposals, lostRaces, commands uint64
+	// latencies are those of the requests that ended ok.
+	latencies []time.Duration
+	reached   Reached
+}
+
+// tally sums the runs in the order of the plan, and says when the gate has seen enough.
+type tally struct {
+	result  *Result
+	planned uint64
+	// stage is the index of the one under way.
+	stage    int
+	digest   hash.Hash
+	calm     work
+	found    []Failure
+	finished bool
+}
+
+func newTally(result *Result, stages []stage) *tally {
+	t := &tally{result: result, digest: sha256.New()}
+	for _, s := range stages {
+		if s.count > 0 {
+			result.Stages = append(result.Stages, Stage{Name: s.name, Planned: uint64(s.count)})
+			t.planned += uint64(s.count)
+		}
+	}
+	return t
+}
+
+func (t *tally) add(trial *trial, o *outcome) {
+	t.count(o)
+	r := t.result
+	if trial.calm {
+		t.calm.proposals, t.calm.lostRaces = t.calm.proposals+o.work.proposals, t.calm.lostRaces+o.work.lostRaces
+		t.calm.commands, t.calm.latencies = t.calm.commands+o.work.commands, append(t.calm.latencies, o.work.latencies...)
+	} else if trial.script == nil {
+		r.Workload.Add(r.Settings.FirstSeed, trial.seed, o.played)
+	}
+	if o.nondeterministic && !r.Nondeterministic {
+		r.Nondeterministic = true
+		r.Inconclusive = append(r.Inconclusive, trial.name+": the driver is not deterministic: it answered the same events in two ways")
+	}
+	if len(o.inconclusive) > 0 && len(o.failures) == 0 && len(r.Inconclusive) < maxDoubts {
+		r.Inconclusive = append(r.Inconclusive, trial.name+": "+o.inconclusive[0])
+	}
+
+	stage := &r.Stages[t.stage]
+	if stage.Runs++; len(o.failures) > 0 {
+		stage.Failed++
+	}
+	for _, f := range o.failures {
+		if !slices.ContainsFunc(t.found, func(known Failure) bool { return known.cause() == f.cause() }) {
+			t.found = append(t.found, f)
+		}
+		t.finished = t.finished || f.isBreakdown()
+	}
+	t.finished = t.finished || len(t.found) >= maxFailures || stage.Failed >= maxFailedRuns
+	if stage.Runs < stage.Planned {
+		return
+	}
+	if stage.Name == calmStage && stage.Failed == 0 {
+		r.Measures = measure(&t.calm)
+	}
+	t.stage++
+	t.finished = stage.Failed > 0 || t.stage == len(r.Stages)
+}
+
+func (t *tally) count(o *outcome) {
+	r, reached := t.result, &o.work.reached
+	r.Runs, r.Requests, r.Commands = r.Runs+1, r.Requests+o.requests, r.Commands+o.work.commands
+	t.digest.Write(binary.BigEndian.AppendUint64(nil, o.digest))
+	for _, count := range o.rejections {
+		r.Rejections[count.Name] += count.Times
+	}
+	r.Reached.HighLBAs += reached.HighLBAs
+	r.Reached.ChainedLists += reached.ChainedLists
+	r.Reached.LongestLife = max(r.Reached.LongestLife, reached.LongestLife)
+}
+
+// conclude holds the measures to their bounds. A driver that is wrong is not also called slow.
+func (t *tally) conclude(config *Config) *Result {
+	r := t.result
+	r.Digest = fmt.Sprintf("%x", t.digest.Sum(nil))
+	switch {
+	case len(t.found) > 0:
+	case r.Measures != nil:
+		r.Failures = append(r.Failures, config.Bounds.judge(r.Measures)...)
+		if config.Baseline != nil {
+			r.Baseline = config.Baseline.Measures
+			r.Failures = append(r.Failures, regressions(r.Baseline, r.Measures)...)
+		}
+	case config.Baseline != nil || config.Bounds != Bounds{}:
+		r.Inconclusive = append(r.Inconclusive, "nothing was measured, so no bound was judged")
+	}
+	return r
+}

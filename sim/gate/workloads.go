@@ -1,0 +1,119 @@
+package gate
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/internal/quirk"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/spec"
+)
+
+func oneDriver() []scenario.Driver { return []scenario.Driver{{ID: 1, Name: driverName}} }
+
+// corpusWorkloads returns the corpus's scenarios as the gated driver would meet them, each once.
+func corpusWorkloads(c *Config) (workloads []*scenario.Scenario, err error) {
+	scripts, err := scenario.ReadFS(corpus.FS(), "corpus")
+	seen := map[string]bool{}
+	for _, script := range scripts {
+		if script = c.fit(recast(script)); script != nil && !seen[script.String()] {
+			seen[script.String()] = true
+			workloads = append(workloads, script)
+		}
+	}
+	return workloads, err
+}
+
+// adoptScenariosSpec settles on one specification, since a result records one.
+func (c *Config) adoptScenariosSpec() (err error) {
+	if c.Spec != nil || len(c.Scenarios) == 0 {
+		return nil
+	}
+	first := c.Scenarios[0]
+	for _, script := range c.Scenarios {
+		if script.Spec != first.Spec {
+			return script.Errorf(0, "its specification is not that of %s; gate them apart, or give one for all", first.File)
+		}
+	}
+	if first.Spec != "" {
+		c.Spec, err = spec.Compile("the specification in "+first.File, []byte(first.Spec))
+	}
+	return err
+}
+
+// recast gives every part to the gated driver, and keeps the requests, the faults and the
+// order of events. What makes a driver hostile or a device lie goes, and so do expectations.
+func recast(script *scenario.Scenario) *scenario.Scenario {
+	cast := &scenario.Scenario{File: script.File, Device: script.Device, Mediator: withBudgets(script.Mediator)}
+	for _, d := range script.DriversOrDefault() {
+		cast.Drivers = append(cast.Drivers, scenario.Driver{ID: d.ID, Name: driverName})
+	}
+	for _, step := range script.Steps {
+		lies := step.Verb == scenario.Fault && slices.Contains(sim.Lies(), step.Name)
+		if lies || step.Again || step.Verb == scenario.Move || step.Verb == scenario.Expect {
+			continue
+		}
+		if step.Token = 0; step.Verb == scenario.Replace {
+			step.Name = driverName
+		}
+		cast.Steps = append(cast.Steps, step)
+	}
+	return cast
+}
+
+// withBudgets gives a driver the budgets that it is promised.
+func withBudgets(m scenario.Mediator) scenario.Mediator {
+	limits := mediator.DefaultLimits()
+	m.ObservationBudget, m.ProposalBudget, m.MessageBudget = limits.ObservationBudget, limits.ProposalBudget, limits.MessageBudget
+	return m
+}
+
+// fit moves a scenario to the profile's device, and leaves out the requests that the device or
+// the specification has no room for, with their steps. It returns nil if no request is left.
+func (c *Config) fit(script *scenario.Scenario) *scenario.Scenario {
+	if c.Profile != nil {
+		scatter := script.Device.Scatter
+		script.Device = c.Profile.Device
+		script.Device.Line, script.Device.Scatter = 0, scatter
+		script.Mediator.DistrustFUA = script.Mediator.DistrustFUA || c.Profile.DistrustFUA
+	}
+	unfit, left := map[scenario.RequestID]bool{}, 0
+	for _, step := range script.Steps {
+		if step.Verb.Submits() && c.allows(script.Device, step) {
+			left++
+		} else if step.Verb.Submits() {
+			unfit[step.Request] = true
+		}
+	}
+	script.Steps = slices.DeleteFunc(script.Steps, func(step scenario.Step) bool { return unfit[step.Request] })
+	if left == 0 {
+		return nil
+	}
+	return script
+}
+
+var operations = [...]spec.Operation{
+	scenario.Read: spec.Read, scenario.Write: spec.Write, scenario.Flush: spec.Flush,
+	scenario.WriteZeroes: spec.WriteZeroes, scenario.Discard: spec.Discard,
+}
+
+// maxPieces keeps a request that was meant for a device with high limits from taking for ever on another.
+const maxPieces = 4096
+
+func (c *Config) allows(device scenario.Device, request scenario.Step) bool {
+	device, op := device.Filled(), operations[request.Verb]
+	limit := quirk.Limit(&device, request.Verb)
+	switch {
+	case !c.Spec.Defines(op, request.Durable):
+		return false
+	case c.Profile != nil && (op == spec.WriteZeroes && c.Profile.NoWriteZeroes || op == spec.Discard && c.Profile.NoDiscard):
+		return false
+	case request.Blocks > limit && !c.Spec.AllowsPieces(op), request.Blocks > limit*maxPieces:
+		return false
+	case (op == spec.Read || op == spec.Write) && request.Blocks*uint64(device.BlockBytes) > scenario.MaxBufferBytes:
+		return false
+	}
+	return request.LBA+request.Blocks <= device.Blocks
+}
