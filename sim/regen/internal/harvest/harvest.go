@@ -1,0 +1,157 @@
+// Package harvest takes files out of a folder that a hostile program has had the run of.
+package harvest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// The limits of one tree.
+const (
+	MaxEntries = 2000
+	MaxBytes   = 256 << 20
+	maxDepth   = 8
+)
+
+// Read returns the content of a regular file. It follows no link out of the root,
+// and refuses one that is the file itself.
+func Read(root *os.Root, name string, limitBytes int64) ([]byte, error) {
+	file, seen, err := open(root, name, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if seen.Size() > limitBytes {
+		return nil, fmt.Errorf("%q is too large: there is room for %d bytes", name, limitBytes)
+	}
+	return io.ReadAll(io.LimitReader(file, seen.Size()))
+}
+
+var errWrongType = errors.New("is a link, or otherwise not the kind of file expected")
+
+// open opens what it has seen to be of the type, and never waits on a pipe put there since.
+func open(root *os.Root, name string, want fs.FileMode) (*os.File, fs.FileInfo, error) {
+	seen, err := root.Lstat(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	if seen.Mode().Type() != want {
+		return nil, nil, fmt.Errorf("%q %w", name, errWrongType)
+	}
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	if opened, err := file.Stat(); err != nil || !os.SameFile(seen, opened) {
+		file.Close()
+		return nil, nil, fmt.Errorf("%q was replaced while it was read", name)
+	}
+	return file, seen, nil
+}
+
+// Files maps paths, with slashes, to contents.
+type Files map[string][]byte
+
+// Tree returns the regular files below a folder, but for hidden ones. What else
+// is there is named in leftOut. An error is the fault of whoever filled the folder.
+func Tree(root *os.Root, folder string) (files Files, leftOut []string, err error) {
+	h := harvester{root: root, folder: folder, files: Files{}, roomEntries: MaxEntries, roomBytes: MaxBytes}
+	err = h.walk(".")
+	return h.files, h.leftOut, err
+}
+
+type harvester struct {
+	root        *os.Root
+	folder      string
+	files       Files
+	leftOut     []string
+	roomEntries int
+	roomBytes   int64
+}
+
+func (h *harvester) walk(below string) error {
+	listing, _, err := open(h.root, path.Join(h.folder, below), fs.ModeDir)
+	if err != nil {
+		return err
+	}
+	defer listing.Close()
+	entries, err := listing.ReadDir(h.roomEntries + 1)
+	if err != nil && err != io.EOF {
+		return err
+	}
+	if h.roomEntries -= len(entries); h.roomEntries < 0 {
+		return fmt.Errorf("%q has more than %d files and folders", h.folder, MaxEntries)
+	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	for _, entry := range entries {
+		switch name := path.Join(below, entry.Name()); {
+		case strings.HasPrefix(entry.Name(), "."):
+			// A .git or an .envrc could act on whoever looks at the round.
+		case entry.IsDir() && strings.Count(name, "/") < maxDepth:
+			err = h.walk(name)
+		case entry.Type().IsRegular():
+			var content []byte
+			if content, err = Read(h.root, path.Join(h.folder, name), h.roomBytes); err == nil {
+				h.files[name], h.roomBytes = content, h.roomBytes-int64(len(content))
+			}
+		default:
+			h.leftOut = append(h.leftOut, name)
+		}
+		if err != nil && err != io.EOF {
+			return err
+		}
+	}
+	return nil
+}
+
+// Write makes the files below a folder, none of them executable. It overwrites nothing.
+func (files Files) Write(folder string) error {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for name, content := range files {
+		if err := create(root, name, content); err != nil {
+			return fmt.Errorf("writing into %s: %w", folder, err)
+		}
+	}
+	return nil
+}
+
+func create(root *os.Root, name string, content []byte) error {
+	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
+		return err
+	}
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
+}
+
+// Remove deletes a folder, even if parts of it were made read-only.
+func Remove(folder string) error {
+	if os.RemoveAll(folder) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(folder, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(name, 0o700) // The second removal says what still stands in the way.
+		}
+		return nil
+	})
+	return os.RemoveAll(folder)
+}

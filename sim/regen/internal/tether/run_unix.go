@@ -1,0 +1,79 @@
+//go:build unix
+
+package tether
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// grace is how long a command has between SIGTERM and SIGKILL, in which a
+// container's client can pass the signal on.
+const grace = 2 * time.Second
+
+// keeperScript leads the command's process group, and kills it when its input
+// closes. That happens however our own process ends.
+const keeperScript = `trap '' TERM HUP INT; echo; read -r line; kill -s KILL 0`
+
+// Run returns the command's exit status, or -1 if a signal ended it. The error is
+// [ErrTimeout], [ErrFlood], the context's, or why the command could not be run.
+func Run(ctx context.Context, c Command) (status int, err error) {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	defer time.AfterFunc(c.Timeout, func() { end(ErrTimeout) }).Stop()
+
+	group, release, err := startKeeper()
+	if err != nil {
+		return 0, err
+	}
+	defer release()
+	mark := "DOORBELL_TETHER_" + rand.Text() + "=1"
+	defer killMarked(mark)
+
+	output := &boundedWriter{c.Output, c.MaxOutputBytes, end}
+	command := exec.CommandContext(ctx, "/bin/sh", "-c", c.Line)
+	command.Env = slices.Concat(os.Environ(), c.Env, []string{mark})
+	command.Stdin, command.Stdout, command.Stderr = c.Stdin, output, output
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
+	command.Cancel = func() error { return syscall.Kill(-group, syscall.SIGTERM) }
+	command.WaitDelay = grace
+	err = command.Run()
+
+	switch _, exited := errors.AsType[*exec.ExitError](err); {
+	case ctx.Err() != nil:
+		return 0, context.Cause(ctx)
+	case err == nil || exited || errors.Is(err, exec.ErrWaitDelay):
+		return command.ProcessState.ExitCode(), nil
+	}
+	return 0, err
+}
+
+func startKeeper() (group int, release func(), err error) {
+	keeper := exec.Command("/bin/sh", "-c", keeperScript)
+	keeper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	_, inputErr := keeper.StdinPipe() // The command holds it open until Wait.
+	ready, outputErr := keeper.StdoutPipe()
+	if err := errors.Join(inputErr, outputErr); err != nil {
+		return 0, nil, err
+	}
+	if err := keeper.Start(); err != nil {
+		return 0, nil, err
+	}
+	release = func() {
+		// Until the keeper is waited for, no other group can have its number.
+		_ = syscall.Kill(-keeper.Process.Pid, syscall.SIGKILL)
+		_ = keeper.Wait()
+	}
+	if _, err := io.ReadFull(ready, make([]byte, 1)); err != nil {
+		release()
+		return 0, nil, err
+	}
+	return keeper.Process.Pid, release, nil
+}
