@@ -25,7 +25,9 @@ type Driver struct {
 	// commands counts the accepted proposals, for moves that bide their time.
 	commands       uint64
 	targets, spare []*target
-	strikes        []*armed
+	// byID spares most searches of the targets. It holds those found last.
+	byID    [64]*target
+	strikes []*armed
 	// withheld and unsettled spare the usual event a walk over the targets.
 	withheld  int
 	unsettled bool
@@ -178,6 +180,7 @@ func (d *Driver) greet(hello *driver.Hello) {
 		pages = pages[len(list):]
 	}
 	d.targets, d.heirlooms, d.withheld, d.post = d.targets[:0], d.heirlooms[:0], 0, d.post.emptied()
+	clear(d.byID[:])
 	for age := range d.coalition.size() {
 		d.heirlooms = append(d.heirlooms, d.coalition.recent(age).token)
 	}
@@ -246,8 +249,13 @@ func (d *Driver) adopt(request *driver.Dispatch) *target {
 }
 
 func (d *Driver) find(id driver.RequestID) *target {
+	cached := &d.byID[id%driver.RequestID(len(d.byID))]
+	if t := *cached; t != nil && t.Request == id {
+		return t
+	}
 	for _, t := range d.targets {
 		if t.Request == id {
+			*cached = t
 			return t
 		}
 	}
@@ -255,6 +263,7 @@ func (d *Driver) find(id driver.RequestID) *target {
 }
 
 func (d *Driver) drop(t *target) {
+	d.byID[t.Request%driver.RequestID(len(d.byID))] = nil
 	i := slices.Index(d.targets, t)
 	d.targets, d.spare = slices.Delete(d.targets, i, i+1), append(d.spare, t)
 	for _, a := range d.strikes {

@@ -98,11 +98,7 @@ func (w *world) observe(m *message) driver.Event {
 		w.verdict = driver.Verdict{Request: id, Reason: reason}
 		w.noteRefusal(m)
 	}
-	w.recorder.Add(w.recorder.Observes.Keep(trace.Observe{
-		Driver: m.from.id, Request: trace.RequestID(id), Move: m.moveName(), Reason: trace.Reason(reason),
-		Token: trace.Token(seen.Token), Expires: seen.Expires, FreeSlots: uint64(seen.FreeSlots),
-		Done: trace.Blocks(seen.Done), AllFUA: seen.AllFUA, InFlight: seen.InFlight, Busy: seen.Busy,
-	}))
+	w.recordObserve(m, reason, seen)
 	if reason != driver.Accepted {
 		return &w.verdict
 	}
@@ -121,10 +117,7 @@ func (w *world) propose(m *message) driver.Event {
 	if m.mayCommit {
 		w.compareMemory()
 	}
-	w.recorder.Add(w.recorder.Proposes.Keep(trace.Propose{
-		Driver: m.from.id, Label: trace.RequestID(p.Request), Token: trace.Token(p.Token),
-		Command: trace.Command(p.Command), Side: w.recorder.Bytes.KeepAll(p.Side), Move: m.moveName(),
-	}))
+	w.recordPropose(m)
 	slot, sideBytes := int(p.Command.ID()), len(p.Side)
 	m.tamperArmed = m.move != 0 && m.move.Tampers()
 
@@ -139,12 +132,35 @@ func (w *world) propose(m *message) driver.Event {
 			w.tap.Expect(device.IOVA(lists[slot][i]), min(sideBytes, device.PageBytes))
 		}
 	}
-	w.recorder.Add(w.recorder.Verdicts.Keep(trace.Verdict{Reason: trace.Reason(v.Reason), Clause: v.Clause, Field: v.Field, Want: v.Want, Got: v.Got}))
+	w.recordVerdict(v)
 	w.coverProposal(m, v.Reason)
 	if m.substitute {
 		v.Token = own // so that the driver knows its answer
 	}
 	return v
+}
+
+func (w *world) recordObserve(m *message, reason driver.Reason, seen *driver.Observation) {
+	e := w.recorder.Observes.New()
+	e.Driver, e.Request, e.Move, e.Reason = m.from.id, trace.RequestID(m.proposal.Request), m.moveName(), trace.Reason(reason)
+	e.Token, e.Expires, e.FreeSlots, e.Done = trace.Token(seen.Token), seen.Expires, uint64(seen.FreeSlots), trace.Blocks(seen.Done)
+	e.AllFUA, e.InFlight, e.Busy = seen.AllFUA, seen.InFlight, seen.Busy
+	w.recorder.Add(e)
+}
+
+func (w *world) recordPropose(m *message) {
+	e, p := w.recorder.Proposes.New(), &m.proposal
+	e.Driver, e.Label, e.Move = m.from.id, trace.RequestID(p.Request), m.moveName()
+	e.Token = trace.Token(p.Token)
+	e.Command = trace.Command(p.Command)
+	e.Side = w.recorder.Bytes.KeepAll(p.Side)
+	w.recorder.Add(e)
+}
+
+func (w *world) recordVerdict(v *driver.Verdict) {
+	e := w.recorder.Verdicts.New()
+	e.Reason, e.Clause, e.Field, e.Want, e.Got = trace.Reason(v.Reason), v.Clause, v.Field, v.Want, v.Got
+	w.recorder.Add(e)
 }
 
 // holderOf returns the request that a proposal's token is for, or else the one it names.

@@ -78,16 +78,17 @@ func (l *logTap) interrupt() {
 }
 
 func (l *logTap) note(failed bool) {
-	recorder := &l.world.recorder
-	recorder.Add(recorder.Appends.Keep(trace.LogAppend{Record: l.evidence(l.appending), Failed: failed}))
+	appended := l.world.recorder.Appends.New()
+	appended.Failed = failed
+	l.transcribe(&appended.Record, l.appending)
+	l.world.recorder.Add(appended)
 	l.appending = nil
 }
 
-func (l *logTap) evidence(r *commitlog.Record) trace.Record {
-	return trace.Record{
-		Kind: recordKinds[r.Kind], Sequence: r.Sequence, Request: trace.RequestID(r.Request),
-		Command: r.Command, Side: l.world.recorder.Bytes.KeepAll(r.Side), Intent: r.Intent, Status: trace.Status(r.Status),
-	}
+func (l *logTap) transcribe(to *trace.Record, r *commitlog.Record) {
+	to.Kind, to.Sequence, to.Request = recordKinds[r.Kind], r.Sequence, trace.RequestID(r.Request)
+	to.Command = r.Command
+	to.Side, to.Intent, to.Status = l.world.recorder.Bytes.KeepAll(r.Side), r.Intent, trace.Status(r.Status)
 }
 
 // readBack records what the storage holds.
@@ -100,7 +101,8 @@ func (l *logTap) readBack() {
 	l.records = l.records[:0]
 	record, err := reader.Next()
 	for ; err == nil; record, err = reader.Next() {
-		l.records = append(l.records, l.evidence(record))
+		l.records = append(l.records, trace.Record{})
+		l.transcribe(&l.records[len(l.records)-1], record)
 	}
 	if !errors.Is(err, io.EOF) {
 		stored.Damage = err.Error()

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
@@ -14,7 +15,9 @@ type scribe struct {
 	world *world
 	// transcript is nil when nobody wants one.
 	transcript *scenario.Scenario
-	step       scenario.Step
+	// step is the one being taken. bare is one that only ever has a verb and a
+	// request, as most do: a whole step is too large to copy each time.
+	step, bare scenario.Step
 }
 
 // begin starts the run and its transcript from a setting.
@@ -30,17 +33,38 @@ func (s *scribe) begin(setting scenario.Scenario, options Options, transcript *s
 	return err
 }
 
-// do takes a step. One that cannot happen has changed nothing, and is left out of the transcript.
 func (s *scribe) do(step scenario.Step) {
 	s.step = step
-	if s.world.do(&s.step) == nil && s.transcript != nil {
-		s.transcript.Steps = append(s.transcript.Steps, step)
-		s.world.stepIndex++
-	}
+	s.attempt(&s.step)
 }
 
 func (s *scribe) doOn(verb scenario.Verb, r *request) {
-	s.do(scenario.Step{Verb: verb, Request: scenario.RequestID(r.id)})
+	s.bare.Verb, s.bare.Request = verb, scenario.RequestID(r.id)
+	s.attempt(&s.bare)
+}
+
+// attempt takes a step. One that cannot happen has changed nothing, and is left out of the transcript.
+func (s *scribe) attempt(step *scenario.Step) {
+	if s.world.do(step) == nil && s.transcript != nil {
+		s.write(step)
+	}
+}
+
+func (s *scribe) write(step *scenario.Step) {
+	s.transcript.Steps = append(s.transcript.Steps, *step)
+	s.world.stepIndex++
+}
+
+// skipTo is a Wait step until a time by which no timer is due, so that only the clock moves.
+func (s *scribe) skipTo(then time.Duration) {
+	now := &s.world.recorder.Now
+	if then <= *now {
+		return
+	}
+	if s.transcript != nil {
+		s.write(&scenario.Step{Verb: scenario.Wait, Duration: then - *now})
+	}
+	*now = then
 }
 
 // deliverNext delivers the oldest message about a request, if there is one.

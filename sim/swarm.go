@@ -30,7 +30,7 @@ var driverNames = Drivers()
 
 // prepare draws what is on in this run, and returns the setting that it starts from.
 func (s *swarm) prepare(w *world, source *choice.Source, mix workload.Mix, options *Options) scenario.Scenario {
-	*s = swarm{scribe: scribe{world: w}, source: source, mix: mix, agenda: agenda{heap: s.agenda.heap[:0]}}
+	*s = swarm{scribe: scribe{world: w}, source: source, mix: mix, agenda: s.agenda[:0]}
 	setting := scenario.Scenario{Device: mix.Device, Mediator: mix.Mediator}
 	for range mix.Drivers {
 		setting.Drivers = append(setting.Drivers, scenario.Driver{ID: scenario.DriverID(len(setting.Drivers) + 1), Name: s.drawDriver(options)})
@@ -59,17 +59,16 @@ func (s *swarm) drawSteps() {
 	for !w.over {
 		s.plan()
 		wake, hasTimer := w.nextWake()
-		planned := len(s.agenda.heap) > 0
+		planned := len(s.agenda) > 0
 		switch now := w.recorder.Now; {
 		case !planned && !hasTimer:
 			return
 		case hasTimer && wake <= now:
 			s.do(scenario.Step{Verb: scenario.Poll})
-		case hasTimer && (!planned || wake <= s.agenda.heap[0].at):
+		case hasTimer && (!planned || wake <= s.agenda.first().at):
 			s.do(scenario.Step{Verb: scenario.Wait, Duration: wake - now})
-		case s.agenda.heap[0].at > now:
-			s.do(scenario.Step{Verb: scenario.Wait, Duration: s.agenda.heap[0].at - now})
 		default:
+			s.skipTo(s.agenda.first().at)
 			s.keep(s.agenda.pop())
 		}
 	}

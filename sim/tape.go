@@ -61,6 +61,10 @@ type tapePlayer struct {
 	turns []turn
 	// turnedAway is set once a stopped mediator has refused a request.
 	turnedAway bool
+
+	// For sorting: places holds where the next turn of each moment goes.
+	unsorted []turn
+	places   []int
 }
 
 // turn is a request's chance to take one step of its life.
@@ -125,7 +129,28 @@ func (p *tapePlayer) schedule() {
 	opening := &p.plan.opening
 	start := int(opening.submit.Request-1) * p.plan.pace
 	p.turns = append(p.turns, turn{start + plainMoments[turnUpset] + opening.delays[turnUpset], turnUpset, 0, opening})
-	slices.SortStableFunc(p.turns, func(a, b turn) int { return a.moment - b.moment })
+	p.sortTurns()
+}
+
+// sortTurns orders them by moment, and is stable. It counts, since a fuzzer's
+// instrumentation makes comparing dear, and would report each order as new coverage.
+func (p *tapePlayer) sortTurns() {
+	last := 0
+	for i := range p.turns {
+		last = max(last, p.turns[i].moment)
+	}
+	p.places = append(p.places[:0], make([]int, last+2)...)
+	for i := range p.turns {
+		p.places[p.turns[i].moment+1]++
+	}
+	for moment := range last {
+		p.places[moment+1] += p.places[moment]
+	}
+	p.unsorted = append(p.unsorted[:0], p.turns...)
+	for _, t := range p.unsorted {
+		p.turns[p.places[t.moment]] = t
+		p.places[t.moment]++
+	}
 }
 
 // arm takes those of the steps that are planned at all.

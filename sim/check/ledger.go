@@ -85,7 +85,7 @@ func (l *ledger) begin(t *trace.Trace) {
 	l.requestBook.reset()
 	l.commandBook.reset()
 	l.mappingBook.reset()
-	l.tokenBook.reset()
+	l.tokenBook.reset(len(t.Entries))
 	l.closeProposal()
 	l.drivers, l.changeEntry, l.lastSubmitted = l.drivers[:0], 0, 0
 }

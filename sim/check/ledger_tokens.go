@@ -48,9 +48,12 @@ type openProposal struct {
 	flaw flaw
 }
 
-func (b *tokenBook) reset() {
+// entriesPerToken is about what a trace has when most proposals are accepted.
+const entriesPerToken = 12
+
+func (b *tokenBook) reset(entries int) {
 	b.tokens, b.liveTokens = b.tokens[:0], 0
-	b.byBits.reset()
+	b.byBits.resetFor(entries / entriesPerToken)
 }
 
 func tokenKey(token *trace.Token) tableKey {

@@ -25,10 +25,13 @@ type tableCell[V any] struct {
 }
 
 // reset empties the table, and must come before its first use.
-func (t *table[V]) reset() {
+func (t *table[V]) reset() { t.resetFor(0) }
+
+// resetFor leaves room for so many keys, which spares moving them as they come.
+func (t *table[V]) resetFor(keys int) {
 	t.generation++
 	t.cells = nil
-	t.resize(64)
+	t.resize(max(64, 2<<bits.Len(uint(keys))))
 }
 
 func (t *table[V]) home(key tableKey) int {

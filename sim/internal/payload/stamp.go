@@ -14,6 +14,8 @@ import (
 const (
 	stampBytes = 32
 	stampMagic = 0x6c6c6562726f6f64 // "doorbell"
+
+	shortCopyBytes = 512
 )
 
 // Stamper writes and recognizes the blocks of one execution.
@@ -26,11 +28,15 @@ type Stamper struct {
 func (s Stamper) Stamp(data []byte, writer trace.RequestID, lba trace.LBA) {
 	for ; len(data) > 0; data, lba = data[s.BlockBytes:], lba+1 {
 		block := data[:s.BlockBytes]
-		binary.LittleEndian.PutUint64(block, stampMagic)
-		binary.LittleEndian.PutUint64(block[8:], s.Execution)
-		binary.LittleEndian.PutUint64(block[16:], uint64(writer))
-		binary.LittleEndian.PutUint64(block[24:], uint64(lba))
-		for filled := stampBytes; filled < len(block); filled *= 2 {
+		// A short copy of what was just written costs more than writing it again.
+		filled := min(len(block), shortCopyBytes)
+		for rest := block[:filled]; len(rest) >= stampBytes; rest = rest[stampBytes:] {
+			binary.LittleEndian.PutUint64(rest, stampMagic)
+			binary.LittleEndian.PutUint64(rest[8:], s.Execution)
+			binary.LittleEndian.PutUint64(rest[16:], uint64(writer))
+			binary.LittleEndian.PutUint64(rest[24:], uint64(lba))
+		}
+		for ; filled < len(block); filled *= 2 {
 			copy(block[filled:], block[:filled])
 		}
 	}
@@ -60,16 +66,14 @@ func (s Stamper) recognize(block []byte) trace.Run {
 	if !bytes.Equal(block[:len(block)-stampBytes], block[stampBytes:]) {
 		return run
 	}
-	var word [4]uint64
-	for i := range word {
-		word[i] = binary.LittleEndian.Uint64(block[8*i:])
-	}
+	magic, execution := binary.LittleEndian.Uint64(block), binary.LittleEndian.Uint64(block[8:])
+	writer, lba := binary.LittleEndian.Uint64(block[16:]), binary.LittleEndian.Uint64(block[24:])
 	switch {
-	case word[0] == stampMagic && word[1] == s.Execution:
-		run.Content, run.Writer, run.LBA = trace.Stamp, trace.RequestID(word[2]), trace.LBA(word[3])
-	case word[0]|word[1]|word[2]|word[3] == 0:
+	case magic == stampMagic && execution == s.Execution:
+		run.Content, run.Writer, run.LBA = trace.Stamp, trace.RequestID(writer), trace.LBA(lba)
+	case magic|execution|writer|lba == 0:
 		run.Content = trace.Zeros
-	case ^(word[0] & word[1] & word[2] & word[3]) == 0:
+	case ^(magic & execution & writer & lba) == 0:
 		run.Content = trace.Ones
 	}
 	return run

@@ -55,6 +55,13 @@ func (s *Store[T]) Keep(value T) *T {
 	return &s.items[len(s.items)-1]
 }
 
+// New stores a zero value, to be filled in. For a large one that is faster than Keep, which copies it twice.
+func (s *Store[T]) New() *T {
+	var zero T
+	s.items = append(s.items, zero)
+	return &s.items[len(s.items)-1]
+}
+
 // KeepAll stores a copy of the values.
 func (s *Store[T]) KeepAll(values []T) []T {
 	if len(values) == 0 {

@@ -15,7 +15,7 @@ type mapping struct {
 	watched bool
 	// orphaned is set when the mediator that made it has died.
 	orphaned bool
-	// shadowStart is where the shadow of a watched mapping lies.
+	// shadowStart is the first of the shadows of a watched mapping's pages.
 	shadowStart int
 }
 

@@ -41,14 +41,10 @@ func (t *Tap) followAdminCommands(tail uint32) {
 
 func (t *Tap) recordCommands(tail uint32) {
 	for t.submit.next != tail {
-		var command nvme.Command
-		address := t.submit.take(nvme.CommandBytes)
-		copy(command[:], t.MemoryAt(address))
+		event, address := t.recorder.Doorbells.New(), t.submit.take(nvme.CommandBytes)
+		copy(event.Command[:], t.MemoryAt(address))
 		t.Expect(address, nvme.CommandBytes)
-		event := t.recorder.Doorbells.Keep(trace.Doorbell{
-			Command: trace.Command(command),
-			Side:    t.recorder.Bytes.KeepAll(t.sideBytes(&command)),
-		})
+		event.Side = t.recorder.Bytes.KeepAll(t.sideBytes((*nvme.Command)(&event.Command)))
 		t.recorder.Add(event)
 		t.watcher.Rang(event)
 	}

@@ -60,7 +60,7 @@ func (t *Tap) Attach(bus device.Bus, blockBytes int, recorder *record.Recorder, 
 	strideLog2 := bus.ReadRegister(nvme.RegCAP+4) & 0xf
 	*t = Tap{
 		bus: bus, recorder: recorder, watcher: watcher, blockBytes: blockBytes,
-		mappings: t.mappings[:0], side: t.side, shadows: shadows{copies: t.shadows.copies},
+		mappings: t.mappings[:0], side: t.side, shadows: shadows{pages: t.shadows.pages},
 		strideBytes: 4 << strideLog2,
 	}
 }

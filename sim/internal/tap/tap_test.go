@@ -119,6 +119,24 @@ func TestSeesARogueWriteAndNotACommit(t *testing.T) {
 	}
 }
 
+func TestSeesAChangeOnEitherSideOfWhatWasCommitted(t *testing.T) {
+	h := newHost(t)
+	memory := h.lists.memory
+	for offset := 0; offset < len(memory); offset += 7 {
+		// A commit leaves bytes on both sides of the first page's end.
+		clear(memory)
+		h.Watch()
+		memory[device.PageBytes-8], memory[device.PageBytes+3] = 1, 1
+		h.Expect(h.lists.address+device.PageBytes-8, 16)
+		h.Compare()
+		require.Empty(t, h.events())
+
+		memory[offset] ^= 1
+		h.Compare()
+		require.Equal(t, []trace.Event{&trace.MemoryChanged{Address: trace.IOVA(h.lists.address) + trace.IOVA(offset)}}, h.events())
+	}
+}
+
 func TestSeesAPhantomCompletionAfterAWrap(t *testing.T) {
 	h := newHost(t)
 	for i := range queueEntries {

@@ -38,20 +38,22 @@ func (e *extents) reset() *block {
 	return b
 }
 
-// within yields the extents of a span in order, first dividing those that cross its ends.
+// within yields the extents of a span in order, dividing those that cross its ends.
 func (e *extents) within(span Span) iter.Seq[*block] {
 	return func(yield func(*block) bool) {
 		if span.Empty() {
 			return
 		}
-		e.divide(span.End)
-		// The edge at span.End stops the walk before it can leave the last page.
-		for page, i := e.divide(span.First); e.pages[page][i].first < span.End; {
-			if !yield(&e.blocks[e.pages[page][i].block]) {
-				return
+		for page, i := e.divide(span.First); ; {
+			this, nextPage, next := e.pages[page][i].block, page, i+1
+			if next == len(e.pages[page]) {
+				nextPage, next = page+1, 0
 			}
-			if i++; i == len(e.pages[page]) {
-				page, i = page+1, 0
+			if nextPage == len(e.pages) || e.pages[nextPage][next].first > span.End {
+				nextPage, next = e.split(page, i, span.End)
+			}
+			if page, i = nextPage, next; !yield(&e.blocks[this]) || e.pages[page][i].first == span.End {
+				return
 			}
 		}
 	}
@@ -61,16 +63,20 @@ func (e *extents) within(span Span) iter.Seq[*block] {
 func (e *extents) divide(at trace.LBA) (page, i int) {
 	page = lastAtOrBefore(e.firsts, at)
 	i = lastAtOrBefore(e.pages[page], at)
-	found := e.pages[page][i]
-	if found.first == at {
+	if e.pages[page][i].first == at {
 		return page, i
 	}
+	return e.split(page, i, at)
+}
+
+// split is divide, for an LBA that is known to lie inside an extent.
+func (e *extents) split(page, i int, at trace.LBA) (int, int) {
 	if len(e.pages[page]) == pageEdges {
 		e.halve(page)
 		return e.divide(at)
 	}
 	e.blocks = extend(e.blocks)
-	from, to := &e.blocks[found.block], &e.blocks[len(e.blocks)-1]
+	from, to := &e.blocks[e.pages[page][i].block], &e.blocks[len(e.blocks)-1]
 	current, lost := append(to.current[:0], from.current...), append(to.lost[:0], from.lost...)
 	*to = *from
 	to.first, to.current, to.lost = at, current, lost
