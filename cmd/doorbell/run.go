@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/report"
@@ -47,6 +48,7 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&f.config.Sim.Lie, "lie", "", "have the device tell the lie `NAME`: "+strings.Join(sim.Lies(), ", "))
 	flags.IntVar(&f.config.Jobs, "jobs", 0, "run `J` seeds at once (default: one for each core)")
 	flags.StringVar(&f.shard, "shard", "", "run only part `I/N` of the seeds, counting from 1")
+	flags.StringVar(&f.config.Checkpoint, "checkpoint", "", "keep the progress in `FILE`, and resume from it if it exists")
 	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario and the page of each violation into `DIR`")
 	f.output.register(cmd)
 	f.html.register(cmd)
@@ -84,6 +86,9 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	defer stop()
 	update, done := showProgress(cmd.ErrOrStderr(), config.Runs())
 	config.OnProgress = update
+	config.OnResume = func(runs uint64) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: resuming after %s\n", words.Plural(runs, "run"))
+	}
 	summary, err := campaign.Run(ctx, config)
 	done()
 	if summary == nil {

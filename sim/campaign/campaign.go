@@ -27,10 +27,17 @@ type Config struct {
 	Jobs int
 	// OutDir is where the scenario of each failure is written. With none, they are only returned.
 	OutDir string
+	// Checkpoint is a file that the campaign keeps its progress in, and resumes from if it exists.
+	Checkpoint string
+	// DriverSHA256 is the hash of a driver from a file, so that another build of it
+	// can neither resume this campaign nor be merged with it.
+	DriverSHA256 string
 	// HangAfter is how long one run may take by the wall clock. Zero means a minute.
 	HangAfter time.Duration
 	// OnProgress is told now and then how many runs are done.
 	OnProgress func(runs uint64)
+	// OnResume is told how many runs a checkpoint holds. OnResult is not shown those.
+	OnResume func(runs uint64)
 	// OnResult is shown each run, one at a time and in no fixed order. The result is good until it returns.
 	OnResult func(seed uint64, result *sim.Result)
 }
@@ -77,13 +84,16 @@ func (c *Config) validate() error {
 
 // Run runs the seeds. It goes on past a failure. If the context ends first, the
 // summary is of the runs so far, and is not a pass. With an error from writing a
-// scenario the summary is still whole.
+// scenario or a checkpoint the summary is still whole.
 func Run(ctx context.Context, config Config) (*Summary, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
 	config.HangAfter = cmp.Or(config.HangAfter, time.Minute)
 	c := &campaign{config: config, started: time.Now(), tally: tally{findings: findings{}, workload: config.Sim.Workload.NewCoverage()}}
+	if err := c.prepare(); err != nil {
+		return nil, err
+	}
 	workers := make([]worker, cmp.Or(config.Jobs, runtime.GOMAXPROCS(0)))
 	finished := make(chan struct{}, len(workers))
 	for i := range workers {
@@ -93,6 +103,7 @@ func Run(ctx context.Context, config Config) (*Summary, error) {
 		}()
 	}
 	hung, abandoned := c.supervise(ctx, workers, finished)
+	c.lastCheckpoint()
 
 	c.lock.Lock()
 	defer c.lock.Unlock()
@@ -101,26 +112,48 @@ func Run(ctx context.Context, config Config) (*Summary, error) {
 	}
 	summary := c.tally.summary()
 	summary.FirstSeed, summary.Shard = config.FirstSeed, config.Shard
-	summary.Interrupted = ctx.Err() != nil && (config.Seeds == 0 || summary.Runs < config.Runs())
 	summary.Inconclusive = append(summary.Inconclusive, abandoned...)
 	if config.Seeds > 0 && config.Runs() == 0 {
 		summary.Inconclusive = append(summary.Inconclusive, "the shard holds none of the seeds")
 	}
 	summary.Elapsed = time.Since(c.started)
 	summary.Failures = append(c.tally.findings.explain(ctx, &config), hung...)
+	// An interruption also leaves failures unshrunk.
+	summary.Interrupted = ctx.Err() != nil && (config.Seeds == 0 || summary.Runs < config.Runs() || len(summary.Failures) > 0)
 	summary.judge()
-	return summary, save(summary.Failures, config.OutDir)
+	if config.Shard != (Shard{}) {
+		summary.Part = &Part{state: c.state(shardFormat, summary.Failures)}
+		summary.Part.state.Interrupted = summary.Interrupted
+	}
+	return summary, errors.Join(save(summary.Failures, config.OutDir), c.saving.err)
+}
+
+func (c *campaign) prepare() (err error) {
+	if c.config.Shard != (Shard{}) || c.config.Checkpoint != "" {
+		if c.identity, err = c.config.identity(); err != nil {
+			return err
+		}
+	}
+	err = c.resume()
+	c.timeUp.Store(c.config.Duration > 0 && c.before.runs() > 0 && time.Since(c.started) >= c.config.Duration)
+	return err
 }
 
 type campaign struct {
-	config  Config
+	config   Config
+	identity identity
+	// started is earlier by the time that was spent before resuming, and before is what was done in it.
 	started time.Time
-	next    atomic.Uint64
-	closing atomic.Bool
+	before  progress
+	saving  checkpointer
+	// next counts the runs that this sitting has begun.
+	next            atomic.Uint64
+	closing, timeUp atomic.Bool
 
-	lock  sync.Mutex
-	tally tally
-	err   error
+	lock     sync.Mutex
+	progress progress
+	tally    tally
+	err      error
 }
 
 // worker is what the supervisor can see of one goroutine.
@@ -130,10 +163,16 @@ type worker struct {
 	beats atomic.Uint64
 }
 
+// goesOn fills a checkpoint's gaps even when the time is up, so that the seeds run are one range.
+func (c *campaign) goesOn() bool {
+	return !c.closing.Load() && (!c.timeUp.Load() || c.next.Load() < uint64(len(c.before.Gaps)))
+}
+
 func (c *campaign) work(w *worker) {
 	var simulator sim.Simulator
-	for !c.closing.Load() {
-		seed, ok := c.config.seed(c.next.Add(1) - 1)
+	for c.goesOn() {
+		place := c.before.missing(c.next.Add(1) - 1)
+		seed, ok := c.config.seed(place)
 		if !ok {
 			return
 		}
@@ -147,6 +186,7 @@ func (c *campaign) work(w *worker) {
 			c.err = fmt.Errorf("seed %d: %w", seed, err)
 			c.closing.Store(true)
 		} else {
+			c.progress.add(place)
 			c.tally.addSeed(seed, result)
 			c.tally.workload.Add(c.config.FirstSeed, seed, result.Played)
 			if c.config.OnResult != nil {

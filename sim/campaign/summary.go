@@ -31,6 +31,8 @@ type Summary struct {
 
 	FirstSeed uint64
 	Shard     Shard
+	// Part is for [Merge]. It is nil unless the campaign was a shard.
+	Part *Part
 	// Cases has an entry for each scenario of a replay.
 	Cases []Case
 	// OfTraces says that the cases are saved traces, and not scenarios.
@@ -133,14 +135,18 @@ func (t *tally) addSeed(seed uint64, result *sim.Result) {
 		t.findings.add(seed, violation)
 	}
 	if result.Verdict == sim.Inconclusive {
-		t.doubts = append(t.doubts, doubt{seed, result.Inconclusive[0]})
-		slices.SortFunc(t.doubts, func(a, b doubt) int { return cmp.Compare(a.seed, b.seed) })
-		t.doubts = t.doubts[:min(len(t.doubts), maxDoubts)]
+		t.addDoubt(doubt{seed, result.Inconclusive[0]})
 	}
 }
 
+func (t *tally) addDoubt(d doubt) {
+	t.doubts = append(t.doubts, d)
+	slices.SortFunc(t.doubts, func(a, b doubt) int { return cmp.Compare(a.seed, b.seed) })
+	t.doubts = t.doubts[:min(len(t.doubts), maxDoubts)]
+}
+
 func (t *tally) summary() *Summary {
-	s := &Summary{Runs: t.runs, FailedRuns: t.failed, InconclusiveRuns: t.inconclusive, Coverage: t.coverage, Workload: t.workload}
+	s := &Summary{Runs: t.runs, FailedRuns: t.failed, InconclusiveRuns: t.inconclusive, Coverage: t.coverage, Workload: cloned(t.workload)}
 	for _, word := range t.digest {
 		s.Digest += fmt.Sprintf("%016x", word)
 	}

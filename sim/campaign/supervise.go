@@ -32,7 +32,7 @@ func (c *campaign) supervise(ctx context.Context, workers []worker, finished <-c
 	interrupted := ctx.Done()
 	var timeUp, graceOver <-chan time.Time
 	if c.config.Duration > 0 {
-		timeUp = time.After(c.config.Duration)
+		timeUp = time.After(c.config.Duration - time.Since(c.started))
 	}
 
 	var stuck []uint64
@@ -42,15 +42,19 @@ func (c *campaign) supervise(ctx context.Context, workers []worker, finished <-c
 			running--
 			stuck = nil // it may have been one of them; the next tick tells
 		case <-timeUp:
-			c.closing.Store(true)
+			c.timeUp.Store(true)
 		case <-interrupted:
 			c.closing.Store(true)
+			c.lastCheckpoint()
 			interrupted, graceOver = nil, time.After(interruptGrace)
 		case <-graceOver:
 			return c.describeHang(stuck), describeAbandoned(workers)
 		case now := <-ticker.C:
 			if stuck = findStuck(workers, sightings, now, c.config.HangAfter); len(stuck) > 0 {
 				c.closing.Store(true)
+			}
+			if now.After(c.saving.due) {
+				c.checkpoint()
 			}
 			c.reportProgress()
 		}

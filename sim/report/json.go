@@ -34,6 +34,7 @@ type jsonSummary struct {
 	NeverReached []string            `json:"never_reached"`
 	Scenarios    []jsonCase          `json:"scenarios,omitempty"`
 	Workload     *workload.Coverage  `json:"workload,omitempty"`
+	Shard        *campaign.Part      `json:"shard,omitempty"`
 }
 
 type jsonViolation struct {
@@ -78,7 +79,7 @@ func JSON(w io.Writer, s *campaign.Summary) error {
 		Rejections: byName(c.Rejections(), true), Violations: []jsonViolation{}, Inconclusive: append([]string{}, s.Inconclusive...),
 		Honest: jsonHonest{c.HonestProposals, c.HonestStale, staleRate(c), c.HonestRequests, c.HonestFinished},
 		Moves:  map[string]jsonMove{}, Faults: byName(c.Faults(), true), Paths: byName(c.Paths(), true), NeverReached: NeverReached(c),
-		Workload: s.Workload,
+		Workload: s.Workload, Shard: s.Part,
 	}
 	for _, f := range s.Failures {
 		object.Violations = append(object.Violations, jsonViolation{f.Check, f.Blame, f.Seed, f.Runs, f.Message, append([]string{}, f.Events...), f.Path, f.Page})

@@ -40,7 +40,8 @@ func Text(w io.Writer, s *campaign.Summary) error {
 }
 
 func headline(s *campaign.Summary) string {
-	return fmt.Sprintf("%s in %v", extent(s), s.Elapsed.Round(time.Millisecond)) + when(s.Interrupted, "; interrupted")
+	// Merged shards have no one time.
+	return extent(s) + when(s.Elapsed > 0, " in "+s.Elapsed.Round(time.Millisecond).String()) + when(s.Interrupted, "; interrupted")
 }
 
 // extent says how much was run.

@@ -22,8 +22,8 @@ const SectorBytes = 512
 
 const (
 	maxSectors = scenario.MaxBlocks
-	// maxFilledSectors bounds one read, write or write-zeroes.
-	maxFilledSectors = scenario.MaxBufferBytes / SectorBytes
+	// maxFilledSectors bounds one read, write or write-zeroes, and with it the memory of a run.
+	maxFilledSectors = 4 << 20 / SectorBytes
 	// A stretch ends when it reaches either of these.
 	stretchRequests = 256
 	stretchSectors  = 8 << 20 / SectorBytes

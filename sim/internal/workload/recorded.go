@@ -15,7 +15,6 @@ const (
 	maxCommands = 8
 	// maxCutRequests bounds a stretch after cutting.
 	maxCutRequests = 1 << 14
-	maxPages       = 1024
 )
 
 // part is a recorded request in the device's blocks, or one of those that it was cut into.
@@ -36,10 +35,9 @@ func (m *Mix) Widen(stretch []recorded.Request) {
 	perBlock := uint64(d.BlockBytes / recorded.SectorBytes)
 	for _, r := range stretch {
 		d.Blocks = max(d.Blocks, (r.Sector+r.Sectors)/perBlock)
-		tooLong := func() bool { return r.Sectors/perBlock > maxCommands*quirk.Limit(d, r.Verb) }
 		switch r.Verb {
 		case scenario.Read, scenario.Write:
-			for tooLong() && d.TransferPages < maxPages {
+			for r.Sectors/perBlock > maxCommands*quirk.Limit(d, r.Verb) {
 				d.TransferPages *= 2
 			}
 		case scenario.WriteZeroes, scenario.Discard:

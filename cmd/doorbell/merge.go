@@ -1,0 +1,52 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/report"
+)
+
+func init() { moreCommands = append(moreCommands, newMergeCommand) }
+
+type mergeFlags struct {
+	config campaign.MergeConfig
+	output outputFlags
+	html   htmlFlag
+}
+
+func newMergeCommand() *cobra.Command {
+	var f mergeFlags
+	cmd := &cobra.Command{
+		Use:   "merge FILE...",
+		Short: "Join the JSON results of a campaign's shards into one report",
+		Args:  withUsage(cobra.MinimumNArgs(1)),
+		RunE:  f.run,
+	}
+	cmd.Flags().StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario and the page of each violation into `DIR`")
+	f.output.register(cmd)
+	f.html.register(cmd)
+	return cmd
+}
+
+func (f *mergeFlags) run(cmd *cobra.Command, paths []string) error {
+	var parts []*campaign.Part
+	for _, path := range paths {
+		if err := errors.Join(refuseToReplace(path, "junit", f.output.junitPath), refuseToReplace(path, "html", f.html.path)); err != nil {
+			return err
+		}
+		more, err := campaign.ReadParts(path)
+		if err != nil {
+			return err
+		}
+		parts = append(parts, more...)
+	}
+	summary, err := campaign.Merge(parts, f.config)
+	if summary == nil {
+		return err
+	}
+	err = errors.Join(err, writeFailurePages(summary), f.html.write(summary, report.HTMLOptions{}))
+	return f.output.finish(cmd, summary, err)
+}

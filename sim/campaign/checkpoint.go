@@ -1,0 +1,116 @@
+package campaign
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/doorbell/doorbell/internal/atomicfile"
+	"github.com/doorbell/doorbell/internal/plaintext"
+)
+
+const (
+	checkpointFormat = "doorbell-checkpoint"
+	// maxCheckpointInterval is the most work that a kill can cost.
+	maxCheckpointInterval = 10 * time.Second
+)
+
+// checkpointer is the supervisor's record of its saving.
+type checkpointer struct {
+	due      time.Time
+	interval time.Duration
+	// closed is set by the last save of this sitting.
+	closed bool
+	// err is that of the latest save, since a good one makes up for those before it.
+	err error
+}
+
+// resume takes up where the checkpoint ends. It saves at once, so that a path
+// that cannot be written is known before the work and not after.
+func (c *campaign) resume() error {
+	path := c.config.Checkpoint
+	if path == "" {
+		return nil
+	}
+	data, err := readText(path)
+	if len(data) > 0 && err == nil {
+		err = c.restore(data)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("cannot resume from %s: %w; name another file to start afresh", path, err)
+	}
+	c.checkpoint()
+	return c.saving.err
+}
+
+func (c *campaign) restore(data []byte) error {
+	saved, err := parseState(checkpointFormat, data)
+	if err != nil {
+		return err
+	}
+	if err := c.identity.mismatch(&saved.Campaign); err != nil {
+		return err
+	}
+	if index, count := max(c.config.Shard.Index, 1), max(c.config.Shard.Count, 1); saved.Index != index || saved.Count != count {
+		return fmt.Errorf("its shard is %d/%d, not %d/%d", saved.Index, saved.Count, index, count)
+	}
+	if err := c.tally.absorb(saved); err != nil {
+		return err
+	}
+	c.before, c.progress, c.started = saved.Progress, saved.Progress.clone(), c.started.Add(-saved.Elapsed)
+	if c.config.OnResume != nil {
+		c.config.OnResume(c.tally.runs)
+	}
+	return nil
+}
+
+// checkpoint saves the campaign. Saves come less and less often, so a kill costs at most half of a short sitting.
+func (c *campaign) checkpoint() {
+	if c.config.Checkpoint == "" || c.saving.closed {
+		return
+	}
+	c.lock.Lock()
+	s := c.state(checkpointFormat, c.tally.findings.sorted())
+	c.lock.Unlock()
+	s.Elapsed = time.Since(c.started)
+	c.saving.err = atomicfile.Write(c.config.Checkpoint, func(w io.Writer) error {
+		sealed, err := s.sealed()
+		if err != nil {
+			return err
+		}
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(sealed)
+	})
+	c.saving.interval = min(max(2*c.saving.interval, watchInterval), maxCheckpointInterval)
+	c.saving.due = time.Now().Add(c.saving.interval)
+}
+
+// lastCheckpoint comes at the end, or as soon as the campaign is interrupted. The
+// signal may have reached a driver's process too, so the runs under way are not kept.
+func (c *campaign) lastCheckpoint() {
+	c.checkpoint()
+	c.saving.closed = true
+}
+
+// readText reads a checkpoint or a shard, however a shell or a tool has saved it.
+func readText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := plaintext.NewReader(file)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(text, maxStateBytes+1))
+	if len(data) > maxStateBytes {
+		return nil, fmt.Errorf("it is over the limit of %d bytes", maxStateBytes)
+	}
+	return data, err
+}

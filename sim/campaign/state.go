@@ -1,0 +1,239 @@
+package campaign
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/workload"
+)
+
+const (
+	stateVersion = 1
+	// maxStateBytes leaves room for a few of the longest scenarios.
+	maxStateBytes = 128 << 20
+)
+
+// state is a campaign so far, in the one stored form that checkpoints and shards share.
+type state struct {
+	Format  string `json:"format"`
+	Version int    `json:"version"`
+	// Checksum is of all the rest. It guards against accident, not forgery.
+	Checksum string   `json:"checksum"`
+	Campaign identity `json:"campaign"`
+	Index    uint64   `json:"index"`
+	Count    uint64   `json:"count"`
+
+	Progress progress `json:"progress"`
+	// Elapsed is only in a checkpoint, and Interrupted only in a shard.
+	Elapsed     time.Duration `json:"elapsed_ns,omitzero"`
+	Interrupted bool          `json:"interrupted,omitzero"`
+
+	Failed       uint64             `json:"failed_runs"`
+	Inconclusive uint64             `json:"inconclusive_runs"`
+	Digest       [4]hexWord         `json:"digest"`
+	Coverage     sim.Coverage       `json:"coverage"`
+	Workload     *workload.Coverage `json:"workload,omitzero"`
+	Doubts       []storedDoubt      `json:"doubts,omitzero"`
+	// Failures are as they were found in a checkpoint, and as they were explained in a shard.
+	Failures []storedFailure `json:"failures,omitzero"`
+}
+
+type storedDoubt struct {
+	Seed   uint64    `json:"seed"`
+	Reason exactText `json:"reason"`
+}
+
+type storedFailure struct {
+	Check    check.Name  `json:"check"`
+	Blame    check.Blame `json:"blame"`
+	Seed     uint64      `json:"seed"`
+	Runs     uint64      `json:"runs"`
+	Message  exactText   `json:"message"`
+	Events   []exactText `json:"events,omitzero"`
+	Scenario exactText   `json:"scenario,omitzero"`
+}
+
+// hexWord survives tools that read every JSON number as a float.
+type hexWord uint64
+
+func (w hexWord) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%016x", uint64(w)), nil }
+
+func (w *hexWord) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseUint(string(text), 16, 64)
+	*w = hexWord(n)
+	return err
+}
+
+// exactText is stored as a Go literal, since JSON would replace the bytes of a driver's words that are not UTF-8.
+type exactText string
+
+func (t exactText) MarshalText() ([]byte, error) { return strconv.AppendQuote(nil, string(t)), nil }
+
+func (t *exactText) UnmarshalText(literal []byte) error {
+	text, err := strconv.Unquote(string(literal))
+	*t = exactText(text)
+	return err
+}
+
+// state copies the campaign's. The caller holds the lock.
+func (c *campaign) state(format string, failures []Failure) *state {
+	t := &c.tally
+	s := &state{
+		Format: format, Version: stateVersion, Campaign: c.identity, Index: max(c.config.Shard.Index, 1), Count: max(c.config.Shard.Count, 1),
+		Progress: c.progress.clone(), Failed: t.failed, Inconclusive: t.inconclusive, Coverage: t.coverage, Workload: cloned(t.workload),
+	}
+	for i, word := range t.digest {
+		s.Digest[i] = hexWord(word)
+	}
+	for _, d := range t.doubts {
+		s.Doubts = append(s.Doubts, storedDoubt{d.seed, exactText(d.reason)})
+	}
+	for i := range failures {
+		s.Failures = append(s.Failures, store(&failures[i]))
+	}
+	return s
+}
+
+func cloned[T any](original *T) *T {
+	if original == nil {
+		return nil
+	}
+	return new(*original)
+}
+
+func store(f *Failure) storedFailure {
+	stored := storedFailure{Check: f.Check, Blame: f.Blame, Seed: f.Seed, Runs: f.Runs, Message: exactText(f.Message)}
+	for _, event := range f.Events {
+		stored.Events = append(stored.Events, exactText(event))
+	}
+	if f.Scenario != nil {
+		stored.Scenario = exactText(f.Scenario.String())
+	}
+	return stored
+}
+
+// plainName holds a check's name to what is safe in the name of a file, and on a terminal.
+var plainName = regexp.MustCompile(`^[^/\\\pC]+$`)
+
+func (s *storedFailure) restore() (f Failure, err error) {
+	if !plainName.MatchString(string(s.Check)) {
+		return f, fmt.Errorf("%.40q is no name for a check", s.Check)
+	}
+	f = Failure{Check: s.Check, Blame: s.Blame, Seed: s.Seed, Runs: s.Runs, Message: string(s.Message)}
+	for _, event := range s.Events {
+		f.Events = append(f.Events, string(event))
+	}
+	if s.Scenario != "" {
+		f.Scenario, err = scenario.Parse("", []byte(s.Scenario))
+	}
+	return f, err
+}
+
+// absorb adds the runs of a state, as if they had been added one by one.
+func (t *tally) absorb(s *state) error {
+	t.runs, t.failed, t.inconclusive = t.runs+s.Progress.runs(), t.failed+s.Failed, t.inconclusive+s.Inconclusive
+	t.coverage.Add(&s.Coverage)
+	for i, word := range s.Digest {
+		t.digest[i] += uint64(word)
+	}
+	if t.workload == nil {
+		t.workload = cloned(s.Workload)
+	} else if s.Workload != nil {
+		t.workload.Covered, t.workload.Folded = t.workload.Covered+s.Workload.Covered, t.workload.Folded+s.Workload.Folded
+	}
+	for _, d := range s.Doubts {
+		t.addDoubt(doubt{d.Seed, string(d.Reason)})
+	}
+	for i := range s.Failures {
+		found, err := s.Failures[i].restore()
+		if err != nil {
+			return fmt.Errorf("the failure of seed %d: %w", s.Failures[i].Seed, err)
+		}
+		key := cause{found.Check, found.Blame}
+		other := t.findings[key]
+		runs := found.Runs + other.Runs
+		if other.Runs > 0 && other.Seed < found.Seed {
+			found = other
+		}
+		found.Runs = runs
+		t.findings[key] = found
+	}
+	return nil
+}
+
+// sorted lists the failures in the order of the checks.
+func (f findings) sorted() []Failure {
+	names := check.Names()
+	return slices.SortedFunc(maps.Values(f), func(a, b Failure) int {
+		return cmp.Or(slices.Index(names, a.Check)-slices.Index(names, b.Check), cmp.Compare(a.Check, b.Check), cmp.Compare(a.Blame, b.Blame))
+	})
+}
+
+// sealed returns the state with its checksum, which does not depend on how the JSON is laid out.
+func (s state) sealed() (*state, error) {
+	s.Checksum = ""
+	data, err := json.Marshal(&s)
+	s.Checksum = hashText(string(data))
+	return &s, err
+}
+
+// parseState reads a state of the given format, from this version of Doorbell.
+func parseState(format string, data []byte) (*state, error) {
+	// What a state counts changes with the code, so these come first.
+	var head struct {
+		Format   string
+		Version  int
+		Campaign struct{ Doorbell string }
+	}
+	ours, err := codeVersion()
+	if err != nil {
+		return nil, err
+	}
+	switch err := json.Unmarshal(data, &head); {
+	case err != nil:
+		return nil, fmt.Errorf("it is not a whole %s: %w", format, err)
+	case head.Format != format:
+		return nil, fmt.Errorf("it is not a %s", format)
+	case head.Version != stateVersion:
+		return nil, fmt.Errorf("version %d is unknown; this doorbell reads a %s up to version %d", head.Version, format, stateVersion)
+	case head.Campaign.Doorbell != ours:
+		return nil, fmt.Errorf("its version of Doorbell is %s, and this is %q", quotedOrNone(head.Campaign.Doorbell), ours)
+	}
+	s := new(state)
+	if err = json.Unmarshal(data, s); err == nil {
+		err = s.validate()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	}
+	return s, nil
+}
+
+func (s *state) validate() error {
+	switch sealed, err := s.sealed(); {
+	case err != nil:
+		return err
+	case sealed.Checksum != s.Checksum:
+		return errors.New("its checksum is wrong")
+	case s.Index < 1 || s.Index > s.Count:
+		return fmt.Errorf("there is no shard %d of %d", s.Index, s.Count)
+	case !s.Progress.valid() || s.Campaign.Seeds > 0 && s.Progress.Frontier > s.wanted():
+		return errors.New("it has run seeds that are not its own")
+	}
+	return nil
+}
+
+// wanted is how many seeds the state's shard has.
+func (s *state) wanted() uint64 {
+	return (&Config{Seeds: s.Campaign.Seeds, Shard: Shard{s.Index, s.Count}}).Runs()
+}
