@@ -1,0 +1,70 @@
+// Package testbuild builds the project's own drivers for tests. Each function returns the path of a temporary file.
+package testbuild
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/doorbell/doorbell/internal/testenv"
+)
+
+// GoModule builds a main package to wasm.
+func GoModule(t testing.TB, dir string) string {
+	t.Helper()
+	return goBuild(t, dir, "GOOS=wasip1", "GOARCH=wasm")
+}
+
+// GoExecutable builds a main package to a static executable.
+func GoExecutable(t testing.TB, dir string) string {
+	t.Helper()
+	return goBuild(t, dir, "CGO_ENABLED=0")
+}
+
+// CModule builds a C file to wasm, as doorbell.h says to.
+func CModule(t testing.TB, file string, flags ...string) string {
+	t.Helper()
+	testenv.NeedProgram(t, "wasm-ld")
+	return cBuild(t, "clang", file, append(flags, "--target=wasm32", "-mbulk-memory", "-nostdlib", "-Wl,--no-entry"))
+}
+
+// CExecutable builds a C file to a static executable, as doorbell.h says to.
+func CExecutable(t testing.TB, file string, flags ...string) string {
+	t.Helper()
+	return cBuild(t, "gcc", file, append(flags, "-static"))
+}
+
+// Read returns a file's bytes.
+func Read(t testing.TB, path string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return content
+}
+
+func goBuild(t testing.TB, dir string, env ...string) string {
+	t.Helper()
+	out := filepath.Join(t.TempDir(), "driver")
+	command := exec.Command(testenv.NeedProgram(t, "go"), "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", out, ".")
+	command.Dir = dir
+	command.Env = append(command.Environ(), env...)
+	run(t, command)
+	return out
+}
+
+func cBuild(t testing.TB, compiler, file string, flags []string) string {
+	t.Helper()
+	out := filepath.Join(t.TempDir(), "driver")
+	run(t, exec.Command(testenv.NeedProgram(t, compiler), append(flags, "-O2", "-Wall", "-Wextra", "-Werror", "-o", out, file)...))
+	return out
+}
+
+func run(t testing.TB, command *exec.Cmd) {
+	t.Helper()
+	if output, err := command.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %v\n%s", command, err, output)
+	}
+}

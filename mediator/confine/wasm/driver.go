@@ -1,0 +1,60 @@
+package wasm
+
+import (
+	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/mediator/confine/internal/link"
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// confined is one driver. It holds an instance from its first event until it fails or is closed.
+type confined struct {
+	program  *program
+	instance *instance
+	// failure is set for good, by Close too.
+	failure *confine.Failure
+}
+
+var _ confine.Driver = (*confined)(nil)
+
+func (d *confined) Handle(event driver.Event, out driver.Sender) {
+	if d.instance == nil && d.failure == nil {
+		var err error
+		if d.instance, err = d.program.acquire(); err != nil {
+			d.end(link.Fail(confine.Crash, "%v", err))
+		}
+	}
+	if d.failure == nil {
+		if failure := d.instance.handle(event, d.program.inbox, out); failure != nil {
+			d.end(failure)
+		}
+	}
+	if d.failure != nil {
+		panic(d.failure)
+	}
+}
+
+func (d *confined) end(failure *confine.Failure) {
+	failure.Stderr = d.Stderr()
+	d.failure = failure
+	if d.instance != nil {
+		d.program.release(d.instance)
+		d.instance = nil
+	}
+}
+
+func (d *confined) Stderr() string {
+	switch {
+	case d.failure != nil:
+		return d.failure.Stderr
+	case d.instance != nil:
+		return d.instance.stderr.String()
+	}
+	return d.program.fresh.stderr
+}
+
+func (d *confined) Close() error {
+	if d.failure == nil {
+		d.end(&confine.Failure{Kind: confine.Crash, Detail: errClosed.Error()})
+	}
+	return nil
+}

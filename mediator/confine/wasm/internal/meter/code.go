@@ -1,0 +1,192 @@
+package meter
+
+import (
+	"strconv"
+	"strings"
+)
+
+const (
+	opUnreachable, opNop               = 0x00, 0x01
+	opBlock, opLoop, opIf, opElse      = 0x02, 0x03, 0x04, 0x05
+	opEnd                              = 0x0b
+	opBr, opBrIf, opBrTable, opReturn  = 0x0c, 0x0d, 0x0e, 0x0f
+	opCall, opCallIndirect             = 0x10, 0x11
+	opDrop, opSelect                   = 0x1a, 0x1b
+	opLocalGet, opLocalSet, opLocalTee = 0x20, 0x21, 0x22
+	opGlobalGet, opGlobalSet           = 0x23, 0x24
+	opFirstLoad, opLastStore           = 0x28, 0x3e
+	opMemorySize, opMemoryGrow         = 0x3f, 0x40
+	opI32Const, opI64Const             = 0x41, 0x42
+	opF32Const, opF64Const             = 0x43, 0x44
+	opFirstNumeric, opLastNumeric      = 0x45, 0xc4
+	opI32Eqz, opI64LessSigned          = 0x45, 0x53
+	opI64Sub, opI64ShiftRight          = 0x7d, 0x88
+	opI64FromI32                       = 0xad
+	opExtended                         = 0xfc
+
+	// These follow opExtended.
+	opLastSaturating, opMemoryCopy, opMemoryFill = 7, 10, 11
+
+	emptyBlock = 0x40
+)
+
+// label is a block that has not ended.
+type label struct {
+	isLoop bool
+	// start is where the block begins in the original.
+	start int
+	// dispatch is set for a loop that only jumps on.
+	dispatch *dispatch
+}
+
+// function rewrites one body.
+type function struct {
+	*rewriter
+	r        *reader
+	out      writer
+	labels   []label
+	locals   int
+	branches int
+}
+
+func (m *rewriter) readCode(r *reader) {
+	if size := r.end - r.at; size > maxCodeBytes {
+		r.refuse("the module has %d bytes of code, and the limit is %d", size, maxCodeBytes)
+	}
+	if r.count("functions", maxFunctions) != m.sections[functionSection].count {
+		r.refuse("the module is malformed: its functions and their bodies differ in number")
+	}
+	f := function{rewriter: m}
+	for i := len(m.Imports); i < len(m.functions); i++ {
+		f.r = r.sized("function " + strconv.Itoa(i))
+		f.rewrite(m.functions[i])
+		m.sections[codeSection].add().sized(f.out)
+	}
+}
+
+func (f *function) rewrite(signature Signature) {
+	r := f.r
+	size := r.end - r.at
+	if size > maxFunctionBytes {
+		r.refuse("a function has %d bytes, and the limit is %d", size, maxFunctionBytes)
+	}
+	f.out, f.labels, f.branches = f.out[:0], append(f.labels[:0], label{}), 0
+	f.locals = strings.IndexByte(string(signature), ':')
+	groups := r.count("locals", maxLocals)
+	f.out.unsigned(groups)
+	for range groups {
+		count := r.count("more locals in a function", maxLocals-f.locals)
+		f.locals += count
+		f.out.unsigned(count)
+		f.out.bytes(r.valueType())
+	}
+	f.burn(codeFuel(size + f.locals))
+	for len(f.labels) > 0 {
+		f.instruction(r.byte())
+	}
+	r.finish()
+	if f.branches > maxJoins/max(f.locals, 1) {
+		r.refuse("a function has %d locals and %d branches, and the limit of their product is %d", f.locals, f.branches, maxJoins)
+	}
+}
+
+func (f *function) instruction(op byte) {
+	r, w := f.r, &f.out
+	switch op {
+	case opUnreachable, opNop, opElse, opReturn, opDrop, opSelect:
+		w.bytes(op)
+	case opBlock, opLoop, opIf:
+		f.open(op)
+	case opEnd:
+		f.labels = f.labels[:len(f.labels)-1]
+		w.bytes(op)
+	case opBr, opBrIf:
+		depth := f.depth()
+		f.burnGoingBack(depth)
+		w.indexed(op, depth)
+	case opBrTable:
+		f.branchTable(f.depths())
+	case opCall:
+		w.indexed(op, r.index("function", len(f.functions)))
+	case opCallIndirect:
+		w.indexed(op, r.index("type", len(f.types)))
+		w.unsigned(r.index("table", 1))
+	case opLocalGet, opLocalSet, opLocalTee:
+		w.indexed(op, r.index("local", f.locals))
+	case opGlobalGet, opGlobalSet:
+		w.indexed(op, r.index("global", f.globals))
+	case opMemorySize:
+		w.indexed(op, r.index("memory", 1))
+	case opMemoryGrow:
+		f.burn(HostCallFuel)
+		w.indexed(op, r.index("memory", 1))
+	case opI32Const, opI64Const, opF32Const, opF64Const:
+		copyConstant(w, r, op)
+	case opExtended:
+		f.extended(r.unsigned())
+	default:
+		switch {
+		case op >= opFirstNumeric && op <= opLastNumeric:
+			w.bytes(op)
+		case op >= opFirstLoad && op <= opLastStore:
+			w.indexed(op, r.index("alignment", 4))
+			w.unsigned(int(r.unsigned()))
+		default:
+			r.unsupported("instruction", op)
+		}
+	}
+}
+
+func (f *function) open(op byte) {
+	f.branches++
+	f.labels = append(f.labels, label{isLoop: op == opLoop, start: f.r.at})
+	// A block's type is one byte, which reads as negative, or else the index of a function type.
+	t := f.r.signed32()
+	if code := byte(t) & 0x7f; t < -0x40 || t >= int64(len(f.types)) || t < 0 && code != emptyBlock && code < typeF64 {
+		f.r.unsupported("block type", code)
+	}
+	f.out.bytes(op)
+	f.out.signed(t)
+}
+
+// depth reads the label of a branch.
+func (f *function) depth() int {
+	f.branches++
+	return f.r.index("label", len(f.labels))
+}
+
+func (f *function) label(depth int) *label { return &f.labels[len(f.labels)-1-depth] }
+
+// depths reads the labels of a br_table, the default last.
+func (f *function) depths() (depths []int) {
+	for range f.r.count("labels in a table", 1<<16) + 1 {
+		depths = append(depths, f.depth())
+	}
+	return depths
+}
+
+func (f *function) branchTable(depths []int) {
+	f.burnGoingBack(depths...)
+	f.out.indexed(opBrTable, len(depths)-1)
+	for _, depth := range depths {
+		f.out.unsigned(depth)
+	}
+}
+
+func (f *function) extended(op uint32) {
+	switch {
+	case op <= opLastSaturating:
+		f.out.bytes(opExtended, byte(op))
+	case op == opMemoryCopy:
+		f.r.index("memory", 1)
+		f.r.index("memory", 1)
+		f.burnForLength()
+		f.out.bytes(opExtended, opMemoryCopy, 0, 0)
+	case op == opMemoryFill:
+		f.r.index("memory", 1)
+		f.burnForLength()
+		f.out.bytes(opExtended, opMemoryFill, 0)
+	default:
+		f.r.unsupported("instruction 0xfc", byte(op))
+	}
+}

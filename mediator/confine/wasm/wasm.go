@@ -1,0 +1,173 @@
+// Package wasm runs a driver that is a WebAssembly module, with no files, network,
+// real clock or real randomness, and with bounded memory and fuel. What such a driver
+// does, how it fails included, depends only on its events.
+package wasm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/tetratelabs/wazero"
+
+	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/mediator/confine/wasm/internal/meter"
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// Config bounds each driver of a program. A zero field has its default.
+type Config struct {
+	// MemoryBytes bounds the linear memory: 64 MiB, and at most 2 GiB.
+	MemoryBytes int64
+	// Fuel is what a driver starts with and the most that it can hold: 50 million.
+	// A unit is about one call, or one turn of a short loop.
+	Fuel int64
+	// FuelPerEvent is what each event adds: half a million.
+	FuelPerEvent int64
+	// CacheDir keeps compiled modules, unless it is empty. It holds machine code,
+	// so it is passed over if anyone but this user could write to it.
+	CacheDir string
+}
+
+const (
+	defaultMemoryBytes  = 64 << 20
+	maxMemoryBytes      = 2 << 30
+	defaultFuel         = 50_000_000
+	defaultFuelPerEvent = 500_000
+	maxFuel             = 1 << 60
+	// maxIdle bounds the instances that wait to be used again.
+	maxIdle = 256
+)
+
+// The functions that a module may export.
+const (
+	exportInitialize = "_initialize"
+	exportMain       = "_start"
+	exportOpen       = "doorbell_open"
+	exportHandle     = "doorbell_handle"
+)
+
+// program starts its module once. Every driver begins from a snapshot of that.
+type program struct {
+	config   Config
+	runtime  *runtime
+	compiled wazero.CompiledModule
+	globals  int
+	fresh    snapshot
+	// inbox is where events go in a driver's memory.
+	inbox uint32
+
+	mutex  sync.Mutex
+	idle   []*instance
+	closed bool
+}
+
+// Open checks, compiles and starts a module. If its own code fails to
+// start, or greets wrongly, the error wraps a *[confine.Failure].
+func Open(module []byte, config Config) (confine.Program, error) {
+	config.MemoryBytes = cmp.Or(config.MemoryBytes, defaultMemoryBytes)
+	config.Fuel = cmp.Or(config.Fuel, defaultFuel)
+	config.FuelPerEvent = cmp.Or(config.FuelPerEvent, defaultFuelPerEvent)
+	if min(config.MemoryBytes, config.Fuel, config.FuelPerEvent) < 0 || config.MemoryBytes > maxMemoryBytes || max(config.Fuel, config.FuelPerEvent) > maxFuel {
+		return nil, errors.New("wasm: a bound in the Config is negative or too large")
+	}
+	metered, err := meter.Rewrite(module, exportInitialize, exportMain, exportOpen, exportHandle)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(checkExports(metered.Exports), checkImports(metered.Imports)); err != nil {
+		return nil, err
+	}
+	if metered.MemoryBytes > config.MemoryBytes {
+		return nil, fmt.Errorf("the module starts with %d bytes of memory, and the limit is %d", metered.MemoryBytes, config.MemoryBytes)
+	}
+	p := &program{config: config, globals: metered.MutableGlobals}
+	if p.runtime, p.compiled, err = compileCached(metered.Binary, config.CacheDir); err != nil {
+		return nil, fmt.Errorf("the module is invalid: %w", err)
+	}
+	if err := p.start(metered); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+func checkExports(exports map[string]meter.Signature) error {
+	for _, name := range []string{exportOpen, exportHandle} {
+		if signature, found := exports[name]; !found {
+			return fmt.Errorf("it is not a Doorbell driver: the module does not export the function %s (in Go, call guest.Serve from main)", name)
+		} else if signature != ":i" {
+			return fmt.Errorf("the module's %s must take nothing and return one i32", name)
+		}
+	}
+	for _, name := range startFunctions {
+		if signature, found := exports[name]; found && signature != ":" {
+			return fmt.Errorf("the module's %s must take and return nothing", name)
+		}
+	}
+	return nil
+}
+
+// startFunctions run in this order, those that exist.
+var startFunctions = []string{meter.StartExport, exportInitialize, exportMain}
+
+func (p *program) start(metered *meter.Module) error {
+	if err := addHostModules(p.runtime); err != nil {
+		return err
+	}
+	first, err := p.instantiate()
+	if err != nil {
+		return fmt.Errorf("the module is invalid: %w", err)
+	}
+	for _, segment := range metered.Data {
+		copy(first.memory.bytes[segment.Address:], segment.Bytes)
+	}
+	var failure *confine.Failure
+	if p.inbox, failure = first.start(); failure != nil {
+		failure.Stderr = first.stderr.String()
+		return fmt.Errorf("the module did not start: %w", failure)
+	}
+	p.fresh = first.snapshot()
+	p.release(first)
+	return nil
+}
+
+func (p *program) New() driver.Driver { return &confined{program: p} }
+
+var errClosed = errors.New("it is closed")
+
+// acquire returns an instance in the state of the snapshot.
+func (p *program) acquire() (in *instance, err error) {
+	p.mutex.Lock()
+	if p.closed {
+		err = errClosed
+	} else if last := len(p.idle) - 1; last >= 0 {
+		in, p.idle = p.idle[last], p.idle[:last]
+	} else {
+		in, err = p.instantiate()
+	}
+	p.mutex.Unlock()
+	if err == nil {
+		in.restore(&p.fresh)
+	}
+	return in, err
+}
+
+// release keeps an instance for another driver, unless its memory grew: that cannot be undone.
+func (p *program) release(in *instance) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if !p.closed && len(p.idle) < maxIdle && len(in.memory.bytes) == len(p.fresh.memory) {
+		p.idle = append(p.idle, in)
+	} else {
+		in.close()
+	}
+}
+
+func (p *program) Close() error {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.closed, p.idle = true, nil
+	return p.runtime.Close(context.Background())
+}

@@ -1,0 +1,47 @@
+package sim
+
+import (
+	"testing"
+
+	"github.com/doorbell/doorbell/internal/testbuild"
+	"github.com/doorbell/doorbell/mediator/confine/wasm"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/reference"
+	"github.com/doorbell/doorbell/sim/internal/workload"
+)
+
+// BenchmarkWasm reports the rate of the reference driver as a module, over its rate as a Go
+// value. The C sample makes the same choices, so all three do the very same runs.
+func BenchmarkWasm(b *testing.B) {
+	open := func(path string) driver.Factory {
+		program, err := wasm.Open(testbuild.Read(b, path), wasm.Config{CacheDir: wasm.DefaultCacheDir()})
+		if err != nil {
+			b.Fatal(err)
+		}
+		b.Cleanup(func() { _ = program.Close() })
+		return program.New
+	}
+	fromGo := open(testbuild.GoModule(b, "../mediator/confine/testdata/reference"))
+	fromC := open(testbuild.CModule(b, "../corpus/drivers/c/sample.c"))
+	for _, c := range []struct {
+		name    string
+		draw    workload.Drawer
+		options Options
+	}{
+		{"standard/without-porcupine", workload.Standard, withoutPorcupine},
+		{"standard/with-porcupine", workload.Standard, Options{}},
+		{"swarm/with-porcupine", workload.Draw, Options{}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			with := func(factory driver.Factory) *contestant {
+				c.options.Driver, c.options.Drivers = "tested", map[string]driver.Factory{"tested": factory}
+				return simulation(b, 20, c.draw, c.options)
+			}
+			value, goModule, cModule := with(reference.New), with(fromGo), with(fromC)
+			race(b, value, goModule, cModule)
+			b.ReportMetric(value.perSecond(), "value-requests/s")
+			b.ReportMetric(goModule.perSecond()/value.perSecond(), "go-ratio")
+			b.ReportMetric(cModule.perSecond()/value.perSecond(), "c-ratio")
+		})
+	}
+}
