@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"io"
 
 	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/device/nvme"
@@ -26,6 +27,7 @@ type guest struct {
 	// The instance that is attached to the running mediator.
 	port     *mediator.Port
 	driver   *adversary.Driver
+	closer   io.Closer
 	hello    driver.Hello
 	detached bool
 	mail     int
@@ -54,17 +56,13 @@ func (g *guest) heir() *guest {
 // attach connects a fresh instance of the driver.
 func (g *guest) attach(port *mediator.Port) {
 	w := g.world
-	factory, err := w.options.factory(g.name)
-	if err != nil {
-		panic(err) // names are resolved before a run
-	}
 	g.port, g.detached, g.mail, g.overflowed = port, false, 0, false
 	if w.attachments == len(w.adversaries) {
 		w.adversaries = append(w.adversaries, new(adversary.Driver))
 	}
 	g.driver = w.adversaries[w.attachments]
 	w.attachments++
-	g.driver.Renew(factory(), &w.coalition, g.struck)
+	g.driver.Renew(g.instantiate(), &w.coalition, g.struck)
 	w.recorder.Add(&trace.Attach{Driver: g.id, Name: g.name, Fallback: g.fallback})
 }
 
@@ -166,6 +164,7 @@ func (g *guest) handle(event driver.Event) (panicked string) {
 
 func (g *guest) detach(cause string) {
 	g.detached = true
+	g.release()
 	g.world.dropMail(g)
 	g.world.recorder.Add(&trace.Detach{Driver: g.id, Panic: cause})
 }

@@ -33,10 +33,12 @@ func Judge(t *trace.Trace) *Result {
 
 func (s *Simulator) judge(result *Result) *Result {
 	w := &s.world
+	w.releaseDrivers()
 	report := s.checker.Check(&w.recorder.Trace, w.options.Checks)
 	if w.options.MoreChecks != nil {
 		report.Violations = append(report.Violations, w.options.MoreChecks(&w.recorder.Trace)...)
 	}
+	w.foreigners.discountBrokenRecording(&report)
 	return result.conclude(&w.recorder.Trace, report, &w.coverage)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver/elevator"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/recording"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -60,7 +61,7 @@ func requireName(kind, name string, known []string) error {
 // resolveNames checks every name in a scenario before any of it runs, and settles the specification.
 func resolveNames(s *scenario.Scenario, options *Options) (err error) {
 	for _, d := range s.Drivers {
-		if _, err := options.factory(d.Name); err != nil {
+		if _, err := options.factory(d.Name); err != nil && !slices.Contains(s.Recorded, d.Name) {
 			return s.Errorf(d.Line, "%v", err)
 		}
 	}
@@ -68,8 +69,17 @@ func resolveNames(s *scenario.Scenario, options *Options) (err error) {
 		return s.Errorf(s.ViolatesLine, "%v", err)
 	}
 	for i := range s.Steps {
+		if step := &s.Steps[i]; step.Verb == scenario.Replace && slices.Contains(s.Recorded, step.Name) {
+			continue
+		}
 		if err := resolveStep(&s.Steps[i], options); err != nil {
 			return s.Errorf(s.Steps[i].Line, "%v", err)
+		}
+	}
+	answers := recording.Answers()
+	for i := range s.Messages {
+		if m := &s.Messages[i]; m.Answer != "" && !slices.Contains(answers, m.Answer) {
+			return s.Errorf(m.Line, "%v", unknownName("answer", m.Answer, answers))
 		}
 	}
 	if options.Spec == nil {

@@ -23,7 +23,9 @@ type scribe struct {
 // begin starts the run and its transcript from a setting.
 func (s *scribe) begin(setting scenario.Scenario, options Options, transcript *scenario.Scenario) error {
 	if s.transcript = transcript; transcript != nil {
+		steps := transcript.Steps[:0]
 		*transcript = setting
+		transcript.Steps = append(steps, setting.Steps...)
 		if source := options.Spec.Source(); source != spec.NVMe().Source() {
 			transcript.Spec = source
 		}

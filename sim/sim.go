@@ -7,6 +7,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,9 +46,14 @@ type Result struct {
 	// Transcript is a seeded run on a Drive as a scenario, since the seed may not give that run again.
 	Transcript *scenario.Scenario
 
+	// Nondeterministic is set by a campaign that ran the seed twice, and got two traces.
+	Nondeterministic bool
+
 	Trace    *trace.Trace
 	Digest   uint64
 	Coverage *Coverage
+
+	recording func() *scenario.Scenario
 	// Played is how much of the options' workload a seeded run submitted.
 	Played recorded.Played
 }
@@ -85,6 +91,8 @@ type Simulator struct {
 	swarm   swarm
 	player  tapePlayer
 	checker check.Checker
+	// transcript is of the last drawn run with a caller's driver.
+	transcript scenario.Scenario
 }
 
 // Run is like the function [Run].
@@ -125,16 +133,17 @@ func (s *Simulator) Run(script *scenario.Scenario, options Options) (*Result, er
 		}
 	}
 	slices.Sort(result.Skipped)
+	if options.Lenient {
+		w.offerRecording(result, script, result.Skipped)
+	} else {
+		w.offerRecording(result, script, nil)
+	}
 	return s.judge(result), nil
 }
 
 // RunSeed is like the function [RunSeed].
 func (s *Simulator) RunSeed(seed uint64, options Options) (*Result, error) {
-	var transcript *scenario.Scenario
-	if options.Drive != nil {
-		transcript = new(scenario.Scenario)
-	}
-	return s.runMix(seed, options, workload.Draw, transcript)
+	return s.runMix(seed, options, workload.Draw, s.transcriptFor(&options))
 }
 
 // Scenario runs a seed, and returns it as a scenario that replays to the same trace.
@@ -167,5 +176,10 @@ func (s *Simulator) runMix(seed uint64, options Options, draw workload.Drawer, t
 		return nil, fmt.Errorf("sim: a drawn setting is unusable: %w", err)
 	}
 	s.swarm.play()
-	return s.judge(&Result{Transcript: transcript, Played: s.swarm.mix.Played(s.swarm.submitted)}), nil
+	result := &Result{Played: s.swarm.mix.Played(s.swarm.submitted)}
+	s.world.offerRecording(result, transcript, nil)
+	if options.Drive != nil {
+		result.Transcript = cmp.Or(result.Recording(), transcript)
+	}
+	return s.judge(result), nil
 }

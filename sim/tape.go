@@ -21,7 +21,7 @@ func RunTape(tape []byte, options Options) (*Result, error) {
 
 // RunTape is like the function [RunTape].
 func (s *Simulator) RunTape(tape []byte, options Options) (*Result, error) {
-	return s.runTape(tape, options, nil)
+	return s.runTape(tape, options, s.transcriptFor(&options))
 }
 
 // TapeScenario runs a tape, and returns it as a scenario that replays to the same trace.
@@ -50,7 +50,9 @@ func (s *Simulator) runTape(tape []byte, options Options, transcript *scenario.S
 		return nil, fmt.Errorf("sim: a tape's setting is unusable: %w", err)
 	}
 	p.play()
-	return s.judge(new(Result)), nil
+	result := new(Result)
+	s.world.offerRecording(result, transcript, nil)
+	return s.judge(result), nil
 }
 
 // tapePlayer carries out a plan. The whole order of events is fixed beforehand, and a

@@ -15,6 +15,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/payload"
 	"github.com/doorbell/doorbell/sim/internal/quirk"
 	"github.com/doorbell/doorbell/sim/internal/record"
+	"github.com/doorbell/doorbell/sim/internal/recording"
 	"github.com/doorbell/doorbell/sim/internal/tap"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
@@ -35,6 +36,7 @@ type world struct {
 	requests    requestTable
 	buffers     payload.Pool
 	log         logTap
+	reel        recording.Reel
 	spareMail   *message
 	adversaries []*adversary.Driver
 	observation driver.Observation
@@ -64,10 +66,11 @@ type run struct {
 	// over is set when the run cannot go on.
 	over bool
 
-	guests    []*guest
-	auditor   *guest
-	coalition adversary.Coalition
-	tokens    map[scenario.TokenID]driver.Token
+	guests     []*guest
+	foreigners foreigners
+	auditor    *guest
+	coalition  adversary.Coalition
+	tokens     map[scenario.TokenID]driver.Token
 	// attachments counts the adversaries that this run has used.
 	attachments int
 
@@ -109,13 +112,16 @@ var tokenKey = [32]byte([]byte("doorbell: the simulator's tokens"))
 
 // begin sets up a run, and starts its first mediator.
 func (w *world) begin(setting *scenario.Scenario, options Options) error {
+	w.releaseDrivers()
 	w.abandonRequests()
 	w.returnBuffers()
 	w.run = run{
 		options: options, geometry: setting.Device.Filled(), settings: setting.Mediator.Filled(),
-		pending: w.pending[:0], addressed: w.addressed[:0], commands: w.commands[:0], news: w.news[:0],
+		foreigners: newForeigners(setting),
+		pending:    w.pending[:0], addressed: w.addressed[:0], commands: w.commands[:0], news: w.news[:0],
 	}
 	w.recorder.Reset()
+	w.reel.Rewind()
 	w.coverage.reset()
 	w.requests.reset()
 	w.tokenStream.Seed(tokenKey)

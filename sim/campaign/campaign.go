@@ -197,18 +197,23 @@ func (c *campaign) work(w *worker) {
 	}
 }
 
-// repeatEvery picks the seeds that are run twice, to show that runs are deterministic.
-const repeatEvery = 128
+// One seed in so many is run twice, to show that runs are deterministic. A caller's driver is under more suspicion.
+const repeatEvery, repeatForeignEvery = 128, 16
+
+const notDeterministic = "a driver or the simulator is not deterministic"
 
 func runSeed(simulator *sim.Simulator, seed uint64, options sim.Options) (*sim.Result, error) {
+	repeats := seed%repeatEvery == 0 || seed%repeatForeignEvery == 0 && options.Drivers[options.Driver] != nil
 	result, err := simulator.RunSeed(seed, options)
-	if err != nil || seed%repeatEvery != 0 {
+	// A failure may not come twice, and is repeated when it is explained.
+	if err != nil || !repeats || result.Verdict == sim.Violation {
 		return result, err
 	}
 	digest := result.Digest
 	result, err = simulator.RunSeed(seed, options)
 	if err == nil && result.Digest != digest {
-		result.Inconclusive = append(result.Inconclusive, "it gave two different traces, so a driver or the simulator is not deterministic")
+		result.Nondeterministic = true
+		result.Inconclusive = append(result.Inconclusive, "it gave two different traces, so "+notDeterministic)
 		if result.Verdict == sim.Pass {
 			result.Verdict = sim.Inconclusive
 		}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
-	"github.com/doorbell/doorbell/sim/shrink"
 )
 
 // cause is what failures are grouped by.
@@ -24,11 +23,12 @@ type cause struct {
 // findings keeps the lowest seed of each cause, so that it does not depend on which run ended first.
 type findings map[cause]Failure
 
-func (f findings) add(seed uint64, violation check.Violation) {
+func (f findings) add(seed uint64, result *sim.Result, violation check.Violation) {
 	key := cause{violation.Check, violation.Blame}
 	found := f[key]
 	if found.Runs == 0 || seed < found.Seed {
 		found.Check, found.Blame, found.Seed, found.Message = key.check, key.blame, seed, violation.Message
+		found.keepRecording(result)
 	}
 	found.Runs++
 	f[key] = found
@@ -38,39 +38,25 @@ func (f findings) add(seed uint64, violation check.Violation) {
 func (f findings) explain(ctx context.Context, config *Config) []Failure {
 	names := check.Names()
 	failures := slices.SortedFunc(maps.Values(f), func(a, b Failure) int {
-		return cmp.Or(slices.Index(names, a.Check)-slices.Index(names, b.Check), cmp.Compare(a.Blame, b.Blame))
+		return cmp.Or(slices.Index(names, a.Check)-slices.Index(names, b.Check), cmp.Compare(a.Check, b.Check), cmp.Compare(a.Blame, b.Blame))
 	})
 	for i := range failures {
-		if err := failures[i].reproduce(config.Sim, ctx.Err() == nil); err != nil {
+		if err := failures[i].reproduceSeed(config.Sim, ctx.Err() == nil); err != nil {
 			failures[i].Message += fmt.Sprintf(" (no scenario: %v)", err)
 		}
 	}
 	return failures
 }
 
-func (f *Failure) reproduce(options sim.Options, shrinks bool) error {
-	var simulator sim.Simulator
-	script, err := simulator.Scenario(f.Seed, options)
-	if err != nil {
-		return err
+func (f *Failure) reproduceSeed(options sim.Options, shrinks bool) error {
+	script, err := new(sim.Simulator).Scenario(f.Seed, options)
+	if err == nil {
+		err = f.reproduce(script, options, shrinks)
 	}
-	if shrinks {
-		if short, err := shrink.Scenario(script, options, f.Check); short != nil && err == nil {
-			script = short
-		}
+	if err == nil {
+		f.Scenario.Comment = fmt.Sprintf("Found by seed %d.\n%s", f.Seed, f.comment())
 	}
-	result, err := simulator.Run(script, options)
-	if err != nil {
-		return err
-	}
-	violation := result.Broke(f.Check)
-	if violation == nil {
-		return fmt.Errorf("seed %d did not fail again, so a driver or the simulator is not deterministic", f.Seed)
-	}
-	f.Message, f.Events, f.Scenario = violation.Message, result.Trace.Lines(violation.Entries), script
-	f.Evidence = &Evidence{*result.Trace, *violation}
-	script.Comment = fmt.Sprintf("Found by seed %d.\n%s: %s", f.Seed, f.Check, f.Message)
-	return nil
+	return err
 }
 
 // save names each file after its contents too, so that it never replaces a different finding.

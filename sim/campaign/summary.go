@@ -59,6 +59,12 @@ type Failure struct {
 	Evidence *Evidence
 	// Page is the file of its HTML page, for whoever writes one to set.
 	Page string
+	// Nondeterministic says that the same run came out otherwise when it was repeated.
+	Nondeterministic bool
+
+	// recording and digest are of the run that was first seen to fail.
+	recording *scenario.Scenario
+	digest    uint64
 }
 
 // Evidence is a failure's trace, and the violation in it.
@@ -132,7 +138,7 @@ func (t *tally) add(key uint64, result *sim.Result, verdict sim.Verdict) {
 func (t *tally) addSeed(seed uint64, result *sim.Result) {
 	t.add(seed, result, result.Verdict)
 	for _, violation := range result.Violations {
-		t.findings.add(seed, violation)
+		t.findings.add(seed, result, violation)
 	}
 	if result.Verdict == sim.Inconclusive {
 		t.addDoubt(doubt{seed, result.Inconclusive[0]})

@@ -20,12 +20,21 @@ func (s *Scenario) String() string {
 	for i := range s.Drivers {
 		writeSettings(&out, "driver", s.Drivers[i].params(), nil)
 	}
+	for _, name := range s.Recorded {
+		out.WriteString("recorded " + name + "\n")
+	}
 	if s.Violates != "" {
 		out.WriteString("violates " + s.Violates + "\n")
 	}
 	out.WriteString("\n")
 	for i := range s.Steps {
 		out.WriteString(s.Steps[i].String() + "\n")
+	}
+	if len(s.Messages) > 0 {
+		out.WriteString("\n")
+	}
+	for i := range s.Messages {
+		out.WriteString(s.Messages[i].String() + "\n")
 	}
 	if s.Spec != "" {
 		out.WriteString("\n")

@@ -44,7 +44,7 @@ func countSteps(text string) (steps, lastLine int) {
 		lastLine++
 		line, _, _ = strings.Cut(line, "#")
 		for first := range strings.FieldsSeq(line) {
-			if slices.Contains(verbNames[:], strings.ToLower(first)) {
+			if first = strings.ToLower(first); first == "say" || slices.Contains(verbNames[:], first) {
 				steps++
 			}
 			break
@@ -62,6 +62,7 @@ type parser struct {
 	*Scenario
 	line          int
 	sawHeader     bool
+	sideWords     int
 	comment, spec strings.Builder
 }
 
@@ -84,6 +85,8 @@ func (p *parser) parseLine(line string) error {
 	case !p.sawHeader:
 		p.sawHeader = true
 		return checkHeader(words)
+	case words[0] == "side":
+		return p.addSide(words[1:])
 	default:
 		params, err := p.startLine(words[0])
 		if err != nil {
@@ -117,10 +120,14 @@ func (p *parser) startLine(first string) ([]param, error) {
 		p.Steps = append(p.Steps, Step{Line: p.line, Verb: Verb(verb)})
 		return p.Steps[len(p.Steps)-1].params(), nil
 	}
+	if first == "say" {
+		p.Messages = append(p.Messages, Message{Line: p.line})
+		return p.Messages[len(p.Messages)-1].params(), nil
+	}
 	params, repeated := p.startSetting(first)
 	switch {
 	case params == nil:
-		return nil, fmt.Errorf("%q is unknown; a line starts with device, mediator, driver, violates, %s or |", first, strings.Join(verbNames[1:], ", "))
+		return nil, fmt.Errorf("%q is unknown; a line starts with device, mediator, driver, recorded, violates, %s, say, side or |", first, strings.Join(verbNames[1:], ", "))
 	case len(p.Steps) > 0:
 		return nil, errors.New(first + " must come before the first step")
 	case repeated:
@@ -140,6 +147,9 @@ func (p *parser) startSetting(first string) (params []param, repeated bool) {
 	case "violates":
 		p.ViolatesLine = p.line
 		return []param{word("CHECK", &p.Violates)}, p.Violates != ""
+	case "recorded":
+		p.Recorded = append(p.Recorded, "")
+		return []param{word("NAME", &p.Recorded[len(p.Recorded)-1])}, false
 	case "driver":
 		p.Drivers = append(p.Drivers, Driver{Line: p.line})
 		return p.Drivers[len(p.Drivers)-1].params(), false

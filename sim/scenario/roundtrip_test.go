@@ -21,6 +21,8 @@ func requireRoundTrip(t *testing.T, text string) (parsed bool) {
 	before, after := meaning(t, text), meaning(t, s.String())
 	require.Equal(t, before.Steps, after.Steps)
 	require.Equal(t, before.Drivers, after.Drivers)
+	require.Equal(t, before.Recorded, after.Recorded)
+	require.Equal(t, before.Messages, after.Messages)
 	require.Equal(t, before.Violates, after.Violates)
 	require.Equal(t, before.Device.Filled(), after.Device.Filled())
 	require.Equal(t, before.Mediator.Filled(), after.Mediator.Filled())
@@ -52,6 +54,7 @@ func TestChangedSamplesRoundTrip(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(sampleText(f))
+	f.Add(recordedSample(f))
 	f.Add(opening + "flush r1\nexpect r1 short 0x1\n|\xff")
 	f.Fuzz(func(t *testing.T, text string) { requireRoundTrip(t, text) })
 }

@@ -29,6 +29,9 @@ func meaning(t testing.TB, text string) *Scenario {
 	for i := range s.Steps {
 		s.Steps[i].Line = 0
 	}
+	for i := range s.Messages {
+		s.Messages[i].Line = 0
+	}
 	return s
 }
 

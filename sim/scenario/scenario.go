@@ -30,6 +30,10 @@ type Scenario struct {
 	ViolatesLine int
 	Steps        []Step
 
+	// Recorded names the drivers that are played from Messages, unless the run is given a driver of that name.
+	Recorded []string
+	Messages []Message
+
 	// Spec is the source of the specification. Empty means the default one.
 	Spec string
 	// SpecLines gives the line in the file of each line of Spec.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 )
 
 var errTooManySteps = fmt.Errorf("the scenario is over the limit of %d steps", MaxSteps)
@@ -26,6 +27,16 @@ func (s *Scenario) Validate() error {
 	violates := s.Violates
 	if err := checkValues([]param{word("CHECK", &violates).as(optional)}); err != nil {
 		return s.Errorf(s.ViolatesLine, "violates: %v", err)
+	}
+	for _, name := range s.Recorded {
+		if err := checkValues([]param{word("NAME", &name)}); err != nil {
+			return s.Errorf(0, "recorded: %v", err)
+		}
+	}
+	for _, m := range s.Messages {
+		if err := checkValues(m.params()); err != nil {
+			return s.Errorf(m.Line, "say: %v", err)
+		}
 	}
 	if len(s.Steps) > MaxSteps {
 		return s.Errorf(s.Steps[MaxSteps].Line, "%v", errTooManySteps)
@@ -59,12 +70,13 @@ type names struct {
 	all       map[RequestID]bool // submitted anywhere
 	submitted map[RequestID]bool
 	drivers   map[DriverID]bool
+	recorded  map[DriverID]bool
 	tokens    map[TokenID]bool
 }
 
 // checkReferences checks what no single word shows.
 func (s *Scenario) checkReferences() error {
-	n := names{s.Device.Filled(), map[RequestID]bool{}, map[RequestID]bool{}, map[DriverID]bool{}, map[TokenID]bool{}}
+	n := names{s.Device.Filled(), map[RequestID]bool{}, map[RequestID]bool{}, map[DriverID]bool{}, map[DriverID]bool{}, map[TokenID]bool{}}
 	if bits.OnesCount(uint(n.device.BlockBytes)) != 1 || bits.OnesCount(uint(n.device.TransferPages)) != 1 || bits.OnesCount(uint(n.device.ZeroesPages)) > 1 {
 		return s.Errorf(s.Device.Line, "block-bytes, transfer-pages and zeroes-pages must be powers of two")
 	}
@@ -77,15 +89,23 @@ func (s *Scenario) checkReferences() error {
 			return s.Errorf(d.Line, "d%d is declared twice, or is a second fallback", d.ID)
 		}
 		n.drivers[d.ID], hasFallback = true, hasFallback || d.Fallback
+		n.recorded[d.ID] = slices.Contains(s.Recorded, d.Name)
 	}
 	for i := range s.Steps {
-		if s.Steps[i].Verb.Submits() {
-			n.all[s.Steps[i].Request] = true
+		if step := &s.Steps[i]; step.Verb.Submits() {
+			n.all[step.Request] = true
+		} else if step.Verb == Replace && slices.Contains(s.Recorded, step.Name) {
+			n.recorded[step.Successor] = true
 		}
 	}
 	for i := range s.Steps {
 		if err := n.checkStep(&s.Steps[i]); err != nil {
 			return s.Errorf(s.Steps[i].Line, "%v: %v", s.Steps[i], err)
+		}
+	}
+	for i := range s.Messages {
+		if err := n.checkMessage(&s.Messages[i]); err != nil {
+			return s.Errorf(s.Messages[i].Line, "say: %v", err)
 		}
 	}
 	return nil

@@ -10,9 +10,13 @@ func (s *shrinker) tryWithout(drop func(scenario.Step) bool) bool {
 	return s.try(func(c *scenario.Scenario) { c.Steps = slices.DeleteFunc(c.Steps, drop) })
 }
 
+func ordersEvents(step scenario.Step) bool {
+	return step.Verb >= scenario.Observe && step.Verb <= scenario.Wait
+}
+
 // dropKindsOfStep tries the large cuts first: most failures need no timing and no order of their own.
 func (s *shrinker) dropKindsOfStep() {
-	s.tryWithout(func(step scenario.Step) bool { return step.Verb >= scenario.Observe && step.Verb <= scenario.Wait })
+	s.tryWithout(ordersEvents)
 	for _, verb := range []scenario.Verb{
 		scenario.Wait, scenario.Observe, scenario.Execute, scenario.Fault, scenario.Move, scenario.Replace, scenario.Restart,
 	} {

@@ -17,21 +17,35 @@ const maxEvents = 3_000_000
 // Scenario returns the shortest scenario it finds that breaks the named check,
 // with the same party to blame and no new reason to be inconclusive. It returns
 // nil if the scenario does not break it.
+//
+// A recorded driver that the options supply runs live, and its recording is left out of
+// the result. One that is played back cannot answer new questions, so then things are only taken away.
 func Scenario(failing *scenario.Scenario, options sim.Options, broken check.Name) (*scenario.Scenario, error) {
 	s := shrinker{options: options, broken: broken, best: *failing, eventsLeft: maxEvents}
-	result, err := s.simulator.Run(failing, options)
+	s.forgetLiveDrivers()
+	result, err := s.simulator.Run(&s.best, options)
 	if err != nil || result.Broke(broken) == nil {
 		return nil, err
 	}
 	s.blame, s.doubts = result.Broke(broken).Blame, subjects(result.Inconclusive)
+	isPlayedBack := len(s.best.Recorded) > 0
+	if isPlayedBack {
+		s.original = result.Broke(broken)
+		s.isolate(scenario.RequestID(result.Broke(broken).Request))
+	}
 	for improved := true; improved && s.eventsLeft > 0; improved = s.improved {
 		s.improved = false
 		s.dropKindsOfStep()
 		s.dropRequests()
 		s.dropSteps()
-		s.simplifySetting()
-		s.simplifySteps()
+		if isPlayedBack {
+			s.simplifyRecording()
+		} else {
+			s.simplifySetting()
+			s.simplifySteps()
+		}
 	}
+	s.original = nil
 	s.renumber()
 	return &s.best, nil
 }
@@ -41,6 +55,8 @@ type shrinker struct {
 	options   sim.Options
 	broken    check.Name
 	blame     check.Blame
+	// original is the violation that a recording must go on showing, or nil.
+	original *check.Violation
 	// doubts are the subjects on which the original was inconclusive.
 	doubts []string
 
@@ -53,7 +69,9 @@ type shrinker struct {
 func (s *shrinker) try(change func(*scenario.Scenario)) bool {
 	candidate := s.best
 	candidate.Steps, candidate.Drivers = slices.Clone(s.best.Steps), slices.Clone(s.best.Drivers)
+	candidate.Messages = slices.Clone(s.best.Messages)
 	change(&candidate)
+	dropOrphanedMessages(&candidate)
 	if s.eventsLeft <= 0 || same(&candidate, &s.best) {
 		return false
 	}
@@ -93,7 +111,8 @@ func subjects(reasons []string) []string {
 }
 
 func same(a, b *scenario.Scenario) bool {
-	return a.Device == b.Device && a.Mediator == b.Mediator && slices.Equal(a.Drivers, b.Drivers) && slices.Equal(a.Steps, b.Steps)
+	return a.Device == b.Device && a.Mediator == b.Mediator && slices.Equal(a.Drivers, b.Drivers) && slices.Equal(a.Steps, b.Steps) &&
+		slices.EqualFunc(a.Messages, b.Messages, func(a, b scenario.Message) bool { return a.Cue == b.Cue })
 }
 
 // run returns nil unless the scenario is well-formed and fails in the same way.
@@ -107,7 +126,7 @@ func (s *shrinker) run(candidate *scenario.Scenario) *sim.Result {
 		return nil
 	}
 	s.eventsLeft -= len(result.Trace.Entries)
-	if violation := result.Broke(s.broken); violation == nil || violation.Blame != s.blame {
+	if violation := result.Broke(s.broken); violation == nil || violation.Blame != s.blame || s.original != nil && !alike(violation, s.original) {
 		return nil
 	}
 	return result

@@ -117,5 +117,9 @@ func (s *shrinker) renumber() {
 			}
 			step.Request = renamed[step.Request]
 		}
+		for i := range c.Messages {
+			m := &c.Messages[i]
+			m.Request, m.Cue.Request, m.TokenOf = renamed[m.Request], renamed[m.Cue.Request], renamed[m.TokenOf]
+		}
 	})
 }

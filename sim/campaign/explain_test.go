@@ -1,0 +1,97 @@
+package campaign_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/elevator"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// slipping is the elevator, but for an LBA that is one too high when it slips.
+type slipping struct {
+	driver.Driver
+	driver.Sender
+	slips func(*driver.Proposal) bool
+}
+
+func (s *slipping) Handle(event driver.Event, out driver.Sender) {
+	s.Sender = out
+	s.Driver.Handle(event, s)
+}
+
+func (s *slipping) Propose(p *driver.Proposal) {
+	changed := *p
+	if p.Command.PRP1() != 0 && p.Command.Opcode() <= 2 && s.slips(p) {
+		changed.Command.SetLBA(p.Command.LBA() + 1)
+	}
+	s.Sender.Propose(&changed)
+}
+
+func withSlips(slips func(*driver.Proposal) bool) sim.Options {
+	return sim.Options{
+		Driver: "mine", Shape: sim.Shape{Honest: true},
+		Drivers: map[string]driver.Factory{"mine": func() driver.Driver { return &slipping{Driver: elevator.New(), slips: slips} }},
+	}
+}
+
+// requireShortRecording requires that the failure's file shows it with one request, and with no driver.
+func requireShortRecording(t *testing.T, f campaign.Failure) {
+	t.Helper()
+	saved, err := scenario.Parse("saved", []byte(f.Scenario.String()))
+	require.NoError(t, err, f.Message)
+	result, err := sim.Run(saved, sim.Options{})
+	require.NoError(t, err)
+	require.NotNil(t, result.Broke(check.Progress), "%v", saved)
+	require.Empty(t, result.Inconclusive)
+	require.Equal(t, f.Evidence.Trace.Digest(), result.Digest)
+	require.Len(t, slices.DeleteFunc(saved.Steps, func(s scenario.Step) bool { return !s.Verb.Submits() }), 1, "%v", f.Scenario)
+}
+
+func TestAFailureThatComesOnlyOnceReplaysAndShrinks(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 12 {
+		// A few in a row, since a proposal that lost a race is not held against the driver.
+		var proposals atomic.Int64
+		once := 1 + random.Int64N(40)
+		options := withSlips(func(*driver.Proposal) bool { return proposals.Add(1)/4 == once })
+		summary, err := campaign.Run(t.Context(), campaign.Config{Sim: options, FirstSeed: 1, Seeds: 15, Jobs: 1})
+		require.NoError(t, err)
+		require.Len(t, summary.Failures, 1)
+		require.True(t, summary.Failures[0].Nondeterministic)
+		require.Contains(t, summary.Failures[0].Scenario.Comment, "not deterministic")
+		requireShortRecording(t, summary.Failures[0])
+	}
+}
+
+func TestADeterministicDriverShrinksLiveAndIsRecorded(t *testing.T) {
+	options := withSlips(func(p *driver.Proposal) bool { return p.Command.Blocks() > 2 })
+	summary, err := campaign.Run(t.Context(), campaign.Config{Sim: options, FirstSeed: 1, Seeds: 8})
+	require.NoError(t, err)
+	require.Len(t, summary.Failures, 1)
+	found := summary.Failures[0]
+	require.False(t, found.Nondeterministic)
+	requireShortRecording(t, found)
+	require.Zero(t, found.Scenario.Steps[0].LBA, "only a live driver can be asked about other numbers")
+
+	mended := withSlips(func(*driver.Proposal) bool { return false })
+	result, err := sim.Run(found.Scenario, mended)
+	require.NoError(t, err)
+	require.Equal(t, sim.Pass, result.Verdict, "a driver of the recorded name runs in the recording's place")
+
+	result, err = sim.Run(found.Scenario, options)
+	require.NoError(t, err)
+	explained, err := campaign.Explain(found.Scenario, result, options, check.Progress)
+	require.NoError(t, err)
+	requireShortRecording(t, explained)
+	_, err = campaign.Explain(found.Scenario, result, options, check.Order)
+	require.ErrorContains(t, err, "did not break order")
+}

@@ -1,0 +1,112 @@
+package recording
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// Messages returns what is on the reel in its lasting form. The steps are those of its run.
+func (r *Reel) Messages(steps []scenario.Step) []scenario.Message {
+	writers, isRequest := map[scenario.DriverID]*writer{}, requestsOf(steps)
+	messages := make([]scenario.Message, 0, len(r.said))
+	for i := range r.turns {
+		turn := &r.turns[i]
+		if writers[turn.driver] == nil {
+			writers[turn.driver] = &writer{newLedger(isRequest), map[driver.RequestID]bool{}, map[driver.Token]origin{}}
+		}
+		messages = writers[turn.driver].write(messages, turn, r.said[len(messages):turn.end])
+	}
+	return messages
+}
+
+func requestsOf(steps []scenario.Step) func(driver.RequestID) bool {
+	submitted := map[driver.RequestID]bool{}
+	for i := range steps {
+		if steps[i].Verb.Submits() {
+			submitted[driver.RequestID(steps[i].Request)] = true
+		}
+	}
+	return func(label driver.RequestID) bool { return submitted[label] }
+}
+
+// writer puts one driver's utterances into words.
+type writer struct {
+	*ledger
+	// missed holds the requests that were ready, and about which nothing has been said since.
+	missed  map[driver.RequestID]bool
+	origins map[driver.Token]origin
+}
+
+// origin is the observation that gave a token.
+type origin struct {
+	label driver.RequestID
+	index int
+}
+
+func (w *writer) write(messages []scenario.Message, turn *turn, said []utterance) []scenario.Message {
+	about := turn.heard.label
+	cue, answered := w.enter(&turn.heard)
+	if answered != noMessage {
+		messages[answered].Answer = turn.heard.answer
+	}
+	switch cue.Event {
+	case "hello":
+		clear(w.origins)
+	case "observation":
+		w.origins[turn.heard.token] = origin{about, len(w.topic(about).observations) - 1}
+	}
+	for i := range said {
+		p := &said[i].proposal
+		m, t := scenario.Message{Driver: turn.driver, Request: w.request(p.Request), Kind: said[i].kind}, w.topic(p.Request)
+		if m.Request == 0 {
+			m.Label = uint64(p.Request)
+		}
+		if p.Request != about || !t.ready() || w.missed[about] {
+			m.Cue = cue
+		}
+		switch m.Kind {
+		case scenario.SayPropose:
+			w.writeProposal(&m, p)
+		case scenario.SayFail:
+			m.Cause = string(p.Side)
+		}
+		delete(w.missed, p.Request)
+		t.unanswered = append(t.unanswered, len(messages))
+		messages = append(messages, m)
+	}
+	if w.topic(about).ready() {
+		w.missed[about] = true
+	}
+	return messages
+}
+
+func (w *writer) writeProposal(m *scenario.Message, p *driver.Proposal) {
+	t := w.topic(p.Request)
+	if from, known := w.origins[p.Token]; known && w.isRequest(from.label) {
+		t = w.topic(from.label)
+		if m.TokenAge = len(t.observations) - 1 - from.index; from.label != p.Request {
+			m.TokenOf = scenario.RequestID(from.label)
+		}
+	} else {
+		m.Token = hex.EncodeToString(p.Token[:])
+	}
+	grant, c := t.grant(m.TokenAge), &p.Command
+	m.Command = scenario.Command{
+		Opcode: c[0], Flags: c[1], Slot: uint16(c.ID()), Namespace: uint32(c.Namespace()), Reserved: c.Qword(2), Metadata: c.Qword(4),
+		PRP1: w.name(uint64(c.PRP1()), grant, 0), PRP2: w.name(uint64(c.PRP2()), grant, 1), LBA: uint64(c.LBA()),
+		Dword12: c.Dword(12), Dword13: c.Dword(13), Dword14: c.Dword(14), Dword15: c.Dword(15),
+	}
+	next := 1
+	for side := p.Side; len(side) > 0; {
+		var word [8]byte
+		n := copy(word[:], side)
+		address := w.name(binary.LittleEndian.Uint64(word[:]), grant, next)
+		if address.In == scenario.Granted {
+			next = int(address.Page) + 1
+		}
+		m.Side, m.SideCut, side = append(m.Side, address), len(word)-n, side[n:]
+	}
+}

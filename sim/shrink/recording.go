@@ -1,0 +1,120 @@
+package shrink
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// A recording must stay true to its driver. Each message that is kept gets the answer
+// that it got, or the run is inconclusive; and no change here takes away a command that
+// was accepted or the last word on a request, which would make up a stall.
+
+// forgetLiveDrivers drops a recording that the run would not play.
+func (s *shrinker) forgetLiveDrivers() {
+	if !slices.ContainsFunc(s.best.Recorded, func(name string) bool { return s.options.Drivers[name] == nil }) {
+		s.best.Recorded, s.best.Messages = nil, nil
+	}
+}
+
+// alike keeps a failure from turning into a stall of some request whose recording a crash cut short.
+func alike(a, b *check.Violation) bool {
+	return a.Request == b.Request && numbers.ReplaceAllString(a.Message, "") == numbers.ReplaceAllString(b.Message, "")
+}
+
+var numbers = regexp.MustCompile(`0x[0-9a-f]+|[0-9]+`)
+
+// dropOrphanedMessages follows the dropping of requests. What waited for one waits no more.
+func dropOrphanedMessages(c *scenario.Scenario) {
+	if len(c.Messages) == 0 {
+		return
+	}
+	kept := map[scenario.RequestID]bool{0: true}
+	for i := range c.Steps {
+		if c.Steps[i].Verb.Submits() {
+			kept[c.Steps[i].Request] = true
+		}
+	}
+	c.Messages = slices.DeleteFunc(c.Messages, func(m scenario.Message) bool { return !kept[m.Request] })
+	for i := range c.Messages {
+		if m := &c.Messages[i]; !kept[m.Cue.Request] {
+			m.Cue = scenario.Cue{}
+		}
+	}
+}
+
+// isolate tries the largest cuts: no order and no waiting, and then the request that suffered on its own.
+func (s *shrinker) isolate(request scenario.RequestID) {
+	for _, keeps := range []func(scenario.Step) bool{
+		func(step scenario.Step) bool { return step.Verb.Submits() && step.Request == request },
+		func(step scenario.Step) bool { return step.Request == request && !ordersEvents(step) },
+		func(step scenario.Step) bool { return step.Request == request || step.Request == 0 },
+	} {
+		isolated := s.try(func(c *scenario.Scenario) {
+			c.Steps = slices.DeleteFunc(c.Steps, func(step scenario.Step) bool { return !keeps(step) })
+			dropWaiting(c)
+		})
+		if isolated {
+			return
+		}
+	}
+}
+
+func (s *shrinker) simplifyRecording() {
+	s.try(dropWaiting)
+	s.try(func(c *scenario.Scenario) { endAt(c, isWrong) })
+	s.try(func(c *scenario.Scenario) {
+		c.Mediator = scenario.Mediator{Depth: c.Mediator.Depth, DistrustFUA: c.Mediator.DistrustFUA}
+	})
+	for _, d := range slices.Backward(slices.Clone(s.best.Drivers)) {
+		s.try(func(c *scenario.Scenario) { dropDriver(c, d.ID) })
+	}
+}
+
+// dropWaiting takes out the cues, the proposals that lost a race, and the observations that led to no other proposal.
+func dropWaiting(c *scenario.Scenario) {
+	type topic struct {
+		driver  scenario.DriverID
+		request scenario.RequestID
+	}
+	var kept []scenario.Message
+	nextKept := map[topic]string{}
+	for _, m := range slices.Backward(c.Messages) {
+		next, isFollowed := nextKept[topic{m.Driver, m.Request}]
+		idle := m.Kind == scenario.SayObserve && next == scenario.SayObserve || m.Kind == scenario.SayPropose && lostRace(m)
+		if m.Request != 0 && isFollowed && idle {
+			continue
+		}
+		if m.Request != 0 {
+			m.Cue = scenario.Cue{}
+		}
+		kept, nextKept[topic{m.Driver, m.Request}] = append(kept, m), m.Kind
+	}
+	slices.Reverse(kept)
+	c.Messages = kept
+}
+
+// endAt drops what was said about a request after the first message of some kind.
+func endAt(c *scenario.Scenario, isLast func(scenario.Message) bool) {
+	ended := map[scenario.RequestID]bool{}
+	c.Messages = slices.DeleteFunc(c.Messages, func(m scenario.Message) bool {
+		wasEnded := ended[m.Request]
+		ended[m.Request] = wasEnded || m.Request != 0 && isLast(m)
+		return wasEnded
+	})
+}
+
+func lostRace(m scenario.Message) bool {
+	return wasAnswered(m, driver.Stale, driver.Busy, driver.Expired)
+}
+
+func isWrong(m scenario.Message) bool {
+	return m.Kind == scenario.SayPropose && wasAnswered(m, driver.Mismatch, driver.NotPermitted, driver.Malformed, driver.Forged, driver.Replayed)
+}
+
+func wasAnswered(m scenario.Message, reasons ...driver.Reason) bool {
+	return slices.ContainsFunc(reasons, func(reason driver.Reason) bool { return reason.String() == m.Answer })
+}
