@@ -32,6 +32,18 @@ func (b *bench) runSuites() error {
 	if !b.hasRuns() || !b.goesOn() {
 		return nil
 	}
+	return b.betweenGuards(func(r *runner) (err error) {
+		for _, suite := range []func() error{b.runConformance, r.runScenarios, r.runSeeds} {
+			if err == nil && b.goesOn() {
+				err = suite()
+			}
+		}
+		return err
+	})
+}
+
+// betweenGuards writes the guard blocks, lends the drive to the work, and verifies them.
+func (b *bench) betweenGuards(work func(*runner) error) error {
 	execution := newExecution()
 	if err := b.postGuards(execution); b.meter.Capped {
 		return nil
@@ -43,12 +55,7 @@ func (b *bench) runSuites() error {
 		Namespace: g.Namespace, First: b.field.First, Blocks: b.field.Blocks, Execution: execution,
 	})}
 	r.shim.DrainsBeforeReset = vm.InGuest()
-	var err error
-	for _, suite := range []func() error{b.runConformance, r.runScenarios, r.runSeeds} {
-		if err == nil && b.goesOn() {
-			err = suite()
-		}
-	}
+	err := work(&r)
 	b.drive.CommandErrors = r.shim.DriveErrors
 	if r.shim.Silent {
 		b.report.violate(Violation{

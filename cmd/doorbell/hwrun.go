@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/realhw"
@@ -18,10 +19,38 @@ import (
 
 const defaultDriveSeeds = 200
 
+// driveFlags say which drive to use, and how much of it.
+type driveFlags struct {
+	target  realhw.Target
+	capSize string
+}
+
+func (f *driveFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.target.Device, "device", "", "the controller's PCI address `BDF`, as hw list shows it")
+	flags.StringVar(&f.target.Serial, "serial", "", "the drive's `SERIAL` number, to confirm that its data may be destroyed")
+	flags.Uint32Var((*uint32)(&f.target.Namespace), "namespace", 1, "the namespace `ID`")
+	flags.BoolVar(&f.target.Bind, "bind", false, "bind the controller to vfio-pci, and restore its driver afterwards")
+	flags.BoolVar(&f.target.Overwrite, "overwrite", false, "go on even if the drive holds a partition table or a file system")
+	flags.Uint64Var((*uint64)(&f.target.First), "first-lba", 0, "where the window of blocks that may be written starts")
+	flags.Uint64Var((*uint64)(&f.target.Blocks), "blocks", 0, "the window's size (default: to the end of the namespace)")
+	flags.StringVar(&f.capSize, "max-written", "64GiB", "stop before more than `SIZE` is written")
+}
+
+func (f *driveFlags) load(cmd *cobra.Command) (target realhw.Target, err error) {
+	switch target = f.target; {
+	case target.Device == "":
+		return target, errors.New("--device is missing; `doorbell hw list` shows the controllers")
+	case target.Namespace == 0 || cmd.Flags().Changed("blocks") && target.Blocks == 0:
+		return target, errors.New("--namespace and --blocks must be above zero")
+	}
+	target.CapBytes, err = parseSize("max-written", f.capSize)
+	return target, err
+}
+
 type hardwareRunFlags struct {
 	suiteFlags
-	target                    realhw.Target
-	capSize, cutCommand       string
+	drive                     driveFlags
+	cutCommand                string
 	writeRecord, verifyRecord string
 }
 
@@ -33,14 +62,7 @@ func newHardwareRunCommand() *cobra.Command {
 		RunE:  f.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.target.Device, "device", "", "the controller's PCI address `BDF`, as hw list shows it")
-	flags.StringVar(&f.target.Serial, "serial", "", "the drive's `SERIAL` number, to confirm that its data may be destroyed")
-	flags.Uint32Var((*uint32)(&f.target.Namespace), "namespace", 1, "the namespace `ID`")
-	flags.BoolVar(&f.target.Bind, "bind", false, "bind the controller to vfio-pci, and restore its driver afterwards")
-	flags.BoolVar(&f.target.Overwrite, "overwrite", false, "go on even if the drive holds a partition table or a file system")
-	flags.Uint64Var((*uint64)(&f.target.First), "first-lba", 0, "where the window of blocks that may be written starts")
-	flags.Uint64Var((*uint64)(&f.target.Blocks), "blocks", 0, "the window's size (default: to the end of the namespace)")
-	flags.StringVar(&f.capSize, "max-written", "64GiB", "stop before more than `SIZE` is written")
+	f.drive.register(flags)
 	flags.StringVar(&f.cutCommand, "cut", "", "the shell `COMMAND` that cuts the drive's power, and returns when it is back")
 	flags.StringVar(&f.writeRecord, "write-until-cut", "", "only write, until --cut strikes, with the record in the new `FILE`")
 	flags.StringVar(&f.verifyRecord, "verify-after-cut", "", "only verify the drive against the record in `FILE`")
@@ -50,12 +72,11 @@ func newHardwareRunCommand() *cobra.Command {
 }
 
 func (f *hardwareRunFlags) run(cmd *cobra.Command, paths []string) (err error) {
-	config := realhw.Config{Target: f.target, OutDir: f.outDir, OnProgress: hardwareProgress(cmd)}
+	config := realhw.Config{OutDir: f.outDir, OnProgress: hardwareProgress(cmd)}
+	if config.Target, err = f.drive.load(cmd); err != nil {
+		return err
+	}
 	switch cuts := f.suites.PowerCuts > 0 || f.writeRecord != ""; {
-	case config.Device == "":
-		return errors.New("--device is missing; `doorbell hw list` shows the controllers")
-	case config.Namespace == 0 || cmd.Flags().Changed("blocks") && config.Blocks == 0:
-		return errors.New("--namespace and --blocks must be above zero")
 	case cuts != (f.cutCommand != ""):
 		return errors.New("--cut goes with --power-cuts or --write-until-cut, and they with it")
 	case cuts:
@@ -64,9 +85,6 @@ func (f *hardwareRunFlags) run(cmd *cobra.Command, paths []string) (err error) {
 			cut.Stdout, cut.Stderr = cmd.ErrOrStderr(), cmd.ErrOrStderr()
 			return cut.Run()
 		}
-	}
-	if config.CapBytes, err = parseSize(f.capSize); err != nil {
-		return err
 	}
 	if config.Suites, err = f.load(cmd, paths); err != nil {
 		return err
@@ -102,12 +120,12 @@ var sizeUnits = map[string]uint64{
 	"": 1, "b": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
 }
 
-func parseSize(text string) (uint64, error) {
+func parseSize(flag, text string) (uint64, error) {
 	unitName := strings.TrimLeft(text, "0123456789")
 	count, err := strconv.ParseUint(strings.TrimSuffix(text, unitName), 10, 64)
 	unit, known := sizeUnits[strings.ToLower(strings.TrimSpace(unitName))]
 	if err != nil || !known || count == 0 || count > math.MaxUint64/unit {
-		return 0, fmt.Errorf("--max-written is %q: want a whole number above zero and a unit, such as 500MiB or 2TB", text)
+		return 0, fmt.Errorf("--%s is %q: want a whole number above zero and a unit, such as 500MiB or 2TB", flag, text)
 	}
 	return count * unit, nil
 }

@@ -42,7 +42,7 @@ type Export struct {
 	Connected func()
 	// Refused is told why a request got an error without reaching Do.
 	Refused func(error)
-	// Dropped is told why a connection ended without a goodbye.
+	// Dropped is told why a connection ended in the middle of something.
 	Dropped func(error)
 }
 

@@ -219,7 +219,7 @@ func TestClientsPastTheLimitAreTurnedAway(t *testing.T) {
 	defer extra.Close()
 	assert.ErrorContains(t, <-dropped, "connected already")
 
-	require.NoError(t, last.Close())
-	assert.ErrorIs(t, <-dropped, io.EOF)
+	last.exchange(strings.Repeat("00", requestBytes), "")
+	assert.ErrorContains(t, <-dropped, "magic")
 	dial().exchange(byName, export)
 }

@@ -87,8 +87,10 @@ func (c *client) transmit() error {
 // receive adds one request to the batch.
 func (c *client) receive() error {
 	var raw [requestBytes]byte
-	if _, err := io.ReadFull(c.in, raw[:]); err != nil {
-		return err
+	if _, err := io.ReadFull(c.in, raw[:]); err == io.EOF {
+		return errGoodbye // fio says no other
+	} else if err != nil {
+		return fmt.Errorf("reading a request: %w", err)
 	}
 	h := header{wire.Uint16(raw[4:]), Command(wire.Uint16(raw[6:])), wire.Uint64(raw[8:]), wire.Uint64(raw[16:]), wire.Uint32(raw[24:])}
 	switch magic := wire.Uint32(raw[:]); {
@@ -101,7 +103,7 @@ func (c *client) receive() error {
 	if refusal, why := c.check(h); refusal != statusOK {
 		if h.command == Write {
 			if _, err := io.CopyN(io.Discard, c.in, int64(h.length)); err != nil {
-				return err
+				return fmt.Errorf("reading a write's data: %w", err)
 			}
 		}
 		c.tell(c.Refused, fmt.Errorf("command %d for %d bytes at %d %s", h.command, h.length, h.offset, why))
@@ -122,7 +124,7 @@ func (c *client) receive() error {
 	}
 	if h.command == Write {
 		if _, err := io.ReadFull(c.in, r.Data); err != nil {
-			return err
+			return fmt.Errorf("reading a write's data: %w", err)
 		}
 	}
 	c.owed = append(c.owed, owedReply{h.cookie, statusOK, len(c.requests)})

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/doorbell/doorbell/realhw"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/serve"
+)
+
+func init() { moreCommands = append(moreCommands, newServeCommand) }
+
+type serveFlags struct {
+	config                        serve.Config
+	socket, tcp, size             string
+	specPath, profilePath, driver string
+	output                        outputFlags
+	drive                         driveFlags
+	driveSet                      *pflag.FlagSet
+}
+
+func newServeCommand() *cobra.Command {
+	f := serveFlags{driveSet: pflag.NewFlagSet("drive", pflag.ContinueOnError)}
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Export the mediated device over NBD, and check all that clients do with it, until Ctrl-C",
+		Args:  withUsage(cobra.NoArgs),
+		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.socket, "socket", "doorbell.sock", "listen on a new Unix socket at `PATH`")
+	flags.StringVar(&f.tcp, "tcp", "", "listen on `HOST:PORT` instead, with no authentication and no TLS")
+	flags.StringVar(&f.size, "size", "", "export `SIZE`, such as 256MiB (default: 1GiB, or a drive's smaller window)")
+	flags.IntVar(&f.config.BlockBytes, "block-bytes", 0, "give the model blocks of `N` bytes, from 512 (the default) to 4096")
+	flags.IntVar(&f.config.Depth, "depth", 16, "let `N` commands be in the device at once, up to 64")
+	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
+	flags.StringVar(&f.profilePath, "profile", "", "have the model imitate the profile in `FILE`; a drive takes only distrust-fua from it")
+	flags.StringVar(&f.driver, "driver", "reference", "serve through the driver `NAME|FILE`: "+strings.Join(sim.Drivers(), ", ")+", a wasm module, an executable or a Go package")
+	flags.StringSliceVar(&f.config.Moves, "moves", nil, "make the driver Byzantine with a `LIST` of moves, each NAME, NAME=ARGUMENT, a family or all")
+	flags.IntVar(&f.config.Odds, "odds", serve.DefaultOdds, "strike one request in `N`")
+	flags.Uint64Var(&f.config.Seed, "seed", 1, "draw the strikes from the seed `N`")
+	flags.BoolVar(&f.config.NoFallback, "no-fallback", false, "fail the requests that the driver lets down, instead of handing them over")
+	flags.BoolVar(&f.output.json, "json", false, "print one JSON object instead of text")
+	f.drive.register(f.driveSet)
+	flags.AddFlagSet(f.driveSet)
+	cmd.MarkFlagsMutuallyExclusive("socket", "tcp")
+	cmd.MarkFlagsMutuallyExclusive("block-bytes", "profile")
+	cmd.MarkFlagsMutuallyExclusive("block-bytes", "device")
+	return cmd
+}
+
+func (f *serveFlags) run(cmd *cobra.Command) error {
+	config, err := f.load(cmd)
+	if err != nil {
+		return err
+	}
+	run, onDrive := serve.Run, false
+	if f.driveSet.VisitAll(func(flag *pflag.Flag) { onDrive = onDrive || flag.Changed }); onDrive {
+		target, err := f.drive.load(cmd)
+		if err != nil {
+			return err
+		}
+		run = func(ctx context.Context, listener net.Listener, config serve.Config) (*serve.Summary, error) {
+			return realhw.Serve(ctx, listener, target, config)
+		}
+	}
+	config.Sim.Driver = f.driver
+	if err := config.Validate(); err != nil {
+		return err
+	}
+
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if !onDrive {
+		context.AfterFunc(ctx, stop) // with no drive to give back, a second Ctrl-C may end the process
+	}
+	// A client that vanishes raises SIGPIPE, as a closed standard error does. Neither ends the serving.
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipes)
+
+	listener, err := f.listen(config.OnProgress)
+	if err != nil {
+		return err
+	}
+	summary, err := run(ctx, listener, config)
+	if summary == nil {
+		return hardwareError(err)
+	}
+	return finishWith(&f.output, cmd, summary, summary.Verdict, err, serve.WriteText, serve.WriteJSON, nil)
+}
+
+func (f *serveFlags) load(cmd *cobra.Command) (config serve.Config, err error) {
+	config = f.config
+	config.OnProgress = hardwareProgress(cmd)
+	switch changed := cmd.Flags().Changed; {
+	case config.Odds < 1 || config.Depth < 1 || changed("block-bytes") && config.BlockBytes < 1:
+		return config, errors.New("--odds, --depth and --block-bytes must be above zero")
+	case len(config.Moves) == 0 && (changed("moves") || changed("odds") || changed("seed")):
+		return config, errors.New("--moves names no move; --odds and --seed go with it")
+	case changed("size"):
+		if config.SizeBytes, err = parseSize("size", f.size); err != nil {
+			return config, err
+		}
+	}
+	if config.Sim.Spec, err = loadSpec(f.specPath); err != nil {
+		return config, err
+	}
+	config.Sim.Profile, err = loadProfile(f.profilePath)
+	return config, err
+}
+
+func (f *serveFlags) listen(warn func(string)) (net.Listener, error) {
+	if f.tcp == "" {
+		return serve.Listen(f.socket)
+	}
+	// An address with no host would mean every interface.
+	if host, port, err := net.SplitHostPort(f.tcp); err != nil || host == "" || port == "" {
+		return nil, fmt.Errorf("--tcp is %q: want HOST:PORT, such as 127.0.0.1:10809", f.tcp)
+	}
+	listener, err := net.Listen("tcp", f.tcp)
+	if err == nil {
+		warn(fmt.Sprintf("anyone who can reach %s can read and write the export", listener.Addr()))
+	}
+	return listener, err
+}

@@ -1,0 +1,82 @@
+package serve
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// aimingTries is how many moves are drawn in search of one that can apply.
+const aimingTries = 8
+
+var driverOps = [...]driver.Op{
+	scenario.Read: driver.Read, scenario.Write: driver.Write, scenario.Flush: driver.Flush,
+	scenario.WriteZeroes: driver.WriteZeroes, scenario.Discard: driver.Discard,
+}
+
+// move is one that was asked for. Unless its argument is fixed, each strike draws one.
+type move struct {
+	adversary.Move
+	argument uint64
+	fixed    bool
+}
+
+func parseMoves(names []string) (moves []move, err error) {
+	for _, given := range names {
+		name, argument, fixed := strings.Cut(strings.ToLower(strings.TrimSpace(given)), "=")
+		m, known := move{fixed: fixed}, len(moves)
+		if m.argument, err = strconv.ParseUint(argument, 10, 64); fixed && err != nil {
+			return nil, fmt.Errorf("the move %q needs a whole number after its =", given)
+		}
+		var families []string
+		for _, m.Move = range adversary.Moves() {
+			if families = append(families, m.Family()); name == "all" || name == m.Family() || name == m.String() {
+				moves = append(moves, m)
+			}
+		}
+		if len(moves) == known {
+			return nil, fmt.Errorf("there is no move or family named %q; docs/adversary.md lists the moves, and the families are: all, %s",
+				name, strings.Join(slices.Compact(families), ", "))
+		}
+	}
+	return moves, nil
+}
+
+// hostility decides what lies in wait for each request.
+type hostility struct {
+	moves  []move
+	odds   int
+	source choice.Source
+	// faults are the device's, for this package's own tests.
+	faults []string
+}
+
+func newHostility(moves []move, odds int, seed uint64) hostility {
+	return hostility{moves: moves, odds: odds, source: choice.Seed(seed)}
+}
+
+func (h *hostility) draw(hello *driver.Hello, request *scenario.Step) (ambushes []scenario.Step) {
+	if len(h.faults) > 0 && h.source.OneIn(h.odds) {
+		ambushes = append(ambushes, scenario.Step{Verb: scenario.Fault, Name: choice.Pick(&h.source, h.faults...), Argument: h.source.Uint64()})
+	}
+	if len(h.moves) == 0 || !h.source.OneIn(h.odds) {
+		return ambushes
+	}
+	dispatch := driver.Dispatch{Op: driverOps[request.Verb], LBA: nvme.LBA(request.LBA), Blocks: nvme.Blocks(request.Blocks), Durable: request.Durable}
+	for range aimingTries {
+		if m := choice.Pick(&h.source, h.moves...); m.Applies(hello, &dispatch) {
+			if !m.fixed {
+				m.argument = h.source.Below(choice.Pick[uint64](&h.source, 4, 16, 512, 1<<16, 1<<63))
+			}
+			return append(ambushes, scenario.Step{Verb: scenario.Move, Driver: servingDriver, Name: m.String(), Argument: m.argument})
+		}
+	}
+	return ambushes
+}

@@ -1,0 +1,174 @@
+package serve
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/doorbell/doorbell/internal/nbd"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+const (
+	// maxMentions keeps a client from flooding the operator's terminal.
+	maxMentions = 5
+	maxDoubts   = 100
+)
+
+// tally is what the summary is made from at the end.
+type tally struct {
+	coverage   *sim.Coverage
+	digest     [sha256.Size]byte
+	spentBytes uint64
+	// promised says that some durable request or flush was acknowledged.
+	promised bool
+	// misjudged says that some window was not judged whole.
+	misjudged bool
+}
+
+func (d *device) count(r *nbd.Request) {
+	s := d.summary
+	s.Requests++
+	s.Operations[verbs[r.Command].String()]++
+	switch {
+	case r.Err != nil:
+		s.Failed++
+		return
+	case r.Command == nbd.Read:
+		s.BytesRead += uint64(r.Length)
+	case r.Command == nbd.Write:
+		s.BytesWritten += uint64(r.Length)
+	}
+	d.promised = d.promised || r.Durable || r.Command == nbd.Flush
+}
+
+func (d *device) note(window *sim.Result) {
+	d.summary.Windows++
+	d.coverage = window.Coverage
+	d.digest = sha256.Sum256(binary.LittleEndian.AppendUint64(d.digest[:], window.Digest))
+	for _, entry := range window.Trace.Entries {
+		if e, ok := entry.Event.(*trace.Dispatch); ok && e.Driver == trace.DriverID(fallbackDriver) {
+			d.summary.Handovers++
+		}
+	}
+	for _, v := range window.Violations {
+		d.violate(v, window.Trace)
+	}
+	for _, doubt := range window.Inconclusive {
+		d.misjudged = true
+		d.doubt("%s", doubt)
+	}
+}
+
+// judgeContents blames the device for wrong data only if it has always been told the right things.
+func (d *device) judgeContents(call *sim.Call, window *trace.Trace) {
+	complaint := d.contents.follow(call, call.Step.LBA-d.first)
+	if complaint == "" {
+		return
+	}
+	v := check.Violation{Check: Contents, Blame: check.BlameDevice, Message: complaint}
+	if slices.ContainsFunc([]check.Name{check.Refinement, check.Silence, check.DMA, check.Results}, d.broke) {
+		v.Blame = check.BlameMediator
+	}
+	for i, entry := range window.Entries {
+		if e, ok := entry.Event.(*trace.Submit); ok && e.Request == trace.RequestID(call.Step.Request) {
+			v.Entries = []int{i}
+		}
+	}
+	d.violate(v, window)
+}
+
+func (d *device) broke(name check.Name) bool {
+	return slices.ContainsFunc(d.summary.Violations, func(v Violation) bool { return v.Check == name })
+}
+
+func (d *device) violate(v check.Violation, window *trace.Trace) {
+	s := d.summary
+	if i := slices.IndexFunc(s.Violations, func(first Violation) bool { return first.Check == v.Check && first.Blame == v.Blame }); i >= 0 {
+		s.Violations[i].Times++
+		return
+	}
+	s.Violations = append(s.Violations, Violation{
+		Check: v.Check, Blame: v.Blame, Seed: d.Seed, Window: s.Windows, Times: 1, Message: v.Message, Events: window.Lines(v.Entries),
+	})
+	d.progress("%s: %s", v.Check, v.Message)
+}
+
+func (d *device) doubt(format string, args ...any) {
+	s := d.summary
+	if doubt := fmt.Sprintf(format, args...); len(s.Inconclusive) < maxDoubts && !slices.Contains(s.Inconclusive, doubt) {
+		s.Inconclusive = append(s.Inconclusive, doubt)
+		d.progress("%s", doubt)
+	}
+}
+
+func (d *device) mention(count *uint64, what string, cause error) {
+	if *count++; *count < maxMentions {
+		d.progress("%s: %v", what, cause)
+	} else if *count == maxMentions {
+		d.progress("%s: %v; more are only counted", what, cause)
+	}
+}
+
+func (d *device) finish() *Summary {
+	s := d.summary
+	if s.Windows > 0 {
+		d.progress("reading back")
+		d.readBack()
+		d.countCoverage()
+	}
+	d.OnProgress = nil // the rest is in the summary
+	s.BlocksRead, s.Digest = d.contents.counts, fmt.Sprintf("%x", d.digest)
+	switch {
+	case s.Requests == 0:
+		d.doubt("no client made a request")
+	case d.session.Err() != nil:
+		d.doubt("no request was served after this: %v", d.session.Err())
+	case s.BlocksRead.Judged == 0:
+		d.doubt("no block was read whose contents were known")
+	case len(d.Moves) > 0 && len(s.Strikes) == 0:
+		d.doubt("no move struck")
+	}
+	for _, name := range append(check.Names(), Contents) {
+		s.Checks[name] = d.status(name)
+	}
+	switch {
+	case len(s.Violations) > 0:
+		s.Verdict = sim.Violation
+	case len(s.Inconclusive) > 0:
+		s.Verdict = sim.Inconclusive
+	default:
+		s.Verdict = sim.Pass
+	}
+	return s
+}
+
+func (d *device) countCoverage() {
+	s := d.summary
+	s.Commands = d.coverage.Commands
+	for _, reason := range d.coverage.Rejections() {
+		s.Rejections[reason.Name] = reason.Times
+	}
+	for _, move := range d.coverage.Moves() {
+		if move.Strikes > 0 {
+			s.Strikes[move.Move.String()] = move.Strikes
+		}
+	}
+}
+
+func (d *device) status(name check.Name) Status {
+	switch s := d.summary; {
+	case d.broke(name):
+		return Violated
+	case s.Commands == 0, name == check.Order, name == check.Linearizability,
+		name == Contents && s.BlocksRead.Judged == 0,
+		name == check.Durability && (!d.promised || d.geometry.NoCache):
+		return NotRun
+	case name == check.Durability, d.misjudged: // no power is cut, so only promises are judged
+		return Partial
+	}
+	return Passed
+}

@@ -1,0 +1,81 @@
+package serve
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/doorbell/doorbell/internal/words"
+)
+
+// WriteJSON prints the summary as one object.
+func WriteJSON(w io.Writer, s *Summary) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(s)
+}
+
+// WriteText prints the summary for a person, with the verdict last.
+func WriteText(w io.Writer, s *Summary) error {
+	out := bufio.NewWriter(w)
+	line := func(label string, items ...string) { words.WriteList(out, label, items) }
+	counted := func(n uint64, what string) string { return words.Grouped(n) + " " + what }
+
+	export := []string{words.Plural(s.SizeBytes, "byte"), fmt.Sprint("blocks of ", s.BlockBytes)}
+	if d := s.Drive; d == nil {
+		line("export", append(export, "on the model")...)
+	} else {
+		line("export", append(export, fmt.Sprint("from LBA ", d.FirstLBA))...)
+		drive := []string{words.Printable(d.Device), fmt.Sprintf("%q", d.Model), fmt.Sprintf("serial %q", d.Serial)}
+		if d.Emulated {
+			drive = append(drive, "emulated by QEMU")
+		}
+		line("drive", append(drive, words.Plural(d.CommandErrors, "failed command"), counted(d.FenceRefusals, "stopped by the fence"))...)
+	}
+	line("clients", counted(s.Clients, "connected"), counted(s.Dropped, "dropped"))
+	line("requests", append(nonzero(s.Operations), counted(s.Failed, "failed"), counted(s.Refused, "refused"))...)
+	line("bytes", counted(s.BytesRead, "read"), counted(s.BytesWritten, "written"))
+	line("mediator", words.Plural(s.Commands, "command"), words.Plural(s.Windows, "window"), words.Plural(s.Handovers, "handover"))
+	line("strikes", nonzero(s.Strikes)...)
+	line("rejections", nonzero(s.Rejections)...)
+	line("blocks read", counted(s.BlocksRead.Judged, "judged"), counted(s.BlocksRead.Wrong, "wrong"), counted(s.BlocksRead.Unjudged, "unjudged"))
+	for _, status := range []Status{Passed, Partial, NotRun, Violated} {
+		var names []string
+		for _, name := range slices.Sorted(maps.Keys(s.Checks)) {
+			if s.Checks[name] == status {
+				names = append(names, string(name))
+			}
+		}
+		if len(names) > 0 {
+			line(string(status), names...)
+		}
+	}
+	for _, v := range s.Violations {
+		fmt.Fprintf(out, "\n%s: %s\n  blame: %s; %s", v.Check, words.Printable(v.Message), v.Blame, words.Plural(v.Times, "time"))
+		if v.Window > 0 {
+			fmt.Fprintf(out, ", first in window %s", words.Grouped(v.Window))
+		}
+		fmt.Fprintln(out)
+		for _, event := range v.Events {
+			fmt.Fprintln(out, "   ", words.Printable(event))
+		}
+	}
+	fmt.Fprintln(out)
+	for _, doubt := range s.Inconclusive {
+		fmt.Fprintln(out, "inconclusive:", words.Printable(doubt))
+	}
+	fmt.Fprintf(out, "%s: %s\n", s.Verdict, words.Plural(s.Requests, "request"))
+	return out.Flush()
+}
+
+func nonzero(counts map[string]uint64) (items []string) {
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		if counts[name] > 0 {
+			items = append(items, name+" "+words.Grouped(counts[name]))
+		}
+	}
+	return items
+}
