@@ -33,7 +33,7 @@ func DefaultCacheDir() string {
 }
 
 // compileCached never fails for the cache's sake: without it, compiling only takes longer.
-func compileCached(binary []byte, dir string) (*runtime, wazero.CompiledModule, error) {
+func compileCached(binary []byte, dir string) (*engine, wazero.CompiledModule, error) {
 	if dir == "" || os.MkdirAll(dir, 0o700) != nil || !isPrivate(dir) {
 		return compile(binary, "")
 	}

@@ -9,20 +9,20 @@ import (
 	"github.com/tetratelabs/wazero/api"
 )
 
-// runtime is wazero's, with the cache that owns its compiled code.
-type runtime struct {
+// engine is wazero's runtime, with the cache that owns its compiled code.
+type engine struct {
 	wazero.Runtime
 	cache wazero.CompilationCache
 }
 
-func (r *runtime) Close(ctx context.Context) error {
+func (r *engine) Close(ctx context.Context) error {
 	return errors.Join(r.Runtime.Close(ctx), r.cache.Close(ctx))
 }
 
 // compile validates a module and compiles it, through the files in dir if that is not empty.
-func compile(binary []byte, dir string) (_ *runtime, compiled wazero.CompiledModule, err error) {
+func compile(binary []byte, dir string) (_ *engine, compiled wazero.CompiledModule, err error) {
 	ctx := context.Background()
-	r := &runtime{cache: wazero.NewCompilationCache()}
+	r := &engine{cache: wazero.NewCompilationCache()}
 	if dir != "" {
 		if r.cache, err = wazero.NewCompilationCacheWithDir(dir); err != nil {
 			return nil, nil, err

@@ -86,7 +86,7 @@ func checkImports(imports []meter.Import) error {
 	return nil
 }
 
-func addHostModules(r *runtime) error {
+func addHostModules(r *engine) error {
 	for module, functions := range hostModules {
 		builder := r.NewHostModuleBuilder(module)
 		for name, function := range functions {

@@ -50,9 +50,14 @@ type snapshot struct {
 func (p *program) instantiate() (*instance, error) {
 	in := &instance{config: &p.config}
 	in.context = context.WithValue(context.Background(), instanceKey{}, in)
-	in.memory = memory{owner: in, bytes: make([]byte, 0, len(p.fresh.memory))}
+	in.memory = memory{owner: in, mapping: p.image.newMapping()}
+	if in.memory.mapping != nil {
+		in.memory.bytes = in.memory.mapping.bytes[:0]
+	} else {
+		in.memory.bytes = make([]byte, 0, len(p.fresh.memory))
+	}
 	var err error
-	in.module, err = p.runtime.InstantiateModule(experimental.WithMemoryAllocator(in.context, &in.memory),
+	in.module, err = p.engine.InstantiateModule(experimental.WithMemoryAllocator(in.context, &in.memory),
 		p.compiled, wazero.NewModuleConfig().WithName("").WithStartFunctions())
 	if err != nil {
 		return nil, err
@@ -65,7 +70,12 @@ func (p *program) instantiate() (*instance, error) {
 	return in, nil
 }
 
-func (in *instance) close() { _ = in.module.Close(in.context) } // it has no files to fail on
+func (in *instance) close() {
+	_ = in.module.Close(in.context) // it has no files to fail on
+	if in.memory.mapping != nil {
+		in.memory.mapping.free()
+	}
+}
 
 // start runs the module's start functions on one tank of fuel, and returns the address of its inbox.
 func (in *instance) start() (inbox uint32, failure *confine.Failure) {
@@ -101,7 +111,7 @@ func (in *instance) restore(s *snapshot) {
 	if missing := len(s.memory) - len(in.memory.bytes); missing > 0 {
 		in.module.Memory().Grow(uint32(missing / pageBytes)) // it grew as far before
 	}
-	copy(in.memory.bytes, s.memory)
+	in.memory.restore(s.memory)
 	for i, global := range in.globals {
 		global.Set(s.globals[i])
 	}

@@ -13,6 +13,15 @@ const pageBytes = 64 << 10
 type memory struct {
 	owner *instance
 	bytes []byte
+	// mapping holds the bytes, unless it is nil and they are on the heap.
+	mapping *mapping
+}
+
+// restore makes the memory equal to a snapshot's, which is as long.
+func (m *memory) restore(fresh []byte) {
+	if m.mapping == nil || !m.mapping.written(len(fresh), func(from, to int) { copy(m.bytes[from:to], fresh[from:to]) }) {
+		copy(m.bytes, fresh)
+	}
 }
 
 func (m *memory) Allocate(_, _ uint64) experimental.LinearMemory { return m }
@@ -29,7 +38,7 @@ func (m *memory) Reallocate(size uint64) []byte {
 	return m.bytes
 }
 
-// Free leaves it to the collector, since a call may still be running.
+// Free does nothing, since a program may be closed while a call is running.
 func (m *memory) Free() {}
 
 // from returns the memory from an address on, which is none past its end.

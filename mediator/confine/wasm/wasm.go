@@ -52,10 +52,11 @@ const (
 // program starts its module once. Every driver begins from a snapshot of that.
 type program struct {
 	config   Config
-	runtime  *runtime
+	engine   *engine
 	compiled wazero.CompiledModule
 	globals  int
 	fresh    snapshot
+	image    *sharedImage
 	// inbox is where events go in a driver's memory.
 	inbox uint32
 
@@ -84,7 +85,7 @@ func Open(module []byte, config Config) (confine.Program, error) {
 		return nil, fmt.Errorf("the module starts with %d bytes of memory, and the limit is %d", metered.MemoryBytes, config.MemoryBytes)
 	}
 	p := &program{config: config, globals: metered.MutableGlobals}
-	if p.runtime, p.compiled, err = compileCached(metered.Binary, config.CacheDir); err != nil {
+	if p.engine, p.compiled, err = compileCached(metered.Binary, config.CacheDir); err != nil {
 		return nil, fmt.Errorf("the module is invalid: %w", err)
 	}
 	if err := p.start(metered); err != nil {
@@ -113,7 +114,7 @@ func checkExports(exports map[string]meter.Signature) error {
 var startFunctions = []string{meter.StartExport, exportInitialize, exportMain}
 
 func (p *program) start(metered *meter.Module) error {
-	if err := addHostModules(p.runtime); err != nil {
+	if err := addHostModules(p.engine); err != nil {
 		return err
 	}
 	first, err := p.instantiate()
@@ -129,7 +130,8 @@ func (p *program) start(metered *meter.Module) error {
 		return fmt.Errorf("the module did not start: %w", failure)
 	}
 	p.fresh = first.snapshot()
-	p.release(first)
+	p.image = shareImage(p.fresh.memory, int(p.config.MemoryBytes))
+	first.close()
 	return nil
 }
 
@@ -168,6 +170,10 @@ func (p *program) release(in *instance) {
 func (p *program) Close() error {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
+	for _, in := range p.idle {
+		in.close()
+	}
+	p.image.close()
 	p.closed, p.idle = true, nil
-	return p.runtime.Close(context.Background())
+	return p.engine.Close(context.Background())
 }

@@ -105,7 +105,9 @@ func (f *function) instruction(op byte) {
 		f.burnGoingBack(depth)
 		w.indexed(op, depth)
 	case opBrTable:
-		f.branchTable(f.depths())
+		at, depths := r.at-1, f.depths()
+		f.noteDispatch(at, depths)
+		f.branchTable(depths)
 	case opCall:
 		w.indexed(op, r.index("function", len(f.functions)))
 	case opCallIndirect:
@@ -120,7 +122,9 @@ func (f *function) instruction(op byte) {
 	case opMemoryGrow:
 		f.burn(HostCallFuel)
 		w.indexed(op, r.index("memory", 1))
-	case opI32Const, opI64Const, opF32Const, opF64Const:
+	case opI32Const:
+		f.constantOrJump()
+	case opI64Const, opF32Const, opF64Const:
 		copyConstant(w, r, op)
 	case opExtended:
 		f.extended(r.unsigned())

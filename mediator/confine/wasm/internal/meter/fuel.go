@@ -57,5 +57,3 @@ func (f *function) burnForLength() {
 	w.bytes(opI64FromI32, opI64Const, bulkShift, opI64ShiftRight)
 	f.subtractAndCheck()
 }
-
-type dispatch struct{}
