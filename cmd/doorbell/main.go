@@ -13,10 +13,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/doorbell/doorbell/mediator/confine/process"
 	"github.com/doorbell/doorbell/realhw"
 )
 
 func main() {
+	process.Trampoline()
 	realhw.InitGuest()
 	os.Exit(int(execute(os.Args[1:], os.Stdout, os.Stderr)))
 }

@@ -1,0 +1,98 @@
+//go:build linux && (amd64 || arm64)
+
+package process
+
+import (
+	"runtime"
+	"strings"
+
+	"github.com/elastic/go-seccomp-bpf/arch"
+	"golang.org/x/sys/unix"
+)
+
+// native has the names and numbers of this architecture's system calls.
+var native = map[string]*arch.Info{"amd64": arch.X86_64, "arm64": arch.AARCH64}[runtime.GOARCH]
+
+// A rule gives an action to some calls: always, or when the masked low half of an
+// argument has one of some values. A name that this architecture lacks is passed over.
+type rule struct {
+	calls    string
+	action   uint32
+	argument uint32
+	mask     uint32
+	values   []uint32
+}
+
+const (
+	allow    = unix.SECCOMP_RET_ALLOW
+	failWith = unix.SECCOMP_RET_ERRNO
+	allBits  = ^uint32(0)
+)
+
+// rules are tried in order. A call that none takes is held, and put to the host: see [judge].
+var rules = []rule{
+	{calls: "read write readv writev close lseek fstat dup dup2 dup3", action: allow},
+	{calls: "poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 eventfd2", action: allow},
+	{calls: "brk munmap mremap mprotect", action: allow},
+	{calls: "rt_sigaction rt_sigprocmask rt_sigreturn rt_sigsuspend sigaltstack restart_syscall", action: allow},
+	{calls: "nanosleep clock_nanosleep pause sched_yield clock_gettime clock_getres gettimeofday time times getrusage", action: allow},
+	{calls: "arch_prctl set_tid_address set_robust_list exit exit_group", action: allow},
+	{calls: "getpid gettid getppid getuid geteuid getgid getegid getrandom uname", action: allow},
+
+	// Wait, wake and requeue, but nothing that inherits priority.
+	{calls: "futex", action: allow, argument: 1, mask: 0x7f, values: []uint32{0, 1, 3, 4, 5, 9, 10}},
+	// Not F_SETOWN, which aims signals at another process.
+	{calls: "fcntl", action: allow, argument: 1, mask: allBits, values: []uint32{unix.F_GETFD, unix.F_SETFD, unix.F_GETFL, unix.F_SETFL, unix.F_DUPFD, unix.F_DUPFD_CLOEXEC}},
+	// RLIMIT_DATA counts no other kind of mapping.
+	{calls: "mmap", action: allow, argument: 3, mask: unix.MAP_TYPE | unix.MAP_ANONYMOUS | unix.MAP_GROWSDOWN | unix.MAP_HUGETLB | unix.MAP_LOCKED, values: []uint32{unix.MAP_PRIVATE | unix.MAP_ANONYMOUS}},
+	{calls: "madvise", action: allow, argument: 2, mask: allBits, values: []uint32{unix.MADV_DONTNEED, unix.MADV_FREE}},
+	// For handing over the listener. That socket closes at exec, and no other can be made.
+	{calls: "sendmsg", action: allow, argument: 0, mask: allBits, values: []uint32{reportFD}},
+
+	// Runtimes try these, and do without. Without sched_getaffinity, Go uses one processor.
+	{calls: "clone3 rseq futex membarrier sched_getaffinity getcpu getrlimit sysinfo getcwd", action: failWith | uint32(unix.ENOSYS)},
+	{calls: "prctl", action: failWith | uint32(unix.EINVAL), argument: 0, mask: allBits, values: []uint32{unix.PR_SET_VMA, unix.PR_SET_NAME, unix.PR_GET_NAME}},
+	{calls: "madvise", action: failWith | uint32(unix.EINVAL)},
+	{calls: "mmap", action: failWith | uint32(unix.ENOMEM)},
+	{calls: "ioctl", action: failWith | uint32(unix.ENOTTY)},
+}
+
+// The offsets of struct seccomp_data.
+const (
+	numberAt    = 0
+	archAt      = 4
+	argumentsAt = 16
+)
+
+// assemble returns the rules as a seccomp filter. The numbers of x32 match no rule.
+func assemble(rules []rule) []unix.SockFilter {
+	load := func(at uint32) unix.SockFilter {
+		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: at}
+	}
+	skipUnless := func(value uint32, count int) unix.SockFilter {
+		return unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jf: uint8(count)}
+	}
+	answer := func(action uint32) unix.SockFilter {
+		return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
+	}
+
+	body := []unix.SockFilter{load(numberAt)}
+	for _, r := range rules {
+		then := []unix.SockFilter{answer(r.action)}
+		if r.values != nil {
+			then = []unix.SockFilter{load(argumentsAt + 8*r.argument), {Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: r.mask}}
+			for _, value := range r.values {
+				then = append(then, skipUnless(value, 1), answer(r.action))
+			}
+			then = append(then, load(numberAt))
+		}
+		for name := range strings.FieldsSeq(r.calls) {
+			if number, exists := native.SyscallNames[name]; exists {
+				body = append(append(body, skipUnless(uint32(number), len(then))), then...)
+			}
+		}
+	}
+	hold := answer(unix.SECCOMP_RET_USER_NOTIF)
+	ifNative := unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: uint32(native.ID), Jt: 1}
+	return append(append([]unix.SockFilter{load(archAt), ifNative, hold}, body...), hold)
+}
