@@ -51,6 +51,7 @@ var importRules = []struct {
 	{"mediator/commitlog", nil},
 	{"mediator/driver", []string{"device/nvme"}},
 	{"mediator/driver/...", []string{"device/nvme", "mediator/driver", "mediator/driver/internal/..."}},
+	{"mediator/confine/artifact", []string{".", "mediator/confine/..."}},
 	{"mediator/confine/...", []string{"mediator/driver", "mediator/confine/..."}},
 	{"adversary", []string{"mediator/driver", "device/nvme", "internal/choice"}},
 	{"corpus", nil},
@@ -93,6 +94,9 @@ func TestImports(t *testing.T) {
 	for _, p := range ours(t) {
 		for _, path := range slices.Sorted(maps.Keys(p.Imports)) {
 			to, isOurs := strings.CutPrefix(path, module)
+			if path+"/" == module {
+				to, isOurs = ".", true
+			}
 			host, _, _ := strings.Cut(path, "/")
 			switch {
 			case isOurs:

@@ -1,0 +1,128 @@
+package artifact
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/mediator/confine/internal/regular"
+)
+
+const (
+	defaultBuildTimeout = 5 * time.Minute
+	maxOutputBytes      = 16 << 10
+)
+
+// BuildError is Go source that does not build, through its own fault.
+type BuildError struct {
+	// Output is what the compiler said, or why the source was not given to it. It is
+	// bounded, names files as they are named in the folder, and is safe for a terminal.
+	Output string
+}
+
+func (e *BuildError) Error() string { return "the driver does not build:\n" + e.Output }
+
+func refuse(format string, args ...any) *BuildError {
+	output := strings.TrimSpace(fmt.Sprintf(format, args...))
+	if len(output) > maxOutputBytes {
+		output = output[:maxOutputBytes] + "\n(the rest is cut)"
+	}
+	return &BuildError{Output: strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) || r == '\n' || r == '\t' {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, output)}
+}
+
+const driverModule = `module driver
+
+go ` + language + `
+
+require ` + helperModule + ` v0.0.0
+
+replace ` + helperModule + ` => ../helper
+`
+
+const libraryMain = `package main
+
+import (
+	library "driver"
+
+	"` + helperModule + `/mediator/driver"
+	"` + helperModule + `/mediator/driver/guest"
+)
+
+func main() { guest.Serve(func() driver.Driver { return library.New() }) }
+`
+
+// Build makes a WebAssembly module of the Go package in a folder. That is a main package
+// that calls guest.Serve, or any other that has func New() driver.Driver. None of its code
+// runs. With one version of Go and of Doorbell, the same source gives the same bytes.
+//
+// A zero timeout is five minutes. The errors are those of [Open].
+func Build(ctx context.Context, folder string, timeout time.Duration) ([]byte, error) {
+	found, err := readFolder(folder)
+	var module []byte
+	if err == nil {
+		module, err = compile(ctx, found.files, cmp.Or(timeout, defaultBuildTimeout))
+	}
+	if failed, ok := errors.AsType[*BuildError](err); ok && len(found.leftOut) > 0 {
+		err = refuse("%s\n%s", failed.Output, strings.Join(found.leftOut, "\n"))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", folder, err)
+	}
+	return module, nil
+}
+
+func compile(ctx context.Context, files map[string][]byte, timeout time.Duration) ([]byte, error) {
+	isCommand, err := screen(files)
+	if err != nil {
+		return nil, err
+	}
+	target := "."
+	files["go.mod"] = []byte(driverModule)
+	if !isCommand {
+		target, files["serve/main.go"] = "./serve", []byte(libraryMain)
+	}
+
+	work, err := os.MkdirTemp("", "doorbell-build-")
+	if err != nil {
+		return nil, lacks("no room to build: %v", err)
+	}
+	defer os.RemoveAll(work)
+	if work, err = filepath.Abs(work); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(WriteHelper(filepath.Join(work, "helper")), writeFiles(filepath.Join(work, "driver"), files)); err != nil {
+		return nil, lacks("no room to build: %v", err)
+	}
+	tools, err := findToolchain(ctx, work)
+	if err != nil {
+		return nil, err
+	}
+	if err := tools.build(ctx, target, timeout); err != nil {
+		return nil, err
+	}
+	module, err := regular.Read(tools.modulePath(), regular.MaxImageBytes)
+	if errors.Is(err, regular.ErrTooLarge) {
+		return nil, refuse("the module has more than %d MiB", regular.MaxImageBytes>>20)
+	}
+	return module, err
+}
+
+// lacking is a want of the machine's. It is a [confine.ErrUnavailable], in words of its own.
+type lacking string
+
+func (l lacking) Error() string { return string(l) }
+func (lacking) Unwrap() error   { return confine.ErrUnavailable }
+
+func lacks(format string, args ...any) error { return lacking(fmt.Sprintf(format, args...)) }

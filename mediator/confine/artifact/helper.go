@@ -1,0 +1,53 @@
+package artifact
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/doorbell/doorbell"
+)
+
+const (
+	helperModule = "github.com/doorbell/doorbell"
+	// language is the version of Go that the helper is written in, and a driver is built as.
+	language = "1.26"
+)
+
+// helperPackages are all that a driver may import besides the standard library.
+var helperPackages = []string{"device/nvme", "mediator/driver", "mediator/driver/guest"}
+
+// Sources holds the Go helper's source and the pages that a driver's author needs, under
+// the paths that they have in the repository.
+func Sources() fs.FS { return doorbell.Sources() }
+
+// WriteHelper writes the Go helper into a folder, as a module that needs no other.
+// A driver builds offline if its go.mod replaces Doorbell's module with that folder.
+func WriteHelper(folder string) error {
+	files := map[string][]byte{"go.mod": []byte("module " + helperModule + "\n\ngo " + language + "\n")}
+	err := fs.WalkDir(Sources(), ".", func(name string, _ fs.DirEntry, err error) error {
+		if err == nil && path.Ext(name) == ".go" && !strings.HasSuffix(name, "_test.go") {
+			files[name], err = fs.ReadFile(Sources(), name)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return writeFiles(folder, files)
+}
+
+func writeFiles(folder string, files map[string][]byte) error {
+	for name, content := range files {
+		target := filepath.Join(folder, filepath.FromSlash(name))
+		if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
+			return err
+		}
+		if err := os.WriteFile(target, content, 0o666); err != nil {
+			return err
+		}
+	}
+	return nil
+}
