@@ -62,12 +62,16 @@ func OpenSession(setting scenario.Scenario, options Options, key [32]byte) (*Ses
 		return nil, err
 	}
 	if w.over {
+		s.Close()
 		last := len(w.recorder.Trace.Entries) - 1
 		return nil, fmt.Errorf("no mediator came up: %s", w.recorder.Trace.Lines([]int{last})[0])
 	}
 	w.tokenStream.Seed(key) // no token is drawn before the first request
 	return s, nil
 }
+
+// Close lets go of the drivers. The controller is left running, as it is after any run.
+func (s *Session) Close() { s.world.releaseDrivers() }
 
 // Hello is what the drivers are told of the device.
 func (s *Session) Hello() *driver.Hello { return &s.world.guests[0].hello }
@@ -163,6 +167,7 @@ func (s *Session) turnPage() {
 	overBudget := driversOverBudget(&w.recorder.Trace)
 	setup, now := w.recorder.Trace.Setup, w.recorder.Now
 	w.recorder.Reset()
+	w.reel.Rewind()
 	w.recorder.Trace.Setup, w.recorder.Now = setup, now
 	for _, r := range w.requests.all() {
 		w.requests.client[r.id], r.data = nil, nil

@@ -316,6 +316,7 @@ func runScripts(t *testing.T, check Name, blame Blame, cases []scriptCase) {
 			c.play(s)
 			report := checker.Check(&s.Trace, Options{})
 			require.Equal(t, Trace(&s.Trace, Options{}), report, "a used checker judges like a new one")
+			requireStreamAgrees(t, &s.Trace, report)
 			if c.words == "" {
 				require.Empty(t, report.Violations)
 				require.LessOrEqual(t, len(report.Inconclusive), 1)

@@ -88,6 +88,7 @@ func Run(ctx context.Context, listener net.Listener, config Config) (*Summary, e
 	if err != nil {
 		return nil, err
 	}
+	defer d.session.Close()
 	s, profile := d.summary, cmp.Or(config.Sim.Profile, new(scenario.Profile))
 	d.progress("serving %s in blocks of %d at %s", words.Plural(s.SizeBytes, "byte"), s.BlockBytes, URI(listener))
 	err = nbd.Serve(ctx, listener, nbd.Export{

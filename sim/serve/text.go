@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/doorbell/doorbell/internal/words"
 )
@@ -67,7 +68,7 @@ func WriteText(w io.Writer, s *Summary) error {
 	for _, doubt := range s.Inconclusive {
 		fmt.Fprintln(out, "inconclusive:", words.Printable(doubt))
 	}
-	fmt.Fprintf(out, "%s: %s\n", s.Verdict, words.Plural(s.Requests, "request"))
+	fmt.Fprintf(out, "%s: %s\n", strings.ToUpper(string(s.Verdict)), words.Plural(s.Requests, "request"))
 	return out.Flush()
 }
 
