@@ -1,20 +1,81 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/internal/atomicfile"
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim/workload"
 )
 
-// refuseToReplace keeps the file of a flag from being an input, by whatever name.
-func refuseToReplace(input, flag, output string) error {
-	in, inErr := os.Stat(input)
-	out, outErr := os.Stat(output)
-	if inErr == nil && outErr == nil && in.Mode().IsRegular() && os.SameFile(in, out) {
-		return fmt.Errorf("--%s %s would replace the input", flag, output)
+func init() { moreCommands = append(moreCommands, newImportCommand) }
+
+type importFlags struct {
+	options workload.ImportOptions
+	outPath string
+}
+
+func newImportCommand() *cobra.Command {
+	var f importFlags
+	cmd := &cobra.Command{
+		Use:   "import TRACE|-",
+		Short: "Turn a fio iolog or the output of blkparse into a workload",
+		Args:  withUsage(cobra.ExactArgs(1)),
+		RunE:  func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
-	return nil
+	flags := cmd.Flags()
+	flags.StringVar(&f.outPath, "out", "", "write the workload to `FILE` (default: standard output)")
+	flags.StringVar(&f.options.Source, "source", "", "of several files or devices, keep the one with this `NAME`, such as 259,0")
+	flags.BoolVar(&f.options.Join, "join", false, "of several files or devices keep all, side by side")
+	flags.StringVar(&f.options.Action, "action", "", "take blkparse's events at the `STAGE` Q, D or C (default: the first of these in the trace)")
+	flags.IntVar(&f.options.BlockBytes, "block-bytes", workload.SectorBytes, "requests must be aligned to `N` bytes")
+	flags.BoolVar(&f.options.Widen, "widen", false, "grow unaligned requests to whole blocks, instead of refusing them")
+	return cmd
+}
+
+func (f *importFlags) run(cmd *cobra.Command, path string) (err error) {
+	if f.options.BlockBytes == 0 {
+		return errors.New("--block-bytes must be above zero")
+	}
+	name, in := "standard input", os.Stdin
+	if path != "-" {
+		if in, err = os.Open(path); err != nil {
+			return err
+		}
+		defer in.Close()
+		name = words.Printable(path)
+	}
+	if input, err := in.Stat(); err == nil && isFileAt(input, f.outPath) {
+		return fmt.Errorf("--out %s would replace the trace", f.outPath)
+	}
+	imported, err := workload.Import(name, in, f.options)
+	if err != nil {
+		return err
+	}
+	for _, note := range imported.Notes {
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s:%d: %v\n", name, note.Line, note)
+	}
+	w := imported.Workload
+	if f.outPath == "" {
+		err = w.Write(cmd.OutOrStdout())
+	} else {
+		err = atomicfile.Write(f.outPath, w.Write)
+	}
+	if err == nil {
+		fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: imported %s (%s); it takes %s to play them all\n",
+			words.Plural(w.Requests(), "request"), imported.Format, words.Plural(w.Stretches(), "seed"))
+	}
+	return err
+}
+
+// isFileAt reports whether writing to the path would replace the file, by whatever name.
+func isFileAt(file os.FileInfo, path string) bool {
+	other, err := os.Stat(path)
+	return err == nil && file.Mode().IsRegular() && os.SameFile(file, other)
 }
 
 const workloadUsage = "take the requests from the workload in `FILE`, which import writes"

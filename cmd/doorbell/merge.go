@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -34,8 +36,8 @@ func newMergeCommand() *cobra.Command {
 func (f *mergeFlags) run(cmd *cobra.Command, paths []string) error {
 	var parts []*campaign.Part
 	for _, path := range paths {
-		if err := errors.Join(refuseToReplace(path, "junit", f.output.junitPath), refuseToReplace(path, "html", f.html.path)); err != nil {
-			return err
+		if input, err := os.Stat(path); err == nil && (isFileAt(input, f.output.junitPath) || isFileAt(input, f.html.path)) {
+			return fmt.Errorf("--junit or --html would replace the shard %s", path)
 		}
 		more, err := campaign.ReadParts(path)
 		if err != nil {

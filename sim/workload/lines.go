@@ -33,7 +33,9 @@ func eachLine(name string, r io.Reader, visit func(line int, text string) error)
 		} else {
 			err = visit(lines, line)
 		}
-		if err != nil {
+		if placed, ok := errors.AsType[*Error](err); ok && scanner.Err() == nil {
+			return lines, placed
+		} else if err != nil {
 			// A read that failed leaves half a line, and is the better explanation.
 			return lines, &Error{File: name, Line: lines, Message: explain(scanner.Err(), err)}
 		}

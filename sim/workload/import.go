@@ -1,0 +1,194 @@
+package workload
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/doorbell/doorbell/internal/words"
+)
+
+// ImportOptions settle what a trace leaves open. With the zero options, that is refused or noted.
+type ImportOptions struct {
+	// Source keeps the requests of one file, or of one device such as "259,0".
+	Source string
+	// Join keeps those of all, each in its own 16 TiB of the device.
+	Join bool
+	// Action is the stage of a blkparse trace to take: Q, D or C. Empty means the first of these that it has.
+	Action string
+	// BlockBytes is what requests must be aligned to: a power of two from 512, the default, to 4096.
+	BlockBytes int
+	// Widen grows an unaligned request to whole blocks, where it would be refused.
+	Widen bool
+}
+
+func (o *ImportOptions) validate() error {
+	switch {
+	case o.Source != "" && o.Join:
+		return errors.New("--source keeps one file or device and --join all, so they do not go together")
+	case o.Action != "" && stageOf(o.Action) < 0:
+		return fmt.Errorf("--action is %q: want Q, D or C", o.Action)
+	case !slices.Contains([]int{512, 1024, 2048, maxBlockBytes}, o.BlockBytes):
+		return fmt.Errorf("--block-bytes is %d: want 512, 1024, 2048 or 4096", o.BlockBytes)
+	}
+	return nil
+}
+
+// Imported is a trace as a workload.
+type Imported struct {
+	Workload *Workload
+	// Format says what the trace was taken for.
+	Format string
+	// Notes account for all that was left out or changed, in the order of their lines.
+	Notes []Note
+}
+
+// Note is one thing that an import did to some lines of a trace.
+type Note struct {
+	// Line is the first of them.
+	Line    int
+	Lines   uint64
+	Message string
+}
+
+// notes has one entry for each message, and the messages are few.
+type notes []Note
+
+func (n *notes) add(line int, message string) { n.addMany(Note{line, 1, message}) }
+
+func (n *notes) addMany(note Note) {
+	for i := range *n {
+		if same := &(*n)[i]; same.Message == note.Message {
+			same.Line, same.Lines = min(same.Line, note.Line), same.Lines+note.Lines
+			return
+		}
+	}
+	*n = append(*n, note)
+}
+
+// dialect reads the lines of one format.
+type dialect interface {
+	fmt.Stringer
+	read(line int, fields []string) (lineKind, error)
+	// finish returns what has become of the requests.
+	finish(lines int) (*fitter, error)
+}
+
+type lineKind uint8
+
+const (
+	// prose is a line that is not of the format. It may stand before and after a trace, but not inside.
+	prose lineKind = iota
+	record
+	// seam shows that the prose around it lies between two traces that were joined.
+	seam
+)
+
+// Import reads a fio iolog of version 2 or 3, or the default output of blkparse,
+// in bounded memory. The name is for messages. A fault in the trace is an [*Error].
+func Import(name string, r io.Reader, options ImportOptions) (*Imported, error) {
+	options.Action, options.BlockBytes = strings.ToUpper(options.Action), cmp.Or(options.BlockBytes, SectorBytes)
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	im := &importer{name: name, options: options}
+	lines, err := eachLine(name, r, im.read)
+	if err != nil {
+		return nil, err
+	}
+	if im.dialect == nil {
+		return nil, &Error{File: name, Line: im.prose.Line, Message: `not a trace: no line is "fio version 2 iolog", ` +
+			`"fio version 3 iolog", or an event as blkparse prints it by default`}
+	}
+	im.skipProse("text after the trace is skipped")
+	fitted, err := im.dialect.finish(lines)
+	if err != nil {
+		return nil, err
+	}
+	workload, err := fitted.finish()
+	if err != nil {
+		return nil, err
+	}
+	all := append(im.notes, fitted.notes...)
+	slices.SortStableFunc(all, func(a, b Note) int { return cmp.Compare(a.Line, b.Line) })
+	return &Imported{workload, im.dialect.String(), all}, nil
+}
+
+type importer struct {
+	name    string
+	options ImportOptions
+	dialect dialect
+	notes   notes
+	// prose is that since the latest record, with its first line as the message.
+	prose         Note
+	inTrace, seam bool
+}
+
+func (im *importer) read(line int, text string) (err error) {
+	fields := strings.Fields(text)
+	if len(fields) == 0 {
+		return nil
+	}
+	if im.dialect == nil {
+		if err := im.detect(fields); err != nil {
+			return err
+		}
+	}
+	kind := prose
+	if strings.HasPrefix(fields[0], "#") {
+		im.notes.add(line, "a comment is skipped")
+		return nil
+	} else if im.dialect != nil {
+		if kind, err = im.dialect.read(line, fields); err != nil {
+			return err
+		}
+	}
+	switch {
+	case kind != record:
+		im.seam = im.seam || kind == seam
+		im.prose = Note{cmp.Or(im.prose.Line, line), im.prose.Lines + 1, cmp.Or(im.prose.Message, text)}
+		return nil
+	case !im.inTrace:
+		im.skipProse("text before the trace is skipped")
+	case im.seam || isFioHeader(fields):
+		im.skipProse("text between two traces is skipped")
+	case im.prose.Lines > 0:
+		return &Error{File: im.name, Line: im.prose.Line, Message: fmt.Sprintf(
+			"%.60q is inside the trace, and is not a line of one; mend it, or start it with # to skip it", strings.TrimSpace(im.prose.Message))}
+	}
+	im.inTrace, im.seam = true, false
+	return nil
+}
+
+func (im *importer) detect(fields []string) error {
+	switch {
+	case isFioHeader(fields) && im.options.Action != "":
+		return errors.New("--action is for blkparse, and this is a fio iolog")
+	case isFioHeader(fields):
+		im.dialect = &fioLog{notes: &im.notes, fitter: newFitter(im.name, &im.options, "file"), names: map[string]bool{}}
+	case isBlkparseEvent(fields):
+		im.dialect = &blkparseText{importer: im}
+	case strings.EqualFold(fields[0], header):
+		return errors.New("this is a workload already; give it to --workload")
+	}
+	return nil
+}
+
+func (im *importer) skipProse(message string) {
+	if im.prose.Lines > 0 {
+		im.notes.addMany(Note{im.prose.Line, im.prose.Lines, message})
+	}
+	im.prose = Note{}
+}
+
+// String leaves the place to the caller.
+func (n Note) String() string {
+	return fmt.Sprintf("%s (%s)", n.Message, words.Plural(n.Lines, "line"))
+}
+
+func isDigits(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
+}

@@ -1,0 +1,219 @@
+package workload
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/require"
+)
+
+func sample(t testing.TB, name string) string {
+	data, err := os.ReadFile("testdata/" + name)
+	require.NoError(t, err)
+	return string(data)
+}
+
+func mustImport(t testing.TB, text string, options ImportOptions) *Imported {
+	t.Helper()
+	imported, err := Import("t", strings.NewReader(text), options)
+	require.NoError(t, err)
+	return imported
+}
+
+func requestsOf(t testing.TB, w *Workload) (all []Request) {
+	for stretch := range w.Stretches() {
+		var err error
+		all, err = w.AppendStretch(all, stretch+1)
+		require.NoError(t, err)
+	}
+	return all
+}
+
+func listed(t testing.TB, w *Workload) string {
+	var lines []string
+	for _, r := range requestsOf(t, w) {
+		lines = append(lines, r.String())
+	}
+	return strings.Join(lines, ", ")
+}
+
+func gzipped(text string) string {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, _ = w.Write([]byte(text))
+	_ = w.Close()
+	return packed.String()
+}
+
+func inUTF16(text string, order binary.ByteOrder) string {
+	data, _ := binary.Append(nil, order, utf16.Encode([]rune(text)))
+	return string(data)
+}
+
+// savings are what editors, shells and packers do to a file.
+var savings = map[string]func(string) string{
+	"as it is":         func(s string) string { return s },
+	"CRLF":             strings.NewReplacer("\n", "\r\n").Replace,
+	"CR":               strings.NewReplacer("\n", "\r").Replace,
+	"CRCRLF":           strings.NewReplacer("\n", "\r\r\n").Replace,
+	"blank lines":      strings.NewReplacer("\n", " \n\t\n\n").Replace,
+	"tabs":             func(s string) string { return regexp.MustCompile(" +").ReplaceAllString(s, "\t") },
+	"no-break spaces":  strings.NewReplacer(" ", "\u00a0").Replace,
+	"upper case":       strings.ToUpper,
+	"lower case":       strings.ToLower,
+	"no last newline":  strings.TrimSpace,
+	"Ctrl-Z":           func(s string) string { return s + "\x1a" },
+	"BOM":              func(s string) string { return "\ufeff" + s },
+	"UTF-16":           func(s string) string { return inUTF16("\ufeff# \U0001F514\n"+s, binary.LittleEndian) },
+	"UTF-16BE":         func(s string) string { return inUTF16("\ufeff"+s, binary.BigEndian) },
+	"UTF-16, no mark":  func(s string) string { return inUTF16(s, binary.LittleEndian) },
+	"gzip":             gzipped,
+	"gzip in two":      func(s string) string { return gzipped(s[:50]) + gzipped(s[50:]) },
+	"gzip of a UTF-16": func(s string) string { return gzipped(inUTF16("\ufeff"+s, binary.LittleEndian)) },
+}
+
+const sampleFio = "write 0 8, read 2048 1, flush, discard 16 128, write 8589934592 32, flush"
+
+var samples = map[string]string{"v2.iolog": sampleFio, "v3.iolog": sampleFio, "sample.blkparse": sampleQueued}
+
+func TestATraceReadsTheSameHoweverItWasSaved(t *testing.T) {
+	for name, want := range samples {
+		for how, save := range savings {
+			for _, text := range []string{sample(t, name), "Tuesday's trace\n=====\n" + sample(t, name) + "6 requests, 1 read\nTotal: 6\n"} {
+				imported, err := Import("t", iotest.OneByteReader(strings.NewReader(save(text))), ImportOptions{})
+				require.NoError(t, err, "%s, %s", name, how)
+				require.Equal(t, want, listed(t, imported.Workload), "%s, %s", name, how)
+			}
+		}
+		require.Equal(t, want+", "+want, listed(t, mustImport(t, sample(t, name)+"\ufeff"+sample(t, name), ImportOptions{}).Workload))
+	}
+}
+
+func TestLinesCountTheSameWhateverEndsThem(t *testing.T) {
+	for _, how := range []string{"CRLF", "CR", "CRCRLF", "UTF-16BE", "gzip"} {
+		_, err := Import("t", iotest.OneByteReader(strings.NewReader(savings[how](fio+"\n\nf read 1 512\n"))), ImportOptions{})
+		require.ErrorContains(t, err, "t:4: ", how)
+	}
+}
+
+const fio = "fio version 2 iolog\n"
+
+// events writes each "ACTION RWBS DETAILS" as blkparse does.
+func events(lines ...string) (text string) {
+	for i, line := range lines {
+		text += fmt.Sprintf("  8,0    1 %8d     0.000000%03d   697  %s\n", i+1, i, line)
+	}
+	return text
+}
+
+func TestWhatIsLeftOutOrChangedIsNoted(t *testing.T) {
+	for _, c := range []struct {
+		text    string
+		options ImportOptions
+		want    string
+		// Each note is its line, its count and the start of its message.
+		notes []string
+	}{
+		{"Title\n# by fio\n" + fio + "f sync\nall\ndone\n", ImportOptions{}, "flush", []string{"1 1 text before", "2 1 a comment", "5 2 text after"}},
+		{fio + "f open\nf wait 9 0\nf read 0 0\nf sync_file_range 0 0\nf wait 9 0\nf read 0 512\n", ImportOptions{}, "read 0 1",
+			[]string{"3 2 a wait", "4 1 a request for no bytes", "5 1 sync_file_range", "7 1 a file is still open"}},
+		{fio + "f sync\nthe end\nfio version 3 iolog\n5 f read 0 512\n", ImportOptions{}, "flush, read 0 1", []string{"3 1 text between", "4 1 another log"}},
+		{fio + "f read 511 2\nf trim 512 1\n", ImportOptions{Widen: true}, "read 0 2, discard 1 1", []string{"2 2 an unaligned"}},
+		{fio + "f read 0 4096\nf write 4608 4096\n", ImportOptions{Widen: true, BlockBytes: 4096}, "read 0 8, write 8 16", []string{"3 1 an unaligned"}},
+		{fio + "f read 0 4194304\nf write 512 8389120\n", ImportOptions{}, "read 0 8192, write 1 8192, write 8193 8192, write 16385 1", []string{"3 1 a request of over"}},
+		{fio + "unused add\na read 1 1\nmy b write 0 512\na sync 0 0\n", ImportOptions{Source: "my b"}, "write 0 1", []string{"3 2 what is not for"}},
+		{fio + "a read 0 512\nb read 0 512\na read 512 512\n", ImportOptions{Join: true}, "read 0 1, read 34359738368 1, read 1 1", []string{"3 1 a further file"}},
+		// The trace began with requests in flight, and the first of them would be refused.
+		{events("C ZR 8 + 8 [0]", "D W 0 + 8 [a]", "Q WZ 16+8 [a]", "G W 16 + 8 [a]", "D W 16 + 8 [a]"), ImportOptions{}, "write-zeroes 16 8",
+			[]string{"1 1 action C shows the same I/O as Q", "2 2 action D shows", "4 1 an action other"}},
+		{events("D RF 0 + 8 (  12) [a]", "R R 0 + 8 [0]", "D N 0 [a]", "C R 0 + 8 [0]") + "Skips: 2 forward (90 - 4.1%)\n", ImportOptions{}, "read 0 8",
+			[]string{"2 1 a requeue", "3 1 an event with no range", "4 1 action C shows the same I/O as D", "5 1 blkparse says that events were lost", "5 1 text after"}},
+	} {
+		imported := mustImport(t, c.text, c.options)
+		require.Equal(t, c.want, listed(t, imported.Workload), c.text)
+		require.Len(t, imported.Notes, len(c.notes), c.text)
+		for i, note := range imported.Notes {
+			require.Regexp(t, "^"+c.notes[i], fmt.Sprint(note.Line, note.Lines, " ", note.Message))
+		}
+	}
+}
+
+func TestImportRefuses(t *testing.T) {
+	whole := gzipped(sample(t, "v2.iolog"))
+	for text, want := range map[string]string{
+		"":                                                          "t: not a trace",
+		"\n0,4096,512\n":                                            "t:2: not a trace",
+		sample(t, "v1.workload"):                                    "t:2: this is a workload already",
+		"fio version 4 iolog\n":                                     `t:1: iolog version "4"`,
+		fio + "f add\n":                                             "t: the trace has no request",
+		fio + "f read 100 512\n":                                    "t:2: 512 bytes at byte 100 are not aligned",
+		fio + "f read 0 100\n":                                      "t:2: 100 bytes at byte 0 are not aligned",
+		fio + "f read -512 512\n":                                   `t:2: the offset is "-512"`,
+		fio + "f read 0 4k\n":                                       `t:2: the length is "4k"`,
+		fio + "f read 0 4294967808\n":                               "t:2: a read of 4294967808 bytes is out of range",
+		fio + "f trim 144115188075855872 512":                       "t:2: .* out of range",
+		fio + "f trim 512 18446744073709551104":                     "t:2: .* out of range",
+		fio + "a sync\nb sync\n":                                    `t:3: "b" is a second file, after "a"`,
+		fio + "f add\nf write 4096\n":                               "t:3: the form is",
+		fio + "f add\nf erase 0 512\n":                              "t:3: the form is",
+		fio + "f sync\n\nnoise\nmore\nf sync\n":                     `t:4: "noise" is inside the trace`,
+		"fio version 3 iolog\nf read 0 512\n":                       "t:2: in version 3 a line starts with its time",
+		fio + events("Q R 0 + 8 [a]"):                               "t:2: this is from blkparse",
+		events("Q R 0 + 8 [a]") + fio:                               "t:2: this starts a fio iolog",
+		events("Q R 0 + 8 [a]") + "8,16 0 2 0.1 1 Q R 0 + 8 [a]":    `t:2: "8,16" is a second device, after "8,0"`,
+		events("Q R 0 + 8 [a]") + "8,0 1":                           "t:2: the form is blkparse's default",
+		events("Q R 0 + 1"):                                         "t:1: the line is cut short",
+		events("Q R 0 8 [a]"):                                       `t:1: the sector is "0 8"`,
+		events("Q R 0 + [a]"):                                       `t:1: the count of sectors is ""`,
+		events("Q N 0 + 8 [a]"):                                     "t:1: the operation N has a range",
+		events("Q R 36028797018963968 + 8 [a]"):                     "t:1: .* out of range",
+		events("D R 0 + 8 [a]", "D ZA 0 + 8 [a]", "D ZR 0 + 8 [a]"): `t:2: the operation "ZA"`,
+		events("G R 0 + 8 [a]"):                                     "t: the trace has no event with the action Q, D or C",
+		whole[:len(whole)-20]:                                       `t:\d+: the file is cut short`,
+		whole[:len(whole)-8] + "12345678":                           "invalid checksum",
+		inUTF16(fio+"f sync\n", binary.LittleEndian) + "f":          "t:3: the file is cut short",
+		"\xfd7zXZ\x00":                                              "packed with xz",
+		fio + strings.Repeat("f", 1<<20):                            "t:2: the line is over the limit",
+	} {
+		_, err := Import("t", strings.NewReader(text), ImportOptions{})
+		require.Error(t, err, want)
+		require.Regexp(t, want, err.Error())
+	}
+	for options, want := range map[ImportOptions]string{
+		{Source: "table"}:         `no request for "table"; its first file is "/srv/db/table"`,
+		{Source: "a", Join: true}: "do not go together",
+		{Action: "G"}:             "want Q, D or C",
+		{Action: "Q"}:             "t:1: --action is for blkparse",
+		{BlockBytes: 8192}:        "want 512",
+		{BlockBytes: 4096}:        "t:5: 512 bytes at byte 1048576 are not aligned to blocks of 4096",
+	} {
+		_, err := Import("t", strings.NewReader(sample(t, "v2.iolog")), options)
+		require.ErrorContains(t, err, want)
+	}
+	_, err := Import("t", strings.NewReader(fio+"f read 17592186044416 512\n"), ImportOptions{Join: true})
+	require.ErrorContains(t, err, "the limit is 16 TiB")
+}
+
+func FuzzImport(f *testing.F) {
+	for name := range samples {
+		f.Add(sample(f, name), false)
+	}
+	f.Add(gzipped(fio+"a read 1 5000000\nb sync\n"), true)
+	f.Add(inUTF16(events("C FWFS 0 + 8 [0]"), binary.BigEndian), true)
+	f.Fuzz(func(t *testing.T, text string, lenient bool) {
+		imported, err := Import("t", strings.NewReader(text), ImportOptions{Join: lenient, Widen: lenient})
+		if err != nil {
+			require.IsType(t, new(Error), err)
+			return
+		}
+		requireRoundTrip(t, imported.Workload)
+	})
+}
