@@ -54,12 +54,16 @@ func (d *instance) start() error {
 	}
 	d.judge = judge{pid: d.process.Pid, maxThreads: d.program.config.Threads}
 	d.watch = watch{pid: d.process.Pid, config: d.program.config, looked: time.Now()}
-	return d.exchange(nil, func(answer []byte) (int, bool, error) {
+	err = d.exchange(nil, func(answer []byte) (int, bool, error) {
 		if len(answer) < driver.GreetingBytes {
 			return 0, false, nil
 		}
 		return driver.GreetingBytes, true, driver.CheckGreeting(answer)
 	})
+	if err == errSilent && len(d.answer) > 0 {
+		return link.BadAnswer(driver.CheckGreeting(d.answer))
+	}
+	return err
 }
 
 // spawn makes the pipes and the process, and returns the socket on which that reports.
