@@ -125,7 +125,7 @@ func (a *author) zeroes() {
 
 func (a *author) discards() {
 	a.places(scenario.Discard)
-	for _, blocks := range []uint64{1 << 16, 1<<32 - 1, 1 << 32, 1<<33 - 1} {
+	for _, blocks := range []uint64{1 << 16, 1<<32 - 1, 1<<32 + 1, 1 << 32, 1<<33 - 1} {
 		a.one(scenario.Step{Verb: scenario.Discard, LBA: 1, Blocks: blocks})
 	}
 	a.pieces(scenario.Discard)

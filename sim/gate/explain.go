@@ -28,6 +28,8 @@ func wrongCommand(p *trace.Propose, v *trace.Verdict) Failure {
 		what = "len (in blocks, counting from 1)"
 	case spec.FieldRanges.String():
 		what = "ranges (counting from 1)"
+	case spec.FieldGaps.String():
+		what = "gaps (ranges that are empty, or do not start where the last ended)"
 	case spec.FieldSlot.String():
 		what = "slot (the command id)"
 	case spec.FieldDMA.String():
@@ -61,9 +63,10 @@ func dmaPart(p *trace.Propose, v *trace.Verdict) (part string, isAddress bool) {
 	if command.PRP2() == got {
 		places = append(places, "PRP2")
 	}
-	for i := 0; i < len(p.Side)/nvme.PRPBytes && len(places) < 3; i++ {
+	for i := range len(p.Side) / nvme.PRPBytes {
 		if nvme.PRPAt(p.Side, i) == got {
 			places = append(places, fmt.Sprintf("list entry %d", i))
+			break
 		}
 	}
 	if len(places) == 0 {
@@ -81,17 +84,17 @@ func wrongToken(v *trace.Verdict, wasGiven bool) Failure {
 }
 
 func stall(r *request) Failure {
-	owed := "no command"
+	owed := "its first command"
 	switch {
 	case r.submit.Op == trace.Flush:
-		owed = "no flush"
+		owed = "its flush"
 	case r.done == r.submit.Blocks:
-		owed = "no flush after the last piece, which FUA had not made durable,"
-	case r.done > 0:
-		owed = "no further command"
+		owed = "the flush that makes it durable, since FUA had not"
+	case r.done > 0 || r.started:
+		owed = "its next command"
 	}
-	return Failure{Check: Stall, Message: fmt.Sprintf("the driver got %s committed for request %d, though the device stood idle through %d ticks",
-		owed, r.submit.Request, idlesOfStall-1)}
+	return Failure{Check: Stall, Message: fmt.Sprintf("the device stood idle through %d ticks while request %d waited for %s",
+		idlesOfStall-1, r.submit.Request, owed)}
 }
 
 var breakdowns = []confine.Kind{confine.Crash, confine.Hang, confine.Memory, confine.Flood, confine.Protocol, confine.Escape}

@@ -45,7 +45,9 @@ type request struct {
 	submit      *trace.Submit
 	submittedAt time.Duration
 	owner       *instance
-	done        trace.Blocks
+	// done is as the driver last observed it.
+	done    trace.Blocks
+	started bool
 	// idles counts how often all was still since its dispatch or its last command.
 	idles                                  int
 	submitEntry, observeEntry, latestEntry int
@@ -180,7 +182,7 @@ func (j *judge) onCommit(sender *instance, r *request) {
 	if r == nil {
 		return
 	}
-	r.idles = 0
+	r.idles, r.started = 0, true
 	if r.done < r.submit.Blocks && uint64(r.submit.LBA)+uint64(r.done) >= 1<<32 {
 		reached.HighLBAs++
 	}

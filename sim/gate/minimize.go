@@ -26,6 +26,8 @@ func (b *bench) minimize(f Failure) Failure {
 		}
 		if !f.isSlow() && b.spent < shrinkEvents {
 			b.try(&f, b.shrink(&f))
+			b.bisect(&f, func(s *scenario.Step) *uint64 { return &s.Blocks })
+			b.bisect(&f, func(s *scenario.Step) *uint64 { return &s.LBA })
 		}
 	}
 	script := *f.Scenario
@@ -76,14 +78,34 @@ func alone(f *Failure) *scenario.Scenario {
 	return &scenario.Scenario{Device: f.Scenario.Device, Mediator: f.Scenario.Mediator, Drivers: oneDriver(), Steps: []scenario.Step{step}}
 }
 
-// upTo leaves out the steps after the failure's request, if there are any.
+// upTo leaves out the requests after the failure's, if there are any.
 func upTo(f *Failure) *scenario.Scenario {
 	i, script := f.submission(), *f.Scenario
-	if i < 0 || i == len(script.Steps)-1 {
+	next := slices.IndexFunc(script.Steps[i+1:], func(s scenario.Step) bool { return s.Verb.Submits() })
+	if i < 0 || next < 0 {
 		return nil
 	}
-	script.Steps = script.Steps[:i+1]
+	script.Steps = script.Steps[:i+1+next]
 	return &script
+}
+
+// bisect lowers a number of the failure's request to where the fault begins, which shrinking by halves stops short of.
+func (b *bench) bisect(f *Failure, number func(*scenario.Step) *uint64) {
+	// Nothing under low is worth trying. The first try is one less, since an edge is often the threshold itself.
+	for low, first := uint64(0), true; b.spent < shrinkEvents && f.submission() >= 0; first = false {
+		script := *f.Scenario
+		script.Steps = slices.Clone(script.Steps)
+		value := number(&script.Steps[f.submission()])
+		if *value <= low {
+			return
+		}
+		if *value--; !first {
+			*value = low + (*value-low)/2
+		}
+		if tried := *value; !b.try(f, &script) {
+			low = tried + 1
+		}
+	}
 }
 
 // shrink leaves the driver alone once the budget is spent: from then on no candidate fails.
