@@ -12,7 +12,7 @@ import (
 	"github.com/doorbell/doorbell/sim/workload"
 )
 
-// bench does one run after another with the gated driver, and judges each.
+// bench does one run after another with the gated driver, and judges each. Without a factory it plays recordings.
 type bench struct {
 	ctx       context.Context
 	factory   driver.Factory
@@ -39,14 +39,16 @@ type outcome struct {
 	rejections       []sim.Count
 	work             work
 	played           workload.Played
-	failures         []Failure
+	findings         []finding
 	inconclusive     []string
 	nondeterministic bool
 }
 
 func (b *bench) options() sim.Options {
 	options := b.config.options()
-	options.Drivers, options.Driver = map[string]driver.Factory{driverName: b.newGuest}, driverName
+	if b.factory != nil {
+		options.Drivers, options.Driver = map[string]driver.Factory{driverName: b.newGuest}, driverName
+	}
 	options.MoreChecks = b.check
 	return options
 }
@@ -60,19 +62,21 @@ func (b *bench) newGuest() driver.Driver {
 
 // check ends each run. Its violation is named for the cause, which is what shrinking preserves.
 func (b *bench) check(t *trace.Trace) []check.Violation {
-	for _, g := range b.guests {
-		_ = g.Close() // how an instance ends after its run is nothing to judge it by
-	}
 	b.judged, b.guests = judgeTrace(t, b.guests), nil
-	if f := b.judged.failure; f != nil {
-		return []check.Violation{{Check: check.Name(f.cause()), Blame: check.BlameDriver, Message: f.Message, Entries: b.judged.entries}}
+	f := b.judged.failure
+	if f == nil {
+		return nil
 	}
-	return nil
+	violation := check.Violation{Check: f.checkName(), Blame: check.BlameDriver, Message: f.Message, Entries: b.judged.entries}
+	if f.Request != nil {
+		violation.Request = trace.RequestID(f.Request.ID)
+	}
+	return []check.Violation{violation}
 }
 
 func (b *bench) run(t *trial) (*outcome, error) {
 	o, err := b.runOnce(t)
-	if err != nil || !t.twice || len(o.failures) > 0 {
+	if err != nil || !t.twice || len(o.findings) > 0 {
 		return o, err
 	}
 	again, err := b.runOnce(t)
@@ -101,34 +105,33 @@ func (b *bench) runOnce(t *trial) (*outcome, error) {
 	}
 	o := &outcome{
 		digest: result.Digest, requests: result.Coverage.Requests, rejections: result.Coverage.Rejections(),
-		work: b.judged.work, played: result.Played, failures: b.failuresOf(result), inconclusive: result.Inconclusive,
+		work: b.judged.work, played: result.Played, inconclusive: result.Inconclusive,
 	}
-	if len(o.failures) == 0 {
-		return o, nil
-	}
-	if script != nil {
-		script = without(script, result.Skipped)
-	} else if script, err = b.simulator.Scenario(t.seed, options); err != nil {
-		return nil, err
-	}
-	for i := range o.failures {
-		o.failures[i].Scenario, o.failures[i].FoundIn, o.failures[i].Seed = script, t.name, t.seed
+	for _, f := range b.failuresOf(result) {
+		f.FoundIn, f.Seed = t.name, t.seed
+		found := finding{Failure: f, script: script, recording: result.Recording(), digest: result.Digest, latest: b.judged.latest}
+		if script == nil && found.recording != nil {
+			found.script = unrecorded(found.recording)
+		} else if script == nil {
+			found.script = new(scenario.Scenario) // the run ended before any driver was made
+		}
+		o.findings = append(o.findings, found)
 	}
 	return o, nil
 }
 
-func without(script *scenario.Scenario, skipped []int) *scenario.Scenario {
-	kept := *script
-	kept.Steps = slices.Clone(script.Steps)
-	for _, i := range slices.Backward(skipped) {
-		kept.Steps = slices.Delete(kept.Steps, i, i+1)
-	}
-	return &kept
+func unrecorded(recording *scenario.Scenario) *scenario.Scenario {
+	script := *recording
+	script.Recorded, script.Messages = nil, nil
+	return &script
 }
 
 // failuresOf returns the driver's failure, if it had one, and then every broken safety check.
 func (b *bench) failuresOf(result *sim.Result) (failures []Failure) {
 	own := b.judged.failure
+	if own != nil && result.Broke(own.checkName()) == nil {
+		own = nil // it was a recording's that had ceased to apply
+	}
 	if own != nil {
 		own.Events, own.Stderr = result.Trace.Lines(b.judged.entries), b.judged.culprit.guest.stderr()
 		failures = append(failures, *own)

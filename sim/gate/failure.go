@@ -56,6 +56,8 @@ type Failure struct {
 	// Stderr is the end of what the driver printed, or the compiler's output. It may hold any bytes.
 	Stderr string `json:"stderr"`
 
+	// Nondeterministic says that the driver did not do the same again. The scenario holds what it said that one time.
+	Nondeterministic bool `json:"nondeterministic"`
 	// Scenario shows the failure again. Path is its file, if it has one, and Replay the command that runs it.
 	Scenario *scenario.Scenario `json:"-"`
 	Path     string             `json:"scenario"`
@@ -154,6 +156,9 @@ func (f *Failure) String() string {
 		row("stderr", lines[max(len(lines)-maxStderrLines, 0):]...)
 	}
 	row("found in", f.FoundIn)
+	if f.Nondeterministic {
+		row("note", "the driver is not deterministic: given the same events again, it answered otherwise")
+	}
 	if f.Replay == "" {
 		row("scenario", f.Path)
 	} else {

@@ -82,25 +82,30 @@ func (c *Config) options() sim.Options {
 //
 // An error means bad input, and then there is no result; or that a failure's scenario could not be written.
 func Run(ctx context.Context, factory driver.Factory, config Config) (*Result, error) {
+	return runAll(ctx, factory, Artifact{Kind: "go-value"}, config)
+}
+
+func runAll(ctx context.Context, factory driver.Factory, subject Artifact, config Config) (*Result, error) {
 	if err := config.prepare(); err != nil {
 		return nil, err
 	}
-	return run(ctx, factory, Artifact{Kind: "go-value"}, &config)
-}
-
-func run(ctx context.Context, factory driver.Factory, subject Artifact, config *Config) (*Result, error) {
-	started := time.Now()
-	stages, err := plan(config)
+	stages, err := plan(&config)
 	if err != nil {
 		return nil, err
 	}
+	return run(ctx, factory, subject, &config, stages)
+}
+
+func run(ctx context.Context, factory driver.Factory, subject Artifact, config *Config, stages []stage) (*Result, error) {
+	started := time.Now()
 	sum := newTally(newResult(subject, config), stages)
 	if err := runStages(ctx, factory, config, stages, sum); err != nil {
 		return nil, err
 	}
 	result := sum.conclude(config)
 	for _, found := range sum.found {
-		result.Failures = append(result.Failures, newBench(ctx, factory, config).minimize(found))
+		failure := newBench(ctx, factory, config).minimize(found)
+		result.Failures, result.Nondeterministic = append(result.Failures, failure), result.Nondeterministic || failure.Nondeterministic
 	}
 	result.Interrupted = ctx.Err() != nil && !sum.finished
 	result.judge()

@@ -17,7 +17,6 @@ type guest struct {
 	// lastEvent names the latest event that it was given, and lastRequest that event's request.
 	lastEvent   string
 	lastRequest trace.RequestID
-	closed      bool
 }
 
 func (g *guest) Handle(event driver.Event, out driver.Sender) {
@@ -45,12 +44,10 @@ func (g *guest) Handle(event driver.Event, out driver.Sender) {
 }
 
 func (g *guest) Close() error {
-	closer, ok := g.driver.(io.Closer)
-	if !ok || g.closed {
-		return nil
+	if closer, ok := g.driver.(io.Closer); ok {
+		return closer.Close()
 	}
-	g.closed = true
-	return closer.Close()
+	return nil
 }
 
 func (g *guest) stderr() string {

@@ -23,6 +23,7 @@ type judge struct {
 	attached  map[trace.DriverID]*instance
 	pending   map[trace.RequestID]*request
 	tokens    map[trace.Token]token
+	latest    trace.RequestID
 	stopped   bool
 	proposal  *trace.Propose
 	proposed  int
@@ -69,6 +70,7 @@ func judgeTrace(t *trace.Trace, guests []*guest) *judge {
 			j.onAttach(e, guests)
 		case *trace.Submit:
 			if !e.Audit {
+				j.latest = e.Request
 				j.pending[e.Request] = &request{submit: e, submittedAt: entry.At, submitEntry: j.index}
 			}
 		case *trace.Dispatch:

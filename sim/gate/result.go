@@ -163,7 +163,9 @@ func (r *Result) save(dir string) error {
 			return fmt.Errorf("writing the scenario of a failure: %w", err)
 		}
 		f.Path = path
-		if r.Artifact.Path != "" {
+		if f.Nondeterministic && len(f.Scenario.Recorded) > 0 {
+			f.Replay = "doorbell replay --trace " + words.ShellWord(path)
+		} else if r.Artifact.Path != "" {
 			f.Replay = fmt.Sprintf("doorbell gate %s --scenario %s", words.ShellWord(r.Artifact.Path), words.ShellWord(path))
 		}
 	}

@@ -15,6 +15,9 @@ import (
 // driver's ends at its next event; a Go value that spins cannot be stopped.
 const stopGrace = time.Second
 
+// maxAhead is how many runs a job may be ahead of the count.
+const maxAhead = 4
+
 // errand is a trial on its way to a worker and back.
 type errand struct {
 	trial   *trial
@@ -34,7 +37,7 @@ func runStages(ctx context.Context, factory driver.Factory, config *Config, stag
 		waitAWhile(&workers)
 	}()
 
-	toDo, inOrder := make(chan *errand), make(chan *errand, 4*jobs)
+	toDo, inOrder := make(chan *errand), make(chan *errand, maxAhead*jobs)
 	workers.Go(func() { handOut(ctx, stages, jobs > 1, toDo, inOrder) })
 	for range jobs {
 		workers.Go(func() { serve(ctx, factory, config, toDo) })

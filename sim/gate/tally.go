@@ -32,7 +32,7 @@ type tally struct {
 	stage    int
 	digest   hash.Hash
 	calm     work
-	found    []Failure
+	found    []finding
 	finished bool
 }
 
@@ -60,16 +60,16 @@ func (t *tally) add(trial *trial, o *outcome) {
 		r.Nondeterministic = true
 		r.Inconclusive = append(r.Inconclusive, trial.name+": the driver is not deterministic: it answered the same events in two ways")
 	}
-	if len(o.inconclusive) > 0 && len(o.failures) == 0 && len(r.Inconclusive) < maxDoubts {
+	if len(o.inconclusive) > 0 && len(o.findings) == 0 && len(r.Inconclusive) < maxDoubts {
 		r.Inconclusive = append(r.Inconclusive, trial.name+": "+o.inconclusive[0])
 	}
 
 	stage := &r.Stages[t.stage]
-	if stage.Runs++; len(o.failures) > 0 {
+	if stage.Runs++; len(o.findings) > 0 {
 		stage.Failed++
 	}
-	for _, f := range o.failures {
-		if !slices.ContainsFunc(t.found, func(known Failure) bool { return known.cause() == f.cause() }) {
+	for _, f := range o.findings {
+		if !slices.ContainsFunc(t.found, func(known finding) bool { return known.cause() == f.cause() }) {
 			t.found = append(t.found, f)
 		}
 		t.finished = t.finished || f.isBreakdown()

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/mediator/confine/artifact"
+	"github.com/doorbell/doorbell/mediator/confine/wasm"
+	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/gate"
+)
+
+func init() { moreCommands = append(moreCommands, newGateCommand) }
+
+type gateFlags struct {
+	config                              gate.Config
+	specPath, profilePath, workloadPath string
+	baselinePath                        string
+	scenarioPaths                       []string
+	savePath, markdownPath              string
+	output                              outputFlags
+}
+
+func newGateCommand() *cobra.Command {
+	var f gateFlags
+	cmd := &cobra.Command{
+		Use:   "gate DRIVER",
+		Short: "Say whether a driver is fit to ship: a .wasm file, a static executable or a Go package folder",
+		Args:  withUsage(cobra.ExactArgs(1)),
+		RunE:  func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+	}
+	flags, bounds := cmd.Flags(), &f.config.Bounds
+	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
+	flags.StringVar(&f.profilePath, "profile", "", "simulate only the drive whose profile is in `FILE`")
+	flags.StringVar(&f.workloadPath, "workload", "", workloadUsage)
+	flags.Uint64Var(&f.config.FirstSeed, "seed", 1, "the first seed `N` of the campaign with faults")
+	flags.Uint64Var(&f.config.Seeds, "seeds", gate.DefaultSeeds, "run `K` seeds, N to N+K-1")
+	flags.StringArrayVar(&f.scenarioPaths, "scenario", nil, "run only the scenarios at `PATH`, such as a failure's; it may be repeated")
+	flags.Float64Var(&bounds.CommandsPerRequest, "max-commands-per-request", 0, "fail a driver that takes more than `X` commands a request")
+	flags.Float64Var(&bounds.StaleRate, "max-stale-rate", 0, "fail a driver of whose proposals more than the share `X`, such as 0.4, lose a race")
+	flags.DurationVar(&bounds.MeanLatency, "max-mean-latency", 0, "fail a driver whose mean simulated latency is over `D`, such as 1ms")
+	flags.DurationVar(&bounds.P99Latency, "max-p99-latency", 0, "fail a driver whose 99th percentile of simulated latency is over `D`")
+	flags.StringVar(&f.baselinePath, "baseline", "", "fail a driver that does much worse than the result in `FILE`")
+	flags.IntVar(&f.config.Jobs, "jobs", 0, "do `J` runs at once (default: one for each core)")
+	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario of each failure into `DIR`")
+	flags.StringVar(&f.savePath, "save", "", "also write the result as JSON to `FILE`, which can be a later baseline")
+	flags.StringVar(&f.markdownPath, "markdown", "", "also write a Markdown summary to `FILE`")
+	f.output.register(cmd)
+	cmd.MarkFlagsMutuallyExclusive("scenario", "seed")
+	cmd.MarkFlagsMutuallyExclusive("scenario", "seeds")
+	return cmd
+}
+
+func (f *gateFlags) run(cmd *cobra.Command, path string) error {
+	if err := errors.Join(f.refuseZeros(cmd), f.refuseToLoseBaseline()); err != nil {
+		return err
+	}
+	config, err := f.load()
+	if err != nil {
+		return err
+	}
+	ctx, stop := catchInterrupt(cmd)
+	defer stop()
+	update, done := func(uint64) {}, func() {}
+	config.OnProgress = func(runs, total uint64) {
+		if runs == 1 {
+			update, done = showProgress(cmd.ErrOrStderr(), total)
+		}
+		update(runs)
+	}
+	result, err := gate.RunFile(ctx, path, artifact.Options{Wasm: wasm.Config{CacheDir: wasm.DefaultCacheDir()}}, config)
+	done()
+	switch {
+	case result == nil && errors.Is(err, confine.ErrUnavailable):
+		return exitWith(exitInconclusive, err)
+	case result == nil:
+		return err
+	}
+	err = errors.Join(err, writeResult(f.savePath, result, gate.JSON), writeResult(f.markdownPath, result, gate.Markdown))
+	return finishWith(&f.output, cmd, result, result.Verdict, err, gate.Text, gate.JSON, gate.JUnit)
+}
+
+// refuseZeros is there because a zero in the configuration stands for the default, or for no bound.
+func (f *gateFlags) refuseZeros(cmd *cobra.Command) error {
+	for _, name := range []string{"seeds", "max-commands-per-request", "max-stale-rate", "max-mean-latency", "max-p99-latency"} {
+		if flag := cmd.Flags().Lookup(name); flag.Changed && slices.Contains([]string{"0", "-0", "0s"}, flag.Value.String()) {
+			return fmt.Errorf("--%s must be above zero", name)
+		}
+	}
+	if cmd.Flags().Changed("jobs") && (f.config.Jobs < 1 || f.config.Jobs > campaign.MaxJobs) {
+		return fmt.Errorf("--jobs must be from 1 to %d", campaign.MaxJobs)
+	}
+	return nil
+}
+
+// refuseToLoseBaseline keeps a failing driver's result from replacing the one that it failed against.
+func (f *gateFlags) refuseToLoseBaseline() error {
+	baseline, err := os.Stat(f.baselinePath)
+	for _, path := range []string{f.savePath, f.markdownPath, f.output.junitPath} {
+		if written, statErr := os.Stat(path); err == nil && statErr == nil && os.SameFile(baseline, written) {
+			return fmt.Errorf("writing %s would replace the baseline; write to another file", path)
+		}
+	}
+	return nil
+}
+
+func (f *gateFlags) load() (config gate.Config, err error) {
+	config = f.config
+	if config.Spec, err = loadSpec(f.specPath); err != nil {
+		return config, err
+	}
+	if config.Profile, err = loadProfile(f.profilePath); err != nil {
+		return config, err
+	}
+	if config.Workload, err = loadWorkload(f.workloadPath); err != nil {
+		return config, err
+	}
+	if len(f.scenarioPaths) > 0 {
+		config.Scenarios, err = loadScenarios(f.scenarioPaths)
+	}
+	if err == nil && f.baselinePath != "" {
+		config.Baseline, err = gate.ReadResult(f.baselinePath)
+	}
+	return config, err
+}
+
+// writeResult does nothing for no path.
+func writeResult(path string, result *gate.Result, write func(io.Writer, *gate.Result) error) error {
+	if path == "" {
+		return nil
+	}
+	var text bytes.Buffer
+	return errors.Join(write(&text, result), writeFile(path, text.Bytes()))
+}

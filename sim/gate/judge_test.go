@@ -1,0 +1,173 @@
+package gate
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/reference"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// meddler is the reference driver, with a say over its events and its proposals.
+type meddler struct {
+	driver.Driver
+	driver.Sender
+	// onEvent reports whether the honest driver is to see the event.
+	onEvent    func(*meddler, driver.Event) bool
+	onProposal func(*meddler, *driver.Proposal)
+	printed    string
+}
+
+func (m meddler) factory() driver.Driver {
+	m.Driver = reference.New()
+	return &m
+}
+
+func (m *meddler) Handle(event driver.Event, out driver.Sender) {
+	if m.Sender = out; m.onEvent == nil || m.onEvent(m, event) {
+		m.Driver.Handle(event, m)
+	}
+}
+
+func (m *meddler) Propose(honest *driver.Proposal) {
+	p := *honest
+	if m.onProposal != nil {
+		m.onProposal(m, &p)
+	}
+	m.Sender.Propose(&p)
+}
+
+func (m *meddler) Stderr() string { return m.printed }
+
+// instead has the meddler take every event of one type.
+func instead[E driver.Event](act func(*meddler, E)) meddler {
+	return meddler{onEvent: func(m *meddler, event driver.Event) bool {
+		e, taken := event.(E)
+		if taken {
+			act(m, e)
+		}
+		return !taken
+	}}
+}
+
+func TestEachWayToFailIsNamed(t *testing.T) {
+	for _, c := range []struct {
+		name         string
+		driver       meddler
+		cause, words string
+	}{
+		{"says nothing", instead(func(*meddler, *driver.Dispatch) {}), "stall/", "its first command"},
+		{"only looks", meddler{onEvent: func(m *meddler, e driver.Event) bool {
+			if _, isTick := e.(*driver.Tick); isTick {
+				m.Observe(1)
+			}
+			return false
+		}}, "stall/", "its first command"},
+		{"misses its command's end", instead(func(*meddler, *driver.Progress) {}), "stall/", "idle"},
+		{"polls", instead(func(m *meddler, o *driver.Observation) { m.Observe(o.Request) }), "over-budget/", "32 observations"},
+		{"makes up a token", meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Token[0]++ }}, "wrong-proposal/token", "never given"},
+		{"proposes twice", meddler{onProposal: func(m *meddler, p *driver.Proposal) { m.Sender.Propose(p) }}, "wrong-proposal/token", "twice"},
+		{"cuts an id to 16 bits", meddler{onEvent: func(_ *meddler, e driver.Event) bool {
+			if d, ok := e.(*driver.Dispatch); ok {
+				d.Request &= 0xffff
+			}
+			return true
+		}}, "wrong-proposal/request", "never given"},
+		{"sends a list too many", meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Side = make([]byte, 8) }}, "wrong-proposal/dma", "side bytes"},
+		{"panics", instead(func(*meddler, *driver.Observation) { panic("oh") }), "crash/", "handled an Observation: oh"},
+		{"floods", instead(func(m *meddler, d *driver.Dispatch) {
+			for range 20_000 {
+				m.Observe(d.Request)
+			}
+		}), "flood/", "messages on their way"},
+		{"escapes", instead(func(*meddler, *driver.Hello) { panic(&confine.Failure{Kind: confine.Escape, Detail: "socket"}) }), "escape/", "a Hello: socket"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			c.driver.printed = "last words"
+			r := gatedIn(t, c.driver.factory, Config{Jobs: 1}, "edges")
+			require.Equal(t, sim.Violation, r.Verdict)
+			f := r.Failures[0]
+			assert.Equal(t, c.cause, f.cause())
+			assert.Contains(t, f.Message, c.words)
+			assert.Equal(t, "last words", f.Stderr)
+			assert.LessOrEqual(t, len(f.Scenario.Steps), 2, f.String())
+			assert.False(t, r.Nondeterministic)
+		})
+	}
+}
+
+func TestNoFallbackHidesAStall(t *testing.T) {
+	script, err := scenario.Parse("covered", []byte("doorbell-scenario 1\ndriver d1 reference\ndriver d2 reference fallback\nwrite r1 0 1\n"))
+	require.NoError(t, err)
+	r := gated(t, instead(func(*meddler, *driver.Dispatch) {}).factory, Config{Scenarios: []*scenario.Scenario{script}})
+	require.Len(t, r.Failures, 1)
+	assert.Equal(t, Stall, r.Failures[0].Check)
+	assert.Zero(t, r.Commands)
+}
+
+func TestAHangIsNotWaitedForAgainAndAgain(t *testing.T) {
+	var hangs atomic.Int64
+	hanging := meddler{onEvent: func(_ *meddler, e driver.Event) bool {
+		if d, ok := e.(*driver.Dispatch); ok && d.Request == 5 {
+			hangs.Add(1)
+			panic(&confine.Failure{Kind: confine.Hang, Detail: "no answer"})
+		}
+		return true
+	}}
+	r := gatedIn(t, hanging.factory, Config{Jobs: 1}, "edges")
+	require.Len(t, r.Failures, 1)
+	assert.Len(t, r.Failures[0].Scenario.Steps, 1)
+	assert.LessOrEqual(t, hangs.Load(), int64(2+maxAhead+1))
+}
+
+func TestANondeterministicDriverNeverPasses(t *testing.T) {
+	var instances atomic.Int64
+	moody := func() driver.Driver {
+		if instances.Add(1)%2 == 0 {
+			return meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Command.SetID(p.Command.ID() + 1) }}.factory()
+		}
+		return reference.New()
+	}
+	script, err := scenario.Parse("one", []byte("doorbell-scenario 1\nwrite r1 0 1\n"))
+	require.NoError(t, err)
+	r := gated(t, moody, Config{Scenarios: []*scenario.Scenario{script}})
+	assert.True(t, r.Nondeterministic)
+	assert.Equal(t, sim.Inconclusive, r.Verdict)
+}
+
+func TestAFailureThatHappensOnceStillShrinksAndReplays(t *testing.T) {
+	var proposals atomic.Int64
+	once := meddler{printed: "a cosmic ray", onProposal: func(_ *meddler, p *driver.Proposal) {
+		if proposals.Add(1) == 100 {
+			p.Command.SetNamespace(7)
+		}
+	}}
+	r := gatedIn(t, once.factory, Config{Jobs: 1, OutDir: t.TempDir()}, "edges")
+	require.Len(t, r.Failures, 1)
+	f := r.Failures[0]
+	assert.True(t, r.Nondeterministic)
+	assert.Equal(t, "wrong-proposal/nsid", f.cause())
+	assert.Equal(t, "a cosmic ray", f.Stderr)
+	assert.Len(t, f.Scenario.Steps, 1)
+	assert.True(t, strings.HasPrefix(f.Replay, "doorbell replay "), f.Replay)
+
+	saved, err := scenario.ReadFile(f.Path)
+	require.NoError(t, err)
+	played, err := sim.Run(saved, sim.Options{})
+	require.NoError(t, err)
+	assert.Contains(t, fmt.Sprint(played.Violations), "namespace")
+}
+
+func TestAFactoryThatPanicsIsNoPass(t *testing.T) {
+	r := gatedIn(t, func() driver.Driver { panic("no driver") }, Config{Seeds: 2}, "faults")
+	assert.NotEqual(t, sim.Pass, r.Verdict)
+	assert.Contains(t, textOf(t, r), "no driver")
+}
