@@ -34,12 +34,17 @@ func (f findings) add(seed uint64, result *sim.Result, violation check.Violation
 	f[key] = found
 }
 
-// explain gives each failure a short scenario, in the order of the checks.
-func (f findings) explain(ctx context.Context, config *Config) []Failure {
+// sorted lists the failures in the order of the checks.
+func (f findings) sorted() []Failure {
 	names := check.Names()
-	failures := slices.SortedFunc(maps.Values(f), func(a, b Failure) int {
+	return slices.SortedFunc(maps.Values(f), func(a, b Failure) int {
 		return cmp.Or(slices.Index(names, a.Check)-slices.Index(names, b.Check), cmp.Compare(a.Check, b.Check), cmp.Compare(a.Blame, b.Blame))
 	})
+}
+
+// explain gives each failure a short scenario, in the order of the checks.
+func (f findings) explain(ctx context.Context, config *Config) []Failure {
+	failures := f.sorted()
 	for i := range failures {
 		if err := failures[i].reproduceSeed(config.Sim, ctx.Err() == nil); err != nil {
 			failures[i].Message += fmt.Sprintf(" (no scenario: %v)", err)

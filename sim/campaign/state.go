@@ -1,19 +1,12 @@
 package campaign
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"regexp"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/doorbell/doorbell/sim"
-	"github.com/doorbell/doorbell/sim/check"
-	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/workload"
 )
 
@@ -53,38 +46,6 @@ type storedDoubt struct {
 	Reason exactText `json:"reason"`
 }
 
-type storedFailure struct {
-	Check    check.Name  `json:"check"`
-	Blame    check.Blame `json:"blame"`
-	Seed     uint64      `json:"seed"`
-	Runs     uint64      `json:"runs"`
-	Message  exactText   `json:"message"`
-	Events   []exactText `json:"events,omitzero"`
-	Scenario exactText   `json:"scenario,omitzero"`
-}
-
-// hexWord survives tools that read every JSON number as a float.
-type hexWord uint64
-
-func (w hexWord) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%016x", uint64(w)), nil }
-
-func (w *hexWord) UnmarshalText(text []byte) error {
-	n, err := strconv.ParseUint(string(text), 16, 64)
-	*w = hexWord(n)
-	return err
-}
-
-// exactText is stored as a Go literal, since JSON would replace the bytes of a driver's words that are not UTF-8.
-type exactText string
-
-func (t exactText) MarshalText() ([]byte, error) { return strconv.AppendQuote(nil, string(t)), nil }
-
-func (t *exactText) UnmarshalText(literal []byte) error {
-	text, err := strconv.Unquote(string(literal))
-	*t = exactText(text)
-	return err
-}
-
 // state copies the campaign's. The caller holds the lock.
 func (c *campaign) state(format string, failures []Failure) *state {
 	t := &c.tally
@@ -109,34 +70,6 @@ func cloned[T any](original *T) *T {
 		return nil
 	}
 	return new(*original)
-}
-
-func store(f *Failure) storedFailure {
-	stored := storedFailure{Check: f.Check, Blame: f.Blame, Seed: f.Seed, Runs: f.Runs, Message: exactText(f.Message)}
-	for _, event := range f.Events {
-		stored.Events = append(stored.Events, exactText(event))
-	}
-	if f.Scenario != nil {
-		stored.Scenario = exactText(f.Scenario.String())
-	}
-	return stored
-}
-
-// plainName holds a check's name to what is safe in the name of a file, and on a terminal.
-var plainName = regexp.MustCompile(`^[^/\\\pC]+$`)
-
-func (s *storedFailure) restore() (f Failure, err error) {
-	if !plainName.MatchString(string(s.Check)) {
-		return f, fmt.Errorf("%.40q is no name for a check", s.Check)
-	}
-	f = Failure{Check: s.Check, Blame: s.Blame, Seed: s.Seed, Runs: s.Runs, Message: string(s.Message)}
-	for _, event := range s.Events {
-		f.Events = append(f.Events, string(event))
-	}
-	if s.Scenario != "" {
-		f.Scenario, err = scenario.Parse("", []byte(s.Scenario))
-	}
-	return f, err
 }
 
 // absorb adds the runs of a state, as if they had been added one by one.
@@ -169,14 +102,6 @@ func (t *tally) absorb(s *state) error {
 		t.findings[key] = found
 	}
 	return nil
-}
-
-// sorted lists the failures in the order of the checks.
-func (f findings) sorted() []Failure {
-	names := check.Names()
-	return slices.SortedFunc(maps.Values(f), func(a, b Failure) int {
-		return cmp.Or(slices.Index(names, a.Check)-slices.Index(names, b.Check), cmp.Compare(a.Check, b.Check), cmp.Compare(a.Blame, b.Blame))
-	})
 }
 
 // sealed returns the state with its checksum, which does not depend on how the JSON is laid out.
