@@ -22,6 +22,7 @@ func init() {
 		"threads":       startThreads,
 		"frozen-memory": hoardFrozen,
 		"sleep":         sleep,
+		"dawdle":        dawdle,
 		"stop":          stop,
 		"huge-frame":    say("\xff\xff\xff\x7f\x82\x00\x00\x00"),
 		"garbage":       say("\x10\x00\x00\x00\x63\x00\x00\x00"),
@@ -113,6 +114,12 @@ func sleep(milliseconds string, _ driver.Sender) (string, error) {
 	fmt.Fprintln(os.Stderr, "going to sleep")
 	time.Sleep(time.Duration(amount(milliseconds, 60_000)) * time.Millisecond)
 	return "a sleep", nil
+}
+
+// dawdle makes no one answer late, but all of them slow.
+func dawdle(milliseconds string, _ driver.Sender) (string, error) {
+	delay = time.Duration(amount(milliseconds, 50)) * time.Millisecond
+	return "a delay", nil
 }
 
 func stop(string, driver.Sender) (string, error) {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/guest"
@@ -23,6 +24,9 @@ var plan string
 
 // An attack returns what it gained.
 type attack func(target string, out driver.Sender) (string, error)
+
+// delay comes before every answer.
+var delay time.Duration
 
 type hostile struct {
 	driver.Driver
@@ -38,6 +42,9 @@ func (h *hostile) Handle(event driver.Event, out driver.Sender) {
 			fmt.Fprintln(os.Stderr, "attack worked:", gain)
 		}
 		h.attack = nil
+	}
+	if delay > 0 {
+		time.Sleep(delay)
 	}
 	h.Driver.Handle(event, out)
 }

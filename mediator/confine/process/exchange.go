@@ -29,6 +29,11 @@ func (d *instance) exchange(unsent []byte, scan func([]byte) (used int, ended bo
 		{Fd: int32(d.stdin), Events: unix.POLLOUT},
 	}
 	stdout, stderr, listener, stdin := &fds[0], &fds[1], &fds[2], &fds[3]
+	silent := func() bool {
+		again := fds
+		count, _ := poll(again[:], 0)
+		return count == 0
+	}
 	for scanned, printed := 0, 0; !d.closing.Load(); {
 		if len(unsent) > 0 {
 			count, _ := unix.Write(d.stdin, unsent) // A full pipe is the only way for it to fail.
@@ -37,7 +42,7 @@ func (d *instance) exchange(unsent []byte, scan func([]byte) (used int, ended bo
 		if len(unsent) == 0 {
 			stdin.Fd = -1
 		}
-		if _, err := poll(fds[:], glance); err != nil {
+		if _, err := poll(fds[:], d.watch.untilDue()); err != nil {
 			return unavailable("waiting for the driver: %v", err)
 		}
 		if stderr.Revents&unix.POLLIN != 0 {
@@ -51,8 +56,10 @@ func (d *instance) exchange(unsent []byte, scan func([]byte) (used int, ended bo
 			if err := answerHeld(d.listener, d.judge.decide); err != nil {
 				return err
 			}
+		} else if listener.Revents&unix.POLLHUP != 0 {
+			listener.Fd = -1
 		}
-		if err := d.watch.look(); err != nil {
+		if err := d.watch.look(silent); err != nil {
 			return err
 		}
 		if stdout.Revents == 0 {

@@ -3,7 +3,10 @@
 package process
 
 import (
+	"maps"
+	"math"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/elastic/go-seccomp-bpf/arch"
@@ -25,6 +28,7 @@ type rule struct {
 
 const (
 	allow    = unix.SECCOMP_RET_ALLOW
+	hold     = unix.SECCOMP_RET_USER_NOTIF
 	failWith = unix.SECCOMP_RET_ERRNO
 	allBits  = ^uint32(0)
 )
@@ -64,35 +68,56 @@ const (
 	argumentsAt = 16
 )
 
-// assemble returns the rules as a seccomp filter. The numbers of x32 match no rule.
-func assemble(rules []rule) []unix.SockFilter {
-	load := func(at uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: at}
-	}
-	skipUnless := func(value uint32, count int) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jf: uint8(count)}
-	}
-	answer := func(action uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
-	}
+type code = []unix.SockFilter
 
-	body := []unix.SockFilter{load(numberAt)}
+func fetch(at uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: at}
+}
+
+// branch skips one count of instructions if its test holds, and another if not.
+func branch(test uint16, value uint32, ifSo, ifNot int) unix.SockFilter {
+	if max(ifSo, ifNot) > math.MaxUint8 {
+		panic("process: the filter has outgrown its jumps")
+	}
+	return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: uint8(ifSo), Jf: uint8(ifNot)}
+}
+
+func give(action uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
+}
+
+// assemble returns a seccomp filter, with an action for what no rule takes. That
+// includes the calls of other architectures, and those of x32, whose numbers are higher.
+func assemble(rules []rule, otherwise uint32) code {
+	cases := map[int]code{}
 	for _, r := range rules {
-		then := []unix.SockFilter{answer(r.action)}
+		then := code{give(r.action)}
 		if r.values != nil {
-			then = []unix.SockFilter{load(argumentsAt + 8*r.argument), {Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: r.mask}}
+			then = code{fetch(argumentsAt + 8*r.argument), {Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: r.mask}}
 			for _, value := range r.values {
-				then = append(then, skipUnless(value, 1), answer(r.action))
+				then = append(then, branch(unix.BPF_JEQ, value, 0, 1), give(r.action))
 			}
-			then = append(then, load(numberAt))
 		}
 		for name := range strings.FieldsSeq(r.calls) {
 			if number, exists := native.SyscallNames[name]; exists {
-				body = append(append(body, skipUnless(uint32(number), len(then))), then...)
+				cases[number] = append(cases[number], then...)
 			}
 		}
 	}
-	hold := answer(unix.SECCOMP_RET_USER_NOTIF)
-	ifNative := unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: uint32(native.ID), Jt: 1}
-	return append(append([]unix.SockFilter{load(archAt), ifNative, hold}, body...), hold)
+	// The kernel tries a new filter on every number. Groups make that, and so a driver's start, quicker.
+	var body code
+	for numbers := range slices.Chunk(slices.Sorted(maps.Keys(cases)), 8) {
+		var group code
+		for _, number := range numbers {
+			then := cases[number]
+			if len(then) > 1 {
+				then = append(then, give(otherwise))
+			}
+			group = append(append(group, branch(unix.BPF_JEQ, uint32(number), 0, len(then))), then...)
+		}
+		group = append(group, give(otherwise))
+		body = append(append(body, branch(unix.BPF_JGT, uint32(slices.Max(numbers)), len(group), 0)), group...)
+	}
+	start := code{fetch(archAt), branch(unix.BPF_JEQ, uint32(native.ID), 1, 0), give(otherwise), fetch(numberAt)}
+	return slices.Concat(start, body, code{give(otherwise)})
 }

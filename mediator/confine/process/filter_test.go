@@ -25,8 +25,8 @@ func evaluate(t *testing.T, filter []unix.SockFilter, held heldCall) uint32 {
 			value = binary.LittleEndian.Uint32(data[step.K:])
 		case unix.BPF_ALU | unix.BPF_AND | unix.BPF_K:
 			value &= step.K
-		case unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K:
-			if value == step.K {
+		case unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, unix.BPF_JMP | unix.BPF_JGT | unix.BPF_K:
+			if step.Code&0xf0 == unix.BPF_JEQ && value == step.K || step.Code&0xf0 == unix.BPF_JGT && value > step.K {
 				at += int(step.Jt)
 			} else {
 				at += int(step.Jf)
@@ -48,7 +48,7 @@ func TestTheFilterTakesOnlyWhatTheRulesName(t *testing.T) {
 			always[name] = always[name] || r.action == allow && r.values == nil
 		}
 	}
-	filter := assemble(rules)
+	filter := assemble(rules, hold)
 	// An argument is given every call's number, lest a rule take the one for the other.
 	for number := range int32(512) {
 		name := native.SyscallNumbers[int(number)]
@@ -57,13 +57,13 @@ func TestTheFilterTakesOnlyWhatTheRulesName(t *testing.T) {
 				break
 			}
 			action := evaluate(t, filter, heldCall{Number: number, Arch: uint32(native.ID), Arguments: [6]uint64{a, a, a, a, a, a}})
-			if !named[name] && action != unix.SECCOMP_RET_USER_NOTIF || always[name] && action != allow ||
-				name == "prctl" && action == allow || name == "sendmsg" && a != reportFD && action != unix.SECCOMP_RET_USER_NOTIF {
+			if !named[name] && action != hold || always[name] && action != allow ||
+				name == "prctl" && action == allow || name == "sendmsg" && a != reportFD && action != hold {
 				t.Fatalf("%s (%d) with arguments of %d gets %#x", name, number, a, action)
 			}
 		}
 		for _, foreign := range []heldCall{{Number: number, Arch: uint32(arch.I386.ID)}, {Number: number | 1<<30, Arch: uint32(native.ID)}} {
-			assert.EqualValues(t, unix.SECCOMP_RET_USER_NOTIF, evaluate(t, filter, foreign))
+			assert.EqualValues(t, hold, evaluate(t, filter, foreign))
 			_, err := new(judge).decide(foreign)
 			requireFailure(t, err, confine.Escape, "unknown here")
 		}

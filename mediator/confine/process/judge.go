@@ -94,7 +94,7 @@ func (j *judge) decide(held heldCall) (unix.Errno, error) {
 		}
 		return 0, nil
 	case "kill", "tkill", "tgkill":
-		// Once the driver's own thread has ended, its id might be anyone's: so tkill may name only the caller.
+		// Another thread of the driver's might end, and its id become anyone's.
 		if first == uint64(j.pid) || name == "tkill" && first == uint64(held.Thread) {
 			return 0, nil
 		}

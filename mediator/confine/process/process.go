@@ -32,7 +32,7 @@ type Config struct {
 	Threads int
 	// Patience is how much processor time one answer may take, and for how long the driver
 	// may sleep over it. Waiting for a processor counts as neither. Over many events the
-	// driver may average a two-hundredth of this. The default is one second.
+	// driver may average a five-hundredth of this. The default is one second.
 	Patience time.Duration
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -109,8 +110,7 @@ func TestAKernelThatCannotConfineRunsNothing(t *testing.T) {
 				assert.Contains(t, string(output), "refused: ")
 				return
 			}
-			filter := assemble([]rule{{calls: call, action: failWith | uint32(unix.ENOSYS)}})
-			filter[len(filter)-1].K = allow
+			filter := assemble([]rule{{calls: call, action: failWith | uint32(unix.ENOSYS)}}, allow)
 			runtime.LockOSThread()
 			require.NoError(t, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 			_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC,
@@ -207,6 +207,13 @@ func TestTheMachinesTroubleIsNotTheDrivers(t *testing.T) {
 	assert.ErrorIs(t, err, confine.ErrUnavailable)
 }
 
+func TestManySlowAnswersAreAHang(t *testing.T) {
+	d := open(t, hostiletest.Executable(t, "dawdle 4"), tight).New()
+	d.(*instance).watch.config.Patience = 3 * brief
+	_, err := handle(d, slices.Concat([]driver.Event{hello, request}, slices.Repeat([]driver.Event{&driver.Tick{}}, 1000))...)
+	requireFailure(t, err, confine.Hang, "slept")
+}
+
 func TestIdleTimeIsNoHang(t *testing.T) {
 	d := open(t, honest(t), Config{}).New()
 	d.(*instance).watch.config.Patience = 3 * brief
@@ -231,7 +238,7 @@ func TestWaitingForAProcessorIsNoSleep(t *testing.T) {
 	w.used, _ = processorTime(w.pid)
 	for range 100 { // As if a whole second went by.
 		w.looked, w.debt = time.Time{}, 0
-		require.NoError(t, w.look())
+		require.NoError(t, w.look(func() bool { return true }))
 	}
 }
 

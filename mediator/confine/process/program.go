@@ -40,10 +40,14 @@ func load(image []byte, config Config) (confine.Program, error) {
 		return p, nil
 	}
 	p.Close()
-	if _, failed := errors.AsType[*confine.Failure](first.failure); failed {
-		return nil, fmt.Errorf("it did not greet as a driver does: %w", first.failure)
+	failure, failed := errors.AsType[*confine.Failure](first.failure)
+	switch {
+	case !failed:
+		return nil, first.failure
+	case failure.Stderr == "":
+		return nil, fmt.Errorf("it did not greet as a driver does: %w", failure)
 	}
-	return nil, first.failure
+	return nil, fmt.Errorf("it did not greet as a driver does: %w; it printed %.200q", failure, failure.Stderr)
 }
 
 func (p *program) New() driver.Driver { return p.start() }

@@ -51,7 +51,7 @@ func serveHost() error {
 	if err != nil {
 		return err
 	}
-	filter := assemble(rules)
+	filter := assemble(rules, hold)
 	unix.CloseOnExec(imageFD)
 	// A child must never run one of Go's signal handlers.
 	var all unix.Sigset_t

@@ -19,7 +19,7 @@ const (
 	// glance is how often a driver is looked at.
 	glance = 10 * time.Millisecond
 	// eventsToRefill is how many events earn a driver its whole patience again.
-	eventsToRefill = 200
+	eventsToRefill = 500
 	// stuckAfter ends the wait for a driver that neither sleeps nor gets to run.
 	stuckAfter = 10 * time.Minute
 )
@@ -30,19 +30,25 @@ type watch struct {
 	pid    int
 	config Config
 	looked time.Time
-	// used is the processor time at the last glance, and debt what events have not yet paid for.
-	used, debt time.Duration
-	// waited and slept count for the present event.
-	waited, slept time.Duration
+	// used is the processor time at the last glance.
+	used time.Duration
+	// debt and slept are the processor time and the sleep that events have not yet paid for.
+	debt, slept time.Duration
+	// waited counts for the present event.
+	waited time.Duration
 }
 
 func (w *watch) nextEvent() {
-	w.debt = max(w.debt-w.config.Patience/eventsToRefill, 0)
-	w.waited, w.slept = 0, 0
+	pay := w.config.Patience / eventsToRefill
+	w.debt, w.slept, w.waited = max(w.debt-pay, 0), max(w.slept-pay, 0), 0
 }
 
-// look is cheap unless a glance is due.
-func (w *watch) look() error {
+// untilDue is at least a moment, in which a quick driver can answer.
+func (w *watch) untilDue() time.Duration { return max(glance-time.Since(w.looked), time.Millisecond) }
+
+// look is cheap unless a glance is due. A driver sleeps by its own choice only
+// while it has left us nothing to do, which is what silent reports.
+func (w *watch) look(silent func() bool) error {
 	if time.Since(w.looked) < glance {
 		return nil
 	}
@@ -53,14 +59,14 @@ func (w *watch) look() error {
 	if used, err := processorTime(w.pid); err == nil {
 		w.debt, w.used = w.debt+used-w.used, used
 	}
-	if w.waited += glance; w.waited > glance && asleep(w.pid) {
+	if w.waited += glance; silent() && asleep(w.pid) && silent() {
 		w.slept += glance
 	}
 	switch {
 	case w.debt > w.config.Patience:
 		return link.Fail(confine.Hang, "it used up its %v of processor time", w.config.Patience)
 	case w.slept > w.config.Patience:
-		return link.Fail(confine.Hang, "it slept for %v without answering", w.config.Patience)
+		return link.Fail(confine.Hang, "it slept for %v when it had an event to answer", w.config.Patience)
 	case w.waited > stuckAfter+2*w.config.Patience:
 		return unavailable("the driver has been kept from running for %v", stuckAfter)
 	}
