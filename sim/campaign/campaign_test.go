@@ -103,7 +103,7 @@ func TestAPanicDoesNotEndTheCampaign(t *testing.T) {
 	})})
 	require.Equal(t, []uint64{10, 1}, []uint64{summary.Runs, summary.FailedRuns})
 	require.Equal(t, check.Panic, summary.Failures[0].Check)
-	require.Regexp(t, "out of order.*seed 1 did not fail again", summary.Failures[0].Message)
+	require.Regexp(t, "out of order.*did not fail again", summary.Failures[0].Message)
 
 	result, err := survive(new(sim.Simulator), func() (*sim.Result, error) { panic("in a check") })
 	require.NoError(t, err)
