@@ -129,7 +129,9 @@ func (s *Session) admit(calls []Call) error {
 	}
 	for i := range calls {
 		call := &calls[i]
-		s.lastID = s.lastID%maxSessionID + 1
+		if s.lastID = s.lastID%maxSessionID + 1; s.lastID == 1 {
+			w.spareMail = nil // or each would in time keep room for the longest proposal
+		}
 		step := &call.Step
 		step.Request = s.lastID
 		movesData := step.Verb == scenario.Read || step.Verb == scenario.Write

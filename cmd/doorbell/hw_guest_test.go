@@ -37,9 +37,11 @@ func init() {
 }
 
 var guestChores = map[string]func(args []string) error{
-	"occupy":    occupyDrives,
-	"settle":    func([]string) error { _, err := diskOf(scratchDrive); return err },
-	"interrupt": interruptAmongSeeds,
+	"occupy":     occupyDrives,
+	"settle":     func([]string) error { _, err := diskOf(scratchDrive); return err },
+	"interrupt":  interruptAmongSeeds,
+	"use-disk":   useDisk,
+	"use-export": useExport,
 	// The guest's sh is this executable too, and knows one command.
 	"-c": func([]string) error { return dropOffTheBus() },
 }
