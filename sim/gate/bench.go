@@ -3,7 +3,9 @@ package gate
 import (
 	"context"
 	"slices"
+	"strings"
 
+	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
@@ -107,6 +109,10 @@ func (b *bench) runOnce(t *trial) (*outcome, error) {
 		digest: result.Digest, requests: result.Coverage.Requests, rejections: result.Coverage.Rejections(),
 		work: b.judged.work, played: result.Played, inconclusive: result.Inconclusive,
 	}
+	if lack := unavailable(result.Trace); lack != "" {
+		o.inconclusive = []string{lack}
+		return o, nil
+	}
 	for _, f := range b.failuresOf(result) {
 		f.FoundIn, f.Seed = t.name, t.seed
 		found := finding{Failure: f, script: script, recording: result.Recording(), digest: result.Digest, latest: b.judged.latest}
@@ -118,6 +124,16 @@ func (b *bench) runOnce(t *trial) (*outcome, error) {
 		o.findings = append(o.findings, found)
 	}
 	return o, nil
+}
+
+// unavailable says why a driver could not be started or watched, which is the machine's fault.
+func unavailable(t *trace.Trace) string {
+	for i := range t.Entries {
+		if gone, ok := t.Entries[i].Event.(*trace.Detach); ok && strings.HasPrefix(gone.Panic, "panic: "+confine.ErrUnavailable.Error()) {
+			return strings.TrimPrefix(gone.Panic, "panic: ")
+		}
+	}
+	return ""
 }
 
 func unrecorded(recording *scenario.Scenario) *scenario.Scenario {

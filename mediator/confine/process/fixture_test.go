@@ -20,6 +20,7 @@ import (
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/realhw/vm"
 )
 
 // roleVariable tells a test that it runs in a process of its own, for the test of the same name.
@@ -27,6 +28,7 @@ const roleVariable = "DOORBELL_TEST_ROLE"
 
 func TestMain(m *testing.M) {
 	Trampoline()
+	vm.Init()
 	os.Exit(m.Run())
 }
 
