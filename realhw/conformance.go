@@ -9,7 +9,6 @@ import (
 	"github.com/doorbell/doorbell/device/devicetest"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/direct"
 	"github.com/doorbell/doorbell/sim/check"
 )
 
@@ -41,7 +40,7 @@ func (b *bench) runConformance() error {
 	if err != nil {
 		return fmt.Errorf("devicetest: %w", err)
 	}
-	return b.withDisk(b.field, b.timeCommands)
+	return b.timeCommands()
 }
 
 const (
@@ -104,37 +103,4 @@ func (b *bench) judgeConformance(result devicetest.Result, onModel devicetest.Re
 		b.drive.addDifference(Case{Name: "devicetest " + result.Case, Status: Differs, Detail: fmt.Sprintf(
 			"the drive %s (%s); the model %s", result.Verdict, result.Detail, onModel.Results[i].Verdict)})
 	}
-}
-
-const latencySamples = 200
-
-// timeCommands times commands of 4 KiB, one at a time, through the bare adapter.
-func (b *bench) timeCommands(disk *direct.Disk) error {
-	data := make([]byte, device.PageBytes)
-	blocks := nvme.LBA(len(data) / b.geometry.BlockBytes)
-	pattern := direct.Pattern{Execution: newExecution(), BlockBytes: b.geometry.BlockBytes}
-	var took [3][]time.Duration
-	for i := range nvme.LBA(latencySamples) {
-		lba := b.field.First + i*blocks
-		pattern.Fill(data, lba)
-		for kind, command := range []func() error{
-			func() error { return disk.Write(lba, data) }, disk.Flush, func() error { return disk.Read(lba, data) },
-		} {
-			started := b.clock.Now()
-			if err := command(); b.meter.Capped {
-				return nil
-			} else if err != nil {
-				return fmt.Errorf("timing commands: %w", err)
-			}
-			took[kind] = append(took[kind], b.clock.Now()-started)
-		}
-	}
-	for kind, name := range []string{"write", "flush", "read"} {
-		slices.Sort(took[kind])
-		at := func(percent int) float64 {
-			return float64(took[kind][(latencySamples*percent+99)/100-1]) / float64(time.Microsecond)
-		}
-		b.drive.Latency = append(b.drive.Latency, Latency{name, latencySamples, at(50), at(90), at(99), at(100)})
-	}
-	return nil
 }

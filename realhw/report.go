@@ -64,6 +64,8 @@ type DriveReport struct {
 	After        *Logs     `json:"after"`
 	BytesWritten uint64    `json:"bytes_written"`
 	Latency      []Latency `json:"latency"`
+	// MediatedLatency is the same through the mediator and the reference driver.
+	MediatedLatency []Latency `json:"mediated_latency"`
 	// CommandErrors counts the commands of scenarios and seeds that the drive itself failed.
 	CommandErrors uint64 `json:"command_errors"`
 

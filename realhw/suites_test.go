@@ -42,6 +42,10 @@ func TestTheModelPassesAsADrive(t *testing.T) {
 			assert.Empty(t, drive.changedOutside(c.window))
 			assert.Empty(t, drive.memory.Mappings)
 			assert.Equal(t, Seeds{First: 1, Run: 6, Passed: 6}, d.Seeds)
+			for i, command := range []string{"write", "flush", "read"} {
+				assert.Equal(t, command, d.MediatedLatency[i].Command)
+				assert.Greater(t, d.MediatedLatency[i].P50, d.Latency[i].P50, "the mediator reads this clock more often")
+			}
 			assert.Equal(t, GuardsWhole, d.Guards)
 			assert.Equal(t, drive.writtenBytes, d.BytesWritten)
 			counts := map[Status]int{}

@@ -55,8 +55,12 @@ func (d *DriveReport) writeText(out io.Writer) {
 	line("before", "%v", d.Before)
 	line("after", "%v", d.After)
 	line("written", "%s", words.Plural(d.BytesWritten, "byte"))
-	for _, l := range d.Latency {
+	for i, l := range d.Latency {
 		line(l.Command+" latency", "p50 %.0f µs, p90 %.0f, p99 %.0f, max %.0f, of %d at depth 1", l.P50, l.P90, l.P99, l.Max, l.Samples)
+		if i < len(d.MediatedLatency) {
+			l = d.MediatedLatency[i]
+			line("  mediated", "p50 %.0f µs, p90 %.0f, p99 %.0f, max %.0f", l.P50, l.P90, l.P99, l.Max)
+		}
 	}
 	if d.Emulated && len(d.Latency) > 0 {
 		line("", "(software emulation: these say nothing about hardware)")
