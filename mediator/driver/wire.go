@@ -96,9 +96,11 @@ func appendFrame(b []byte, kind frameKind, size int) (all, frame []byte) {
 	}
 	all = b[:start+size]
 	frame = all[start:]
-	le.PutUint64(frame, uint64(uint32(size))|uint64(kind)<<32)
+	le.PutUint64(frame, header(kind, size))
 	return all, frame
 }
+
+func header(kind frameKind, size int) uint64 { return uint64(uint32(size)) | uint64(kind)<<32 }
 
 func bit(on bool) uint64 {
 	if on {

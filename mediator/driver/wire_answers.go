@@ -8,9 +8,7 @@ import (
 
 // AppendObserve appends the frame of an Observe.
 func AppendObserve(b []byte, id RequestID) []byte {
-	b, f := appendFrame(b, kindObserve, observeBytes)
-	le.PutUint64(f[8:], uint64(id))
-	return b
+	return le.AppendUint64(le.AppendUint64(b, header(kindObserve, observeBytes)), uint64(id))
 }
 
 // AppendPropose appends the frame of a Propose.
@@ -27,10 +25,7 @@ func AppendPropose(b []byte, p *Proposal) []byte {
 }
 
 // AppendEnd appends the frame that ends the answer to one event.
-func AppendEnd(b []byte) []byte {
-	b, _ = appendFrame(b, kindEnd, endBytes)
-	return b
-}
+func AppendEnd(b []byte) []byte { return le.AppendUint64(b, header(kindEnd, endBytes)) }
 
 // AnswerDecoder reads a driver's answers, which may be any bytes at all. It
 // holds at most one frame of them. The zero value is ready.

@@ -37,6 +37,10 @@ func (f *function) noteDispatch(at int, depths []int) {
 		d.targets = append(d.targets, target{len(f.labels) - 1 - depth, f.label(depth).start})
 	}
 	f.labels[loop].dispatch = d
+	// Every call begins with 0, and a test is cheaper than a table.
+	f.out.bytes(opI32Eqz)
+	f.out.indexed(opBrIf, depths[0])
+	f.out.bytes(opLocalGet, 0)
 }
 
 // constantOrJump follows an i32.const.
