@@ -124,8 +124,7 @@ func (f *serveFlags) listen(warn func(string)) (net.Listener, error) {
 	if f.tcp == "" {
 		return serve.Listen(f.socket)
 	}
-	// An address with no host would mean every interface.
-	if host, port, err := net.SplitHostPort(f.tcp); err != nil || host == "" || port == "" {
+	if !hasHostAndPort(f.tcp) {
 		return nil, fmt.Errorf("--tcp is %q: want HOST:PORT, such as 127.0.0.1:10809", f.tcp)
 	}
 	listener, err := net.Listen("tcp", f.tcp)
@@ -133,4 +132,10 @@ func (f *serveFlags) listen(warn func(string)) (net.Listener, error) {
 		warn(fmt.Sprintf("anyone who can reach %s can read and write the export", listener.Addr()))
 	}
 	return listener, err
+}
+
+// hasHostAndPort keeps an address with no host from meaning every interface.
+func hasHostAndPort(address string) bool {
+	host, port, err := net.SplitHostPort(address)
+	return err == nil && host != "" && port != ""
 }

@@ -251,3 +251,9 @@ func TestServeOutlivesBadClients(t *testing.T) {
 func TestServeWithNoClientIsNoPass(t *testing.T) {
 	assert.Contains(t, startServer(t, "").interrupt(exitInconclusive), "inconclusive: no client made a request\nINCONCLUSIVE: 0 requests")
 }
+
+func TestServeNeedsItsHostSpelledOut(t *testing.T) {
+	for address, has := range map[string]bool{"127.0.0.1:0": true, "[::1]:10809": true, ":10809": false, "[]:10809": false, "10809": false, "127.0.0.1:": false} {
+		assert.Equal(t, has, hasHostAndPort(address), address)
+	}
+}
