@@ -76,7 +76,9 @@ func (g *guest) post(label driver.RequestID) *message {
 		return nil
 	}
 	m := w.newMessage(g, label)
-	m.move = move
+	if m.move = move; move != 0 {
+		w.hostileMessages++
+	}
 	r := w.requests.labelled(label)
 	if r.id >= firstAuditID && g != w.auditor {
 		r = w.requests.get(0) // no step can name a read-back request

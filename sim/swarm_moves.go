@@ -23,6 +23,9 @@ const (
 	aimingTries = 4
 	// Requests of hugeBlocks are too rare to be spent on moves that any request would do for.
 	hugeBlocks = 512
+	// A flood on each of a thousand requests would fill hundreds of megabytes with its
+	// trace. So no move that stalls is armed while moves have sent more than this.
+	baseHostileMessages, hostileMessagesPerRequest = 1 << 15, 16
 )
 
 func drawHostility(source *choice.Source, mix *workload.Mix) hostility {
@@ -70,7 +73,7 @@ func (s *swarm) drawMove(dispatch *driver.Dispatch) (scenario.Step, bool) {
 			moves = allMoves // the run's few may suit none of its requests
 		}
 		move := choice.Pick(source, moves...)
-		if !move.Applies(hello, dispatch) || s.mix.NoStalls && move.Stalls() {
+		if !move.Applies(hello, dispatch) || move.Stalls() && !s.mayStall() {
 			continue
 		}
 		step := scenario.Step{Verb: scenario.Move, Name: move.String()}
@@ -83,6 +86,10 @@ func (s *swarm) drawMove(dispatch *driver.Dispatch) (scenario.Step, bool) {
 		return step, true
 	}
 	return scenario.Step{}, false
+}
+
+func (s *swarm) mayStall() bool {
+	return !s.mix.NoStalls && s.world.hostileMessages <= baseHostileMessages+hostileMessagesPerRequest*s.submitted
 }
 
 // movesForSize returns the moves that need a request this large, or all if none does.

@@ -85,6 +85,8 @@ type run struct {
 	// mail counts the messages on their way; delivering is the one in the mediator's hands.
 	mail       int
 	delivering *message
+	// hostileMessages counts all that moves have sent.
+	hostileMessages int
 	// uncompared holds from a refusal until the watched memory has been compared.
 	uncompared bool
 	news       []news
