@@ -16,6 +16,8 @@ const (
 	maxHostileMail = 512
 	// maxSideBytes is well past what the mediator takes, so that it still sees too many.
 	maxSideBytes = 8 * commitlog.MaxSideBytes
+	// maxSpareSideBytes bounds the room that a message keeps for its next use.
+	maxSpareSideBytes = 1024
 )
 
 // message is an Observe or a Propose on its way to the mediator.
@@ -103,7 +105,10 @@ func (w *world) newMessage(from *guest, label driver.RequestID) *message {
 func (w *world) recycle(m *message) {
 	m.from.mail--
 	w.mail--
-	m.next, w.spareMail = w.spareMail, m
+	if cap(m.proposal.Side) > maxSpareSideBytes {
+		m.proposal.Side = nil
+	}
+	m.from, m.next, w.spareMail = nil, w.spareMail, m
 }
 
 // dropMail loses the messages of one driver, or with nil of all.

@@ -59,6 +59,10 @@ type requestTable struct {
 }
 
 func (t *requestTable) reset() {
+	// Those that the next runs do not need must not keep this one's trace and mediator alive.
+	for _, r := range t.all() {
+		r.submit, r.result, r.firstOwner, r.owner, r.lane = nil, nil, nil, nil, lane{}
+	}
 	clear(t.client)
 	t.client, t.audit, t.used = t.client[:0], t.audit[:0], 0
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -117,6 +118,8 @@ func (w *world) begin(setting *scenario.Scenario, options Options) error {
 	w.releaseDrivers()
 	w.abandonRequests()
 	w.returnBuffers()
+	// One that this run does not need would keep an earlier run's driver and mediator alive.
+	w.adversaries = slices.Delete(w.adversaries, w.attachments, len(w.adversaries))
 	w.run = run{
 		options: options, geometry: setting.Device.Filled(), settings: setting.Mediator.Filled(),
 		foreigners: newForeigners(setting),

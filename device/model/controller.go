@@ -63,6 +63,7 @@ func (c *Controller) Renew(config Config) error {
 	c.shuffle = choice.Seed(config.Reorder)
 	c.iommu.renew(config.Scatter)
 	c.media.renew()
+	clear(c.segments[:cap(c.segments)]) // they would keep the last host's memory alive
 	c.dropQueues()
 	return nil
 }

@@ -25,14 +25,20 @@ type pageTable struct {
 	used  int
 	// bySize[n] has 2^n slots. A cleared table starts with few again, so that one
 	// long transfer does not leave all later ones missing the processor's cache.
+	// Those not in use are empty, or they would keep the host's memory alive.
 	bySize [bits.UintSize][]page
 }
 
-func (t *pageTable) clear() { t.slots, t.used = t.freeSlots(minPageSlots), 0 }
+func (t *pageTable) clear() {
+	clear(t.slots)
+	t.slots, t.used = t.freeSlots(minPageSlots), 0
+}
 
 func (t *pageTable) freeSlots(count int) []page {
 	slots := &t.bySize[sizeClass(count)]
-	*slots = append((*slots)[:0], make([]page, count)...)
+	if *slots == nil {
+		*slots = make([]page, count)
+	}
 	return *slots
 }
 
@@ -67,6 +73,7 @@ func (t *pageTable) insert(p page) {
 				t.slots[t.probe(moved.address)] = moved
 			}
 		}
+		clear(old)
 	}
 	t.slots[t.probe(p.address)] = p
 }

@@ -52,6 +52,13 @@ type writePool struct {
 	serial  uint64
 }
 
+const (
+	// maxSpareBytes bounds the buffers that a renewed pool keeps, the smallest first.
+	maxSpareBytes = 4 << 20
+	// A buffer over maxRecycledBytes is made to measure, and used once.
+	maxRecycledBytes = 1 << 20
+)
+
 func (p *writePool) renew() {
 	if p.writes == nil {
 		p.writes = []*write{{}}
@@ -60,6 +67,13 @@ func (p *writePool) renew() {
 		p.dropData(p.writes[id])
 	}
 	p.writes, p.free, p.serial = p.writes[:1], p.free[:0], 0
+	roomBytes := maxSpareBytes
+	for class, buffers := range &p.buffers {
+		if room := roomBytes >> class; len(buffers) > room {
+			p.buffers[class] = append([][]byte(nil), buffers[:room]...)
+		}
+		roomBytes -= len(p.buffers[class]) << class
+	}
 }
 
 // take returns a write with no spans, which the caller holds one reference to.
@@ -76,7 +90,9 @@ func (p *writePool) take(content content, dataBytes int) (writeID, *write) {
 	w := p.writes[id]
 	p.serial++
 	w.serial, w.content, w.spans, w.endedAt, w.references = p.serial, content, w.spans[:0], 0, 1
-	if dataBytes > 0 {
+	if dataBytes > maxRecycledBytes {
+		w.data = make([]byte, dataBytes)
+	} else if dataBytes > 0 {
 		class := sizeClass(dataBytes)
 		if len(p.buffers[class]) == 0 {
 			p.buffers[class] = append(p.buffers[class], make([]byte, 1<<class))
@@ -110,10 +126,11 @@ func (p *writePool) assign(e *extent, v view, id writeID) {
 }
 
 func (p *writePool) dropData(w *write) {
-	if w.data != nil {
+	if w.data != nil && len(w.data) <= maxRecycledBytes {
 		class := sizeClass(len(w.data))
-		p.buffers[class], w.data = append(p.buffers[class], w.data), nil
+		p.buffers[class] = append(p.buffers[class], w.data)
 	}
+	w.data = nil
 }
 
 func sizeClass(sizeBytes int) int { return bits.Len(uint(sizeBytes - 1)) }

@@ -59,13 +59,17 @@ type Pool struct {
 // LentBytes is the memory of the buffers that have not been put back.
 func (p *Pool) LentBytes() int { return p.lentBytes }
 
-// maxPoolBytes keeps one run with huge buffers from weighing on all later ones.
-const maxPoolBytes = 24 << 20
+// These keep the few runs with huge buffers from weighing on all the others. A
+// buffer of over maxPooledPages is made to measure, and used once.
+const (
+	maxPoolBytes   = 6 << 20
+	maxPooledPages = 256
+)
 
 // Get returns a buffer whose canaries are set, and whose data is anything.
 func (p *Pool) Get(offsetBytes, dataBytes int, scatter bool) *Buffer {
 	pages := (offsetBytes + dataBytes + device.PageBytes - 1) / device.PageBytes
-	b := p.take(bits.Len(uint(pages - 1)))
+	b := p.take(pages)
 	p.lentBytes += cap(b.pages)
 	b.pages = b.pages[:pages*device.PageBytes]
 	b.Data, b.OffsetBytes = b.pages[offsetBytes:][:dataBytes], offsetBytes
@@ -83,7 +87,11 @@ func (p *Pool) Get(offsetBytes, dataBytes int, scatter bool) *Buffer {
 	return b
 }
 
-func (p *Pool) take(class int) *Buffer {
+func (p *Pool) take(pages int) *Buffer {
+	if pages > maxPooledPages {
+		return &Buffer{pages: device.NewPages(pages)}
+	}
+	class := bits.Len(uint(pages - 1))
 	free := p.free[class]
 	if len(free) == 0 {
 		return &Buffer{pages: device.NewPages(1 << class)}
@@ -98,7 +106,7 @@ func (p *Pool) take(class int) *Buffer {
 // Put takes back a buffer that the device can no longer reach.
 func (p *Pool) Put(b *Buffer) {
 	p.lentBytes -= cap(b.pages)
-	if p.freeBytes+cap(b.pages) > maxPoolBytes {
+	if cap(b.pages) > maxPooledPages*device.PageBytes || p.freeBytes+cap(b.pages) > maxPoolBytes {
 		return
 	}
 	class := bits.Len(uint(cap(b.pages)/device.PageBytes - 1))

@@ -34,42 +34,21 @@ type Recorder struct {
 // Add appends an event to the trace.
 func (r *Recorder) Add(event trace.Event) { r.Trace.Add(r.Now, event) }
 
+// maxSpareBytes is how much memory a trace may leave unused before all is given up,
+// so that one huge run does not weigh on the rest of a campaign.
+const maxSpareBytes = 4 << 20
+
 // Reset starts a new trace, which overwrites the last.
 func (r *Recorder) Reset() {
-	r.Trace, r.Now = trace.Trace{Entries: r.Trace.Entries[:0]}, 0
-	for _, store := range [...]interface{ reset() }{
+	spareBytes := 0
+	for _, store := range [...]interface{ reset() (spareBytes int) }{
 		&r.Submits, &r.Results, &r.Dispatches, &r.Observes, &r.Proposes, &r.Verdicts, &r.Maps,
 		&r.Unmaps, &r.Doorbells, &r.Completions, &r.Appends, &r.Strikes, &r.Registers, &r.Bytes, &r.Runs, &r.Records,
 	} {
-		store.reset()
+		spareBytes += store.reset()
+	}
+	r.Trace, r.Now = trace.Trace{Entries: r.Trace.Entries[:0]}, 0
+	if spareBytes > maxSpareBytes {
+		*r = Recorder{}
 	}
 }
-
-// Store keeps values until the recorder is reset. When it grows, earlier values
-// stay where they are, in the old array.
-type Store[T any] struct{ items []T }
-
-// Keep stores one value.
-func (s *Store[T]) Keep(value T) *T {
-	s.items = append(s.items, value)
-	return &s.items[len(s.items)-1]
-}
-
-// New stores a zero value, to be filled in. For a large one that is faster than Keep, which copies it twice.
-func (s *Store[T]) New() *T {
-	var zero T
-	s.items = append(s.items, zero)
-	return &s.items[len(s.items)-1]
-}
-
-// KeepAll stores a copy of the values.
-func (s *Store[T]) KeepAll(values []T) []T {
-	if len(values) == 0 {
-		return nil
-	}
-	start := len(s.items)
-	s.items = append(s.items, values...)
-	return s.items[start:len(s.items):len(s.items)]
-}
-
-func (s *Store[T]) reset() { s.items = s.items[:0] }

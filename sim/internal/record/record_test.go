@@ -1,6 +1,7 @@
 package record
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -29,4 +30,38 @@ func TestASecondRunAllocatesNothing(t *testing.T) {
 		}
 	}))
 	require.Len(t, r.Trace.Entries, 100)
+}
+
+func TestValuesOfAnySizeStayApart(t *testing.T) {
+	var r Recorder
+	for _, sizes := range [][]int{{1, 3000, 1, 1 << 20, 7}, {1 << 20, 2047, 2, 1}} {
+		r.Reset()
+		var kept [][]byte
+		for i, size := range sizes {
+			kept = append(kept, r.Bytes.KeepAll(bytes.Repeat([]byte{byte(i)}, size)))
+		}
+		for i, size := range sizes {
+			require.Equal(t, size, bytes.Count(kept[i], []byte{byte(i)}))
+		}
+	}
+}
+
+func TestANewValueHasNothingOfTheLastRun(t *testing.T) {
+	var r Recorder
+	r.Unmaps.New().Address = 1
+	r.Reset()
+	require.Zero(t, *r.Unmaps.New())
+}
+
+func TestTheMemoryOfAHugeRunGoesWithTheNextSmallOne(t *testing.T) {
+	var r Recorder
+	for range 100_000 {
+		r.Add(r.Proposes.New())
+	}
+	r.Reset()
+	require.NotEmpty(t, r.Proposes.chunks)
+	r.Add(r.Proposes.New())
+	r.Reset()
+	require.Empty(t, r.Proposes.chunks)
+	require.Zero(t, cap(r.Trace.Entries))
 }

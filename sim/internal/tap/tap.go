@@ -58,6 +58,7 @@ type Tap struct {
 // Attach starts the tap afresh on a bus that has nothing mapped.
 func (t *Tap) Attach(bus device.Bus, blockBytes int, recorder *record.Recorder, watcher Watcher) {
 	strideLog2 := bus.ReadRegister(nvme.RegCAP+4) & 0xf
+	clear(t.mappings)
 	*t = Tap{
 		bus: bus, recorder: recorder, watcher: watcher, blockBytes: blockBytes,
 		mappings: t.mappings[:0], side: t.side, shadows: shadows{pages: t.shadows.pages},
