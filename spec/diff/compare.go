@@ -129,8 +129,16 @@ func (c *comparison) ruling(g ground, cases logic.Formula, strict effect) (found
 	if answer == logic.Never {
 		return false
 	}
-	d := difference{strictClause: g.clause, field: g.field, values: values, strict: strict}
+	d := difference{strictClause: g.clause, field: g.field, strict: strict}
 	if answer == logic.Found {
+		otherFaults := logic.False
+		for _, other := range c.strict.refusals {
+			if other.field != g.field {
+				otherFaults = c.Or(otherFaults, c.And(other.when, cases))
+			}
+		}
+		values = c.plainest(values, cases, otherFaults)
+		d.values = values
 		got, _ := c.strict.rule(c.op, &values)
 		var permit *syntax.Permit
 		if d.loose, permit = c.loose.rule(c.op, &values); permit != nil {
@@ -171,10 +179,12 @@ func (c *comparison) compareEndings(shared logic.Formula, status uint16, strict,
 			if a.effect >= b.effect || c.Exhausted() {
 				continue
 			}
-			values, answer := c.find(c.And(a.when, b.when, shared))
+			cases := c.And(a.when, b.when, shared)
+			values, answer := c.find(cases)
 			if answer == logic.Never {
 				continue
 			}
+			values = c.plainest(values, cases, logic.False)
 			c.record(difference{
 				strictClause: a.clause, looseClause: b.clause, field: wholePermit, values: values, status: &status, strict: a.effect, loose: b.effect,
 				confirmed: answer == logic.Found && c.strict.complete(c.op, &values, status) == a.effect && c.loose.complete(c.op, &values, status) == b.effect,

@@ -137,12 +137,16 @@ func (s *space) confirmed() *environment {
 
 // find looks for a possible case in which f holds.
 func (s *space) find(f logic.Formula) (logic.Values, logic.Answer) {
-	f = s.And(f, s.possible)
-	values, answer := s.Find(f)
-	if answer == logic.Found {
-		if better, answer := s.Find(s.And(f, s.usual)); answer == logic.Found {
-			values = better
+	return s.Find(s.And(f, s.possible))
+}
+
+// plainest returns the values found for f, or others that are easier to read: those of a usual
+// case, and if it can be, of one in which none of the distractions holds.
+func (s *space) plainest(found logic.Values, f, distractions logic.Formula) logic.Values {
+	for _, wish := range []logic.Formula{s.And(s.usual, s.Not(distractions)), s.usual} {
+		if values, answer := s.find(s.And(f, wish)); answer == logic.Found {
+			return values
 		}
 	}
-	return values, answer
+	return found
 }
