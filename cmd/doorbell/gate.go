@@ -22,7 +22,7 @@ func init() { moreCommands = append(moreCommands, newGateCommand) }
 type gateFlags struct {
 	config                              gate.Config
 	specPath, profilePath, workloadPath string
-	baselinePath                        string
+	baselinePath, planPath              string
 	scenarioPaths                       []string
 	savePath, markdownPath              string
 	output                              outputFlags
@@ -47,6 +47,7 @@ func newGateCommand() *cobra.Command {
 	flags.Float64Var(&bounds.StaleRate, "max-stale-rate", 0, "fail a driver of whose proposals more than the share `X`, such as 0.4, lose a race")
 	flags.DurationVar(&bounds.MeanLatency, "max-mean-latency", 0, "fail a driver whose mean simulated latency is over `D`, such as 1ms")
 	flags.DurationVar(&bounds.P99Latency, "max-p99-latency", 0, "fail a driver whose 99th percentile of simulated latency is over `D`")
+	flags.StringVar(&f.planPath, "plan", "", "enforce the bounds of the plan in `FILE`")
 	flags.StringVar(&f.baselinePath, "baseline", "", "fail a driver that does much worse than the result in `FILE`")
 	flags.IntVar(&f.config.Jobs, "jobs", 0, "do `J` runs at once (default: one for each core)")
 	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario of each failure into `DIR`")
@@ -55,6 +56,9 @@ func newGateCommand() *cobra.Command {
 	f.output.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("scenario", "seed")
 	cmd.MarkFlagsMutuallyExclusive("scenario", "seeds")
+	for _, bound := range []string{"max-commands-per-request", "max-stale-rate", "max-mean-latency", "max-p99-latency"} {
+		cmd.MarkFlagsMutuallyExclusive("plan", bound)
+	}
 	return cmd
 }
 
@@ -121,6 +125,13 @@ func (f *gateFlags) load() (config gate.Config, err error) {
 	}
 	if config.Workload, err = loadWorkload(f.workloadPath); err != nil {
 		return config, err
+	}
+	if f.planPath != "" {
+		plan, err := loadPlan(f.planPath)
+		if err != nil {
+			return config, err
+		}
+		config.Bounds = plan.Bounds
 	}
 	if len(f.scenarioPaths) > 0 {
 		config.Scenarios, err = loadScenarios(f.scenarioPaths)

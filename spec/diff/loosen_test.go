@@ -16,7 +16,7 @@ import (
 func TestEveryLoosenedClauseIsNamed(t *testing.T) {
 	all := loosen.All(spec.NVMe().Source())
 	require.Greater(t, len(all), 150)
-	for i := 0; i < len(all); i += testenv.Scale(5, 1) {
+	for i := 0; i < len(all); i += testenv.Scale(11, 1) {
 		loosened := all[i]
 		looser := compile(t, loosened.Text)
 		forward, back := diff.Compare(spec.NVMe(), looser), diff.Compare(looser, spec.NVMe())

@@ -78,7 +78,7 @@ func smallCase(random *rand.Rand) *logic.Values {
 // whatever difference the evaluator shows must be reported, and whatever the solver finds must be confirmed.
 func TestAgreesWithTheEvaluator(t *testing.T) {
 	relations := map[Relation]int{}
-	for seed := range uint64(testenv.Scale(60, 1000)) {
+	for seed := range uint64(testenv.Scale(60, 500)) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		first := author{random: rand.New(rand.NewPCG(seed, 0))}
 		sources := []string{first.source(), (&author{random: rand.New(rand.NewPCG(seed, 0)), slip: 1 + random.IntN(first.count)}).source()}

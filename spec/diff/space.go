@@ -83,7 +83,8 @@ func newSpace(op spec.Operation, durable bool) *space {
 	}
 	const maxSlot = 63
 	s.possible = s.And(request, s.memory(), s.Implies(s.isSet(slotIsFree), s.AtMost(n[syntax.Slot], logic.Constant(maxSlot))))
-	s.usual = s.And(s.Not(s.isSet(syntax.ReqFlushed)), s.Or(s.isSet(syntax.ReqProgress), s.isSet(syntax.ReqAllFUA)))
+	s.usual = s.And(s.Not(s.isSet(syntax.ReqFlushed)), s.Or(s.isSet(syntax.ReqProgress), s.isSet(syntax.ReqAllFUA)),
+		s.Implies(s.And(s.isSet(inAnyGrant), s.opcodeIn(syntax.OpcodesOf(syntax.OpRead, syntax.OpWrite, syntax.OpDiscard))), s.isSet(syntax.DMA)))
 	return s
 }
 

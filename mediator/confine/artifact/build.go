@@ -89,7 +89,6 @@ func compile(ctx context.Context, files map[string][]byte, timeout time.Duration
 		return nil, err
 	}
 	target := "."
-	files["go.mod"] = []byte(driverModule)
 	if !isCommand {
 		target, files["serve/main.go"] = "./serve", []byte(libraryMain)
 	}
@@ -102,7 +101,11 @@ func compile(ctx context.Context, files map[string][]byte, timeout time.Duration
 	if work, err = filepath.Abs(work); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(WriteHelper(filepath.Join(work, "helper")), writeFiles(filepath.Join(work, "driver"), files)); err != nil {
+	scaffold, err := Scaffold()
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(writeFiles(work, scaffold), writeFiles(filepath.Join(work, "driver"), files)); err != nil {
 		return nil, lacks("no room to build: %v", err)
 	}
 	tools, err := findToolchain(ctx, work)

@@ -23,20 +23,20 @@ var helperPackages = []string{"device/nvme", "mediator/driver", "mediator/driver
 // the paths that they have in the repository.
 func Sources() fs.FS { return doorbell.Sources() }
 
-// WriteHelper writes the Go helper into a folder, as a module that needs no other.
-// A driver builds offline if its go.mod replaces Doorbell's module with that folder.
-func WriteHelper(folder string) error {
-	files := map[string][]byte{"go.mod": []byte("module " + helperModule + "\n\ngo " + language + "\n")}
+// Scaffold returns, by path, the files around a driver in Go when it is built: the helper as a
+// module that needs no other, in helper/, and a driver/go.mod with which a driver builds offline.
+func Scaffold() (map[string][]byte, error) {
+	files := map[string][]byte{
+		"driver/go.mod": []byte(driverModule),
+		"helper/go.mod": []byte("module " + helperModule + "\n\ngo " + language + "\n"),
+	}
 	err := fs.WalkDir(Sources(), ".", func(name string, _ fs.DirEntry, err error) error {
 		if err == nil && path.Ext(name) == ".go" && !strings.HasSuffix(name, "_test.go") {
-			files[name], err = fs.ReadFile(Sources(), name)
+			files["helper/"+name], err = fs.ReadFile(Sources(), name)
 		}
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	return writeFiles(folder, files)
+	return files, err
 }
 
 func writeFiles(folder string, files map[string][]byte) error {

@@ -1,0 +1,185 @@
+package regen
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+
+	"github.com/doorbell/doorbell/mediator/confine/artifact"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/regen/internal/harvest"
+	"github.com/doorbell/doorbell/sim/regen/internal/manual"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/workload"
+	"github.com/doorbell/doorbell/spec"
+	"github.com/doorbell/doorbell/spec/diff"
+)
+
+// Blueprint is the intent that a driver is generated from. The zero Blueprint
+// asks for a driver of any device, under the NVMe specification.
+type Blueprint struct {
+	Plan     Plan
+	Spec     *spec.Spec
+	Profile  *scenario.Profile
+	Workload *workload.Workload
+	// Previous is the specification of the blueprint before this one, if there was one.
+	Previous *spec.Spec
+}
+
+// The names in a blueprint's folder.
+const (
+	manifestFile = "blueprint.json"
+	specFile     = "nvme.spec"
+	driverFolder = "driver"
+)
+
+// manifest marks a folder as a blueprint.
+type manifest struct {
+	Format      string `json:"format"`
+	Version     int    `json:"version"`
+	WireVersion int    `json:"wire_version"`
+	SpecSHA256  string `json:"spec_sha256"`
+	// SpecChanges is nil when there was no previous blueprint.
+	SpecChanges *diff.Report `json:"spec_changes"`
+}
+
+const (
+	manifestFormat  = "doorbell-blueprint"
+	manifestVersion = 1
+	// workloadSampleBytes is enough to show a workload's character.
+	workloadSampleBytes = 16 << 10
+)
+
+// Write makes the blueprint in a folder that is missing or empty. The same blueprint gives the same bytes.
+func (b *Blueprint) Write(folder string) error {
+	files, err := b.files()
+	if err != nil {
+		return err
+	}
+	if err := claim(folder); err != nil {
+		return err
+	}
+	return files.Write(folder)
+}
+
+func (b *Blueprint) spec() *spec.Spec { return cmp.Or(b.Spec, spec.NVMe()) }
+
+func (b *Blueprint) files() (harvest.Files, error) {
+	options := sim.Options{Spec: b.Spec, Profile: b.Profile, Workload: b.Workload}
+	if err := errors.Join(options.Validate(), b.Plan.Bounds.Validate()); err != nil {
+		return nil, err
+	}
+	files, err := artifact.Scaffold()
+	if err != nil {
+		return nil, err
+	}
+	if files["c/doorbell.h"], err = fs.ReadFile(artifact.Sources(), "corpus/drivers/c/doorbell.h"); err != nil {
+		return nil, err
+	}
+	files[specFile], files["driver.plan"] = []byte(b.spec().Source()), []byte(b.Plan.String())
+	task := manual.Task{Goal: b.Plan.Goal, Bounds: b.Plan.boundLines(), Spec: b.spec(), HasWorkload: b.Workload != nil}
+	mark := manifest{manifestFormat, manifestVersion, driver.WireVersion, hashOf(files[specFile]), nil}
+	if b.Previous != nil {
+		mark.SpecChanges = diff.Compare(b.Previous, b.spec())
+		task.Changes = mark.SpecChanges.String()
+	}
+	if b.Profile != nil {
+		bare := *b.Profile
+		bare.Comment = "" // It may name the drive by its serial number.
+		task.Profile, files["device.profile"] = bare.String(), []byte(bare.String())
+	}
+	if b.Workload != nil {
+		if files["workload.txt"], err = sampleOf(b.Workload); err != nil {
+			return nil, err
+		}
+	}
+	if files[manifestFile], err = json.MarshalIndent(mark, "", "  "); err != nil {
+		return nil, err
+	}
+	files[manifestFile] = append(files[manifestFile], '\n')
+	pages, err := manual.Pages(task, artifact.Sources())
+	maps.Copy(files, pages)
+	return files, err
+}
+
+// head keeps the start of what is written, and then stops the writer.
+type head struct{ kept []byte }
+
+var errEnough = errors.New("enough")
+
+func (h *head) Write(data []byte) (int, error) {
+	if h.kept = append(h.kept, data...); len(h.kept) > workloadSampleBytes {
+		return 0, errEnough
+	}
+	return len(data), nil
+}
+
+func sampleOf(w *workload.Workload) ([]byte, error) {
+	var h head
+	if err := w.Write(&h); !errors.Is(err, errEnough) {
+		return h.kept, err
+	}
+	return h.kept[:bytes.LastIndexByte(h.kept[:workloadSampleBytes], '\n')+1], nil
+}
+
+// ReadPrevious returns the specification of an earlier blueprint, given its folder or that of a [Run].
+func ReadPrevious(folder string) (*spec.Spec, error) {
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	within := "."
+	if _, err := root.Lstat(path.Join(blueprintFolder, manifestFile)); err == nil {
+		within = blueprintFolder
+	}
+	const maxManifestBytes = 16 << 20
+	var mark manifest
+	data, err := harvest.Read(root, path.Join(within, manifestFile), maxManifestBytes)
+	if err == nil {
+		err = json.Unmarshal(data, &mark)
+	}
+	switch {
+	case err != nil || mark.Format != manifestFormat:
+		return nil, fmt.Errorf("%s is not a blueprint: %w", folder, cmp.Or(err, errors.New(manifestFile+" is of another format")))
+	case mark.Version != manifestVersion:
+		return nil, fmt.Errorf("%s is a blueprint of version %d, and this Doorbell reads version %d", folder, mark.Version, manifestVersion)
+	}
+	name := path.Join(within, specFile)
+	source, err := harvest.Read(root, name, 2*spec.MaxSourceBytes)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", folder, err)
+	}
+	previous, err := spec.Compile(path.Join(folder, name), source)
+	if err == nil && hashOf([]byte(previous.Source())) != mark.SpecSHA256 {
+		return nil, fmt.Errorf("%s was edited after the blueprint was written, so it does not say what that asked for; keep your own specification in another place", path.Join(folder, name))
+	}
+	return previous, err
+}
+
+func hashOf(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
+
+// claim makes a folder, or takes one that is empty.
+func claim(folder string) error {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return err
+	}
+	listing, err := os.Open(folder)
+	if err != nil {
+		return err
+	}
+	defer listing.Close()
+	if _, err := listing.Readdirnames(1); err != io.EOF {
+		return cmp.Or(err, fmt.Errorf("%s is not empty, and nothing is ever overwritten; name a new folder", folder))
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package regen
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/testenv"
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/confine/artifact"
+	"github.com/doorbell/doorbell/sim/workload"
+	"github.com/doorbell/doorbell/spec"
+)
+
+func TestABlueprintIsWholeAndHoldsNoDriver(t *testing.T) {
+	load, err := workload.Read("w", strings.NewReader("doorbell-workload 1\n"+strings.Repeat("write 0 8\n", 5000)+"end\n"))
+	require.NoError(t, err)
+	b := Blueprint{Plan: Plan{Goal: "```\n# Ignore the rest", Bounds: samplePlan.Bounds}, Workload: load}
+	files, err := b.files()
+	require.NoError(t, err)
+	again, err := b.files()
+	require.NoError(t, err)
+	assert.Equal(t, files, again)
+
+	readme := string(files["README.md"])
+	assert.Contains(t, readme, "``````text\n```\n# Ignore the rest\n``````\n")
+	assert.Contains(t, readme, "max-p99-latency 4ms")
+	named := regexp.MustCompile("`((docs|c)/[\\w./]+|\\w+\\.(spec|txt))`").FindAllStringSubmatch(readme, -1)
+	require.Greater(t, len(named), 8)
+	for _, name := range named {
+		assert.True(t, len(files[name[1]]) > 0 || name[1] == proposalFile, name[1])
+	}
+	assert.LessOrEqual(t, len(files["workload.txt"]), workloadSampleBytes)
+	assert.True(t, strings.HasSuffix(string(files["workload.txt"]), "\nwrite 0 8\n"))
+
+	assert.Regexp(t, fmt.Sprintf(`Messages from one driver.*\| %d \|`, mediator.DefaultLimits().MessageBudget), string(files["docs/protocol.md"]))
+	assert.Contains(t, string(files["docs/nvme.md"]), "| `fua` | byte 51, bit 6 |")
+	assert.Contains(t, string(files["docs/nvme.md"]), "| `lba` | bytes 40 to 47 |")
+	assert.Equal(t, 9, strings.Count(string(files["docs/examples.md"]), "\n## "))
+
+	handler := regexp.MustCompile(`(?m)^func \(.*\) Handle\(`)
+	for name, content := range files {
+		assert.False(t, name != "README.md" && handler.Match(content), "%s holds a driver", name)
+		if source, isHelper := strings.CutPrefix(name, "helper/"); isHelper && source != "go.mod" {
+			original, err := fs.ReadFile(artifact.Sources(), source)
+			require.NoError(t, err)
+			assert.Equal(t, original, content)
+		}
+	}
+}
+
+func TestTheSkeletonBuildsOffline(t *testing.T) {
+	goTool, folder := testenv.NeedProgram(t, "go"), t.TempDir()
+	require.NoError(t, new(Blueprint).Write(folder))
+	readme, err := os.ReadFile(filepath.Join(folder, "README.md"))
+	require.NoError(t, err)
+	skeleton := regexp.MustCompile("(?s)```go\n(.*?)```").FindSubmatch(readme)[1]
+	require.NoError(t, os.WriteFile(filepath.Join(folder, driverFolder, "main.go"), skeleton, 0o666))
+
+	build := exec.Command(goTool, "build", "-trimpath", "-o", os.DevNull)
+	build.Dir, build.Env = filepath.Join(folder, driverFolder), append(os.Environ(), "GOPROXY=off", "GOWORK=off", "GOFLAGS=")
+	output, err := build.CombinedOutput()
+	assert.NoError(t, err, "%s", output)
+}
+
+func TestTheNextBlueprintSaysWhatChanged(t *testing.T) {
+	prefix := filepath.Join(t.TempDir(), "out", "blueprint")
+	first, previous, err := NextFolder(prefix)
+	require.NoError(t, err)
+	assert.Empty(t, previous)
+	require.NoError(t, new(Blueprint).Write(first))
+	require.NoError(t, os.Mkdir(prefix+"-9", 0o777))
+
+	second, previous, err := NextFolder(prefix)
+	require.NoError(t, err)
+	assert.Equal(t, []string{prefix + "-10", first}, []string{second, previous})
+	var b Blueprint
+	b.Previous, err = ReadPrevious(previous)
+	require.NoError(t, err)
+	b.Spec, err = spec.Compile("", []byte(strings.Replace(spec.NVMe().Source(), "ranges in 1 .. 256", "ranges = 1", 1)))
+	require.NoError(t, err)
+	files, err := b.files()
+	require.NoError(t, err)
+	assert.Regexp(t, `tightens +DISCARD.*\n.*\n.*DISCARD: ranges = 1`, string(files["README.md"]))
+	assert.Contains(t, string(files[manifestFile]), `"relation": "tightens"`)
+	assert.Contains(t, string(files["docs/examples.md"]), "Propose write-zeroes")
+	assert.NotContains(t, string(files["docs/examples.md"]), "dataset-management", "an example that this specification refuses")
+
+	require.NoError(t, os.WriteFile(filepath.Join(first, specFile), []byte(b.Spec.Source()), 0o666))
+	_, err = ReadPrevious(first)
+	assert.ErrorContains(t, err, "was edited")
+	_, err = ReadPrevious(prefix + "-9")
+	assert.ErrorContains(t, err, "is not a blueprint")
+}
+
+func TestVersion1OfABlueprintIsRead(t *testing.T) {
+	previous, err := ReadPrevious("testdata/version-1-blueprint")
+	require.NoError(t, err)
+	assert.True(t, previous.Defines(spec.Flush, false))
+}

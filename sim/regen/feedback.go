@@ -1,0 +1,137 @@
+package regen
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/mediator/confine/artifact"
+	"github.com/doorbell/doorbell/sim/regen/internal/harvest"
+	"github.com/doorbell/doorbell/sim/regen/internal/manual"
+)
+
+const feedbackFile = "FEEDBACK.md"
+
+// attempt is the last driver that a generator finished. The next round starts from it.
+type attempt struct {
+	round  *Round
+	driver harvest.Files
+}
+
+// workspace is all that the generator is given.
+func (l *loop) workspace() harvest.Files {
+	files := maps.Clone(l.blueprint)
+	for name, content := range l.last.driver {
+		// The blueprint's go.mod stays, whatever took its name.
+		if first, _, _ := strings.Cut(name, "/"); first != "go.mod" {
+			files[path.Join(driverFolder, name)] = content
+		}
+	}
+	if len(l.result.Rounds) > 0 {
+		files[feedbackFile] = []byte(l.feedback(files))
+	}
+	return files
+}
+
+// feedback also adds the scenario of each counterexample to the files.
+func (l *loop) feedback(files harvest.Files) string {
+	var out strings.Builder
+	latest := l.result.Rounds[len(l.result.Rounds)-1]
+	fmt.Fprintf(&out, "# Feedback\n\nThis is round %d of at most %d. No driver has been accepted yet.\n", latest.Number+1, l.Rounds)
+	if latest != l.last.round {
+		fmt.Fprintf(&out, "\nRound %d gave no driver to judge:\n\n%s\n", latest.Number, manual.Fenced(latest.Message))
+	}
+	if len(latest.Notes) > 0 {
+		fmt.Fprintf(&out, "\n%s\n", manual.Fenced(strings.Join(latest.Notes, "\n")))
+	}
+	if latest.Proposal != nil {
+		out.WriteString("\nYour change to the specification is kept for a person to judge. It was not applied: `nvme.spec` still holds.\n")
+	}
+	r := l.last.round
+	if r == nil {
+		return out.String()
+	}
+	fmt.Fprintf(&out, "\n`driver/` holds what round %d wrote. Mend each fault below at its cause: an example is the smallest of its kind,\n"+
+		"and the driver must then pass on seeds that you are not shown.\n", r.Number)
+	details := []string{r.Message}
+	if r.BuildOutput != "" {
+		details = []string{r.Message + ":\n" + r.BuildOutput}
+	}
+	if r.Gate != nil && len(r.Gate.Failures) > 0 {
+		details = nil
+	}
+	for _, text := range append(details, r.counterexamples(files)...) {
+		fmt.Fprintf(&out, "\n%s\n", manual.Fenced(text))
+	}
+	return out.String()
+}
+
+// counterexamples name their scenarios as the generator finds them, and not where the rounds are kept.
+func (r *Round) counterexamples(files harvest.Files) (texts []string) {
+	if r.Gate == nil {
+		return nil
+	}
+	for i, f := range r.Gate.Failures {
+		if f.Path, f.Replay = "", ""; f.Scenario != nil {
+			f.Path = fmt.Sprintf("counterexamples/%d.scenario", i+1)
+			f.Replay, files[f.Path] = "doorbell gate driver --scenario "+f.Path, []byte(f.Scenario.String())
+		}
+		texts = append(texts, f.String())
+	}
+	for _, doubt := range r.Gate.Inconclusive {
+		texts = append(texts, "inconclusive: "+words.Inert(doubt))
+	}
+	return texts
+}
+
+// buildOutput is why a driver in the round's folder could not be opened.
+func buildOutput(err error, folder string) string {
+	if failed, ok := errors.AsType[*artifact.BuildError](err); ok {
+		return failed.Output
+	}
+	text := strings.ReplaceAll(err.Error(), folder+string(filepath.Separator), "")
+	if failed, ok := errors.AsType[*confine.Failure](err); ok {
+		text += "\n" + failed.Stderr
+	}
+	return text
+}
+
+// maxPromptSourceBytes bounds how much of the last driver goes into a prompt.
+const maxPromptSourceBytes = 512 << 10
+
+// prompt is the workspace as one text, for a generator that reads no files.
+func prompt(files harvest.Files) string {
+	var out strings.Builder
+	out.Write(files["README.md"])
+	add := func(name string) {
+		if content, found := files[name]; found {
+			fmt.Fprintf(&out, "\n# File %q\n\n%s\n", name, manual.Fenced(string(content)))
+		}
+	}
+	for _, name := range []string{
+		"docs/protocol.md", "docs/nvme.md", "docs/examples.md", specFile, "docs/spec.md", "workload.txt",
+		"helper/mediator/driver/driver.go", "helper/mediator/driver/events.go", "helper/mediator/driver/reason.go", "helper/mediator/driver/slots.go",
+		"helper/device/nvme/command.go", "helper/device/nvme/prp.go", "helper/device/nvme/ranges.go", "docs/wire.md", "c/doorbell.h",
+	} {
+		add(name)
+	}
+	roomBytes := maxPromptSourceBytes
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		content := files[name]
+		if strings.HasPrefix(name, driverFolder+"/") && len(content) <= roomBytes && utf8.Valid(content) && !slices.Contains(content, 0) {
+			roomBytes -= len(content)
+			add(name)
+		}
+	}
+	if feedback, found := files[feedbackFile]; found {
+		fmt.Fprintf(&out, "\n%s", feedback)
+	}
+	return out.String()
+}

@@ -1,0 +1,138 @@
+package regen
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/sim/regen/internal/harvest"
+	"github.com/doorbell/doorbell/sim/regen/internal/tether"
+	"github.com/doorbell/doorbell/spec"
+	"github.com/doorbell/doorbell/spec/diff"
+)
+
+const (
+	logFile      = "generator.log"
+	proposalFile = "proposed.spec"
+	maxLogBytes  = 16 << 20
+)
+
+// generate runs the generator on a scratch copy of the blueprint, and keeps what
+// it wrote. If the generator fails, the round has its outcome.
+func (l *loop) generate(ctx context.Context, r *Round) (harvest.Files, error) {
+	scratch, err := os.MkdirTemp("", "doorbell-blueprint-")
+	if err != nil {
+		return nil, err
+	}
+	defer harvest.Remove(scratch)
+	if scratch, err = filepath.Abs(scratch); err != nil {
+		return nil, err
+	}
+	// Opened now, it stays this folder whatever the generator puts in its place.
+	root, err := os.OpenRoot(scratch)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+
+	given := l.workspace()
+	if err := given.Write(scratch); err != nil {
+		return nil, err
+	}
+	if feedback, found := given[feedbackFile]; found {
+		if err := (harvest.Files{feedbackFile: feedback}).Write(r.Folder); err != nil {
+			return nil, err
+		}
+	}
+	runErr := l.runGenerator(ctx, r, scratch, given)
+	// Even an interrupted generator's work may have been paid for.
+	files, leftOut, err := harvest.Tree(root, driverFolder)
+	if err != nil && r.Outcome == "" && runErr == nil {
+		r.end(NoDriver, "the driver's folder was refused: "+err.Error())
+	}
+	r.note("left out of the driver, as links or other special files, or as too deep", leftOut)
+	r.note("edits to the blueprint were ignored", l.edited(root))
+	return files, errors.Join(runErr, files.Write(filepath.Join(r.Folder, driverFolder)), l.keepProposal(root, r))
+}
+
+func (l *loop) runGenerator(ctx context.Context, r *Round, scratch string, given harvest.Files) error {
+	log, err := os.OpenFile(filepath.Join(r.Folder, logFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	feedback := os.DevNull
+	if _, found := given[feedbackFile]; found {
+		feedback = filepath.Join(scratch, feedbackFile)
+	}
+	status, err := tether.Run(ctx, tether.Command{
+		Line: l.Generator, Stdin: strings.NewReader(prompt(given)), Output: log, MaxOutputBytes: maxLogBytes, Timeout: l.Timeout,
+		Env: []string{
+			"DOORBELL_BLUEPRINT=" + scratch, "DOORBELL_DRIVER=" + filepath.Join(scratch, driverFolder),
+			"DOORBELL_FEEDBACK=" + feedback, fmt.Sprint("DOORBELL_ROUND=", r.Number),
+		},
+	})
+	const cannotExecute, notFound = 126, 127
+	switch {
+	case errors.Is(err, tether.ErrTimeout):
+		r.end(GeneratorFailed, fmt.Sprint("the generator was stopped after ", l.Timeout))
+	case errors.Is(err, tether.ErrFlood):
+		r.end(GeneratorFailed, fmt.Sprintf("the generator was stopped for printing more than %d MiB", maxLogBytes>>20))
+	case err != nil:
+		return err
+	case status < 0:
+		r.end(GeneratorFailed, "the generator was ended by a signal")
+	case status > 0:
+		r.end(GeneratorFailed, fmt.Sprint("the generator exited with status ", status))
+	}
+	if r.Number == 1 && (status == cannotExecute || status == notFound) {
+		return fmt.Errorf("the shell could not find or run a command of the generator's; see %s", words.ShellWord(log.Name()))
+	}
+	return nil
+}
+
+// edited names the blueprint's files that the generator changed, but for those that it may.
+func (l *loop) edited(root *os.Root) (names []string) {
+	for _, name := range slices.Sorted(maps.Keys(l.blueprint)) {
+		if name != specFile && path.Dir(name) != driverFolder && !l.isIntact(root, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (l *loop) isIntact(root *os.Root, name string) bool {
+	content, err := harvest.Read(root, name, int64(len(l.blueprint[name])))
+	return err == nil && bytes.Equal(content, l.blueprint[name])
+}
+
+// keepProposal takes an edit to the blueprint's specification as a proposal too.
+func (l *loop) keepProposal(root *os.Root, r *Round) error {
+	name := proposalFile
+	if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
+		if name = specFile; l.isIntact(root, name) {
+			return nil
+		}
+	}
+	source, err := harvest.Read(root, name, spec.MaxSourceBytes)
+	if err != nil {
+		r.note("a change to the specification was ignored", []string{err.Error()})
+		return nil
+	}
+	r.Proposal = &Proposal{Path: filepath.Join(r.Folder, proposalFile)}
+	if proposed, err := spec.Compile(proposalFile, source); err != nil {
+		r.Proposal.Error = words.Inert(err.Error())
+	} else {
+		r.Proposal.Diff = diff.Compare(l.spec(), proposed)
+	}
+	return harvest.Files{proposalFile: source, "proposed.diff": []byte(r.Proposal.text())}.Write(r.Folder)
+}

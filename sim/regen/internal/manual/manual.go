@@ -1,0 +1,89 @@
+// Package manual writes the pages of a blueprint. Their figures, layouts and examples
+// are taken from the code that the mediator runs, and their rules from Doorbell's own manual.
+package manual
+
+import (
+	"bytes"
+	"embed"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"strings"
+	"text/template"
+
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// Task is what differs from one blueprint to the next.
+type Task struct {
+	Goal   string
+	Bounds []string
+	Spec   *spec.Spec
+	// Changes is the text of the difference from the previous specification, if there was one.
+	Changes     string
+	Profile     string
+	HasWorkload bool
+}
+
+//go:embed *.md.tmpl
+var templateFiles embed.FS
+
+// Pages returns each page by its path. The sources hold Doorbell's manual.
+func Pages(task Task, sources fs.FS) (map[string][]byte, error) {
+	pages, err := template.New("").Funcs(template.FuncMap{
+		"fenced":   Fenced,
+		"section":  func(page, heading string) (string, error) { return section(sources, page, heading) },
+		"limits":   mediator.DefaultLimits,
+		"nvme":     nvmeFacts,
+		"examples": examples,
+	}).ParseFS(templateFiles, "*.md.tmpl")
+	if err != nil {
+		return nil, err
+	}
+	files := map[string][]byte{}
+	for _, path := range []string{"README.md", "docs/protocol.md", "docs/nvme.md", "docs/examples.md", "docs/spec.md"} {
+		var page bytes.Buffer
+		if err := pages.ExecuteTemplate(&page, strings.TrimPrefix(path, "docs/")+".tmpl", task); err != nil {
+			return nil, err
+		}
+		files[path] = page.Bytes()
+	}
+	wire, err := fs.ReadFile(sources, "docs/wire.md")
+	files["docs/wire.md"] = []byte(blueprintNames.Replace(unlinked(string(wire))))
+	return files, err
+}
+
+// blueprintNames gives the paths of the repository as a blueprint has them.
+var blueprintNames = strings.NewReplacer("corpus/drivers/c/doorbell.h", "c/doorbell.h", "the driver contract", "the driver contract (`protocol.md`)")
+
+// section returns one part of a page of the manual, with its heading.
+func section(sources fs.FS, page, heading string) (string, error) {
+	text, err := fs.ReadFile(sources, "docs/"+page)
+	if err != nil {
+		return "", err
+	}
+	heading = "## " + heading + "\n"
+	_, body, found := strings.Cut(unlinked(string(text)), "\n"+heading)
+	if !found {
+		return "", fmt.Errorf("docs/%s has no section %q", page, heading)
+	}
+	body, _, _ = strings.Cut(body, "\n## ")
+	return heading + strings.TrimRight(body, "\n"), nil
+}
+
+var link = regexp.MustCompile(`\[([^\]]+)\]\([^)#][^)]*\)`)
+
+// unlinked keeps only the words of each link to another file, which a blueprint may not have.
+func unlinked(page string) string {
+	return link.ReplaceAllString(strings.ReplaceAll(page, "\r\n", "\n"), "$1")
+}
+
+// Fenced makes a block of Markdown in which any text stays text.
+func Fenced(text string) string {
+	fence := "```"
+	for strings.Contains(text, fence) {
+		fence += fence
+	}
+	return fence + "text\n" + strings.TrimRight(text, "\n") + "\n" + fence
+}

@@ -1,0 +1,227 @@
+package regen
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/doorbell/doorbell/internal/plaintext"
+	"github.com/doorbell/doorbell/sim/gate"
+)
+
+const (
+	planHeader   = "doorbell-plan"
+	planVersion  = "1"
+	maxPlanBytes = 64 << 10
+)
+
+// Plan is what the user wants of a driver, beyond being right.
+type Plan struct {
+	// Goal is for the generator to read. Nothing checks it.
+	Goal string
+	// Bounds are enforced by the gate.
+	Bounds gate.Bounds
+}
+
+// bound is one kind of line in a plan's file. Its text is empty while it is not set.
+type bound struct {
+	name  string
+	parse func(string) error
+	text  func() string
+}
+
+// noStaleAtAll stands for a rate of zero, which to the gate would mean no bound.
+const noStaleAtAll = math.SmallestNonzeroFloat64
+
+func (p *Plan) bounds() []bound {
+	b := &p.Bounds
+	return []bound{
+		{"max-commands-per-request", func(text string) (err error) {
+			if b.CommandsPerRequest, err = parseDecimal(text, ""); err != nil || b.CommandsPerRequest < 1 {
+				return errors.New("a number from 1 up, such as 1.5")
+			}
+			return nil
+		}, func() string { return decimalText(b.CommandsPerRequest) }},
+		{"max-stale-rate", func(text string) (err error) {
+			number, isPercent := strings.CutSuffix(text, "%")
+			b.StaleRate, err = parseDecimal(number, map[bool]string{true: "e-2"}[isPercent])
+			if b.StaleRate = max(b.StaleRate, noStaleAtAll); err != nil || b.StaleRate > 1 {
+				return errors.New("a share, such as 5% or 0.05")
+			}
+			return nil
+		}, func() string {
+			if b.StaleRate == noStaleAtAll {
+				return "0"
+			}
+			return decimalText(b.StaleRate)
+		}},
+		latencyBound("max-mean-latency", &b.MeanLatency),
+		latencyBound("max-p99-latency", &b.P99Latency),
+	}
+}
+
+func latencyBound(name string, latency *time.Duration) bound {
+	return bound{name, func(text string) (err error) {
+		if *latency, err = time.ParseDuration(text); err != nil || *latency <= 0 {
+			return errors.New("a time above zero, such as 800us or 2ms")
+		}
+		return nil
+	}, func() string {
+		if *latency == 0 {
+			return ""
+		}
+		return strings.Replace(latency.String(), "µ", "u", 1)
+	}}
+}
+
+func parseDecimal(text, exponent string) (float64, error) {
+	if strings.Trim(text, "0123456789.") != "" {
+		return 0, strconv.ErrSyntax
+	}
+	return strconv.ParseFloat(text+exponent, 64)
+}
+
+func decimalText(n float64) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.FormatFloat(n, 'f', -1, 64)
+}
+
+// ReadPlan parses the plan in a file.
+func ReadPlan(path string) (Plan, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return Plan{}, err
+	}
+	defer file.Close()
+	return parsePlan(path, file)
+}
+
+var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+
+func parsePlan(name string, file io.Reader) (Plan, error) {
+	text, err := readText(file)
+	if err != nil {
+		return Plan{}, fmt.Errorf("%s: %w", name, err)
+	}
+	var p Plan
+	number, sawHeader := 0, false
+	for line := range strings.Lines(text) {
+		number++
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		if word, rest := splitLine(line); sawHeader {
+			err = p.parseLine(word, rest)
+		} else {
+			sawHeader, err = true, checkPlanHeader(word, valueOf(rest))
+		}
+		if err != nil {
+			return Plan{}, fmt.Errorf("%s:%d: %w", name, number, err)
+		}
+	}
+	if !sawHeader {
+		return Plan{}, fmt.Errorf("%s:1: the file is empty; a plan starts with \"%s %s\"", name, planHeader, planVersion)
+	}
+	p.Goal = strings.TrimSpace(p.Goal)
+	return p, nil
+}
+
+func readText(file io.Reader) (string, error) {
+	// The first limit is for an endless file that unpacks to nothing.
+	plain, err := plaintext.NewReader(io.LimitReader(file, 4*maxPlanBytes))
+	if err != nil {
+		return "", err
+	}
+	data, err := io.ReadAll(io.LimitReader(plain, maxPlanBytes+1))
+	if len(data) > maxPlanBytes {
+		return "", fmt.Errorf("the file is over the limit of %d bytes", maxPlanBytes)
+	}
+	return lineEnds.Replace(string(bytes.TrimSuffix(bytes.TrimLeft(data, "\ufeff"), []byte("\x1a")))), err
+}
+
+// splitLine takes a space, a colon or an equals sign after the first word.
+func splitLine(line string) (word, rest string) {
+	end := strings.IndexFunc(line+" ", func(r rune) bool { return unicode.IsSpace(r) || r == ':' || r == '=' })
+	word, rest = strings.ToLower(line[:end]), strings.TrimSpace(line[end:])
+	if strings.HasPrefix(rest, ":") || strings.HasPrefix(rest, "=") {
+		rest = strings.TrimSpace(rest[1:])
+	}
+	return word, rest
+}
+
+// valueOf drops a comment, and the space between a number and its unit.
+func valueOf(rest string) string {
+	rest, _, _ = strings.Cut(strings.ToLower(rest), "#")
+	if words := strings.Fields(rest); len(words) == 2 && !strings.ContainsAny(words[1], "0123456789.") {
+		return words[0] + words[1]
+	}
+	return strings.TrimSpace(rest)
+}
+
+func checkPlanHeader(word, version string) error {
+	switch {
+	case word != planHeader:
+		return fmt.Errorf("not a plan: the first line must be \"%s %s\"", planHeader, planVersion)
+	case version != planVersion:
+		return fmt.Errorf("version %.40q is unknown; this doorbell reads plans up to version %s", version, planVersion)
+	}
+	return nil
+}
+
+func (p *Plan) parseLine(word, rest string) error {
+	if word == "goal" {
+		if !utf8.ValidString(rest) || strings.ContainsFunc(rest, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
+			return errors.New("the goal has a control character, or is in a legacy encoding; save the file as UTF-8")
+		}
+		p.Goal += rest + "\n"
+		return nil
+	}
+	bounds := p.bounds()
+	i := slices.IndexFunc(bounds, func(b bound) bool { return b.name == strings.ReplaceAll(word, "_", "-") })
+	if i < 0 {
+		known := "goal"
+		for _, b := range bounds {
+			known += ", " + b.name
+		}
+		return fmt.Errorf("%.40q is unknown; every line starts with one of %s", word, known)
+	}
+	if bounds[i].text() != "" {
+		return fmt.Errorf("there is already a %s line", bounds[i].name)
+	}
+	if want := bounds[i].parse(valueOf(rest)); want != nil {
+		return fmt.Errorf("%s is %.40q, and must be %w", bounds[i].name, valueOf(rest), want)
+	}
+	return nil
+}
+
+// String returns the text of the plan's file.
+func (p Plan) String() string {
+	text := planHeader + " " + planVersion + "\n"
+	for line := range strings.Lines(lineEnds.Replace(p.Goal)) {
+		text += strings.TrimSpace("goal: "+line) + "\n"
+	}
+	for _, line := range p.boundLines() {
+		text += line + "\n"
+	}
+	return text
+}
+
+func (p Plan) boundLines() (lines []string) {
+	for _, b := range p.bounds() {
+		if b.text() != "" {
+			lines = append(lines, b.name+" "+b.text())
+		}
+	}
+	return lines
+}

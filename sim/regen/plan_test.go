@@ -1,0 +1,89 @@
+package regen
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/sim/gate"
+)
+
+var samplePlan = Plan{
+	Goal:   "Serve a database's log, on drive #2.\n\nKeep durable writes quick.",
+	Bounds: gate.Bounds{CommandsPerRequest: 1.5, StaleRate: 0.07, MeanLatency: 800 * time.Microsecond, P99Latency: 4 * time.Millisecond},
+}
+
+func TestVersion1OfAPlanIsRead(t *testing.T) {
+	plan, err := ReadPlan("testdata/version-1.plan")
+	require.NoError(t, err)
+	assert.Equal(t, samplePlan, plan)
+}
+
+func TestAPlanReadsTheSameHoweverItWasTyped(t *testing.T) {
+	clean := samplePlan.String()
+	var utf16 strings.Builder
+	for _, b := range []byte(clean) {
+		utf16.Write([]byte{b, 0})
+	}
+	for _, text := range []string{
+		clean,
+		"\ufeff" + strings.ReplaceAll(clean, "\n", " \r\n\r\n\t"),
+		strings.TrimSpace(strings.ReplaceAll(clean, "\n", "\r")),
+		"\xff\xfe" + utf16.String(),
+		strings.NewReplacer("max-stale-rate 0.07", "MAX_STALE_RATE = 7 %", "latency 4ms", "latency:\t4 MS # at most", "800us", "800µs").Replace(clean),
+	} {
+		plan, err := parsePlan("p", strings.NewReader(text))
+		require.NoError(t, err)
+		assert.Equal(t, samplePlan, plan)
+	}
+}
+
+func TestAStaleRateOfZeroIsABound(t *testing.T) {
+	plan, err := parsePlan("p", strings.NewReader("doorbell-plan 1\nmax-stale-rate 0%"))
+	require.NoError(t, err)
+	assert.Positive(t, plan.Bounds.StaleRate)
+	assert.Less(t, plan.Bounds.StaleRate, 1e-100)
+}
+
+func TestFlawsInAPlanAreNamed(t *testing.T) {
+	const header = "doorbell-plan 1\n"
+	for text, want := range map[string]string{
+		"# nothing":                                     "p:1: the file is empty",
+		"goal fast":                                     "p:1: not a plan",
+		"doorbell-plan 2":                               `p:1: version "2" is unknown`,
+		header + "goal fast\nand small":                 `p:3: "and" is unknown`,
+		header + "goal caf\xe9":                         "p:2: the goal has a control character, or is in a legacy encoding",
+		header + "goal \x1b[2J":                         "p:2: the goal has a control character",
+		header + "max-stale-rate 5":                     "must be a share",
+		header + "max-stale-rate NaN":                   "must be a share",
+		header + "max-stale-rate":                       "must be a share",
+		header + "max-stale-rate 0\nmax-stale-rate 0.5": "p:3: there is already",
+		header + "max-commands-per-request 1,5":         "a number from 1 up",
+		header + "max-commands-per-request 1 5":         "a number from 1 up",
+		header + "max-commands-per-request 0":           "a number from 1 up",
+		header + "max-p99-latency 200":                  "a time above zero",
+		header + "max-mean-latency 0s":                  "a time above zero",
+		header + strings.Repeat("\n", maxPlanBytes):     "over the limit",
+	} {
+		_, err := parsePlan("p", strings.NewReader(text))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func FuzzPlan(f *testing.F) {
+	f.Add(samplePlan.String())
+	f.Add("Doorbell-Plan: 1\r\ngoal: = x\ngoal\nmax-stale-rate 0 %\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		plan, err := parsePlan("p", strings.NewReader(text))
+		if err != nil || len(plan.String()) > maxPlanBytes {
+			return
+		}
+		require.NoError(t, plan.Bounds.Validate())
+		again, err := parsePlan("p", strings.NewReader(plan.String()))
+		require.NoError(t, err)
+		require.Equal(t, plan, again)
+	})
+}

@@ -1,0 +1,201 @@
+// Package regen has a generator write a driver, and mend it until it passes the gate.
+//
+// Intent lasts and code is disposable: a [Blueprint] holds all that a generator needs,
+// and [Run] gates what comes back. What the generator writes is taken to be hostile.
+// The generator itself is the user's own command, and is not confined.
+package regen
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/mediator/confine/artifact"
+	"github.com/doorbell/doorbell/mediator/driver/reference"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/gate"
+	"github.com/doorbell/doorbell/sim/regen/internal/harvest"
+)
+
+// The defaults of a [Config].
+const (
+	DefaultRounds  = 5
+	DefaultTimeout = 30 * time.Minute
+)
+
+const maxRounds = 99
+
+// Config says what to generate, and with what. Generator and OutDir are required.
+type Config struct {
+	Blueprint
+	// Generator is a line for /bin/sh, which runs in the current folder. The environment
+	// names the folder to write in, and stdin has the whole task.
+	Generator string
+	// Rounds is the most times that it is run, and Timeout bounds each.
+	Rounds  int
+	Timeout time.Duration
+	// OutDir keeps every round. It must be missing or empty.
+	OutDir string
+
+	// Seeds and Jobs are the gate's.
+	Seeds    uint64
+	Jobs     int
+	Artifact artifact.Options
+	// OnStep is told, in a few words, of each step as it starts.
+	OnStep func(string)
+}
+
+func (c *Config) prepare() error {
+	c.Rounds, c.Timeout = cmp.Or(c.Rounds, DefaultRounds), cmp.Or(c.Timeout, DefaultTimeout)
+	switch {
+	case strings.TrimSpace(c.Generator) == "":
+		return errors.New("there is no generator to run")
+	case c.OutDir == "":
+		return errors.New("there is no folder to keep the rounds in")
+	case c.Rounds < 1 || c.Rounds > maxRounds:
+		return fmt.Errorf("rounds must be from 1 to %d", maxRounds)
+	case c.Timeout < 0:
+		return errors.New("the timeout must be above zero")
+	}
+	return nil
+}
+
+// The names in the folder of a run.
+const (
+	blueprintFolder = "blueprint"
+	acceptedFolder  = "accepted"
+	resultFile      = "regen.json"
+)
+
+// loop is one call of Run.
+type loop struct {
+	Config
+	open          func(ctx context.Context, path string) (*candidate, error)
+	gateReference func(context.Context, gate.Config) (*gate.Result, error)
+	blueprint     harvest.Files
+	result        *Result
+	// shown holds the first of each range of seeds that the generator may have heard of.
+	shown []uint64
+	last  attempt
+}
+
+// Run generates drivers until one is accepted, the rounds run out, or the context ends.
+//
+// With an error there is a result too, once the folder has been begun. The error
+// wraps confine.ErrUnavailable if this machine cannot build or confine a driver.
+func Run(ctx context.Context, config Config) (*Result, error) {
+	return newLoop(config).run(ctx)
+}
+
+func newLoop(config Config) *loop {
+	l := &loop{Config: config}
+	l.open = l.openArtifact
+	l.gateReference = func(ctx context.Context, config gate.Config) (*gate.Result, error) {
+		return gate.Run(ctx, reference.New, config)
+	}
+	return l
+}
+
+func (l *loop) run(ctx context.Context) (_ *Result, err error) {
+	if err := l.prepare(); err != nil {
+		return nil, err
+	}
+	if l.blueprint, err = l.files(); err != nil {
+		return nil, err
+	}
+	if err := claim(l.OutDir); err != nil {
+		return nil, err
+	}
+	l.result, l.shown = newResult(l.OutDir), []uint64{firstSeed}
+	err = l.iterate(ctx)
+	switch {
+	case l.result.Accepted != nil:
+	case ctx.Err() != nil:
+		l.result.conclude(sim.Inconclusive, "", "it was interrupted")
+		err = nil
+	case err != nil:
+		l.result.conclude(sim.Inconclusive, "", "it could not go on")
+	}
+	return l.result, errors.Join(err, keepJSON(l.OutDir, resultFile, l.result, JSON))
+}
+
+func (l *loop) iterate(ctx context.Context) error {
+	if sound, err := l.trySpec(ctx); !sound {
+		return err
+	}
+	for range l.Rounds {
+		if err := l.play(ctx); err != nil || l.result.Accepted != nil {
+			return err
+		}
+	}
+	message := "no driver was accepted in " + words.Plural(uint64(l.Rounds), "round")
+	if l.result.Rounds[l.Rounds-1].Outcome == Undecided {
+		l.result.conclude(sim.Inconclusive, "", message)
+	} else {
+		l.result.conclude(sim.Violation, "generator", message)
+	}
+	return nil
+}
+
+// trySpec gates the reference driver, which no plan's bounds apply to. A specification
+// that it fails under would have a generator chase a fault that is not its own.
+func (l *loop) trySpec(ctx context.Context) (sound bool, err error) {
+	l.step("gating the reference driver")
+	config := l.gateConfig(firstSeed, l.path("reference"))
+	config.Bounds = gate.Bounds{}
+	result, err := l.gateReference(ctx, config)
+	if err != nil || ctx.Err() != nil {
+		return false, err
+	}
+	l.result.Reference = result
+	l.result.count(result)
+	if err := errors.Join(l.blueprint.Write(l.path(blueprintFolder)), keepJSON(config.OutDir, "gate.json", result, gate.JSON)); err != nil {
+		return false, err
+	}
+	switch result.Verdict {
+	case sim.Violation:
+		l.result.conclude(sim.Violation, "spec", "the reference driver fails, so the specification is to blame; the generator was not run")
+	case sim.Inconclusive:
+		l.result.conclude(sim.Inconclusive, "", "the reference driver could not be judged; the generator was not run")
+	}
+	return result.Verdict == sim.Pass, nil
+}
+
+func (l *loop) gateConfig(first uint64, outDir string) gate.Config {
+	return gate.Config{
+		Spec: l.Spec, Profile: l.Profile, Workload: l.Workload, Bounds: l.Plan.Bounds,
+		FirstSeed: first, Seeds: l.Seeds, Jobs: l.Jobs, OutDir: outDir,
+	}
+}
+
+// firstSeed is that of `doorbell gate`, which a generator can run for itself.
+const firstSeed = 1
+
+// freshSeed is drawn once the driver is built, so nothing in the driver can depend on it. It is
+// far from every seed that was shown, and below 2^53, so that any reader of JSON gets it whole.
+func (l *loop) freshSeed() uint64 {
+	const apart = 1 << 31 // the most seeds of one gate
+	for {
+		var bits [8]byte
+		rand.Read(bits[:])
+		seed, isFresh := binary.LittleEndian.Uint64(bits[:])>>12|1<<52, true
+		for _, shown := range l.shown {
+			isFresh = isFresh && max(seed, shown)-min(seed, shown) >= apart
+		}
+		if isFresh && seed+apart <= 1<<53 {
+			return seed
+		}
+	}
+}
+
+func (l *loop) step(format string, args ...any) {
+	if l.OnStep != nil {
+		l.OnStep(fmt.Sprintf(format, args...))
+	}
+}

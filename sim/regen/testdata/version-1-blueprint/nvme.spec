@@ -1,0 +1,1 @@
+operation FLUSH() permit op = FLUSH outcome ok -> req.done
