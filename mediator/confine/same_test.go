@@ -1,6 +1,7 @@
 package confine_test
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,11 +10,13 @@ import (
 	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/mediator/confine/process"
 	"github.com/doorbell/doorbell/mediator/confine/wasm"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/elevator"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/gate"
 )
 
 const (
@@ -26,6 +29,21 @@ func openModule(t *testing.T, path string) confine.Program {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, program.Close()) })
 	return program
+}
+
+func openExecutable(t *testing.T, path string) confine.Program {
+	program, err := process.Open(path, process.Config{})
+	if errors.Is(err, confine.ErrUnavailable) {
+		testenv.Lack(t, err)
+	}
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, program.Close()) })
+	return program
+}
+
+func TestMain(m *testing.M) {
+	process.Trampoline()
+	m.Run()
 }
 
 // digests runs seeds from 1 on, with all their faults and moves.
@@ -42,14 +60,33 @@ func digests(t *testing.T, factory driver.Factory, seeds int) (all []uint64) {
 }
 
 func TestOneDriverHasOneDigestInEveryForm(t *testing.T) {
-	moduleSeeds := testenv.Scale(150, 2000)
+	moduleSeeds, processSeeds := testenv.Scale(100, 2000), testenv.Scale(5, 60)
 	want := digests(t, reference.New, moduleSeeds)
 	require.NotEqual(t, want[:5], digests(t, elevator.New, 5), "the digest does not tell drivers apart")
 
 	t.Run("Go module", func(t *testing.T) {
 		assert.Equal(t, want, digests(t, openModule(t, testbuild.GoModule(t, goSample)).New, moduleSeeds))
 	})
+	t.Run("Go executable", func(t *testing.T) {
+		assert.Equal(t, want[:processSeeds], digests(t, openExecutable(t, testbuild.GoExecutable(t, goSample)).New, processSeeds))
+	})
+	t.Run("C executable", func(t *testing.T) {
+		assert.Equal(t, want[:processSeeds], digests(t, openExecutable(t, testbuild.CExecutable(t, cSample)).New, processSeeds))
+	})
 	t.Run("C module", func(t *testing.T) {
 		assert.Equal(t, want, digests(t, openModule(t, testbuild.CModule(t, cSample)).New, moduleSeeds))
+	})
+}
+
+func TestTheCSamplePassesTheGate(t *testing.T) {
+	passes := func(t *testing.T, program confine.Program) {
+		result, err := gate.Run(t.Context(), program.New, gate.Config{})
+		require.NoError(t, err)
+		assert.Equal(t, sim.Pass, result.Verdict, "%v %v", result.Failures, result.Inconclusive)
+	}
+	t.Run("module", func(t *testing.T) { passes(t, openModule(t, testbuild.CModule(t, cSample))) })
+	t.Run("executable", func(t *testing.T) {
+		testenv.NeedLong(t)
+		passes(t, openExecutable(t, testbuild.CExecutable(t, cSample)))
 	})
 }

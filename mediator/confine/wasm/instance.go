@@ -66,7 +66,6 @@ func (p *program) instantiate() (*instance, error) {
 	for i := range p.globals {
 		in.globals = append(in.globals, in.module.ExportedGlobal(meter.GlobalExport(i)).(api.MutableGlobal))
 	}
-	in.handler = in.module.ExportedFunction(exportHandle)
 	return in, nil
 }
 
@@ -116,6 +115,7 @@ func (in *instance) restore(s *snapshot) {
 		global.Set(s.globals[i])
 	}
 	in.fuel.Set(uint64(in.config.Fuel))
+	in.handler = in.module.ExportedFunction(exportHandle) // with a new call stack
 	in.world, in.answers, in.stderr = s.world, driver.AnswerDecoder{}, link.Tail{}
 	_, _ = in.stderr.Write([]byte(s.stderr))
 }

@@ -160,6 +160,7 @@ func (p *program) acquire() (in *instance, err error) {
 func (p *program) release(in *instance) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
+	in.handler = nil // its call stack may have grown large
 	if !p.closed && len(p.idle) < maxIdle && len(in.memory.bytes) == len(p.fresh.memory) {
 		p.idle = append(p.idle, in)
 	} else {

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"bytes"
 	"strconv"
 	"strings"
 )
@@ -30,13 +31,15 @@ const (
 	emptyBlock = 0x40
 )
 
-// label is a block that has not ended.
+// label is a block, a loop or an if.
 type label struct {
 	isLoop bool
-	// start is where the block begins in the original.
-	start int
-	// dispatch is set for a loop that only jumps on.
-	dispatch *dispatch
+	// index is how many others it lies in.
+	index int
+	// start follows its opcode in the original. end is 0 until it has ended.
+	start, end int
+	// targets, for a loop that only dispatches, has the block for each value of local 0, the default last.
+	targets []*label
 }
 
 // function rewrites one body.
@@ -44,7 +47,7 @@ type function struct {
 	*rewriter
 	r        *reader
 	out      writer
-	labels   []label
+	labels   []*label
 	locals   int
 	branches int
 }
@@ -70,7 +73,7 @@ func (f *function) rewrite(signature Signature) {
 	if size > maxFunctionBytes {
 		r.refuse("a function has %d bytes, and the limit is %d", size, maxFunctionBytes)
 	}
-	f.out, f.labels, f.branches = f.out[:0], append(f.labels[:0], label{}), 0
+	f.out, f.labels, f.branches = f.out[:0], append(f.labels[:0], &label{}), 0
 	f.locals = strings.IndexByte(string(signature), ':')
 	groups := r.count("locals", maxLocals)
 	f.out.unsigned(groups)
@@ -80,7 +83,7 @@ func (f *function) rewrite(signature Signature) {
 		f.out.unsigned(count)
 		f.out.bytes(r.valueType())
 	}
-	f.burn(codeFuel(size + f.locals))
+	f.burnForCode(size)
 	for len(f.labels) > 0 {
 		f.instruction(r.byte())
 	}
@@ -98,6 +101,7 @@ func (f *function) instruction(op byte) {
 	case opBlock, opLoop, opIf:
 		f.open(op)
 	case opEnd:
+		f.label(0).end = r.at
 		f.labels = f.labels[:len(f.labels)-1]
 		w.bytes(op)
 	case opBr, opBrIf:
@@ -105,9 +109,7 @@ func (f *function) instruction(op byte) {
 		f.burnGoingBack(depth)
 		w.indexed(op, depth)
 	case opBrTable:
-		at, depths := r.at-1, f.depths()
-		f.noteDispatch(at, depths)
-		f.branchTable(depths)
+		f.branchTable()
 	case opCall:
 		w.indexed(op, r.index("function", len(f.functions)))
 	case opCallIndirect:
@@ -123,7 +125,12 @@ func (f *function) instruction(op byte) {
 		f.burn(HostCallFuel)
 		w.indexed(op, r.index("memory", 1))
 	case opI32Const:
-		f.constantOrJump()
+		value := r.signed32()
+		w.bytes(op)
+		w.signed(value)
+		if bytes.HasPrefix(r.module[r.at:r.end], []byte{opLocalSet, 0, opBr}) {
+			f.jump(uint32(value))
+		}
 	case opI64Const, opF32Const, opF64Const:
 		copyConstant(w, r, op)
 	case opExtended:
@@ -143,7 +150,7 @@ func (f *function) instruction(op byte) {
 
 func (f *function) open(op byte) {
 	f.branches++
-	f.labels = append(f.labels, label{isLoop: op == opLoop, start: f.r.at})
+	f.labels = append(f.labels, &label{isLoop: op == opLoop, index: len(f.labels), start: f.r.at})
 	// A block's type is one byte, which reads as negative, or else the index of a function type.
 	t := f.r.signed32()
 	if code := byte(t) & 0x7f; t < -0x40 || t >= int64(len(f.types)) || t < 0 && code != emptyBlock && code < typeF64 {
@@ -159,17 +166,20 @@ func (f *function) depth() int {
 	return f.r.index("label", len(f.labels))
 }
 
-func (f *function) label(depth int) *label { return &f.labels[len(f.labels)-1-depth] }
+func (f *function) label(depth int) *label { return f.labels[len(f.labels)-1-depth] }
 
-// depths reads the labels of a br_table, the default last.
-func (f *function) depths() (depths []int) {
+func (f *function) branchTable() {
+	at := f.r.at - 1
+	var depths []int // the default last
 	for range f.r.count("labels in a table", 1<<16) + 1 {
 		depths = append(depths, f.depth())
 	}
-	return depths
-}
-
-func (f *function) branchTable(depths []int) {
+	if f.noteDispatch(at, depths) {
+		// Go begins every call with 0, and a test is cheaper than a table.
+		f.out.bytes(opI32Eqz)
+		f.out.indexed(opBrIf, depths[0])
+		f.out.bytes(opLocalGet, 0)
+	}
 	f.burnGoingBack(depths...)
 	f.out.indexed(opBrTable, len(depths)-1)
 	for _, depth := range depths {

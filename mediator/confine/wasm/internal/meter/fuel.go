@@ -16,8 +16,6 @@ const (
 // BulkFuel is the price of moving so many bytes.
 func BulkFuel(bytes int) int64 { return int64(bytes >> bulkShift) }
 
-func codeFuel(bytes int) int64 { return int64(1 + bytes/codeBytesPerUnit) }
-
 // burn writes code that leaves the stack as it was, and traps once the fuel is below zero.
 func (f *function) burn(units int64) {
 	f.out.indexed(opGlobalGet, f.globals)
@@ -43,9 +41,12 @@ func (f *function) burnGoingBack(depths ...int) {
 		}
 	}
 	if back < f.r.at {
-		f.burn(codeFuel(f.r.at - back))
+		f.burnForCode(f.r.at - back)
 	}
 }
+
+// burnForCode pays for so many bytes of code, and for setting up the locals.
+func (f *function) burnForCode(bytes int) { f.burn(int64(1 + (bytes+f.locals)/codeBytesPerUnit)) }
 
 // burnForLength pays for the length that is on top of the stack, and leaves it there.
 func (f *function) burnForLength() {
