@@ -176,12 +176,24 @@ func (b *bench) shrinkRecording(f *finding) {
 	f.Stderr = was.Stderr
 }
 
-// publish prefers the recording, with which anyone can see the failure, unless it is too long for a file or may not give the same run.
+// publishesRecording prefers the recording, with which anyone can see the failure. But a driver that
+// does the same again needs none that is long, or that lacks steps and so may give another run.
+func (f *finding) publishesRecording() bool {
+	const maxMessages, roomForSpec = 2000, 2 << 20
+	switch r := f.recording; {
+	case r == nil:
+		return false
+	case f.Nondeterministic:
+		return len(r.String()) < scenario.MaxFileBytes-roomForSpec
+	default:
+		return len(r.Steps) == len(f.script.Steps) && len(r.Messages) <= maxMessages
+	}
+}
+
 func (b *bench) publish(f *finding) Failure {
-	const roomForSpec = 2 << 20
 	script := *f.script
-	if r := f.recording; r != nil && (f.Nondeterministic || len(r.Steps) == len(script.Steps)) && len(r.String()) < scenario.MaxFileBytes-roomForSpec {
-		script = *r
+	if f.publishesRecording() {
+		script = *f.recording
 	}
 	script.File, script.Comment = "", fmt.Sprintf("Found by the gate in %s.\n%s: %s", inert(f.FoundIn), f.Check, inert(f.Message))
 	if source := b.config.Spec.Source(); source != spec.NVMe().Source() {
