@@ -50,6 +50,7 @@ func newGateCommand() *cobra.Command {
 	flags.StringVar(&f.planPath, "plan", "", "enforce the bounds of the plan in `FILE`")
 	flags.StringVar(&f.baselinePath, "baseline", "", "fail a driver that does much worse than the result in `FILE`")
 	flags.IntVar(&f.config.Jobs, "jobs", 0, "do `J` runs at once (default: one for each core)")
+	flags.DurationVar(&f.config.Timeout, "timeout", 0, "give up as inconclusive after the time `D` (default: 5m, and 1s for each seed)")
 	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario of each failure into `DIR`")
 	flags.StringVar(&f.savePath, "save", "", "also write the result as JSON to `FILE`, which can be a later baseline")
 	flags.StringVar(&f.markdownPath, "markdown", "", "also write a Markdown summary to `FILE`")
@@ -93,7 +94,7 @@ func (f *gateFlags) run(cmd *cobra.Command, path string) error {
 
 // refuseZeros is there because a zero in the configuration stands for the default, or for no bound.
 func (f *gateFlags) refuseZeros(cmd *cobra.Command) error {
-	for _, name := range []string{"seeds", "max-commands-per-request", "max-stale-rate", "max-mean-latency", "max-p99-latency"} {
+	for _, name := range []string{"seeds", "timeout", "max-commands-per-request", "max-stale-rate", "max-mean-latency", "max-p99-latency"} {
 		if flag := cmd.Flags().Lookup(name); flag.Changed && slices.Contains([]string{"0", "-0", "0s"}, flag.Value.String()) {
 			return fmt.Errorf("--%s must be above zero", name)
 		}

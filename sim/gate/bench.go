@@ -3,9 +3,7 @@ package gate
 import (
 	"context"
 	"slices"
-	"strings"
 
-	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
@@ -27,9 +25,6 @@ type bench struct {
 	// spent counts the driver's work, in events.
 	spent int
 }
-
-// eventsPerInstance is about what starting a confined driver costs.
-const eventsPerInstance = 300
 
 func newBench(ctx context.Context, factory driver.Factory, config *Config) *bench {
 	return &bench{ctx: ctx, factory: factory, config: config}
@@ -56,9 +51,8 @@ func (b *bench) options() sim.Options {
 }
 
 func (b *bench) newGuest() driver.Driver {
-	g := &guest{bench: b, driver: b.factory()}
+	g := &guest{bench: b}
 	b.guests = append(b.guests, g)
-	b.spent += eventsPerInstance
 	return g
 }
 
@@ -109,9 +103,8 @@ func (b *bench) runOnce(t *trial) (*outcome, error) {
 		digest: result.Digest, requests: result.Coverage.Requests, rejections: result.Coverage.Rejections(),
 		work: b.judged.work, played: result.Played, inconclusive: result.Inconclusive,
 	}
-	if lack := unavailable(result.Trace); lack != "" {
+	if lack := b.judged.lack; lack != "" {
 		o.inconclusive = []string{lack}
-		return o, nil
 	}
 	for _, f := range b.failuresOf(result) {
 		f.FoundIn, f.Seed = t.name, t.seed
@@ -124,16 +117,6 @@ func (b *bench) runOnce(t *trial) (*outcome, error) {
 		o.findings = append(o.findings, found)
 	}
 	return o, nil
-}
-
-// unavailable says why a driver could not be started or watched, which is the machine's fault.
-func unavailable(t *trace.Trace) string {
-	for i := range t.Entries {
-		if gone, ok := t.Entries[i].Event.(*trace.Detach); ok && strings.HasPrefix(gone.Panic, "panic: "+confine.ErrUnavailable.Error()) {
-			return strings.TrimPrefix(gone.Panic, "panic: ")
-		}
-	}
-	return ""
 }
 
 func unrecorded(recording *scenario.Scenario) *scenario.Scenario {
@@ -153,8 +136,8 @@ func (b *bench) failuresOf(result *sim.Result) (failures []Failure) {
 		failures = append(failures, *own)
 	}
 	for _, v := range result.Violations {
-		// After a driver's failure these two only say the same, less well.
-		echoes := own != nil && (v.Check == check.Progress || v.Check == check.Livelock)
+		// After a driver has failed or could not be started, these two only say the same, less well.
+		echoes := (own != nil || b.judged.lack != "") && (v.Check == check.Progress || v.Check == check.Livelock)
 		if !echoes && slices.Contains(check.Names(), v.Check) {
 			failures = append(failures, Failure{
 				Check: Check(v.Check), Blame: string(v.Blame), Message: v.Message,

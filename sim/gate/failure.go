@@ -196,9 +196,14 @@ func inert(text string) string {
 	return defuse(words.Printable(text))
 }
 
-// defuse breaks up the commands that GitHub's and Azure's runners find anywhere in a line
-// of a log. Those that begin with "::" count only at its start, where no driver's text comes.
-var defuse = strings.NewReplacer("##[", `##\x5b`, "##vso[", `##vso\x5b`).Replace
+// defuse breaks up the commands that GitHub's and Azure's runners find in a log: with "::" at
+// the start of a line, which may be indented, and with "##" anywhere.
+func defuse(text string) string {
+	if strings.HasPrefix(strings.TrimSpace(text), "::") {
+		text = strings.Replace(text, ":", `\x3a`, 1)
+	}
+	return strings.NewReplacer("##[", `##\x5b`, "##vso[", `##vso\x5b`).Replace(text)
+}
 
 func decimal(n uint64) string { return strconv.FormatUint(n, 10) }
 

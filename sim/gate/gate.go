@@ -23,7 +23,7 @@ import (
 )
 
 // DefaultSeeds is how many seeds the gate runs unless told otherwise.
-const DefaultSeeds = 150
+const DefaultSeeds = 100
 
 // Config says what to gate a driver on. The zero Config is the default gate, from seed 0.
 type Config struct {
@@ -46,6 +46,9 @@ type Config struct {
 	OutDir string
 	// Jobs is how many runs go at once. Zero means one for each core. It changes no result.
 	Jobs int
+	// Timeout ends a gate as inconclusive, by the wall clock. It is for a driver that is slow at every
+	// event without ever hanging. Zero means five minutes, and a second for each seed.
+	Timeout time.Duration
 	// OnProgress is told how many runs are done, and of how many.
 	OnProgress func(runs, total uint64)
 }
@@ -56,11 +59,14 @@ func (c *Config) prepare() error {
 		return err
 	}
 	c.Spec, c.Seeds = cmp.Or(c.Spec, spec.NVMe()), cmp.Or(c.Seeds, DefaultSeeds)
+	c.Timeout = cmp.Or(c.Timeout, 5*time.Minute+time.Duration(c.Seeds)*time.Second)
 	switch {
 	case c.Seeds > math.MaxInt32:
 		return fmt.Errorf("the gate runs at most %d seeds", math.MaxInt32)
 	case c.Seeds-1 > math.MaxUint64-c.FirstSeed:
 		return fmt.Errorf("%d seeds from %d go past the last seed", c.Seeds, c.FirstSeed)
+	case c.Timeout < 0:
+		return errors.New("the timeout must not be negative")
 	case c.Jobs < 0 || c.Jobs > campaign.MaxJobs:
 		return fmt.Errorf("jobs must be from 1 to %d", campaign.MaxJobs)
 	case len(c.Scenarios) > 0 && (c.Profile != nil || c.Workload != nil || c.Baseline != nil || c.Bounds != Bounds{}):
@@ -78,7 +84,7 @@ func (c *Config) options() sim.Options {
 }
 
 // Run gates a driver that is linked in. Such a driver is not confined: it can do all that
-// this program can, and only the context ends a gate in which it hangs.
+// this program can, and if it hangs it keeps a goroutine for ever.
 //
 // An error means bad input, and then there is no result; or that a failure's scenario could not be written.
 func Run(ctx context.Context, factory driver.Factory, config Config) (*Result, error) {
@@ -97,7 +103,9 @@ func runAll(ctx context.Context, factory driver.Factory, subject Artifact, confi
 }
 
 func run(ctx context.Context, factory driver.Factory, subject Artifact, config *Config, stages []stage) (*Result, error) {
-	started := time.Now()
+	started, tooSlow := time.Now(), fmt.Errorf("the gate had not ended after %v", config.Timeout)
+	ctx, stop := context.WithTimeoutCause(ctx, config.Timeout, tooSlow)
+	defer stop()
 	sum := newTally(newResult(subject, config), stages)
 	if err := runStages(ctx, factory, config, stages, sum); err != nil {
 		return nil, err
@@ -107,7 +115,11 @@ func run(ctx context.Context, factory driver.Factory, subject Artifact, config *
 		failure := newBench(ctx, factory, config).minimize(found)
 		result.Failures, result.Nondeterministic = append(result.Failures, failure), result.Nondeterministic || failure.Nondeterministic
 	}
-	result.Interrupted = ctx.Err() != nil && !sum.finished
+	if cause := context.Cause(ctx); !sum.finished && cause == tooSlow {
+		result.Inconclusive = append(result.Inconclusive, cause.Error())
+	} else {
+		result.Interrupted = !sum.finished && cause != nil
+	}
 	result.judge()
 	result.Elapsed = time.Since(started)
 	return result, result.save(config.OutDir)

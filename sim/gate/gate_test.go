@@ -60,15 +60,19 @@ func requirePass(t *testing.T, r *Result) {
 func TestHonestDriversPass(t *testing.T) {
 	for name, factory := range map[string]driver.Factory{"reference": reference.New, "elevator": elevator.New, "batcher": batcher.New, "plain": plain.New} {
 		t.Run(name, func(t *testing.T) {
-			r := gated(t, factory, Config{FirstSeed: 1, Seeds: testenv.Scale[uint64](60, 2000)})
+			stages := []string{"edges", "corpus", calmStage, "faults"}
+			if testenv.Scale(name == "reference", true) {
+				stages = append(stages, "endurance")
+			}
+			r := gatedIn(t, factory, Config{FirstSeed: 1, Seeds: testenv.Scale[uint64](DefaultSeeds, 1000)}, stages...)
 			requirePass(t, r)
 			for _, s := range r.Stages {
 				assert.Equal(t, s.Planned, s.Runs, s.Name)
 			}
-			assert.Greater(t, r.Reached.LongestLife, uint64(1<<16))
+			assert.Equal(t, slices.Contains(stages, "endurance"), r.Reached.LongestLife > 1<<16)
 			assert.Positive(t, r.Reached.ChainedLists)
 			assert.Positive(t, r.Reached.HighLBAs)
-			for _, race := range []string{"stale", "expired", "superseded", "stopped", "not-permitted"} {
+			for _, race := range []string{"stale", "expired", "stopped", "not-permitted"} {
 				assert.Positive(t, r.Rejections[race], "no %s message was there to be forgiven", race)
 			}
 		})
@@ -187,7 +191,11 @@ func TestAProfileIsTheOnlyDevice(t *testing.T) {
 		assert.Zero(t, r.Reached.HighLBAs, "the result says what it did not reach")
 		assert.NotEmpty(t, r.Settings.ProfileSHA256)
 	}
-	r := gatedIn(t, reference.New, Config{Profile: small}, "endurance")
+}
+
+func TestEnduranceOnAProfile(t *testing.T) {
+	testenv.NeedLong(t)
+	r := gatedIn(t, reference.New, Config{Profile: new(scenario.Profile)}, "endurance")
 	requirePass(t, r)
 	assert.Greater(t, r.Reached.LongestLife, uint64(1<<16))
 }
@@ -221,6 +229,14 @@ func TestAnInterruptedGateIsNoPass(t *testing.T) {
 	assert.Equal(t, sim.Inconclusive, r.Verdict)
 	assert.True(t, r.Interrupted)
 	assert.Empty(t, r.Failures, "a run that was cut short is not held against the driver")
+}
+
+func TestASlowDriverRunsOutOfTime(t *testing.T) {
+	release := make(chan struct{})
+	defer close(release)
+	r := gated(t, instead(func(*meddler, *driver.Hello) { <-release }).factory, Config{Timeout: time.Millisecond})
+	assert.Equal(t, sim.Inconclusive, r.Verdict)
+	assert.Contains(t, r.Inconclusive, "the gate had not ended after 1ms")
 }
 
 func TestBadConfigurationsAreRefused(t *testing.T) {

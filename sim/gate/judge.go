@@ -2,9 +2,11 @@ package gate
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
@@ -33,6 +35,8 @@ type judge struct {
 	culprit *instance
 	// entries are the indexes of the failure's events.
 	entries []int
+	// lack is why this machine could not start an instance, which is no fault of the driver's.
+	lack string
 }
 
 type instance struct {
@@ -64,7 +68,7 @@ func judgeTrace(t *trace.Trace, guests []*guest) *judge {
 	j := &judge{
 		trace: t, attached: map[trace.DriverID]*instance{}, pending: map[trace.RequestID]*request{}, tokens: map[trace.Token]token{},
 	}
-	for ; j.index < len(t.Entries) && j.failure == nil; j.index++ {
+	for ; j.index < len(t.Entries) && j.failure == nil && j.lack == ""; j.index++ {
 		switch entry := &t.Entries[j.index]; e := entry.Event.(type) {
 		case *trace.Attach:
 			j.onAttach(e, guests)
@@ -224,7 +228,11 @@ func (j *judge) overBudget(sender *instance, id trace.RequestID) {
 }
 
 func (j *judge) onDetach(e *trace.Detach) {
-	if gone := j.attached[e.Driver]; gone != nil && e.Panic != "" {
+	switch gone, cause := j.attached[e.Driver], strings.TrimPrefix(e.Panic, "panic: "); {
+	case gone == nil || cause == "":
+	case strings.HasPrefix(cause, confine.ErrUnavailable.Error()):
+		j.lack = cause
+	default:
 		j.fail(gone, j.pending[gone.guest.lastRequest], breakdown(e.Panic, gone.guest))
 	}
 }

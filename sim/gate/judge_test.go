@@ -166,8 +166,9 @@ func TestAFailureThatHappensOnceStillShrinksAndReplays(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(played.Violations), "namespace")
 }
 
-func TestAFactoryThatPanicsIsNoPass(t *testing.T) {
-	r := gatedIn(t, func() driver.Driver { panic("no driver") }, Config{Seeds: 2}, "faults")
-	assert.NotEqual(t, sim.Pass, r.Verdict)
-	assert.Contains(t, textOf(t, r), "no driver")
+func TestTheMachinesTroubleIsNotTheDrivers(t *testing.T) {
+	unstarted := instead(func(*meddler, *driver.Hello) { panic(fmt.Errorf("%w: no more processes", confine.ErrUnavailable)) })
+	r := gatedIn(t, unstarted.factory, Config{Seeds: 2}, "faults")
+	assert.Equal(t, sim.Inconclusive, r.Verdict)
+	assert.Contains(t, textOf(t, r), "no more processes")
 }

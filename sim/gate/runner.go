@@ -95,7 +95,7 @@ func handOut(ctx context.Context, stages []stage, longFirst bool, toDo, inOrder 
 	}
 }
 
-// serve does errands until there are no more. A panic that a run did not catch, as in a factory, costs that run alone.
+// serve does errands until there are no more. A panic that a run did not catch, as in a check, costs that run alone.
 func serve(ctx context.Context, factory driver.Factory, config *Config, toDo <-chan *errand) {
 	b := newBench(ctx, factory, config)
 	for e := range toDo {

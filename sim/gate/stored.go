@@ -32,10 +32,12 @@ func JSON(w io.Writer, r *Result) error {
 func inertJSON(text string) string {
 	var out strings.Builder
 	for _, r := range strings.NewReplacer("##[", `##\u005b`, "##vso[", `##vso\u005b`).Replace(text) {
-		if r < 0x7f || r > 0xffff || unicode.IsGraphic(r) {
+		if r == '\n' || unicode.IsGraphic(r) {
 			out.WriteRune(r)
-		} else {
-			fmt.Fprintf(&out, `\u%04x`, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
 		}
 	}
 	return out.String()

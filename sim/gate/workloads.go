@@ -2,6 +2,7 @@ package gate
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/mediator"
@@ -13,14 +14,18 @@ import (
 
 func oneDriver() []scenario.Driver { return []scenario.Driver{{ID: 1, Name: driverName}} }
 
+var readCorpus = sync.OnceValues(func() ([]*scenario.Scenario, error) { return scenario.ReadFS(corpus.FS(), "corpus") })
+
 // corpusWorkloads returns the corpus's scenarios as the gated driver would meet them, each once.
 func corpusWorkloads(c *Config) (workloads []*scenario.Scenario, err error) {
-	scripts, err := scenario.ReadFS(corpus.FS(), "corpus")
+	scripts, err := readCorpus()
 	seen := map[string]bool{}
 	for _, script := range scripts {
-		if script = c.fit(recast(script)); script != nil && !seen[script.String()] {
-			seen[script.String()] = true
-			workloads = append(workloads, script)
+		if script = c.fit(recast(script)); script == nil {
+			continue
+		}
+		if text := script.String(); !seen[text] {
+			seen[text], workloads = true, append(workloads, script)
 		}
 	}
 	return workloads, err

@@ -1,0 +1,70 @@
+package gate
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/hostiletest"
+	"github.com/doorbell/doorbell/internal/testenv"
+	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/mediator/confine/artifact"
+	"github.com/doorbell/doorbell/mediator/confine/process"
+	"github.com/doorbell/doorbell/mediator/driver/reference"
+	"github.com/doorbell/doorbell/sim"
+)
+
+func TestMain(m *testing.M) {
+	process.Trampoline()
+	os.Exit(m.Run())
+}
+
+func gatedFile(t *testing.T, path string, config Config) *Result {
+	t.Helper()
+	r, err := RunFile(t.Context(), path, artifact.Options{}, config)
+	if errors.Is(err, confine.ErrUnavailable) {
+		testenv.Lack(t, err)
+	}
+	require.NoError(t, err)
+	return r
+}
+
+func fileOf(t *testing.T, name string, content []byte) string {
+	path := filepath.Join(t.TempDir(), name)
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+	return path
+}
+
+func TestEveryKindOfDriverGetsTheSameResult(t *testing.T) {
+	testenv.NeedLong(t)
+	config := Config{Seeds: 20}
+	want := gated(t, reference.New, config)
+	for _, path := range []string{"../../mediator/driver/reference", fileOf(t, "driver", hostiletest.Executable(t, "none"))} {
+		got := gatedFile(t, path, config)
+		requirePass(t, got)
+		assert.Len(t, got.Artifact.SHA256, 64)
+		assert.Equal(t, want.Digest, got.Digest)
+		assert.Equal(t, want.Measures, got.Measures)
+	}
+}
+
+// Each costs a compilation, so of the faulty folders only those with rare triggers are built.
+func TestRareBugsAreFoundInAFolder(t *testing.T) {
+	testenv.NeedLong(t)
+	for _, name := range []string{"lba-32-bits", "second-list-unfilled", "command-id-sticks"} {
+		t.Run(name, func(t *testing.T) {
+			requireBugNamed(t, name, gatedFile(t, "../../corpus/drivers/faulty/"+name, Config{Seeds: 1}))
+		})
+	}
+}
+
+func TestAnEscapeFailsTheGate(t *testing.T) {
+	testenv.NeedLong(t)
+	r := gatedFile(t, fileOf(t, "driver", hostiletest.Executable(t, "fork")), Config{})
+	assert.Equal(t, sim.Violation, r.Verdict)
+	assert.Equal(t, []string{"escape/"}, causesOf(r.Failures))
+}
