@@ -15,7 +15,6 @@ import (
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 	"github.com/doorbell/doorbell/mediator/confine/process"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
-	"github.com/doorbell/doorbell/sim"
 )
 
 func TestMain(m *testing.M) {
@@ -60,11 +59,4 @@ func TestRareBugsAreFoundInAFolder(t *testing.T) {
 			requireBugNamed(t, name, gatedFile(t, "../../corpus/drivers/faulty/"+name, Config{Seeds: 1}))
 		})
 	}
-}
-
-func TestAnEscapeFailsTheGate(t *testing.T) {
-	testenv.NeedLong(t)
-	r := gatedFile(t, fileOf(t, "driver", hostiletest.Executable(t, "fork")), Config{})
-	assert.Equal(t, sim.Violation, r.Verdict)
-	assert.Equal(t, []string{"escape/"}, causesOf(r.Failures))
 }

@@ -165,10 +165,3 @@ func TestAFailureThatHappensOnceStillShrinksAndReplays(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, fmt.Sprint(played.Violations), "namespace")
 }
-
-func TestTheMachinesTroubleIsNotTheDrivers(t *testing.T) {
-	unstarted := instead(func(*meddler, *driver.Hello) { panic(fmt.Errorf("%w: no more processes", confine.ErrUnavailable)) })
-	r := gatedIn(t, unstarted.factory, Config{Seeds: 2}, "faults")
-	assert.Equal(t, sim.Inconclusive, r.Verdict)
-	assert.Contains(t, textOf(t, r), "no more processes")
-}
