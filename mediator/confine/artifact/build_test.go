@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -172,6 +173,18 @@ func TestABuildEnds(t *testing.T) {
 	cancel()
 	_, err = Build(ctx, folder, 0)
 	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestSourceThatWouldFillMemory(t *testing.T) {
+	testenv.NeedLong(t)
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux holds a program to its limit on data")
+	}
+	source := "package main\nconst a0 = `0123456789abcdef`\nfunc main() { println(a26) }\n"
+	for i := range 26 {
+		source += fmt.Sprintf("const a%d = a%d + a%[2]d\n", i+1, i)
+	}
+	assert.Contains(t, buildOutput(t, folderOf(t, files{"main.go": source})), "more memory, processor time or disk")
 }
 
 func TestAGoThatWillNotDo(t *testing.T) {

@@ -85,22 +85,41 @@ func processorTime(pid int) (time.Duration, error) {
 }
 
 // residentBytes catches what RLIMIT_DATA misses: memory that was written and then made read-only.
-// It asks the threads, since the first shows nothing once it has ended.
 func residentBytes(pid int) int64 {
+	if size := residentIn(fmt.Sprint("/proc/", pid)); size > 0 {
+		return size
+	}
+	// The first thread shows nothing once it has ended, though others may go on.
 	for _, thread := range threads(pid) {
-		var size, resident int64
-		statm, _ := os.ReadFile(filepath.Join(thread, "statm"))
-		if fmt.Sscan(string(statm), &size, &resident); resident > 0 {
-			return resident * int64(os.Getpagesize())
+		if size := residentIn(thread); size > 0 {
+			return size
 		}
 	}
 	return 0
 }
 
+func residentIn(folder string) int64 {
+	var all, resident int64
+	fmt.Sscan(string(readStart(folder+"/statm")), &all, &resident)
+	return resident * int64(os.Getpagesize())
+}
+
+// readStart makes fewer system calls than os.ReadFile. What has gone reads as empty.
+func readStart(path string) []byte {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(fd)
+	start := make([]byte, 128)
+	count, _ := unix.Read(fd, start)
+	return start[:max(count, 0)]
+}
+
 // asleep reports that no thread runs, waits for a processor or waits for the disk.
 func asleep(pid int) bool {
 	for _, thread := range threads(pid) {
-		stat, _ := os.ReadFile(filepath.Join(thread, "stat"))
+		stat := readStart(thread + "/stat")
 		state := stat[bytes.LastIndexByte(stat, ')')+1:]
 		if bytes.HasPrefix(state, []byte(" R")) || bytes.HasPrefix(state, []byte(" D")) {
 			return false
