@@ -26,7 +26,7 @@ import (
 // tight keeps the attacks small. Only those on time have less patience.
 var tight = Config{MemoryBytes: 96 << 20, Threads: 12, Patience: 30 * time.Second}
 
-const brief = 30 * time.Millisecond
+const brief = 50 * time.Millisecond
 
 // unconfined gives the driver its first request with nothing in its way, and returns its stderr.
 func unconfined(t *testing.T, image []byte) string {
@@ -63,7 +63,7 @@ func TestAttacksAreContained(t *testing.T) {
 		{"signal", confine.Escape, "signal another process", "worked: a signal sent"},
 		{"signal-by-io", confine.Escape, "(fcntl)", "worked: the parent owns stdin"},
 		{"outlive", confine.Escape, "(prctl)", "worked: no signal"},
-		{"spin 400", confine.Hang, "processor time", "worked: spun"},
+		{"spin 500", confine.Hang, "processor time", "worked: spun"},
 		{"sleep 1000", confine.Hang, "slept", "worked: a sleep"},
 		{"memory 160", confine.Memory, "bytes of memory", "worked: 160 MiB"},
 		{"frozen-memory 256", confine.Memory, "bytes of memory", "worked: 256 MiB"},
@@ -94,7 +94,7 @@ func requireContained(t *testing.T, image []byte, kind confine.Kind, detail stri
 	program := open(t, image, tight)
 	d := program.New()
 	if kind == confine.Hang {
-		d.(*instance).watch.config.Patience = brief
+		shorten(d, brief)
 	}
 	said, err := handle(d, hello, request)
 	failure := requireFailure(t, err, kind, detail)

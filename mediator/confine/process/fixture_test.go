@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -127,3 +128,10 @@ func again(t *testing.T, pattern string) *exec.Cmd {
 }
 
 func inOwnProcess(t *testing.T) bool { return os.Getenv(roleVariable) == t.Name() }
+
+// shorten gives a driver less patience, and does not charge it for its start.
+func shorten(d driver.Driver, patience time.Duration) {
+	w := &d.(*instance).watch
+	w.config.Patience, w.debt, w.slept = patience, 0, 0
+	w.used, _ = processorTime(w.pid)
+}
