@@ -11,8 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/doorbell/doorbell/mediator/confine"
-	"github.com/doorbell/doorbell/mediator/confine/artifact"
-	"github.com/doorbell/doorbell/mediator/confine/wasm"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/gate"
 )
@@ -80,7 +78,7 @@ func (f *gateFlags) run(cmd *cobra.Command, path string) error {
 		}
 		update(runs)
 	}
-	result, err := gate.RunFile(ctx, path, artifact.Options{Wasm: wasm.Config{CacheDir: wasm.DefaultCacheDir()}}, config)
+	result, err := gate.RunFile(ctx, path, artifactOptions(), config)
 	done()
 	switch {
 	case result == nil && errors.Is(err, confine.ErrUnavailable):

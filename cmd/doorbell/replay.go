@@ -14,10 +14,10 @@ import (
 )
 
 type replayFlags struct {
-	specPath string
-	trace    bool
-	output   outputFlags
-	html     htmlFlag
+	specPath, driver string
+	trace            bool
+	output           outputFlags
+	html             htmlFlag
 }
 
 func newReplayCommand() *cobra.Command {
@@ -28,6 +28,7 @@ func newReplayCommand() *cobra.Command {
 		RunE:  f.run,
 	}
 	cmd.Flags().StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of each scenario's own")
+	cmd.Flags().StringVar(&f.driver, "driver", "", driverUsage)
 	cmd.Flags().BoolVar(&f.trace, "trace", false, "print every event (to standard error, with --json)")
 	f.output.register(cmd)
 	f.html.register(cmd)
@@ -42,6 +43,14 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	scripts, err := loadRuns(paths, config.Sim)
 	if err != nil {
 		return err
+	}
+	loaded, err := loadDriver(cmd, f.driver, &config.Sim)
+	if err != nil {
+		return err
+	}
+	defer loaded.close()
+	for i := 0; i < len(scripts) && f.driver != ""; i++ {
+		scripts[i] = scripts[i].WithDriver(config.Sim.Driver)
 	}
 	if f.trace {
 		out := cmd.OutOrStdout()

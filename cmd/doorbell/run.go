@@ -24,7 +24,7 @@ const (
 type runFlags struct {
 	config                       campaign.Config
 	specPath, profilePath, shard string
-	workloadPath                 string
+	workloadPath, driver         string
 	output                       outputFlags
 	html                         htmlFlag
 }
@@ -43,7 +43,7 @@ func newRunCommand() *cobra.Command {
 	flags.DurationVar(&f.config.Duration, "duration", 0, "run seeds for the time `D`, such as 10m, instead of a count")
 	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
 	flags.StringVar(&f.profilePath, "profile", "", "simulate the drive whose profile is in `FILE`")
-	flags.StringVar(&f.config.Sim.Driver, "driver", "", "use only the honest driver `NAME`: "+strings.Join(sim.Drivers(), ", "))
+	flags.StringVar(&f.driver, "driver", "", driverUsage)
 	flags.StringVar(&f.workloadPath, "workload", "", workloadUsage)
 	flags.StringVar(&f.config.Sim.Lie, "lie", "", "have the device tell the lie `NAME`: "+strings.Join(sim.Lies(), ", "))
 	flags.IntVar(&f.config.Jobs, "jobs", 0, "run `J` seeds at once (default: one for each core)")
@@ -82,6 +82,12 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	if w := config.Sim.Workload; w != nil && !cmd.Flags().Changed("seeds") && config.Duration == 0 {
 		config.Seeds = max(w.Stretches(), leastWorkloadSeeds)
 	}
+	loaded, err := loadDriver(cmd, f.driver, &config.Sim)
+	if err != nil {
+		return err
+	}
+	defer loaded.close()
+	config.DriverSHA256 = loaded.sha256()
 	ctx, stop := catchInterrupt(cmd)
 	defer stop()
 	update, done := showProgress(cmd.ErrOrStderr(), config.Runs())

@@ -8,12 +8,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
-	"github.com/doorbell/doorbell/sim/shrink"
 )
 
-type shrinkFlags struct{ specPath, check, outPath string }
+type shrinkFlags struct{ specPath, driver, check, outPath string }
 
 func newShrinkCommand() *cobra.Command {
 	var f shrinkFlags
@@ -24,6 +24,7 @@ func newShrinkCommand() *cobra.Command {
 		RunE:  f.run,
 	}
 	cmd.Flags().StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the scenario's own")
+	cmd.Flags().StringVar(&f.driver, "driver", "", driverUsage)
 	cmd.Flags().StringVar(&f.check, "check", "", "keep the check `NAME` broken, of several that are")
 	cmd.Flags().StringVar(&f.outPath, "out", "", "write to `FILE` instead of standard output")
 	return cmd
@@ -42,21 +43,27 @@ func (f *shrinkFlags) run(cmd *cobra.Command, args []string) (err error) {
 		// The result has to fail on its own.
 		script.Spec, script.SpecLines = options.Spec.Source(), nil
 	}
-	violation, err := violationOf(script, options, check.Name(cmp.Or(f.check, script.Violates)))
+	loaded, err := loadDriver(cmd, f.driver, &options)
 	if err != nil {
 		return err
 	}
-	short, err := shrink.Scenario(script, options, violation.Check)
+	defer loaded.close()
+	if f.driver != "" {
+		script = script.WithDriver(options.Driver)
+	}
+	result, err := sim.Run(script, options)
 	if err != nil {
 		return err
 	}
-	if short == nil {
-		return exitWith(exitInconclusive, script.Errorf(0, "it did not fail again, so the run is not deterministic"))
-	}
-	if violation, err = violationOf(short, options, violation.Check); err != nil {
+	violation, err := violationOf(script, result, check.Name(cmp.Or(f.check, script.Violates)))
+	if err != nil {
 		return err
 	}
-	short.Comment = fmt.Sprintf("%s: %s", violation.Check, violation.Message)
+	failure, err := campaign.Explain(script, result, options, violation.Check)
+	if err != nil {
+		return exitWith(exitInconclusive, script.Errorf(0, "%v", err))
+	}
+	short := failure.Scenario
 	if short.Violates != string(violation.Check) {
 		short.Violates = ""
 	}
@@ -69,11 +76,8 @@ func (f *shrinkFlags) run(cmd *cobra.Command, args []string) (err error) {
 }
 
 // violationOf returns the scenario's violation of the named check, or with no name its first.
-func violationOf(script *scenario.Scenario, options sim.Options, name check.Name) (*check.Violation, error) {
-	result, err := sim.Run(script, options)
+func violationOf(script *scenario.Scenario, result *sim.Result, name check.Name) (*check.Violation, error) {
 	switch {
-	case err != nil:
-		return nil, err
 	case len(result.Violations) == 0:
 		return nil, script.Errorf(0, "it breaks no check, so there is nothing to shrink")
 	case name == "":

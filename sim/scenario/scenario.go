@@ -8,6 +8,7 @@ package scenario
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -133,6 +134,27 @@ func (s *Scenario) DriversOrDefault() []Driver {
 		return []Driver{{ID: 1, Name: "reference"}}
 	}
 	return s.Drivers
+}
+
+// WithDriver returns a copy in which every driver but the fallback has that name, and none is recorded.
+func (s *Scenario) WithDriver(name string) *Scenario {
+	c := *s
+	c.Drivers, c.Steps, c.Recorded, c.Messages = slices.Clone(s.DriversOrDefault()), slices.Clone(s.Steps), nil, nil
+	keeps := map[DriverID]bool{}
+	for i := range c.Drivers {
+		d := &c.Drivers[i]
+		if keeps[d.ID] = d.Fallback; !d.Fallback || slices.Contains(s.Recorded, d.Name) {
+			d.Name = name
+		}
+	}
+	for i := range c.Steps {
+		if step := &c.Steps[i]; step.Verb == Replace {
+			if keeps[step.Successor] = keeps[step.Driver]; !keeps[step.Driver] || slices.Contains(s.Recorded, step.Name) {
+				step.Name = name
+			}
+		}
+	}
+	return &c
 }
 
 // Error is a fault in a scenario, with its place.
