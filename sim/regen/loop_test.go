@@ -94,6 +94,7 @@ func TestASpecThatTheReferenceFailsIsBlamed(t *testing.T) {
 	assert.Equal(t, sim.Violation, result.Verdict)
 	assert.Equal(t, "spec", result.Blame)
 	assert.Empty(t, result.Rounds)
+	assert.NoDirExists(t, filepath.Join(config.OutDir, blueprintFolder))
 	assert.Contains(t, textOf(t, result), "lba = req.lba + req.progress + 1")
 }
 

@@ -129,6 +129,10 @@ func (l *loop) iterate(ctx context.Context) error {
 	if sound, err := l.trySpec(ctx); !sound {
 		return err
 	}
+	// Written only now, it is never the next one's previous blueprint without a generator having had it.
+	if err := l.blueprint.Write(l.path(blueprintFolder)); err != nil {
+		return err
+	}
 	for range l.Rounds {
 		if err := l.play(ctx); err != nil || l.result.Accepted != nil {
 			return err
@@ -155,7 +159,7 @@ func (l *loop) trySpec(ctx context.Context) (sound bool, err error) {
 	}
 	l.result.Reference = result
 	l.result.count(result)
-	if err := errors.Join(l.blueprint.Write(l.path(blueprintFolder)), keepJSON(config.OutDir, "gate.json", result, gate.JSON)); err != nil {
+	if err := keepJSON(config.OutDir, "gate.json", result, gate.JSON); err != nil {
 		return false, err
 	}
 	switch result.Verdict {

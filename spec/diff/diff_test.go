@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/spec"
 	"github.com/doorbell/doorbell/spec/diff"
 )
@@ -95,21 +96,22 @@ func TestRequestsThatOnlyOneTakes(t *testing.T) {
 	assert.Equal(t, diff.Tightens, diff.Compare(wide, narrow).Relation)
 }
 
-func TestWhatCannotBeToldIsSaid(t *testing.T) {
-	plain := compile(t, fmt.Sprintf(flushOnly, ""))
-
+func TestAFractionIsNoWitness(t *testing.T) {
 	// No number is both odd and even, but a fraction could be.
 	const parity = "hints = any when tags + tags = metadata and lba + lba + 1 = metadata"
 	const rest = " tags = any metadata = any lba = any"
 	report := diff.Compare(compile(t, fmt.Sprintf(flushOnly, rest)), compile(t, fmt.Sprintf(flushOnly, parity+rest)))
-	assert.Contains(t, []diff.Relation{diff.Same, diff.Unknown}, report.Relation, report.String())
+	assert.Equal(t, diff.Unknown, report.Relation, report.String())
+}
 
+func TestRunningOutOfWorkIsSaid(t *testing.T) {
+	testenv.NeedLong(t)
 	var terms []string
 	for i := range 28 {
 		terms = append(terms, fmt.Sprintf("min(%s, %d)", []string{"tags", "lba", "metadata", "protection"}[i%4], 1<<i))
 	}
 	huge := compile(t, fmt.Sprintf(flushOnly, "hints = "+strings.Join(terms, " + ")))
-	report = diff.Compare(plain, huge)
+	report := diff.Compare(compile(t, fmt.Sprintf(flushOnly, "")), huge)
 	assert.Equal(t, diff.Unknown, report.Relation)
 	assert.Contains(t, report.String(), "too many cases")
 	assert.Equal(t, diff.Same, diff.Compare(huge, huge).Relation)
