@@ -2,7 +2,11 @@
 
 package guest
 
-import "github.com/doorbell/doorbell/mediator/driver"
+import (
+	"runtime"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+)
 
 // only is the module's one driver.
 var only server
@@ -15,8 +19,16 @@ func yield(answer *byte)
 
 func serve(factory driver.Factory) {
 	only.driver = factory()
+	reserveHeap()
 	only.answer = make([]byte, 0, 4096)
 	yield(nil)
+}
+
+// reserveHeap leaves the heap some room, since the host can reuse only an instance whose memory has not grown.
+func reserveHeap() {
+	only.answer = make([]byte, 1<<20)
+	only.answer = nil
+	runtime.GC()
 }
 
 //go:wasmexport doorbell_open
