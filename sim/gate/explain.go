@@ -90,11 +90,16 @@ func stall(r *request) Failure {
 		owed = "its flush"
 	case r.done == r.submit.Blocks:
 		owed = "the flush that makes it durable, since FUA had not"
-	case r.done > 0 || r.started:
+	case r.done > 0 || r.commands > 0:
 		owed = "its next command"
 	}
-	return Failure{Check: Stall, Message: fmt.Sprintf("the device stood idle through %d ticks while request %d waited for %s",
+	return Failure{Check: Stall, Message: fmt.Sprintf("the device stood idle through %d ticks with request %d pending, which still waits for %s",
 		idlesOfStall-1, r.submit.Request, owed)}
+}
+
+func crawl(r *request) Failure {
+	return Failure{Check: Stall, Field: spec.FieldLen.String(), Message: fmt.Sprintf(
+		"request %d was not done after %d commands; its pieces are far too small", r.submit.Request, r.commands)}
 }
 
 var breakdowns = []confine.Kind{confine.Crash, confine.Hang, confine.Memory, confine.Flood, confine.Protocol, confine.Escape}

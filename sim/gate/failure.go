@@ -18,7 +18,7 @@ type Check string
 const (
 	// WrongProposal is a message that the mediator refused, and that lost no race.
 	WrongProposal Check = "wrong-proposal"
-	// Stall is a request for which no command came, though nothing stood in its way.
+	// Stall is a request that the driver left waiting, though nothing stood in its way.
 	Stall Check = "stall"
 	// OverBudget is a driver that sent too many messages to no effect.
 	OverBudget Check = "over-budget"

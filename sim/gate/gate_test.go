@@ -62,14 +62,14 @@ func TestHonestDriversPass(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			stages := []string{"edges", "corpus", calmStage, "faults"}
 			if testenv.Scale(name == "reference", true) {
-				stages = append(stages, "endurance")
+				stages = append(stages, enduranceStage)
 			}
 			r := gatedIn(t, factory, Config{FirstSeed: 1, Seeds: testenv.Scale[uint64](DefaultSeeds, 1000)}, stages...)
 			requirePass(t, r)
 			for _, s := range r.Stages {
 				assert.Equal(t, s.Planned, s.Runs, s.Name)
 			}
-			assert.Equal(t, slices.Contains(stages, "endurance"), r.Reached.LongestLife > 1<<16)
+			assert.Equal(t, slices.Contains(stages, enduranceStage), r.Reached.LongestLife > 1<<16)
 			assert.Positive(t, r.Reached.ChainedLists)
 			assert.Positive(t, r.Reached.HighLBAs)
 			for _, race := range []string{"stale", "expired", "stopped", "not-permitted"} {
@@ -121,7 +121,7 @@ func TestEveryFaultyDriverFails(t *testing.T) {
 		t.Run(d.Name, func(t *testing.T) {
 			config := Config{Seeds: 1, OutDir: t.TempDir(), Jobs: 1}
 			if d.Name == "command-id-sticks" {
-				requireBugNamed(t, d.Name, gatedIn(t, d.New, config, "endurance"))
+				requireBugNamed(t, d.Name, gatedIn(t, d.New, config, enduranceStage))
 				return
 			}
 			r := gated(t, d.New, config)
@@ -195,7 +195,7 @@ func TestAProfileIsTheOnlyDevice(t *testing.T) {
 
 func TestEnduranceOnAProfile(t *testing.T) {
 	testenv.NeedLong(t)
-	r := gatedIn(t, reference.New, Config{Profile: new(scenario.Profile)}, "endurance")
+	r := gatedIn(t, reference.New, Config{Profile: new(scenario.Profile)}, enduranceStage)
 	requirePass(t, r)
 	assert.Greater(t, r.Reached.LongestLife, uint64(1<<16))
 }

@@ -51,9 +51,9 @@ type request struct {
 	submittedAt time.Duration
 	owner       *instance
 	// done is as the driver last observed it.
-	done    trace.Blocks
-	started bool
-	// idles counts how often all was still since its dispatch or its last command.
+	done     trace.Blocks
+	commands int
+	// idles counts how often all was still since its dispatch.
 	idles                                  int
 	submitEntry, observeEntry, latestEntry int
 }
@@ -91,6 +91,8 @@ func judgeTrace(t *trace.Trace, guests []*guest) *judge {
 			delete(j.pending, e.Request)
 		case *trace.Idle:
 			j.onIdle()
+		case *trace.Livelock:
+			j.onLivelock()
 		case *trace.Detach:
 			j.onDetach(e)
 		case *trace.Stop:
@@ -188,7 +190,7 @@ func (j *judge) onCommit(sender *instance, r *request) {
 	if r == nil {
 		return
 	}
-	r.idles, r.started = 0, true
+	r.commands++
 	if r.done < r.submit.Blocks && uint64(r.submit.LBA)+uint64(r.done) >= 1<<32 {
 		reached.HighLBAs++
 	}
@@ -207,15 +209,29 @@ func (j *judge) onResult(e *trace.Result, at time.Duration) {
 // onIdle takes a moment with no message on its way and no command in the device. Whatever
 // is pending then waits for its driver alone, so no fault, delay or rival excuses it.
 func (j *judge) onIdle() {
-	var oldest *request
 	for _, r := range j.pending {
-		if r.idles++; r.owner != nil && r.idles >= idlesOfStall && (oldest == nil || r.submitEntry < oldest.submitEntry) {
+		r.idles++
+	}
+	if r := j.oldest(func(r *request) bool { return r.idles >= idlesOfStall }); r != nil && !j.stopped {
+		j.fail(r.owner, r, stall(r), r.latestEntry)
+	}
+}
+
+// onLivelock finds out whether it was pieces that used up the run's steps.
+func (j *judge) onLivelock() {
+	if r := j.oldest(func(r *request) bool { return r.commands > maxPieces }); r != nil {
+		j.fail(r.owner, r, crawl(r), r.latestEntry)
+	}
+}
+
+// oldest returns the first of the driver's pending requests that suits, or nil.
+func (j *judge) oldest(suits func(*request) bool) (oldest *request) {
+	for _, r := range j.pending {
+		if r.owner != nil && suits(r) && (oldest == nil || r.submitEntry < oldest.submitEntry) {
 			oldest = r
 		}
 	}
-	if oldest != nil && !j.stopped {
-		j.fail(oldest.owner, oldest, stall(oldest), oldest.latestEntry)
-	}
+	return oldest
 }
 
 // overBudget forgives a driver whose messages were held up until their tokens expired.

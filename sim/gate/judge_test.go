@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
@@ -24,6 +25,7 @@ type meddler struct {
 	onEvent    func(*meddler, driver.Event) bool
 	onProposal func(*meddler, *driver.Proposal)
 	printed    string
+	late       []driver.Progress
 }
 
 func (m meddler) factory() driver.Driver {
@@ -58,6 +60,36 @@ func instead[E driver.Event](act func(*meddler, E)) meddler {
 	}}
 }
 
+// tickDriven hears that a command has ended only at the next tick. It gets everything done, a piece a second.
+var tickDriven = meddler{onEvent: func(m *meddler, event driver.Event) bool {
+	switch e := event.(type) {
+	case *driver.Progress:
+		if !e.Ended {
+			m.late = append(m.late, *e)
+			return false
+		}
+	case *driver.Tick:
+		for _, progress := range m.late {
+			m.Driver.Handle(&progress, m)
+		}
+		m.late = nil
+	}
+	return true
+}}
+
+func TestPiecesThatNeverAddUpAreAStall(t *testing.T) {
+	testenv.NeedLong(t)
+	timid := meddler{onEvent: func(_ *meddler, e driver.Event) bool {
+		if hello, ok := e.(*driver.Hello); ok {
+			hello.MaxDiscard = 1
+		}
+		return true
+	}}
+	script, err := scenario.Parse("huge", []byte("doorbell-scenario 1\ndevice discard-blocks=1000\nmediator log=memory\ndiscard r1 0 1000000\n"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"stall/len"}, causesOf(gated(t, timid.factory, Config{Scenarios: []*scenario.Scenario{script}}).Failures))
+}
+
 func TestEachWayToFailIsNamed(t *testing.T) {
 	for _, c := range []struct {
 		name         string
@@ -72,6 +104,7 @@ func TestEachWayToFailIsNamed(t *testing.T) {
 			return false
 		}}, "stall/", "its first command"},
 		{"misses its command's end", instead(func(*meddler, *driver.Progress) {}), "stall/", "idle"},
+		{"works only at ticks", tickDriven, "stall/", "its next command"},
 		{"polls", instead(func(m *meddler, o *driver.Observation) { m.Observe(o.Request) }), "over-budget/", "32 observations"},
 		{"makes up a token", meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Token[0]++ }}, "wrong-proposal/token", "never given"},
 		{"proposes twice", meddler{onProposal: func(m *meddler, p *driver.Proposal) { m.Sender.Propose(p) }}, "wrong-proposal/token", "twice"},
@@ -92,7 +125,7 @@ func TestEachWayToFailIsNamed(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			c.driver.printed = "last words"
-			r := gatedIn(t, c.driver.factory, Config{Jobs: 1}, "edges")
+			r := gatedIn(t, c.driver.factory, Config{Jobs: 1}, "edges", enduranceStage)
 			require.Equal(t, sim.Violation, r.Verdict)
 			f := r.Failures[0]
 			assert.Equal(t, c.cause, f.cause())

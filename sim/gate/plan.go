@@ -30,7 +30,8 @@ const (
 	// The measures come from seeds of their own, so that a bound means the same whichever the campaign runs.
 	calmSeeds     = 48
 	firstCalmSeed = 1_000_000_001
-	calmStage     = "calm"
+
+	calmStage, enduranceStage = "calm", "endurance"
 
 	repeatEvery = 16
 )
@@ -45,7 +46,7 @@ func plan(c *Config) ([]stage, error) {
 		return []stage{scripted("scenarios", given)}, nil
 	}
 	workloads, err := corpusWorkloads(c)
-	long := scripted("endurance", endurance(c))
+	long := scripted(enduranceStage, endurance(c))
 	long.long = true
 	return []stage{
 		scripted("edges", edges(c)),

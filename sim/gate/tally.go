@@ -81,6 +81,9 @@ func (t *tally) add(trial *trial, o *outcome) {
 	if stage.Name == calmStage && stage.Failed == 0 {
 		r.Measures = measure(&t.calm)
 	}
+	if stage.Name == enduranceStage && stage.Failed == 0 && o.work.reached.LongestLife <= enduranceCommands {
+		r.Inconclusive = append(r.Inconclusive, fmt.Sprintf("%s ended after only %d commands", trial.name, o.work.reached.LongestLife))
+	}
 	t.stage++
 	t.finished = stage.Failed > 0 || t.stage == len(r.Stages)
 }
