@@ -72,6 +72,9 @@ func (b *bench) open() error {
 	if err == nil {
 		b.describe()
 		b.drive.Before = readLogs(disk)
+		if b.Workload != nil {
+			err = b.suit(&b.profile)
+		}
 	}
 	return errors.Join(err, unavailable(disk.Close()))
 }

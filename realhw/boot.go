@@ -18,6 +18,7 @@ import (
 // guest is the boots of the rig for one drive.
 type guest struct {
 	*Rig
+	luggage    []vm.File
 	blockBytes int
 	report     *Report
 	err        error
@@ -31,7 +32,30 @@ const (
 	// A guest gets so long for its suites, and so much more for each seed or scenario, before it counts as hung.
 	bootPatience   = 5 * time.Minute
 	patiencePerRun = 5 * time.Second
+	// Each is so many times longer with a confined driver.
+	artifactSlowdown = 6
 )
+
+func (g *guest) patience() time.Duration {
+	patience := bootPatience + time.Duration(min(g.Seeds, 1<<24)+uint64(len(g.Scenarios)))*patiencePerRun
+	if g.Artifact != nil {
+		patience *= artifactSlowdown
+	}
+	return patience + g.Duration
+}
+
+// memoryMiB has room for the files, which are there twice during the boot, and for a driver to be compiled and run.
+func (g *guest) memoryMiB() int {
+	const baseMiB, artifactMiB = 512, 1024
+	total := baseMiB
+	for _, file := range g.luggage {
+		total += 3 * len(file.Data) >> 20
+	}
+	if g.Artifact != nil {
+		total += artifactMiB
+	}
+	return total
+}
 
 func (g *guest) serial() string { return fmt.Sprint("rig-", g.blockBytes) }
 func (g *guest) outDir() string { return filepath.Join(g.OutDir, g.serial()) }
@@ -79,8 +103,8 @@ func (g *guest) job(p phase, cycle int) job {
 
 func (g *guest) boot(ctx context.Context, image string, jobs []job) error {
 	config := vm.Config{
-		Kernel: g.Kernel, AllowCut: g.PowerCuts > 0, Trace: g.OnTrace != nil,
-		Timeout: bootPatience + g.Duration + time.Duration(min(g.Seeds, 1<<24)+uint64(len(g.Scenarios)))*patiencePerRun,
+		Kernel: g.Kernel, AllowCut: g.PowerCuts > 0, Trace: g.OnTrace != nil, MemoryMiB: g.memoryMiB(),
+		Timeout: g.patience(),
 		Drives:  []vm.Drive{{Image: image, Serial: g.serial(), BlockBytes: g.blockBytes, TransferPages: g.TransferPages, Volatile: g.PowerCuts > 0, Errors: g.Errors}},
 	}
 	for _, j := range jobs {
@@ -90,6 +114,9 @@ func (g *guest) boot(ctx context.Context, image string, jobs []job) error {
 		}
 		if config.Files = append(config.Files, vm.File{Name: string(j.Phase), Data: data}); j.Phase == phaseVerify {
 			config.Files = append(config.Files, vm.File{Name: j.Record, Data: g.record})
+		}
+		if j.Phase == phaseSuites {
+			config.Files = append(config.Files, g.luggage...)
 		}
 		config.Commands = append(config.Commands, vm.Command{Args: []string{jobArgument, string(j.Phase)}, Stderr: &progressLines{guest: g}})
 	}

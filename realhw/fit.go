@@ -30,49 +30,63 @@ func (b *bench) whyNot(script *scenario.Scenario) string {
 	return ""
 }
 
+// fitting is a scenario on the drive's geometry.
+type fitting struct {
+	script *scenario.Scenario
+	// leftOut are the steps that have no counterpart there.
+	leftOut []string
+	onModel gist
+	// passes says that on the model it does what it says it is for.
+	passes bool
+}
+
 // fit adapts a scenario to the drive and the window. With another block size, some
 // scenarios are about counts of blocks and some about counts of pages, so the
-// model tries both. If neither is whole there, the steps that have no counterpart
-// on this geometry are left out, and returned.
-func (r *runner) fit(script *scenario.Scenario) (fitted *scenario.Scenario, leftOut []string, err error) {
+// model tries both. If neither is whole there, steps are left out.
+func (r *runner) fit(script *scenario.Scenario) (fitting, error) {
+	plain, _, err := r.try(r.convert(script, false))
+	if err != nil || plain.passes {
+		return plain, err
+	}
 	// What cannot happen on the scenario's own geometry either is not the drive's to excuse.
-	own, err := r.onModel.Run(script, sim.Options{Spec: r.Spec})
-	if err != nil || own.Verdict == sim.Inconclusive {
-		return r.convert(script, false), nil, err
+	own, _, err := r.try(script)
+	if err != nil || own.onModel.verdict == sim.Inconclusive {
+		return plain, err
 	}
-	var best *scenario.Scenario
-	ownVerdict, bestAgrees := own.Verdict, false
-	for _, sameBytes := range []bool{false, true} {
-		candidate := r.convert(script, sameBytes)
-		missing, verdict, err := r.trim(candidate)
-		if err != nil {
-			return nil, nil, err
-		}
-		// A scenario's own specification may speak of lengths, and have no answer for others.
-		agrees := verdict == ownVerdict
-		if best == nil || agrees && !bestAgrees || agrees == bestAgrees && len(missing) < len(leftOut) {
-			best, leftOut, bestAgrees = candidate, missing, agrees
-		}
-		if bestAgrees && len(leftOut) == 0 {
-			break
-		}
+	asBlocks, err := r.trim(r.convert(script, false))
+	if err != nil {
+		return plain, err
 	}
-	return best, leftOut, nil
+	asBytes, err := r.trim(r.convert(script, true))
+	// A scenario's own specification may speak of lengths, and have no answer for others.
+	agrees := func(f fitting) bool { return f.onModel.verdict == own.onModel.verdict }
+	if agrees(asBytes) && !agrees(asBlocks) || agrees(asBytes) == agrees(asBlocks) && len(asBytes.leftOut) < len(asBlocks.leftOut) {
+		return asBytes, err
+	}
+	return asBlocks, err
+}
+
+// try plays a scenario on the model, and returns the steps that could not happen.
+func (r *runner) try(script *scenario.Scenario) (tried fitting, skipped []int, err error) {
+	result, err := r.onModel.Run(script, sim.Options{Spec: r.Spec})
+	if err != nil {
+		return tried, nil, err
+	}
+	status, _ := statusOf(script, result)
+	return fitting{script: script, onModel: gistOf(result), passes: status == Passed}, result.Skipped, nil
 }
 
 // trim takes out, one by one, the steps that cannot happen on the model of this drive.
-func (r *runner) trim(script *scenario.Scenario) (leftOut []string, verdict sim.Verdict, err error) {
+func (r *runner) trim(script *scenario.Scenario) (fitting, error) {
+	var leftOut []string
 	for {
-		result, err := r.onModel.Run(script, sim.Options{Spec: r.Spec})
-		if err != nil {
-			return nil, "", err
+		tried, skipped, err := r.try(script)
+		if err != nil || tried.onModel.verdict != sim.Inconclusive || len(skipped) == 0 {
+			tried.leftOut = leftOut
+			return tried, err
 		}
-		if result.Verdict != sim.Inconclusive || len(result.Skipped) == 0 {
-			return leftOut, result.Verdict, nil
-		}
-		i := result.Skipped[0]
-		leftOut = append(leftOut, script.Steps[i].String())
-		script.Steps = slices.Delete(script.Steps, i, i+1)
+		leftOut = append(leftOut, script.Steps[skipped[0]].String())
+		script.Steps = slices.Delete(script.Steps, skipped[0], skipped[0]+1)
 	}
 }
 

@@ -36,7 +36,7 @@ type job struct {
 }
 
 // InitGuest must come first in the main, or TestMain, of a program that calls
-// [RunInRig]. It returns at once, except in the rig's guest.
+// [RunInRig], after the trampoline if drivers are executables. It returns at once, except in the rig's guest.
 func InitGuest() {
 	vm.Init()
 	if !vm.InGuest() || len(os.Args) != 3 || os.Args[1] != jobArgument {
@@ -64,7 +64,11 @@ func runJob(path string) error {
 	case phaseVerify:
 		report, err = VerifyAfterCut(ctx, config, j.Record)
 	default:
-		report, err = Run(ctx, config)
+		if err = config.unpack(ctx); err != nil {
+			return err
+		}
+		// The host has rehearsed it all.
+		report, err = use(ctx, config, (*bench).runAll)
 	}
 	if report == nil {
 		return err

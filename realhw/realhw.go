@@ -14,8 +14,11 @@ import (
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/confine/artifact"
+	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/workload"
 	"github.com/doorbell/doorbell/spec"
 )
 
@@ -54,6 +57,12 @@ type Suites struct {
 	Duration         time.Duration
 	// Spec overrides the specification of the scenarios and the seeds.
 	Spec *spec.Spec `json:"-"`
+	// Driver names the built-in driver of the seeds, and Artifact is a confined one in its
+	// place. With neither, each seed draws its own. Scenarios and power cuts keep theirs.
+	Driver   string
+	Artifact *artifact.Driver `json:"-"`
+	// Workload supplies the requests of the seeds.
+	Workload *workload.Workload `json:"-"`
 	// DistrustFUA has only a flush count as durability.
 	DistrustFUA bool
 	// AllTraces saves the traces of seeds that pass too. Those of scenarios are always saved.
@@ -62,8 +71,29 @@ type Suites struct {
 	PowerCuts int
 }
 
-func (s *Suites) hasRuns() bool {
-	return !s.SkipConformance || len(s.Scenarios) > 0 || s.Seeds > 0 || s.Duration > 0
+func (s *Suites) hasSeeds() bool { return s.Seeds > 0 || s.Duration > 0 }
+
+func (s *Suites) hasRuns() bool { return !s.SkipConformance || len(s.Scenarios) > 0 || s.hasSeeds() }
+
+// artifactName is what traces and scenarios call the Artifact.
+const artifactName = "candidate"
+
+// seedOptions are those of a seed on a drive with the given profile, which may be nil.
+func (s *Suites) seedOptions(profile *scenario.Profile) sim.Options {
+	options := sim.Options{Spec: s.Spec, Profile: profile, Driver: s.Driver, Workload: s.Workload}
+	if s.Artifact != nil {
+		options.Driver, options.Drivers = artifactName, map[string]driver.Factory{artifactName: s.Artifact.New}
+	}
+	return options
+}
+
+// suit reports what keeps the seeds from running on a drive with the given profile.
+func (s *Suites) suit(profile *scenario.Profile) error {
+	if !s.hasSeeds() && (s.Driver != "" || s.Artifact != nil || s.Workload != nil) {
+		return errors.New("a driver and a workload are for seeds, and no seed is to run")
+	}
+	options := s.seedOptions(profile)
+	return options.Validate()
 }
 
 // Config is one use of a drive.
@@ -107,15 +137,17 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 	if err := config.rehearse(); err != nil {
 		return nil, err
 	}
-	return use(ctx, config, func(b *bench) error {
-		if err := b.runSuites(); err != nil {
-			return err
-		}
-		return b.runPowerCuts()
-	})
+	return use(ctx, config, (*bench).runAll)
 }
 
-// rehearse finds a malformed scenario before any drive is touched.
+func (b *bench) runAll() error {
+	if err := b.runSuites(); err != nil {
+		return err
+	}
+	return b.runPowerCuts()
+}
+
+// rehearse finds bad input before any drive is touched.
 func (s *Suites) rehearse() error {
 	var simulator sim.Simulator
 	for _, script := range s.Scenarios {
@@ -123,7 +155,7 @@ func (s *Suites) rehearse() error {
 			return err
 		}
 	}
-	return nil
+	return s.suit(nil)
 }
 
 // use opens the drive, does the work between two looks at its logs, and gives it back.

@@ -9,6 +9,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/workload"
 )
 
 // The checks that only a drive gets.
@@ -123,6 +124,10 @@ type Seeds struct {
 	First  uint64 `json:"first"`
 	Run    uint64 `json:"run"`
 	Passed uint64 `json:"passed"`
+	// Driver is empty when each seed drew its own.
+	Driver       string             `json:"driver,omitempty"`
+	DriverSHA256 string             `json:"driver_sha256,omitempty"`
+	Workload     *workload.Coverage `json:"workload,omitempty"`
 }
 
 // Latency is the percentiles of one kind of command, in microseconds.

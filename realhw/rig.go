@@ -11,6 +11,7 @@ import (
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/realhw/vm"
+	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 // Rig is a run on QEMU's NVMe controller, through real VFIO in a guest.
@@ -43,6 +44,15 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 	if err := rig.rehearse(); err != nil {
 		return nil, err
 	}
+	for _, blockBytes := range rig.BlockSizes {
+		if err := rig.suit(&scenario.Profile{Device: scenario.Device{BlockBytes: blockBytes}}); err != nil {
+			return nil, fmt.Errorf("on the rig's drive with blocks of %d bytes: %w", blockBytes, err)
+		}
+	}
+	luggage, err := rig.pack()
+	if err != nil {
+		return nil, unavailable(err)
+	}
 	if err := vm.Check(vm.Config{Kernel: rig.Kernel}); err != nil {
 		return nil, unavailable(err)
 	}
@@ -58,7 +68,7 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 	started, guests := time.Now(), make([]guest, len(rig.BlockSizes))
 	var booted sync.WaitGroup
 	for i, blockBytes := range rig.BlockSizes {
-		guests[i] = guest{Rig: &rig, blockBytes: blockBytes, report: newReport()}
+		guests[i] = guest{Rig: &rig, luggage: luggage, blockBytes: blockBytes, report: newReport()}
 		booted.Go(func() { guests[i].err = guests[i].run(ctx) })
 	}
 	booted.Wait()

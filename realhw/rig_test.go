@@ -21,6 +21,7 @@ import (
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/rigtest"
+	"github.com/doorbell/doorbell/mediator/confine/process"
 	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/realhw/vm"
 	"github.com/doorbell/doorbell/sim"
@@ -35,6 +36,7 @@ import (
 const fatalScenario = "panic-the-guest"
 
 func TestMain(m *testing.M) {
+	process.Trampoline()
 	vm.Init()
 	if vm.InGuest() {
 		if job, _ := os.ReadFile("suites"); bytes.Contains(job, []byte(fatalScenario)) {

@@ -92,27 +92,28 @@ func (r *runner) runScenarios() error {
 }
 
 func (r *runner) runScenario(index int, script *scenario.Scenario, outcome *Case) error {
-	fitted, leftOut, err := r.fit(script)
+	fitted, err := r.fit(script)
 	if err != nil {
 		outcome.Detail = fmt.Sprintf("it cannot be fitted to this drive: %v", err)
 		return nil
 	}
-	result, err := r.onDrive.Run(fitted, sim.Options{Spec: r.Spec, Drive: r.shim})
+	result, err := r.onDrive.Run(fitted.script, sim.Options{Spec: r.Spec, Drive: r.shim})
 	if r.cutShort() || err != nil {
 		outcome.Status, outcome.Detail = Inconclusive, "the run ended in the middle of it"
 		return err
 	}
 	name := fmt.Sprintf("%03d-%s", index+1, strings.TrimSuffix(filepath.Base(script.File), scenario.Extension))
-	saved, err := r.record(name, Violation{}, fitted, result, true)
+	saved, err := r.record(name, Violation{}, fitted.script, result, true)
 	outcome.Trace = saved
-	outcome.Status, outcome.Detail = statusOf(fitted, result)
+	outcome.Status, outcome.Detail = statusOf(fitted.script, result)
 	switch {
 	case outcome.Status == Inconclusive:
 		r.report.doubt("%s", outcome.Detail)
-	case outcome.Status == Passed && len(leftOut) > 0:
-		outcome.Status, outcome.Detail = Reduced, "on this geometry there is no: "+strings.Join(leftOut, "; ")
+	case outcome.Status == Passed && len(fitted.leftOut) > 0:
+		outcome.Status, outcome.Detail = Reduced, "on this geometry there is no: "+strings.Join(fitted.leftOut, "; ")
 	}
-	return errors.Join(err, r.compare(script.File, fitted, result, true))
+	r.compare(script.File, gistOf(result), fitted.onModel)
+	return err
 }
 
 // statusOf judges a run by what its scenario says it is for.
@@ -130,17 +131,23 @@ func statusOf(script *scenario.Scenario, result *sim.Result) (Status, string) {
 
 func (r *runner) runSeeds() error {
 	started, seeds := r.clock.Now(), &r.drive.Seeds
-	seeds.First = r.FirstSeed
+	options := r.seedOptions(&r.profile)
+	options.Drive = r.shim
+	seeds.First, seeds.Driver, seeds.Workload = r.FirstSeed, options.Driver, r.Workload.NewCoverage()
+	if r.Artifact != nil {
+		seeds.DriverSHA256 = r.Artifact.SHA256
+	}
 	for r.goesOn() && (seeds.Run < r.Seeds || r.Seeds == 0 && r.clock.Now()-started < r.Duration) {
 		if seeds.Run%100 == 0 {
 			r.progress("seeds from %d", seeds.First+seeds.Run)
 		}
 		seed := seeds.First + seeds.Run
-		result, err := r.onDrive.RunSeed(seed, sim.Options{Spec: r.Spec, Drive: r.shim, Profile: &r.profile})
+		result, err := r.onDrive.RunSeed(seed, options)
 		if r.cutShort() || err != nil {
 			return err
 		}
 		seeds.Run++
+		seeds.Workload.Add(seeds.First, seed, result.Played)
 		switch result.Verdict {
 		case sim.Pass:
 			seeds.Passed++
@@ -151,7 +158,7 @@ func (r *runner) runSeeds() error {
 		isNew := slices.ContainsFunc(result.Violations, func(v check.Violation) bool { return r.report.find(v.Check, v.Blame) == nil })
 		name := fmt.Sprint("seed-", seed)
 		_, err = r.record(name, Violation{Seed: seed}, result.Transcript, result, r.AllTraces || isNew || result.Verdict == sim.Inconclusive)
-		if err = errors.Join(err, r.compare(name, result.Transcript, result, false)); err != nil {
+		if err = errors.Join(err, r.compareSeed(name, result)); err != nil {
 			return err
 		}
 	}
@@ -184,22 +191,34 @@ func (r *runner) record(name string, origin Violation, script *scenario.Scenario
 	return tracePath, err
 }
 
-// compare plays the same steps on the model, and notes where the drive led to something else.
-func (r *runner) compare(name string, script *scenario.Scenario, onDrive *sim.Result, reasonsToo bool) error {
-	// A reset takes the drive's own time, which can take a seed's later steps elsewhere.
-	onModel, err := r.onModel.Run(script, sim.Options{Spec: r.Spec, Lenient: !reasonsToo})
-	if err != nil {
-		return err
+// gist is what a drive and the model should agree on.
+type gist struct {
+	verdict    sim.Verdict
+	rejections []sim.Count
+}
+
+func gistOf(result *sim.Result) gist {
+	return gist{result.Verdict, slices.DeleteFunc(result.Coverage.Rejections(), func(c sim.Count) bool { return c.Times == 0 })}
+}
+
+// compareSeed plays the same steps on the model. A reset takes the drive's own time, which can take
+// later steps elsewhere. So only the verdicts must agree, and the driver takes part, not its recording.
+func (r *runner) compareSeed(name string, onDrive *sim.Result) error {
+	onModel, err := r.onModel.Run(onDrive.Transcript, sim.Options{Spec: r.Spec, Lenient: true, Drivers: r.seedOptions(nil).Drivers})
+	if err == nil {
+		r.compare(name, gist{verdict: onDrive.Verdict}, gist{verdict: onModel.Verdict})
 	}
+	return err
+}
+
+// compare notes where the drive led to something else than the model.
+func (r *runner) compare(name string, onDrive, onModel gist) {
 	differ := func(what string, drive, model any) {
 		r.drive.addDifference(Case{Name: name, Status: Differs, Detail: fmt.Sprintf("%s: %v on the drive, %v on the model", what, drive, model)})
 	}
-	drive, model := onDrive.Coverage.Rejections(), onModel.Coverage.Rejections()
-	if onDrive.Verdict != onModel.Verdict {
-		differ("verdict", onDrive.Verdict, onModel.Verdict)
-	} else if reasonsToo && !slices.Equal(drive, model) {
-		never := func(c sim.Count) bool { return c.Times == 0 }
-		differ("rejections", slices.DeleteFunc(drive, never), slices.DeleteFunc(model, never))
+	if onDrive.verdict != onModel.verdict {
+		differ("verdict", onDrive.verdict, onModel.verdict)
+	} else if !slices.Equal(onDrive.rejections, onModel.rejections) {
+		differ("rejections", onDrive.rejections, onModel.rejections)
 	}
-	return nil
 }

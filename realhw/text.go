@@ -70,6 +70,14 @@ func (d *DriveReport) writeText(out io.Writer) {
 	if d.Seeds.Run > 0 {
 		line("seeds", "%d of %d passed, from seed %d; their power cuts are skipped", d.Seeds.Passed, d.Seeds.Run, d.Seeds.First)
 	}
+	if d.Seeds.DriverSHA256 != "" {
+		line("  driver", "confined, SHA-256 %s", d.Seeds.DriverSHA256)
+	} else if d.Seeds.Driver != "" {
+		line("  driver", "%s", d.Seeds.Driver)
+	}
+	if d.Seeds.Workload != nil {
+		line("  workload", "%v", d.Seeds.Workload)
+	}
 	line("drive errors", "%s that the drive itself failed", words.Plural(d.CommandErrors, "command"))
 	for i, c := range d.PowerCuts {
 		line(fmt.Sprint("power cut ", i+1), "lost %d of %d flushed writes, %d of %d with FUA, %d of %d with neither; %d in flight",

@@ -68,6 +68,9 @@ func newHardwareRunCommand() *cobra.Command {
 	flags.StringVar(&f.verifyRecord, "verify-after-cut", "", "only verify the drive against the record in `FILE`")
 	f.register(cmd, defaultDriveSeeds)
 	cmd.MarkFlagsMutuallyExclusive("power-cuts", "write-until-cut", "verify-after-cut")
+	for _, forSeeds := range []string{"driver", "workload"} {
+		cmd.MarkFlagsMutuallyExclusive(forSeeds, "write-until-cut", "verify-after-cut")
+	}
 	return cmd
 }
 
@@ -89,6 +92,7 @@ func (f *hardwareRunFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	if config.Suites, err = f.load(cmd, paths); err != nil {
 		return err
 	}
+	defer closeDriver(&config.Suites)
 	ctx, stop := holdInterrupts(cmd)
 	defer stop()
 

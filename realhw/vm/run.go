@@ -79,7 +79,9 @@ type machine struct {
 
 func baseArguments(config Config) []string {
 	arguments := []string{
-		"-accel", "tcg", "-machine", "q35", "-cpu", "qemu64", "-smp", "1", "-m", fmt.Sprint(cmp.Or(config.MemoryMiB, 512)),
+		// Without SSE4.1 a wasm driver is interpreted, and without RDRAND the first token waits seconds for entropy.
+		"-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand",
+		"-accel", "tcg", "-machine", "q35", "-smp", "1", "-m", fmt.Sprint(cmp.Or(config.MemoryMiB, 512)),
 		// SeaBIOS is slower, and sends commands of its own to the drives.
 		"-bios", "qboot.rom",
 		"-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",

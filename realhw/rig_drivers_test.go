@@ -1,0 +1,80 @@
+//go:build linux
+
+package realhw_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/rigtest"
+	"github.com/doorbell/doorbell/mediator/confine/artifact"
+	"github.com/doorbell/doorbell/realhw"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/sim/workload"
+)
+
+// runRigWith runs three seeds of a small workload, with the driver at a path.
+func runRigWith(t *testing.T, path string, kind artifact.Kind) rigRun {
+	opened, err := artifact.Open(t.Context(), path, artifact.Options{})
+	require.NoError(t, err)
+	defer opened.Close()
+	require.Equal(t, kind, opened.Kind)
+	const requests = "write 4000 16 durable\nread 4000 16\nflush\ndiscard 8 16\nwrite-zeroes 0 8\n"
+	w, err := workload.Read("small", strings.NewReader("doorbell-workload 1\n"+requests+"end\n"))
+	require.NoError(t, err)
+	run := runRig(t, realhw.Rig{BlockSizes: []int{512}, Suites: realhw.Suites{
+		SkipConformance: true, FirstSeed: 1, Seeds: 3, AllTraces: true, Artifact: opened, Workload: w,
+	}})
+	seeds := run.Drives[0].Seeds
+	assert.Equal(t, opened.SHA256, seeds.DriverSHA256)
+	assert.Equal(t, w.SHA256(), seeds.Workload.SHA256)
+	assert.Empty(t, run.Drives[0].Differences)
+	return run
+}
+
+func TestRigRunsAWorkloadWithAConfinedProcess(t *testing.T) {
+	rigtest.NeedLong(t)
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "driver")
+	build := exec.Command("go", "build", "-o", path, "-ldflags", "-X main.plan=none", "../corpus/drivers/hostile")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	output, err := build.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+
+	run := runRigWith(t, path, artifact.Executable)
+	assert.Equal(t, sim.Pass, run.Verdict)
+	assert.EqualValues(t, 5, run.Drives[0].Seeds.Workload.Covered)
+	const written = rigGuardBlocks + 4000
+	assert.EqualValues(t, written, run.meantFor(t, written))
+	var names []string
+	for _, entry := range rigTrace(t, filepath.Join(run.OutDir, "rig-512", "traces", "seed-1.trace")).Entries {
+		if attach, ok := entry.Event.(*trace.Attach); ok {
+			names = append(names, attach.Name)
+		}
+	}
+	assert.Equal(t, run.Drives[0].Seeds.Driver, names[0])
+}
+
+func TestRigBlamesAFaultyModuleAndItsScenarioReplaysOnTheHost(t *testing.T) {
+	rigtest.NeedLong(t)
+	t.Parallel()
+	run := runRigWith(t, "../corpus/drivers/faulty/count-off-by-one", artifact.GoPackage)
+	require.Len(t, run.Violations, 1)
+	found := run.Violations[0]
+	assert.Equal(t, check.BlameDriver, found.Blame)
+	script, err := scenario.ReadFile(found.Scenario)
+	require.NoError(t, err)
+	again, err := sim.Run(script, sim.Options{})
+	require.NoError(t, err)
+	require.NotNil(t, again.Broke(found.Check))
+	assert.Equal(t, check.BlameDriver, again.Broke(found.Check).Blame)
+}
