@@ -7,14 +7,12 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/doorbell/doorbell/realhw"
-	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/serve"
 )
 
@@ -45,7 +43,7 @@ func newServeCommand() *cobra.Command {
 	flags.IntVar(&f.config.Depth, "depth", 16, "let `N` commands be in the device at once, up to 64")
 	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
 	flags.StringVar(&f.profilePath, "profile", "", "have the model imitate the profile in `FILE`; a drive takes only distrust-fua from it")
-	flags.StringVar(&f.driver, "driver", "reference", "serve through the driver `NAME|FILE`: "+strings.Join(sim.Drivers(), ", ")+", a wasm module, an executable or a Go package")
+	flags.StringVar(&f.driver, "driver", "reference", driverUsage)
 	flags.StringSliceVar(&f.config.Moves, "moves", nil, "make the driver Byzantine with a `LIST` of moves, each NAME, NAME=ARGUMENT, a family or all")
 	flags.IntVar(&f.config.Odds, "odds", serve.DefaultOdds, "strike one request in `N`")
 	flags.Uint64Var(&f.config.Seed, "seed", 1, "draw the strikes from the seed `N`")
@@ -74,10 +72,14 @@ func (f *serveFlags) run(cmd *cobra.Command) error {
 			return realhw.Serve(ctx, listener, target, config)
 		}
 	}
-	config.Sim.Driver = f.driver
 	if err := config.Validate(); err != nil {
 		return err
 	}
+	loaded, err := loadDriver(cmd, f.driver, &config.Sim)
+	if err != nil {
+		return err
+	}
+	defer loaded.close()
 
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()

@@ -36,7 +36,8 @@ type server struct {
 	stderr      *bufio.Scanner
 }
 
-func startServer(t *testing.T, flags string) *server {
+// startServer takes flags, and then any paths that are relative to the test's own folder.
+func startServer(t *testing.T, flags string, paths ...string) *server {
 	folder, err := os.MkdirTemp("", "serve") // short enough for a socket
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(folder)) })
@@ -45,6 +46,11 @@ func startServer(t *testing.T, flags string) *server {
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "iommu-only.spec"), weak, 0o600))
 
 	s := &server{T: t, folder: folder, process: exec.CommandContext(t.Context(), "doorbell", strings.Fields("serve "+flags)...)}
+	for _, path := range paths {
+		absolute, err := filepath.Abs(path)
+		require.NoError(t, err)
+		s.process.Args = append(s.process.Args, absolute)
+	}
 	s.process.Dir, s.process.Stdout = folder, &s.stdout
 	stderr, err := s.process.StderrPipe()
 	require.NoError(t, err)
@@ -256,4 +262,16 @@ func TestServeNeedsItsHostSpelledOut(t *testing.T) {
 	for address, has := range map[string]bool{"127.0.0.1:0": true, "[::1]:10809": true, ":10809": false, "[]:10809": false, "10809": false, "127.0.0.1:": false} {
 		assert.Equal(t, has, hasHostAndPort(address), address)
 	}
+}
+
+func TestServeBlamesAFaultyDriverFromAFileAndLosesNoData(t *testing.T) {
+	testenv.NeedLong(t)
+	testenv.NeedProgram(t, "nbdcopy")
+	s := startServer(t, "--json --size 8MiB --driver", "../../corpus/drivers/faulty/count-off-by-one")
+	assert.Empty(t, outsideClients["nbdcopy"].use(s))
+	summary := s.summary(exitViolation)
+	require.Len(t, summary.Violations, 1)
+	assert.Equal(t, check.BlameDriver, summary.Violations[0].Blame)
+	assert.Equal(t, serve.Passed, summary.Checks[serve.Contents])
+	assert.Positive(t, summary.Handovers)
 }
