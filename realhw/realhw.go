@@ -76,7 +76,7 @@ func (s *Suites) hasSeeds() bool { return s.Seeds > 0 || s.Duration > 0 }
 func (s *Suites) hasRuns() bool { return !s.SkipConformance || len(s.Scenarios) > 0 || s.hasSeeds() }
 
 // artifactName is what traces and scenarios call the Artifact.
-const artifactName = "candidate"
+const artifactName = "foreign"
 
 // seedOptions are those of a seed on a drive with the given profile, which may be nil.
 func (s *Suites) seedOptions(profile *scenario.Profile) sim.Options {

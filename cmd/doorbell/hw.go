@@ -3,16 +3,10 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/doorbell/doorbell/internal/words"
-	"github.com/doorbell/doorbell/mediator/confine"
-	"github.com/doorbell/doorbell/mediator/confine/artifact"
-	"github.com/doorbell/doorbell/mediator/confine/wasm"
 	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/sim"
 )
@@ -27,6 +21,7 @@ type suiteFlags struct {
 	suites                realhw.Suites
 	specPath, profilePath string
 	driver, workloadPath  string
+	loaded                loadedDriver
 	noScenarios           bool
 	outDir                string
 	output                outputFlags
@@ -41,7 +36,7 @@ func (f *suiteFlags) register(cmd *cobra.Command, defaultSeeds uint64) {
 	flags.BoolVar(&f.suites.SkipConformance, "no-devicetest", false, "leave out devicetest and the timing of commands")
 	flags.IntVar(&f.suites.PowerCuts, "power-cuts", 0, "write, cut the power and verify, `N` times")
 	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
-	flags.StringVar(&f.driver, "driver", "", "the driver of the seeds: a built-in `NAME`, a wasm module, an executable or a Go folder")
+	flags.StringVar(&f.driver, "driver", "", "in seeds, "+driverUsage)
 	flags.StringVar(&f.workloadPath, "workload", "", workloadUsage)
 	flags.StringVar(&f.profilePath, "profile", "", "take distrust-fua from the profile in `FILE`")
 	flags.BoolVar(&f.suites.AllTraces, "all-traces", false, "save the traces of the seeds that pass too")
@@ -79,32 +74,12 @@ func (f *suiteFlags) load(cmd *cobra.Command, paths []string) (suites realhw.Sui
 	if suites.Workload != nil && !cmd.Flags().Changed("seeds") && suites.Duration == 0 {
 		suites.Seeds = max(suites.Seeds, suites.Workload.Stretches())
 	}
-	if _, missing := os.Lstat(f.driver); f.driver == "" || slices.Contains(sim.Drivers(), f.driver) || missing != nil && !strings.ContainsAny(f.driver, "./") {
-		suites.Driver = f.driver
-		return suites, nil
+	var options sim.Options
+	f.loaded, err = loadDriver(cmd, f.driver, &options)
+	if suites.Artifact = f.loaded.file; suites.Artifact == nil {
+		suites.Driver = options.Driver
 	}
-	suites.Artifact, err = openArtifact(cmd, f.driver)
 	return suites, err
-}
-
-func openArtifact(cmd *cobra.Command, path string) (*artifact.Driver, error) {
-	ctx, stop := catchInterrupt(cmd)
-	defer stop()
-	opened, err := artifact.Open(ctx, path, artifact.Options{Wasm: wasm.Config{CacheDir: wasm.DefaultCacheDir()}})
-	switch {
-	case errors.As(err, new(*artifact.BuildError)):
-		return nil, exitWith(exitViolation, err)
-	case errors.Is(err, confine.ErrUnavailable), err != nil && ctx.Err() != nil:
-		return nil, exitWith(exitInconclusive, err)
-	}
-	return opened, err
-}
-
-// closeDriver ends what is left of a confined driver's processes.
-func closeDriver(suites *realhw.Suites) {
-	if suites.Artifact != nil {
-		_ = suites.Artifact.Close() // the report stands, however it ends
-	}
 }
 
 func hardwareProgress(cmd *cobra.Command) func(string) {

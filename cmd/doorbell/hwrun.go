@@ -92,7 +92,7 @@ func (f *hardwareRunFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	if config.Suites, err = f.load(cmd, paths); err != nil {
 		return err
 	}
-	defer closeDriver(&config.Suites)
+	defer f.loaded.close()
 	ctx, stop := holdInterrupts(cmd)
 	defer stop()
 

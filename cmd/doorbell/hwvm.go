@@ -29,7 +29,7 @@ func newHardwareVMCommand() *cobra.Command {
 			if rig.Suites, err = f.load(cmd, paths); err != nil {
 				return err
 			}
-			defer closeDriver(&rig.Suites)
+			defer f.loaded.close()
 			rig.OutDir, rig.OnProgress = f.outDir, hardwareProgress(cmd)
 			ctx, stop := catchInterrupt(cmd)
 			defer stop()
