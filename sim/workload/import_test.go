@@ -67,6 +67,7 @@ var savings = map[string]func(string) string{
 	"blank lines":      strings.NewReplacer("\n", " \n\t\n\n").Replace,
 	"tabs":             func(s string) string { return regexp.MustCompile(" +").ReplaceAllString(s, "\t") },
 	"no-break spaces":  strings.NewReplacer(" ", "\u00a0").Replace,
+	"colours":          strings.NewReplacer("8", "\x1b[01;31m\x1b[K8\x1b[m\x1b[K").Replace,
 	"upper case":       strings.ToUpper,
 	"lower case":       strings.ToLower,
 	"no last newline":  strings.TrimSpace,

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/plaintext"
@@ -28,6 +29,9 @@ func eachLine(name string, r io.Reader, visit func(line int, text string) error)
 		lines++
 		// Files that were joined have a mark at each start, and DOS puts Ctrl-Z at the end.
 		line := strings.TrimSuffix(strings.TrimLeft(scanner.Text(), "\ufeff"), "\x1a")
+		if strings.Contains(line, "\x1b[") {
+			line = colours.ReplaceAllString(line, "")
+		}
 		if strings.IndexByte(line, 0) >= 0 {
 			err = errBinary
 		} else {
@@ -45,6 +49,9 @@ func eachLine(name string, r io.Reader, visit func(line int, text string) error)
 	}
 	return lines, nil
 }
+
+// colours are what grep --color=always leaves in a trace that it has filtered.
+var colours = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
 
 var errBinary = errors.New("this is not text; if it is what blktrace wrote, give what blkparse prints of it")
 
