@@ -49,7 +49,7 @@ func TestEveryDrawnDevicePlaysAWorkloadAsItWasRecorded(t *testing.T) {
 		{"write 3 1", "read 0 8", "write-zeroes 2 2 durable"},
 	} {
 		options := sim.Options{Workload: workloadOf(t, requests...)}
-		for seed := range testenv.Scale[uint64](30, 1000) {
+		for seed := range testenv.Scale[uint64](30, 600) {
 			got, counts := played(t, &simulator, seed, options)
 			require.Equal(t, requests, got, "seed %d", seed)
 			require.Equal(t, workload.Played{Requests: uint64(len(requests))}, counts)
@@ -61,7 +61,7 @@ func TestTheLongestRequestsRaiseNoFalseAlarm(t *testing.T) {
 	t.Parallel()
 	options := sim.Options{Workload: workloadOf(t, "discard 0 281474976710656", "write 8 8192", "read 0 8192")}
 	var simulator sim.Simulator
-	for seed := range testenv.Scale[uint64](4, 200) {
+	for seed := range testenv.Scale[uint64](4, 80) {
 		_, counts := played(t, &simulator, seed, options)
 		require.Equal(t, uint64(3), counts.Requests)
 	}

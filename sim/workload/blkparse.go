@@ -50,7 +50,7 @@ func (t *blkparseText) read(line int, fields []string) (lineKind, error) {
 	case !isBlkparseEvent(fields) && (t.fitter == nil || fields[0] != t.fitter.firstSource):
 		return t.readSummary(line, fields), nil
 	case len(fields) <= rwbsField || !isPair(fields[3], ".") || !isDigits(fields[4]) || len(fields[actionField]) > 2:
-		return record, errors.New("the form is blkparse's default: MAJOR,MINOR CPU SEQUENCE TIME PID ACTION RWBS ...")
+		return record, errors.New("the form is blkparse's default: MAJOR,MINOR CPU SEQUENCE TIME PID ACTION RWBS DETAILS")
 	}
 	action := strings.ToUpper(fields[actionField])
 	stage := stageOf(action)
