@@ -31,6 +31,8 @@ type Driver struct {
 	// withheld and unsettled spare the usual event a walk over the targets.
 	withheld  int
 	unsettled bool
+	// anySpent spares it one over the strikes.
+	anySpent bool
 
 	post  post
 	scene scene
@@ -135,7 +137,8 @@ func (d *Driver) Handle(event driver.Event, out driver.Sender) {
 	if p, ok := event.(*driver.Progress); ok && p.Ended && t != nil {
 		d.drop(t)
 	}
-	if len(d.strikes) > 0 {
+	if d.anySpent {
+		d.anySpent = false
 		d.strikes = slices.DeleteFunc(d.strikes, func(a *armed) bool { return a.spent })
 	}
 }
@@ -244,7 +247,9 @@ func (d *Driver) adopt(request *driver.Dispatch) *target {
 	}
 	t := d.spare[len(d.spare)-1]
 	d.spare, d.targets = d.spare[:len(d.spare)-1], append(d.targets, t)
-	*t = target{Dispatch: *request, last: emptied(&t.last)}
+	side := emptied(&t.last).Side
+	*t = target{}
+	t.Dispatch, t.last.Side = *request, side
 	return t
 }
 
@@ -267,7 +272,9 @@ func (d *Driver) drop(t *target) {
 	i := slices.Index(d.targets, t)
 	d.targets, d.spare = slices.Delete(d.targets, i, i+1), append(d.spare, t)
 	for _, a := range d.strikes {
-		a.spent = a.spent || a.Request == t.Request
+		if a.Request == t.Request {
+			a.spent, d.anySpent = true, true
+		}
 	}
 	d.post.unmute(t.Request)
 }

@@ -30,7 +30,7 @@ func (s *scene) fire() {
 	}
 	if a.Times >= 0 {
 		a.Times--
-		a.spent = a.Times <= 0
+		a.spent, s.anySpent = a.Times <= 0, true
 	}
 	if a.move.traits&(lasts|stalls) != 0 {
 		atWork := &armed{Strike: a.Strike, move: a.move, atWork: true}

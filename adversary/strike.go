@@ -74,7 +74,8 @@ func (i *interceptor) Propose(p *driver.Proposal) {
 	d := (*Driver)(i)
 	if t := d.find(p.Request); t != nil {
 		t.slot, t.proposing, t.hasLast = driver.Slot(p.Command.ID()), true, true
-		if len(d.strikes) > 0 && d.scene.subject == t && d.scene.observation() != nil {
+		aimed := slices.ContainsFunc(d.strikes, func(a *armed) bool { return a.Request == 0 || a.Request == t.Request })
+		if aimed && d.scene.subject == t && d.scene.observation() != nil {
 			d.corrupt(t, p)
 			return
 		}

@@ -96,7 +96,9 @@ func (w *world) newMessage(from *guest, label driver.RequestID) *message {
 		m = new(message)
 	}
 	w.spareMail = m.next
-	*m = message{from: from, proposal: driver.Proposal{Request: label, Side: m.proposal.Side[:0]}}
+	side := m.proposal.Side[:0]
+	*m = message{}
+	m.from, m.proposal.Request, m.proposal.Side = from, label, side
 	from.mail++
 	w.mail++
 	return m

@@ -102,6 +102,8 @@ func (t *requestTable) make(id trace.RequestID) *request {
 	}
 	r := t.made[t.used]
 	t.used++
-	*r = request{id: id, strikes: r.strikes[:0], faults: r.faults[:0], rejections: r.rejections[:0]}
+	strikes, faults, rejections := r.strikes[:0], r.faults[:0], r.rejections[:0]
+	*r = request{}
+	r.id, r.strikes, r.faults, r.rejections = id, strikes, faults, rejections
 	return r
 }

@@ -76,6 +76,9 @@ func drawTrouble(source *choice.Source, mix *workload.Mix, options *Options) tro
 // armFaults decides what befalls a command that is about to execute.
 func (s *swarm) armFaults(c *command) {
 	t := &s.trouble
+	if t.commandOdds == [len(t.commandOdds)]int{} {
+		return
+	}
 	for i, odds := range &t.commandOdds {
 		if odds == 0 {
 			continue

@@ -26,7 +26,10 @@ func (s *Source) Uint64() uint64 {
 	if !s.seeded {
 		return s.read(8)
 	}
-	// SplitMix64.
+	return s.splitMix64()
+}
+
+func (s *Source) splitMix64() uint64 {
 	s.state += 0x9e3779b97f4a7c15
 	z := s.state
 	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
@@ -42,7 +45,7 @@ func (s *Source) Below(n uint64) uint64 {
 	if !s.seeded {
 		return s.read((bits.Len64(n-1)+7)/8) % n
 	}
-	high, _ := bits.Mul64(s.Uint64(), n)
+	high, _ := bits.Mul64(s.splitMix64(), n)
 	return high
 }
 

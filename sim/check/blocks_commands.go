@@ -54,7 +54,8 @@ func (c *blockChecker) ring(doorbell *trace.Doorbell, at int) {
 
 func (b *blockCommand) interpret(doorbell *trace.Doorbell, namespace uint32) {
 	const allNamespaces = math.MaxUint32
-	d := decode(&doorbell.Command)
+	var d command
+	d.read(&doorbell.Command)
 	b.id, b.opcode, b.fua = d.id, d.opcode, d.fua
 	b.span = media.NewSpan(d.lba, d.blocks)
 	fusedOrSGL := doorbell.Command[1] != 0

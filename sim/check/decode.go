@@ -37,14 +37,19 @@ type command struct {
 
 // decode reads an opcode that it does not know as if it had a write's layout,
 // which Compare, Verify and Write Uncorrectable do.
-func decode(raw *trace.Command) command {
-	c := command{
-		opcode:    raw[0],
-		id:        trace.CommandID(binary.LittleEndian.Uint16(raw[2:])),
-		namespace: binary.LittleEndian.Uint32(raw[4:]),
-		prp1:      trace.IOVA(binary.LittleEndian.Uint64(raw[24:])),
-		prp2:      trace.IOVA(binary.LittleEndian.Uint64(raw[32:])),
-	}
+func decode(raw *trace.Command) (c command) {
+	c.read(raw)
+	return c
+}
+
+// read is decode without a copy of the result.
+func (c *command) read(raw *trace.Command) {
+	*c = command{}
+	c.opcode = raw[0]
+	c.id = trace.CommandID(binary.LittleEndian.Uint16(raw[2:]))
+	c.namespace = binary.LittleEndian.Uint32(raw[4:])
+	c.prp1 = trace.IOVA(binary.LittleEndian.Uint64(raw[24:]))
+	c.prp2 = trace.IOVA(binary.LittleEndian.Uint64(raw[32:]))
 	switch c.opcode {
 	case opFlush:
 	case opDiscard:
@@ -55,7 +60,6 @@ func decode(raw *trace.Command) command {
 		c.blocks = trace.Blocks(binary.LittleEndian.Uint16(raw[48:])) + 1
 		c.fua = raw[51]&0x40 != 0
 	}
-	return c
 }
 
 // discardRange reads range i of a discard. A range that side does not hold is empty.

@@ -48,8 +48,8 @@ type openProposal struct {
 	flaw flaw
 }
 
-// entriesPerToken is about what a trace has when most proposals are accepted.
-const entriesPerToken = 12
+// These are about what a trace has when most proposals are accepted.
+const entriesPerToken, entriesPerRequest = 12, 16
 
 func (b *tokenBook) reset(entries int) {
 	b.tokens, b.liveTokens = b.tokens[:0], 0
@@ -121,7 +121,8 @@ func (l *ledger) refuse(id trace.DriverID, reason trace.Reason) {
 func (l *ledger) propose(e *trace.Propose) {
 	l.closeProposal()
 	p := &l.proposal
-	p.event, p.entry, p.command, p.wasStopped = e, l.entry, decode(&e.Command), l.stopped()
+	p.event, p.entry, p.wasStopped = e, l.entry, l.stopped()
+	p.command.read(&e.Command)
 	if int(p.command.id) < l.depth() {
 		p.slot = int(p.command.id)
 	}

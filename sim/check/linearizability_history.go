@@ -18,7 +18,7 @@ type clientHistory struct {
 	setup *trace.Setup
 	// calls are in order. The stamp of a write is its place here, from 1.
 	calls  []historyCall
-	stamps map[trace.RequestID]register.Stamp
+	stamps *table[register.Stamp]
 	// calls[:answerable] can get no result any more, and calls[:ended] have all ended.
 	answerable, ended int
 	// For each power cut, its time and the latest call before it of a flush that succeeded.
@@ -49,9 +49,9 @@ type historyPiece struct {
 // write meant for that block, which no order could explain.
 func (h *clientHistory) collect(t *trace.Trace) *Violation {
 	if h.stamps == nil {
-		h.stamps = make(map[trace.RequestID]register.Stamp)
+		h.stamps = new(table[register.Stamp])
 	}
-	clear(h.stamps)
+	h.stamps.resetFor(len(t.Entries) / entriesPerRequest)
 	*h = clientHistory{
 		setup: &t.Setup, stamps: h.stamps,
 		calls: h.calls[:0], cuts: h.cuts[:0], flushes: h.flushes[:0], pieces: h.pieces[:0],
@@ -79,7 +79,7 @@ func (h *clientHistory) step(at int, event trace.Event) {
 		h.calls = append(h.calls, historyCall{
 			Submit: e, outcome: trace.Failed, called: at, answered: -1, ended: historyForever, epoch: int32(len(h.cuts)),
 		})
-		h.stamps[e.Request] = register.Stamp(len(h.calls))
+		h.stamps.put(tableKey{low: uint64(e.Request)}, register.Stamp(len(h.calls)))
 	case *trace.Refusal:
 		if call := h.pending(e.Request); call != nil {
 			call.outcome, call.answered = trace.NotStarted, at
@@ -98,8 +98,14 @@ func (h *clientHistory) step(at int, event trace.Event) {
 	}
 }
 
+// stampOf is zero for a request that was not made.
+func (h *clientHistory) stampOf(id trace.RequestID) register.Stamp {
+	stamp, _ := h.stamps.get(tableKey{low: uint64(id)})
+	return stamp
+}
+
 func (h *clientHistory) pending(id trace.RequestID) *historyCall {
-	if stamp := int(h.stamps[id]); stamp > h.answerable && h.calls[stamp-1].answered < 0 {
+	if stamp := int(h.stampOf(id)); stamp > h.answerable && h.calls[stamp-1].answered < 0 {
 		return &h.calls[stamp-1]
 	}
 	return nil
@@ -181,7 +187,7 @@ func (h *clientHistory) addRead(call *historyCall) *Violation {
 		if run.Content != trace.Stamp {
 			op.Plain = historyPlain(run.Content)
 		} else if !span.Empty() {
-			op.Stamp = h.stamps[run.Writer]
+			op.Stamp = h.stampOf(run.Writer)
 			if violation := h.checkOrigin(call, span, run, op.Stamp); violation != nil {
 				return violation
 			}

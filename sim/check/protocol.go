@@ -288,7 +288,8 @@ func (p *protocolChecker) takeBack(e *trace.Unmap) {
 }
 
 func (p *protocolChecker) doorbell(e *trace.Doorbell) {
-	sent := decode(&e.Command)
+	var sent command
+	sent.read(&e.Command)
 	p.refinement.onDoorbell(e, &sent)
 	p.tokens.onAccepted()
 	p.dma.onDoorbell(e, &sent)

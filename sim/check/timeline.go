@@ -46,7 +46,7 @@ type Operation struct {
 func Timelines(t *trace.Trace, v Violation) (timelines []Timeline) {
 	var h clientHistory
 	h.collect(t)
-	stamp := h.stamps[v.Request]
+	stamp := h.stampOf(v.Request)
 	if stamp == 0 {
 		return nil
 	}
@@ -182,7 +182,7 @@ func (h *clientHistory) readAt(call *historyCall, at trace.LBA) (op register.Op,
 		run.LBA += at - first
 		if run.Content != trace.Stamp {
 			op.Plain = historyPlain(run.Content)
-		} else if op.Stamp = h.stamps[run.Writer]; h.checkOrigin(call, media.NewSpan(at, 1), run, op.Stamp) != nil {
+		} else if op.Stamp = h.stampOf(run.Writer); h.checkOrigin(call, media.NewSpan(at, 1), run, op.Stamp) != nil {
 			op.Stamp = register.Stamp(len(h.calls) + 1) // no write has it
 		}
 		return op, value, true
