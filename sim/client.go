@@ -80,6 +80,7 @@ func (w *world) submit(r *request, asked trace.Submit, scatter bool, owner *gues
 	w.tap.Lend(0, nil)
 	if err != nil {
 		w.noteStop(w.mediator.Err())
+		w.noteError(err)
 		full := errors.Is(err, mediator.ErrFull)
 		w.recorder.Add(&trace.Refusal{Request: r.id, Full: full, Cause: err.Error()})
 		w.coverage.reachIf(full, pathBackPressure)
@@ -99,7 +100,7 @@ func (w *world) collect() {
 			result.Outcome = traceOutcomes[reply.Outcome]
 		}
 		if r := w.requests.labelled(reply.Request); r.state == pending {
-			r.result = result
+			r.result, r.outcome = result, reply.Outcome
 			w.inspectBuffer(r)
 			w.coverResult(r)
 			// A mediator that replies too early must not get the memory reused under the device.

@@ -86,14 +86,14 @@ func (w *world) deliver(m *message) {
 	if !unheard {
 		from.tell(answer)
 	}
-	if w.stopped {
+	if w.stopped || from.isHosted {
 		w.drain()
 	}
 }
 
 func (w *world) observe(m *message) driver.Event {
 	id, seen := m.proposal.Request, &w.observation
-	reason := m.from.port.Observe(id, seen)
+	reason := m.from.line.Observe(id, seen)
 	if reason != driver.Accepted {
 		w.verdict = driver.Verdict{Request: id, Reason: reason}
 		w.noteRefusal(m)
@@ -121,7 +121,7 @@ func (w *world) propose(m *message) driver.Event {
 	slot, sideBytes := int(p.Command.ID()), len(p.Side)
 	m.tamperArmed = m.move != 0 && m.move.Tampers()
 
-	w.verdict = m.from.port.Propose(p)
+	w.verdict = m.from.line.Propose(p)
 
 	m.tamperArmed = false
 	v := &w.verdict

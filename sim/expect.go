@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +13,9 @@ import (
 
 // expect compares a scenario's expectation with what has happened, put in the same words.
 func (w *world) expect(r *request, step *scenario.Step) error {
+	if step.Name == scenario.ExpectError || step.Name == scenario.ExpectNoError {
+		return w.expectError(step.Detail)
+	}
 	want := strings.TrimSpace(step.Name + " " + step.Detail + " " + step.Field)
 	if step.Want != "" {
 		want += " want=" + step.Want + " got=" + step.Got
@@ -32,7 +37,35 @@ func (w *world) mediatorFacts() []string {
 	case w.stopped:
 		return []string{scenario.ExpectStopped}
 	}
-	return []string{scenario.ExpectRunning}
+	return []string{scenario.ExpectRunning, fmt.Sprint(scenario.ExpectAtomic, " ", w.mediator.Geometry().AtomicBlocks)}
+}
+
+func (w *world) noteError(err error) {
+	if err != nil {
+		w.complaint = err
+	}
+}
+
+var (
+	betweenWords = regexp.MustCompile(`[^a-z0-9]+`)
+	// timeWaited differs from one controller to the next.
+	timeWaited = regexp.MustCompile(` after [0-9.ms]+$`)
+)
+
+// expectError looks for a cause where the last error names it: at the end of its first line. With no cause, it wants no error.
+func (w *world) expectError(cause string) error {
+	last := w.complaint
+	if w.complaint = nil; last == nil && cause == "" {
+		return nil
+	} else if last == nil {
+		return errors.New("there has been no error")
+	}
+	line, _, _ := strings.Cut(strings.ToLower(last.Error()), "\n")
+	words := strings.Trim(betweenWords.ReplaceAllString(timeWaited.ReplaceAllString(line, ""), "-"), "-")
+	if cause == "" || !strings.HasSuffix(words, cause) {
+		return fmt.Errorf("the last error is %q", last)
+	}
+	return nil
 }
 
 func (r *request) facts(withValues bool) []string {
@@ -40,7 +73,7 @@ func (r *request) facts(withValues bool) []string {
 		unsubmitted: "not submitted", pending: scenario.ExpectPending, refused: scenario.ExpectRefused, lostInCrash: "lost in a crash",
 	}[r.state]}
 	if r.state == ended {
-		if facts[0] = r.result.Outcome.String(); r.result.Outcome == trace.Short {
+		if facts[0] = r.outcome.String(); r.result.Outcome == trace.Short {
 			facts[0] += fmt.Sprint(" ", r.result.Done)
 		}
 		if r.result.Withheld {

@@ -19,6 +19,7 @@ type guest struct {
 	id       trace.DriverID
 	name     string
 	fallback bool
+	isHosted bool
 	// hostile is set for good by its first move.
 	hostile bool
 	// successor is the driver that replaced it.
@@ -26,6 +27,7 @@ type guest struct {
 
 	// The instance that is attached to the running mediator.
 	port     *mediator.Port
+	line     line
 	driver   *adversary.Driver
 	closer   io.Closer
 	hello    driver.Hello
@@ -63,6 +65,9 @@ func (g *guest) attach(port *mediator.Port) {
 	g.driver = w.adversaries[w.attachments]
 	w.attachments++
 	g.driver.Renew(g.instantiate(), &w.coalition, g.struck)
+	if g.line = port; g.isHosted {
+		g.line = newHosted(g)
+	}
 	w.recorder.Add(&trace.Attach{Driver: g.id, Name: g.name, Fallback: g.fallback})
 }
 
@@ -97,20 +102,29 @@ func (w *world) drain() {
 func (g *guest) drain() {
 	w := g.world
 	for !g.detached {
-		event, ok := g.port.Next()
+		event, ok := g.line.Next()
 		if !ok {
 			return
 		}
 		w.spend()
-		switch e := event.(type) {
-		case *driver.Hello:
-			g.hello = *e
-			g.hello.ListPages = cloneListPages[nvme.IOVA](e.ListPages)
-		case *driver.Dispatch:
-			g.dispatched(w.requests.labelled(e.Request), e.Request)
+		if g.note(event) {
+			w.pass(pointBetween)
 		}
 		g.tell(event)
 	}
+}
+
+// note keeps the books on an event that answers no message, and reports whether it went into the trace.
+func (g *guest) note(event driver.Event) bool {
+	switch e := event.(type) {
+	case *driver.Hello:
+		g.hello = *e
+		g.hello.ListPages = cloneListPages[nvme.IOVA](e.ListPages)
+	case *driver.Dispatch:
+		g.dispatched(g.world.requests.labelled(e.Request), e.Request)
+		return true
+	}
+	return false
 }
 
 func cloneListPages[Address ~uint64](slots [][]nvme.IOVA) [][]Address {
@@ -136,7 +150,6 @@ func (g *guest) dispatched(r *request, id driver.RequestID) {
 		g.driver.Arm(strike)
 	}
 	r.strikes = r.strikes[:0]
-	w.pass(pointBetween)
 }
 
 // tell gives the driver one event. Whatever it does then is its own failure, not the run's.
@@ -146,10 +159,14 @@ func (g *guest) tell(event driver.Event) {
 		cause = fmt.Sprintf("over %d messages on their way", maxMail)
 	}
 	if cause != "" {
-		g.detach(cause)
+		g.fail(cause)
 		g.port.Detach()
-		g.world.coverage.reach(pathDriverPanic)
 	}
+}
+
+func (g *guest) fail(cause string) {
+	g.detach(cause)
+	g.world.coverage.reach(pathDriverPanic)
 }
 
 func (g *guest) handle(event driver.Event) (panicked string) {
@@ -177,9 +194,13 @@ func (w *world) replace(step *scenario.Step) error {
 	if !old.detached {
 		old.detach("")
 	}
-	old.successor = &guest{world: w, id: trace.DriverID(step.Successor), name: step.Name, fallback: old.fallback}
+	old.successor = &guest{world: w, id: trace.DriverID(step.Successor), name: step.Name, fallback: old.fallback, isHosted: old.isHosted}
 	w.guests = append(w.guests, old.successor)
 	old.successor.attach(old.port.Replace())
+	if h, isHosted := old.line.(*hosted); isHosted {
+		h.asking = true // its program finds out at its next step, and the driver hears no more
+		h.step()
+	}
 	w.coverage.reach(pathReplacement)
 	w.drain()
 	return nil

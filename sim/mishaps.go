@@ -73,13 +73,14 @@ func (w *world) mend() {
 }
 
 func (w *world) closeMediator() error {
-	if w.mediator == nil || w.stopped {
+	if w.mediator == nil {
 		return errDown
 	}
 	w.noteFault(faultClose, 0)
 	// What it leaves undone shows on the bus, whatever it returns.
-	_ = w.mediator.Close()
+	err := w.mediator.Close()
 	w.noteStop(w.mediator.Err())
+	w.noteError(err)
 	w.drain()
 	return nil
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/payload"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -43,6 +44,7 @@ type request struct {
 	completedIn int
 
 	// For expectations.
+	outcome    mediator.Outcome
 	rejections []driver.Verdict
 	inDoubt    bool
 }

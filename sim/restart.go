@@ -77,6 +77,9 @@ func (w *world) open(enforced *spec.Spec) (*mediator.Mediator, error) {
 	if config.Namespace == 1 {
 		config.Namespace = 0
 	}
+	if config.TokenLifetime == mediator.DefaultLimits().TokenLifetime {
+		config.TokenLifetime = 0
+	}
 	if enforced == spec.NVMe() {
 		config.Spec = nil
 	}
@@ -84,6 +87,7 @@ func (w *world) open(enforced *spec.Spec) (*mediator.Mediator, error) {
 	m, err := mediator.Open(config)
 	if err != nil {
 		w.recorder.Add(&trace.StartFailed{Cause: err.Error()})
+		w.noteError(err)
 		w.tap.Orphan()
 	}
 	return m, err

@@ -30,6 +30,7 @@ func (w *world) poll() {
 func (w *world) noteStop(cause error) {
 	if cause != nil && !w.stopped {
 		w.stopped = true
+		w.noteError(cause)
 		w.recorder.Add(&trace.Stop{Cause: cause.Error()})
 		w.coverage.reach(pathFailStop)
 	}

@@ -102,6 +102,8 @@ type run struct {
 	scripted  bool
 	stepIndex int
 	ambushes  []ambush
+	// complaint is the last error that trusted code has returned since a step looked for one.
+	complaint error
 	// stepsIdle counts the steps since a request was last submitted or ended.
 	stepsIdle int
 }
@@ -139,7 +141,7 @@ func (w *world) begin(setting *scenario.Scenario, options Options) error {
 	w.tap.Attach(bus, w.geometry.BlockBytes, &w.recorder, (*busWatcher)(w))
 	w.describeSetup()
 	for _, d := range setting.DriversOrDefault() {
-		w.guests = append(w.guests, &guest{world: w, id: trace.DriverID(d.ID), name: d.Name, fallback: d.Fallback})
+		w.guests = append(w.guests, &guest{world: w, id: trace.DriverID(d.ID), name: d.Name, fallback: d.Fallback, isHosted: d.Hosted})
 	}
 	w.ensureUp()
 	w.pointsPassed = 0 // no step can have armed a crash yet

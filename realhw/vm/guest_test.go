@@ -95,7 +95,7 @@ func (j job) drive(index int, namespace nvme.Namespace) drive {
 }
 
 func (d drive) close() {
-	require.NoError(d, d.host.Shutdown())
+	require.NoError(d, d.host.Close())
 	require.NoError(d, d.bus.Close())
 }
 

@@ -59,7 +59,7 @@ func (m *Mediator) params() []param {
 }
 
 func (d *Driver) params() []param {
-	return []param{driverID("DRIVER", &d.ID), word("NAME", &d.Name), boolean("fallback", &d.Fallback)}
+	return []param{driverID("DRIVER", &d.ID), word("NAME", &d.Name), boolean("fallback", &d.Fallback), boolean("hosted", &d.Hosted)}
 }
 
 func driverID(name string, field *DriverID) param { return id(name, "d", field, 1, MaxDriverID) }
@@ -97,7 +97,7 @@ func (s *Step) params() []param {
 		return []param{
 			request.as(optional),
 			word("WHAT", &s.Name, ExpectOK, ExpectNotStarted, ExpectShort, ExpectFailed, ExpectPending, ExpectRefused,
-				ExpectWithheld, ExpectInDoubt, ExpectRejected, ExpectOwner, ExpectStopped, ExpectRunning),
+				ExpectWithheld, ExpectInDoubt, ExpectRejected, ExpectOwner, ExpectStopped, ExpectRunning, ExpectError, ExpectNoError, ExpectAtomic),
 			word("DETAIL", &s.Detail).as(optional), word("FIELD", &s.Field).as(optional),
 			word("want", &s.Want).as(keyed), word("got", &s.Got).as(keyed),
 		}

@@ -67,7 +67,7 @@ type Device struct {
 
 // Variants lists the other ways in which the controller can describe itself.
 func Variants() []string {
-	return []string{"two-commands", "short-ranges", "two-ranges", "no-optional", "no-limits", "nvme-1-1"}
+	return []string{"two-commands", "short-ranges", "two-ranges", "no-optional", "no-limits", "nvme-1-1", "own-atomicity", "atomic-boundaries"}
 }
 
 // Filled returns the device with each zero setting at its default.
@@ -126,6 +126,8 @@ type Driver struct {
 	ID       DriverID
 	Name     string
 	Fallback bool
+	// Hosted runs it under a mediator.Host, as a program that embeds the mediator would.
+	Hosted bool
 }
 
 // DriversOrDefault returns the drivers that are attached at the first start.

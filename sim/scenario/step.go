@@ -138,4 +138,7 @@ const (
 	ExpectOwner      = "owner"
 	ExpectStopped    = "stopped"
 	ExpectRunning    = "running"
+	ExpectError      = "error"
+	ExpectNoError    = "no-error"
+	ExpectAtomic     = "atomic-blocks"
 )

@@ -157,14 +157,14 @@ func (n *names) checkRequest(s *Step) error {
 }
 
 func checkExpectation(s *Step) error {
-	aboutMediator := s.Name == ExpectStopped || s.Name == ExpectRunning
-	wantsDetail := s.Name == ExpectShort || s.Name == ExpectRejected || s.Name == ExpectOwner
+	aboutMediator := slices.Contains([]string{ExpectStopped, ExpectRunning, ExpectError, ExpectNoError, ExpectAtomic}, s.Name)
+	wantsDetail := slices.Contains([]string{ExpectShort, ExpectRejected, ExpectOwner, ExpectError, ExpectAtomic}, s.Name)
 	plain, malformed := plainDetail(s)
 	switch {
 	case aboutMediator != (s.Request == 0):
-		return errors.New("stopped and running name no request, and every other expectation names one")
+		return errors.New("stopped, running, error, no-error and atomic-blocks name no request, and every other expectation names one")
 	case wantsDetail != (s.Detail != ""), s.Field != "" && s.Name != ExpectRejected, malformed != nil, plain != s.Detail:
-		return errors.New("only these take more words: short BLOCKS, owner DRIVER, rejected REASON [FIELD]")
+		return errors.New("only these take more words: short BLOCKS, owner DRIVER, rejected REASON [FIELD], error CAUSE, atomic-blocks BLOCKS")
 	case (s.Want == "") != (s.Got == ""), s.Want != "" && s.Field == "":
 		return errors.New("want= and got= come together, after a field")
 	}
@@ -175,7 +175,7 @@ func checkExpectation(s *Step) error {
 func plainDetail(s *Step) (string, error) {
 	var detail param
 	switch s.Name {
-	case ExpectShort:
+	case ExpectShort, ExpectAtomic:
 		detail = number("BLOCKS", new(uint64), 0, math.MaxUint64)
 	case ExpectOwner:
 		detail = driverID("DRIVER", new(DriverID))

@@ -12,8 +12,8 @@ import (
 type variant struct {
 	version       uint32
 	refusesLimits bool
-	// Bytes of the controller's structure and of the limits, by their offsets.
-	controller, limits []patch
+	// Bytes of the controller's structure, the namespace's and the limits, by their offsets.
+	controller, namespace, limits []patch
 	// nonsense fills the page where the limits would have been.
 	nonsense bool
 	// overstatesTransfer doubles a transfer limit that is already the most that Doorbell uses.
@@ -30,13 +30,17 @@ type patch struct {
 	value  uint8
 }
 
-// Offsets in the controller's structure, and then in the limits.
+// Offsets in the controller's structure, in the namespace's, and in the limits.
 const (
-	mdts, maxcmd, oncs      = 77, 514, 520
-	wzsl, dmrl, dmrsl, dmsl = 1, 3, 4, 8
+	mdts, maxcmd, oncs, awupf = 77, 514, 520, 528
+	nsfeat, nawupf, nabspf    = 24, 36, 44
+	wzsl, dmrl, dmrsl, dmsl   = 1, 3, 4, 8
 )
 
-const largestTransferShift = 10
+const (
+	largestTransferShift = 10
+	ownAtomicity         = 1 << 1 // NSFEAT.NSABP
+)
 
 var variants = map[string]variant{
 	"two-commands": {controller: []patch{{maxcmd, 2}}, maxCommands: 2},
@@ -45,6 +49,9 @@ var variants = map[string]variant{
 	"no-optional":  {controller: []patch{{oncs, 0}, {oncs + 1, 0}}, lacksOptional: true},
 	"no-limits":    {refusesLimits: true, nonsense: true, overstatesTransfer: true},
 	"nvme-1-1":     {version: 0x00010100, nonsense: true},
+
+	"own-atomicity":     {namespace: []patch{{nsfeat, ownAtomicity}, {nawupf, 7}, {nabspf, 0}}},
+	"atomic-boundaries": {namespace: []patch{{nsfeat, ownAtomicity}, {nawupf, 7}, {nabspf, 15}}, controller: []patch{{awupf, 3}}},
 }
 
 // Limit is the device's limit for a verb, or its variant's if that is lower.
@@ -71,6 +78,8 @@ func (v *variant) describe(structure uint32, reply []byte) {
 		if v.overstatesTransfer && reply[mdts] == largestTransferShift {
 			reply[mdts]++
 		}
+	case nvme.CNSNamespace:
+		patches = v.namespace
 	case nvme.CNSLimits:
 		patches = v.limits
 		if v.nonsense {

@@ -8,14 +8,6 @@ type Opcodes [4]uint64
 // MaxOpcode is the largest opcode.
 const MaxOpcode = 0xff
 
-// OpcodesOf returns the set of the given opcodes.
-func OpcodesOf(opcodes ...uint64) (set Opcodes) {
-	for _, opcode := range opcodes {
-		addRange(set[:], opcode, opcode)
-	}
-	return set
-}
-
 // Has reports whether opcode is in the set.
 func (s *Opcodes) Has(opcode uint64) bool { return has(s[:], opcode) }
 
@@ -63,11 +55,3 @@ func (s VarSet) Has(v Var) bool { return s>>v&1 != 0 }
 
 // Lowest returns the first member of a set that has one.
 func (s VarSet) Lowest() Var { return Var(bits.TrailingZeros64(uint64(s))) }
-
-// Members lists the set in order.
-func (s VarSet) Members() (vars []Var) {
-	for ; s != 0; s &= s - 1 {
-		vars = append(vars, s.Lowest())
-	}
-	return vars
-}

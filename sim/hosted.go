@@ -1,0 +1,123 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// line is how a guest's messages and events get to and from the mediator: a port, or a Host on one.
+type line interface {
+	Observe(driver.RequestID, *driver.Observation) driver.Reason
+	Propose(*driver.Proposal) driver.Verdict
+	Next() (driver.Event, bool)
+}
+
+// hosted puts a [mediator.Host] between a guest and its port, as a program that embeds the
+// mediator would. The guest's messages travel as ever, and are given to the Host when they arrive.
+type hosted struct {
+	guest  *guest
+	host   *mediator.Host
+	sender driver.Sender
+	// While a message waits for its answer, events are kept from the driver.
+	asking bool
+	kept   []driver.Event
+	// inDriver stays set if the driver panics.
+	inDriver bool
+	err      error
+}
+
+func newHosted(g *guest) *hosted {
+	h := &hosted{guest: g}
+	h.host = mediator.NewHost(g.port, h)
+	return h
+}
+
+// Handle is called by the Host.
+func (h *hosted) Handle(event driver.Event, out driver.Sender) {
+	if h.sender = out; h.asking {
+		h.kept = append(h.kept, cloneEvent(event))
+		return
+	}
+	h.guest.note(event)
+	h.inDriver = true
+	h.guest.driver.Handle(event, h.guest)
+	h.inDriver = false
+}
+
+// Next returns the events that were kept. The rest the Host gives to the driver itself.
+func (h *hosted) Next() (driver.Event, bool) {
+	if len(h.kept) > 0 {
+		return h.take(), true
+	}
+	for h.step() {
+	}
+	switch {
+	case h.err != nil && h.inDriver:
+		h.guest.fail(h.err.Error())
+	case h.err != nil:
+		h.guest.detach("")
+	}
+	return nil, false
+}
+
+func (h *hosted) step() (worked bool) {
+	w := h.guest.world
+	w.spend()
+	worked, h.err = h.host.Step()
+	w.noteError(h.err)
+	return worked
+}
+
+func (h *hosted) take() (event driver.Event) {
+	event, h.kept = h.kept[0], h.kept[1:]
+	return event
+}
+
+// answer fetches the answer to the message just sent, which comes before any other event.
+func (h *hosted) answer() driver.Event {
+	earlier := h.kept
+	h.asking, h.kept = true, nil
+	if worked := h.step(); !worked || len(h.kept) == 0 {
+		panic("the Host gave a message no answer")
+	}
+	answer := h.take()
+	h.asking, h.kept = false, append(earlier, h.kept...)
+	return answer
+}
+
+func (h *hosted) Observe(id driver.RequestID, into *driver.Observation) driver.Reason {
+	h.sender.Observe(id)
+	answer := h.answer()
+	if refusal, isRefusal := answer.(*driver.Verdict); isRefusal {
+		*into = driver.Observation{Pages: into.Pages[:0]}
+		return refusal.Reason
+	}
+	*into = *answer.(*driver.Observation)
+	return driver.Accepted
+}
+
+func (h *hosted) Propose(p *driver.Proposal) driver.Verdict {
+	h.sender.Propose(p)
+	return *h.answer().(*driver.Verdict)
+}
+
+// cloneEvent copies an event that can follow a Hello.
+func cloneEvent(event driver.Event) driver.Event {
+	switch e := event.(type) {
+	case *driver.Observation:
+		clone := *e
+		clone.Pages = slices.Clone(e.Pages)
+		return &clone
+	case *driver.Verdict:
+		return new(*e)
+	case *driver.Dispatch:
+		return new(*e)
+	case *driver.Progress:
+		return new(*e)
+	case *driver.Tick:
+		return new(*e)
+	}
+	return event
+}
