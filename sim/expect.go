@@ -7,8 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/doorbell/doorbell/mediator/commitlog"
+	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/spec"
 )
 
 // expect compares a scenario's expectation with what has happened, put in the same words.
@@ -89,11 +92,19 @@ func (r *request) facts(withValues bool) []string {
 	for _, verdict := range r.rejections {
 		fact := strings.TrimSpace(fmt.Sprint(scenario.ExpectRejected, " ", verdict.Reason, " ", verdict.Field))
 		if withValues {
-			fact += fmt.Sprintf(" want=%d got=%d", verdict.Want, verdict.Got)
+			fact += valuesOf(&verdict)
 		}
 		if !slices.Contains(facts, fact) {
 			facts = append(facts, fact)
 		}
 	}
 	return facts
+}
+
+// valuesOf leaves out addresses, which differ from one device to the next.
+func valuesOf(v *driver.Verdict) string {
+	if v.Field == spec.FieldDMA.String() && min(v.Want, v.Got) > commitlog.MaxSideBytes {
+		return " want=address got=address"
+	}
+	return fmt.Sprintf(" want=%d got=%d", v.Want, v.Got)
 }

@@ -123,6 +123,10 @@ func (g *guest) note(event driver.Event) bool {
 	case *driver.Dispatch:
 		g.dispatched(g.world.requests.labelled(e.Request), e.Request)
 		return true
+	case *driver.Tick:
+		if e.Now != g.world.recorder.Now {
+			panic("a tick told another time than the clock's")
+		}
 	}
 	return false
 }

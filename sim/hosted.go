@@ -25,7 +25,9 @@ type hosted struct {
 	kept   []driver.Event
 	// inDriver stays set if the driver panics.
 	inDriver bool
-	err      error
+	// handled counts the events of one step, and handledLate those that came after a panic.
+	handled, handledLate int
+	err                  error
 }
 
 func newHosted(g *guest) *hosted {
@@ -36,6 +38,9 @@ func newHosted(g *guest) *hosted {
 
 // Handle is called by the Host.
 func (h *hosted) Handle(event driver.Event, out driver.Sender) {
+	if h.handled++; h.inDriver {
+		h.handledLate++
+	}
 	if h.sender = out; h.asking {
 		h.kept = append(h.kept, cloneEvent(event))
 		return
@@ -65,7 +70,11 @@ func (h *hosted) Next() (driver.Event, bool) {
 func (h *hosted) step() (worked bool) {
 	w := h.guest.world
 	w.spend()
+	h.handled = 0
 	worked, h.err = h.host.Step()
+	if h.handledLate > 0 || h.err == nil && worked != (h.handled > 0) {
+		panic("the Host called a driver that had panicked, or misreported its work")
+	}
 	w.noteError(h.err)
 	return worked
 }

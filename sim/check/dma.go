@@ -22,6 +22,8 @@ func (c *dmaCheck) onMap(e *trace.Map, r *requestState) {
 	case e.DeviceReads != (r.op == trace.Write) || e.DeviceWrites != (r.op == trace.Read):
 		c.fail(r.id, noEntry, "request %d is a %s, yet its buffer was mapped with device reads %t and device writes %t",
 			r.id, r.op, e.DeviceReads, e.DeviceWrites)
+	case e.Pages > 0 && uint64(e.FirstPage+e.Pages-1)*trace.PageBytes >= r.offsetBytes+uint64(r.blocks)*uint64(c.setup.BlockBytes):
+		c.fail(r.id, noEntry, "page %d of the buffer of request %d was mapped, yet holds none of its data", e.FirstPage+e.Pages-1, r.id)
 	}
 }
 

@@ -71,7 +71,12 @@ func (p *Pool) Get(offsetBytes, dataBytes int, scatter bool) *Buffer {
 	pages := (offsetBytes + dataBytes + device.PageBytes - 1) / device.PageBytes
 	b := p.take(pages)
 	p.lentBytes += cap(b.pages)
-	b.pages = b.pages[:pages*device.PageBytes]
+	// Some have a page to spare, which the device must not be given.
+	spareBytes := 0
+	if scatter && cap(b.pages) > pages*device.PageBytes {
+		spareBytes = device.PageBytes
+	}
+	b.pages = b.pages[:pages*device.PageBytes+spareBytes]
 	b.Data, b.OffsetBytes = b.pages[offsetBytes:][:dataBytes], offsetBytes
 	fill(b.before())
 	fill(b.after())
@@ -81,9 +86,11 @@ func (p *Pool) Get(offsetBytes, dataBytes int, scatter bool) *Buffer {
 		segmentBytes = (pages + maxSegments - 1) / maxSegments * device.PageBytes
 	}
 	b.Segments = b.Segments[:0]
-	for start := 0; start < len(b.pages); start += segmentBytes {
-		b.Segments = append(b.Segments, b.pages[start:min(start+segmentBytes, len(b.pages))])
+	start := 0
+	for ; start+segmentBytes < len(b.pages)-spareBytes; start += segmentBytes {
+		b.Segments = append(b.Segments, b.pages[start:start+segmentBytes])
 	}
+	b.Segments = append(b.Segments, b.pages[start:])
 	return b
 }
 

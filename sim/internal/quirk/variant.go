@@ -32,15 +32,18 @@ type patch struct {
 
 // Offsets in the controller's structure, in the namespace's, and in the limits.
 const (
-	mdts, maxcmd, oncs, awupf = 77, 514, 520, 528
-	nsfeat, nawupf, nabspf    = 24, 36, 44
-	wzsl, dmrl, dmrsl, dmsl   = 1, 3, 4, 8
+	mdts, maxcmd, nn, oncs, awupf = 77, 514, 516, 520, 528
+	nsfeat, nawupf, nabspf        = 24, 36, 44
+	wzsl, dmrl, dmrsl, dmsl       = 1, 3, 4, 8
 )
 
 const (
 	largestTransferShift = 10
 	ownAtomicity         = 1 << 1 // NSFEAT.NSABP
 )
+
+// allNamespaces claims so many that the broadcast id is among them.
+var allNamespaces = []patch{{nn, 0xff}, {nn + 1, 0xff}, {nn + 2, 0xff}, {nn + 3, 0xff}}
 
 var variants = map[string]variant{
 	"two-commands": {controller: []patch{{maxcmd, 2}}, maxCommands: 2},
@@ -50,7 +53,7 @@ var variants = map[string]variant{
 	"no-limits":    {refusesLimits: true, nonsense: true, overstatesTransfer: true},
 	"nvme-1-1":     {version: 0x00010100, nonsense: true},
 
-	"own-atomicity":     {namespace: []patch{{nsfeat, ownAtomicity}, {nawupf, 7}, {nabspf, 0}}},
+	"own-atomicity":     {namespace: []patch{{nsfeat, ownAtomicity}, {nawupf, 7}, {nabspf, 0}}, controller: allNamespaces},
 	"atomic-boundaries": {namespace: []patch{{nsfeat, ownAtomicity}, {nawupf, 7}, {nabspf, 15}}, controller: []patch{{awupf, 3}}},
 }
 
