@@ -67,15 +67,19 @@ func (w *world) releaseDrivers() {
 	}
 }
 
-// discountBrokenRecording makes a run inconclusive if its recording ceased to apply.
-// What the stand-in did from there on is not the driver's doing.
-func (f *foreigners) discountBrokenRecording(report *check.Report) {
-	if f.playback == nil {
+// discountBrokenRecording sees to a recording that ceased to apply, which is as a step that
+// could not happen. What the stand-in did from there on is not the driver's doing.
+func (w *world) discountBrokenRecording(report *check.Report) {
+	if w.foreigners.playback == nil {
 		return
 	}
-	if obstacle := f.playback.Obstacle(); obstacle != nil {
+	obstacle := w.foreigners.playback.Obstacle()
+	if obstacle == nil {
+		return
+	}
+	report.Violations = slices.DeleteFunc(report.Violations, func(v check.Violation) bool { return v.Blame == check.BlameDriver })
+	if !w.options.Lenient {
 		report.Inconclusive = append(report.Inconclusive, obstacle.Error())
-		report.Violations = slices.DeleteFunc(report.Violations, func(v check.Violation) bool { return v.Blame == check.BlameDriver })
 	}
 }
 
