@@ -117,5 +117,6 @@ func kindOf(name string, image []byte) (Kind, error) {
 			return "", fmt.Errorf("it is %s; %s", other.is, want)
 		}
 	}
-	return "", fmt.Errorf("it starts with %+q; %s", image[:min(len(image), 8)], want)
+	// None of it is quoted: it may be a hostile link to a secret.
+	return "", errors.New("it starts as neither WebAssembly nor ELF does; " + want)
 }

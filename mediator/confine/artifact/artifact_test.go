@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -58,7 +59,7 @@ func requireWorks(t *testing.T, path string, kind Kind) *Driver {
 func TestFilesThatAreNoDriver(t *testing.T) {
 	for _, c := range []struct{ name, content, want string }{
 		{"driver.wasm", "", "is no driver: it is empty"},
-		{"driver.wasm", "hello\x1b[2J", `is no driver: it starts with "hello\x1b[2"`},
+		{"driver.wasm", "private", "is no driver: it starts as neither"},
 		{"driver", "#!/bin/sh\necho", "it is a script"},
 		{"driver", "\xcf\xfa\xed\xfe....", "a macOS executable"},
 		{"driver.wasm", "!<arch>\n", "a package that is not main"},
@@ -71,6 +72,7 @@ func TestFilesThatAreNoDriver(t *testing.T) {
 		_, err := Open(t.Context(), path, Options{})
 		assert.ErrorContains(t, err, path)
 		assert.ErrorContains(t, err, c.want)
+		assert.NotContains(t, strings.ReplaceAll(err.Error(), path, ""), "private")
 	}
 
 	_, err := Open(t.Context(), filepath.Join(t.TempDir(), "missing"), Options{})

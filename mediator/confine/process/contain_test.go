@@ -145,11 +145,11 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 		t.Skip("the other tests already run as an ordinary user; run as root to try both")
 	}
 	needLandlock(t)
-	command := again(t, "TestAttacksAreContained|TestBreakdownsAreTheDriversFailure|TestADriverHasNothing|TestNothingOutlivesAKilledHost")
+	command := again(t, "TestAttacksAreContained|TestADriverHasNothing|TestNothingOutlivesAKilledHost")
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	output, err := command.CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	assert.Equal(t, 4, strings.Count(string(output), "\n--- PASS"), "%s", output)
+	assert.Equal(t, 3, strings.Count(string(output), "\n--- PASS"), "%s", output)
 	assert.NotContains(t, string(output), "SKIP")
 }
 

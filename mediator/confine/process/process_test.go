@@ -209,14 +209,14 @@ func TestTheMachinesTroubleIsNotTheDrivers(t *testing.T) {
 
 func TestManySlowAnswersAreAHang(t *testing.T) {
 	d := open(t, hostiletest.Executable(t, "dawdle 4"), tight).New()
-	shorten(d, 3 * brief)
+	shorten(d, 3*brief)
 	_, err := handle(d, slices.Concat([]driver.Event{hello, request}, slices.Repeat([]driver.Event{&driver.Tick{}}, 1000))...)
 	requireFailure(t, err, confine.Hang, "slept")
 }
 
 func TestIdleTimeIsNoHang(t *testing.T) {
 	d := open(t, honest(t), Config{}).New()
-	shorten(d, 3 * brief)
+	shorten(d, 3*brief)
 	time.Sleep(5 * brief)
 	_, err := handle(d, hello, request)
 	assert.NoError(t, err)

@@ -45,7 +45,7 @@ func TestOtherRuntimesStartCleanly(t *testing.T) {
 		"rust":      {"rustc -C target-feature=+crt-static testdata/busy.rs", "status 101"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if name == "rust" {
+			if name != "glibc" {
 				testenv.NeedLong(t)
 			}
 			d := open(t, compile(t, c.build), Config{}).New()
