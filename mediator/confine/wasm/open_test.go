@@ -80,7 +80,10 @@ func TestWhatADriverMayNotUseIsNamed(t *testing.T) {
 		"instruction 0xfd":                                                     {"", `(i32x4.splat)`},
 		"instruction 0xfe":                                                     {"", `(memory.atomic.wait32)`},
 		"instruction 0x12":                                                     {"", `(return_call $body)`},
-		"the limit of their product":                                           {"", `(local` + strings.Repeat(" i32", 4000) + `)` + strings.Repeat("(block)", 2000)},
+		"split its long functions":                                             {"", strings.Repeat("(block)", 6000)},
+		"too many branches, calls and variables":                               {strings.Repeat("(func"+strings.Repeat("(block)", 5000)+")", 22)},
+		"a function has 26":                                                    {"", strings.Repeat("nop ", 256<<10)},
+		"too complex to compile":                                               {"", `(local` + strings.Repeat(" i32", 4000) + `)` + strings.Repeat("(block)", 2000)},
 	} {
 		_, err := Open(assemble(t, guestText(parts[0], parts[1]+"(i32.const 0)")), Config{})
 		assert.ErrorContains(t, err, want)

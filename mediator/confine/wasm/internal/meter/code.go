@@ -45,11 +45,12 @@ type label struct {
 // function rewrites one body.
 type function struct {
 	*rewriter
-	r        *reader
-	out      writer
-	labels   []*label
-	locals   int
-	branches int
+	r      *reader
+	out    writer
+	labels []*label
+	locals int
+	// joins counts blocks, branches and calls.
+	joins int
 }
 
 func (m *rewriter) readCode(r *reader) {
@@ -73,7 +74,7 @@ func (f *function) rewrite(signature Signature) {
 	if size > maxFunctionBytes {
 		r.refuse("a function has %d bytes, and the limit is %d", size, maxFunctionBytes)
 	}
-	f.out, f.labels, f.branches = f.out[:0], append(f.labels[:0], &label{}), 0
+	f.out, f.labels, f.joins = f.out[:0], append(f.labels[:0], &label{}), 0
 	f.locals = strings.IndexByte(string(signature), ':')
 	groups := r.count("locals", maxLocals)
 	f.out.unsigned(groups)
@@ -88,8 +89,15 @@ func (f *function) rewrite(signature Signature) {
 		f.instruction(r.byte())
 	}
 	r.finish()
-	if f.branches > maxJoins/max(f.locals, 1) {
-		r.refuse("a function has %d locals and %d branches, and the limit of their product is %d", f.locals, f.branches, maxJoins)
+	f.checkComplexity()
+}
+
+// checkComplexity refuses small code that would be huge once compiled. The compiler
+// tracks every variable across every branch and call, and takes quadratic time in the blocks.
+func (f *function) checkComplexity() {
+	complexity := int64(f.locals+f.MutableGlobals+f.joins/16) * int64(f.joins)
+	if f.complexity += complexity; complexity > maxFunctionComplexity || f.complexity > maxModuleComplexity {
+		f.r.refuse("the module is too complex to compile: it has too many branches, calls and variables; split its long functions")
 	}
 }
 
@@ -111,8 +119,10 @@ func (f *function) instruction(op byte) {
 	case opBrTable:
 		f.branchTable()
 	case opCall:
+		f.joins++
 		w.indexed(op, r.index("function", len(f.functions)))
 	case opCallIndirect:
+		f.joins++
 		w.indexed(op, r.index("type", len(f.types)))
 		w.unsigned(r.index("table", 1))
 	case opLocalGet, opLocalSet, opLocalTee:
@@ -149,7 +159,7 @@ func (f *function) instruction(op byte) {
 }
 
 func (f *function) open(op byte) {
-	f.branches++
+	f.joins++
 	f.labels = append(f.labels, &label{isLoop: op == opLoop, index: len(f.labels), start: f.r.at})
 	// A block's type is one byte, which reads as negative, or else the index of a function type.
 	t := f.r.signed32()
@@ -162,7 +172,7 @@ func (f *function) open(op byte) {
 
 // depth reads the label of a branch.
 func (f *function) depth() int {
-	f.branches++
+	f.joins++
 	return f.r.index("label", len(f.labels))
 }
 

@@ -19,20 +19,20 @@ const MaxModuleBytes = 64 << 20
 
 // These bound the work of compiling and instantiating.
 const (
-	maxCodeBytes     = 16 << 20
-	maxFunctionBytes = 1 << 20
-	maxTypes         = 4096
-	maxParams        = 128
-	maxResults       = 16
-	maxImports       = 256
-	maxFunctions     = 65_536
-	maxTableEntries  = 65_536 + 4096 // Go leaves the first 4,096 empty
-	maxGlobals       = 1024
-	maxSegments      = 100_000
-	maxNameBytes     = 4096
-	maxLocals        = 4096
-	// maxJoins bounds a function's locals times its branches, for which the compiler keeps tables.
-	maxJoins = 1 << 22
+	maxCodeBytes          = 8 << 20
+	maxFunctionBytes      = 256 << 10
+	maxTypes              = 4096
+	maxParams             = 128
+	maxResults            = 16
+	maxImports            = 256
+	maxFunctions          = 65_536
+	maxTableEntries       = 65_536 + 4096 // Go leaves the first 4,096 empty
+	maxGlobals            = 1024
+	maxSegments           = 100_000
+	maxNameBytes          = 4096
+	maxLocals             = 4096
+	maxFunctionComplexity = 1 << 21
+	maxModuleComplexity   = 1 << 25
 )
 
 // The exports of a rewritten module, besides the functions that were kept.
@@ -147,7 +147,8 @@ type rewriter struct {
 	// functions has the imported ones first.
 	functions []Signature
 	// globals counts the module's own. The fuel and a scratch value come after them.
-	globals int
+	globals    int
+	complexity int64
 }
 
 func (m *rewriter) readSections(r *reader) {
