@@ -46,6 +46,8 @@ type jsonViolation struct {
 	Events   []string    `json:"events"`
 	Scenario string      `json:"scenario"`
 	Page     string      `json:"page"`
+
+	Nondeterministic bool `json:"nondeterministic,omitempty"`
 }
 
 type jsonHonest struct {
@@ -82,7 +84,7 @@ func JSON(w io.Writer, s *campaign.Summary) error {
 		Workload: s.Workload, Shard: s.Part,
 	}
 	for _, f := range s.Failures {
-		object.Violations = append(object.Violations, jsonViolation{f.Check, f.Blame, f.Seed, f.Runs, f.Message, append([]string{}, f.Events...), f.Path, f.Page})
+		object.Violations = append(object.Violations, jsonViolation{f.Check, f.Blame, f.Seed, f.Runs, f.Message, append([]string{}, f.Events...), f.Path, f.Page, f.Nondeterministic})
 	}
 	for _, m := range c.Moves() {
 		object.Moves[m.Move.String()] = jsonMove{m.Strikes, m.Accepted, byName(m.Rejections, false), m.HandedOver, m.CutOff}
