@@ -102,6 +102,6 @@ func ExampleText() {
 	// Output:
 	// pass          a.scenario
 	//
-	// PASS: 1 scenario; 1 request and 1,200 commands in 0s
+	// PASS: 1 scenario; 1 request and 1,200 commands
 	// digest 5eed
 }
