@@ -1,0 +1,55 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/testbuild"
+	"github.com/doorbell/doorbell/internal/testenv"
+	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/mediator/confine/artifact"
+)
+
+func TestADriverFromAFile(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("executables are confined on Linux only")
+	}
+	const folder, highHalf = "../../corpus/drivers/c", "(uint32_t)(lba >> 32)"
+	sample := string(testbuild.Read(t, folder+"/sample.c"))
+	build := func(expression string) string {
+		source := filepath.Join(t.TempDir(), "driver.c")
+		require.Contains(t, sample, highHalf)
+		require.NoError(t, os.WriteFile(source, []byte(strings.Replace(sample, highHalf, expression, 1)), 0o666))
+		headers, err := filepath.Abs(folder)
+		require.NoError(t, err)
+		return testbuild.CExecutable(t, source, "-I", headers, "-include", "unistd.h")
+	}
+	drivers := map[string]string{
+		"GOOD": build(highHalf), "BAD": build("0"),
+		"FLAKY": build(highHalf + " + (getpid() % 5 == 0)"),
+	}
+	confined, err := artifact.Open(t.Context(), drivers["GOOD"], artifact.Options{})
+	if errors.Is(err, confine.ErrUnavailable) {
+		testenv.Lack(t, err)
+	}
+	require.NoError(t, err)
+	require.NoError(t, confined.Close())
+
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/driver",
+		Setup: func(env *testscript.Env) error {
+			for name, path := range drivers {
+				env.Setenv(name, path)
+			}
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": scriptExits, "replays": scriptReplays},
+	})
+}
