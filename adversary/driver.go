@@ -247,7 +247,7 @@ func (d *Driver) adopt(request *driver.Dispatch) *target {
 	}
 	t := d.spare[len(d.spare)-1]
 	d.spare, d.targets = d.spare[:len(d.spare)-1], append(d.targets, t)
-	side := emptied(&t.last).Side
+	side := t.last.Side[:0]
 	*t = target{}
 	t.Dispatch, t.last.Side = *request, side
 	return t

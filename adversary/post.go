@@ -89,16 +89,8 @@ func (m *post) unmute(ended driver.RequestID) {
 	m.outbox = nil
 }
 
-// maxSpareSideBytes keeps rare long lists from piling up in spare targets.
-const maxSpareSideBytes = 1024
-
 // emptied returns a blank proposal with the memory of p's side bytes.
-func emptied(p *driver.Proposal) driver.Proposal {
-	if cap(p.Side) > maxSpareSideBytes {
-		return driver.Proposal{}
-	}
-	return driver.Proposal{Side: p.Side[:0]}
-}
+func emptied(p *driver.Proposal) driver.Proposal { return driver.Proposal{Side: p.Side[:0]} }
 
 func copyProposal(to, from *driver.Proposal) {
 	side := append(to.Side[:0], from.Side...)

@@ -16,8 +16,8 @@ const (
 	maxHostileMail = 512
 	// maxSideBytes is well past what the mediator takes, so that it still sees too many.
 	maxSideBytes = 8 * commitlog.MaxSideBytes
-	// maxSpareSideBytes bounds the room that a message keeps for its next use.
-	maxSpareSideBytes = 1024
+	// maxSpareSideBytes bounds the room that all spare messages together keep for their next use.
+	maxSpareSideBytes = 1 << 20
 )
 
 // message is an Observe or a Propose on its way to the mediator.
@@ -97,6 +97,7 @@ func (w *world) newMessage(from *guest, label driver.RequestID) *message {
 	}
 	w.spareMail = m.next
 	side := m.proposal.Side[:0]
+	w.spareSideBytes -= cap(side)
 	*m = message{}
 	m.from, m.proposal.Request, m.proposal.Side = from, label, side
 	from.mail++
@@ -107,9 +108,10 @@ func (w *world) newMessage(from *guest, label driver.RequestID) *message {
 func (w *world) recycle(m *message) {
 	m.from.mail--
 	w.mail--
-	if cap(m.proposal.Side) > maxSpareSideBytes {
+	if w.spareSideBytes+cap(m.proposal.Side) > maxSpareSideBytes {
 		m.proposal.Side = nil
 	}
+	w.spareSideBytes += cap(m.proposal.Side)
 	m.from, m.next, w.spareMail = nil, w.spareMail, m
 }
 

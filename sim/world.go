@@ -28,21 +28,22 @@ type world struct {
 	run
 
 	// What follows is memory that outlives a run.
-	recorder    record.Recorder
-	coverage    Coverage
-	tap         tap.Tap
-	model       *model.Controller
-	quirks      quirk.Bus
-	tokenStream rand.ChaCha8
-	requests    requestTable
-	buffers     payload.Pool
-	log         logTap
-	reel        recording.Reel
-	spareMail   *message
-	adversaries []*adversary.Driver
-	observation driver.Observation
-	verdict     driver.Verdict
-	runs        []trace.Run
+	recorder       record.Recorder
+	coverage       Coverage
+	tap            tap.Tap
+	model          *model.Controller
+	quirks         quirk.Bus
+	tokenStream    rand.ChaCha8
+	requests       requestTable
+	buffers        payload.Pool
+	log            logTap
+	reel           recording.Reel
+	spareMail      *message
+	spareSideBytes int
+	adversaries    []*adversary.Driver
+	observation    driver.Observation
+	verdict        driver.Verdict
+	runs           []trace.Run
 }
 
 // run is the part of the world that starts from zero each time.

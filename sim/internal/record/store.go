@@ -10,24 +10,32 @@ const (
 
 // Store keeps values until the recorder is reset. They never move.
 type Store[T any] struct {
-	// chunks[:begun] are in use, and free is the unused end of the last of them.
-	chunks [][]T
-	begun  int
-	free   []T
+	// chunks[:begun] are in use. The last of them is current, and holds so many used values.
+	chunks      [][]T
+	current     []T
+	begun, used int
 }
 
 // New stores a zero value, to be filled in. For a large one that is faster than Keep, which copies it twice.
 func (s *Store[T]) New() *T {
 	var zero T
-	value := &s.take(1)[0]
+	if s.used == len(s.current) {
+		s.beginChunk(1)
+	}
+	value := &s.current[s.used]
 	*value = zero
+	s.used++
 	return value
 }
 
 // Keep stores one value.
 func (s *Store[T]) Keep(value T) *T {
-	kept := &s.take(1)[0]
+	if s.used == len(s.current) {
+		s.beginChunk(1)
+	}
+	kept := &s.current[s.used]
 	*kept = value
+	s.used++
 	return kept
 }
 
@@ -36,18 +44,12 @@ func (s *Store[T]) KeepAll(values []T) []T {
 	if len(values) == 0 {
 		return nil
 	}
-	kept := s.take(len(values))
-	copy(kept, values)
-	return kept
-}
-
-func (s *Store[T]) take(count int) []T {
-	if len(s.free) < count {
-		s.beginChunk(count)
+	if s.used+len(values) > len(s.current) {
+		s.beginChunk(len(values))
 	}
-	taken := s.free[:count:count]
-	s.free = s.free[count:]
-	return taken
+	start := s.used
+	s.used += copy(s.current[start:], values)
+	return s.current[start:s.used:s.used]
 }
 
 func (s *Store[T]) beginChunk(count int) {
@@ -57,17 +59,17 @@ func (s *Store[T]) beginChunk(count int) {
 	if len(s.chunks[s.begun]) < count {
 		s.chunks[s.begun] = make([]T, max(count, firstChunkBytes<<min(s.begun, chunkDoublings)/s.valueBytes()))
 	}
-	s.free = s.chunks[s.begun]
+	s.current, s.used = s.chunks[s.begun], 0
 	s.begun++
 }
 
-func (s *Store[T]) valueBytes() int { return int(unsafe.Sizeof(s.free[0])) }
+func (s *Store[T]) valueBytes() int { return int(unsafe.Sizeof(s.current[0])) }
 
 // reset returns the size of the chunks that were not needed since the reset before.
 func (s *Store[T]) reset() (spareBytes int) {
 	for _, chunk := range s.chunks[s.begun:] {
 		spareBytes += len(chunk) * s.valueBytes()
 	}
-	s.begun, s.free = 0, nil
+	s.current, s.begun, s.used = nil, 0, 0
 	return spareBytes
 }
