@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -14,7 +15,6 @@ import (
 	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/confine"
-	"github.com/doorbell/doorbell/mediator/confine/artifact"
 )
 
 func TestADriverFromAFile(t *testing.T) {
@@ -35,13 +35,10 @@ func TestADriverFromAFile(t *testing.T) {
 		"GOOD": build(highHalf), "BAD": build("0"),
 		"FLAKY": build(highHalf + " + (getpid() % 5 == 0)"),
 	}
-	confined, err := artifact.Open(t.Context(), drivers["GOOD"], artifact.Options{})
-	if errors.Is(err, confine.ErrUnavailable) {
-		testenv.Lack(t, err)
+	if said, err := exec.Command("doorbell", "replay", "--driver", drivers["GOOD"], "../../corpus/scenarios/wrong-lba.scenario").CombinedOutput(); err != nil {
+		require.Contains(t, string(said), confine.ErrUnavailable.Error())
+		testenv.Lack(t, errors.New(string(said)))
 	}
-	require.NoError(t, err)
-	require.NoError(t, confined.Close())
-
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/driver",
 		Setup: func(env *testscript.Env) error {
