@@ -41,9 +41,10 @@ func serveWrites(t *testing.T, target Target, config serve.Config, writes uint64
 			_, readErr := io.ReadFull(conn, answer)
 			return answer, writeErr == nil && readErr == nil
 		}
-		reply, ok := exchange([]byte("\x00\x00\x00\x03IHAVEOPT\x00\x00\x00\x01\x00\x00\x00\x00"), 28)
+		_, ok := exchange([]byte("\x00\x00\x00\x03IHAVEOPT\x00\x00\x00\x01\x00\x00\x00\x00"), 28)
 		for block := uint64(0); ok && block < writes; block++ {
 			request := binary.BigEndian.AppendUint64([]byte{0x25, 0x60, 0x95, 0x13, 0, 0, 0, 1, 15: 0}, block*512)
+			var reply []byte
 			if reply, ok = exchange(append(binary.BigEndian.AppendUint32(request, 512), bytes.Repeat([]byte{7}, 512)...), 16); ok {
 				statuses = append(statuses, reply[7])
 			}

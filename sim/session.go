@@ -138,6 +138,10 @@ func (s *Session) admit(calls []Call) error {
 		if !step.Verb.Submits() || movesData && (len(call.Data) == 0 || uint64(len(call.Data)) != step.Blocks*uint64(w.geometry.BlockBytes)) {
 			return fmt.Errorf("%q with %d bytes is no request", step, len(call.Data))
 		}
+		if first := uint64(w.terms.First); step.Verb != scenario.Flush &&
+			(step.Blocks == 0 || step.Blocks > uint64(w.terms.Blocks) || step.LBA < first || step.LBA-first > uint64(w.terms.Blocks)-step.Blocks) {
+			return fmt.Errorf("%q is not within the %d blocks at LBA %d", step, w.terms.Blocks, first)
+		}
 		for j := range call.Ambushes {
 			ambush := &call.Ambushes[j]
 			if ambush.Request = step.Request; ambush.Verb != scenario.Move && ambush.Verb != scenario.Fault {
