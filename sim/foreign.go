@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"io"
 	"slices"
 
@@ -19,6 +20,8 @@ type foreigners struct {
 	playback *recording.Playback
 	// met names those that have been attached.
 	met []string
+	// unavailable is why the machine could not run one.
+	unavailable error
 }
 
 func newForeigners(setting *scenario.Scenario) foreigners {
@@ -67,19 +70,25 @@ func (w *world) releaseDrivers() {
 	}
 }
 
-// discountBrokenRecording sees to a recording that ceased to apply, which is as a step that
-// could not happen. What the stand-in did from there on is not the driver's doing.
-func (w *world) discountBrokenRecording(report *check.Report) {
-	if w.foreigners.playback == nil {
-		return
+func (w *world) noteUnavailable(panicValue any) {
+	if err, isError := panicValue.(error); isError && errors.Is(err, w.options.Unavailable) {
+		w.foreigners.unavailable = err
 	}
-	obstacle := w.foreigners.playback.Obstacle()
-	if obstacle == nil {
+}
+
+// excuseDrivers blames no driver that could not be run, and none whose recording ceased
+// to apply. The latter is as a step that could not happen.
+func (w *world) excuseDrivers(report *check.Report) {
+	excuse := w.foreigners.unavailable
+	if excuse == nil && w.foreigners.playback != nil {
+		excuse = w.foreigners.playback.Obstacle()
+	}
+	if excuse == nil {
 		return
 	}
 	report.Violations = slices.DeleteFunc(report.Violations, func(v check.Violation) bool { return v.Blame == check.BlameDriver })
-	if !w.options.Lenient {
-		report.Inconclusive = append(report.Inconclusive, obstacle.Error())
+	if !w.options.Lenient || w.foreigners.unavailable != nil {
+		report.Inconclusive = append(report.Inconclusive, excuse.Error())
 	}
 }
 

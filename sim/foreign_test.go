@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -90,6 +92,20 @@ func TestOnlyACallersDriverIsRecorded(t *testing.T) {
 	result, err := RunSeed(1, Options{})
 	require.NoError(t, err)
 	require.Nil(t, result.Recording())
+}
+
+type panicking struct{ cause error }
+
+func (p panicking) Handle(driver.Event, driver.Sender) { panic(p.cause) }
+
+func TestADriverThatCouldNotBeRunIsNotBlamed(t *testing.T) {
+	noRoom := errors.New("no room for a process")
+	for cause, want := range map[error]Verdict{fmt.Errorf("starting: %w", noRoom): Inconclusive, errors.New("its own fault"): Violation} {
+		drivers := map[string]driver.Factory{"mine": func() driver.Driver { return panicking{cause} }}
+		result, err := RunSeed(1, Options{Driver: "mine", Drivers: drivers, Unavailable: noRoom})
+		require.NoError(t, err)
+		require.Equal(t, want, result.Verdict)
+	}
 }
 
 const recordedWrite = `doorbell-scenario 1

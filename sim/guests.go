@@ -177,6 +177,7 @@ func (g *guest) handle(event driver.Event) (panicked string) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			panicked = fmt.Sprint("panic: ", cause)
+			g.world.noteUnavailable(cause)
 		}
 	}()
 	g.driver.Handle(event, g)

@@ -38,7 +38,7 @@ func (s *Simulator) judge(result *Result) *Result {
 	if w.options.MoreChecks != nil {
 		report.Violations = append(report.Violations, w.options.MoreChecks(&w.recorder.Trace)...)
 	}
-	w.discountBrokenRecording(&report)
+	w.excuseDrivers(&report)
 	return result.conclude(&w.recorder.Trace, report, &w.coverage)
 }
 

@@ -17,6 +17,9 @@ type Options struct {
 	Spec *spec.Spec
 	// Drivers adds to the honest drivers that can be named.
 	Drivers map[string]driver.Factory
+	// Unavailable is an error that one of Drivers panics with when the machine, and not the
+	// driver, is at fault, such as confine.ErrUnavailable. The run is then inconclusive.
+	Unavailable error
 	// Driver, in a run from a seed or a tape, is the name of every driver but the fallback.
 	Driver string
 	// Lie, in a run from a seed or a tape, is the name of a lie for the device to tell.

@@ -45,6 +45,7 @@ func loadDriver(cmd *cobra.Command, nameOrPath string, options *sim.Options) (lo
 		return loadedDriver{}, err
 	}
 	options.Driver, options.Drivers = foreignName, map[string]driver.Factory{foreignName: file.New}
+	options.Unavailable = confine.ErrUnavailable
 	return loadedDriver{file}, nil
 }
 
