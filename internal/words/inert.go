@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 )
 
 const maxLineBytes = 400
@@ -16,20 +17,25 @@ func Inert(text string) string {
 	return Defuse(Printable(text))
 }
 
-var runnerCommands = strings.NewReplacer("##[", `##\x5b`, "##vso[", `##vso\x5b`)
-
-// Defuse breaks up the commands that GitHub's and Azure's runners find anywhere in a line
-// of a log. Those that begin with "::" count only at its start, where no driver's text comes.
-func Defuse(text string) string { return runnerCommands.Replace(text) }
+// Defuse breaks up the commands that GitHub's and Azure's runners find in a log: with "::" at
+// the start of a line, which may be indented, and with "##" anywhere.
+func Defuse(text string) string {
+	if strings.HasPrefix(strings.TrimSpace(text), "::") {
+		text = strings.Replace(text, ":", `\x3a`, 1)
+	}
+	return strings.NewReplacer("##[", `##\x5b`, "##vso[", `##vso\x5b`).Replace(text)
+}
 
 // InertJSON escapes what encoding/json lets through and a terminal or a CI runner would act on.
 func InertJSON(text string) string {
 	var out strings.Builder
 	for _, r := range strings.NewReplacer("##[", `##\u005b`, "##vso[", `##vso\u005b`).Replace(text) {
-		if r < 0x7f || r > 0xffff || unicode.IsGraphic(r) {
+		if r == '\n' || unicode.IsGraphic(r) {
 			out.WriteRune(r)
-		} else {
-			fmt.Fprintf(&out, `\u%04x`, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
 		}
 	}
 	return out.String()

@@ -120,7 +120,6 @@ const (
 	maxStderrLines = 20
 	maxBuildLines  = 60
 	maxShownSteps  = 24
-	maxLineBytes   = 400
 	labelWidth     = 10
 )
 
@@ -162,7 +161,7 @@ func (f *Failure) String() string {
 	if f.Replay == "" {
 		row("scenario", f.Path)
 	} else {
-		fmt.Fprintf(&out, "  %-*s%s\n", labelWidth, "replay", defuse(f.Replay)) // quoted already, and no use if cut
+		fmt.Fprintf(&out, "  %-*s%s\n", labelWidth, "replay", words.Defuse(f.Replay)) // quoted already, and no use if cut
 	}
 	return out.String()
 }
@@ -188,22 +187,7 @@ func barred(text string) (lines []string) {
 	return lines
 }
 
-// inert makes one short line of any text.
-func inert(text string) string {
-	if len(text) > maxLineBytes {
-		text = text[:maxLineBytes] + "..."
-	}
-	return defuse(words.Printable(text))
-}
-
-// defuse breaks up the commands that GitHub's and Azure's runners find in a log: with "::" at
-// the start of a line, which may be indented, and with "##" anywhere.
-func defuse(text string) string {
-	if strings.HasPrefix(strings.TrimSpace(text), "::") {
-		text = strings.Replace(text, ":", `\x3a`, 1)
-	}
-	return strings.NewReplacer("##[", `##\x5b`, "##vso[", `##vso\x5b`).Replace(text)
-}
+var inert = words.Inert
 
 func decimal(n uint64) string { return strconv.FormatUint(n, 10) }
 

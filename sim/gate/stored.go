@@ -10,9 +10,9 @@ import (
 	"io"
 	"os"
 	"strings"
-	"unicode"
 	"unicode/utf16"
 
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 )
 
@@ -23,24 +23,9 @@ const maxResultBytes = 4 << 20
 func JSON(w io.Writer, r *Result) error {
 	text, err := json.MarshalIndent(r, "", "  ")
 	if err == nil {
-		_, err = io.WriteString(w, inertJSON(string(text))+"\n")
+		_, err = io.WriteString(w, words.InertJSON(string(text))+"\n")
 	}
 	return err
-}
-
-// inertJSON escapes what encoding/json lets through and a terminal or a CI runner would act on.
-func inertJSON(text string) string {
-	var out strings.Builder
-	for _, r := range strings.NewReplacer("##[", `##\u005b`, "##vso[", `##vso\u005b`).Replace(text) {
-		if r == '\n' || unicode.IsGraphic(r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	return out.String()
 }
 
 // ReadResult reads a result that was saved as JSON. Its failures have no Scenario.
