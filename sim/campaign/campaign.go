@@ -168,9 +168,16 @@ func (c *campaign) goesOn() bool {
 	return !c.closing.Load() && (!c.timeUp.Load() || c.next.Load() < uint64(len(c.before.Gaps)))
 }
 
+// renewEvery is how many runs one simulator does. Each of its many buffers keeps the
+// size of its largest use, so that together they would go on growing, ever more slowly.
+const renewEvery = 1000
+
 func (c *campaign) work(w *worker) {
 	var simulator sim.Simulator
-	for c.goesOn() {
+	for runs := 1; c.goesOn(); runs++ {
+		if runs%renewEvery == 0 {
+			simulator = sim.Simulator{}
+		}
 		place := c.before.missing(c.next.Add(1) - 1)
 		seed, ok := c.config.seed(place)
 		if !ok {
