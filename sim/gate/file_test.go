@@ -3,6 +3,7 @@ package gate
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -59,4 +60,12 @@ func TestRareBugsAreFoundInAFolder(t *testing.T) {
 			requireBugNamed(t, name, gatedFile(t, "../../corpus/drivers/faulty/"+name, Config{Seeds: 1}))
 		})
 	}
+}
+
+func TestTheDriverInRustPasses(t *testing.T) {
+	testenv.NeedLong(t)
+	path := filepath.Join(t.TempDir(), "driver")
+	said, err := exec.Command(testenv.NeedProgram(t, "rustc"), "-O", "-C", "target-feature=+crt-static", "-o", path, "../../corpus/drivers/rust/driver.rs").CombinedOutput()
+	require.NoError(t, err, "%s", said)
+	requirePass(t, gatedFile(t, path, Config{Seeds: 20}))
 }

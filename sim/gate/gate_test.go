@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/corpus/drivers/blueprinted"
 	"github.com/doorbell/doorbell/corpus/drivers/faulty"
 	"github.com/doorbell/doorbell/corpus/drivers/plain"
 	"github.com/doorbell/doorbell/internal/testenv"
@@ -58,7 +59,7 @@ func requirePass(t *testing.T, r *Result) {
 }
 
 func TestHonestDriversPass(t *testing.T) {
-	for name, factory := range map[string]driver.Factory{"reference": reference.New, "elevator": elevator.New, "batcher": batcher.New, "plain": plain.New} {
+	for name, factory := range map[string]driver.Factory{"reference": reference.New, "elevator": elevator.New, "batcher": batcher.New, "plain": plain.New, "blueprinted": blueprinted.New} {
 		t.Run(name, func(t *testing.T) {
 			stages := []string{"edges", "corpus", calmStage, "faults"}
 			if testenv.Scale(name == "reference", true) {
