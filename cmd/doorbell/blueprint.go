@@ -11,8 +11,6 @@ import (
 	"github.com/doorbell/doorbell/sim/regen"
 )
 
-func init() { moreCommands = append(moreCommands, newBlueprintCommand, newRegenCommand) }
-
 // blueprintFlags say what a driver is wanted for, and where to write.
 type blueprintFlags struct{ plan, spec, profile, workload, previous, out string }
 

@@ -11,8 +11,6 @@ import (
 	"github.com/doorbell/doorbell/sim/compare"
 )
 
-func init() { moreCommands = append(moreCommands, newCompareCommand) }
-
 func newCompareCommand() *cobra.Command {
 	var (
 		config   compare.Config

@@ -15,8 +15,6 @@ import (
 	"github.com/doorbell/doorbell/sim/gate"
 )
 
-func init() { moreCommands = append(moreCommands, newGateCommand) }
-
 type gateFlags struct {
 	config                              gate.Config
 	specPath, profilePath, workloadPath string

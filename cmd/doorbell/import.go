@@ -12,8 +12,6 @@ import (
 	"github.com/doorbell/doorbell/sim/workload"
 )
 
-func init() { moreCommands = append(moreCommands, newImportCommand) }
-
 type importFlags struct {
 	options workload.ImportOptions
 	outPath string

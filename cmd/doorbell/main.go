@@ -74,8 +74,6 @@ func withUsage(accepts cobra.PositionalArgs) cobra.PositionalArgs {
 	}
 }
 
-var moreCommands []func() *cobra.Command
-
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "doorbell",
@@ -89,10 +87,12 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(newRunCommand(), newReplayCommand(), newShrinkCommand(), newExploreCommand(), newCheckCommand(), newHardwareCommand(), newSpecCommand(), newLogCommand(), newVersionCommand())
-	for _, newCommand := range moreCommands {
-		root.AddCommand(newCommand())
-	}
+	root.AddCommand(
+		newRunCommand(), newReplayCommand(), newShrinkCommand(), newExploreCommand(), newMergeCommand(), newImportCommand(),
+		newGateCommand(), newBlueprintCommand(), newRegenCommand(),
+		newHardwareCommand(), newCheckCommand(), newServeCommand(), newCompareCommand(),
+		newSpecCommand(), newLogCommand(), newVersionCommand(),
+	)
 	return root
 }
 

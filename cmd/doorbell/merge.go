@@ -11,8 +11,6 @@ import (
 	"github.com/doorbell/doorbell/sim/report"
 )
 
-func init() { moreCommands = append(moreCommands, newMergeCommand) }
-
 type mergeFlags struct {
 	config campaign.MergeConfig
 	output outputFlags

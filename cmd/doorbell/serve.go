@@ -16,8 +16,6 @@ import (
 	"github.com/doorbell/doorbell/sim/serve"
 )
 
-func init() { moreCommands = append(moreCommands, newServeCommand) }
-
 type serveFlags struct {
 	config                        serve.Config
 	socket, tcp, size             string
