@@ -3,10 +3,13 @@
 //
 //	CGO_ENABLED=0 go build -ldflags "-X 'main.plan=open /tmp/mine'" ./corpus/drivers/hostile
 //
+// With "later" before its name, the attack waits until the request has been answered.
+//
 // The attacks on the host's resources are bounded, so that a test can show them working unconfined.
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -50,10 +53,23 @@ func (h *hostile) Handle(event driver.Event, out driver.Sender) {
 }
 
 func main() {
-	name, target, _ := strings.Cut(strings.TrimSpace(plan), " ")
+	plan, isLater := strings.CutPrefix(strings.TrimSpace(plan), "later ")
+	name, target, _ := strings.Cut(plan, " ")
 	if attacks[name] == nil {
 		fmt.Fprintf(os.Stderr, "there is no attack %q; link in one of %v\n", name, slices.Sorted(maps.Keys(attacks)))
 		os.Exit(2)
 	}
-	guest.Serve(func() driver.Driver { return &hostile{reference.New(), attacks[name], target} })
+	chosen := attacks[name]
+	if isLater {
+		chosen = later(chosen)
+	}
+	guest.Serve(func() driver.Driver { return &hostile{reference.New(), chosen, target} })
+}
+
+// later is for an attack that sends no message.
+func later(now attack) attack {
+	return func(target string, _ driver.Sender) (string, error) {
+		time.AfterFunc(200*time.Millisecond, func() { _, _ = now(target, nil) })
+		return "", errors.New("not yet")
+	}
 }

@@ -131,6 +131,8 @@ func inOwnProcess(t *testing.T) bool { return os.Getenv(roleVariable) == t.Name(
 
 // shorten gives a driver less patience, and does not charge it for its start.
 func shorten(d driver.Driver, patience time.Duration) {
+	d.(*instance).mutex.Lock()
+	defer d.(*instance).mutex.Unlock()
 	w := &d.(*instance).watch
 	w.config.Patience, w.debt, w.slept = patience, 0, 0
 	w.used, _ = processorTime(w.pid)

@@ -17,7 +17,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// instance is one driver's process. It has no goroutine: the caller of Handle does all the watching.
+// instance is one driver's process. The caller of Handle watches it during an event, and the program's patrol between them.
 type instance struct {
 	program *program
 	process *os.Process

@@ -20,6 +20,8 @@ type program struct {
 	mutex    sync.Mutex
 	launcher *launcher // nil once closed
 	live     map[*instance]struct{}
+	// closed ends the patrol.
+	closed chan struct{}
 }
 
 func load(image []byte, config Config) (confine.Program, error) {
@@ -33,10 +35,11 @@ func load(image []byte, config Config) (confine.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &program{config: config, launcher: launcher, live: map[*instance]struct{}{}}
+	p := &program{config: config, launcher: launcher, live: map[*instance]struct{}{}, closed: make(chan struct{})}
 	first := p.start()
 	first.Close()
 	if first.failure == errClosed {
+		go p.patrol()
 		return p, nil
 	}
 	p.Close()
@@ -90,6 +93,7 @@ func (p *program) Close() error {
 		d.Close()
 	}
 	if launcher != nil {
+		close(p.closed)
 		launcher.close()
 	}
 	return nil

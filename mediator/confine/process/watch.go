@@ -53,22 +53,31 @@ func (w *watch) look(silent func() bool) error {
 		return nil
 	}
 	w.looked = time.Now()
+	if err := w.measure(); err != nil {
+		return err
+	}
+	if w.waited += glance; silent() && asleep(w.pid) && silent() {
+		w.slept += glance
+	}
+	switch {
+	case w.slept > w.config.Patience:
+		return link.Fail(confine.Hang, "it slept for %v when it had an event to answer", w.config.Patience)
+	case w.waited > stuckAfter+2*w.config.Patience:
+		return unavailable("the driver has been kept from running for %v", stuckAfter)
+	}
+	return nil
+}
+
+// measure holds the driver to its memory and its processor time, whether or not it has an event.
+func (w *watch) measure() error {
 	if residentBytes(w.pid) > w.config.MemoryBytes {
 		return outOfMemory(w.config)
 	}
 	if used, err := processorTime(w.pid); err == nil {
 		w.debt, w.used = w.debt+used-w.used, used
 	}
-	if w.waited += glance; silent() && asleep(w.pid) && silent() {
-		w.slept += glance
-	}
-	switch {
-	case w.debt > w.config.Patience:
+	if w.debt > w.config.Patience {
 		return link.Fail(confine.Hang, "it used up its %v of processor time", w.config.Patience)
-	case w.slept > w.config.Patience:
-		return link.Fail(confine.Hang, "it slept for %v when it had an event to answer", w.config.Patience)
-	case w.waited > stuckAfter+2*w.config.Patience:
-		return unavailable("the driver has been kept from running for %v", stuckAfter)
 	}
 	return nil
 }

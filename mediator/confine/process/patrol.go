@@ -1,0 +1,54 @@
+//go:build linux && (amd64 || arm64)
+
+package process
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// patrolInterval is how often a driver that has no event is looked at.
+const patrolInterval = 100 * time.Millisecond
+
+// patrol watches the drivers between their events, until the program is closed.
+func (p *program) patrol() {
+	ticker := time.NewTicker(patrolInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-p.closed:
+			return
+		case <-ticker.C:
+		}
+		p.mutex.Lock()
+		live := slices.Collect(maps.Keys(p.live))
+		p.mutex.Unlock()
+		for _, d := range live {
+			d.lookIfIdle()
+		}
+	}
+}
+
+// lookIfIdle leaves a driver that has an event to its caller, who is watching.
+func (d *instance) lookIfIdle() {
+	if !d.mutex.TryLock() {
+		return
+	}
+	defer d.mutex.Unlock()
+	if d.failure != nil || time.Since(d.watch.looked) < patrolInterval {
+		return
+	}
+	// A look pays as an event does, or a runtime's housekeeping would add up over a quiet day.
+	d.watch.nextEvent()
+	err := d.watch.measure()
+	listener := []unix.PollFd{{Fd: int32(d.listener), Events: unix.POLLIN}}
+	if _, _ = poll(listener, 0); err == nil && listener[0].Revents&unix.POLLIN != 0 {
+		err = answerHeld(d.listener, d.judge.decide)
+	}
+	if err != nil {
+		d.fail(err)
+	}
+}
