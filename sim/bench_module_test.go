@@ -14,7 +14,7 @@ import (
 // value. The C sample makes the same choices, so all three do the very same runs.
 func BenchmarkWasm(b *testing.B) {
 	open := func(path string) driver.Factory {
-		program, err := wasm.Open(testbuild.Read(b, path), wasm.Config{CacheDir: wasm.DefaultCacheDir()})
+		program, err := wasm.Open(b.Context(), testbuild.Read(b, path), wasm.Config{CacheDir: wasm.DefaultCacheDir()})
 		if err != nil {
 			b.Fatal(err)
 		}

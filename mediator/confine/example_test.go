@@ -1,6 +1,7 @@
 package confine_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -14,7 +15,7 @@ const spinner = "\x00asm\x01\x00\x00\x00\x01\x05\x01\x60\x00\x01\x7f\x03\x02\x01
 	"\x0a\x0a\x01\x08\x00\x03\x40\x0c\x00\x0b\x00\x0b"
 
 func ExampleFailure() {
-	_, err := wasm.Open([]byte(spinner), wasm.Config{Fuel: 1000, FuelPerEvent: 10})
+	_, err := wasm.Open(context.Background(), []byte(spinner), wasm.Config{Fuel: 1000, FuelPerEvent: 10})
 	if failure, ok := errors.AsType[*confine.Failure](err); ok {
 		fmt.Println(failure)
 	}

@@ -25,7 +25,7 @@ const (
 )
 
 func openModule(t *testing.T, path string) confine.Program {
-	program, err := wasm.Open(testbuild.Read(t, path), wasm.Config{CacheDir: wasm.DefaultCacheDir()})
+	program, err := wasm.Open(t.Context(), testbuild.Read(t, path), wasm.Config{CacheDir: wasm.DefaultCacheDir()})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, program.Close()) })
 	return program

@@ -62,7 +62,7 @@ func Open(ctx context.Context, path string, options Options) (*Driver, error) {
 	if kind == Executable {
 		program, err = process.Load(image, options.Process)
 	} else {
-		program, err = wasm.Open(image, options.Wasm)
+		program, err = wasm.Open(ctx, image, options.Wasm)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

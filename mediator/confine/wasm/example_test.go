@@ -1,6 +1,7 @@
 package wasm_test
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/doorbell/doorbell/mediator/confine/wasm"
@@ -8,7 +9,7 @@ import (
 
 // A program's New is a driver.Factory. A file that is no driver gets no further than Open.
 func ExampleOpen() {
-	program, err := wasm.Open([]byte("\x00asm\x01\x00\x00\x00\x01\x05\x01"), wasm.Config{})
+	program, err := wasm.Open(context.Background(), []byte("\x00asm\x01\x00\x00\x00\x01\x05\x01"), wasm.Config{})
 	if err != nil {
 		fmt.Println(err)
 		return

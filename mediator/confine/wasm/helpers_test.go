@@ -43,7 +43,7 @@ func once(p confine.Program, event driver.Event) (heard, *confine.Failure) {
 
 func open(t testing.TB, module []byte, config Config) *program {
 	t.Helper()
-	p, err := Open(module, config)
+	p, err := Open(t.Context(), module, config)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, p.Close()) })
 	return p.(*program)

@@ -101,7 +101,7 @@ func TestFuelIsEarnedByEventsAndCannotBeHoarded(t *testing.T) {
 
 func TestStartFunctionsAreMetered(t *testing.T) {
 	for _, how := range []string{`(start $spin)`, `(export "_start" (func $spin))`, `(export "_initialize" (func $spin))`} {
-		_, err := Open(assemble(t, guestText(`(func $spin (loop (br 0)))`+how, "(i32.const 0)")), littleFuel)
+		_, err := Open(t.Context(), assemble(t, guestText(`(func $spin (loop (br 0)))`+how, "(i32.const 0)")), littleFuel)
 		var failure *confine.Failure
 		require.ErrorAs(t, err, &failure, how)
 		assert.Equal(t, confine.Hang, failure.Kind)

@@ -1,8 +1,10 @@
 package wasm
 
 import (
+	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,17 +36,17 @@ func TestWhatIsNoDriverIsNamed(t *testing.T) {
 		"sections are out of order":                          []byte(smallest + "\x06\x01\x00"),
 		"67108865 bytes, and the limit is":                   make([]byte, 64<<20+1),
 	} {
-		_, err := Open(module, Config{})
+		_, err := Open(t.Context(), module, Config{})
 		assert.ErrorContains(t, err, want)
 	}
-	_, err := Open([]byte(smallest), Config{Fuel: -1})
+	_, err := Open(t.Context(), []byte(smallest), Config{Fuel: -1})
 	assert.ErrorContains(t, err, "Config")
 }
 
 // The fuel and its scratch value are the two globals after the module's own.
 func TestAModuleCannotNameTheFuel(t *testing.T) {
 	for body, want := range map[string]string{"\x23\x00\x1a": "no global 0", "\x23\x01\x1a": "no global 1", "\x00\x24\x00": "no global 0"} {
-		_, err := Open(changed(smallestBody, body), Config{})
+		_, err := Open(t.Context(), changed(smallestBody, body), Config{})
 		assert.ErrorContains(t, err, want)
 	}
 	// With a global of its own, the same code is fine.
@@ -55,7 +57,7 @@ func TestAModuleCannotNameTheFuel(t *testing.T) {
 func TestEveryTruncationIsNamed(t *testing.T) {
 	beforeData := strings.Index(smallest, "\x0b\x17")
 	for size := 1; size < len(smallest); size++ {
-		_, err := Open([]byte(smallest[:size]), Config{})
+		_, err := Open(t.Context(), []byte(smallest[:size]), Config{})
 		if size == beforeData { // a whole module, without its greeting
 			assert.ErrorContains(t, err, "not a Doorbell driver")
 		} else {
@@ -85,7 +87,7 @@ func TestWhatADriverMayNotUseIsNamed(t *testing.T) {
 		"a function has 26":                                                    {"", strings.Repeat("nop ", 256<<10)},
 		"too complex to compile":                                               {"", `(local` + strings.Repeat(" i32", 4000) + `)` + strings.Repeat("(block)", 2000)},
 	} {
-		_, err := Open(assemble(t, guestText(parts[0], parts[1]+"(i32.const 0)")), Config{})
+		_, err := Open(t.Context(), assemble(t, guestText(parts[0], parts[1]+"(i32.const 0)")), Config{})
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -105,7 +107,7 @@ func FuzzModule(f *testing.F) {
 		f.Add([]byte(smallest[:strings.Index(smallest, "\x0a\x0e")+1] + string(rune(len(code))) + code + smallest[strings.Index(smallest, "\x0b\x17"):]))
 	}
 	f.Fuzz(func(t *testing.T, module []byte) {
-		p, err := Open(module, Config{MemoryBytes: 1 << 20, Fuel: 5000})
+		p, err := Open(t.Context(), module, Config{MemoryBytes: 1 << 20, Fuel: 5000})
 		if err != nil {
 			return
 		}
@@ -115,4 +117,17 @@ func FuzzModule(f *testing.F) {
 		require.Equal(t, answer, answerAgain)
 		require.Equal(t, failure, failureAgain)
 	})
+}
+
+func TestCompilingIsNotWaitedForPastItsTime(t *testing.T) {
+	slow := assemble(t, guestText("", strings.Repeat("(if (local.get $n) (then (local.set $n (i32.const 1))))", 2000)+"(i32.const 0)"))
+	_, err := Open(t.Context(), slow, Config{CompileTimeout: time.Nanosecond})
+	assert.ErrorContains(t, err, "took more than 1ns to compile")
+
+	interrupted, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	_, err = Open(interrupted, slow, Config{})
+	assert.ErrorIs(t, err, context.Canceled)
+
+	open(t, slow, Config{})
 }

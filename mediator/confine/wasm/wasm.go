@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/tetratelabs/wazero"
 
@@ -26,6 +27,8 @@ type Config struct {
 	Fuel int64
 	// FuelPerEvent is what each event adds: half a million.
 	FuelPerEvent int64
+	// CompileTimeout bounds the compiling of the module, by the wall clock: one minute.
+	CompileTimeout time.Duration
 	// CacheDir keeps compiled modules, unless it is empty. It holds machine code,
 	// so it is passed over if anyone but this user could write to it.
 	CacheDir string
@@ -37,6 +40,8 @@ const (
 	defaultFuel         = 50_000_000
 	defaultFuelPerEvent = 500_000
 	maxFuel             = 1 << 60
+
+	defaultCompileTimeout = time.Minute
 	// maxIdle bounds the instances that wait to be used again.
 	maxIdle = 256
 )
@@ -67,11 +72,15 @@ type program struct {
 
 // Open checks, compiles and starts a module. If its own code fails to
 // start, or greets wrongly, the error wraps a *[confine.Failure].
-func Open(module []byte, config Config) (confine.Program, error) {
+//
+// The compiler cannot be stopped. If the context or the time ends first, Open
+// returns at once, and leaves a goroutine to finish and throw its work away.
+func Open(ctx context.Context, module []byte, config Config) (confine.Program, error) {
 	config.MemoryBytes = cmp.Or(config.MemoryBytes, defaultMemoryBytes)
 	config.Fuel = cmp.Or(config.Fuel, defaultFuel)
 	config.FuelPerEvent = cmp.Or(config.FuelPerEvent, defaultFuelPerEvent)
-	if min(config.MemoryBytes, config.Fuel, config.FuelPerEvent) < 0 || config.MemoryBytes > maxMemoryBytes || max(config.Fuel, config.FuelPerEvent) > maxFuel {
+	config.CompileTimeout = cmp.Or(config.CompileTimeout, defaultCompileTimeout)
+	if min(config.MemoryBytes, config.Fuel, config.FuelPerEvent, int64(config.CompileTimeout)) < 0 || config.MemoryBytes > maxMemoryBytes || max(config.Fuel, config.FuelPerEvent) > maxFuel {
 		return nil, errors.New("wasm: a bound in the Config is negative or too large")
 	}
 	metered, err := meter.Rewrite(module, exportInitialize, exportMain, exportOpen, exportHandle)
@@ -85,8 +94,8 @@ func Open(module []byte, config Config) (confine.Program, error) {
 		return nil, fmt.Errorf("the module starts with %d bytes of memory, and the limit is %d", metered.MemoryBytes, config.MemoryBytes)
 	}
 	p := &program{config: config, globals: metered.MutableGlobals}
-	if p.engine, p.compiled, err = compileCached(metered.Binary, config.CacheDir); err != nil {
-		return nil, fmt.Errorf("the module is invalid: %w", err)
+	if p.engine, p.compiled, err = compileInTime(ctx, metered.Binary, config); err != nil {
+		return nil, err
 	}
 	if err := p.start(metered); err != nil {
 		return nil, errors.Join(err, p.Close())
