@@ -2,7 +2,10 @@ package campaign
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -32,6 +35,11 @@ func (f *Failure) keepRecording(result *sim.Result) {
 // reproduce gives the failure a short scenario and its evidence. It asks the
 // driver itself for as long as that does the same again, and otherwise its recording.
 func (f *Failure) reproduce(script *scenario.Scenario, options sim.Options, shrinks bool) error {
+	if f.recording != nil && isCostly(f.recording) {
+		if shown, err := f.showRecording(options, shrinks); shown || err != nil {
+			return err
+		}
+	}
 	if f.recording != nil {
 		again, err := sim.Run(script, options)
 		f.Nondeterministic = err != nil || again.Digest != f.digest
@@ -43,12 +51,23 @@ func (f *Failure) reproduce(script *scenario.Scenario, options sim.Options, shri
 		f.Nondeterministic = true
 	}
 	if f.recording != nil {
-		options.Drivers, options.Driver, options.Lenient = nil, "", false
-		if shown, err := f.show(f.recording, options, shrinks); shown || err != nil {
+		if shown, err := f.showRecording(options, shrinks); shown || err != nil {
 			return err
 		}
 	}
 	return fmt.Errorf("it did not fail again, so %s", notDeterministic)
+}
+
+// isCostly reports whether a confined driver used up its time or its memory, as it would again at every try.
+func isCostly(recording *scenario.Scenario) bool {
+	return slices.ContainsFunc(recording.Messages, func(m scenario.Message) bool {
+		return strings.HasPrefix(m.Cause, "hang: ") || strings.HasPrefix(m.Cause, "memory: ")
+	})
+}
+
+func (f *Failure) showRecording(options sim.Options, shrinks bool) (bool, error) {
+	options.Drivers, options.Driver, options.Lenient = nil, "", false
+	return f.show(f.recording, options, shrinks)
 }
 
 // show reports whether the scenario breaks the check, and if so makes it the failure's.
@@ -76,7 +95,7 @@ func (f *Failure) show(script *scenario.Scenario, options sim.Options, shrinks b
 const maxCommentBytes = 64 << 10
 
 func (f *Failure) comment() string {
-	comment := fmt.Sprintf("%s: %s", f.Check, f.Message)
+	comment := fmt.Sprintf("%s: %s", f.Check, words.Printable(f.Message))
 	if f.Nondeterministic {
 		comment += "\nThe driver is not deterministic. This is what it said on one occasion."
 	}

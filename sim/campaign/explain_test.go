@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/elevator"
 	"github.com/doorbell/doorbell/sim"
@@ -94,4 +95,22 @@ func TestADeterministicDriverShrinksLiveAndIsRecorded(t *testing.T) {
 	requireShortRecording(t, explained)
 	_, err = campaign.Explain(found.Scenario, result, options, check.Order)
 	require.ErrorContains(t, err, "did not break order")
+}
+
+func TestAHangIsShrunkWithoutWaitingForItAgain(t *testing.T) {
+	var hangs atomic.Int64
+	options := withSlips(func(*driver.Proposal) bool {
+		hangs.Add(1)
+		panic(&confine.Failure{Kind: confine.Hang, Detail: "no answer"})
+	})
+	script, err := scenario.Parse("three", []byte("doorbell-scenario 1\ndriver d1 mine\nflush r1\nflush r2\nwrite r3 0 1\n"))
+	require.NoError(t, err)
+	options.Shape = sim.Shape{}
+	result, err := sim.Run(script, options)
+	require.NoError(t, err)
+	f, err := campaign.Explain(script, result, options, check.Progress)
+	require.NoError(t, err)
+	requireShortRecording(t, f)
+	require.False(t, f.Nondeterministic)
+	require.EqualValues(t, 1, hangs.Load())
 }
