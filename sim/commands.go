@@ -41,7 +41,7 @@ func (w *world) renewModel() (err error) {
 		BlockBytes: g.BlockBytes, Capacity: nvme.Blocks(g.Blocks), MaxTransferPages: g.TransferPages,
 		QueueEntries: g.QueueEntries, DoorbellStride: g.DoorbellStride, AtomicBlocks: nvme.Blocks(g.AtomicBlocks),
 		NoCache: g.NoCache, Deallocated: deallocatedReads[g.Deallocated], ReadyPolls: g.ReadyPolls, Scatter: g.Scatter,
-		MaxZeroesPages: g.ZeroesPages, MaxDiscard: nvme.Blocks(g.DiscardBlocks), Manual: true,
+		MaxZeroesPages: g.ZeroesPages, MaxDiscard: nvme.Blocks(g.DiscardBlocks), Namespace: w.terms.Namespace, Manual: true,
 	}
 	if w.model != nil {
 		return w.model.Renew(config)

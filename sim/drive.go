@@ -56,7 +56,7 @@ var errNoPowerSwitch = errors.New("the power of a real drive cannot be cut from 
 func (w *world) connect() (device.Bus, error) {
 	drive := w.options.Drive
 	if drive == nil {
-		w.terms = Terms{Namespace: 1, Blocks: nvme.Blocks(w.geometry.Blocks)}
+		w.terms = Terms{Namespace: nvme.Namespace(max(w.geometry.Namespace, 1)), Blocks: nvme.Blocks(w.geometry.Blocks)}
 		err := w.renewModel()
 		w.controller, w.initial = w.model, trace.Zeros
 		w.quirks.Attach(w.model, w.geometry.Variant, (*quirkHost)(w))

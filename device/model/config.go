@@ -15,6 +15,8 @@ const (
 
 // Config describes a controller and its one namespace. Every zero value is useful.
 type Config struct {
+	// Namespace is the id of the only active one, and at most 2^24. 0 means 1.
+	Namespace nvme.Namespace
 	// BlockBytes is a power of two from 512 to 4096. 0 means 512.
 	BlockBytes int
 	// Capacity is at most 2^48. 0 means 2^20.
@@ -51,6 +53,7 @@ type Config struct {
 }
 
 func (c Config) withDefaults() Config {
+	c.Namespace = cmp.Or(c.Namespace, 1)
 	c.BlockBytes = cmp.Or(c.BlockBytes, 512)
 	c.Capacity = cmp.Or(c.Capacity, 1<<20)
 	c.MaxTransferPages = cmp.Or(c.MaxTransferPages, 32)
@@ -61,6 +64,7 @@ func (c Config) withDefaults() Config {
 
 func (c Config) check() error {
 	return cmp.Or(
+		checkBetween("Namespace", c.Namespace, 1, 1<<24),
 		checkPowerOfTwo("BlockBytes", c.BlockBytes, 512, 4096),
 		checkBetween("Capacity", c.Capacity, 1, maxCapacity),
 		checkPowerOfTwo("MaxTransferPages", c.MaxTransferPages, 2, 1024),

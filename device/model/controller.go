@@ -16,9 +16,6 @@ import (
 	"github.com/doorbell/doorbell/internal/choice"
 )
 
-// namespace is the only one.
-const namespace nvme.Namespace = 1
-
 // Controller is a modeled controller. It implements [device.Bus].
 type Controller struct {
 	config       Config

@@ -16,13 +16,13 @@ func (c *Controller) identify(command *nvme.Command) nvme.Status {
 	case nvme.CNSController:
 		c.describeController(data)
 	case nvme.CNSNamespace:
-		if command.Namespace() != namespace {
+		if command.Namespace() != c.config.Namespace {
 			return nvme.StatusInvalidNamespace
 		}
 		c.describeNamespace(data)
 	case cnsActiveNamespaces:
-		if command.Namespace() < namespace {
-			data[0] = byte(namespace)
+		if command.Namespace() < c.config.Namespace {
+			binary.LittleEndian.PutUint32(data, uint32(c.config.Namespace))
 		}
 	case nvme.CNSLimits:
 		data[1] = log2(max(c.config.MaxZeroesPages, 1))                      // WZSL
@@ -44,7 +44,7 @@ func (c *Controller) describeController(data []byte) {
 	data[77] = log2(c.config.MaxTransferPages)                    // MDTS
 	le.PutUint32(data[80:], version)                              // VER
 	data[512], data[513] = 0x66, 0x44                             // SQES, CQES
-	le.PutUint32(data[516:], uint32(namespace))                   // NN
+	le.PutUint32(data[516:], uint32(c.config.Namespace))          // NN
 	le.PutUint16(data[520:], uint16(commands))                    // ONCS
 	data[525] = broadcastFlush | byte(flag(!c.config.NoCache, 1)) // VWC
 	le.PutUint16(data[526:], 0xffff)                              // AWUN: commands execute one at a time

@@ -26,7 +26,7 @@ func (c *Controller) perform(j *job, how Execution) nvme.Status {
 		return nvme.StatusInvalidOpcode
 	case fusedOrSGL(command):
 		return nvme.StatusInvalidField
-	case id != namespace && (id != nvme.AllNamespaces || opcode != nvme.OpFlush):
+	case id != c.config.Namespace && (id != nvme.AllNamespaces || opcode != nvme.OpFlush):
 		return nvme.StatusInvalidNamespace
 	}
 	switch opcode {

@@ -16,9 +16,12 @@ type setting struct {
 	mediator scenario.Mediator
 }
 
+// oddNamespace is not 1, which a driver may take for granted, and does not fit 16 bits.
+const oddNamespace = 1<<16 + 2
+
 var edgeSettings = []setting{
 	{"512-byte blocks", scenario.Device{Blocks: 1 << 41}, scenario.Mediator{}},
-	{"4096-byte blocks", scenario.Device{BlockBytes: 4096, Blocks: 1 << 34, TransferPages: 8}, scenario.Mediator{Depth: 64}},
+	{"4096-byte blocks", scenario.Device{BlockBytes: 4096, Blocks: 1 << 34, TransferPages: 8, Namespace: oddNamespace}, scenario.Mediator{Depth: 64}},
 	{"low limits", scenario.Device{BlockBytes: 1024, Blocks: 1 << 33, TransferPages: 2, ZeroesPages: 2, DiscardBlocks: 7}, scenario.Mediator{Depth: 1, DistrustFUA: true}},
 	{"long transfers", scenario.Device{BlockBytes: 4096, Blocks: 1 << 48, TransferPages: 1024}, scenario.Mediator{Depth: 2}},
 }
@@ -27,9 +30,11 @@ var edgeSettings = []setting{
 func edges(c *Config) (scripts []*scenario.Scenario) {
 	settings := edgeSettings
 	if c.Profile != nil {
+		renumbered := c.Profile.Device
+		renumbered.Namespace = oddNamespace
 		settings = []setting{
 			{"the profile", c.Profile.Device, scenario.Mediator{Depth: 64}},
-			{"the profile at depth 1", c.Profile.Device, scenario.Mediator{Depth: 1}},
+			{"the profile at depth 1", renumbered, scenario.Mediator{Depth: 1}},
 		}
 	}
 	for _, s := range settings {

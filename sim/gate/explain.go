@@ -109,7 +109,7 @@ func breakdown(cause string, g *guest) Failure {
 	detail, panicked := strings.CutPrefix(cause, "panic: ")
 	f := Failure{Check: Check(confine.Crash)}
 	if kind, rest, _ := strings.Cut(detail, ": "); !panicked {
-		f.Check = Check(confine.Flood) // the simulator's bound on messages
+		f.Check = Check(confine.Flood) // the simulator's bounds on messages
 	} else if slices.Contains(breakdowns, confine.Kind(kind)) {
 		f.Check, detail = Check(kind), rest
 	}

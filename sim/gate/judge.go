@@ -27,6 +27,7 @@ type judge struct {
 	tokens    map[trace.Token]token
 	latest    trace.RequestID
 	stopped   bool
+	idles     int
 	proposal  *trace.Propose
 	proposed  int
 
@@ -62,6 +63,8 @@ type token struct {
 	owner   *instance
 	request trace.RequestID
 	used    bool
+	// idles is the judge's count when it was issued.
+	idles int
 }
 
 func judgeTrace(t *trace.Trace, guests []*guest) *judge {
@@ -135,7 +138,7 @@ func (j *judge) onObserve(e *trace.Observe) {
 	_, given := sender.given[e.Request]
 	switch {
 	case e.Reason == trace.Accepted && r != nil:
-		j.tokens[e.Token] = token{owner: sender, request: e.Request}
+		j.tokens[e.Token] = token{owner: sender, request: e.Request, idles: j.idles}
 		r.done, r.observeEntry = e.Done, j.index
 	case e.Reason == trace.OverBudget:
 		j.overBudget(sender, e.Request)
@@ -155,7 +158,7 @@ func (j *judge) onVerdict(v *trace.Verdict) {
 	}
 	held, about := j.tokens[p.Token], p.Label
 	if held.owner == sender {
-		about, j.tokens[p.Token] = held.request, token{sender, held.request, true}
+		about, j.tokens[p.Token] = held.request, token{owner: sender, request: held.request, used: true}
 	}
 	r := j.pending[about]
 	j.work.proposals++
@@ -166,7 +169,10 @@ func (j *judge) onVerdict(v *trace.Verdict) {
 		j.work.lostRaces++
 	case trace.Expired:
 		j.work.lostRaces++
-		sender.given[about] = true
+		// If all stood still meanwhile, no message was on its way: the driver sat on the token.
+		if held.owner == sender && !held.used && held.idles == j.idles {
+			sender.given[about] = true
+		}
 	case trace.Forged, trace.Replayed:
 		// The mediator forgets old tokens, so one that was only slow can read as forged.
 		if held.owner != sender || held.used {
@@ -209,6 +215,7 @@ func (j *judge) onResult(e *trace.Result, at time.Duration) {
 // onIdle takes a moment with no message on its way and no command in the device. Whatever
 // is pending then waits for its driver alone, so no fault, delay or rival excuses it.
 func (j *judge) onIdle() {
+	j.idles++
 	for _, r := range j.pending {
 		r.idles++
 	}

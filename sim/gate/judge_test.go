@@ -26,6 +26,7 @@ type meddler struct {
 	onProposal func(*meddler, *driver.Proposal)
 	printed    string
 	late       []driver.Progress
+	held       *driver.Proposal
 }
 
 func (m meddler) factory() driver.Driver {
@@ -77,6 +78,26 @@ var tickDriven = meddler{onEvent: func(m *meddler, event driver.Event) bool {
 	return true
 }}
 
+// shirker never does a request. It has its token expire, in the hope of being forgiven its budget.
+var shirker = meddler{onEvent: func(m *meddler, event driver.Event) bool {
+	switch e := event.(type) {
+	case *driver.Dispatch:
+		m.held = nil
+		m.Observe(e.Request)
+	case *driver.Observation:
+		if m.held != nil {
+			m.Observe(e.Request)
+		}
+		m.held = &driver.Proposal{Request: e.Request, Token: e.Token}
+	case *driver.Tick:
+		if m.held != nil {
+			m.Sender.Propose(m.held)
+			m.Observe(m.held.Request)
+		}
+	}
+	return false
+}}
+
 func TestPiecesThatNeverAddUpAreAStall(t *testing.T) {
 	testenv.NeedLong(t)
 	timid := meddler{onEvent: func(_ *meddler, e driver.Event) bool {
@@ -106,6 +127,8 @@ func TestEachWayToFailIsNamed(t *testing.T) {
 		{"misses its command's end", instead(func(*meddler, *driver.Progress) {}), "stall/", "idle"},
 		{"works only at ticks", tickDriven, "stall/", "its next command"},
 		{"polls", instead(func(m *meddler, o *driver.Observation) { m.Observe(o.Request) }), "over-budget/", "32 observations"},
+		{"lets a token expire, and then polls", shirker, "over-budget/", "4096 messages"},
+		{"takes the namespace to be 1", meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Command.SetNamespace(1) }}, "wrong-proposal/nsid", "must be 65538"},
 		{"makes up a token", meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Token[0]++ }}, "wrong-proposal/token", "never given"},
 		{"proposes twice", meddler{onProposal: func(m *meddler, p *driver.Proposal) { m.Sender.Propose(p) }}, "wrong-proposal/token", "twice"},
 		{"cuts an id to 16 bits", meddler{onEvent: func(_ *meddler, e driver.Event) bool {

@@ -131,6 +131,9 @@ func (b *bench) shrinkLive(f *finding) {
 		return violations
 	}
 	short, _ := shrink.Scenario(f.recording, options, f.checkName()) // it is nil after an error
+	if short != nil {
+		short.Mediator = withBudgets(short.Mediator) // shrinking leaves a scenario's defaults, which are not a driver's
+	}
 	b.try(f, short)
 	b.bisect(f, func(s *scenario.Step) *uint64 { return &s.Blocks })
 	b.bisect(f, func(s *scenario.Step) *uint64 { return &s.LBA })

@@ -79,9 +79,9 @@ func withBudgets(m scenario.Mediator) scenario.Mediator {
 // the specification has no room for, with their steps. It returns nil if no request is left.
 func (c *Config) fit(script *scenario.Scenario) *scenario.Scenario {
 	if c.Profile != nil {
-		scatter := script.Device.Scatter
+		scatter, namespace := script.Device.Scatter, script.Device.Namespace
 		script.Device = c.Profile.Device
-		script.Device.Line, script.Device.Scatter = 0, scatter
+		script.Device.Line, script.Device.Scatter, script.Device.Namespace = 0, scatter, namespace
 		script.Mediator.DistrustFUA = script.Mediator.DistrustFUA || c.Profile.DistrustFUA
 	}
 	unfit, left := map[scenario.RequestID]bool{}, 0

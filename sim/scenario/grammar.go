@@ -37,6 +37,7 @@ func (d *Device) params() []param {
 		word("deallocated", &d.Deallocated, "zeros", "ones", "either").as(keyed),
 		number("ready-polls", &d.ReadyPolls, 0, 16).as(keyed),
 		number("scatter", &d.Scatter, 0, math.MaxUint64).as(keyed),
+		number("namespace", &d.Namespace, 1, 1<<24).as(keyed),
 		word("variant", &d.Variant, Variants()...).as(keyed),
 		boolean("no-cache", &d.NoCache),
 	}

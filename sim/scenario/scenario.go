@@ -61,6 +61,8 @@ type Device struct {
 	ReadyPolls int
 	// Scatter seeds the addresses of mappings. With zero they ascend.
 	Scatter uint64
+	// Namespace is the model's id for it. Zero stands for 1.
+	Namespace uint32
 	// Variant is one of [Variants], or empty.
 	Variant string
 }

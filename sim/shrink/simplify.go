@@ -23,6 +23,7 @@ func (s *shrinker) simplifySetting() {
 		func(c *script) { c.Device.NoCache = false },
 		func(c *script) { c.Device.Deallocated = "" },
 		func(c *script) { c.Device.Scatter = 0 },
+		func(c *script) { c.Device.Namespace = 0 },
 		func(c *script) { c.Mediator.Depth = 0 },
 		func(c *script) { c.Mediator.MaxPending = 0 },
 		func(c *script) { c.Mediator.TokenLifetime = 0 },
