@@ -102,7 +102,9 @@ func (w *world) observe(m *message) driver.Event {
 	if reason != driver.Accepted {
 		return &w.verdict
 	}
-	w.requests.labelled(id).token = seen.Token
+	r := w.requests.labelled(id)
+	r.token = seen.Token
+	m.chargeObservation(r, seen)
 	w.coalition.Overhear(seen)
 	return seen
 }
@@ -125,6 +127,9 @@ func (w *world) propose(m *message) driver.Event {
 
 	m.tamperArmed = false
 	v := &w.verdict
+	if v.Reason == driver.Accepted {
+		m.refundCommand(sideBytes)
+	}
 	if v.Reason != driver.Accepted {
 		w.noteRefusal(m)
 	} else if lists := m.from.hello.ListPages; slot < len(lists) {

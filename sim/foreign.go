@@ -53,6 +53,7 @@ func (g *guest) instantiate() driver.Driver {
 	if !slices.Contains(w.foreigners.met, g.name) {
 		w.foreigners.met = append(w.foreigners.met, g.name)
 	}
+	g.isForeign = true
 	return w.reel.Record(id, instance, reelLimits)
 }
 

@@ -141,3 +141,29 @@ func TestARecordingThatDoesNotApplyIsInconclusive(t *testing.T) {
 		}
 	}
 }
+
+// spammer is an honest driver that answers every refusal of a made-up request with another long proposal.
+type spammer struct {
+	driver.Driver
+	sent *int
+}
+
+func (s spammer) Handle(event driver.Event, out driver.Sender) {
+	const madeUp, most = 1 << 40, 3000
+	verdict, isVerdict := event.(*driver.Verdict)
+	if _, isDispatch := event.(*driver.Dispatch); (isDispatch || isVerdict && verdict.Request == madeUp) && *s.sent < most {
+		*s.sent++
+		out.Propose(&driver.Proposal{Request: madeUp, Side: make([]byte, 60_000)})
+	}
+	s.Driver.Handle(event, out)
+}
+
+func TestAForeignDriverCannotFillTheMemoryWithMessages(t *testing.T) {
+	script, err := scenario.Parse("one", []byte("doorbell-scenario 1\nmediator messages=4096\ndriver d1 mine\nwrite r1 0 1\n"))
+	require.NoError(t, err)
+	sent := 0
+	result, err := Run(script, Options{Drivers: map[string]driver.Factory{"mine": func() driver.Driver { return spammer{honestDrivers["reference"](), &sent} }}})
+	require.NoError(t, err)
+	require.InDelta(t, maxWasteBytes/60_000, sent, 5)
+	require.Contains(t, fmt.Sprint(result.Violations), "led to no command")
+}

@@ -20,6 +20,8 @@ type guest struct {
 	name     string
 	fallback bool
 	isHosted bool
+	// isForeign says that it is not built in.
+	isForeign bool
 	// hostile is set for good by its first move.
 	hostile bool
 	// successor is the driver that replaced it.
@@ -121,6 +123,7 @@ func (g *guest) note(event driver.Event) bool {
 		g.hello = *e
 		g.hello.ListPages = cloneListPages[nvme.IOVA](e.ListPages)
 	case *driver.Dispatch:
+		g.credit(e)
 		g.dispatched(g.world.requests.labelled(e.Request), e.Request)
 		return true
 	case *driver.Tick:
@@ -161,6 +164,9 @@ func (g *guest) tell(event driver.Event) {
 	cause := g.handle(event)
 	if cause == "" && g.overflowed {
 		cause = fmt.Sprintf("over %d messages on their way", maxMail)
+	}
+	if cause == "" && g.isForeign && g.world.waste.excessive() {
+		cause = fmt.Sprintf("over %d MiB of messages that led to no command", maxWasteBytes>>20)
 	}
 	if cause != "" {
 		g.fail(cause)

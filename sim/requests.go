@@ -32,6 +32,7 @@ type request struct {
 
 	firstOwner, owner *guest
 	token             driver.Token // the latest
+	observedBytes     int          // the size of the pages that came with it
 	lane              lane
 	struckBy          adversary.Move // the latest
 

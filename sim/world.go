@@ -70,6 +70,7 @@ type run struct {
 
 	guests     []*guest
 	foreigners foreigners
+	waste      waste
 	auditor    *guest
 	coalition  adversary.Coalition
 	tokens     map[scenario.TokenID]driver.Token
