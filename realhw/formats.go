@@ -1,18 +1,16 @@
 package realhw
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/junit"
+	"github.com/doorbell/doorbell/internal/words"
 )
 
 // WriteJSON writes the report as one object. An empty list is [], never null.
 func WriteJSON(w io.Writer, r *Report) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
 	whole := *r
 	whole.Violations, whole.Inconclusive, whole.Drives = listed(r.Violations), listed(r.Inconclusive), []*DriveReport{}
 	for _, drive := range r.Drives {
@@ -22,7 +20,7 @@ func WriteJSON(w io.Writer, r *Report) error {
 		d.MediatedLatency = listed(d.MediatedLatency)
 		whole.Drives = append(whole.Drives, &d)
 	}
-	return encoder.Encode(whole)
+	return words.WriteJSON(w, whole)
 }
 
 func listed[T any](list []T) []T { return append([]T{}, list...) }

@@ -8,11 +8,13 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/confine/process"
 	"github.com/doorbell/doorbell/realhw"
 )
@@ -35,7 +37,10 @@ func execute(args []string, stdout, stderr io.Writer) exitStatus {
 	exit := &exitError{status: exitUsage, cause: err}
 	errors.As(err, &exit)
 	if exit.cause != nil {
-		fmt.Fprintln(stderr, "doorbell:", exit.cause)
+		// An error may quote a driver, or what the compiler said of its source.
+		for line := range strings.Lines(fmt.Sprintln("doorbell:", exit.cause)) {
+			fmt.Fprint(stderr, words.Defuse(line))
+		}
 	}
 	return exit.status
 }

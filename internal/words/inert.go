@@ -1,7 +1,9 @@
 package words
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -23,8 +25,10 @@ func Defuse(text string) string {
 	if strings.HasPrefix(strings.TrimSpace(text), "::") {
 		text = strings.Replace(text, ":", `\x3a`, 1)
 	}
-	return strings.NewReplacer("##[", `##\x5b`, "##vso[", `##vso\x5b`).Replace(text)
+	return logCommands.Replace(text)
 }
+
+var logCommands = strings.NewReplacer("##[", `##\x5b`, "##vso[", `##vso\x5b`)
 
 // InertJSON escapes what encoding/json lets through and a terminal or a CI runner would act on.
 func InertJSON(text string) string {
@@ -39,4 +43,13 @@ func InertJSON(text string) string {
 		}
 	}
 	return out.String()
+}
+
+// WriteJSON writes one indented value, through [InertJSON].
+func WriteJSON(w io.Writer, value any) error {
+	text, err := json.MarshalIndent(value, "", "  ")
+	if err == nil {
+		_, err = io.WriteString(w, InertJSON(string(text))+"\n")
+	}
+	return err
 }

@@ -49,7 +49,8 @@ func WriteList(out io.Writer, label string, items []string) {
 	fmt.Fprintln(out, line)
 }
 
-// Printable escapes what could forge a line or steer a terminal. File names and a driver's words may hold anything.
+// Printable escapes what could forge a line, or steer a terminal or a CI runner from within one.
+// File names and a driver's words may hold anything.
 func Printable(text string) string {
 	var out strings.Builder
 	for len(text) > 0 {
@@ -63,7 +64,7 @@ func Printable(text string) string {
 		}
 		text = text[size:]
 	}
-	return out.String()
+	return logCommands.Replace(out.String())
 }
 
 // ShellWord quotes a path so that a shell, and then the command, takes it as one path.

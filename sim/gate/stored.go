@@ -21,11 +21,7 @@ const maxResultBytes = 4 << 20
 
 // JSON writes the result as one object, which [ReadResult] reads.
 func JSON(w io.Writer, r *Result) error {
-	text, err := json.MarshalIndent(r, "", "  ")
-	if err == nil {
-		_, err = io.WriteString(w, words.InertJSON(string(text))+"\n")
-	}
-	return err
+	return words.WriteJSON(w, r)
 }
 
 // ReadResult reads a result that was saved as JSON. Its failures have no Scenario.

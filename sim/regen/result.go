@@ -2,7 +2,6 @@ package regen
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -113,11 +112,7 @@ func (p *Proposal) text() string {
 
 // JSON writes the result as one object.
 func JSON(w io.Writer, r *Result) error {
-	text, err := json.MarshalIndent(r, "", "  ")
-	if err == nil {
-		_, err = io.WriteString(w, words.InertJSON(string(text))+"\n")
-	}
-	return err
+	return words.WriteJSON(w, r)
 }
 
 // Text writes the result for a person: each round, what is still wrong, and last the verdict.

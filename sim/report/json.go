@@ -1,9 +1,9 @@
 package report
 
 import (
-	"encoding/json"
 	"io"
 
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
@@ -92,9 +92,7 @@ func JSON(w io.Writer, s *campaign.Summary) error {
 	for _, one := range s.Cases {
 		object.Scenarios = append(object.Scenarios, jsonCase(one))
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(object)
+	return words.WriteJSON(w, object)
 }
 
 func byName(counts []sim.Count, withZeros bool) map[string]uint64 {

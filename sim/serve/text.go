@@ -2,7 +2,6 @@ package serve
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -14,9 +13,7 @@ import (
 
 // WriteJSON prints the summary as one object.
 func WriteJSON(w io.Writer, s *Summary) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(s)
+	return words.WriteJSON(w, s)
 }
 
 // WriteText prints the summary for a person, with the verdict last.

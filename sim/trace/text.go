@@ -113,7 +113,7 @@ func (n *tokenNames) driverText(event Event) string {
 	case *Attach:
 		return fmt.Sprintf("d%d attached as %q", e.Driver, e.Name) + when(e.Fallback, "fallback")
 	case *Detach:
-		return fmt.Sprintf("d%d detached", e.Driver) + when(e.Panic != "", "panic=%q", e.Panic)
+		return fmt.Sprintf("d%d detached", e.Driver) + when(e.Panic != "", "panic=%s", quoteInert(e.Panic))
 	case *Strike:
 		return fmt.Sprintf("d%d strikes r%d with %s", e.Driver, e.Request, e.Move)
 	case *Observe:
@@ -204,4 +204,9 @@ func harnessText(event Event) string {
 		return "end"
 	}
 	return ""
+}
+
+// quoteInert quotes a driver's own words, without the marks that a CI runner takes for a command in its log.
+func quoteInert(text string) string {
+	return strings.ReplaceAll(fmt.Sprintf("%q", text), "##", `#\x23`)
 }
