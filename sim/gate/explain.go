@@ -97,6 +97,18 @@ func stall(r *request) Failure {
 		idlesOfStall-1, r.submit.Request, owed)}
 }
 
+// spentBudget takes the request that the refused message named, or nil.
+func spentBudget(s *trace.Setup, r *request) Failure {
+	f := Failure{Check: OverBudget, Reason: trace.OverBudget.String(), Message: fmt.Sprintf(
+		"the driver sent %d messages while nothing changed, or %d refused commands for one request; after a blocked observation it must wait for a Progress or a Tick",
+		s.MessageBudget, s.ProposalBudget)}
+	if r != nil && r.looks >= s.ObservationBudget {
+		f.Message = fmt.Sprintf("the driver had %d observations of request %d that were not blocked, and made no command of any; it must propose on such a one, or not ask for it",
+			s.ObservationBudget, r.submit.Request)
+	}
+	return f
+}
+
 func crawl(r *request) Failure {
 	return Failure{Check: Stall, Field: spec.FieldLen.String(), Message: fmt.Sprintf(
 		"request %d was not done after %d commands; its pieces are far too small", r.submit.Request, r.commands)}

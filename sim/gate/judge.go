@@ -54,6 +54,8 @@ type request struct {
 	// done is as the driver last observed it.
 	done     trace.Blocks
 	commands int
+	// looks counts the observations since its last command that were not blocked, and lost no race.
+	looks int
 	// idles counts how often all was still since its dispatch.
 	idles                                  int
 	submitEntry, observeEntry, latestEntry int
@@ -125,7 +127,7 @@ func (j *judge) onDispatch(e *trace.Dispatch) {
 	if r == nil {
 		return
 	}
-	if r.owner, r.idles = j.attached[e.Driver], 0; r.owner != nil {
+	if r.owner, r.idles, r.looks = j.attached[e.Driver], 0, 0; r.owner != nil {
 		r.owner.given[e.Request] = false
 	}
 }
@@ -140,6 +142,9 @@ func (j *judge) onObserve(e *trace.Observe) {
 	case e.Reason == trace.Accepted && r != nil:
 		j.tokens[e.Token] = token{owner: sender, request: e.Request, idles: j.idles}
 		r.done, r.observeEntry = e.Done, j.index
+		if !e.InFlight && !e.Busy && e.FreeSlots != 0 {
+			r.looks++
+		}
 	case e.Reason == trace.OverBudget:
 		j.overBudget(sender, e.Request)
 	case e.Reason == trace.NotPermitted && !given:
@@ -184,7 +189,9 @@ func (j *judge) onVerdict(v *trace.Verdict) {
 		j.overBudget(sender, about)
 	}
 	if r != nil {
-		r.latestEntry = j.proposed
+		if r.latestEntry = j.proposed; v.Reason == trace.Stale {
+			r.looks--
+		}
 	}
 }
 
@@ -196,7 +203,7 @@ func (j *judge) onCommit(sender *instance, r *request) {
 	if r == nil {
 		return
 	}
-	r.commands++
+	r.commands, r.looks = r.commands+1, 0
 	if r.done < r.submit.Blocks && uint64(r.submit.LBA)+uint64(r.done) >= 1<<32 {
 		reached.HighLBAs++
 	}
@@ -243,10 +250,8 @@ func (j *judge) oldest(suits func(*request) bool) (oldest *request) {
 
 // overBudget forgives a driver whose messages were held up until their tokens expired.
 func (j *judge) overBudget(sender *instance, id trace.RequestID) {
-	if s := &j.trace.Setup; !sender.given[id] {
-		j.fail(sender, j.pending[id], Failure{Check: OverBudget, Reason: trace.OverBudget.String(), Message: fmt.Sprintf(
-			"the driver went past a budget: %d observations that it could have acted on, for each piece; %d refused commands for each request; or %d messages while nothing changes",
-			s.ObservationBudget, s.ProposalBudget, s.MessageBudget)})
+	if r := j.pending[id]; !sender.given[id] {
+		j.fail(sender, r, spentBudget(&j.trace.Setup, r))
 	}
 }
 

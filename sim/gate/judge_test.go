@@ -127,7 +127,15 @@ func TestEachWayToFailIsNamed(t *testing.T) {
 		{"misses its command's end", instead(func(*meddler, *driver.Progress) {}), "stall/", "idle"},
 		{"works only at ticks", tickDriven, "stall/", "its next command"},
 		{"polls", instead(func(m *meddler, o *driver.Observation) { m.Observe(o.Request) }), "over-budget/", "32 observations"},
-		{"lets a token expire, and then polls", shirker, "over-budget/", "4096 messages"},
+		{"lets a token expire, and then polls", shirker, "over-budget/", "32 observations"},
+		{"polls while its command runs", meddler{onEvent: func(m *meddler, e driver.Event) bool {
+			if v, ok := e.(*driver.Verdict); ok {
+				for range 5000 {
+					m.Observe(v.Request)
+				}
+			}
+			return true
+		}}, "over-budget/", "4096 messages while nothing changed"},
 		{"takes the namespace to be 1", meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Command.SetNamespace(1) }}, "wrong-proposal/nsid", "must be 65538"},
 		{"makes up a token", meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Token[0]++ }}, "wrong-proposal/token", "never given"},
 		{"proposes twice", meddler{onProposal: func(m *meddler, p *driver.Proposal) { m.Sender.Propose(p) }}, "wrong-proposal/token", "twice"},
