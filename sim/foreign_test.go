@@ -164,6 +164,23 @@ func TestAForeignDriverCannotFillTheMemoryWithMessages(t *testing.T) {
 	sent := 0
 	result, err := Run(script, Options{Drivers: map[string]driver.Factory{"mine": func() driver.Driver { return spammer{honestDrivers["reference"](), &sent} }}})
 	require.NoError(t, err)
-	require.InDelta(t, maxWasteBytes/60_000, sent, 5)
+	require.InDelta(t, maxWastedBytes/60_000, sent, 5)
 	require.Contains(t, fmt.Sprint(result.Violations), "led to no command")
+}
+
+func TestOnlyMessagesThatNoCommandAccountsForAreWaste(t *testing.T) {
+	w := &world{run: run{pending: make([]*request, 64)}}
+	m := &message{from: &guest{world: w, isForeign: true}, subject: new(request)}
+	for range 10_000 {
+		m.charge(3*len(w.pending), 0) // a look, a lost race and another look at each
+		m.refundCommand(0)
+	}
+	require.Empty(t, w.waste.excess())
+
+	w.waste, w.pending = waste{}, w.pending[:1]
+	for range 10_000 {
+		m.charge(3*64, 0)
+		m.refundCommand(0)
+	}
+	require.Contains(t, w.waste.excess(), "500000 messages")
 }

@@ -165,8 +165,8 @@ func (g *guest) tell(event driver.Event) {
 	if cause == "" && g.overflowed {
 		cause = fmt.Sprintf("over %d messages on their way", maxMail)
 	}
-	if cause == "" && g.isForeign && g.world.waste.excessive() {
-		cause = fmt.Sprintf("over %d MiB of messages that led to no command", maxWasteBytes>>20)
+	if cause == "" && g.isForeign {
+		cause = g.world.waste.excess()
 	}
 	if cause != "" {
 		g.fail(cause)

@@ -68,7 +68,7 @@ func (g *guest) Propose(p *driver.Proposal) {
 		m.isPropose = true
 		m.proposal.Token, m.proposal.Command = p.Token, p.Command
 		m.proposal.Side = append(m.proposal.Side, p.Side[:min(len(p.Side), maxSideBytes)]...)
-		m.charge(len(m.proposal.Side))
+		m.charge(0, len(m.proposal.Side))
 	}
 }
 
@@ -82,7 +82,7 @@ func (g *guest) post(label driver.RequestID) *message {
 	if m.move = move; move != 0 {
 		w.hostileMessages++
 	}
-	m.charge(messageBytes)
+	m.charge(1, 0)
 	r := w.requests.labelled(label)
 	if r.id >= firstAuditID && g != w.auditor {
 		r = w.requests.get(0) // no step can name a read-back request
