@@ -21,6 +21,7 @@ import (
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/rigtest"
+	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/confine/process"
 	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/realhw/vm"
@@ -114,8 +115,8 @@ func rigExceptions(drive *realhw.DriveReport) string {
 func TestRigRunsTheCorpusAndSeeds(t *testing.T) {
 	rigtest.Need(t)
 	t.Parallel()
-	seeds := rigtest.Scale[uint64](2, 200)
-	sizes := rigtest.Scale([]int{4096}, []int{512, 4096})
+	seeds := testenv.Scale[uint64](2, 200)
+	sizes := testenv.Scale([]int{4096}, []int{512, 4096})
 	if *updateRigExceptions {
 		sizes = []int{512, 4096}
 	}
@@ -277,8 +278,8 @@ func TestRigFindsThatQEMUIgnoresFUA(t *testing.T) {
 	rigtest.Need(t)
 	t.Parallel()
 	rig := realhw.Rig{
-		BlockSizes: rigtest.Scale([]int{4096}, []int{512, 4096}),
-		Suites:     realhw.Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: rigtest.Scale(1, 2)},
+		BlockSizes: testenv.Scale([]int{4096}, []int{512, 4096}),
+		Suites:     realhw.Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: testenv.Scale(1, 2)},
 	}
 	flushedDataSurvives := func(t *testing.T, run rigRun) {
 		for _, drive := range run.Drives {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/internal/rigtest"
+	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/realhw/vm"
 )
 
@@ -61,18 +62,18 @@ func runSteps() []guestStep {
 	seedsOnly := scratch + "--no-devicetest --no-scenarios "
 	givenBack := guestStep{"the nvme driver has it again", "settle", exitPass, nil}
 	steps := []guestStep{
-		{"a run", scratch + "--seeds 1 wrong-lba.scenario " + rigtest.Scale("--no-devicetest", ""), exitPass, []string{`scenarios +1 passed`, `guard blocks +whole`, `PASS: 2 runs`}},
+		{"a run", scratch + "--seeds 1 wrong-lba.scenario " + testenv.Scale("--no-devicetest", ""), exitPass, []string{`scenarios +1 passed`, `guard blocks +whole`, `PASS: 2 runs`}},
 		givenBack,
 		{"Ctrl-C", "interrupt " + seedsOnly + "--duration 1h", exitInconclusive, []string{
 			"interrupting under vfio-pci", `guard blocks +whole`, "it was interrupted", "INCONCLUSIVE: ",
 		}},
 		givenBack,
-		{"the fence holds under the IOMMU alone", seedsOnly + "--spec iommu-only.spec --seeds " + rigtest.Scale("3", "200"), exitViolation, []string{
+		{"the fence holds under the IOMMU alone", seedsOnly + "--spec iommu-only.spec --seeds " + testenv.Scale("3", "200"), exitViolation, []string{
 			`fence +refused [1-9]`, `guard blocks +whole`,
 		}},
 		givenBack,
 	}
-	return append(steps, rigtest.Scale(nil, []guestStep{
+	return append(steps, testenv.Scale(nil, []guestStep{
 		{"the drive is found again after each cut", seedsOnly + "--seeds 0 --power-cuts 2 --cut cut", exitPass, []string{`power cut 2 +lost 0 of [1-9]`}},
 		givenBack,
 		{"a write phase alone", scratch + "--write-until-cut /cut.log --cut cut", exitInconclusive, []string{"the cut struck"}},

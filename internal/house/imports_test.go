@@ -62,7 +62,7 @@ var importRules = []struct {
 	{"sim/check", []string{"sim/trace"}},
 	{"realhw/vfio", []string{"device"}},
 	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/...", "mediator/confine/..."})},
-	{"internal/rigtest", []string{"realhw/vm"}},
+	{"internal/rigtest", []string{"realhw/vm", "internal/testenv"}},
 	{"internal/...", slices.Concat(belowSim, []string{"sim/...", "corpus", "internal/..."})},
 }
 

@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/testenv"
 )
 
 // probe reports what the browser made of the page in each frame.
@@ -52,11 +54,7 @@ type sighting struct {
 
 // look starts the browser once for all the frames. The pages in them may run no script.
 func look(t *testing.T, frames ...frame) (seen []sighting) {
-	chromium, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("DOORBELL_REQUIRE_BROWSER") != "1" {
-		t.Skip("there is no chromium on PATH; DOORBELL_REQUIRE_BROWSER=1 makes that a failure")
-	}
-	require.NoError(t, err)
+	chromium := testenv.NeedProgram(t, "chromium")
 	dir, harness := t.TempDir(), `<!DOCTYPE html><meta charset="utf-8">`+probe
 	for _, f := range frames {
 		harness += fmt.Sprintf(`<iframe sandbox="allow-same-origin" width="%d" style="color-scheme:%s" srcdoc="%s"></iframe>`,
