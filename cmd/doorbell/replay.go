@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,6 +38,12 @@ func newReplayCommand() *cobra.Command {
 }
 
 func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
+	// A forgotten FILE would have the report replace the scenario, and the corpus pass in its stead.
+	for _, flag := range []string{"html", "junit"} {
+		if path := cmd.Flag(flag).Value.String(); strings.EqualFold(filepath.Ext(path), scenario.Extension) {
+			return fmt.Errorf("--%s takes the file to write, and %s is named as a scenario", flag, path)
+		}
+	}
 	var config campaign.ReplayConfig
 	if config.Sim.Spec, err = loadSpec(f.specPath); err != nil {
 		return err
