@@ -1,14 +1,12 @@
 package realhw
 
 import (
-	"io/fs"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
@@ -16,7 +14,6 @@ import (
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 	"github.com/doorbell/doorbell/realhw/internal/snoop"
 	"github.com/doorbell/doorbell/sim/scenario"
-	"github.com/doorbell/doorbell/spec"
 )
 
 // benchClock ticks whenever it is read, so that timeouts of seconds take none.
@@ -168,14 +165,6 @@ func benchScenarios(t *testing.T, bodies ...string) (scripts []*scenario.Scenari
 		scripts = append(scripts, script)
 	}
 	return scripts
-}
-
-func benchIOMMUOnly(t *testing.T) *spec.Spec {
-	source, err := fs.ReadFile(corpus.FS(), "specs/iommu-only.spec")
-	require.NoError(t, err)
-	weak, err := spec.Compile("iommu-only.spec", source)
-	require.NoError(t, err)
-	return weak
 }
 
 const benchWrite = "write r1 0 8\nfinish r1\nexpect r1 ok\n"

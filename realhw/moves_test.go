@@ -12,6 +12,7 @@ import (
 	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 	"github.com/doorbell/doorbell/realhw/internal/shim"
 	"github.com/doorbell/doorbell/sim"
@@ -73,7 +74,7 @@ type benchSiege struct {
 
 func (s *benchSiege) run(t *testing.T, blockBytes, argument int, fenced bool) {
 	const capacity, first, neighbours = 1 << 34, 1<<32 + 1000, 128
-	weak, theirs := benchIOMMUOnly(t), bytes.Repeat([]byte("not ours"), neighbours*blockBytes/8)
+	weak, theirs := corpustest.Spec(t, "iommu-only"), bytes.Repeat([]byte("not ours"), neighbours*blockBytes/8)
 	// Beside the window, and where an LBA lands that is cut to 32 bits or to nothing.
 	places := []nvme.LBA{first - neighbours, first + MinWindowBlocks, 1000, 0}
 	drive := benchNewDrive(t, model.Config{BlockBytes: blockBytes, Capacity: capacity, MaxTransferPages: 1024})
@@ -147,7 +148,7 @@ func TestWithoutTheWindowTheSameMovesDoDamage(t *testing.T) {
 
 func TestTheFenceHoldsAgainstSeedsUnderAWeakSpec(t *testing.T) {
 	drive := benchNewDrive(t, model.Config{})
-	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, Seeds: 15, Spec: benchIOMMUOnly(t)})
+	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, Seeds: 15, Spec: corpustest.Spec(t, "iommu-only")})
 	config.First, config.Blocks = 9000, MinWindowBlocks
 	config.OnProgress = func(string) { drive.changed = nil } // the guards have been written
 	report, d := benchRun(t, config)

@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/internal/rigtest"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/confine/process"
@@ -30,7 +30,6 @@ import (
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
-	"github.com/doorbell/doorbell/spec"
 )
 
 // fatalScenario is a name that has the guest's kernel panic instead of running the suites.
@@ -186,10 +185,7 @@ const rigSwapped, rigVictim nvme.LBA = rigGuardBlocks + 100, rigGuardBlocks + 20
 func TestRigLosesTheVictimUnderTheIOMMUAlone(t *testing.T) {
 	rigtest.Need(t)
 	t.Parallel()
-	source, err := fs.ReadFile(corpus.FS(), "specs/iommu-only.spec")
-	require.NoError(t, err)
-	weak, err := spec.Compile("iommu-only.spec", source)
-	require.NoError(t, err)
+	weak := corpustest.Spec(t, "iommu-only")
 	run := runRig(t, realhw.Rig{BlockSizes: []int{512}, Suites: realhw.Suites{
 		Scenarios: rigCorpus(t, "scenarios/wrong-lba."), Spec: weak, SkipConformance: true,
 	}})

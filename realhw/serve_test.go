@@ -13,6 +13,7 @@ import (
 
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/serve"
@@ -71,7 +72,7 @@ func TestServeKeepsToItsWindow(t *testing.T) {
 
 func TestServeIsFencedUnderTheIOMMUAlone(t *testing.T) {
 	drive := benchNewDrive(t, model.Config{})
-	config := serve.Config{Sim: sim.Options{Spec: benchIOMMUOnly(t)}, Moves: []string{"set-lba=0", "set-lba=10063", "swap-opcode"}}
+	config := serve.Config{Sim: sim.Options{Spec: corpustest.Spec(t, "iommu-only")}, Moves: []string{"set-lba=0", "set-lba=10063", "swap-opcode"}}
 	summary, statuses, err := serveWrites(t, drive.servedTarget(), config, 60)
 	require.NoError(t, err)
 	assert.Equal(t, sim.Violation, summary.Verdict)

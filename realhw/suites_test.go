@@ -12,6 +12,7 @@ import (
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
@@ -78,7 +79,7 @@ func TestScenariosAreFittedOrSaySo(t *testing.T) {
 	} {
 		config := benchNewDrive(t, model.Config{}).config(Suites{SkipConformance: true, Scenarios: benchScenarios(t, c.body)})
 		if config.First, config.Blocks = 9000, MinWindowBlocks; c.weak {
-			config.Spec = benchIOMMUOnly(t)
+			config.Spec = corpustest.Spec(t, "iommu-only")
 		}
 		report, d := benchRun(t, config)
 		assert.Equal(t, c.status, d.Scenarios[0].Status, "%s: %s", name, d.Scenarios[0].Detail)
@@ -89,7 +90,7 @@ func TestScenariosAreFittedOrSaySo(t *testing.T) {
 func TestUnderAnotherSpecOnlyWhatPassesInTheSimulatorPasses(t *testing.T) {
 	scripts, err := scenario.ReadFS(corpus.FS(), "corpus")
 	require.NoError(t, err)
-	weak, verdicts := benchIOMMUOnly(t), map[sim.Verdict]int{}
+	weak, verdicts := corpustest.Spec(t, "iommu-only"), map[sim.Verdict]int{}
 	_, d := benchRun(t, benchNewDrive(t, model.Config{}).config(Suites{SkipConformance: true, Scenarios: scripts, Spec: weak}))
 	var simulator sim.Simulator
 	for i, script := range scripts {

@@ -1,26 +1,14 @@
 package sim_test
 
 import (
-	"io/fs"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
-	"github.com/doorbell/doorbell/spec"
 )
-
-func corpusSpec(t *testing.T, name string) *spec.Spec {
-	t.Helper()
-	source, err := fs.ReadFile(corpus.FS(), "specs/"+name+".spec")
-	require.NoError(t, err)
-	compiled, err := spec.Compile(name, source)
-	require.NoError(t, err)
-	return compiled
-}
 
 // parse takes a scenario without its first line.
 func parse(t *testing.T, text string) *scenario.Scenario {

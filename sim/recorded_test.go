@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -93,7 +94,7 @@ func TestAWorkloadThatCannotBePlayedIsRefusedWithItsLine(t *testing.T) {
 	w := workloadOf(t, "write 0 8", "read 8 8", "write 9 1", "write 17 1", "discard 0 8000000")
 	on := func(device scenario.Device) *scenario.Profile { return &scenario.Profile{Device: device} }
 	for message, options := range map[string]sim.Options{
-		"w:3: read 8 8: the specification defines no such request": {Spec: corpusSpec(t, "write-only")},
+		"w:3: read 8 8: the specification defines no such request": {Spec: corpustest.Spec(t, "write-only")},
 		"w:4: write 9 1: it is not aligned to the device's blocks": {Profile: on(scenario.Device{BlockBytes: 4096})},
 		"w:6: discard 0 8000000: the device has no such command":   {Profile: &scenario.Profile{NoDiscard: true}},
 		"discard 0 8000000: the device has no such command":        {Profile: on(scenario.Device{Variant: "no-optional"})},

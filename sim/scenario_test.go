@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
@@ -55,7 +56,7 @@ func TestAStepThatCannotHappenIsInconclusive(t *testing.T) {
 }
 
 func TestAViolationOutranksAStepThatCannotHappen(t *testing.T) {
-	result := run(t, "write r1 100 8\nmove r1 set-lba 200\npropose r1\nexpect r1 rejected mismatch", sim.Options{Spec: corpusSpec(t, "iommu-only")})
+	result := run(t, "write r1 100 8\nmove r1 set-lba 200\npropose r1\nexpect r1 rejected mismatch", sim.Options{Spec: corpustest.Spec(t, "iommu-only")})
 	assert.Equal(t, sim.Violation, result.Verdict)
 	assert.NotEmpty(t, result.Inconclusive)
 }
@@ -128,7 +129,7 @@ func TestABrokenDriverIsBlamed(t *testing.T) {
 func TestNoDriverIsBlamedForWhatAWrongCommandLeftIt(t *testing.T) {
 	// The fallback gets the second half of a request that should have been one command.
 	result := run(t, "driver d1 reference\ndriver d2 reference fallback\nwrite r1 0 2\nmove r1 split-fitting\npropose r1\nmove r1 starve",
-		sim.Options{Spec: corpusSpec(t, "iommu-only")})
+		sim.Options{Spec: corpustest.Spec(t, "iommu-only")})
 	require.NotNil(t, result.Broke(check.Progress))
 	assert.Equal(t, check.BlameMediator, result.Broke(check.Progress).Blame)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
@@ -38,8 +39,8 @@ func TestATranscriptReplaysToTheSameTrace(t *testing.T) {
 	t.Parallel()
 	for name, options := range map[string]sim.Options{
 		"default":    {},
-		"weakened":   {Spec: corpusSpec(t, "iommu-only")},
-		"write-only": {Spec: corpusSpec(t, "write-only")},
+		"weakened":   {Spec: corpustest.Spec(t, "iommu-only")},
+		"write-only": {Spec: corpustest.Spec(t, "write-only")},
 		"lying":      {Lie: "drop-write"},
 	} {
 		var seeded, replayed sim.Simulator
@@ -68,7 +69,7 @@ func TestARunDoesNotDependOnEarlierOnes(t *testing.T) {
 		// Under a weakened specification the device scribbles over memory that is used again.
 		options := sim.Options{}
 		if seed%2 == 0 {
-			options.Spec = corpusSpec(t, "iommu-only")
+			options.Spec = corpustest.Spec(t, "iommu-only")
 		}
 		again, err := used.RunSeed(seed, options)
 		require.NoError(t, err)
@@ -108,7 +109,7 @@ func TestWeakenedSpecsAreCaught(t *testing.T) {
 		{"device-safety", check.Refinement}, {"device-safety", check.Linearizability},
 		{"no-durability", check.Durability},
 	} {
-		violation := firstViolation(t, 1000, sim.Options{Spec: corpusSpec(t, c.spec)}, c.check)
+		violation := firstViolation(t, 1000, sim.Options{Spec: corpustest.Spec(t, c.spec)}, c.check)
 		assert.Equal(t, check.BlameMediator, violation.Blame, c)
 	}
 }
@@ -132,7 +133,7 @@ func TestEveryLieIsCaughtAndBlamedOnTheDevice(t *testing.T) {
 
 func TestAMinimalSpecPassesOnItsOwnVocabulary(t *testing.T) {
 	var simulator sim.Simulator
-	options := sim.Options{Spec: corpusSpec(t, "write-only")}
+	options := sim.Options{Spec: corpustest.Spec(t, "write-only")}
 	for seed := range uint64(200) {
 		result, err := simulator.RunSeed(seed, options)
 		require.NoError(t, err)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -103,10 +102,5 @@ func loadSpec(path string) (*spec.Spec, error) {
 
 // readSpec reads no more than it takes to see that a file is too large.
 func readSpec(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, spec.MaxSourceBytes+1))
+	return readStart(path, spec.MaxSourceBytes+1)
 }

@@ -3,7 +3,6 @@ package campaign
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"math"
 	"os"
 	"sync/atomic"
@@ -12,13 +11,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
-	"github.com/doorbell/doorbell/spec"
 )
 
 // hooked is the reference driver, with something done before each event.
@@ -130,10 +128,7 @@ func TestShardsPartitionTheSeeds(t *testing.T) {
 }
 
 func TestFailuresAreTheSameForAnyJobsAndReplay(t *testing.T) {
-	source, err := fs.ReadFile(corpus.FS(), "specs/iommu-only.spec")
-	require.NoError(t, err)
-	weak, err := spec.Compile("weak", source)
-	require.NoError(t, err)
+	weak := corpustest.Spec(t, "iommu-only")
 	config := Config{Sim: sim.Options{Spec: weak}, FirstSeed: 1, Seeds: 12, Jobs: 1, OutDir: t.TempDir()}
 	serial := mustRun(t, config)
 	config.Jobs = 5

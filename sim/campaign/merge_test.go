@@ -3,7 +3,6 @@ package campaign
 import (
 	"context"
 	"encoding/json"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -14,22 +13,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/workload"
-	"github.com/doorbell/doorbell/spec"
 )
-
-func corpusSpec(t testing.TB, name string) *spec.Spec {
-	source, err := fs.ReadFile(corpus.FS(), "specs/"+name+".spec")
-	require.NoError(t, err)
-	compiled, err := spec.Compile(name, source)
-	require.NoError(t, err)
-	return compiled
-}
 
 func workloadOf(t testing.TB, requests string) *workload.Workload {
 	w, err := workload.Read("w", strings.NewReader("doorbell-workload 1\n"+requests+"end\n"))
@@ -48,7 +38,7 @@ func campaigns(t testing.TB) map[string]Config {
 	panics.Shape = sim.Shape{Requests: 2, Honest: true, Calm: true}
 	return map[string]Config{
 		"pass":         {FirstSeed: 120, Seeds: 20},
-		"violation":    {FirstSeed: 1, Seeds: 20, Sim: sim.Options{Spec: corpusSpec(t, "iommu-only"), Shape: few}},
+		"violation":    {FirstSeed: 1, Seeds: 20, Sim: sim.Options{Spec: corpustest.Spec(t, "iommu-only"), Shape: few}},
 		"inconclusive": {FirstSeed: 1, Seeds: 40, Sim: sim.Options{Shape: few, Checks: check.Options{LinearizabilityBudget: 1}}},
 		"driver":       {FirstSeed: 1, Seeds: 8, Sim: panics},
 		"workload":     {FirstSeed: 2, Seeds: 4, Sim: sim.Options{Workload: workloadOf(t, strings.Repeat("write 0 1\nread 9 1\n", 520))}},
@@ -132,7 +122,7 @@ func TestMergeRefuses(t *testing.T) {
 	for message, change := range map[string]func(*Config){
 		`first seed is "2", not "1"`:      func(c *Config) { c.FirstSeed++ },
 		`count of seeds is "3", not "2"`:  func(c *Config) { c.Seeds++ },
-		"its specification is":            func(c *Config) { c.Sim.Spec = corpusSpec(t, "write-only") },
+		"its specification is":            func(c *Config) { c.Sim.Spec = corpustest.Spec(t, "write-only") },
 		"its profile is":                  func(c *Config) { c.Sim.Profile = new(scenario.Profile) },
 		`driver is "reference", not none`: func(c *Config) { c.Sim.Driver = "reference" },
 		"sha256:abc":                      func(c *Config) { c.DriverSHA256 = "abc" },

@@ -2,7 +2,6 @@ package explore
 
 import (
 	"context"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
@@ -10,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -22,14 +21,6 @@ func fieldNames() (names []string) {
 		names = append(names, f.String())
 	}
 	return names
-}
-
-func corpusSpec(t *testing.T, name string) *spec.Spec {
-	source, err := fs.ReadFile(corpus.FS(), "specs/"+name+".spec")
-	require.NoError(t, err)
-	compiled, err := spec.Compile(name, source)
-	require.NoError(t, err)
-	return compiled
 }
 
 func timeless(t *testing.T, config Config) *Report {
@@ -58,7 +49,7 @@ func TestWeakenedSpecsAreCaught(t *testing.T) {
 		broken check.Name
 	}{{"iommu-only", check.Refinement}, {"no-durability", check.Durability}} {
 		t.Run(c.spec, func(t *testing.T) {
-			config := Config{Bounds: Bounds{Requests: 1, Slots: 2, Drivers: 1, Moves: 1, Crashes: 1}, Spec: corpusSpec(t, c.spec), OutDir: t.TempDir(), Jobs: 1}
+			config := Config{Bounds: Bounds{Requests: 1, Slots: 2, Drivers: 1, Moves: 1, Crashes: 1}, Spec: corpustest.Spec(t, c.spec), OutDir: t.TempDir(), Jobs: 1}
 			report := timeless(t, config)
 			require.Equal(t, sim.Violation, report.Verdict)
 			assert.False(t, report.Finished)
@@ -84,7 +75,7 @@ func TestWeakenedSpecsAreCaught(t *testing.T) {
 func TestAFileThatCannotBeWrittenHidesNoViolation(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(file, nil, 0o666))
-	report, err := Run(t.Context(), Config{Bounds: DefaultBounds(), Spec: corpusSpec(t, "iommu-only"), OutDir: file})
+	report, err := Run(t.Context(), Config{Bounds: DefaultBounds(), Spec: corpustest.Spec(t, "iommu-only"), OutDir: file})
 	assert.ErrorContains(t, err, "writing the scenario")
 	assert.Equal(t, sim.Violation, report.Verdict)
 }

@@ -3,7 +3,6 @@ package gate
 import (
 	"cmp"
 	"context"
-	"io/fs"
 	"math"
 	"slices"
 	"strings"
@@ -13,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/corpus/drivers/blueprinted"
 	"github.com/doorbell/doorbell/corpus/drivers/faulty"
 	"github.com/doorbell/doorbell/corpus/drivers/plain"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/batcher"
@@ -151,16 +150,8 @@ func TestJobsChangeNothing(t *testing.T) {
 	}
 }
 
-func corpusSpec(t *testing.T, name string) *spec.Spec {
-	source, err := fs.ReadFile(corpus.FS(), "specs/"+name+".spec")
-	require.NoError(t, err)
-	compiled, err := spec.Compile(name, source)
-	require.NoError(t, err)
-	return compiled
-}
-
 func TestALooseSpecificationBreaksSafety(t *testing.T) {
-	r := gatedIn(t, faulty.All()[2].New, Config{Spec: corpusSpec(t, "iommu-only")}, "edges")
+	r := gatedIn(t, faulty.All()[2].New, Config{Spec: corpustest.Spec(t, "iommu-only")}, "edges")
 	i := slices.IndexFunc(r.Failures, func(f Failure) bool { return f.Check == "refinement" })
 	require.GreaterOrEqual(t, i, 0, textOf(t, r))
 	assert.Equal(t, "mediator", r.Failures[i].Blame)
@@ -180,7 +171,7 @@ func TestATightSpecificationFailsTheDriverThatItForbids(t *testing.T) {
 }
 
 func TestOnlyWhatASpecificationDefinesIsAsked(t *testing.T) {
-	requirePass(t, gatedIn(t, reference.New, Config{Spec: corpusSpec(t, "write-only"), Seeds: 10}, "edges", "corpus", "faults"))
+	requirePass(t, gatedIn(t, reference.New, Config{Spec: corpustest.Spec(t, "write-only"), Seeds: 10}, "edges", "corpus", "faults"))
 }
 
 func TestAProfileIsTheOnlyDevice(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/corpus/drivers/plain"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -56,7 +57,7 @@ func TestAWorseDriverFailsAgainstTheBaseline(t *testing.T) {
 	older := *baseline
 	older.Settings.Doorbell = "v0.0.1"
 	for words, config := range map[string]Config{
-		"specification":               {Baseline: baseline, Spec: corpusSpec(t, "write-only")},
+		"specification":               {Baseline: baseline, Spec: corpustest.Spec(t, "write-only")},
 		"profile \\(none then":        {Baseline: baseline, Profile: new(scenario.Profile)},
 		"seeds \\(100 from 0 then, 5": {Baseline: baseline, Seeds: 5},
 		"100 from 9 now":              {Baseline: baseline, FirstSeed: 9},

@@ -3,7 +3,6 @@ package report
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 	"testing"
@@ -12,12 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
-	"github.com/doorbell/doorbell/spec"
 )
 
 const (
@@ -26,11 +25,7 @@ const (
 )
 
 func weakened(t *testing.T, name string) sim.Options {
-	source, err := fs.ReadFile(corpus.FS(), "specs/"+name+".spec")
-	require.NoError(t, err)
-	compiled, err := spec.Compile(name, source)
-	require.NoError(t, err)
-	return sim.Options{Spec: compiled}
+	return sim.Options{Spec: corpustest.Spec(t, name)}
 }
 
 func replayed(t *testing.T, options sim.Options, files ...string) *campaign.Summary {

@@ -2,7 +2,6 @@ package serve
 
 import (
 	"bytes"
-	"io/fs"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -12,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/internal/nbd"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -20,18 +19,9 @@ import (
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
-	"github.com/doorbell/doorbell/spec"
 )
 
 const smallBytes = 2 << 20
-
-func corpusSpec(t testing.TB, name string) *spec.Spec {
-	source, err := fs.ReadFile(corpus.FS(), "specs/"+name+".spec")
-	require.NoError(t, err)
-	compiled, err := spec.Compile(name, source)
-	require.NoError(t, err)
-	return compiled
-}
 
 // user makes random requests, many of which overlap, and keeps its own copy of the device.
 type user struct {
@@ -190,7 +180,7 @@ func (f *fragile) Handle(event driver.Event, out driver.Sender) {
 func (f *fragile) Close() error { *f.open--; return nil }
 
 func TestChecksFail(t *testing.T) {
-	iommuOnly, open := sim.Options{Spec: corpusSpec(t, "iommu-only")}, 0
+	iommuOnly, open := sim.Options{Spec: corpustest.Spec(t, "iommu-only")}, 0
 	wearsOut := sim.Options{Driver: "fragile", Drivers: map[string]driver.Factory{"fragile": func() driver.Driver {
 		open++
 		return &fragile{Driver: reference.New(), open: &open}
@@ -206,7 +196,7 @@ func TestChecksFail(t *testing.T) {
 		{Config{Sim: iommuOnly, Moves: []string{"shift-lba=0"}}, "", check.Refinement, check.BlameMediator, "the device was told", true},
 		{Config{Sim: iommuOnly, Moves: []string{"shift-lba=0"}}, "", Contents, check.BlameMediator, "which should hold", true},
 		{Config{Sim: iommuOnly, Moves: []string{"shift-offset"}}, "", check.DMA, check.BlameMediator, "a PRP", true},
-		{Config{Sim: sim.Options{Spec: corpusSpec(t, "no-durability")}, Moves: []string{"skip-fua"}}, "", check.Durability, check.BlameMediator, "had neither", false},
+		{Config{Sim: sim.Options{Spec: corpustest.Spec(t, "no-durability")}, Moves: []string{"skip-fua"}}, "", check.Durability, check.BlameMediator, "had neither", false},
 		{Config{Sim: wearsOut}, "", check.Progress, check.BlameDriver, "worn out", false},
 		{Config{}, "drop-write", Contents, check.BlameDevice, "which should hold", true},
 		{Config{}, "misdirect-write", Contents, check.BlameDevice, "which should hold", true},

@@ -2,25 +2,19 @@ package shrink_test
 
 import (
 	"fmt"
-	"io/fs"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/shrink"
-	"github.com/doorbell/doorbell/spec"
 )
 
 func under(t testing.TB, name string) sim.Options {
-	source, err := fs.ReadFile(corpus.FS(), "specs/"+name+".spec")
-	require.NoError(t, err)
-	compiled, err := spec.Compile(name, source)
-	require.NoError(t, err)
-	return sim.Options{Spec: compiled}
+	return sim.Options{Spec: corpustest.Spec(t, name)}
 }
 
 type finding struct {
