@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
@@ -49,7 +50,7 @@ func TestEveryScenarioSurvivesACrashAndAPowerCutAtEveryEvent(t *testing.T) {
 			require.NotEmpty(t, variants)
 			for i, variant := range variants {
 				// Only scenarios that start a mediator again and again have so many, and theirs repeat.
-				if len(variants) > 1000 && i%13 != 0 {
+				if len(variants) > 1000 && i%testenv.Scale(13, 1) != 0 {
 					continue
 				}
 				result, err := simulator.Run(variant, sim.Options{Lenient: true})

@@ -183,7 +183,7 @@ func (r rigRun) meantFor(t *testing.T, lba nvme.LBA) nvme.LBA {
 const rigSwapped, rigVictim nvme.LBA = rigGuardBlocks + 100, rigGuardBlocks + 200
 
 func TestRigLosesTheVictimUnderTheIOMMUAlone(t *testing.T) {
-	rigtest.Need(t)
+	rigtest.NeedLong(t)
 	t.Parallel()
 	weak := corpustest.Spec(t, "iommu-only")
 	run := runRig(t, realhw.Rig{BlockSizes: []int{512}, Suites: realhw.Suites{
@@ -226,7 +226,7 @@ finish r6
 `
 
 func TestRigWithErrorsFromTheDriveAndAWrongLBA(t *testing.T) {
-	rigtest.Need(t)
+	rigtest.NeedLong(t)
 	t.Parallel()
 	script, err := scenario.Parse("errors.scenario", []byte(rigErrorsScenario))
 	require.NoError(t, err)
@@ -271,11 +271,11 @@ func TestRigWithErrorsFromTheDriveAndAWrongLBA(t *testing.T) {
 }
 
 func TestRigFindsThatQEMUIgnoresFUA(t *testing.T) {
-	rigtest.Need(t)
+	rigtest.NeedLong(t)
 	t.Parallel()
 	rig := realhw.Rig{
-		BlockSizes: testenv.Scale([]int{4096}, []int{512, 4096}),
-		Suites:     realhw.Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: testenv.Scale(1, 2)},
+		BlockSizes: []int{512, 4096},
+		Suites:     realhw.Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: 2},
 	}
 	flushedDataSurvives := func(t *testing.T, run rigRun) {
 		for _, drive := range run.Drives {

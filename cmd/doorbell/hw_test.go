@@ -17,7 +17,6 @@ import (
 
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/internal/rigtest"
-	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/realhw/vm"
 )
 
@@ -61,26 +60,24 @@ func runSteps() []guestStep {
 	scratch := runLine(scratchDrive, fmt.Sprintf("--serial rig0 --bind --overwrite --first-lba %d --blocks %d --out /run ", scratchFirst, scratchBlocks))
 	seedsOnly := scratch + "--no-devicetest --no-scenarios "
 	givenBack := guestStep{"the nvme driver has it again", "settle", exitPass, nil}
-	steps := []guestStep{
-		{"a run", scratch + "--seeds 1 wrong-lba.scenario " + testenv.Scale("--no-devicetest", ""), exitPass, []string{`scenarios +1 passed`, `guard blocks +whole`, `PASS: 2 runs`}},
+	return []guestStep{
+		{"a run", scratch + "--seeds 1 wrong-lba.scenario", exitPass, []string{`scenarios +1 passed`, `guard blocks +whole`, `PASS: 2 runs`}},
 		givenBack,
 		{"Ctrl-C", "interrupt " + seedsOnly + "--duration 1h", exitInconclusive, []string{
 			"interrupting under vfio-pci", `guard blocks +whole`, "it was interrupted", "INCONCLUSIVE: ",
 		}},
 		givenBack,
-		{"the fence holds under the IOMMU alone", seedsOnly + "--spec iommu-only.spec --seeds " + testenv.Scale("3", "200"), exitViolation, []string{
+		{"the fence holds under the IOMMU alone", seedsOnly + "--spec iommu-only.spec --seeds 200", exitViolation, []string{
 			`fence +refused [1-9]`, `guard blocks +whole`,
 		}},
 		givenBack,
-	}
-	return append(steps, testenv.Scale(nil, []guestStep{
 		{"the drive is found again after each cut", seedsOnly + "--seeds 0 --power-cuts 2 --cut cut", exitPass, []string{`power cut 2 +lost 0 of [1-9]`}},
 		givenBack,
 		{"a write phase alone", scratch + "--write-until-cut /cut.log --cut cut", exitInconclusive, []string{"the cut struck"}},
 		givenBack,
 		{"a verify phase alone", scratch + "--verify-after-cut /cut.log", exitPass, []string{`power cut 1 +lost 0 of [1-9]`}},
 		givenBack,
-	})...)
+	}
 }
 
 // listStep comes last, so it also shows that every refusal left the driver as it was.
@@ -123,7 +120,7 @@ func makeDrives(t *testing.T) (drives []vm.Drive, contents [][]byte) {
 
 func TestHardwareCommandsInTheRig(t *testing.T) {
 	config := vm.Config{Modules: []string{"nvme", "ext4", "md_mod"}}
-	rigtest.Need(t, config.Modules...)
+	rigtest.NeedLong(t, config.Modules...)
 	t.Parallel()
 	var before [][]byte
 	config.Drives, before = makeDrives(t)

@@ -2,13 +2,9 @@ package house
 
 import (
 	"go/ast"
-	"go/importer"
 	"go/parser"
 	"go/token"
 	"go/types"
-	"io"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/tools/go/packages"
+
+	"github.com/doorbell/doorbell/internal/testenv"
 )
 
 // inARun is all the code that a simulated run executes.
@@ -84,19 +82,10 @@ func TestNondeterminismIsNoticed(t *testing.T) {
 	file, err := parser.ParseFile(p.Fset, "bad.go", source, 0)
 	require.NoError(t, err)
 	p.Syntax = []*ast.File{file}
-	_, err = (&types.Config{Importer: importer.ForCompiler(p.Fset, "gc", exportData)}).Check("bad", p.Fset, p.Syntax, p.TypesInfo)
+	_, err = (&types.Config{Importer: testenv.Importer(p.Fset)}).Check("bad", p.Fset, p.Syntax, p.TypesInfo)
 	require.NoError(t, err)
 
 	assert.Equal(t, []string{
 		"bad.go: map order", "bad.go: goroutine order", "bad.go: the wall clock", "bad.go: global randomness", "bad.go: map order",
 	}, nondeterminism(p))
-}
-
-// exportData asks the go command, since a test built with -trimpath does not know where Go is.
-func exportData(path string) (io.ReadCloser, error) {
-	file, err := exec.Command("go", "list", "-export", "-f", "{{.Export}}", path).Output()
-	if err != nil {
-		return nil, err
-	}
-	return os.Open(strings.TrimSpace(string(file)))
 }

@@ -3,7 +3,6 @@ package source
 import (
 	"go/ast"
 	"go/format"
-	"go/importer"
 	"go/parser"
 	"go/token"
 	"go/types"
@@ -12,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/testenv"
 )
 
 func TestEachRuleMakesItsChangeAndNamesIt(t *testing.T) {
@@ -52,7 +53,7 @@ func TestEachRuleMakesItsChangeAndNamesIt(t *testing.T) {
 	files := token.NewFileSet()
 	toggled, err := parser.ParseFile(files, "toggled.go", mutants[0].File.Toggled(toggle), 0)
 	require.NoError(t, err)
-	_, err = (&types.Config{Importer: importer.ForCompiler(files, "source", nil)}).Check("subject", files, []*ast.File{toggled}, nil)
+	_, err = (&types.Config{Importer: testenv.Importer(files)}).Check("subject", files, []*ast.File{toggled}, nil)
 	assert.NoError(t, err)
 	assert.Equal(t, strings.Count(string(mutants[0].File.text), "\n"), strings.Count(string(mutants[0].File.Toggled(toggle)), "\n"), "lines keep their numbers")
 }
