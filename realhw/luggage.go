@@ -11,6 +11,7 @@ import (
 
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 	"github.com/doorbell/doorbell/mediator/confine/process"
+	"github.com/doorbell/doorbell/mediator/confine/wasm"
 	"github.com/doorbell/doorbell/realhw/vm"
 	"github.com/doorbell/doorbell/sim/workload"
 )
@@ -39,13 +40,18 @@ func (s *Suites) pack() (files []vm.File, err error) {
 	return files, nil
 }
 
+// emulatedCompileTimeout is for a module that the host has compiled within its own limit.
+const emulatedCompileTimeout = 30 * time.Minute
+
 // unpack runs in the guest, whose end closes the driver.
 func (s *Suites) unpack(ctx context.Context) (err error) {
 	if wasPacked(workloadFile) {
 		s.Workload, err = workload.Open(workloadFile)
 	}
 	if err == nil && wasPacked(driverFile) {
-		s.Artifact, err = artifact.Open(ctx, driverFile, artifact.Options{Process: process.Config{Patience: emulatedPatience}})
+		s.Artifact, err = artifact.Open(ctx, driverFile, artifact.Options{
+			Process: process.Config{Patience: emulatedPatience}, Wasm: wasm.Config{CompileTimeout: emulatedCompileTimeout},
+		})
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/internal/rigtest"
+	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/sim"
@@ -67,7 +68,8 @@ func TestRigRunsAWorkloadWithAConfinedProcess(t *testing.T) {
 func TestRigBlamesAFaultyModuleAndItsScenarioReplaysOnTheHost(t *testing.T) {
 	rigtest.NeedLong(t)
 	t.Parallel()
-	run := runRigWith(t, "../corpus/drivers/faulty/count-off-by-one", artifact.GoPackage)
+	// A module from C, since one from Go takes the guest a minute to compile.
+	run := runRigWith(t, testbuild.CModule(t, testbuild.ChangedSample(t, "../corpus/drivers/c", "c->dword10 = (uint32_t)lba", "c->dword10 = (uint32_t)lba ^ 1")), artifact.Wasm)
 	require.Len(t, run.Violations, 1)
 	found := run.Violations[0]
 	assert.Equal(t, check.BlameDriver, found.Blame)

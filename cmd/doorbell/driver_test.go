@@ -2,11 +2,8 @@ package main
 
 import (
 	"errors"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -22,14 +19,8 @@ func TestADriverFromAFile(t *testing.T) {
 		t.Skip("executables are confined on Linux only")
 	}
 	const folder, highHalf = "../../corpus/drivers/c", "(uint32_t)(lba >> 32)"
-	sample := string(testbuild.Read(t, folder+"/sample.c"))
 	build := func(expression string) string {
-		source := filepath.Join(t.TempDir(), "driver.c")
-		require.Contains(t, sample, highHalf)
-		require.NoError(t, os.WriteFile(source, []byte(strings.Replace(sample, highHalf, expression, 1)), 0o666))
-		headers, err := filepath.Abs(folder)
-		require.NoError(t, err)
-		return testbuild.CExecutable(t, source, "-I", headers, "-include", "unistd.h")
+		return testbuild.CExecutable(t, testbuild.ChangedSample(t, folder, highHalf, expression), "-include", "unistd.h")
 	}
 	drivers := map[string]string{
 		"GOOD": build(highHalf), "BAD": build("0"),

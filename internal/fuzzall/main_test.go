@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/testenv"
 )
 
 func enterModule(t *testing.T) {
@@ -47,9 +49,7 @@ func TestChoosingTargets(t *testing.T) {
 }
 
 func TestItGoesOnPastAFinding(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it builds with instrumentation")
-	}
+	testenv.NeedLong(t) // it builds with instrumentation
 	enterModule(t)
 	status, output := fuzzall(t, "-time 1s -workers 1")
 	assert.Equal(t, exitFinding, status)

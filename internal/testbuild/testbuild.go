@@ -2,9 +2,11 @@
 package testbuild
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/doorbell/doorbell/internal/testenv"
@@ -33,6 +35,21 @@ func CModule(t testing.TB, file string, flags ...string) string {
 func CExecutable(t testing.TB, file string, flags ...string) string {
 	t.Helper()
 	return cBuild(t, "gcc", file, append(flags, "-static"))
+}
+
+// ChangedSample writes the C sample in a folder with one piece of text replaced, beside a copy of its header.
+func ChangedSample(t testing.TB, folder, old, replacement string) string {
+	t.Helper()
+	dir := t.TempDir()
+	before, after, found := strings.Cut(string(Read(t, filepath.Join(folder, "sample.c"))), old)
+	if !found {
+		t.Fatalf("the sample has no %q", old)
+	}
+	path := filepath.Join(dir, "changed.c")
+	if err := errors.Join(os.CopyFS(dir, os.DirFS(folder)), os.WriteFile(path, []byte(before+replacement+after), 0o666)); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }
 
 // Read returns a file's bytes.
