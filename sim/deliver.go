@@ -158,7 +158,11 @@ func (w *world) recordPropose(m *message) {
 	e.Driver, e.Label, e.Move = m.from.id, trace.RequestID(p.Request), m.moveName()
 	e.Token = trace.Token(p.Token)
 	e.Command = trace.Command(p.Command)
-	e.Side = w.recorder.Bytes.KeepAll(p.Side)
+	side := p.Side
+	if m.move != 0 {
+		side = side[:min(len(side), maxTracedSideBytes)]
+	}
+	e.Side = w.recorder.Bytes.KeepAll(side)
 	w.recorder.Add(e)
 }
 

@@ -16,6 +16,8 @@ const (
 	maxHostileMail = 512
 	// maxSideBytes is well past what the mediator takes, so that it still sees too many.
 	maxSideBytes = 8 * commitlog.MaxSideBytes
+	// maxTracedSideBytes is as much of a move's as the checks need, to see that they are too many.
+	maxTracedSideBytes = commitlog.MaxSideBytes + 1
 	// maxSpareSideBytes bounds the room that all spare messages together keep for their next use.
 	maxSpareSideBytes = 1 << 20
 )

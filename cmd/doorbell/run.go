@@ -1,12 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"runtime"
-	"runtime/debug"
 	"strconv"
 	"strings"
 
@@ -92,9 +88,6 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	}
 	defer loaded.close()
 	config.DriverSHA256 = loaded.sha256()
-	if loaded.file == nil {
-		limitMemory(config.Jobs)
-	}
 	ctx, stop := catchInterrupt(cmd)
 	defer stop()
 	update, done := showProgress(cmd.ErrOrStderr(), config.Runs())
@@ -109,16 +102,6 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	}
 	err = errors.Join(err, writeFailurePages(summary), f.html.write(summary, report.HTMLOptions{}))
 	return f.output.finish(cmd, summary, err)
-}
-
-// memoryPerJobBytes keeps the collector from doubling the heap after one of the rare large runs.
-const memoryPerJobBytes = 80 << 20
-
-// limitMemory sets the runtime's soft limit, unless the user has.
-func limitMemory(jobs int) {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(max(cmp.Or(jobs, runtime.GOMAXPROCS(0)), 2)) * memoryPerJobBytes)
-	}
 }
 
 // loadProfile returns nil for no path.
