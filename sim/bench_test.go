@@ -90,6 +90,7 @@ func BenchmarkRequests(b *testing.B) {
 	}{
 		{"standard/without-porcupine", workload.Standard, withoutPorcupine},
 		{"standard/with-porcupine", workload.Standard, Options{}},
+		{"honest/without-porcupine", workload.Standard, Options{Checks: withoutPorcupine.Checks, Shape: Shape{Honest: true}}},
 		{"swarm/without-porcupine", workload.Draw, withoutPorcupine},
 		{"swarm/with-porcupine", workload.Draw, Options{}},
 	} {
