@@ -34,3 +34,12 @@ type Bus interface {
 	// Unmap takes back the whole mapping that starts at the address.
 	Unmap(IOVA) error
 }
+
+// Physical is a Bus that leads to a real drive. The adapter then trusts less of
+// what NVMe lets a controller imply, since many drives do not keep to it.
+// A Bus that wraps a Physical one should be Physical too.
+type Physical interface {
+	Bus
+	// IsPhysical does nothing. It only marks the type.
+	IsPhysical()
+}

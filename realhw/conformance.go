@@ -9,6 +9,8 @@ import (
 	"github.com/doorbell/doorbell/device/devicetest"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/fence"
+	"github.com/doorbell/doorbell/realhw/internal/identify"
 	"github.com/doorbell/doorbell/sim/check"
 )
 
@@ -24,7 +26,7 @@ func (b *bench) runConformance() error {
 	b.progress("devicetest")
 	// The fence would refuse the illegal commands.
 	options := devicetest.Options{Window: devicetest.Window(b.field), Namespace: b.Namespace, SkipIllegal: true, Timeout: conformanceTimeout}
-	onDrive, err := devicetest.Run(&stoppable{Bus: b.fence, bench: b, lastWriteAt: b.clock.Now()}, b.clock, options)
+	onDrive, err := devicetest.Run(&stoppable{Fence: b.fence, bench: b}, b.clock, options)
 	if b.silent {
 		err = fmt.Errorf("given up after the drive left %d cases unanswered for %v each", maxSilences, conformanceTimeout)
 	} else if !b.goesOn() {
@@ -36,6 +38,9 @@ func (b *bench) runConformance() error {
 	}
 	for _, result := range onDrive.Results {
 		b.judgeConformance(result, onModel)
+	}
+	if len(b.drive.Breaches) > 0 {
+		b.listFailures() // the breaches stand for them
 	}
 	if err != nil {
 		return fmt.Errorf("devicetest: %w", err)
@@ -51,24 +56,26 @@ const (
 // stoppable ends devicetest when the bench does not go on, by showing it a failed
 // controller. It would otherwise wait out a timeout in every case that is left.
 type stoppable struct {
-	device.Bus
-	bench       *bench
-	lastWriteAt time.Duration
-	silences    int
+	*fence.Fence
+	bench *bench
+	// awaitsAnswer says that the last write was a doorbell, at rungAt. A long wait after any other is a slow reset.
+	awaitsAnswer bool
+	rungAt       time.Duration
+	silences     int
 }
 
 func (s *stoppable) WriteRegister(register device.Register, value uint32) {
 	now := s.bench.clock.Now()
-	if register == nvme.RegCC && now-s.lastWriteAt >= conformanceTimeout {
+	if register == nvme.RegCC && s.awaitsAnswer && now-s.rungAt >= conformanceTimeout {
 		s.silences++
 		s.bench.silent = s.silences >= maxSilences
 	}
-	s.lastWriteAt = now
-	s.Bus.WriteRegister(register, value)
+	s.awaitsAnswer, s.rungAt = register >= nvme.RegDoorbells, now
+	s.Fence.WriteRegister(register, value)
 }
 
 func (s *stoppable) ReadRegister(register device.Register) uint32 {
-	value := s.Bus.ReadRegister(register)
+	value := s.Fence.ReadRegister(register)
 	// Not while it starts, or the reset that follows would come at a moment that NVMe leaves undefined.
 	if register == nvme.RegCSTS && value&nvme.CSTSReady != 0 && !s.bench.goesOn() {
 		value |= nvme.CSTSFatal
@@ -87,7 +94,8 @@ func (b *bench) conformanceOfModel(options devicetest.Options) (devicetest.Repor
 		return devicetest.Report{}, err
 	}
 	options.Namespace = 1
-	return devicetest.Run(twin, b.clock, options)
+	lacking := identify.Drive{Hidden: b.fence.Policy.Lacks}
+	return devicetest.Run(lacking.Wrap(twin), b.clock, options)
 }
 
 func (b *bench) judgeConformance(result devicetest.Result, onModel devicetest.Report) {

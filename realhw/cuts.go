@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -27,18 +28,28 @@ func (b *bench) runPowerCuts() error {
 }
 
 func (b *bench) runPowerCut(cycle int) error {
-	var promised *promises
-	path, err := b.save(recordName(cycle), func(record *os.File) (err error) {
-		if err = b.writeUntilCut(b.FirstSeed+uint64(cycle-1), record); err == nil {
-			promised, err = readPromises(io.NewSectionReader(record, 0, 1<<62))
-		}
+	// The record is a log. It grows in place, and is of use however little of it there is.
+	path := filepath.Join(b.OutDir, recordName(cycle))
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
-	})
+	}
+	record, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	var promised *promises
+	signs, err := b.writeUntilCut(b.FirstSeed+uint64(cycle-1), record)
+	if err == nil {
+		promised, err = readPromises(io.NewSectionReader(record, 0, math.MaxInt64))
+	}
+	if err = errors.Join(err, record.Close()); errors.Is(err, errCutAbandoned) {
+		return err // the power may be off, or about to go
+	}
 	// Even a cut that missed may have left another drive at the address.
 	if err = errors.Join(err, b.reopen()); err != nil {
 		return err
 	}
-	return b.verifyPromises(promised, path)
+	return b.verifyPromises(promised, path, signs)
 }
 
 func recordName(cycle int) string { return filepath.Join("power-cuts", fmt.Sprintf("%03d.log", cycle)) }
@@ -46,7 +57,8 @@ func recordName(cycle int) string { return filepath.Join("power-cuts", fmt.Sprin
 // WriteUntilCut is the first phase alone, for a cut that takes this machine too. It
 // writes, calls config.Cut, and goes on writing until the drive is gone. The record
 // must be empty, and must not lie on the drive. With an odd FirstSeed it puts FUA on
-// trial, and with an even one flushes. It returns nil only if the cut struck.
+// trial, and with an even one flushes. It returns nil only if the drive stopped
+// answering. Whether it lost power is for [VerifyAfterCut] to say.
 func WriteUntilCut(ctx context.Context, config Config, record commitlog.Storage) error {
 	if config.Cut == nil {
 		return errors.New("the write phase needs a command that cuts the power")
@@ -55,7 +67,7 @@ func WriteUntilCut(ctx context.Context, config Config, record commitlog.Storage)
 		return errors.New("the record is not empty, and may be all that is known of an earlier cut")
 	}
 	_, err := use(ctx, config, func(b *bench) error {
-		err := b.writeUntilCut(b.FirstSeed, record)
+		_, err := b.writeUntilCut(b.FirstSeed, record)
 		b.fence = nil // what is at the address now has not been identified
 		return err
 	})
@@ -73,7 +85,7 @@ func VerifyAfterCut(ctx context.Context, config Config, recordPath string) (*Rep
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", recordPath, err)
 	}
-	config.Overwrite = true
+	config.Overwrite, config.PowerCuts = true, 0
 	foreign := false
 	report, err := use(ctx, config, func(b *bench) error {
 		// The first requests may have been rung in any order.
@@ -81,7 +93,7 @@ func VerifyAfterCut(ctx context.Context, config Config, recordPath string) (*Rep
 			return nil
 		}
 		b.drive.BytesWritten = (promised.writtenBlocks + 2*guardBlocks) * uint64(b.geometry.BlockBytes)
-		return b.verifyPromises(promised, recordPath)
+		return b.verifyPromises(promised, recordPath, cutSigns{killedByRig: b.killedByRig})
 	})
 	if foreign {
 		return nil, fmt.Errorf("%s is the record of another drive, namespace or window: give those of the write phase", recordPath)

@@ -23,6 +23,8 @@ type Cycle struct {
 	Unpromised Tally `json:"unpromised"`
 	// InFlight counts the commands that had no outcome in the record.
 	InFlight uint64 `json:"in_flight"`
+	// Evidence says what shows that the drive lost power. With none the cut is inconclusive.
+	Evidence string `json:"evidence"`
 	// Record is the path of the commit log.
 	Record string `json:"record"`
 }
@@ -48,6 +50,10 @@ type promises struct {
 	inFlight uint64
 	// writtenBlocks counts every write that was rung.
 	writtenBlocks uint64
+	// failure is the first command that the drive failed. If outlived is set, it then carried
+	// out one that was rung later, so it was not yet without power.
+	failure  *FailedCommand
+	outlived bool
 }
 
 type confirmedWrite struct {
@@ -61,6 +67,7 @@ func readPromises(record io.Reader) (*promises, error) {
 		command nvme.Command
 		// confirmedBefore counts the writes that a flush submitted now would cover.
 		confirmedBefore int
+		followsFailure  bool
 	}
 	p, open, log := new(promises), map[uint64]intent{}, commitlog.NewReader(record)
 	for {
@@ -80,11 +87,15 @@ func readPromises(record io.Reader) (*promises, error) {
 			if err := p.rung(r.Request, &command); err != nil {
 				return nil, err
 			}
-			open[r.Sequence] = intent{command, len(p.writes)}
-		case r.Kind == commitlog.Dropped || r.Status != uint16(nvme.StatusSuccess):
+			open[r.Sequence] = intent{command, len(p.writes), p.failure != nil}
+		case r.Kind == commitlog.Dropped:
 			p.inFlight++
+		case r.Status != uint16(nvme.StatusSuccess):
+			p.inFlight++
+			p.failed(open[r.Intent].command, nvme.Status(r.Status))
 		case r.Kind == commitlog.Outcome:
-			if i := open[r.Intent]; i.command.Opcode() == nvme.OpFlush {
+			i := open[r.Intent]
+			if p.outlived = p.outlived || i.followsFailure; i.command.Opcode() == nvme.OpFlush {
 				p.flushed = max(p.flushed, i.confirmedBefore)
 			} else {
 				p.writes = append(p.writes, confirmedWrite{i.command.LBA(), i.command.Blocks(), i.command.FUA()})
@@ -108,11 +119,21 @@ func (p *promises) rung(request uint64, command *nvme.Command) error {
 	return nil
 }
 
+func (p *promises) failed(command nvme.Command, status nvme.Status) {
+	failure := fence.Failure{Opcode: command.Opcode(), Status: status}
+	if command.Opcode() == nvme.OpWrite {
+		failure.Range = fence.Window{First: command.LBA(), Blocks: command.Blocks()}
+	}
+	if p.failure == nil {
+		p.failure = new(failedCommand(failure))
+	}
+}
+
 // verifyPromises reads back every write that the drive confirmed.
-func (b *bench) verifyPromises(p *promises, recordPath string) error {
+func (b *bench) verifyPromises(p *promises, recordPath string, signs cutSigns) error {
 	cycle := Cycle{InFlight: p.inFlight, Record: recordPath}
 	pattern := direct.Pattern{Execution: p.execution, BlockBytes: b.geometry.BlockBytes}
-	err := b.withDisk(fence.Window{}, func(disk *direct.Disk) error {
+	err := b.withDisk(fence.Window{}, func(disk *direct.Disk) (err error) {
 		for i, write := range p.writes {
 			if !b.field.Holds(write.lba, write.blocks) {
 				return fmt.Errorf("the record has a write at LBA %d, outside the window: give the window of the write phase", write.lba)
@@ -127,21 +148,36 @@ func (b *bench) verifyPromises(p *promises, recordPath string) error {
 				return err
 			}
 		}
-		return nil
+		if signs.before, err = b.readCutNote(disk, p.execution); err == nil {
+			signs.after, err = readHealth(disk)
+		}
+		return err
 	})
 	if err != nil {
-		return err
+		return fmt.Errorf("reading back after the cut: %w", err)
 	}
+	if signs.before != nil && b.PowerCuts == 0 {
+		// This is a verify phase alone, so the cut came before our own first look.
+		b.firstHealth = signs.before
+		b.drive.BytesWritten += uint64(b.geometry.BlockBytes)
+	}
+	cycle.Evidence = signs.evidence(cycle)
 	if b.judgeCycle(cycle); p.missed {
 		b.report.doubt("the record says that %v", errCutMissed)
+	} else if cycle.Evidence == "" {
+		b.report.doubt("power cut %d: nothing shows that the drive lost power: not its counters, not its registers, and no unflushed write is gone", len(b.drive.PowerCuts))
+	}
+	if p.outlived {
+		// The cut may have been the cause, so this is no violation.
+		b.drive.addFailures(1, []FailedCommand{*p.failure})
+		b.report.doubt("power cut %d: the drive failed a command and went on: %v", len(b.drive.PowerCuts), p.failure)
 	}
 	return b.verifyGuards(p.execution)
 }
 
 func (t *Tally) verify(disk *direct.Disk, pattern direct.Pattern, write confirmedWrite) error {
 	data := make([]byte, int(write.blocks)*pattern.BlockBytes)
-	// A block that cannot be read is lost like any other.
-	if err := disk.Read(write.lba, data); err != nil && !errors.As(err, new(*direct.StatusError)) {
+	if err := ignoreMediaError(disk.Read(write.lba, data)); err != nil {
 		return err
 	}
 	t.Writes++
@@ -151,6 +187,16 @@ func (t *Tally) verify(disk *direct.Disk, pattern direct.Pattern, write confirme
 		}
 	}
 	return nil
+}
+
+// ignoreMediaError lets a block that the media cannot give back count as lost, like
+// any other that does not hold its data. No other status says anything of the data.
+func ignoreMediaError(err error) error {
+	const mediaErrorType = 2
+	if failure, failed := errors.AsType[*direct.StatusError](err); failed && failure.Status>>8 == mediaErrorType {
+		return nil
+	}
+	return err
 }
 
 // judgeCycle blames the device, since the record shows each FUA and each flush that it confirmed.

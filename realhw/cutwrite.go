@@ -32,11 +32,18 @@ const (
 	quietRequests = 48
 	// afterCutPatience is how long the drive may go on answering after the cut command has returned.
 	afterCutPatience = 5 * time.Second
-	// A drive that is silent for so long has lost its power.
+	// A drive that is silent for so long has stopped answering.
 	cutCommandTimeout = 5 * time.Second
+	// fadeTime is how long the registers may outlast the answers as the power goes.
+	fadeTime = time.Second
+	// interruptGrace is how long the cut command is waited for after an interrupt, in real time.
+	interruptGrace = 2 * time.Second
 )
 
-var errCutMissed = errors.New("the cut did not strike during writes")
+var (
+	errCutMissed    = errors.New("the cut did not strike during writes")
+	errCutAbandoned = errors.New("it was interrupted, and the cut command is left running so that it can bring the power back")
+)
 
 func (b *bench) numbersFrom() uint32 {
 	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %d %d %d", b.geometry.Serial, b.Namespace, b.window.First, b.window.Blocks)) >> 1
@@ -66,6 +73,7 @@ type cutWriter struct {
 	pattern  direct.Pattern
 	firstID  uint64
 	log      watchedLog
+	power    powerWatch
 	mediator *mediator.Mediator
 	port     *mediator.Port
 	host     *mediator.Host
@@ -83,16 +91,21 @@ type cutWriter struct {
 	cutReturnedAt, lastAckAt time.Duration
 }
 
-// writeUntilCut returns nil if the drive stopped answering after the cut was asked for.
-func (b *bench) writeUntilCut(seed uint64, record commitlog.Storage) error {
+// writeUntilCut returns no error if the drive stopped answering after the cut was asked for.
+// Once that has been asked for, it leaves the device closed.
+func (b *bench) writeUntilCut(seed uint64, record commitlog.Storage) (cutSigns, error) {
 	execution := newExecution()
 	if err := b.postGuards(execution); err != nil {
-		return err
+		return cutSigns{}, err
+	}
+	if err := b.writeCutNote(execution); err != nil {
+		return cutSigns{}, err
 	}
 	w := &cutWriter{
 		bench: b, source: choice.Seed(seed), pattern: direct.Pattern{Execution: execution, BlockBytes: b.geometry.BlockBytes},
 		triesFUA: seed%2 == 1, next: b.field.First, buffers: map[driver.RequestID][]byte{}, cutDone: make(chan error, 1),
 	}
+	w.power.Fence = b.fence
 	w.firstID, w.log.Log = execution|uint64(b.numbersFrom()), commitlog.New(record, commitlog.SyncNever)
 	w.cutAfter = uint64(w.source.Between(100, 300))
 	for range cutDepth {
@@ -100,25 +113,56 @@ func (b *bench) writeUntilCut(seed uint64, record commitlog.Storage) error {
 	}
 	var err error
 	w.mediator, err = mediator.Open(mediator.Config{
-		Bus: b.fence, Clock: b.clock, Log: &w.log, Namespace: b.Namespace, DistrustFUA: b.DistrustFUA,
+		Bus: &w.power, Clock: b.clock, Log: &w.log, Namespace: b.Namespace, DistrustFUA: b.DistrustFUA,
 		Limits: mediator.Limits{Depth: cutDepth, CommandTimeout: cutCommandTimeout},
 	})
 	if err != nil {
-		return err
+		return cutSigns{}, err
 	}
 	w.port = w.mediator.Attach()
 	w.host = mediator.NewHost(w.port, reference.New())
 	err = w.run(record)
 	// A drive without power cannot be halted. Closing the device ends its mappings.
 	_ = w.mediator.Close()
-	if w.cutStarted && !w.cutReturned {
-		w.cutErr = <-w.cutDone
+	if w.cutStarted {
+		err = errors.Join(w.excuseFailures(err), w.awaitCut())
 	}
 	if w.cutErr != nil {
 		err = fmt.Errorf("the cut command: %w", w.cutErr)
 	}
 	if err != nil && w.log.err == nil {
 		err = errors.Join(err, w.log.Append(&commitlog.Record{Kind: commitlog.Start}), record.Sync())
+	}
+	return cutSigns{registers: w.power.sign}, err
+}
+
+// excuseFailures deals with the commands that failed after the cut was asked for, as they
+// may when the power fades. If the cut struck, the record shows any that the drive outlived.
+func (w *cutWriter) excuseFailures(missed error) error {
+	if missed == nil {
+		w.meter.TakeFailures()
+	} else if failures := w.listFailures(); failures != "" {
+		return fmt.Errorf("%w; meanwhile %s", missed, failures)
+	}
+	return missed
+}
+
+// awaitCut closes the device first. A command that has the kernel
+// remove it, as through its slot's power file, cannot end while we hold it.
+func (w *cutWriter) awaitCut() error {
+	w.fence = nil
+	err := w.connection.closeDevice()
+	if w.cutReturned {
+		return err
+	}
+	select {
+	case w.cutErr = <-w.cutDone:
+	case <-w.ctx.Done():
+		select {
+		case w.cutErr = <-w.cutDone:
+		case <-time.After(interruptGrace):
+			return errors.Join(err, errCutAbandoned)
+		}
 	}
 	return err
 }
@@ -129,6 +173,7 @@ func (w *cutWriter) run(record commitlog.Storage) error {
 			if err := record.Sync(); err != nil {
 				return err
 			}
+			w.blameFailures(Violation{})
 			w.cutStarted = true
 			// An interrupt must not leave the power off.
 			go func() { w.cutDone <- w.Cut(context.WithoutCancel(w.ctx)) }()
@@ -143,9 +188,21 @@ func (w *cutWriter) run(record commitlog.Storage) error {
 		case errors.Is(err, errCutMissed) || !w.cutStarted:
 			return err
 		default:
-			return nil
+			return w.confirmStop()
 		}
 	}
+}
+
+// confirmStop tells a drive that stalls from one that loses power. After a stall the cut
+// could still come, but it would find the drive idle, with all the time to empty its cache.
+func (w *cutWriter) confirmStop() error {
+	for deadline := w.clock.Now() + fadeTime; w.power.sign == "" && w.clock.Now() < deadline; w.clock.Sleep(fadeTime / 100) {
+		w.power.ReadRegister(nvme.RegCC)
+	}
+	if err := w.checkCut(); err != nil || w.power.sign != "" || w.cutReturned {
+		return err
+	}
+	return fmt.Errorf("%w: the drive stopped answering while it still had power", errCutMissed)
 }
 
 func (w *cutWriter) checkCut() error {
@@ -204,7 +261,7 @@ func (w *cutWriter) submit() error {
 	if quiet := w.triesFUA && w.submitted+quietRequests > w.cutAfter; quiet || !w.source.OneIn(12) {
 		request.Op, request.LBA, request.Blocks = driver.Write, w.next, nvme.Blocks(w.source.Between(1, cutRequestBlocks))
 		request.Durable, request.Buffer.Segments = w.triesFUA && w.source.OneIn(3), [][]byte{buffer}
-		if !w.field.Holds(request.LBA, request.Blocks) {
+		if request.LBA+nvme.LBA(request.Blocks) > w.cutNoteLBA() {
 			return fmt.Errorf("%w: the window was full first; give a larger one, or a quicker command", errCutMissed)
 		}
 		w.next += nvme.LBA(request.Blocks)

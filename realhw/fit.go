@@ -36,21 +36,25 @@ type fitting struct {
 	// leftOut are the steps that have no counterpart there.
 	leftOut []string
 	onModel gist
-	// passes says that on the model it does what it says it is for.
-	passes bool
+	// status and detail say whether on the model it does what it says it is for.
+	status Status
+	detail string
+	// blamesDevice says that it has the model do something wrong.
+	blamesDevice bool
 }
 
 // fit adapts a scenario to the drive and the window. With another block size, some
 // scenarios are about counts of blocks and some about counts of pages, so the
 // model tries both. If neither is whole there, steps are left out.
+// The error says why even that does not help.
 func (r *runner) fit(script *scenario.Scenario) (fitting, error) {
 	plain, _, err := r.try(r.convert(script, false))
-	if err != nil || plain.passes {
+	if err != nil || plain.status == Passed {
 		return plain, err
 	}
 	// What cannot happen on the scenario's own geometry either is not the drive's to excuse.
 	own, _, err := r.try(script)
-	if err != nil || own.onModel.verdict == sim.Inconclusive {
+	if err != nil || own.status == Inconclusive {
 		return plain, err
 	}
 	asBlocks, err := r.trim(r.convert(script, false))
@@ -58,12 +62,21 @@ func (r *runner) fit(script *scenario.Scenario) (fitting, error) {
 		return plain, err
 	}
 	asBytes, err := r.trim(r.convert(script, true))
-	// A scenario's own specification may speak of lengths, and have no answer for others.
-	agrees := func(f fitting) bool { return f.onModel.verdict == own.onModel.verdict }
-	if agrees(asBytes) && !agrees(asBlocks) || agrees(asBytes) == agrees(asBlocks) && len(asBytes.leftOut) < len(asBlocks.leftOut) {
-		return asBytes, err
+	if err != nil {
+		return plain, err
 	}
-	return asBlocks, err
+	// A scenario's own specification may speak of lengths, and have no answer for others.
+	agrees := func(f fitting) bool { return f.status == own.status && f.onModel.verdict == own.onModel.verdict }
+	best := asBlocks
+	if agrees(asBytes) && !agrees(asBlocks) || agrees(asBytes) == agrees(asBlocks) && len(asBytes.leftOut) < len(asBlocks.leftOut) {
+		best = asBytes
+	}
+	// Such a specification was written for one geometry. Any other is meant for all, and what it breaks on this one is a finding.
+	hasOwnSpec := script.Spec != "" && r.Spec == nil
+	if own.status == Passed && (best.status == Inconclusive || best.status == Failed && hasOwnSpec) {
+		return best, fmt.Errorf("on a model with the same limits, %s", best.detail)
+	}
+	return best, nil
 }
 
 // try plays a scenario on the model, and returns the steps that could not happen.
@@ -72,8 +85,9 @@ func (r *runner) try(script *scenario.Scenario) (tried fitting, skipped []int, e
 	if err != nil {
 		return tried, nil, err
 	}
-	status, _ := statusOf(script, result)
-	return fitting{script: script, onModel: gistOf(result), passes: status == Passed}, result.Skipped, nil
+	tried = fitting{script: script, onModel: gistOf(result), blamesDevice: slices.ContainsFunc(result.Violations, blamesDevice)}
+	tried.status, tried.detail = statusOf(script, result)
+	return tried, result.Skipped, nil
 }
 
 // trim takes out, one by one, the steps that cannot happen on the model of this drive.
@@ -81,7 +95,7 @@ func (r *runner) trim(script *scenario.Scenario) (fitting, error) {
 	var leftOut []string
 	for {
 		tried, skipped, err := r.try(script)
-		if err != nil || tried.onModel.verdict != sim.Inconclusive || len(skipped) == 0 {
+		if err != nil || tried.status != Inconclusive || len(skipped) == 0 {
 			tried.leftOut = leftOut
 			return tried, err
 		}
@@ -116,7 +130,7 @@ func (b *bench) convert(script *scenario.Scenario, sameBytes bool) *scenario.Sce
 		converted.Device.DiscardBlocks = min(scale(from.DiscardBlocks), to.Limit(scenario.Discard))
 	}
 	if from.Variant != "" {
-		// A variant has its own. NVMe makes a drive's limits on these two commands a recommendation only.
+		// A variant has its own. NVMe makes a drive's limit on a discard a recommendation only.
 		converted.Device.ZeroesPages, converted.Device.DiscardBlocks = 0, 0
 	}
 	converted.Mediator.DistrustFUA = script.Mediator.DistrustFUA || b.DistrustFUA
@@ -131,6 +145,10 @@ func (b *bench) convert(script *scenario.Scenario, sameBytes bool) *scenario.Sce
 		switch step := &converted.Steps[i]; {
 		case step.Blocks > 0:
 			step.Blocks = min(scale(step.Blocks), uint64(b.field.Blocks), maxPieces*converted.Device.Limit(step.Verb))
+			if step.Verb == scenario.WriteZeroes && from.Variant != "" {
+				// A variant states no limit, so the request must be within the drive's.
+				step.Blocks = min(step.Blocks, to.Limit(step.Verb))
+			}
 			if step.Verb == scenario.Read || step.Verb == scenario.Write {
 				step.Blocks = min(step.Blocks, scenario.MaxBufferBytes/uint64(to.BlockBytes))
 			}

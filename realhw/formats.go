@@ -17,7 +17,7 @@ func WriteJSON(w io.Writer, r *Report) error {
 		d := *drive
 		d.Conformance, d.Breaches, d.Differences = listed(d.Conformance), listed(d.Breaches), listed(d.Differences)
 		d.Latency, d.Scenarios, d.PowerCuts = listed(d.Latency), listed(d.Scenarios), listed(d.PowerCuts)
-		d.MediatedLatency = listed(d.MediatedLatency)
+		d.MediatedLatency, d.FailedCommands = listed(d.MediatedLatency), listed(d.FailedCommands)
 		whole.Drives = append(whole.Drives, &d)
 	}
 	return words.WriteJSON(w, whole)

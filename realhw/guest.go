@@ -62,6 +62,7 @@ func runJob(path string) error {
 	case phaseWrite:
 		return cmp.Or(WriteUntilCut(ctx, config, &stream{out: os.Stdout}), errors.New("the drive stopped, and the guest lived"))
 	case phaseVerify:
+		config.killedByRig = true // the host boots this phase only after a cut
 		report, err = VerifyAfterCut(ctx, config, j.Record)
 	default:
 		if err = config.unpack(ctx); err != nil {

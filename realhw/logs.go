@@ -53,10 +53,11 @@ type page = [nvme.IdentifyBytes]byte
 
 func readLogs(disk *direct.Disk) *Logs {
 	logs := &Logs{Errors: []ErrorEntry{}}
-	var reply page
-	err := readLogPage(disk, healthLog, healthBytes, &reply)
-	if err == nil {
-		logs.Health = decodeHealth(&reply)
+	var (
+		reply page
+		err   error
+	)
+	if logs.Health, err = readHealth(disk); err == nil {
 		err = admin(disk, nvme.AdminIdentify, 0, nvme.CNSController, &reply)
 	}
 	entries := min(int(reply[elpeByte])+1, len(reply)/errorEntryBytes)
@@ -73,6 +74,14 @@ func readLogs(disk *direct.Disk) *Logs {
 		}
 	}
 	return logs
+}
+
+func readHealth(disk *direct.Disk) (*Health, error) {
+	var reply page
+	if err := readLogPage(disk, healthLog, healthBytes, &reply); err != nil {
+		return nil, err
+	}
+	return decodeHealth(&reply), nil
 }
 
 func readLogPage(disk *direct.Disk, id uint32, lengthBytes int, reply *page) error {

@@ -20,7 +20,7 @@ func (b *bench) open() error {
 	if err := b.connection.open(); err != nil {
 		return err
 	}
-	b.fence = fence.New(b.connection.bus, &b.meter)
+	b.fence = b.newFence()
 	disk, err := direct.Open(b.fence, b.clock, b.Namespace)
 	if err != nil {
 		return unavailable(err)
@@ -37,6 +37,7 @@ func (b *bench) open() error {
 	if err == nil {
 		b.describe()
 		b.drive.Before = readLogs(disk)
+		b.firstHealth = b.drive.Before.Health
 		if b.Workload != nil {
 			err = b.suit(&b.profile)
 		}
@@ -50,7 +51,7 @@ func (b *bench) reopen() error {
 	if err := b.connection.reopen(b.ctx); err != nil {
 		return err
 	}
-	found := fence.New(b.connection.bus, &b.meter)
+	found := b.newFence()
 	disk, err := direct.Open(found, b.clock, b.Namespace)
 	if err != nil {
 		return err

@@ -65,10 +65,19 @@ type Suites struct {
 	Workload *workload.Workload `json:"-"`
 	// DistrustFUA has only a flush count as durability.
 	DistrustFUA bool
+	// NoWriteZeroes and NoDiscard keep those commands from the drive, as if it lacked them.
+	NoWriteZeroes, NoDiscard bool
 	// AllTraces saves the traces of seeds that pass too. Those of scenarios are always saved.
 	AllTraces bool
 	// PowerCuts is how many times to write, cut the power and verify.
 	PowerCuts int
+}
+
+// TakeQuirks takes what a profile, which may be nil, knows to be wrong with the drive.
+func (s *Suites) TakeQuirks(profile *scenario.Profile) {
+	if profile != nil {
+		s.DistrustFUA, s.NoWriteZeroes, s.NoDiscard = profile.DistrustFUA, profile.NoWriteZeroes, profile.NoDiscard
+	}
 }
 
 func (s *Suites) hasSeeds() bool { return s.Seeds > 0 || s.Duration > 0 }
@@ -109,6 +118,8 @@ type Config struct {
 
 	// clock is the system's if nil. Every timeout is by it.
 	clock device.Clock
+	// killedByRig says that the power cut to be verified was the rig's, and so is known to have been real.
+	killedByRig bool
 }
 
 // UnavailableError says that the machine lacks something, or that the drive stopped
@@ -144,7 +155,23 @@ func (b *bench) runAll() error {
 	if err := b.runSuites(); err != nil {
 		return err
 	}
-	return b.runPowerCuts()
+	if err := b.runPowerCuts(); err != nil {
+		return err
+	}
+	if b.goesOn() && b.report.hasTested() {
+		b.doubtIdleSuites()
+	}
+	return nil
+}
+
+// doubtIdleSuites keeps one suite's pass from covering for another that was asked for and tried nothing.
+func (b *bench) doubtIdleSuites() {
+	if len(b.Scenarios) > 0 && b.scenarioCommands == 0 {
+		b.report.doubt("no command of any scenario reached the drive")
+	}
+	if b.hasSeeds() && b.seedCommands == 0 {
+		b.report.doubt("no command of any seed reached the drive")
+	}
 }
 
 // rehearse finds bad input before any drive is touched.

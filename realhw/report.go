@@ -16,6 +16,8 @@ import (
 const (
 	CheckConformance check.Name = "conformance"
 	CheckGuards      check.Name = "guards"
+	CheckCommands    check.Name = "commands"
+	CheckHealth      check.Name = "health"
 )
 
 // Report is what was found on one drive or more. Its JSON form is versioned.
@@ -67,8 +69,9 @@ type DriveReport struct {
 	Latency      []Latency `json:"latency"`
 	// MediatedLatency is the same through the mediator and the reference driver.
 	MediatedLatency []Latency `json:"mediated_latency"`
-	// CommandErrors counts the commands of scenarios and seeds that the drive itself failed.
-	CommandErrors uint64 `json:"command_errors"`
+	// CommandErrors counts the legal commands that the drive itself failed, and FailedCommands has the first hundred.
+	CommandErrors  uint64          `json:"command_errors"`
+	FailedCommands []FailedCommand `json:"failed_commands"`
 
 	// Breaches are the cases of Conformance that NVMe forbids. Differences are the
 	// other places where the drive and the model differ.
@@ -191,9 +194,12 @@ func (d *DriveReport) addDifference(c Case) {
 	}
 }
 
+func (r *Report) hasTested() bool {
+	return r.Runs > 0 || slices.ContainsFunc(r.Drives, func(d *DriveReport) bool { return len(d.Conformance) > 0 })
+}
+
 func (r *Report) judge() {
-	tested := r.Runs > 0 || slices.ContainsFunc(r.Drives, func(d *DriveReport) bool { return len(d.Conformance) > 0 })
-	if !tested && len(r.Inconclusive) == 0 {
+	if !r.hasTested() && len(r.Inconclusive) == 0 {
 		r.doubt("nothing was run")
 	}
 	switch {

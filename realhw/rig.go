@@ -45,7 +45,7 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 		return nil, err
 	}
 	for _, blockBytes := range rig.BlockSizes {
-		if err := rig.suit(&scenario.Profile{Device: scenario.Device{BlockBytes: blockBytes}}); err != nil {
+		if err := rig.suit(&scenario.Profile{Device: scenario.Device{BlockBytes: blockBytes}, NoWriteZeroes: rig.NoWriteZeroes, NoDiscard: rig.NoDiscard}); err != nil {
 			return nil, fmt.Errorf("on the rig's drive with blocks of %d bytes: %w", blockBytes, err)
 		}
 	}
@@ -132,6 +132,7 @@ func (r *Report) add(other *Report) {
 func (d *DriveReport) addCycle(later *DriveReport) {
 	d.After = later.After
 	d.BytesWritten += later.BytesWritten
+	d.addFailures(later.CommandErrors, later.FailedCommands)
 	d.PowerCuts = append(d.PowerCuts, later.PowerCuts...)
 	if d.Guards != GuardsDamaged {
 		d.Guards = later.Guards

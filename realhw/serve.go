@@ -12,8 +12,8 @@ import (
 )
 
 // Serve is [serve.Run] on a drive, after the refusals of [Run] and behind its fence. The export
-// starts after the window's first guard blocks. Of the configuration's profile, only DistrustFUA
-// counts. With no summary, no client was served.
+// starts after the window's first guard blocks. Of the configuration's profile, only the quirks
+// count. With no summary, no client was served.
 func Serve(ctx context.Context, listener net.Listener, target Target, config serve.Config) (*serve.Summary, error) {
 	defer listener.Close()
 	if config.BlockBytes != 0 {
@@ -25,8 +25,9 @@ func Serve(ctx context.Context, listener net.Listener, target Target, config ser
 	var (
 		summary *serve.Summary
 		misfit  error
+		suites  Suites
 	)
-	suites := Suites{DistrustFUA: config.Sim.Profile != nil && config.Sim.Profile.DistrustFUA}
+	suites.TakeQuirks(config.Sim.Profile)
 	// For a server, the end of the context is no interruption.
 	report, err := use(context.WithoutCancel(ctx), Config{Target: target, Suites: suites}, func(b *bench) (err error) {
 		guardBytes := uint64(2 * guardBlocks * b.geometry.BlockBytes)

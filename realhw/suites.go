@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,6 +34,8 @@ func (b *bench) runSuites() error {
 	return b.betweenGuards(func(r *runner) (err error) {
 		for _, suite := range []func() error{b.runConformance, r.runScenarios, r.runSeeds} {
 			if err == nil && b.goesOn() {
+				// What failed in a chore is not the next run's to answer for.
+				b.blameFailures(Violation{})
 				err = suite()
 			}
 		}
@@ -56,14 +57,11 @@ func (b *bench) betweenGuards(work func(*runner) error) error {
 	})}
 	r.shim.DrainsBeforeReset = vm.InGuest()
 	err := work(&r)
-	b.drive.CommandErrors = r.shim.DriveErrors
-	if r.shim.Silent {
-		b.report.violate(Violation{
-			Check: check.Progress, Blame: check.BlameDevice,
-			Message: fmt.Sprintf("the drive left a command unanswered for %v, and nothing more was run", r.shim.Patience),
-		})
+	endErr := r.shim.End()
+	if r.shim.Silence != nil {
+		b.report.violate(Violation{Check: check.Progress, Blame: check.BlameDevice, Message: fmt.Sprintf("%v, and nothing more was run", r.shim.Silence)})
 	}
-	if endErr := r.shim.End(); endErr != nil {
+	if endErr != nil {
 		return errors.Join(err, endErr)
 	}
 	return errors.Join(err, b.verifyGuards(execution))
@@ -73,7 +71,7 @@ func (b *bench) goesOn() bool { return b.ctx.Err() == nil && !b.meter.Capped && 
 
 // cutShort reports whether the last run was ended by the cap or by the drive's silence, and so shows nothing else.
 func (r *runner) cutShort() bool {
-	r.silent = r.shim.Silent
+	r.silent = r.shim.Silence != nil
 	return r.meter.Capped || r.silent
 }
 
@@ -91,28 +89,68 @@ func (r *runner) runScenarios() error {
 	return nil
 }
 
+// driveRun is a run on the drive, and what was seen of it below the trace.
+type driveRun struct {
+	*sim.Result
+	// failures describes the legal commands that the drive failed, if any.
+	failures string
+	// fenced says that the fence refused a command.
+	fenced bool
+}
+
+// play makes one run on the drive. It returns nil for one that was cut short.
+func (r *runner) play(run func() (*sim.Result, error)) (*driveRun, error) {
+	refusals := r.meter.Refusals
+	result, err := run()
+	// The reset brings in the answers that the run did not wait for.
+	if err = errors.Join(err, r.shim.End()); r.cutShort() || err != nil {
+		return nil, err
+	}
+	return &driveRun{Result: result, failures: r.listFailures(), fenced: r.meter.Refusals > refusals}, nil
+}
+
+// status adds to [statusOf] what the trace does not show.
+func (d *driveRun) status(script *scenario.Scenario, blamesDeviceOnModel bool) (Status, string) {
+	if d.failures != "" {
+		return Failed, fmt.Sprintf("%s: %s", CheckCommands, d.failures)
+	}
+	// A scenario that is meant to break a check does not excuse what the drive does wrong meanwhile.
+	if i := slices.IndexFunc(d.Violations, blamesDevice); i >= 0 && !blamesDeviceOnModel {
+		return Failed, fmt.Sprintf("%s: %s", d.Violations[i].Check, d.Violations[i].Message)
+	}
+	status, detail := statusOf(script, d.Result)
+	if status == Passed && d.fenced && len(d.Violations) == 0 {
+		return Inconclusive, "the fence refused a command that no check objects to"
+	}
+	return status, detail
+}
+
+func blamesDevice(v check.Violation) bool { return v.Blame == check.BlameDevice }
+
 func (r *runner) runScenario(index int, script *scenario.Scenario, outcome *Case) error {
 	fitted, err := r.fit(script)
 	if err != nil {
 		outcome.Detail = fmt.Sprintf("it cannot be fitted to this drive: %v", err)
 		return nil
 	}
-	result, err := r.onDrive.Run(fitted.script, sim.Options{Spec: r.Spec, Drive: r.shim})
-	if r.cutShort() || err != nil {
+	run, err := r.play(func() (*sim.Result, error) {
+		return r.onDrive.Run(fitted.script, sim.Options{Spec: r.Spec, Drive: r.shim})
+	})
+	if run == nil {
 		outcome.Status, outcome.Detail = Inconclusive, "the run ended in the middle of it"
 		return err
 	}
+	r.scenarioCommands += run.Coverage.Commands
 	name := fmt.Sprintf("%03d-%s", index+1, strings.TrimSuffix(filepath.Base(script.File), scenario.Extension))
-	saved, err := r.record(name, Violation{}, fitted.script, result, true)
-	outcome.Trace = saved
-	outcome.Status, outcome.Detail = statusOf(fitted.script, result)
+	outcome.Status, outcome.Detail = run.status(fitted.script, fitted.blamesDevice)
+	outcome.Trace, err = r.record(name, Violation{}, fitted.script, run, outcome.Status, true)
 	switch {
 	case outcome.Status == Inconclusive:
 		r.report.doubt("%s", outcome.Detail)
 	case outcome.Status == Passed && len(fitted.leftOut) > 0:
 		outcome.Status, outcome.Detail = Reduced, "on this geometry there is no: "+strings.Join(fitted.leftOut, "; ")
 	}
-	r.compare(script.File, gistOf(result), fitted.onModel)
+	r.compare(script.File, gistOf(run.Result), fitted.onModel)
 	return err
 }
 
@@ -142,23 +180,26 @@ func (r *runner) runSeeds() error {
 			r.progress("seeds from %d", seeds.First+seeds.Run)
 		}
 		seed := seeds.First + seeds.Run
-		result, err := r.onDrive.RunSeed(seed, options)
-		if r.cutShort() || err != nil {
+		run, err := r.play(func() (*sim.Result, error) { return r.onDrive.RunSeed(seed, options) })
+		if run == nil {
 			return err
 		}
 		seeds.Run++
-		seeds.Workload.Add(seeds.First, seed, result.Played)
-		switch result.Verdict {
-		case sim.Pass:
+		r.seedCommands += run.Coverage.Commands
+		seeds.Workload.Add(seeds.First, seed, run.Played)
+		status, detail := run.status(run.Transcript, false)
+		switch status {
+		case Passed:
 			seeds.Passed++
-		case sim.Inconclusive:
-			r.report.doubt("seed %d: %s", seed, result.Inconclusive[0])
+		case Inconclusive:
+			r.report.doubt("seed %d: %s", seed, detail)
 		}
 		// One failure of each kind is kept, or a bad drive would fill the disk with them.
-		isNew := slices.ContainsFunc(result.Violations, func(v check.Violation) bool { return r.report.find(v.Check, v.Blame) == nil })
+		isNew := slices.ContainsFunc(run.Violations, func(v check.Violation) bool { return r.report.find(v.Check, v.Blame) == nil }) ||
+			run.failures != "" && r.report.find(CheckCommands, check.BlameDevice) == nil
 		name := fmt.Sprint("seed-", seed)
-		_, err = r.record(name, Violation{Seed: seed}, result.Transcript, result, r.AllTraces || isNew || result.Verdict == sim.Inconclusive)
-		if err = errors.Join(err, r.compareSeed(name, result)); err != nil {
+		_, err = r.record(name, Violation{Seed: seed}, run.Transcript, run, status, r.AllTraces || isNew || status == Inconclusive)
+		if err = errors.Join(err, r.compareSeed(name, run.Result)); err != nil {
 			return err
 		}
 	}
@@ -166,26 +207,27 @@ func (r *runner) runSeeds() error {
 }
 
 // record counts a run and its violations. The evidence is saved before anything is made of it.
-func (r *runner) record(name string, origin Violation, script *scenario.Scenario, result *sim.Result, keep bool) (tracePath string, err error) {
+func (r *runner) record(name string, origin Violation, script *scenario.Scenario, run *driveRun, status Status, keep bool) (tracePath string, err error) {
 	if keep {
-		tracePath, err = r.save(filepath.Join("traces", name+".trace"), func(file *os.File) error { return result.Trace.Save(file) })
+		tracePath, err = r.save(filepath.Join("traces", name+".trace"), run.Trace.Save)
 	}
-	r.report.count(result)
-	if status, _ := statusOf(script, result); status != Failed {
+	if r.report.count(run.Result); status != Failed {
 		return tracePath, err
 	}
 	if keep && err == nil {
-		origin.Scenario, err = r.save(name+scenario.Extension, func(file *os.File) error {
-			carried := *script
-			if r.Spec != nil {
-				carried.Spec = r.Spec.Source()
-			}
-			_, err := file.WriteString(carried.String())
-			return err
-		})
+		carried := *script
+		if r.Spec != nil {
+			carried.Spec = r.Spec.Source()
+		}
+		origin.Scenario, err = r.saveText(name+scenario.Extension, carried.String())
 	}
-	for _, v := range result.Violations {
-		origin.Check, origin.Blame, origin.Message, origin.Events, origin.Trace = v.Check, v.Blame, v.Message, result.Trace.Lines(v.Entries), tracePath
+	origin.Trace = tracePath
+	if run.failures != "" {
+		origin.Check, origin.Blame, origin.Message = CheckCommands, check.BlameDevice, run.failures
+		r.report.violate(origin)
+	}
+	for _, v := range run.Violations {
+		origin.Check, origin.Blame, origin.Message, origin.Events = v.Check, v.Blame, v.Message, run.Trace.Lines(v.Entries)
 		r.report.violate(origin)
 	}
 	return tracePath, err
@@ -201,7 +243,7 @@ func gistOf(result *sim.Result) gist {
 	return gist{result.Verdict, slices.DeleteFunc(result.Coverage.Rejections(), func(c sim.Count) bool { return c.Times == 0 })}
 }
 
-// compareSeed plays the same steps on the model. A reset takes the drive's own time, which can take
+// compareSeed plays the same steps on the model. The drive's own choices can take
 // later steps elsewhere. So only the verdicts must agree, and the driver takes part, not its recording.
 func (r *runner) compareSeed(name string, onDrive *sim.Result) error {
 	onModel, err := r.onModel.Run(onDrive.Transcript, sim.Options{Spec: r.Spec, Lenient: true, Drivers: r.seedOptions(nil).Drivers})

@@ -45,6 +45,9 @@ func (v *Violation) writeText(out io.Writer) {
 	fmt.Fprintln(out)
 }
 
+// shownFailures are named in the text. The JSON has more.
+const shownFailures = 5
+
 func (d *DriveReport) writeText(out io.Writer) {
 	line := func(label, format string, args ...any) {
 		fmt.Fprintf(out, "%-16s%s\n", label, words.Printable(fmt.Sprintf(format, args...)))
@@ -79,9 +82,13 @@ func (d *DriveReport) writeText(out io.Writer) {
 		line("  workload", "%v", d.Seeds.Workload)
 	}
 	line("drive errors", "%s that the drive itself failed", words.Plural(d.CommandErrors, "command"))
+	for _, c := range d.FailedCommands[:min(len(d.FailedCommands), shownFailures)] {
+		line("", "%v", c)
+	}
 	for i, c := range d.PowerCuts {
 		line(fmt.Sprint("power cut ", i+1), "lost %d of %d flushed writes, %d of %d with FUA, %d of %d with neither; %d in flight",
 			c.Flushed.Lost, c.Flushed.Writes, c.FUA.Lost, c.FUA.Writes, c.Unpromised.Lost, c.Unpromised.Writes, c.InFlight)
+		line("  evidence", "%s", cmp.Or(c.Evidence, "none that power was lost"))
 	}
 	for _, list := range []struct {
 		label string
@@ -128,8 +135,12 @@ func (l *Logs) String() string {
 		return "logs not read: " + cmp.Or(cmp.Or(l, &Logs{}).Unread, "the drive was not there")
 	}
 	h := l.Health
-	text := fmt.Sprintf("warning %#x, %d °C, spare %d%%, used %d%%, %d units written, %d unsafe shutdowns, %d media errors, %d logged errors",
-		h.CriticalWarning, int(h.TemperatureKelvin)-273, h.SparePercent, h.UsedPercent, h.DataUnitsWritten, h.UnsafeShutdowns, h.MediaErrors, h.ErrorEntries)
+	warning := "no critical warning"
+	if h.CriticalWarning != 0 {
+		warning = fmt.Sprintf("critical warning %#x (%s)", h.CriticalWarning, warningsInWords(h.CriticalWarning))
+	}
+	text := fmt.Sprintf("%s, %d °C, spare %d%%, used %d%%, %d units written, %d unsafe shutdowns, %d media errors, %d logged errors",
+		warning, int(h.TemperatureKelvin)-273, h.SparePercent, h.UsedPercent, h.DataUnitsWritten, h.UnsafeShutdowns, h.MediaErrors, h.ErrorEntries)
 	if len(l.Errors) > 0 {
 		text += fmt.Sprintf(" (the latest: %v at LBA %d)", l.Errors[0].Status, l.Errors[0].LBA)
 	}

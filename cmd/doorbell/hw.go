@@ -38,7 +38,7 @@ func (f *suiteFlags) register(cmd *cobra.Command, defaultSeeds uint64) {
 	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
 	flags.StringVar(&f.driver, "driver", "", "in seeds, "+driverUsage)
 	flags.StringVar(&f.workloadPath, "workload", "", workloadUsage)
-	flags.StringVar(&f.profilePath, "profile", "", "take distrust-fua from the profile in `FILE`")
+	flags.StringVar(&f.profilePath, "profile", "", "take the quirks from the profile in `FILE`")
 	flags.BoolVar(&f.suites.AllTraces, "all-traces", false, "save the traces of the seeds that pass too")
 	flags.StringVar(&f.outDir, "out", "doorbell-out", "write traces, failing scenarios and the profile into `DIR`")
 	f.output.register(cmd)
@@ -64,7 +64,7 @@ func (f *suiteFlags) load(cmd *cobra.Command, paths []string) (suites realhw.Sui
 	if err != nil {
 		return suites, err
 	}
-	suites.DistrustFUA = profile != nil && profile.DistrustFUA
+	suites.TakeQuirks(profile)
 	if suites.Spec, err = loadSpec(f.specPath); err != nil {
 		return suites, err
 	}

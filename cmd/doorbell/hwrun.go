@@ -117,7 +117,7 @@ func (f *hardwareRunFlags) writeUntilCut(ctx context.Context, cmd *cobra.Command
 		return hardwareError(err)
 	}
 	// Nothing has been verified, so this is no pass.
-	return exitWith(exitInconclusive, fmt.Errorf("the cut struck; now run again with --verify-after-cut %s", words.ShellWord(f.writeRecord)))
+	return exitWith(exitInconclusive, fmt.Errorf("the drive stopped answering; to learn whether the cut struck and what it lost, run again with --verify-after-cut %s", words.ShellWord(f.writeRecord)))
 }
 
 var sizeUnits = map[string]uint64{

@@ -9,6 +9,7 @@ package adapter
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
@@ -38,6 +39,8 @@ type Adapter struct {
 	clock        device.Clock
 	config       Config
 	capabilities nvme.Capabilities
+	// readyTimeout is how long a start or a reset may take.
+	readyTimeout time.Duration
 	state        state
 
 	identity  identity
@@ -62,6 +65,7 @@ func Open(bus device.Bus, clock device.Clock, config Config) (*Adapter, error) {
 	}
 	a := &Adapter{bus: bus, clock: clock, config: config}
 	a.capabilities = nvme.Capabilities(a.readRegister64(nvme.RegCAP))
+	a.readyTimeout = a.capabilities.LongestReadyTimeout(func() uint32 { return bus.ReadRegister(nvme.RegCRTO) }) + readyGrace
 	if err := a.Disable(); err != nil {
 		return nil, err
 	}

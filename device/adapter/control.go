@@ -11,7 +11,7 @@ import (
 
 const (
 	allOnes = ^uint32(0)
-	// readyGrace is added to CAP.TO, which counts in steps of this size and may be 0.
+	// readyGrace is added to the controller's own timeout, which counts in steps of this size and may be 0.
 	readyGrace = 500 * time.Millisecond
 	firstPause = 10 * time.Microsecond
 	maxPause   = 10 * time.Millisecond
@@ -44,7 +44,7 @@ func (a *Adapter) Disable() error {
 	case status == allOnes:
 		return errGone
 	case status&nvme.CSTSReady != 0:
-		return fmt.Errorf("adapter: reset failed: CSTS.RDY is still 1 after %v", a.readyTimeout())
+		return fmt.Errorf("adapter: reset failed: CSTS.RDY is still 1 after %v", a.readyTimeout)
 	}
 	a.state = halted
 	return nil
@@ -65,7 +65,7 @@ func (a *Adapter) start() error {
 	case status&nvme.CSTSFatal != 0:
 		return errors.New("adapter: the controller reported a fatal status while starting")
 	case status&nvme.CSTSReady == 0:
-		return fmt.Errorf("adapter: start failed: CSTS.RDY is still 0 after %v", a.readyTimeout())
+		return fmt.Errorf("adapter: start failed: CSTS.RDY is still 0 after %v", a.readyTimeout)
 	}
 	// The admin queue cannot be made without an interrupt, so mask it.
 	a.bus.WriteRegister(nvme.RegINTMS, 1)
@@ -75,11 +75,9 @@ func (a *Adapter) start() error {
 func startedOrFailed(status uint32) bool { return status&(nvme.CSTSReady|nvme.CSTSFatal) != 0 }
 func stoppedOrGone(status uint32) bool   { return status&nvme.CSTSReady == 0 || status == allOnes }
 
-func (a *Adapter) readyTimeout() time.Duration { return a.capabilities.ReadyTimeout() + readyGrace }
-
 // awaitStatus reads CSTS until it is as wanted or time is up, and returns the last reading.
 func (a *Adapter) awaitStatus(wanted func(status uint32) bool) (status uint32) {
-	a.await(a.readyTimeout(), func() bool {
+	a.await(a.readyTimeout, func() bool {
 		status = a.bus.ReadRegister(nvme.RegCSTS)
 		return wanted(status)
 	})

@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/doorbell/doorbell/device"
@@ -76,6 +77,12 @@ func (a *Adapter) identify() (identity, error) {
 		if completion.Status() == nvme.StatusSuccess {
 			limits = nvme.DecodeLimits(&data)
 		}
+	}
+	if _, physical := a.bus.(device.Physical); physical {
+		// Linux does the same. NVMe does not bind Write Zeroes to MDTS, but many drives
+		// fail a longer one. AWUPF counts blocks without saying of which format.
+		limits.ZeroesShift = cmp.Or(limits.ZeroesShift, controller.TransferShift)
+		controller.AtomicBlocks = 1
 	}
 	return identity{a.geometryOf(controller, namespace, limits), namespace.Identifiers}, nil
 }

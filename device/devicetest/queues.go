@@ -93,9 +93,13 @@ func adminCommand(opcode nvme.Opcode, dword10 uint32) (command nvme.Command) {
 func checkRing(s *session) error {
 	entries := s.geometry.Depth + 1
 	for range laps * entries {
-		completion, err := s.exchange(s.transfer(nvme.OpRead, s.options.Window.First, 1, placement{}))
+		read := s.transfer(nvme.OpRead, s.options.Window.First, 1, placement{})
+		completion, err := s.exchange(read)
 		if err != nil {
 			return err
+		}
+		if completion.Status() != nvme.StatusSuccess {
+			return legalFailure(&read, completion.Status())
 		}
 		if head := int(completion.SQHead()); head != s.submitted%entries {
 			return fmt.Errorf("the queue's head is reported as %d when all before %d has completed", head, s.submitted%entries)

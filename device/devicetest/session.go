@@ -3,7 +3,6 @@ package devicetest
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/doorbell/doorbell/device"
@@ -115,30 +114,37 @@ func (s *session) exchange(command nvme.Command) (nvme.Completion, error) {
 func (s *session) demand(command nvme.Command) error {
 	completion, err := s.exchange(command)
 	if err == nil && completion.Status() != nvme.StatusSuccess {
-		return fmt.Errorf("a legal %v failed with %v", command.Opcode(), completion.Status())
+		return legalFailure(&command, completion.Status())
 	}
 	return err
 }
 
+func legalFailure(command *nvme.Command, status nvme.Status) error {
+	if opcode := command.Opcode(); opcode == nvme.OpFlush || opcode == nvme.OpDatasetManagement {
+		return fmt.Errorf("a legal %v failed with %v", opcode, status)
+	}
+	return fmt.Errorf("a legal %v failed with %v, at LBA %d", command.Opcode(), status, command.LBA())
+}
+
 // demandAll submits the commands together. Each has to succeed, once, in any order.
 func (s *session) demandAll(commands []nvme.Command) error {
-	var outstanding []nvme.CommandID
-	for _, command := range commands {
-		outstanding = append(outstanding, s.submit(command))
+	outstanding := map[nvme.CommandID]*nvme.Command{}
+	for i := range commands {
+		outstanding[s.submit(commands[i])] = &commands[i]
 	}
 	for len(outstanding) > 0 {
 		completion, err := s.await()
 		if err != nil {
 			return fmt.Errorf("with %d of %d commands outstanding: %w", len(outstanding), len(commands), err)
 		}
-		i := slices.Index(outstanding, completion.ID())
-		if i < 0 {
+		command := outstanding[completion.ID()]
+		if command == nil {
 			return fmt.Errorf("a completion has id %#x, which is not outstanding", completion.ID())
 		}
 		if completion.Status() != nvme.StatusSuccess {
-			return fmt.Errorf("a legal command failed with %v", completion.Status())
+			return legalFailure(command, completion.Status())
 		}
-		outstanding = slices.Delete(outstanding, i, i+1)
+		delete(outstanding, completion.ID())
 	}
 	return nil
 }

@@ -69,6 +69,10 @@ func (c *Controller) PowerCut(keep, tear uint64) {
 		c.tearWaiting(tear)
 		c.media.destage(everything, 0)
 	}
+	c.usage.powerCycles++
+	if !c.registers.shutDown {
+		c.usage.unsafeShutdowns++
+	}
 	c.dropQueues()
 	c.registers = registers{}
 }

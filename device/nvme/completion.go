@@ -44,6 +44,9 @@ func (c Completion) Status() Status {
 	return Status(binary.LittleEndian.Uint16(c[PhaseByte:])>>1) & statusMask
 }
 
+// DoNotRetry returns DNR, which says that the command would fail again.
+func (c Completion) DoNotRetry() bool { return c[CompletionBytes-1]>>7 != 0 }
+
 // SetStatus leaves the phase and the retry hints as they are.
 func (c *Completion) SetStatus(s Status) {
 	rest := binary.LittleEndian.Uint16(c[PhaseByte:]) &^ (statusMask << 1)

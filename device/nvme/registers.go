@@ -13,6 +13,7 @@ const (
 	RegAQA       = 0x24
 	RegASQ       = 0x28
 	RegACQ       = 0x30
+	RegCRTO      = 0x68
 	RegDoorbells = 0x1000
 )
 
@@ -25,6 +26,8 @@ const (
 	CSTSFatal    = 1 << 1
 )
 
+const readyTimeoutUnit = 500 * time.Millisecond
+
 // Capabilities is the CAP register.
 type Capabilities uint64
 
@@ -33,7 +36,17 @@ func (c Capabilities) QueueEntries() int { return int(c&0xffff) + 1 }
 
 // ReadyTimeout returns how long CSTS.RDY may take to follow CC.EN (TO).
 func (c Capabilities) ReadyTimeout() time.Duration {
-	return time.Duration(c>>24&0xff) * 500 * time.Millisecond
+	return time.Duration(c>>24&0xff) * readyTimeoutUnit
+}
+
+// LongestReadyTimeout is the same, but goes by CRTO.CRWMT where that is longer:
+// TO cannot state more than 127.5 s. It calls readCRTO only if the controller
+// has that register (CRMS.CRWMS).
+func (c Capabilities) LongestReadyTimeout(readCRTO func() uint32) time.Duration {
+	if isGone := c>>32 == 0xffffffff; isGone || c>>59&1 == 0 {
+		return c.ReadyTimeout()
+	}
+	return max(c.ReadyTimeout(), time.Duration(readCRTO()&0xffff)*readyTimeoutUnit)
 }
 
 // DoorbellStride returns DSTRD: doorbells lie 4<<DSTRD bytes apart.

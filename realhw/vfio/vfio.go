@@ -8,7 +8,10 @@ package vfio
 
 import "github.com/doorbell/doorbell/device"
 
-var _ device.Bus = (*Device)(nil)
+var _ device.Physical = (*Device)(nil)
 
 // gone is what the registers of an absent device read as.
 const gone = ^uint32(0)
+
+// IsPhysical implements [device.Physical].
+func (*Device) IsPhysical() {}

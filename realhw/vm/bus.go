@@ -16,6 +16,8 @@ func Steady(bus device.Bus) device.Bus { return steadyBus{bus} }
 
 type steadyBus struct{ device.Bus }
 
+func (steadyBus) IsPhysical() {}
+
 func (b steadyBus) WriteRegister(register device.Register, value uint32) {
 	if register == nvme.RegCC && value&nvme.CCEnable == 0 {
 		// The first sleep may be ended by a turn of the loop that had already begun.

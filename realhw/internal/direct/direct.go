@@ -29,6 +29,8 @@ type Disk struct {
 	lastID  nvme.CommandID
 	// lost is set once a command has gone unanswered, and may still be using the buffer.
 	lost error
+	// Interrupt, once closed, ends the wait for a drive that is not ready.
+	Interrupt <-chan struct{}
 }
 
 // Open resets the controller and brings it up.
@@ -104,11 +106,13 @@ func (d *Disk) transfer(opcode nvme.Opcode, lba nvme.LBA, data []byte) error {
 type StatusError struct {
 	Opcode nvme.Opcode
 	Status nvme.Status
+	// DoNotRetry is the completion's DNR.
+	DoNotRetry bool
 }
 
 func (e *StatusError) Error() string { return fmt.Sprintf("a %v failed: %v", e.Opcode, e.Status) }
 
-func (d *Disk) run(command nvme.Command) error {
+func (d *Disk) runOnce(command nvme.Command) error {
 	if d.lost != nil {
 		return d.lost
 	}
@@ -122,7 +126,7 @@ func (d *Disk) run(command nvme.Command) error {
 		case ok && completion.ID() != d.lastID:
 			d.lost = fmt.Errorf("the drive completed command %d when only %d was outstanding", completion.ID(), d.lastID)
 		case ok && completion.Status() != nvme.StatusSuccess:
-			return &StatusError{command.Opcode(), completion.Status()}
+			return &StatusError{command.Opcode(), completion.Status(), completion.DoNotRetry()}
 		case ok:
 			return nil
 		case d.fence.Shut():

@@ -24,11 +24,18 @@ var knownBits = map[nvme.Opcode][16]uint32{
 	nvme.OpDatasetManagement: {opcodeAndID, all, 6: all, all, 10: rangeCountBits, nvme.DeallocateBit},
 }
 
+var optional = map[nvme.Opcode]nvme.OptionalCommands{
+	nvme.OpWriteZeroes: nvme.HasWriteZeroes, nvme.OpDatasetManagement: nvme.HasDatasetManagement,
+}
+
 // admit judges an I/O command.
 func (f *Fence) admit(c *nvme.Command) error {
 	known, ours := knownBits[c.Opcode()]
 	if !ours {
 		return fmt.Errorf("opcode %#02x is not one of our five", uint8(c.Opcode()))
+	}
+	if f.Policy.Lacks&optional[c.Opcode()] != 0 {
+		return fmt.Errorf("the drive takes no %v", c.Opcode())
 	}
 	for i, mask := range known {
 		if unknown := c.Dword(i) &^ mask; unknown != 0 {
@@ -45,11 +52,11 @@ func (f *Fence) admit(c *nvme.Command) error {
 	case nvme.OpDatasetManagement:
 		return f.admitRanges(c)
 	case nvme.OpRead:
-		return errors.Join(within(f.Policy.Readable, c, c.LBA(), c.Blocks()), f.admitPRPs(c))
+		return errors.Join(within(f.Policy.Readable, c, c.LBA(), c.Blocks()), f.walkPRPs(c, f.admitData))
 	}
 	err := within(f.Policy.Writable, c, c.LBA(), c.Blocks())
 	if err == nil && c.Opcode() == nvme.OpWrite {
-		err = f.admitPRPs(c)
+		err = f.walkPRPs(c, f.admitData)
 	}
 	if err == nil {
 		err = f.meter.spend(uint64(c.Blocks()) * uint64(f.Policy.BlockBytes))
@@ -105,7 +112,7 @@ func (f *Fence) admitAdmin(c *nvme.Command) error {
 	case nvme.AdminCreateSQ:
 		return admitQueue(c, &f.commands)
 	case nvme.AdminCreateCQ:
-		return admitQueue(c, &f.completions)
+		return admitQueue(c, &f.completions.Ring)
 	}
 	return fmt.Errorf("the admin command %#02x (%#x) is not one that we use", uint8(c.Opcode()), c.Dword(10))
 }

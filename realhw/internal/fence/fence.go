@@ -5,6 +5,9 @@
 // bit of it is known and every block and page of it is within the policy. A command
 // that is refused is never rung, and neither is any after it until the controller is
 // reset. To its sender it looks like a command that was lost.
+//
+// Since every command and every completion passes it, it also notes each legal
+// command that the drive fails, whoever sent it.
 package fence
 
 import (
@@ -35,6 +38,11 @@ type Policy struct {
 	Namespace          nvme.Namespace
 	BlockBytes         int
 	Readable, Writable Window
+	// Lacks are the commands that the drive does not have, or must not be sent.
+	Lacks nvme.OptionalCommands
+	// MaxTransfer and MaxZeroes are the drive's limits, unless zero. A longer
+	// command passes, but that the drive fails it is no [Failure].
+	MaxTransfer, MaxZeroes nvme.Blocks
 }
 
 // Meter counts what has passed and what has not. It can outlive a Fence.
@@ -48,6 +56,8 @@ type Meter struct {
 	// Refusals counts the others, and FirstRefusal says why the first was.
 	Refusals     uint64
 	FirstRefusal error
+
+	failures Failures
 }
 
 // Fence is a device.Bus.
@@ -60,14 +70,23 @@ type Fence struct {
 	memory    snoop.Memory
 	admin     snoop.Admin
 	// commands and completions are the I/O queues; protected is one that the device does not know of.
-	commands, completions, protected snoop.Ring
-	enabled, shut                    bool
+	commands, protected snoop.Ring
+	completions         snoop.CompletionRing
+	// unanswered and unansweredAdmin hold the commands that were rung, as they were then.
+	unanswered, unansweredAdmin map[nvme.CommandID]nvme.Command
+	enabled, shut               bool
 }
 
 // New fences a bus, which nothing else may use from then on.
 func New(bus device.Bus, meter *Meter) *Fence {
-	return &Fence{bus: bus, meter: meter, doorbells: snoop.FindDoorbells(bus)}
+	return &Fence{
+		bus: bus, meter: meter, doorbells: snoop.FindDoorbells(bus),
+		unanswered: map[nvme.CommandID]nvme.Command{}, unansweredAdmin: map[nvme.CommandID]nvme.Command{},
+	}
 }
+
+// IsPhysical implements [device.Physical].
+func (*Fence) IsPhysical() {}
 
 // Shut reports whether a command was refused since the last reset.
 func (f *Fence) Shut() bool { return f.shut }
@@ -78,28 +97,21 @@ func (f *Fence) Protect(queue snoop.Ring) { f.protected = queue }
 func (f *Fence) ReadRegister(register device.Register) uint32 { return f.bus.ReadRegister(register) }
 
 func (f *Fence) Map(memory []byte, access device.Access) (device.IOVA, error) {
-	address, err := f.bus.Map(memory, access)
-	if err == nil {
-		f.memory.Add(snoop.Mapping{Address: address, Memory: memory, Access: access})
-	}
-	return address, err
+	return f.memory.Map(f.bus, memory, access)
 }
 
-func (f *Fence) Unmap(address device.IOVA) error {
-	err := f.bus.Unmap(address)
-	if err == nil {
-		f.memory.Remove(address)
-	}
-	return err
-}
+func (f *Fence) Unmap(address device.IOVA) error { return f.memory.Unmap(f.bus, address) }
 
 func (f *Fence) WriteRegister(register device.Register, value uint32) {
 	switch register {
 	case f.doorbells.AdminTail:
-		f.ring(register, value, &f.admin.Commands, f.admitAdmin)
+		f.ring(register, value, &f.admin.Commands, f.admitAdmin, f.unansweredAdmin)
 	case f.doorbells.Tail:
-		f.ring(register, value, &f.commands, f.admit)
-	case f.doorbells.AdminHead, f.doorbells.Head, nvme.RegINTMS:
+		f.ring(register, value, &f.commands, f.admit, f.unanswered)
+	case f.doorbells.AdminHead, f.doorbells.Head:
+		f.readAnswers()
+		f.bus.WriteRegister(register, value)
+	case nvme.RegINTMS:
 		f.bus.WriteRegister(register, value)
 	case nvme.RegAQA, nvme.RegASQ, nvme.RegASQ + 4, nvme.RegACQ, nvme.RegACQ + 4:
 		// A running controller would go on with the old queues, and the fence would watch the new.
@@ -124,15 +136,19 @@ func (f *Fence) configure(value uint32) {
 		f.refuse(fmt.Errorf("the configuration %#x is not one that we use", value))
 		return
 	}
+	// An answer that nobody waited for counts too.
+	f.readAnswers()
 	if f.enabled = value&nvme.CCEnable != 0; !f.enabled {
-		f.commands, f.completions, f.protected, f.shut = snoop.Ring{}, snoop.Ring{}, snoop.Ring{}, false
+		clear(f.unanswered)
+		clear(f.unansweredAdmin)
+		f.commands, f.completions, f.protected, f.shut = snoop.Ring{}, snoop.CompletionRing{}, snoop.Ring{}, false
 	}
 	f.admin.Follow(nvme.RegCC, value)
 	f.bus.WriteRegister(nvme.RegCC, value)
 }
 
 // ring passes on a doorbell, as far as the commands before it are admitted.
-func (f *Fence) ring(doorbell device.Register, tail uint32, queue *snoop.Ring, admit func(*nvme.Command) error) {
+func (f *Fence) ring(doorbell device.Register, tail uint32, queue *snoop.Ring, admit func(*nvme.Command) error, unanswered map[nvme.CommandID]nvme.Command) {
 	switch {
 	case !f.enabled:
 		// A controller that has not halted yet would fetch from its old place in the queue.
@@ -146,12 +162,14 @@ func (f *Fence) ring(doorbell device.Register, tail uint32, queue *snoop.Ring, a
 	rung := queue.Next
 	for !f.shut && queue.Next != tail {
 		err := errors.New("a submission queue is not mapped for the device only to read")
-		if command := queue.Command(&f.memory); command != nil && f.isReadOnly(queue.Address) {
+		command := queue.Command(&f.memory)
+		if command != nil && f.isReadOnly(queue.Address) {
 			err = admit(command)
 		}
 		if err != nil {
 			f.refuse(err)
 		} else {
+			unanswered[command.ID()] = *command
 			queue.Advance()
 		}
 	}

@@ -7,14 +7,14 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 )
 
-// admitPRPs walks a transfer's pages as the device will.
-func (f *Fence) admitPRPs(c *nvme.Command) error {
+// walkPRPs visits a transfer's pages as the device will.
+func (f *Fence) walkPRPs(c *nvme.Command, visit func(nvme.IOVA) error) error {
 	left := nvme.PagesTouched(c.PRP1().OffsetBytes(), int(c.Blocks())*f.Policy.BlockBytes) - 1
-	if err := f.admitData(c.PRP1()); err != nil || left == 0 {
+	if err := visit(c.PRP1()); err != nil || left == 0 {
 		return err
 	}
 	if left == 1 {
-		return f.admitLaterPage(c.PRP2())
+		return visitLaterPage(c.PRP2(), visit)
 	}
 	for next := c.PRP2(); left > 0; {
 		room := (nvme.PageBytes - next.OffsetBytes()) / nvme.PRPBytes
@@ -30,7 +30,7 @@ func (f *Fence) admitPRPs(c *nvme.Command) error {
 			}
 		}
 		for i := range named {
-			if err := f.admitLaterPage(nvme.PRPAt(list, i)); err != nil {
+			if err := visitLaterPage(nvme.PRPAt(list, i), visit); err != nil {
 				return err
 			}
 		}
@@ -39,12 +39,12 @@ func (f *Fence) admitPRPs(c *nvme.Command) error {
 	return nil
 }
 
-// admitLaterPage demands alignment, since a device that does not would run into the next page.
-func (f *Fence) admitLaterPage(address nvme.IOVA) error {
+// visitLaterPage demands alignment, since a device that does not would run into the next page.
+func visitLaterPage(address nvme.IOVA, visit func(nvme.IOVA) error) error {
 	if address.OffsetBytes() != 0 {
 		return fmt.Errorf("a PRP after the first has an offset, %#x", address)
 	}
-	return f.admitData(address)
+	return visit(address)
 }
 
 // admitData keeps data out of the queues, where it could become commands that nobody judged.

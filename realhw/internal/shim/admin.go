@@ -9,40 +9,31 @@ import (
 	"github.com/doorbell/doorbell/realhw/internal/snoop"
 )
 
-// limitsVersion is NVMe 1.2. An older drive is not asked for its limits, so the shim could state none.
-const limitsVersion = 0x00010200
-
 // ringAdmin returns when the drive has answered, as the model does. The run can then change the reply.
 func (s *Shim) ringAdmin(tail uint32) {
 	if s.failed {
 		return
 	}
 	for queue := &s.admin.Commands; tail < queue.Entries && queue.Next != tail; {
-		command := queue.Command(&s.memory)
-		if command != nil {
+		var sent nvme.Command
+		if command := queue.Command(&s.memory); command != nil {
 			s.followCreation(command)
+			sent = *command
 		}
 		queue.Advance()
 		s.fence.WriteRegister(s.doorbells.AdminTail, queue.Next)
-		if completion := s.answerAdmin(); completion != nil && command != nil && command.Opcode() == nvme.AdminIdentify {
-			s.stateLimits(command, completion)
+		if completion := s.answerAdmin(); completion != nil && sent.Opcode() == nvme.AdminIdentify {
+			s.stateLimits(&sent, completion)
 		}
 	}
 }
 
 // answerAdmin waits for the next admin completion, and returns it in place, or nil.
-func (s *Shim) answerAdmin() *nvme.Completion {
-	ring := &s.adminAnswers
-	ring.Address, ring.Entries = s.admin.Completions.Address, s.admin.Completions.Entries
-	entry := ring.entry(&s.memory)
-	gaveUp := func() bool { return s.fence.Shut() || s.fence.ReadRegister(nvme.RegCSTS)&nvme.CSTSFatal != 0 }
-	if s.Silent || !s.await(func() bool { return ring.isPosted(entry) || gaveUp() }) {
-		s.Silent, s.failed = true, true
-	}
-	if !ring.isPosted(entry) {
-		return nil
-	}
-	ring.advance()
+func (s *Shim) answerAdmin() (entry *nvme.Completion) {
+	s.awaitAnswer(func() bool {
+		entry = s.admin.Completions.Take(&s.memory)
+		return entry != nil || s.fence.Shut() || s.fence.ReadRegister(nvme.RegCSTS)&nvme.CSTSFatal != 0
+	})
 	return entry
 }
 
@@ -62,7 +53,7 @@ func (s *Shim) followCreation(command *nvme.Command) {
 
 // stateLimits puts the run's limits into a reply to Identify, before the adapter reads it.
 func (s *Shim) stateLimits(command *nvme.Command, completion *nvme.Completion) {
-	const mdts, wzsl, dmsl = 77, 1, 8
+	const mdts, awupf, wzsl, dmsl = 77, 528, 1, 8
 	reply := s.memory.Bytes(device.IOVA(command.PRP1()), nvme.IdentifyBytes)
 	shift := func(pages int) byte { return byte(bits.TrailingZeros(uint(pages))) }
 	switch structure := command.Dword(10); {
@@ -71,6 +62,8 @@ func (s *Shim) stateLimits(command *nvme.Command, completion *nvme.Completion) {
 		if wanted := shift(s.limits.TransferPages); reply[mdts] == 0 || reply[mdts] > wanted {
 			reply[mdts] = wanted
 		}
+		// The run's adapter does not know that the drive is real, and would trust this.
+		clear(reply[awupf:][:2])
 	case structure == nvme.CNSLimits:
 		// Many drives refuse this structure.
 		completion.SetStatus(nvme.StatusSuccess)

@@ -2,10 +2,7 @@ package shim
 
 import (
 	"slices"
-	"sync/atomic"
-	"unsafe"
 
-	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/realhw/internal/snoop"
@@ -15,32 +12,13 @@ import (
 type queues struct {
 	commands snoop.Ring
 	// The drive posts to drive, and the shim to host.
-	drive, host  completionRing
-	hostHead     uint32
-	adminAnswers completionRing
+	drive, host snoop.CompletionRing
+	hostHead    uint32
 	// rung are the commands whose completions are yet to be passed on, and released those that wait for room.
 	rung     []command
 	released []nvme.Completion
 	lie      foretold
 }
-
-type completionRing struct {
-	snoop.Ring
-	// wrapped flips at each wrap: a new entry's phase is its opposite.
-	wrapped bool
-}
-
-func (r *completionRing) entry(memory *snoop.Memory) *nvme.Completion {
-	return (*nvme.Completion)(memory.Bytes(r.Address+device.IOVA(r.Next)*nvme.CompletionBytes, nvme.CompletionBytes))
-}
-
-// isPosted reads the phase, which must be read before the rest of an entry.
-func (r *completionRing) isPosted(entry *nvme.Completion) bool {
-	const phaseDword = 12
-	return (atomic.LoadUint32((*uint32)(unsafe.Pointer(&entry[phaseDword])))>>16&1 != 0) != r.wrapped
-}
-
-func (r *completionRing) advance() { r.wrapped = r.wrapped != r.Advance() }
 
 type command struct {
 	id nvme.CommandID
@@ -66,17 +44,9 @@ func (s *Shim) ring(tail uint32) {
 
 // reap takes what the drive has posted. A completion that answers nothing goes on at once.
 func (s *Shim) reap() {
-	for s.drive.Entries != 0 {
-		entry := s.drive.entry(&s.memory)
-		if !s.drive.isPosted(entry) {
-			return
-		}
+	for entry := s.drive.Take(&s.memory); entry != nil; entry = s.drive.Take(&s.memory) {
 		completion := *entry
-		s.drive.advance()
 		s.fence.WriteRegister(s.doorbells.Head, s.drive.Next)
-		if completion.Status() != nvme.StatusSuccess {
-			s.DriveErrors++
-		}
 		if i := slices.IndexFunc(s.rung, func(c command) bool { return c.id == completion.ID() && !c.answered }); i >= 0 {
 			s.rung[i].answered, s.rung[i].completion = true, completion
 		} else {
@@ -91,8 +61,7 @@ func (s *Shim) answer(id nvme.CommandID) int {
 	if i < 0 || s.rung[i].fenced {
 		return -1
 	}
-	if s.Silent || !s.await(func() bool { s.reap(); return s.rung[i].answered }) {
-		s.Silent, s.failed = true, true
+	if !s.awaitAnswer(func() bool { s.reap(); return s.rung[i].answered }) {
 		return -1
 	}
 	return i
@@ -130,9 +99,9 @@ func (s *Shim) release(completion nvme.Completion) {
 func (s *Shim) passOn() {
 	for len(s.released) > 0 && s.host.Entries != 0 && (s.host.Next+1)%s.host.Entries != s.hostHead {
 		completion := s.released[0]
-		completion.SetPhase(!s.host.wrapped)
-		*s.host.entry(&s.memory) = completion
-		s.host.advance()
+		completion.SetPhase(!s.host.Wrapped)
+		*s.host.Entry(&s.memory) = completion
+		s.host.Advance()
 		s.released = s.released[1:]
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
+	"github.com/doorbell/doorbell/realhw/internal/identify"
 	"github.com/doorbell/doorbell/realhw/internal/snoop"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -29,16 +30,16 @@ type Shim struct {
 	Patience time.Duration
 	// DrainsBeforeReset lets the drive finish every command first. QEMU can crash otherwise.
 	DrainsBeforeReset bool
-	// Silent says that it took longer. No command is waited for after that one.
-	Silent bool
-	// DriveErrors counts the commands that it failed by itself.
-	DriveErrors uint64
+	// Silence, unless nil, says what the drive left undone in its time. No command is waited for after that.
+	Silence error
 
-	limits    scenario.Device
-	doorbells snoop.Doorbells
-	memory    snoop.Memory
-	admin     snoop.Admin
-	private   snoop.Mapping
+	// readyTimeout is how long the drive may take to start or to reset.
+	readyTimeout time.Duration
+	limits       scenario.Device
+	doorbells    snoop.Doorbells
+	memory       snoop.Memory
+	admin        snoop.Admin
+	private      snoop.Mapping
 
 	queues
 	failed, jammed bool
@@ -48,7 +49,10 @@ type Shim struct {
 
 // New returns a shim whose runs have executions after that of the terms.
 func New(below *fence.Fence, clock device.Clock, terms sim.Terms) *Shim {
-	return &Shim{fence: below, clock: clock, terms: terms, Patience: 30 * time.Second, doorbells: snoop.FindDoorbells(below)}
+	return &Shim{
+		fence: below, clock: clock, terms: terms, Patience: 30 * time.Second,
+		readyTimeout: snoop.ReadyTimeout(below), doorbells: snoop.FindDoorbells(below),
+	}
 }
 
 func (s *Shim) Terms() sim.Terms { return s.terms }
@@ -71,7 +75,7 @@ func (s *Shim) End() error {
 	}
 	s.JamReset(false)
 	s.WriteRegister(nvme.RegCC, 0)
-	if !s.await(func() bool { return s.fence.ReadRegister(nvme.RegCSTS)&nvme.CSTSReady == 0 }) {
+	if s.fence.ReadRegister(nvme.RegCSTS)&nvme.CSTSReady != 0 {
 		return errors.New("the controller does not reset")
 	}
 	for len(s.memory.Mappings) > 0 {
@@ -82,18 +86,19 @@ func (s *Shim) End() error {
 	return nil
 }
 
-// awaitStart comes before a reset, which is undefined in a controller that is still starting.
-// The adapter waits too, but the run may have shown it another status.
-func (s *Shim) awaitStart() {
-	if s.fence.ReadRegister(nvme.RegCC)&nvme.CCEnable != 0 {
-		s.await(func() bool { return s.fence.ReadRegister(nvme.RegCSTS)&(nvme.CSTSReady|nvme.CSTSFatal) != 0 })
+// awaitAnswer waits for a command. A drive that does not answer is shown to the run as failed.
+func (s *Shim) awaitAnswer(answered func() bool) bool {
+	if s.Silence == nil && !s.await(s.Patience, answered) {
+		s.Silence = fmt.Errorf("the drive left a command unanswered for %v", s.Patience)
 	}
+	s.failed = s.failed || s.Silence != nil
+	return s.Silence == nil
 }
 
 // await waits for the drive, in real time.
-func (s *Shim) await(done func() bool) bool {
+func (s *Shim) await(timeout time.Duration, done func() bool) bool {
 	const spins, longestPause = 64, time.Millisecond
-	deadline := s.clock.Now() + s.Patience
+	deadline := s.clock.Now() + timeout
 	for tries := 0; ; tries++ {
 		late := s.clock.Now() > deadline
 		if done() {
@@ -115,29 +120,25 @@ func (s *Shim) Sleep(d time.Duration) {
 }
 
 func (s *Shim) Map(memory []byte, access device.Access) (device.IOVA, error) {
-	address, err := s.fence.Map(memory, access)
-	if err == nil {
-		s.memory.Add(snoop.Mapping{Address: address, Memory: memory, Access: access})
-	}
-	return address, err
+	return s.memory.Map(s.fence, memory, access)
 }
 
-func (s *Shim) Unmap(address device.IOVA) error {
-	err := s.fence.Unmap(address)
-	if err == nil {
-		s.memory.Remove(address)
-	}
-	return err
-}
+func (s *Shim) Unmap(address device.IOVA) error { return s.memory.Unmap(s.fence, address) }
+
+// Fields of CAP. A run is told the shortest timeout, since it sees every start and reset end at once.
+const capEntries, capTimeout, capHalfASecond = 0xffff, 0xff << 24, 1 << 24
 
 func (s *Shim) ReadRegister(register device.Register) uint32 {
 	value := s.fence.ReadRegister(register)
 	switch {
 	case value == ^uint32(0):
 	case register == nvme.RegCAP:
-		value = value&^0xffff | min(value&0xffff, uint32(s.limits.QueueEntries-1))
+		value = value&^(capTimeout|capEntries) | capHalfASecond | min(value&capEntries, uint32(s.limits.QueueEntries-1))
+	case register == nvme.RegCRTO:
+		value = 0
 	case register == nvme.RegVS:
-		value = max(value, limitsVersion)
+		// The adapter would not ask an older drive for its limits, so the shim could state none.
+		value = max(value, identify.LimitsVersion)
 	case register == nvme.RegCSTS && s.failed:
 		value |= nvme.CSTSFatal
 	}
@@ -157,16 +158,8 @@ func (s *Shim) WriteRegister(register device.Register, value uint32) {
 		s.ringAdmin(value)
 		return
 	case nvme.RegCC:
-		if value&nvme.CCEnable == 0 {
-			if s.resetIgnored = s.jammed && s.fence.ReadRegister(nvme.RegCC)&nvme.CCEnable != 0; s.resetIgnored {
-				return
-			}
-			for i := 0; s.DrainsBeforeReset && i < len(s.rung); i++ {
-				s.answer(s.rung[i].id)
-			}
-			s.awaitStart()
-			s.queues, s.failed = queues{}, false
-		}
+		s.configure(value)
+		return
 	}
 	s.admin.Follow(register, value)
 	s.fence.WriteRegister(register, value)

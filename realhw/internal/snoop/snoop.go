@@ -4,6 +4,9 @@ package snoop
 
 import (
 	"slices"
+	"sync/atomic"
+	"time"
+	"unsafe"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
@@ -24,6 +27,16 @@ func FindDoorbells(bus device.Bus) Doorbells {
 	}
 }
 
+// ReadCapabilities reads CAP.
+func ReadCapabilities(bus device.Bus) nvme.Capabilities {
+	return nvme.Capabilities(bus.ReadRegister(nvme.RegCAP)) | nvme.Capabilities(bus.ReadRegister(nvme.RegCAP+4))<<32
+}
+
+// ReadyTimeout returns how long the controller says that a start or a reset may take.
+func ReadyTimeout(bus device.Bus) time.Duration {
+	return ReadCapabilities(bus).LongestReadyTimeout(func() uint32 { return bus.ReadRegister(nvme.RegCRTO) })
+}
+
 // Mapping is memory that is lent to the device.
 type Mapping struct {
 	Address device.IOVA
@@ -40,6 +53,24 @@ func (m *Memory) Add(mapping Mapping) { m.Mappings = append(m.Mappings, mapping)
 // Remove forgets the mapping that starts at an address.
 func (m *Memory) Remove(address device.IOVA) {
 	m.Mappings = slices.DeleteFunc(m.Mappings, func(mapping Mapping) bool { return mapping.Address == address })
+}
+
+// Map maps memory on the bus below, and notes it.
+func (m *Memory) Map(below device.Bus, memory []byte, access device.Access) (device.IOVA, error) {
+	address, err := below.Map(memory, access)
+	if err == nil {
+		m.Add(Mapping{Address: address, Memory: memory, Access: access})
+	}
+	return address, err
+}
+
+// Unmap undoes Map.
+func (m *Memory) Unmap(below device.Bus, address device.IOVA) error {
+	err := below.Unmap(address)
+	if err == nil {
+		m.Remove(address)
+	}
+	return err
 }
 
 // Find returns the mapping that holds an address, or nil.
@@ -87,8 +118,45 @@ func (r *Ring) Command(m *Memory) *nvme.Command {
 	return (*nvme.Command)(entry)
 }
 
+// CompletionRing is a completion queue, and the phase that its follower expects.
+type CompletionRing struct {
+	Ring
+	// Wrapped flips at each wrap: a new entry's phase is its opposite.
+	Wrapped bool
+}
+
+// Entry returns the next entry, in place, or nil if it is not mapped.
+func (r *CompletionRing) Entry(m *Memory) *nvme.Completion {
+	entry := m.Bytes(r.Address+device.IOVA(r.Next)*nvme.CompletionBytes, nvme.CompletionBytes)
+	if entry == nil {
+		return nil
+	}
+	return (*nvme.Completion)(entry)
+}
+
+// Take passes the next entry and returns it in place, or returns nil if the controller has not posted it.
+func (r *CompletionRing) Take(m *Memory) *nvme.Completion {
+	const phaseDword = 12
+	entry := r.Entry(m)
+	if r.Entries == 0 || entry == nil {
+		return nil
+	}
+	// The phase must be read before the rest of an entry.
+	if phase := atomic.LoadUint32((*uint32)(unsafe.Pointer(&entry[phaseDword])))>>16&1 != 0; phase == r.Wrapped {
+		return nil
+	}
+	r.Advance()
+	return entry
+}
+
+// Advance passes the next entry.
+func (r *CompletionRing) Advance() { r.Wrapped = r.Wrapped != r.Ring.Advance() }
+
 // Admin is the admin queues, as the registers describe them.
-type Admin struct{ Commands, Completions Ring }
+type Admin struct {
+	Commands    Ring
+	Completions CompletionRing
+}
 
 // Follow takes note of a register write.
 func (a *Admin) Follow(register device.Register, value uint32) {
@@ -98,7 +166,7 @@ func (a *Admin) Follow(register device.Register, value uint32) {
 	switch register {
 	case nvme.RegCC:
 		if value&nvme.CCEnable == 0 {
-			a.Commands.Next = 0
+			a.Commands.Next, a.Completions.Next, a.Completions.Wrapped = 0, 0, false
 		}
 	case nvme.RegAQA:
 		a.Commands.Entries, a.Completions.Entries = value&0xfff+1, value>>16&0xfff+1

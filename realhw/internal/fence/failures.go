@@ -1,0 +1,110 @@
+package fence
+
+import (
+	"errors"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/snoop"
+)
+
+// Failure is a legal command that the drive answered with an error.
+type Failure struct {
+	Opcode  nvme.Opcode
+	IsAdmin bool
+	// Range is what it addressed: for a discard the first range, and for a flush or an admin command nothing.
+	Range  Window
+	Status nvme.Status
+}
+
+// Failures is a count, and the first [MaxFailures] of those counted.
+type Failures struct {
+	Count uint64
+	First []Failure
+}
+
+// MaxFailures keeps a drive that fails everything from filling the memory.
+const MaxFailures = 100
+
+// TakeFailures returns those since the last call.
+func (m *Meter) TakeFailures() (taken Failures) {
+	taken, m.failures = m.failures, Failures{}
+	return taken
+}
+
+// ExcuseLastFailure is for a sender with one command outstanding, which the drive has just asked it to send again later.
+func (f *Fence) ExcuseLastFailure() {
+	if failures := &f.meter.failures; failures.Count > 0 {
+		failures.Count--
+		failures.First = failures.First[:min(uint64(len(failures.First)), failures.Count)]
+	}
+}
+
+// readAnswers goes through what the drive has posted. The sender has yet to act on it, so each command's memory is as it was.
+func (f *Fence) readAnswers() {
+	if !f.enabled {
+		return // the queues hold what an earlier start left
+	}
+	f.readQueue(&f.admin.Completions, f.unansweredAdmin, f.adminFailure)
+	f.readQueue(&f.completions, f.unanswered, f.ioFailure)
+}
+
+func (f *Fence) readQueue(queue *snoop.CompletionRing, unanswered map[nvme.CommandID]nvme.Command, describe func(*nvme.Command) (_ Failure, legal bool)) {
+	for answer := queue.Take(&f.memory); answer != nil; answer = queue.Take(&f.memory) {
+		command, wasRung := unanswered[answer.ID()]
+		delete(unanswered, answer.ID())
+		if !wasRung || answer.Status() == nvme.StatusSuccess {
+			continue
+		}
+		if failure, legal := describe(&command); legal {
+			failure.Status = answer.Status()
+			if failures := &f.meter.failures; len(failures.First) < MaxFailures {
+				failures.First = append(failures.First, failure)
+			}
+			f.meter.failures.Count++
+		}
+	}
+}
+
+// adminFailure leaves out what a controller is free to refuse.
+func (f *Fence) adminFailure(c *nvme.Command) (_ Failure, legal bool) {
+	switch structure := c.Dword(10); c.Opcode() {
+	case nvme.AdminGetFeatures:
+	case nvme.AdminIdentify:
+		legal = structure == nvme.CNSController || structure == nvme.CNSNamespace && c.Namespace() == f.Policy.Namespace
+	default:
+		legal = true
+	}
+	return Failure{Opcode: c.Opcode(), IsAdmin: true}, legal
+}
+
+// ioFailure leaves out what can do no harm, and so was rung, but is not legal. Only a loose specification lets that by.
+func (f *Fence) ioFailure(c *nvme.Command) (failure Failure, legal bool) {
+	failure = Failure{Opcode: c.Opcode(), Range: Window{c.LBA(), c.Blocks()}}
+	isWithin := func(limit nvme.Blocks) bool { return limit == 0 || c.Blocks() <= limit }
+	switch c.Opcode() {
+	case nvme.OpRead:
+		return failure, isWithin(f.Policy.MaxTransfer) && f.deviceMay(device.Write, c)
+	case nvme.OpWrite:
+		return failure, isWithin(f.Policy.MaxTransfer) && f.deviceMay(device.Read, c)
+	case nvme.OpWriteZeroes:
+		return failure, isWithin(f.Policy.MaxZeroes)
+	}
+	failure.Range = Window{}
+	if list := f.memory.Bytes(device.IOVA(c.PRP1()), nvme.RangeBytes); list != nil {
+		first := nvme.RangeAt(list, 0)
+		failure.Range = Window{first.LBA, first.Blocks}
+	}
+	return failure, true
+}
+
+// deviceMay reports whether a transfer's data is aligned, and mapped for the access that it needs.
+func (f *Fence) deviceMay(access device.Access, c *nvme.Command) bool {
+	const dwordBytes = 4
+	return c.PRP1()%dwordBytes == 0 && f.walkPRPs(c, func(page nvme.IOVA) error {
+		if mapping := f.memory.Find(device.IOVA(page)); mapping == nil || mapping.Access&access == 0 {
+			return errors.New("the IOMMU blocks it")
+		}
+		return nil
+	}) == nil
+}

@@ -1,0 +1,108 @@
+// Package identify stands between the tests and a drive's Identify command.
+//
+// A run resets the controller hundreds of times, and the adapter asks for the optional
+// limits (CNS 06h) after each. A drive that lacks them logs every request as an error,
+// for good. So the drive is asked once, and later requests get its first answer.
+//
+// It also hides the optional commands that the drive is known to get wrong.
+package identify
+
+import (
+	"encoding/binary"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/snoop"
+)
+
+// LimitsVersion is NVMe 1.2. An older drive is not asked for its limits at all.
+const LimitsVersion = 0x00010200
+
+// Drive is what is known of one drive. It outlives a Bus, which ends with a power cut.
+type Drive struct {
+	// Hidden are the commands that it is to seem to lack.
+	Hidden nvme.OptionalCommands
+	// MaxOutstanding is MAXCMD, once the controller has been identified.
+	MaxOutstanding int
+
+	// limits is all zeros if it refused, which says the same: that there are none.
+	limits      [nvme.IdentifyBytes]byte
+	knowsLimits bool
+}
+
+// Wrap returns the bus with the drive's answers changed. It relies on a host that
+// sends one admin command at a time, and rings the head doorbell before it reads a reply.
+func (d *Drive) Wrap(below device.Bus) device.Bus {
+	d.knowsLimits = d.knowsLimits || below.ReadRegister(nvme.RegVS) < LimitsVersion
+	return &bus{Bus: below, drive: d, doorbells: snoop.FindDoorbells(below)}
+}
+
+type bus struct {
+	device.Bus
+	drive     *Drive
+	doorbells snoop.Doorbells
+	memory    snoop.Memory
+	admin     snoop.Admin
+	// sent is the last admin command, as the drive got it.
+	sent nvme.Command
+}
+
+func (b *bus) Map(memory []byte, access device.Access) (device.IOVA, error) {
+	return b.memory.Map(b.Bus, memory, access)
+}
+
+func (b *bus) Unmap(address device.IOVA) error { return b.memory.Unmap(b.Bus, address) }
+
+func (b *bus) WriteRegister(register device.Register, value uint32) {
+	switch register {
+	case b.doorbells.AdminTail:
+		for queue := &b.admin.Commands; value < queue.Entries && queue.Next != value; queue.Advance() {
+			if command := queue.Command(&b.memory); command != nil {
+				b.answerLimits(command)
+				b.sent = *command
+			}
+		}
+	case b.doorbells.AdminHead:
+		if completion := b.admin.Completions.Take(&b.memory); completion != nil {
+			b.readReply(completion.Status())
+		}
+	}
+	b.admin.Follow(register, value)
+	b.Bus.WriteRegister(register, value)
+}
+
+// replyTo returns the page that a command's reply goes to, if it asks for that structure of the NVM command set.
+func (b *bus) replyTo(command *nvme.Command, structure uint32) []byte {
+	if command.Opcode() != nvme.AdminIdentify || command.Dword(10) != structure || command.Dword(11) != 0 {
+		return nil
+	}
+	return b.memory.Bytes(device.IOVA(command.PRP1()), nvme.IdentifyBytes)
+}
+
+// answerLimits fills in the reply itself. The host still waits for a completion,
+// so the drive gets a command that moves no data and that every controller has.
+func (b *bus) answerLimits(command *nvme.Command) {
+	reply := b.replyTo(command, nvme.CNSLimits)
+	if reply == nil || !b.drive.knowsLimits {
+		return
+	}
+	copy(reply, b.drive.limits[:])
+	var harmless nvme.Command
+	harmless.SetOpcode(nvme.AdminGetFeatures)
+	harmless.SetID(command.ID())
+	harmless.SetDword(10, nvme.FeatureQueues)
+	*command = harmless
+}
+
+func (b *bus) readReply(status nvme.Status) {
+	if reply := b.replyTo(&b.sent, nvme.CNSLimits); reply != nil {
+		if b.drive.knowsLimits = true; status == nvme.StatusSuccess {
+			copy(b.drive.limits[:], reply)
+		}
+	}
+	if reply := b.replyTo(&b.sent, nvme.CNSController); reply != nil {
+		b.drive.MaxOutstanding = nvme.DecodeController((*[nvme.IdentifyBytes]byte)(reply)).MaxOutstanding
+		const oncs = 520
+		binary.LittleEndian.PutUint16(reply[oncs:], binary.LittleEndian.Uint16(reply[oncs:])&^uint16(b.drive.Hidden))
+	}
+}
