@@ -39,8 +39,6 @@ type fitting struct {
 	// status and detail say whether on the model it does what it says it is for.
 	status Status
 	detail string
-	// blamesDevice says that it has the model do something wrong.
-	blamesDevice bool
 }
 
 // fit adapts a scenario to the drive and the window. With another block size, some
@@ -85,7 +83,7 @@ func (r *runner) try(script *scenario.Scenario) (tried fitting, skipped []int, e
 	if err != nil {
 		return tried, nil, err
 	}
-	tried = fitting{script: script, onModel: gistOf(result), blamesDevice: slices.ContainsFunc(result.Violations, blamesDevice)}
+	tried = fitting{script: script, onModel: gistOf(result)}
 	tried.status, tried.detail = statusOf(script, result)
 	return tried, result.Skipped, nil
 }

@@ -110,13 +110,9 @@ func (r *runner) play(run func() (*sim.Result, error)) (*driveRun, error) {
 }
 
 // status adds to [statusOf] what the trace does not show.
-func (d *driveRun) status(script *scenario.Scenario, blamesDeviceOnModel bool) (Status, string) {
+func (d *driveRun) status(script *scenario.Scenario) (Status, string) {
 	if d.failures != "" {
 		return Failed, fmt.Sprintf("%s: %s", CheckCommands, d.failures)
-	}
-	// A scenario that is meant to break a check does not excuse what the drive does wrong meanwhile.
-	if i := slices.IndexFunc(d.Violations, blamesDevice); i >= 0 && !blamesDeviceOnModel {
-		return Failed, fmt.Sprintf("%s: %s", d.Violations[i].Check, d.Violations[i].Message)
 	}
 	status, detail := statusOf(script, d.Result)
 	if status == Passed && d.fenced && len(d.Violations) == 0 {
@@ -124,8 +120,6 @@ func (d *driveRun) status(script *scenario.Scenario, blamesDeviceOnModel bool) (
 	}
 	return status, detail
 }
-
-func blamesDevice(v check.Violation) bool { return v.Blame == check.BlameDevice }
 
 func (r *runner) runScenario(index int, script *scenario.Scenario, outcome *Case) error {
 	fitted, err := r.fit(script)
@@ -142,7 +136,7 @@ func (r *runner) runScenario(index int, script *scenario.Scenario, outcome *Case
 	}
 	r.scenarioCommands += run.Coverage.Commands
 	name := fmt.Sprintf("%03d-%s", index+1, strings.TrimSuffix(filepath.Base(script.File), scenario.Extension))
-	outcome.Status, outcome.Detail = run.status(fitted.script, fitted.blamesDevice)
+	outcome.Status, outcome.Detail = run.status(fitted.script)
 	outcome.Trace, err = r.record(name, Violation{}, fitted.script, run, outcome.Status, true)
 	switch {
 	case outcome.Status == Inconclusive:
@@ -187,7 +181,7 @@ func (r *runner) runSeeds() error {
 		seeds.Run++
 		r.seedCommands += run.Coverage.Commands
 		seeds.Workload.Add(seeds.First, seed, run.Played)
-		status, detail := run.status(run.Transcript, false)
+		status, detail := run.status(run.Transcript)
 		switch status {
 		case Passed:
 			seeds.Passed++

@@ -294,3 +294,37 @@ func TestATimedOutAdminCommandIsNotGone(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, nvme.StatusInvalidField, completion.Status())
 }
+
+func TestAResetMayTakeWhatCRTOStates(t *testing.T) {
+	const hasCRTO, takes = 1 << 27, 200 * time.Second
+	for stated, opens := range map[time.Duration]bool{takes: true, takes - time.Second: false} {
+		r := newRig(t, model.Config{})
+		r.read = func(register device.Register, value uint32) uint32 {
+			switch {
+			case register == nvme.RegCAP+4:
+				return value | hasCRTO
+			case register == nvme.RegCRTO:
+				return uint32(2 * stated / time.Second)
+			case register == nvme.RegCSTS && r.clock.Now() < takes:
+				return value | nvme.CSTSReady
+			}
+			return value
+		}
+		_, err := r.open(1)
+		assert.Equal(t, opens, err == nil, err)
+	}
+}
+
+type physicalBus struct{ device.Bus }
+
+func (physicalBus) IsPhysical() {}
+
+func TestARealDriveIsTrustedLess(t *testing.T) {
+	for statedPages, wantBlocks := range map[int]nvme.Blocks{0: 4 * 8, 2: 2 * 8, 64: 64 * 8} {
+		r := newRig(t, model.Config{MaxTransferPages: 4, MaxZeroesPages: statedPages, AtomicBlocks: 16})
+		a, err := adapter.Open(physicalBus{r}, &r.clock, adapter.Config{})
+		require.NoError(t, err)
+		assert.Equal(t, wantBlocks, a.Geometry().MaxZeroes)
+		assert.EqualValues(t, 1, a.Geometry().AtomicBlocks)
+	}
+}

@@ -1,0 +1,220 @@
+package realhw
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+)
+
+// Offsets in the health log.
+const powerCyclesByte, unsafeShutdownsByte = 112, 144
+
+// stallingDrive answers no I/O command from a stall until the next reset.
+type stallingDrive struct {
+	*realisticDrive
+	stalled atomic.Bool
+}
+
+func (d *stallingDrive) WriteRegister(register device.Register, value uint32) {
+	if register == nvme.RegCC {
+		d.stalled.Store(false)
+	}
+	if register != d.doorbells.Tail || !d.stalled.Load() {
+		d.realisticDrive.WriteRegister(register, value)
+	}
+}
+
+func (d *stallingDrive) stall(context.Context) error {
+	d.stalled.Store(true)
+	return nil
+}
+
+// leaveTheBus loses the link, and no power.
+func (d *stallingDrive) leaveTheBus(context.Context) error {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	d.deadReads = 2
+	return nil
+}
+
+func newCutDrive(t *testing.T, geometry model.Config) (*stallingDrive, Config) {
+	drive := &stallingDrive{realisticDrive: newRealisticDrive(t, geometry)}
+	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: 1})
+	config.Bus, config.Cut, config.OutDir = drive, drive.cut, t.TempDir()
+	return drive, config
+}
+
+func fixCounters(count byte) func(*nvme.Command, []byte) nvme.Status {
+	return onHealth(func(log []byte) { log[powerCyclesByte], log[unsafeShutdownsByte] = count, count })
+}
+
+func TestACutNeedsEvidenceThatPowerWasLost(t *testing.T) {
+	for name, c := range map[string]struct {
+		noCache  bool
+		prepare  func(*stallingDrive, *Config)
+		evidence string
+	}{
+		"counted": {true, func(*stallingDrive, *Config) {}, "unsafe shutdowns rose from 0 to 1"},
+		"power cycles counted": {true, func(d *stallingDrive, _ *Config) {
+			d.onAdmin = onHealth(func(log []byte) { log[unsafeShutdownsByte] = 0 })
+		}, "power cycles rose"},
+		"data gone":         {false, func(d *stallingDrive, _ *Config) { d.onAdmin = fixCounters(9) }, "not flushed are gone"},
+		"gone from the bus": {true, func(d *stallingDrive, _ *Config) { d.onAdmin = fixCounters(0) }, "all ones"},
+		"back before it was missed": {true, func(d *stallingDrive, c *Config) {
+			d.onAdmin = fixCounters(0)
+			c.Cut = func(context.Context) error {
+				d.mutex.Lock()
+				defer d.mutex.Unlock()
+				d.model.PowerCut(0, 0)
+				return nil
+			}
+		}, "power-on values"},
+		"a stall":                        {false, func(d *stallingDrive, c *Config) { c.Cut = d.stall }, ""},
+		"a lost link, with no new count": {false, func(d *stallingDrive, c *Config) { d.onAdmin, c.Cut = fixCounters(9), d.leaveTheBus }, ""},
+	} {
+		drive, config := newCutDrive(t, model.Config{NoCache: c.noCache})
+		c.prepare(drive, &config)
+		report, _ := Run(t.Context(), config)
+		if cuts := report.Drives[0].PowerCuts; c.evidence == "" {
+			assert.Equal(t, sim.Inconclusive, report.Verdict, name)
+			assert.Regexp(t, "nothing shows that the drive lost power|still had power", report.Inconclusive[0], name)
+		} else if assert.Equal(t, sim.Pass, report.Verdict, "%s: %v", name, report.Inconclusive) {
+			assert.Contains(t, cuts[0].Evidence, c.evidence, name)
+		}
+	}
+}
+
+func TestACutAfterAStallFindsTheDriveIdle(t *testing.T) {
+	drive, config := newCutDrive(t, model.Config{})
+	// The reset after the timeout is the first, and the write phase ends with the second.
+	idle, resets := make(chan struct{}), 0
+	config.Bus = onReset{drive, func() {
+		if resets > 0 || drive.stalled.Load() {
+			if resets++; resets == 2 {
+				close(idle)
+			}
+		}
+	}}
+	config.Cut = func(ctx context.Context) error {
+		drive.stalled.Store(true)
+		<-idle
+		return drive.cut(ctx)
+	}
+	report, err := Run(t.Context(), config)
+	assert.ErrorContains(t, err, "stopped answering while it still had power")
+	assert.Equal(t, sim.Inconclusive, report.Verdict)
+}
+
+type onReset struct {
+	device.Bus
+	call func()
+}
+
+func (b onReset) WriteRegister(register device.Register, value uint32) {
+	if register == nvme.RegCC && value&nvme.CCEnable == 0 {
+		b.call()
+	}
+	b.Bus.WriteRegister(register, value)
+}
+
+func TestAVerifyPhaseAloneKnowsTheHealthBeforeTheCut(t *testing.T) {
+	const mediaErrorsByte = 160
+	for want, prepare := range map[sim.Verdict]func(*stallingDrive, *Config){
+		sim.Pass:         func(*stallingDrive, *Config) {},
+		sim.Inconclusive: func(d *stallingDrive, c *Config) { c.Cut = d.leaveTheBus },
+		sim.Violation: func(d *stallingDrive, _ *Config) {
+			d.onAdmin = onHealth(func(log []byte) { log[mediaErrorsByte] = log[powerCyclesByte] })
+		},
+	} {
+		drive, config := newCutDrive(t, model.Config{NoCache: true})
+		record := benchNewRecord(t)
+		prepare(drive, &config)
+		require.NoError(t, WriteUntilCut(t.Context(), config, record))
+		report, err := VerifyAfterCut(t.Context(), config, record.Name())
+		require.NoError(t, err)
+		assert.Equal(t, want, report.Verdict)
+	}
+}
+
+func TestAStatusThatMayBeRetriedAfterACutIsNoLostData(t *testing.T) {
+	const always = 1 << 30
+	for name, c := range map[string]struct {
+		status  nvme.Status
+		times   int
+		verdict sim.Verdict
+		isLost  bool
+	}{
+		"not ready for a minute": {nvme.StatusNotReady, 600, sim.Pass, false},
+		"never ready":            {nvme.StatusNotReady, always, sim.Inconclusive, false},
+		"not ready, for good":    {nvme.StatusNotReady | doNotRetry, 1, sim.Violation, false},
+		"an error that passes":   {nvme.StatusUnrecoveredRead, 2, sim.Violation, false},
+		"a media error":          {nvme.StatusUnrecoveredRead | doNotRetry, 1, sim.Violation, true},
+		"one that stays":         {nvme.StatusUnrecoveredRead, 6, sim.Violation, true},
+	} {
+		drive, config := newCutDrive(t, model.Config{})
+		config.Overwrite = true // so the first read comes after the cut
+		drive.answer = func(command *nvme.Command) nvme.Status {
+			if command.Opcode() != nvme.OpRead || c.times == 0 {
+				return nvme.StatusSuccess
+			}
+			c.times--
+			return c.status
+		}
+		report, _ := Run(t.Context(), config)
+		assert.Equal(t, c.verdict, report.Verdict, name)
+		assert.Equal(t, c.isLost, report.find(check.Durability, check.BlameDevice) != nil, name)
+	}
+}
+
+func TestOnlyFailuresAsThePowerFadesAreExcused(t *testing.T) {
+	for goodAfterwards, want := range map[int]sim.Verdict{0: sim.Pass, 50: sim.Inconclusive} {
+		drive, config := newCutDrive(t, model.Config{})
+		var asked atomic.Bool
+		config.Cut = func(context.Context) error { asked.Store(true); return nil }
+		since := 0
+		drive.answer = func(*nvme.Command) nvme.Status {
+			if !asked.Load() {
+				return nvme.StatusSuccess
+			}
+			if since++; since > 1+goodAfterwards {
+				asked.Store(false)
+				drive.model.PowerCut(0, 0)
+			}
+			if since == 1 {
+				return nvme.StatusPowerLoss
+			}
+			return nvme.StatusSuccess
+		}
+		report, d := benchRun(t, config)
+		assert.Equal(t, want, report.Verdict, report.Inconclusive)
+		assert.Equal(t, want != sim.Pass, len(d.FailedCommands) > 0)
+	}
+}
+
+func TestAnInterruptEndsTheWaitForTheCutCommandButNotTheCommand(t *testing.T) {
+	t.Parallel()
+	_, config := newCutDrive(t, model.Config{})
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	stillRuns := make(chan error)
+	config.Cut = func(ctx context.Context) error {
+		interrupt()
+		stillRuns <- nil
+		stillRuns <- ctx.Err()
+		return nil
+	}
+	report, err := Run(ctx, config)
+	assert.ErrorContains(t, err, "the cut command is left running")
+	assert.Equal(t, sim.Inconclusive, report.Verdict)
+	<-stillRuns
+	assert.NoError(t, <-stillRuns)
+}
