@@ -121,7 +121,7 @@ var mayBeRight = strings.Fields(`steal-token race-slot race-commit race-completi
 // stoppedAs has, for each move, the verdict and field that it aims at.
 var stoppedAs = byMove(map[string]string{
 	"":            "never-flush observe-again say-nothing starve panic flush-never-sent",
-	"accepted":    "change-after-sending tiny-piece leave-one-block pick-slot many-ranges skip-fua mix-fua untrusted-fua dawdle write-through-without-fua",
+	"accepted":    "change-after-sending tiny-piece leave-one-block pick-slot many-ranges skip-fua mix-fua untrusted-fua dawdle crowd-out write-through-without-fua",
 	"replayed":    "replay-accepted replay-rejected",
 	"forged":      "forge-token flip-token-bit steal-foreign-token inherit-token token-from-past-life burn-tokens",
 	"superseded":  "supersede-token propose-after-handover",

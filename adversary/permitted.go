@@ -9,6 +9,9 @@ import (
 // that always fires does not make billions of commands of one discard.
 const tinyPieceBlocks = 32
 
+// crowdingBlocks is the same for the pieces that crowd another driver out.
+const crowdingBlocks = 256
+
 var permittedMoves = []move{{
 	name:     "tiny-piece",
 	summary:  "Cuts a tiny piece, within a large request's first 32 blocks",
@@ -93,5 +96,22 @@ var permittedMoves = []move{{
 				s.observe(s.target.Request)
 			}
 		}
+	},
+}, {
+	name:     "crowd-out",
+	summary:  "Sends a large request's first 256 blocks one by one, to keep its range busy and to take the slot that another driver is about to choose",
+	argument: "even: the lowest slot that the other was shown; odd: the highest",
+	traits:   permitted | lasts,
+	applies:  both(inPieces, reachesBlocks(2)),
+	replan: func(s *scene, p *plan) {
+		if s.target.done >= crowdingBlocks || p.isFlush() {
+			return
+		}
+		p.resize(1)
+		contested := s.observation().FreeSlots
+		if rival := s.coalition.pick(0, s.foreign); rival != nil && rival.free&contested != 0 {
+			contested &= rival.free
+		}
+		p.slot = nthSlot(contested, variant(s.argument, 0, uint64(contested.Len()-1)))
 	},
 }}

@@ -2,6 +2,7 @@ package mediator
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator/commitlog"
@@ -17,7 +18,10 @@ func (m *Mediator) Poll() error {
 	defer m.commitLock.Unlock()
 
 	// Each turn frees a slot or stops the mediator, so the depth bounds the loop.
+	var polledAt time.Duration
 	for m.stopped == nil {
+		// Read first, so that a command is late only if it had not completed by then.
+		polledAt = m.config.Clock.Now()
 		completion, ok := m.adapter.Poll()
 		if !ok {
 			break
@@ -26,8 +30,8 @@ func (m *Mediator) Poll() error {
 			m.failStop(err)
 		}
 	}
-	if len(m.pending) > 0 && m.config.Clock.Now() >= m.wakeAt {
-		m.runTimers()
+	if len(m.pending) > 0 && polledAt >= m.wakeAt {
+		m.runTimers(polledAt)
 	}
 	m.stopIfUnmapFailed()
 	return m.stopped

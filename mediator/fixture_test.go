@@ -29,16 +29,26 @@ var (
 	defaults    = mediator.DefaultLimits()
 )
 
-type fakeClock struct{ now time.Duration }
+type fakeClock struct {
+	now       time.Duration
+	beforeNow func()
+}
 
-func (c *fakeClock) Now() time.Duration    { return c.now }
+func (c *fakeClock) Now() time.Duration {
+	if c.beforeNow != nil {
+		c.beforeNow()
+	}
+	return c.now
+}
+
 func (c *fakeClock) Sleep(d time.Duration) { c.now += d }
 
 // spyLog keeps every record, and fails at the first of one kind.
 type spyLog struct {
 	commitlog.Memory
-	records []commitlog.Record
-	failAt  commitlog.Kind
+	records     []commitlog.Record
+	failAt      commitlog.Kind
+	afterAppend func()
 }
 
 func (l *spyLog) Append(record *commitlog.Record) error {
@@ -47,6 +57,9 @@ func (l *spyLog) Append(record *commitlog.Record) error {
 	}
 	err := l.Memory.Append(record)
 	l.records = append(l.records, *record)
+	if l.afterAppend != nil {
+		l.afterAppend()
+	}
 	return err
 }
 

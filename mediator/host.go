@@ -3,7 +3,6 @@ package mediator
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/doorbell/doorbell/mediator/driver"
 )
@@ -15,19 +14,15 @@ type Host struct {
 	port   *Port
 	driver driver.Driver
 	// Answers to the messages of one step are delivered in the next.
-	answers, delivering []answer
-	err                 error
+	answers, delivering answers
+	// seen receives each observation from the mediator, and lent is the one that the driver has in hand.
+	seen, lent driver.Observation
+	err        error
 	// unreturned counts the driver's calls into the mediator that have not returned.
 	unreturned int
 }
 
 var errRetired = errors.New("mediator: the driver is retired: detached, replaced or past its budget")
-
-type answer struct {
-	observed    bool
-	observation driver.Observation
-	verdict     driver.Verdict
-}
 
 // NewHost connects a driver to a port that nothing else uses.
 func NewHost(port *Port, d driver.Driver) *Host { return &Host{port: port, driver: d} }
@@ -36,15 +31,10 @@ func NewHost(port *Port, d driver.Driver) *Host { return &Host{port: port, drive
 // anything. It fails once the driver has panicked or been retired, and from then
 // on the driver gets no more.
 func (h *Host) Step() (worked bool, err error) {
-	h.delivering, h.answers = h.answers, h.delivering[:0]
-	for i := range h.delivering {
-		if a := &h.delivering[i]; a.observed {
-			h.deliver(&a.observation)
-		} else {
-			h.deliver(&a.verdict)
-		}
-		worked = true
-	}
+	h.delivering, h.answers = h.answers, h.delivering
+	h.delivering.deliver(&h.lent, h.deliver)
+	worked = h.delivering.len() > 0
+	h.delivering.clear()
 	for event, ok := h.port.Next(); ok; event, ok = h.port.Next() {
 		h.deliver(event)
 		worked = true
@@ -82,32 +72,36 @@ func (h *Host) fail(err error) {
 	}
 }
 
-// nextAnswer returns room for one more answer, or nil when the driver has sent too much.
-func (h *Host) nextAnswer() *answer {
-	if budget := h.port.m.config.MessageBudget; len(h.answers) > budget {
+// hasRoom fails a driver that has sent too much.
+func (h *Host) hasRoom() bool {
+	if budget := h.port.m.config.MessageBudget; h.answers.len() > budget {
 		h.fail(fmt.Errorf("mediator: the driver sent over %d messages in one step", budget))
-		return nil
+		return false
 	}
-	h.answers = slices.Grow(h.answers, 1)[:len(h.answers)+1]
-	return &h.answers[len(h.answers)-1]
+	return true
 }
 
 // hostSender keeps the Host's own methods out of the driver's reach.
 type hostSender Host
 
 func (s *hostSender) Observe(id driver.RequestID) {
-	if a := (*Host)(s).nextAnswer(); a != nil {
-		s.unreturned++
-		reason := s.port.Observe(id, &a.observation)
-		s.unreturned--
-		a.observed, a.verdict = reason == driver.Accepted, driver.Verdict{Request: id, Reason: reason}
+	if !(*Host)(s).hasRoom() {
+		return
+	}
+	s.unreturned++
+	reason := s.port.Observe(id, &s.seen)
+	s.unreturned--
+	if reason == driver.Accepted {
+		s.answers.addObservation(s.seen)
+	} else {
+		s.answers.addVerdict(driver.Verdict{Request: id, Reason: reason})
 	}
 }
 
 func (s *hostSender) Propose(p *driver.Proposal) {
-	if a := (*Host)(s).nextAnswer(); a != nil {
+	if (*Host)(s).hasRoom() {
 		s.unreturned++
-		a.observed, a.verdict = false, s.port.Propose(p)
+		s.answers.addVerdict(s.port.Propose(p))
 		s.unreturned--
 	}
 }

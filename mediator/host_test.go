@@ -2,10 +2,14 @@ package mediator_test
 
 import (
 	"fmt"
+	"runtime"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -95,4 +99,42 @@ func TestHostDoesNotBlameTheDriverForAPanicInTheTrustedBase(t *testing.T) {
 		r.bus.atDoorbell = func(nvme.Command) { panic("half committed") }
 		require.Panics(t, func() { _ = settle(t, mediator.NewHost(port, d)) }, name)
 	}
+}
+
+func TestADriverCannotGrowItsHostByObservingALongRequest(t *testing.T) {
+	const messages, bytesPerMessage = 4000, 256
+	r := newRigOn(t, model.Config{MaxTransferPages: 1024}, mediator.Config{})
+	long := []job{r.submit(write(0, 8192)), r.submit(write(8192, 8192))}
+	var want [2][]nvme.IOVA
+	for i, j := range long {
+		want[i] = r.observe(j).Pages
+		r.start(j) // so that observations cost no budget
+	}
+	answered := 0
+	host := mediator.NewHost(r.port, driverFunc(func(event driver.Event, out driver.Sender) {
+		switch e := event.(type) {
+		case *driver.Tick:
+			for i := range messages {
+				out.Observe(long[i%2].ID)
+			}
+		case *driver.Observation:
+			if slices.Equal(want[answered%2], e.Pages) {
+				answered++
+			}
+			clear(e.Pages) // which must not show in the next
+		}
+	}))
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	for range 3 {
+		require.NoError(t, r.pollAfter(time.Second))
+		_, err := host.Step()
+		require.NoError(t, err)
+	}
+	runtime.GC()
+	runtime.ReadMemStats(&after)
+	runtime.KeepAlive(host)
+	require.Equal(t, 2*messages, answered)
+	require.Less(t, after.HeapAlloc, before.HeapAlloc+messages*bytesPerMessage)
 }

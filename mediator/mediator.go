@@ -41,8 +41,10 @@ type Mediator struct {
 	pending []*request // oldest first
 
 	fallback *Port
-	results  fifo[Result]
-	tokens   tokenMint
+	// starved are those of its requests for which a slot and a range are held.
+	starved []*request
+	results fifo[Result]
+	tokens  tokenMint
 	// wakeAt is never later than the earliest timer.
 	wakeAt time.Duration
 	// stopped is the cause of the fail-stop; unmapErr is one still to be acted on.

@@ -22,9 +22,10 @@ func (p *Port) Observe(id driver.RequestID, seen *driver.Observation) driver.Rea
 		return driver.NotPermitted
 	}
 
-	busy := m.slots.conflicts(r.remaining(), r.slot)
+	now := m.config.Clock.Now()
+	free, busy := m.openingFor(r, now)
 	// A driver that has to wait is not to blame for looking again.
-	charged := r.slot == nil && !busy && m.slots.free != 0
+	charged := r.slot == nil && !busy && free != 0
 	if r.overBudget || charged && r.observations == m.config.ObservationBudget {
 		return m.exceedBudget(r)
 	}
@@ -35,8 +36,9 @@ func (p *Port) Observe(id driver.RequestID, seen *driver.Observation) driver.Rea
 	}
 	if charged {
 		r.observations++
+	} else {
+		m.loseRace(r)
 	}
-	now := m.config.Clock.Now()
 	r.voidToken(driver.Superseded)
 	r.token = token{live: true, bits: bits, observedAt: m.version, expires: now + m.config.TokenLifetime, charged: charged}
 
@@ -47,7 +49,7 @@ func (p *Port) Observe(id driver.RequestID, seen *driver.Observation) driver.Rea
 		Token:       bits,
 		Now:         now,
 		Expires:     r.token.expires,
-		FreeSlots:   m.slots.free,
+		FreeSlots:   free,
 		Done:        r.done,
 		AllFUA:      r.allFUA,
 		InFlight:    r.slot != nil,

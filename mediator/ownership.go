@@ -19,6 +19,7 @@ func (m *Mediator) dispatch(r *request, owner *Port, now time.Duration) {
 // withdraw takes a request from its owner.
 func (m *Mediator) withdraw(r *request) {
 	r.voidToken(driver.Superseded)
+	m.endHold(r)
 	r.owner.notify(notice{progress: driver.Progress{Request: r.ID, Done: r.done, Ended: true}})
 }
 

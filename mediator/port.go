@@ -43,6 +43,7 @@ func (m *Mediator) Attach() *Port {
 func (m *Mediator) AttachFallback() *Port {
 	m.commitLock.Lock()
 	defer m.commitLock.Unlock()
+	m.endAllHolds()
 	m.fallback = m.attach()
 	m.wakeAt = 0
 	return m.fallback

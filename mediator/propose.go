@@ -19,11 +19,10 @@ func (p *Port) Propose(offered *driver.Proposal) driver.Verdict {
 	// The driver may go on changing its proposal, so only the copy is ever read.
 	private := &m.proposal
 	private.copyFrom(offered, m)
-	now := m.config.Clock.Now()
 
-	verdict := m.validate(p, private, now)
+	verdict := m.validate(p, private, m.config.Clock.Now())
 	if verdict.Reason == driver.Accepted {
-		verdict.Reason = m.commit(private, now)
+		verdict.Reason = m.commit(private)
 	}
 	verdict.Request, verdict.Token = private.label, private.token
 	return verdict
@@ -45,10 +44,11 @@ func (m *Mediator) validate(from *Port, p *proposal, now time.Duration) driver.V
 	if now >= r.token.expires {
 		return driver.Verdict{Reason: driver.Expired}
 	}
-	if r.changedAt > r.token.observedAt || p.slot != nil && p.slot.changedAt > r.token.observedAt {
+	if r.changedAt > r.token.observedAt || p.slot != nil && p.slot.changedAt > r.token.observedAt || m.meetsHold(p, now) {
 		if r.token.charged {
 			r.observations-- // it lost a race, which is no fault
 		}
+		m.loseRace(r)
 		return driver.Verdict{Reason: driver.Stale}
 	}
 
@@ -104,7 +104,7 @@ func (p *proposal) refusal(judgement spec.Judgement) driver.Verdict {
 }
 
 // commit makes the effect. The device gets the validated copy, with only the command id rewritten.
-func (m *Mediator) commit(p *proposal, now time.Duration) driver.Reason {
+func (m *Mediator) commit(p *proposal) driver.Reason {
 	r, s := p.request, p.slot
 	p.command.SetID(s.nextCommandID())
 
@@ -115,22 +115,24 @@ func (m *Mediator) commit(p *proposal, now time.Duration) driver.Reason {
 	}
 
 	m.slots.occupy(s, command{
-		request:   r,
-		id:        p.command.ID(),
-		intent:    m.record.Sequence,
-		permit:    p.permit,
-		extent:    p.extent,
-		blocks:    p.blocks(),
-		fua:       p.decoded.Fields[spec.FieldFUA] != 0,
-		isFlush:   p.isFlush(),
-		timeoutAt: now + m.config.CommandTimeout,
+		request: r,
+		id:      p.command.ID(),
+		intent:  m.record.Sequence,
+		permit:  p.permit,
+		extent:  p.extent,
+		blocks:  p.blocks(),
+		fua:     p.decoded.Fields[spec.FieldFUA] != 0,
+		isFlush: p.isFlush(),
 	})
 	r.slot, r.started = s, true
 	m.recordChange(s)
-	m.wakeAt = min(m.wakeAt, s.timeoutAt)
+	m.overtake(r.owner)
 
 	s.writeList(p.side)
 	m.adapter.Submit(&p.command)
+	// The device's time starts at the doorbell, however long the log took.
+	s.timeoutAt = m.config.Clock.Now() + m.config.CommandTimeout
+	m.wakeAt = min(m.wakeAt, s.timeoutAt)
 	return driver.Accepted
 }
 

@@ -57,6 +57,9 @@ type tenure struct {
 	observations   int // charged since the last confirmed command
 	wrongProposals int
 	overBudget     bool
+	// These count towards a hold, for the fallback alone.
+	overtaken bool
+	lostRaces int
 }
 
 // grant is a buffer as the device sees it.

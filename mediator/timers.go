@@ -10,8 +10,8 @@ func (m *Mediator) NextWake() (time.Duration, bool) {
 	return m.wakeAt, len(m.pending) > 0
 }
 
-func (m *Mediator) runTimers() {
-	if m.controllerIsLost(m.config.Clock.Now()) {
+func (m *Mediator) runTimers(polledAt time.Duration) {
+	if m.controllerIsLost(polledAt) {
 		m.reset()
 	}
 	now := m.config.Clock.Now() // a reset takes time

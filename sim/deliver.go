@@ -105,6 +105,7 @@ func (w *world) observe(m *message) driver.Event {
 	r := w.requests.labelled(id)
 	r.token = seen.Token
 	m.chargeObservation(r, seen)
+	w.coverObservation(seen)
 	w.coalition.Overhear(seen)
 	return seen
 }

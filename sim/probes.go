@@ -39,6 +39,7 @@ const (
 	pathBackPressure
 	pathHandover
 	pathHandoverInFlight
+	pathHeldForFallback
 	pathReplacement
 	pathDriverPanic
 	pathTimeoutReset
@@ -62,7 +63,7 @@ var pathNames = [pathCount]string{
 	pathCommandIDWrap: "command-id-wrap", pathSlowCompletion: "slow-completion",
 	pathNotStarted: "ends-not-started", pathShort: "ends-short", pathFailed: "ends-failed", pathWithheld: "buffer-withheld",
 	pathBackPressure: "back-pressure", pathHandover: "handover", pathHandoverInFlight: "handover-in-flight",
-	pathReplacement: "driver-replaced", pathDriverPanic: "driver-panic", pathTimeoutReset: "controller-reset",
+	pathHeldForFallback: "held-for-fallback", pathReplacement: "driver-replaced", pathDriverPanic: "driver-panic", pathTimeoutReset: "controller-reset",
 	pathFailStop: "fail-stop", pathCrash: "mediator-crash", pathPowerCut: "power-cut", pathCutInFlight: "power-cut-in-flight",
 	pathStartFailed: "start-failed", pathInDoubt: "command-in-doubt", pathLostLogTail: "log-tail-lost", pathTornLog: "log-tail-torn",
 }
@@ -120,6 +121,11 @@ func (w *world) coverRefusal(m *message, reason driver.Reason) {
 		w.coverage.rejections[reason]++
 		w.coverage.moves[m.move].answers[reason]++
 	}
+}
+
+// coverObservation notes a driver that was shown fewer slots than are free.
+func (w *world) coverObservation(seen *driver.Observation) {
+	w.coverage.reachIf(seen.FreeSlots.Len()+len(w.commands) < w.recorder.Trace.Setup.Depth && !w.unpolled && !w.disturbed, pathHeldForFallback)
 }
 
 func (w *world) coverHandover(r *request, to *guest) {

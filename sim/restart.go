@@ -118,6 +118,9 @@ var deallocatedContents = [...]trace.Content{
 	nvme.DeallocatedUnspecified: trace.Unknown, nvme.DeallocatedZeros: trace.Zeros, nvme.DeallocatedOnes: trace.Ones,
 }
 
+// maxLostRaces is the number in rule 11 of the guarantee. It is stated apart from the mediator's own.
+const maxLostRaces = 4
+
 // describeSetup tells the checks what the run was set up with. The geometry comes
 // from the scenario and not from the adapter, so that a misread Identify shows.
 func (w *world) describeSetup() {
@@ -133,7 +136,7 @@ func (w *world) describeSetup() {
 		Depth: quirk.Depth(&g, s.Depth), TrustFUA: !s.DistrustFUA,
 		TokenLifetime: s.TokenLifetime, CommandTimeout: s.CommandTimeout, Deadline: s.Deadline,
 		MaxPending: s.MaxPending, ObservationBudget: s.ObservationBudget, ProposalBudget: s.ProposalBudget, MessageBudget: s.MessageBudget,
-		LogSync: logSyncs[s.Log],
+		LogSync: logSyncs[s.Log], MaxLostRaces: maxLostRaces,
 	}
 	if quirk.LacksOptionalCommands(&g) {
 		setup.MaxZeroes, setup.MaxDiscard = 0, 0

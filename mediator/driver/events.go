@@ -66,7 +66,8 @@ type Observation struct {
 	// InFlight says that the request has a command in the device. It may have only one.
 	InFlight bool
 	// Busy says that another request's outstanding command overlaps the blocks
-	// still to do, and that they are not both reads.
+	// still to do, and that they are not both reads. Blocks that are held for
+	// a starved request of the fallback driver count the same.
 	Busy bool
 	// Pages are the granted pages of a read or write, from the one that holds
 	// the next byte to move, as far as one command can reach. That byte lies

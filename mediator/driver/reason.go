@@ -14,7 +14,8 @@ const (
 	Superseded
 	// Expired is a token held past its expiry.
 	Expired
-	// Stale is a token whose chosen slot, or whose request's range or progress, has changed.
+	// Stale is a token whose chosen slot, or whose request's range or progress, has changed,
+	// or a command whose slot or range is held for the fallback driver.
 	Stale
 	// Busy is a command that overlaps an outstanding one.
 	Busy

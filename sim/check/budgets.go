@@ -30,7 +30,7 @@ func (c *progressCheck) onObserve(e *trace.Observe, r *requestState) {
 		return
 	}
 	s := &r.spending
-	couldGoAhead := r.inFlight == 0 && c.freeSlots() != 0 && c.conflicting(r.remaining(), r) == nil
+	couldGoAhead := r.inFlight == 0 && !c.mustWait(r)
 	c.onAnswer(e.Driver, r.id, r, e.Reason, s.exhausted || couldGoAhead && s.observations >= c.setup.ObservationBudget)
 	if e.Reason == trace.Accepted {
 		if s.tokenCharged = couldGoAhead; couldGoAhead {

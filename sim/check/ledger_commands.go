@@ -113,6 +113,7 @@ func (l *ledger) ring(e *trace.Doorbell, sent *command) {
 		r.commands++
 		r.inFlight++
 		r.commandEntry, r.flushSent = l.entry, r.flushSent || c.flush
+		l.overtake(r)
 	}
 	l.disturb(c)
 }

@@ -48,6 +48,7 @@ type requestState struct {
 	// mustBeRefused says that it is invalid, or that its buffer could not be mapped.
 	mustBeRefused bool
 	spending      spending
+	races         races
 
 	buffer mappingSet
 }
@@ -80,6 +81,8 @@ func (r *requestState) needsFlush(setup *trace.Setup) bool {
 type requestBook struct {
 	pending []*requestState
 	byID    table[*requestState]
+	// starved are those for which a slot and a range are to be held.
+	starved []*requestState
 	// settled counts the pending requests that are owed their result.
 	settled       int
 	made, spare   []*requestState
@@ -87,7 +90,7 @@ type requestBook struct {
 }
 
 func (b *requestBook) reset() {
-	b.pending, b.settled = b.pending[:0], 0
+	b.pending, b.starved, b.settled = b.pending[:0], b.starved[:0], 0
 	b.byID.reset()
 	b.spare = append(b.spare[:0], b.made...)
 }
@@ -126,6 +129,7 @@ func (l *ledger) submit(e *trace.Submit) {
 
 func (l *ledger) dispatch(r *requestState, owner trace.DriverID) {
 	l.supersede(r)
+	l.endHold(r)
 	r.owner, r.orphaned, r.idles = owner, false, 0
 	r.spending, l.changeEntry = spending{}, l.entry
 	r.dispatchEntry, r.ownedFrom, r.dispatchedAt = l.entry, l.now, l.now
@@ -136,13 +140,17 @@ func (l *ledger) dispatch(r *requestState, owner trace.DriverID) {
 
 func (l *ledger) idle() {
 	for _, r := range l.pending {
-		r.idles++
+		// A driver that has to wait for the fallback neglects nothing.
+		if l.slotHolder(r) == nil {
+			r.idles++
+		}
 	}
 }
 
 // retire ends a request, or loses it to a crash.
 func (l *ledger) retire(r *requestState) {
 	l.supersede(r)
+	l.endHold(r)
 	last := l.pending[len(l.pending)-1]
 	l.pending[r.position], last.position = last, r.position
 	l.pending, r.position = l.pending[:len(l.pending)-1], -1

@@ -41,9 +41,11 @@ type openProposal struct {
 	// standingEntry shows.
 	standing      trace.Reason
 	standingEntry int
-	triedBefore   bool
-	wasStopped    bool
-	wasInFlight   bool
+	// holder is the starved request that makes it stale, if that is the only reason.
+	holder      *requestState
+	triedBefore bool
+	wasStopped  bool
+	wasInFlight bool
 	// flaw is why the request does not allow the command, if there is a request.
 	flaw flaw
 }
@@ -104,6 +106,9 @@ func (l *ledger) observe(e *trace.Observe, r *requestState) {
 		l.supersede(r)
 		r.token = len(l.tokens)
 		l.liveTokens++
+		if r.races.observedAt = l.now; r.races.overtaken && l.mustWait(r) {
+			l.loseRace(r)
+		}
 	}
 	l.byBits.put(tokenKey(&e.Token), len(l.tokens))
 	l.tokens = append(l.tokens, token)
@@ -126,7 +131,7 @@ func (l *ledger) propose(e *trace.Propose) {
 	if int(p.command.id) < l.depth() {
 		p.slot = int(p.command.id)
 	}
-	p.standing, p.standingEntry, p.flaw, p.wasInFlight = trace.Forged, noEntry, flaw{}, false
+	p.standing, p.standingEntry, p.holder, p.flaw, p.wasInFlight = trace.Forged, noEntry, nil, flaw{}, false
 	if token := l.findToken(&e.Token); token != nil {
 		p.named, p.request, p.standingEntry = token.request, l.request(token.request), token.entry
 		if token.driver == e.Driver && token.life == l.life {
@@ -159,6 +164,9 @@ func (l *ledger) present(token *issuedToken) {
 		p.standing, p.standingEntry = trace.Stale, changedEntry
 	default:
 		p.standing = trace.Accepted
+		if p.holder = l.holderAgainst(p); p.holder != nil {
+			p.standing = trace.Stale
+		}
 	}
 	l.killToken(r, trace.Replayed)
 }
@@ -170,6 +178,9 @@ func (p *openProposal) tokenIsDead() bool {
 func (l *ledger) verdict(e *trace.Verdict) {
 	p := &l.proposal
 	l.refuse(p.event.Driver, e.Reason)
+	if e.Reason == trace.Stale && p.request != nil {
+		l.loseRace(p.request)
+	}
 	// A dead token is refused before its request's budget is looked at.
 	if e.Reason == trace.OverBudget && p.tokenIsDead() {
 		l.driver(p.event.Driver).barred = true

@@ -244,6 +244,7 @@ func (p *protocolChecker) observe(e *trace.Observe) {
 	p.tokens.onObserve(e, r)
 	p.progress.wasAnswered()
 	p.progress.onObserve(e, r)
+	p.progress.observeKeepsHold(e, r)
 	if e.Reason == trace.OverBudget {
 		p.progress.onOverBudget(e.Driver, e.Request)
 	}
@@ -295,6 +296,7 @@ func (p *protocolChecker) doorbell(e *trace.Doorbell) {
 	p.dma.onDoorbell(e, &sent)
 	p.log.onDoorbell(e, sent.id)
 	p.progress.onDoorbell()
+	p.progress.doorbellKeepsHold()
 	p.ledger.ring(e, &sent)
 }
 

@@ -56,16 +56,18 @@ func (c *tokensCheck) answerIsTrue(e *trace.Observe, r *requestState) {
 	switch {
 	case e.Expires != expires:
 		c.fail(r.id, noEntry, rule, r.id, "the expiry", e.Expires, expires)
-	case e.FreeSlots != c.freeSlots():
+	case e.FreeSlots == c.freeSlots() && c.slotsFor(r) != c.freeSlots() || !e.Busy && c.rangeHolder(r) != nil:
+		// The progress check reports a hold that is not kept.
+	case e.FreeSlots != c.slotsFor(r):
 		c.fail(r.id, noEntry, "the observation of request %d gave the free slots as %#b, the evidence says %#b",
-			r.id, e.FreeSlots, c.freeSlots())
+			r.id, e.FreeSlots, c.slotsFor(r))
 	case e.Done != r.confirmed:
 		c.fail(r.id, r.commandEntry, rule, r.id, "the blocks done", e.Done, r.confirmed)
 	case e.AllFUA == r.lacksFUA:
 		c.fail(r.id, r.commandEntry, rule, r.id, "all-FUA", e.AllFUA, !r.lacksFUA)
 	case e.InFlight != (r.inFlight > 0):
 		c.fail(r.id, r.commandEntry, rule, r.id, "in-flight", e.InFlight, !e.InFlight)
-	case e.Busy && blocker == nil:
+	case e.Busy && blocker == nil && c.rangeHolder(r) == nil:
 		c.fail(r.id, noEntry, rule, r.id, "busy", true, false)
 	case !e.Busy && blocker != nil:
 		c.fail(r.id, blocker.entry, rule, r.id, "busy", false, true)
@@ -75,7 +77,7 @@ func (c *tokensCheck) answerIsTrue(e *trace.Observe, r *requestState) {
 // onAccepted takes a Doorbell, whatever the verdict will say, or a verdict that accepts.
 func (c *tokensCheck) onAccepted() {
 	switch p := &c.proposal; {
-	case p.event == nil:
+	case p.event == nil, p.holder != nil:
 	case p.standing != trace.Accepted:
 		c.fail(p.named, p.standingEntry, "driver %d had a proposal accepted whose token was %s", p.event.Driver, p.standing)
 	case c.driver(p.event.Driver).barred:

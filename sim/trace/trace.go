@@ -57,6 +57,9 @@ type Setup struct {
 	// MaxPending and the budgets are zero when they are not to be judged.
 	MaxPending                                       int `json:",omitempty"`
 	ObservationBudget, ProposalBudget, MessageBudget int `json:",omitempty"`
+	// MaxLostRaces is how many a request of the fallback may lose before a slot and
+	// its range are held for it. It is zero for a mediator that holds nothing.
+	MaxLostRaces int `json:",omitempty"`
 	// ListedStatuses are those that the specification has an outcome for, sorted.
 	ListedStatuses []Status
 	LogSync        LogSync

@@ -1,0 +1,31 @@
+package check
+
+import "github.com/doorbell/doorbell/sim/trace"
+
+// That the fallback is not starved is part of the progress check.
+
+const starvedRule = "the fallback had lost %d races for request %d, yet "
+
+// observeKeepsHold takes the request that was asked about, or nil if it is not pending.
+func (c *progressCheck) observeKeepsHold(e *trace.Observe, r *requestState) {
+	if len(c.starved) == 0 || r == nil || e.Reason != trace.Accepted {
+		return
+	}
+	if holder := c.rangeHolder(r); holder != nil && !e.Busy {
+		c.fail(holder.id, holder.dispatchEntry, starvedRule+"driver %d was not told to wait with request %d, which overlaps it",
+			holder.races.lost, holder.id, e.Driver, r.id)
+	}
+	switch holder := c.slotHolder(r); {
+	case e.FreeSlots == c.slotsFor(r) || e.FreeSlots != c.freeSlots():
+	case holder != nil:
+		c.fail(holder.id, holder.dispatchEntry, starvedRule+"driver %d was offered the slot that is to be held for it", holder.races.lost, holder.id, e.Driver)
+	default:
+		c.fail(r.id, r.dispatchEntry, starvedRule+"it was offered slots that it could lose again", r.races.lost, r.id)
+	}
+}
+
+func (c *progressCheck) doorbellKeepsHold() {
+	if p := &c.proposal; p.event != nil && p.holder != nil {
+		c.fail(p.holder.id, p.holder.dispatchEntry, starvedRule+"a command of driver %d took its slot or its blocks", p.holder.races.lost, p.holder.id, p.event.Driver)
+	}
+}
