@@ -32,8 +32,14 @@ func NewHost(port *Port, d driver.Driver) *Host { return &Host{port: port, drive
 // on the driver gets no more.
 func (h *Host) Step() (worked bool, err error) {
 	h.delivering, h.answers = h.answers, h.delivering
-	h.delivering.deliver(&h.lent, h.deliver)
-	worked = h.delivering.len() > 0
+	for i := range h.delivering.list {
+		if a := &h.delivering.list[i]; a.observed {
+			h.deliver(h.delivering.copyObservation(a.index, &h.lent))
+		} else {
+			h.deliver(&a.verdict)
+		}
+		worked = true
+	}
 	h.delivering.clear()
 	for event, ok := h.port.Next(); ok; event, ok = h.port.Next() {
 		h.deliver(event)
@@ -74,7 +80,7 @@ func (h *Host) fail(err error) {
 
 // hasRoom fails a driver that has sent too much.
 func (h *Host) hasRoom() bool {
-	if budget := h.port.m.config.MessageBudget; h.answers.len() > budget {
+	if budget := h.port.m.config.MessageBudget; len(h.answers.list) > budget {
 		h.fail(fmt.Errorf("mediator: the driver sent over %d messages in one step", budget))
 		return false
 	}

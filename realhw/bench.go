@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"path/filepath"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/adapter"
@@ -17,6 +16,7 @@ import (
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 	"github.com/doorbell/doorbell/realhw/internal/identify"
 	"github.com/doorbell/doorbell/realhw/internal/snoop"
+	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -39,8 +39,9 @@ type bench struct {
 	// firstHealth is the earliest that is known, which for a verify phase is from before the cut.
 	firstHealth *Health
 
-	// scenarioCommands and seedCommands count what those suites sent to the drive.
-	scenarioCommands, seedCommands uint64
+	// These say what the two suites have sent to the drive.
+	scenarioCommands uint64
+	seedCoverage     sim.Coverage
 
 	report *Report
 	drive  *DriveReport
@@ -148,7 +149,7 @@ func (b *bench) save(name string, write func(io.Writer) error) (string, error) {
 	if b.OutDir == "" {
 		return "", nil
 	}
-	path := filepath.Join(b.OutDir, name)
+	path := b.outputPath(b.OutDir, name)
 	if err := atomicfile.Write(path, write); err != nil {
 		return "", err
 	}

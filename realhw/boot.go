@@ -6,11 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/realhw/vm"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -158,7 +158,7 @@ func (g *guest) bringHome(report *Report) {
 			if *path == "" || g.OutDir == "" {
 				*path = ""
 			} else {
-				*path = filepath.Join(g.outDir(), filepath.FromSlash(strings.TrimPrefix(*path, vm.OutputFolder+"/")))
+				*path = g.homePath(strings.TrimPrefix(*path, vm.OutputFolder+"/"))
 			}
 		}
 	}
@@ -177,6 +177,10 @@ func (g *guest) bringHome(report *Report) {
 	}
 }
 
+func (g *guest) homePath(name string) string {
+	return g.outputPath(g.outDir(), filepath.FromSlash(name))
+}
+
 func (g *guest) keepFiles(files []vm.File) (err error) {
 	for i := 0; i < len(files) && err == nil && g.OutDir != ""; i++ {
 		file := files[i]
@@ -187,10 +191,7 @@ func (g *guest) keepFiles(files []vm.File) (err error) {
 			profile, err := scenario.ParseProfile(file.Name, file.Data)
 			g.distrustsFUA = err == nil && profile.DistrustFUA
 		}
-		path := filepath.Join(g.outDir(), filepath.FromSlash(file.Name))
-		if err = os.MkdirAll(filepath.Dir(path), 0o777); err == nil {
-			err = os.WriteFile(path, file.Data, 0o666)
-		}
+		err = atomicfile.WriteFile(g.homePath(file.Name), file.Data)
 	}
 	return err
 }

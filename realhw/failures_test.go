@@ -155,8 +155,8 @@ func TestHealthThatGetsWorseIsNoPass(t *testing.T) {
 
 func TestASuiteThatTriedNothingIsNotCoveredByAnother(t *testing.T) {
 	for says, suites := range map[string]Suites{
-		"any scenario": {SkipConformance: true, Seeds: 1, Scenarios: benchScenarios(t, benchWrite+"power-cut\n")},
-		"any seed":     {SkipConformance: true, Duration: 1, Scenarios: benchScenarios(t, benchWrite)},
+		"any scenario":             {SkipConformance: true, Seeds: 1, Scenarios: benchScenarios(t, benchWrite+"power-cut\n")},
+		"in the seeds, no command": {SkipConformance: true, Duration: 1, Scenarios: benchScenarios(t, benchWrite)},
 	} {
 		report, _ := benchRun(t, benchNewDrive(t, model.Config{}).config(suites))
 		require.Equal(t, sim.Inconclusive, report.Verdict, says)

@@ -10,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/doorbell/doorbell/device"
@@ -67,6 +69,9 @@ type Suites struct {
 	DistrustFUA bool
 	// NoWriteZeroes and NoDiscard keep those commands from the drive, as if it lacked them.
 	NoWriteZeroes, NoDiscard bool
+	// ProfilePath is the file that the quirks are from, if any. A run never replaces it: where
+	// that is the file drive.profile of the output folder, the new one is drive.new.profile.
+	ProfilePath string `json:"-"`
 	// AllTraces saves the traces of seeds that pass too. Those of scenarios are always saved.
 	AllTraces bool
 	// PowerCuts is how many times to write, cut the power and verify.
@@ -78,6 +83,15 @@ func (s *Suites) TakeQuirks(profile *scenario.Profile) {
 	if profile != nil {
 		s.DistrustFUA, s.NoWriteZeroes, s.NoDiscard = profile.DistrustFUA, profile.NoWriteZeroes, profile.NoDiscard
 	}
+}
+
+func (s *Suites) outputPath(folder, name string) string {
+	path := filepath.Join(folder, name)
+	given, err := os.Stat(s.ProfilePath)
+	if old, statErr := os.Stat(path); name == profileFile && err == nil && statErr == nil && os.SameFile(given, old) {
+		return filepath.Join(folder, "drive.new.profile")
+	}
+	return path
 }
 
 func (s *Suites) hasSeeds() bool { return s.Seeds > 0 || s.Duration > 0 }
@@ -169,8 +183,8 @@ func (b *bench) doubtIdleSuites() {
 	if len(b.Scenarios) > 0 && b.scenarioCommands == 0 {
 		b.report.doubt("no command of any scenario reached the drive")
 	}
-	if b.hasSeeds() && b.seedCommands == 0 {
-		b.report.doubt("no command of any seed reached the drive")
+	if unexercised := b.seedCoverage.Unexercised(new(b.seedOptions(nil))); b.hasSeeds() && unexercised != "" {
+		b.report.doubt("in the seeds, %s", unexercised)
 	}
 }
 

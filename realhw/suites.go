@@ -2,6 +2,7 @@ package realhw
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -179,7 +180,7 @@ func (r *runner) runSeeds() error {
 			return err
 		}
 		seeds.Run++
-		r.seedCommands += run.Coverage.Commands
+		r.seedCoverage.Add(run.Coverage)
 		seeds.Workload.Add(seeds.First, seed, run.Played)
 		status, detail := run.status(run.Transcript)
 		switch status {
@@ -213,7 +214,10 @@ func (r *runner) record(name string, origin Violation, script *scenario.Scenario
 		if r.Spec != nil {
 			carried.Spec = r.Spec.Source()
 		}
-		origin.Scenario, err = r.saveText(name+scenario.Extension, carried.String())
+		// The hash keeps it from replacing another finding, which may be among this run's own scenarios.
+		text := carried.String()
+		hash := sha256.Sum256([]byte(text))
+		origin.Scenario, err = r.saveText(fmt.Sprintf("%s-%x%s", name, hash[:3], scenario.Extension), text)
 	}
 	origin.Trace = tracePath
 	if run.failures != "" {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -23,7 +24,32 @@ func liesInWait(step *scenario.Step) bool {
 	return step.Verb == scenario.Move || step.Verb == scenario.Fault || crashes && step.Name != ""
 }
 
-// sprung forgets the ambushes that have struck.
-func (w *world) sprung(struck func(*ambush) bool) {
-	w.ambushes = slices.DeleteFunc(w.ambushes, func(a ambush) bool { return struck(&a) })
+// ambushes holds those that wait, by the request that their step names, which may be none.
+type ambushes map[scenario.RequestID][]ambush
+
+func (w *world) layAmbush(step *scenario.Step) {
+	if w.ambushes == nil {
+		w.ambushes = ambushes{}
+	}
+	w.ambushes[step.Request] = append(w.ambushes[step.Request], ambush{w.stepIndex, *step})
+}
+
+// sprung forgets those of a request's ambushes that have struck.
+func (w *world) sprung(request scenario.RequestID, struck func(*ambush) bool) {
+	if left := slices.DeleteFunc(w.ambushes[request], func(a ambush) bool { return struck(&a) }); len(left) > 0 {
+		w.ambushes[request] = left
+	} else {
+		delete(w.ambushes, request)
+	}
+}
+
+// indices returns those of the steps, in order.
+func (a ambushes) indices() (steps []int) {
+	for _, request := range slices.Sorted(maps.Keys(a)) {
+		for _, waiting := range a[request] {
+			steps = append(steps, waiting.index)
+		}
+	}
+	slices.Sort(steps)
+	return steps
 }

@@ -55,8 +55,21 @@ func (w *world) addressCommand(r *request, raw *nvme.Command, side []byte) {
 	}
 }
 
-// audit has the reference driver read back all that was addressed, with no faults.
-func (w *world) audit() {
+// auditAfterCut reads back all that was addressed, after each of the first power cuts. After later ones it
+// leaves to the final read-back what it has read before and nothing has addressed since: that was durable already.
+func (w *world) auditAfterCut() {
+	const wholeReadBacks = 16
+	if w.readBacks++; w.readBacks <= wholeReadBacks {
+		w.audit()
+	} else {
+		w.auditFrom(w.addressedEarlier)
+	}
+}
+
+func (w *world) audit() { w.auditFrom(0) }
+
+// auditFrom has the reference driver read back the addressed spans from an index on, with no faults.
+func (w *world) auditFrom(first int) {
 	defer func(was bool) { w.quiet = was }(w.quiet)
 	w.quiet = true
 	// The run's own specification may have no way to read.
@@ -69,9 +82,11 @@ func (w *world) audit() {
 		w.auditor.attach(w.mediator.Attach())
 	}
 
-	w.addressed = merge(w.addressed)
+	spans := merge(w.addressed[first:])
+	w.addressed = w.addressed[:first+len(spans)]
+	w.addressedEarlier = len(w.addressed)
 	limit := trace.LBA(w.recorder.Trace.Setup.MaxTransfer)
-	for _, s := range w.addressed {
+	for _, s := range spans {
 		for lba := s.start; lba < s.end && !w.stopped; lba += limit {
 			r := w.requests.newAudit()
 			w.submit(r, trace.Submit{Request: r.id, Op: trace.Read, LBA: lba, Blocks: trace.Blocks(min(limit, s.end-lba)), Audit: true}, false, w.auditor)

@@ -25,12 +25,9 @@ var (
 	}
 )
 
-// maxPendingBytes bounds the memory that a scenario can have the client hold.
-const maxPendingBytes = 1 << 30
-
 func (w *world) submitStep(r *request, step *scenario.Step) error {
-	if w.buffers.LentBytes() > maxPendingBytes {
-		return errors.New("the pending requests' buffers are over the limit of 1 GiB")
+	if w.buffers.LentBytes()+w.bufferBytes(step) > maxPendingBytes {
+		return errTooMuchPending
 	}
 	owner := w.guests[0]
 	if step.Driver != 0 {
@@ -52,7 +49,7 @@ func (w *world) submitStep(r *request, step *scenario.Step) error {
 }
 
 func (w *world) submit(r *request, asked trace.Submit, scatter bool, owner *guest) {
-	w.stepsIdle = 0
+	w.renewSteps()
 	r.submit, r.state, r.firstOwner = w.recorder.Submits.Keep(asked), pending, owner
 	w.pending = append(w.pending, r)
 	call := mediator.Request{
@@ -137,7 +134,8 @@ func (w *world) inspectBuffer(r *request) {
 
 // close takes a request off the pending list.
 func (w *world) close(r *request, state requestState, stillLent bool) {
-	r.state, w.stepsIdle = state, 0
+	r.state = state
+	w.renewSteps()
 	i := slices.Index(w.pending, r)
 	w.pending = slices.Delete(w.pending, i, i+1)
 	switch {

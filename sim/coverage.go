@@ -14,6 +14,8 @@ type Coverage struct {
 	// Requests counts the client's, without the read-back.
 	Requests uint64
 	Commands uint64
+	// FallbackCommands counts those of them that the fallback driver proposed.
+	FallbackCommands uint64
 	// HonestProposals counts those of drivers that had made no move, and HonestStale those of them that lost a race.
 	HonestProposals, HonestStale uint64
 	// HonestRequests counts the requests given to such drivers in seeded runs with
@@ -41,6 +43,7 @@ func (c *Coverage) reset() { *c = Coverage{} }
 func (c *Coverage) Add(other *Coverage) {
 	c.Requests += other.Requests
 	c.Commands += other.Commands
+	c.FallbackCommands += other.FallbackCommands
 	c.HonestProposals += other.HonestProposals
 	c.HonestStale += other.HonestStale
 	c.HonestRequests += other.HonestRequests
@@ -112,6 +115,20 @@ func (c *Coverage) Faults() (counts []Count) {
 		counts = append(counts, Count{"crash-" + pointNames[p], c.points[p]})
 	}
 	return counts
+}
+
+// Unexercised says what runs with these options were meant to try, and with these counts have not. It is empty if there is nothing.
+func (c *Coverage) Unexercised(options *Options) string {
+	lie, lies := faultNamed(options.Lie)
+	switch {
+	case c.Commands == 0:
+		return "no command reached the device, so nothing was exercised"
+	case options.Driver != "" && c.Commands == c.FallbackCommands:
+		return "only the fallback's commands reached the device, so the driver was not exercised"
+	case lies && c.faults[lie] == 0:
+		return "the device never had the chance to tell the lie " + options.Lie
+	}
+	return ""
 }
 
 // Paths counts the rare situations that a campaign should reach.

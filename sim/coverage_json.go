@@ -38,6 +38,7 @@ func (c *Coverage) UnmarshalJSON(data []byte) error {
 func (c *Coverage) eachCounter(visit func(name string, counter *uint64)) {
 	visit("requests", &c.Requests)
 	visit("commands", &c.Commands)
+	visit("fallback commands", &c.FallbackCommands)
 	visit("honest proposals", &c.HonestProposals)
 	visit("honest stale", &c.HonestStale)
 	visit("honest requests", &c.HonestRequests)

@@ -86,7 +86,7 @@ func (w *world) springCrash(at point) {
 		}
 		if armed.step.Skip--; armed.step.Skip < 0 {
 			crash := armedCrash{armed.step, at, armed.index}
-			w.sprung(func(a *ambush) bool { return a.index == crash.index })
+			w.sprung(crash.step.Request, func(a *ambush) bool { return a.index == crash.index })
 			w.armedCrashes = slices.Delete(w.armedCrashes, i, i+1)
 			panic(crash)
 		}

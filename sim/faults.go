@@ -160,8 +160,8 @@ type armedFault struct {
 
 func (w *world) noteFault(f fault, request trace.RequestID) {
 	w.coverage.faults[f]++
-	w.sprung(func(a *ambush) bool {
-		return a.step.Verb == scenario.Fault && a.step.Name == f.String() && trace.RequestID(a.step.Request) == request
+	w.sprung(scenario.RequestID(request), func(a *ambush) bool {
+		return a.step.Verb == scenario.Fault && a.step.Name == f.String()
 	})
 	// One with no class only chooses among the things that a good device may do.
 	if faults[f].class != 0 {

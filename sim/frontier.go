@@ -156,8 +156,8 @@ func (f *Frontier) Pending(id scenario.RequestID) bool {
 
 // Armed reports whether a move on the request has yet to strike.
 func (f *Frontier) Armed(id scenario.RequestID) bool {
-	return slices.ContainsFunc(f.simulator.world.ambushes, func(a ambush) bool {
-		return a.step.Verb == scenario.Move && a.step.Request == id
+	return slices.ContainsFunc(f.simulator.world.ambushes[id], func(a ambush) bool {
+		return a.step.Verb == scenario.Move
 	})
 }
 

@@ -77,10 +77,9 @@ func (g *guest) struck(move adversary.Move, id driver.RequestID) {
 	w := g.world
 	w.coverage.moves[move].strikes++
 	w.requests.labelled(id).struckBy = move
-	w.sprung(func(a *ambush) bool {
-		aimed := driver.RequestID(a.step.Request) == id || trace.DriverID(a.step.Driver) == g.id
-		return a.step.Verb == scenario.Move && a.step.Name == move.String() && aimed
-	})
+	isThisMove := func(a *ambush) bool { return a.step.Verb == scenario.Move && a.step.Name == move.String() }
+	w.sprung(scenario.RequestID(id), isThisMove)
+	w.sprung(0, func(a *ambush) bool { return isThisMove(a) && trace.DriverID(a.step.Driver) == g.id })
 	g.turnHostile(id, move.String())
 }
 
@@ -126,6 +125,10 @@ func (g *guest) note(event driver.Event) bool {
 		g.credit(e)
 		g.dispatched(g.world.requests.labelled(e.Request), e.Request)
 		return true
+	case *driver.Progress:
+		if r := g.world.requests.labelled(e.Request); e.Done > r.done {
+			r.done, g.world.stepsIdle = e.Done, 0
+		}
 	case *driver.Tick:
 		if e.Now != g.world.recorder.Now {
 			panic("a tick told another time than the clock's")

@@ -1,12 +1,15 @@
 package sim
 
 import (
+	"slices"
+
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
 // Judge checks the trace of a run that happened elsewhere. Of its coverage, only
-// the requests, the commands and the rejections can be told from a trace.
+// the requests, the commands and the rejections can be told from a trace. A command
+// that the device failed of its own accord is a violation, as it is in a run on hardware.
 func Judge(t *trace.Trace) *Result {
 	coverage := new(Coverage)
 	refused := func(reason trace.Reason) {
@@ -28,13 +31,25 @@ func Judge(t *trace.Trace) *Result {
 			refused(e.Reason)
 		}
 	}
-	return new(Result).conclude(t, check.Trace(t, check.Options{}), coverage)
+	report := check.Trace(t, check.Options{})
+	// A wrong command may be an illegal one, which a drive is right to fail.
+	if failed, found := failedByDrive(t); found && !slices.ContainsFunc(report.Violations, func(v check.Violation) bool { return v.Check == check.Refinement }) {
+		report.Violations = append(report.Violations, failed)
+	}
+	return new(Result).conclude(t, report, coverage)
 }
 
 func (s *Simulator) judge(result *Result) *Result {
 	w := &s.world
 	w.releaseDrivers()
-	report := s.checker.Check(&w.recorder.Trace, w.options.Checks)
+	return w.conclude(result, s.checker.Check(&w.recorder.Trace, w.options.Checks))
+}
+
+// conclude adds to what the built-in checks have found, for every kind of run.
+func (w *world) conclude(result *Result, report check.Report) *Result {
+	if w.limitReached != nil {
+		result.Inconclusive = append(result.Inconclusive, w.limitReached.Error())
+	}
 	if w.options.MoreChecks != nil {
 		report.Violations = append(report.Violations, w.options.MoreChecks(&w.recorder.Trace)...)
 	}

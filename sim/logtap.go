@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/sim/internal/disk"
@@ -35,7 +36,8 @@ type logTap struct {
 	sync  trace.LogSync
 	// appending is the record that is on its way to the storage.
 	appending *commitlog.Record
-	records   []trace.Record
+	// stored is what the last read-back found.
+	stored []trace.Record
 
 	// The armed faults.
 	fullArmed, syncFailArmed bool
@@ -44,7 +46,7 @@ type logTap struct {
 
 func (l *logTap) reset(w *world) {
 	l.file.Reset()
-	*l = logTap{world: w, file: l.file, records: l.records, sync: logSyncs[w.settings.Log]}
+	*l = logTap{world: w, file: l.file, stored: l.stored[:0], sync: logSyncs[w.settings.Log]}
 	l.file.OnWrite, l.file.OnSync = l.onWrite, l.onSync
 }
 
@@ -98,18 +100,32 @@ func (l *logTap) readBack() {
 	}
 	stored := new(trace.LogStored)
 	reader := commitlog.NewReader(bytes.NewReader(l.file.Bytes()))
-	l.records = l.records[:0]
+	count := 0
 	record, err := reader.Next()
 	for ; err == nil; record, err = reader.Next() {
-		l.records = append(l.records, trace.Record{})
-		l.transcribe(&l.records[len(l.records)-1], record)
+		l.noteStored(count, record)
+		count++
 	}
 	if !errors.Is(err, io.EOF) {
 		stored.Damage = err.Error()
 	}
-	stored.Records = l.world.recorder.Records.KeepAll(l.records)
+	stored.Records = l.stored[:count:count]
 	l.world.coverage.reachIf(reader.TornBytes() > 0, pathTornLog)
 	l.world.recorder.Add(stored)
+}
+
+// noteStored lets the trace's read-backs share the records that they agree on, which is nearly all.
+func (l *logTap) noteStored(index int, record *commitlog.Record) {
+	if index < len(l.stored) {
+		if known := &l.stored[index]; known.Kind == recordKinds[record.Kind] && known.Sequence == record.Sequence &&
+			known.Request == trace.RequestID(record.Request) && known.Command == record.Command && bytes.Equal(known.Side, record.Side) &&
+			known.Intent == record.Intent && known.Status == trace.Status(record.Status) {
+			return
+		}
+		l.stored = slices.Clone(l.stored[:index])
+	}
+	l.stored = append(l.stored, trace.Record{})
+	l.transcribe(&l.stored[index], record)
 }
 
 func (l *logTap) powerCut(keptBytes int, zeroFill bool) {

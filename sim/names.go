@@ -65,7 +65,8 @@ func resolveNames(s *scenario.Scenario, options *Options) (err error) {
 			return s.Errorf(d.Line, "%v", err)
 		}
 	}
-	if err := requireName("check", s.Violates, namesOf(check.Names())); s.Violates != "" && err != nil {
+	// A caller's own checks have names that are known only once they are broken.
+	if err := requireName("check", s.Violates, namesOf(check.Names())); s.Violates != "" && options.MoreChecks == nil && err != nil {
 		return s.Errorf(s.ViolatesLine, "%v", err)
 	}
 	for i := range s.Steps {

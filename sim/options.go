@@ -39,6 +39,7 @@ type Options struct {
 	Lenient bool
 	Checks  check.Options
 	// MoreChecks judges each trace too. Its violations come after those of the built-in checks.
+	// With it, a scenario's "violates" line may name any check.
 	MoreChecks func(*trace.Trace) []check.Violation
 }
 

@@ -91,7 +91,9 @@ func (w *world) coverCommand(r *request, raw *nvme.Command, side []byte) {
 		return
 	}
 	c, movesData := &w.coverage, raw.Opcode() == nvme.OpRead || raw.Opcode() == nvme.OpWrite
-	c.Commands++
+	if c.Commands++; r.owner != nil && r.owner.fallback {
+		c.FallbackCommands++
+	}
 	c.reachIf(movesData && trace.Blocks(raw.Blocks()) < r.submit.Blocks, pathPieces)
 	c.reachIf(raw.FUA(), pathFUA)
 	c.reachIf(raw.Opcode() == nvme.OpFlush && r.submit.Op != trace.Flush, pathTrailingFlush)

@@ -33,6 +33,7 @@ type request struct {
 	firstOwner, owner *guest
 	token             driver.Token // the latest
 	observedBytes     int          // the size of the pages that came with it
+	done              nvme.Blocks  // the most that a driver was told
 	lane              lane
 	struckBy          adversary.Move // the latest
 

@@ -23,7 +23,7 @@ func (w *world) restart() {
 	}
 	if w.needsAudit {
 		w.needsAudit = false
-		w.audit()
+		w.auditAfterCut()
 	}
 }
 

@@ -81,7 +81,7 @@ func (s *scribe) deliverNext(r *request) {
 // end lets the run play out, and takes what never struck out of the transcript.
 func (s *scribe) end() {
 	s.world.finale()
-	for _, unsprung := range slices.Backward(s.world.ambushes) {
-		s.transcript.Steps = slices.Delete(s.transcript.Steps, unsprung.index, unsprung.index+1)
+	for _, unsprung := range slices.Backward(s.world.ambushes.indices()) {
+		s.transcript.Steps = slices.Delete(s.transcript.Steps, unsprung, unsprung+1)
 	}
 }

@@ -89,7 +89,7 @@ func (s *Session) Err() error {
 	return nil
 }
 
-// Do submits the calls together, runs until all have ended, and judges that window.
+// Do submits the calls together, runs until all have ended, and judges that window, by [Options].MoreChecks too.
 // The result is good until the next Do, and its coverage is of the whole session.
 // An error means that nothing was submitted.
 func (s *Session) Do(calls []Call) (*Result, error) {
@@ -118,7 +118,7 @@ func (s *Session) Do(calls []Call) (*Result, error) {
 		}
 	}
 	s.judged = true
-	return new(Result).conclude(&w.recorder.Trace, s.stream.Check(&w.recorder.Trace), &w.coverage), nil
+	return w.conclude(new(Result), s.stream.Check(&w.recorder.Trace)), nil
 }
 
 // admit checks the calls, and numbers them.
@@ -178,7 +178,7 @@ func (s *Session) turnPage() {
 	for _, r := range w.requests.all() {
 		w.requests.client[r.id], r.data = nil, nil
 	}
-	w.requests.used, w.addressed = 0, w.addressed[:0]
+	w.requests.used, w.addressed, w.addressedEarlier = 0, w.addressed[:0], 0
 	for _, g := range w.guests {
 		if g.detached || slices.Contains(overBudget, g.id) {
 			g.renew()

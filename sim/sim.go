@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/sim/check"
@@ -58,10 +59,10 @@ type Result struct {
 	Played recorded.Played
 }
 
-// Broke returns the violation of the named check, or nil.
+// Broke returns the violation of the named check, or nil. Letter case makes no difference, as in a scenario.
 func (r *Result) Broke(name check.Name) *check.Violation {
 	for i := range r.Violations {
-		if r.Violations[i].Check == name {
+		if strings.EqualFold(string(r.Violations[i].Check), string(name)) {
 			return &r.Violations[i]
 		}
 	}
@@ -100,7 +101,7 @@ func (s *Simulator) Run(script *scenario.Scenario, options Options) (*Result, er
 	if err := errors.Join(options.Validate(), script.Validate()); err != nil {
 		return nil, err
 	}
-	if err := resolveNames(script, &options); err != nil {
+	if err := cmp.Or(resolveNames(script, &options), checkInterruptions(script)); err != nil {
 		return nil, err
 	}
 	w := &s.world
@@ -117,6 +118,12 @@ func (s *Simulator) Run(script *scenario.Scenario, options Options) (*Result, er
 			result.Skipped = append(result.Skipped, i)
 			continue
 		}
+		if !options.Lenient && (i == 0 || !script.Steps[i-1].Verb.Submits()) {
+			if ahead := w.overPendingLimit(script.Steps[i:]); ahead >= 0 {
+				result.obstruct(script, i+ahead, errTooMuchPending)
+				break
+			}
+		}
 		if obstacle := w.do(step); obstacle != nil && options.Lenient {
 			result.Skipped = append(result.Skipped, i)
 		} else if obstacle != nil {
@@ -125,11 +132,11 @@ func (s *Simulator) Run(script *scenario.Scenario, options Options) (*Result, er
 		}
 	}
 	w.finale()
-	for _, unsprung := range w.ambushes {
+	for _, unsprung := range w.ambushes.indices() {
 		if options.Lenient {
-			result.Skipped = append(result.Skipped, unsprung.index)
+			result.Skipped = append(result.Skipped, unsprung)
 		} else if len(result.Inconclusive) == 0 {
-			result.obstruct(script, unsprung.index, errNeverStruck)
+			result.obstruct(script, unsprung, errNeverStruck)
 		}
 	}
 	slices.Sort(result.Skipped)

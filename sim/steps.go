@@ -28,9 +28,9 @@ func (w *world) do(step *scenario.Step) (obstacle error) {
 	if !w.scripted || !liesInWait(step) {
 		return w.apply(step)
 	}
-	w.ambushes = append(w.ambushes, ambush{w.stepIndex, *step})
+	w.layAmbush(step)
 	if obstacle = w.apply(step); obstacle != nil {
-		w.sprung(func(a *ambush) bool { return a.index == w.stepIndex })
+		w.sprung(step.Request, func(a *ambush) bool { return a.index == w.stepIndex })
 	}
 	return obstacle
 }

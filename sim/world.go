@@ -77,10 +77,12 @@ type run struct {
 	// attachments counts the adversaries that this run has used.
 	attachments int
 
-	pending   []*request
-	lent      []*payload.Buffer // those that the device may still reach, of requests that are over
-	addressed []span
-	commands  []command
+	pending []*request
+	lent    []*payload.Buffer // those that the device may still reach, of requests that are over
+	// addressed is what the read-back covers. Its first addressedEarlier spans date from before the last one.
+	addressed        []span
+	addressedEarlier int
+	commands         []command
 	// resets counts the times that the controller has lost its queues.
 	resets int
 	// unpolled holds from the posting of a completion until the mediator polls.
@@ -103,16 +105,16 @@ type run struct {
 	// scripted is set when the steps come from a scenario or go into one. Then stepIndex counts them.
 	scripted  bool
 	stepIndex int
-	ambushes  []ambush
+	ambushes  ambushes
 	// complaint is the last error that trusted code has returned since a step looked for one.
 	complaint error
-	// stepsIdle counts the steps since a request was last submitted or ended.
-	stepsIdle int
+	// stepsSinceRequest counts the steps since a request was last submitted or ended, and stepsIdle those since that or a finished piece.
+	stepsSinceRequest, stepsIdle int
+	// limitReached is why the run is over, if it met a limit of the simulator's.
+	limitReached error
+	// readBacks counts those after power cuts.
+	readBacks int
 }
-
-// maxIdleSteps is the step budget: how long a run may go with no request submitted or
-// ended. It does not grow with the run, so neither does the trace of a livelock.
-const maxIdleSteps = 300_000
 
 // tokenKey keys the simulated tokens. No decision and no driver has any part in that stream.
 var tokenKey = [32]byte([]byte("doorbell: the simulator's tokens"))
@@ -166,15 +168,6 @@ func (c *clock) Sleep(d time.Duration) {
 	}
 }
 
-// outOfSteps is thrown through the trusted code when the step budget is spent.
-type outOfSteps struct{}
-
-func (w *world) spend() {
-	if w.stepsIdle++; w.stepsIdle > maxIdleSteps {
-		panic(outOfSteps{})
-	}
-}
-
 // catch ends whatever was under way: at a crash, a livelock or a panic. It must be deferred.
 func (w *world) catch() {
 	switch cause := recover().(type) {
@@ -184,6 +177,8 @@ func (w *world) catch() {
 	case outOfSteps:
 		w.recorder.Add(&trace.Livelock{Steps: maxIdleSteps})
 		w.over = true
+	case atStepLimit:
+		w.limitReached, w.over = errTooManyPieces, true
 	default:
 		w.recorder.Add(&trace.Panic{Message: fmt.Sprintf("%v, in %s", cause, panicSite())})
 		w.over = true

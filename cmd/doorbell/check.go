@@ -19,7 +19,7 @@ func newCheckCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return output.finish(cmd, summary, html.write(summary, report.HTMLOptions{}))
+			return output.finish(cmd, summary, html.write(cmd, summary, report.HTMLOptions{}))
 		},
 	}
 	output.register(cmd)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -65,11 +64,7 @@ func newStaleCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			if err = writeComparison(cmd.OutOrStdout(), found, json); svgPath != "" {
-				var svg bytes.Buffer
-				err = errors.Join(err, found.WriteSVG(&svg), writeFile(svgPath, svg.Bytes()))
-			}
-			return err
+			return errors.Join(writeOutput(cmd, svgPath, found.WriteSVG), writeComparison(cmd.OutOrStdout(), found, json))
 		},
 	}
 	cmd.Flags().Uint64Var(&config.Seeds, "seeds", compare.DefaultStaleSeeds, "run `K` seeds for each point")

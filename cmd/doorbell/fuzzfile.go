@@ -1,12 +1,13 @@
 package main
 
 import (
+	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/doorbell/doorbell/internal/folder"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -42,10 +43,10 @@ func readStart(path string, limitBytes int64) ([]byte, error) {
 }
 
 // readRuns reads the scenarios below a folder, and then its fuzz files.
-func readRuns(folder string, options sim.Options) (scripts []*scenario.Scenario, err error) {
-	fuzzFiles, hasScenarios, err := findFuzzFiles(folder)
+func readRuns(root string, options sim.Options) (scripts []*scenario.Scenario, err error) {
+	fuzzFiles, hasScenarios, err := findFuzzFiles(root)
 	if err == nil && (hasScenarios || len(fuzzFiles) == 0) {
-		scripts, err = scenario.ReadFS(os.DirFS(folder), folder)
+		scripts, err = scenario.ReadFS(os.DirFS(root), root)
 	}
 	for i := 0; i < len(fuzzFiles) && err == nil; i++ {
 		var script *scenario.Scenario
@@ -56,32 +57,21 @@ func readRuns(folder string, options sim.Options) (scripts []*scenario.Scenario,
 }
 
 // findFuzzFiles goes by content, since go test gives them no extension.
-func findFuzzFiles(folder string) (paths []string, hasScenarios bool, err error) {
+func findFuzzFiles(root string) (paths []string, hasScenarios bool, err error) {
 	const enoughBytes = 1024
-	// The separator makes the walk follow a link to the folder.
-	root := folder + string(filepath.Separator)
-	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == root {
-			return err
-		}
-		switch hidden := strings.HasPrefix(entry.Name(), "."); {
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case hidden || entry.IsDir():
-		case strings.EqualFold(filepath.Ext(path), scenario.Extension):
+	names, err := folder.Files(os.DirFS(root))
+	if err != nil {
+		return nil, false, fmt.Errorf("in %s: %w", root, err)
+	}
+	for _, name := range names {
+		path := filepath.Join(root, name)
+		if strings.EqualFold(filepath.Ext(path), scenario.Extension) {
 			hasScenarios = true
-		default:
-			// A pipe would block, and a link to nothing is no fuzz file.
-			if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-				return nil
-			}
-			start, err := readStart(path, enoughBytes)
-			if sim.IsFuzzFile(start) {
-				paths = append(paths, path)
-			}
-			return err
+		} else if start, err := readStart(path, enoughBytes); err != nil {
+			return nil, false, err
+		} else if sim.IsFuzzFile(start) {
+			paths = append(paths, path)
 		}
-		return nil
-	})
-	return paths, hasScenarios, err
+	}
+	return paths, hasScenarios, nil
 }

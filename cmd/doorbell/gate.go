@@ -1,16 +1,15 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/gate"
 )
@@ -60,7 +59,7 @@ func newGateCommand() *cobra.Command {
 }
 
 func (f *gateFlags) run(cmd *cobra.Command, path string) error {
-	if err := errors.Join(f.refuseZeros(cmd), f.refuseToLoseBaseline()); err != nil {
+	if err := f.refuseZeros(cmd); err != nil {
 		return err
 	}
 	config, err := f.load()
@@ -84,7 +83,7 @@ func (f *gateFlags) run(cmd *cobra.Command, path string) error {
 	case result == nil:
 		return err
 	}
-	err = errors.Join(err, writeResult(f.savePath, result, gate.JSON), writeResult(f.markdownPath, result, gate.Markdown))
+	err = errors.Join(err, f.save(cmd, result), writeReport(cmd, f.markdownPath, result, gate.Markdown))
 	return finishWith(&f.output, cmd, result, result.Verdict, err, gate.Text, gate.JSON, gate.JUnit)
 }
 
@@ -97,17 +96,6 @@ func (f *gateFlags) refuseZeros(cmd *cobra.Command) error {
 	}
 	if cmd.Flags().Changed("jobs") && (f.config.Jobs < 1 || f.config.Jobs > campaign.MaxJobs) {
 		return fmt.Errorf("--jobs must be from 1 to %d", campaign.MaxJobs)
-	}
-	return nil
-}
-
-// refuseToLoseBaseline keeps a failing driver's result from replacing the one that it failed against.
-func (f *gateFlags) refuseToLoseBaseline() error {
-	baseline, err := os.Stat(f.baselinePath)
-	for _, path := range []string{f.savePath, f.markdownPath, f.output.junitPath} {
-		if written, statErr := os.Stat(path); err == nil && statErr == nil && os.SameFile(baseline, written) {
-			return fmt.Errorf("writing %s would replace the baseline; write to another file", path)
-		}
 	}
 	return nil
 }
@@ -139,11 +127,14 @@ func (f *gateFlags) load() (config gate.Config, err error) {
 	return config, err
 }
 
-// writeResult does nothing for no path.
-func writeResult(path string, result *gate.Result, write func(io.Writer, *gate.Result) error) error {
-	if path == "" {
-		return nil
+// save keeps a baseline from being replaced by a result that says less of the driver: one that was cut short, or took no measures.
+func (f *gateFlags) save(cmd *cobra.Command, result *gate.Result) error {
+	saysLess := result.Interrupted || result.Verdict == sim.Inconclusive || result.Verdict == sim.Pass && result.Measures == nil
+	if saysLess && formatOf(f.savePath) == gateResultFormat {
+		if old, err := gate.ReadResult(f.savePath); err == nil && old.Verdict == sim.Pass && old.Measures != nil {
+			fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: this was not a whole gate, so the baseline %s is left as it was\n", words.Printable(f.savePath))
+			return nil
+		}
 	}
-	var text bytes.Buffer
-	return errors.Join(write(&text, result), writeFile(path, text.Bytes()))
+	return writeReport(cmd, f.savePath, result, gate.JSON)
 }

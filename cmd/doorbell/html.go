@@ -1,12 +1,13 @@
 package main
 
 import (
-	"bytes"
 	"errors"
+	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/report"
 )
@@ -18,15 +19,8 @@ func (h *htmlFlag) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&h.path, "html", "", "also write a page to look at to `FILE`")
 }
 
-func (h *htmlFlag) write(summary *campaign.Summary, options report.HTMLOptions) error {
-	if h.path == "" {
-		return nil
-	}
-	var page bytes.Buffer
-	if err := report.HTML(&page, summary, options); err != nil {
-		return err
-	}
-	return writeFile(h.path, page.Bytes())
+func (h *htmlFlag) write(cmd *cobra.Command, summary *campaign.Summary, options report.HTMLOptions) error {
+	return writeOutput(cmd, h.path, func(w io.Writer) error { return report.HTML(w, summary, options) })
 }
 
 // writeFailurePages puts a page beside each scenario that a campaign saved.
@@ -36,12 +30,8 @@ func writeFailurePages(summary *campaign.Summary) (trouble error) {
 		if f.Path == "" {
 			continue
 		}
-		var page bytes.Buffer
 		path := strings.TrimSuffix(f.Path, ".scenario") + ".html"
-		err := report.FailureHTML(&page, summary, i, report.HTMLOptions{})
-		if err == nil {
-			err = writeFile(path, page.Bytes())
-		}
+		err := atomicfile.Write(path, func(w io.Writer) error { return report.FailureHTML(w, summary, i, report.HTMLOptions{}) })
 		if err == nil {
 			f.Page = path
 		}

@@ -65,6 +65,7 @@ func (f *suiteFlags) load(cmd *cobra.Command, paths []string) (suites realhw.Sui
 		return suites, err
 	}
 	suites.TakeQuirks(profile)
+	suites.ProfilePath = f.profilePath
 	if suites.Spec, err = loadSpec(f.specPath); err != nil {
 		return suites, err
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim/workload"
 )
@@ -47,9 +46,6 @@ func (f *importFlags) run(cmd *cobra.Command, path string) (err error) {
 		defer in.Close()
 		name = words.Printable(path)
 	}
-	if input, err := in.Stat(); err == nil && isFileAt(input, f.outPath) {
-		return fmt.Errorf("--out %s would replace the trace", f.outPath)
-	}
 	imported, err := workload.Import(name, in, f.options)
 	if err != nil {
 		return err
@@ -61,19 +57,13 @@ func (f *importFlags) run(cmd *cobra.Command, path string) (err error) {
 	if f.outPath == "" {
 		err = w.Write(cmd.OutOrStdout())
 	} else {
-		err = atomicfile.Write(f.outPath, w.Write)
+		err = writeOutput(cmd, f.outPath, w.Write)
 	}
 	if err == nil {
 		fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: imported %s (%s); it takes %s to play them all\n",
 			words.Plural(w.Requests(), "request"), imported.Format, words.Plural(w.Stretches(), "seed"))
 	}
 	return err
-}
-
-// isFileAt reports whether writing to the path would replace the file, by whatever name.
-func isFileAt(file os.FileInfo, path string) bool {
-	other, err := os.Stat(path)
-	return err == nil && file.Mode().IsRegular() && os.SameFile(file, other)
 }
 
 const workloadUsage = "take the requests from the workload in `FILE`, which import writes"

@@ -29,7 +29,7 @@ func newLogSubcommand(name, short string, printer logPrinter) *cobra.Command {
 		Use:   name + " FILE",
 		Short: short,
 		Long: short + ". A FILE of - is standard input.\n\n" +
-			"Exits 0 for a sound log, even with a torn tail; 1 for damage; 2 for a file that is no log.",
+			"Exits 0 for a sound log, even with a torn tail; 1 for damage; 2 for a file that is no log; 3 for one with no record.",
 		Args: withUsage(cobra.ExactArgs(1)),
 	}
 	asJSON := command.Flags().Bool("json", false, "print one JSON object")
@@ -45,17 +45,24 @@ func newLogSubcommand(name, short string, printer logPrinter) *cobra.Command {
 		}
 		out := bufio.NewWriter(cmd.OutOrStdout())
 		logErr := printer(out, log, *asJSON)
-		if err := out.Flush(); err != nil || logErr == nil {
-			return err
+		writeErr := out.Flush()
+		if logErr == nil {
+			return writeErr
 		}
-		logErr = fmt.Errorf("%s: %w", name, logErr)
-		if errors.As(logErr, new(*commitlog.DamageError)) {
-			return exitWith(exitViolation, logErr)
+		err := errors.Join(fmt.Errorf("%s: %w", name, logErr), writeErr)
+		switch {
+		case errors.As(logErr, new(*commitlog.DamageError)):
+			return exitWith(exitViolation, err)
+		case errors.Is(logErr, errNoRecord):
+			return exitWith(exitInconclusive, err)
 		}
-		return logErr
+		return err
 	}
 	return command
 }
+
+// errNoRecord is no pass: a mediator's first act is to log its start, so this may be a log that was lost.
+var errNoRecord = errors.New("the log holds no record, so there was nothing to verify")
 
 // logVerdict ends the output of both commands.
 type logVerdict struct {
@@ -77,7 +84,10 @@ func newLogVerdict(err error, bytes, tornBytes int64, head commitlog.Hash) (_ lo
 	if damage, isDamage := errors.AsType[*commitlog.DamageError](err); isDamage {
 		verdict.Verdict, verdict.Damage = "violation", &logDamage{damage.Offset, damage.Reason}
 	}
-	return verdict, err == nil || verdict.Damage != nil
+	if err == errNoRecord {
+		verdict.Verdict = "inconclusive"
+	}
+	return verdict, err == nil || err == errNoRecord || verdict.Damage != nil
 }
 
 func (v logVerdict) print(out io.Writer) {
@@ -88,11 +98,14 @@ func (v logVerdict) print(out io.Writer) {
 	if v.TornBytes > 0 {
 		fmt.Fprintf(out, "torn tail: %d bytes at offset %d, which recovery cuts\n", v.TornBytes, v.Bytes)
 	}
-	fmt.Fprintf(out, "pass: %d bytes, head %s\n", v.Bytes, v.Head)
+	fmt.Fprintf(out, "%s: %d bytes, head %s\n", v.Verdict, v.Bytes, v.Head)
 }
 
 func verifyLog(out *bufio.Writer, log io.Reader, asJSON bool) error {
 	s, err := commitlog.Verify(log)
+	if err == nil && s.Records == 0 {
+		err = errNoRecord
+	}
 	verdict, ok := newLogVerdict(err, s.Bytes, s.TornBytes, s.Head)
 	if !ok {
 		return err
@@ -126,6 +139,9 @@ func showLog(out *bufio.Writer, log io.Reader, asJSON bool) error {
 	const opening = `{"records":[`
 	lead := opening
 	record, err := reader.Next()
+	if err == io.EOF {
+		err = errNoRecord
+	}
 	for ; err == nil; record, err = reader.Next() {
 		entry := newLogEntry(record)
 		entry.InDoubt = newLogEntries(reader.InDoubt())

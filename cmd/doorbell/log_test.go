@@ -91,7 +91,8 @@ func TestLogVerdicts(t *testing.T) {
 		text, json string
 	}{
 		{sample, exitPass, logSampleEnd, `"verdict":"pass","bytes":956,"torn_bytes":0`},
-		{nil, exitPass, "pass: 0 bytes", `"verdict":"pass","bytes":0`},
+		{nil, exitInconclusive, "inconclusive: 0 bytes", `"verdict":"inconclusive","bytes":0`},
+		{sample[:20], exitInconclusive, "inconclusive: 20 bytes", `"verdict":"inconclusive","bytes":20`},
 		{slices.Concat(sample, make([]byte, 9)), exitPass, "torn tail: 9 bytes at offset 956", `"torn_bytes":9`},
 		{flipped(100), exitViolation, "damage at offset 76", `"verdict":"violation","damage":{"offset":76,`},
 		{flipped(12), exitViolation, "damage at offset 0", `"damage":{"offset":0,`},

@@ -60,7 +60,7 @@ func holdInterrupts(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 }
 
 // refuseEmptyFlags keeps --spec "$UNSET" from passing under the default specification.
-func refuseEmptyFlags(cmd *cobra.Command, _ []string) (err error) {
+func refuseEmptyFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if flag.Value.String() == "" {
 			err = fmt.Errorf("--%s is empty", flag.Name)
@@ -86,10 +86,15 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 
-		PersistentPreRunE: refuseEmptyFlags,
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseEmptyFlags(cmd); err != nil {
+				return err
+			}
+			return guardOutputs(cmd, args)
+		},
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+		return fmt.Errorf("%w; see %s --help", explainBadValue(err), cmd.CommandPath())
 	})
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(
@@ -98,6 +103,7 @@ func newRootCommand() *cobra.Command {
 		newHardwareCommand(), newCheckCommand(), newServeCommand(), newCompareCommand(),
 		newSpecCommand(), newLogCommand(), newVersionCommand(),
 	)
+	readNumbersInDecimal(root)
 	return root
 }
 

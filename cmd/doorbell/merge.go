@@ -2,8 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -34,9 +32,6 @@ func newMergeCommand() *cobra.Command {
 func (f *mergeFlags) run(cmd *cobra.Command, paths []string) error {
 	var parts []*campaign.Part
 	for _, path := range paths {
-		if input, err := os.Stat(path); err == nil && (isFileAt(input, f.output.junitPath) || isFileAt(input, f.html.path)) {
-			return fmt.Errorf("--junit or --html would replace the shard %s", path)
-		}
 		more, err := campaign.ReadParts(path)
 		if err != nil {
 			return err
@@ -47,6 +42,6 @@ func (f *mergeFlags) run(cmd *cobra.Command, paths []string) error {
 	if summary == nil {
 		return err
 	}
-	err = errors.Join(err, writeFailurePages(summary), f.html.write(summary, report.HTMLOptions{}))
+	err = errors.Join(err, writeFailurePages(summary), f.html.write(cmd, summary, report.HTMLOptions{}))
 	return f.output.finish(cmd, summary, err)
 }

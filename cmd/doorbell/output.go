@@ -1,18 +1,17 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/report"
@@ -41,23 +40,28 @@ func finishWith[R any](o *outputFlags, cmd *cobra.Command, result R, verdict sim
 	if o.json {
 		write = json
 	}
-	trouble = errors.Join(trouble, write(cmd.OutOrStdout(), result))
-	if o.junitPath != "" {
-		var xml bytes.Buffer
-		trouble = errors.Join(trouble, junit(&xml, result), writeFile(o.junitPath, xml.Bytes()))
-	}
+	// The file comes first, since the reader of standard output may have gone, or never read.
+	trouble = errors.Join(trouble, writeReport(cmd, o.junitPath, result, junit), write(cmd.OutOrStdout(), result))
 	return exitWith(verdictStatuses[verdict], trouble)
 }
 
-func writeFile(path string, data []byte) error {
-	err := os.MkdirAll(filepath.Dir(path), 0o777)
-	if err == nil {
-		err = os.WriteFile(path, data, 0o666)
+// writeReport is [writeOutput] for the reports that take a result.
+func writeReport[R any](cmd *cobra.Command, path string, result R, write func(io.Writer, R) error) error {
+	return writeOutput(cmd, path, func(w io.Writer) error { return write(w, result) })
+}
+
+// writeOutput writes the file that a flag names, whole or not at all. It does nothing for no path.
+func writeOutput(cmd *cobra.Command, path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
+	// Replacing the file behind /dev/stdout would lose all else that goes there.
+	for _, stream := range []io.Writer{cmd.OutOrStdout(), cmd.ErrOrStderr()} {
+		if info, err := os.Stat(path); err == nil && os.SameFile(info, fileBehind(stream)) {
+			return write(stream)
+		}
 	}
-	return nil
+	return atomicfile.Write(path, write)
 }
 
 var progressLineInterval = 30 * time.Second

@@ -1,10 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -38,12 +37,6 @@ func newReplayCommand() *cobra.Command {
 }
 
 func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
-	// A forgotten FILE would have the report replace the scenario, and the corpus pass in its stead.
-	for _, flag := range []string{"html", "junit"} {
-		if path := cmd.Flag(flag).Value.String(); strings.EqualFold(filepath.Ext(path), scenario.Extension) {
-			return fmt.Errorf("--%s takes the file to write, and %s is named as a scenario", flag, path)
-		}
-	}
 	var config campaign.ReplayConfig
 	if config.Sim.Spec, err = loadSpec(f.specPath); err != nil {
 		return err
@@ -60,17 +53,23 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	for i := 0; i < len(scripts) && f.driver != ""; i++ {
 		scripts[i] = scripts[i].WithDriver(config.Sim.Driver)
 	}
+	// A reader of the traces that goes away does not stop the runs, whose reports may be wanted.
+	var traceErr error
 	if f.trace {
 		out := cmd.OutOrStdout()
 		if f.output.json {
 			out = cmd.ErrOrStderr()
 		}
 		config.OnResult = func(script *scenario.Scenario, result *sim.Result) error {
+			if traceErr != nil {
+				return nil
+			}
 			if len(scripts) > 1 {
 				fmt.Fprintf(out, "== %s\n", script.File)
 			}
-			defer fmt.Fprintln(out)
-			return result.Trace.WriteText(out)
+			traceErr = result.Trace.WriteText(out)
+			fmt.Fprintln(out)
+			return nil
 		}
 	}
 	ctx, stop := catchInterrupt(cmd)
@@ -79,7 +78,7 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	if err != nil {
 		return err
 	}
-	return f.output.finish(cmd, summary, f.html.write(summary, report.HTMLOptions{SpecPath: f.specPath}))
+	return f.output.finish(cmd, summary, errors.Join(traceErr, f.html.write(cmd, summary, report.HTMLOptions{SpecPath: f.specPath})))
 }
 
 func loadScenarios(paths []string) ([]*scenario.Scenario, error) {

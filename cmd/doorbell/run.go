@@ -100,7 +100,7 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	if summary == nil {
 		return err
 	}
-	err = errors.Join(err, writeFailurePages(summary), f.html.write(summary, report.HTMLOptions{}))
+	err = errors.Join(err, writeFailurePages(summary), f.html.write(cmd, summary, report.HTMLOptions{}))
 	return f.output.finish(cmd, summary, err)
 }
 

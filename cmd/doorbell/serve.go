@@ -40,7 +40,7 @@ func newServeCommand() *cobra.Command {
 	flags.IntVar(&f.config.BlockBytes, "block-bytes", 0, "give the model blocks of `N` bytes, from 512 (the default) to 4096")
 	flags.IntVar(&f.config.Depth, "depth", 16, "let `N` commands be in the device at once, up to 64")
 	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
-	flags.StringVar(&f.profilePath, "profile", "", "have the model imitate the profile in `FILE`; a drive takes only distrust-fua from it")
+	flags.StringVar(&f.profilePath, "profile", "", "have the model imitate the profile in `FILE`; a drive takes only its quirks")
 	flags.StringVar(&f.driver, "driver", "reference", driverUsage)
 	flags.StringSliceVar(&f.config.Moves, "moves", nil, "make the driver Byzantine with a `LIST` of moves, each NAME, NAME=ARGUMENT, a family or all")
 	flags.IntVar(&f.config.Odds, "odds", serve.DefaultOdds, "strike one request in `N`")

@@ -68,11 +68,14 @@ func (f *shrinkFlags) run(cmd *cobra.Command, args []string) (err error) {
 		short.Violates = ""
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: %s is broken by %d of %d steps\n", violation.Check, len(short.Steps), len(script.Steps))
-	if f.outPath != "" {
-		return writeFile(f.outPath, []byte(short.String()))
+	write := func(w io.Writer) error {
+		_, err := io.WriteString(w, short.String())
+		return err
 	}
-	_, err = io.WriteString(cmd.OutOrStdout(), short.String())
-	return err
+	if f.outPath == "" {
+		return write(cmd.OutOrStdout())
+	}
+	return writeOutput(cmd, f.outPath, write)
 }
 
 // violationOf returns the scenario's violation of the named check, or with no name its first.

@@ -14,12 +14,13 @@ func newVersionCommand() *cobra.Command {
 		Use:   "version",
 		Short: "Print the version that seeds are good for",
 		Args:  withUsage(cobra.NoArgs),
-		Run: func(cmd *cobra.Command, _ []string) {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			var version string
 			if info, ok := debug.ReadBuildInfo(); ok {
 				version = info.Main.Version
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "doorbell %s %s %s/%s\n", cmp.Or(version, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "doorbell %s %s %s/%s\n", cmp.Or(version, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return err
 		},
 	}
 }

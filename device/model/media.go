@@ -21,12 +21,14 @@ type media struct {
 	// cache holds the writes that are not durable, in order of execution.
 	cache       []writeID
 	cachedBytes int
+	// compactedBytes is the data outside the cache that the last compaction left.
+	compactedBytes int
 }
 
 func (m *media) renew() {
 	m.extents.clear()
 	m.pool.renew()
-	m.cache, m.cachedBytes = m.cache[:0], 0
+	m.cache, m.cachedBytes, m.compactedBytes = m.cache[:0], 0, 0
 }
 
 // read fills into from one view, and reports whether all of it was readable.
@@ -54,6 +56,7 @@ func (m *media) readable(s span) bool {
 
 // apply makes a write from the pool visible, and takes over the reference to it.
 func (m *media) apply(id writeID, isDurable bool) receipt {
+	defer m.compactIfDue()
 	w := m.pool.writes[id]
 	for _, s := range w.spans {
 		for c := m.isolate(s); m.extents.at(c).start < s.end; c = m.extents.next(c) {

@@ -21,8 +21,8 @@ type moment uint64
 // writeID indexes a writePool. 0 is the blank media, older than every write.
 type writeID int32
 
-// write is one change to the media. Its data is copied in once and never moves:
-// extents refer to it until nothing can show it any more.
+// write is one change to the media. Its data is copied in once, and extents
+// refer to it until nothing can show it any more.
 type write struct {
 	// serial orders writes by execution.
 	serial  uint64
@@ -50,6 +50,8 @@ type writePool struct {
 	// buffers[n] holds spare buffers of 2^n bytes.
 	buffers [32][][]byte
 	serial  uint64
+	// dataBytes is what the writes in use hold.
+	dataBytes int
 }
 
 const (
@@ -90,7 +92,7 @@ func (p *writePool) take(content content, dataBytes int) (writeID, *write) {
 	w := p.writes[id]
 	p.serial++
 	w.serial, w.content, w.spans, w.endedAt, w.references = p.serial, content, w.spans[:0], 0, 1
-	if dataBytes > maxRecycledBytes {
+	if p.dataBytes += dataBytes; dataBytes > maxRecycledBytes {
 		w.data = make([]byte, dataBytes)
 	} else if dataBytes > 0 {
 		class := sizeClass(dataBytes)
@@ -130,7 +132,7 @@ func (p *writePool) dropData(w *write) {
 		class := sizeClass(len(w.data))
 		p.buffers[class] = append(p.buffers[class], w.data)
 	}
-	w.data = nil
+	p.dataBytes, w.data = p.dataBytes-len(w.data), nil
 }
 
 func sizeClass(sizeBytes int) int { return bits.Len(uint(sizeBytes - 1)) }

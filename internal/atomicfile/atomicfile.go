@@ -2,12 +2,14 @@
 package atomicfile
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Write makes the file's folder if need be. It writes through a symbolic link,
@@ -19,21 +21,53 @@ func Write(path string, write func(io.Writer) error) error {
 	return nil
 }
 
+// WriteFile is [Write] for data that is at hand.
+func WriteFile(path string, data []byte) error {
+	return Write(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// Target returns the absolute path, with no link in it, of the file that [Write] would make or replace.
+func Target(path string) string {
+	const mostLinks = 255
+	rest := ""
+	for links := 0; links < mostLinks; {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			if !filepath.IsAbs(resolved) {
+				here, _ := os.Getwd()
+				here, _ = filepath.EvalSymlinks(here)
+				resolved = filepath.Join(here, resolved)
+			}
+			return filepath.Join(resolved, rest)
+		}
+		// Split does not clean the path, which would change the meaning of .. after a link.
+		folder, name := filepath.Split(strings.TrimRight(path, string(filepath.Separator)))
+		if to, err := os.Readlink(path); err != nil && path == "." {
+			break
+		} else if err != nil {
+			path, rest = cmp.Or(folder, "."), filepath.Join(name, rest)
+		} else if links++; filepath.IsAbs(to) {
+			path = to
+		} else {
+			path = folder + to
+		}
+	}
+	return filepath.Join(path, rest)
+}
+
 func replace(path string, write func(io.Writer) error) error {
 	old, err := os.Stat(path)
-	switch {
-	case err != nil:
-		old, err = nil, os.MkdirAll(filepath.Dir(path), 0o777)
-	case old.Mode().IsRegular():
-		path, err = filepath.EvalSymlinks(path)
-	default:
+	if err == nil && !old.Mode().IsRegular() {
 		file, err := os.OpenFile(path, os.O_WRONLY, 0)
 		if err != nil {
 			return err
 		}
 		return errors.Join(write(file), file.Close())
 	}
-	if err != nil {
+	path = Target(path)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
 	draft := filepath.Join(filepath.Dir(path), ".doorbell-"+rand.Text())

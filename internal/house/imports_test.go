@@ -57,7 +57,7 @@ var importRules = []struct {
 	{"corpus", nil},
 	{"corpus/drivers/...", []string{"mediator/driver/...", "device/nvme", "corpus/drivers/..."}},
 	{"internal/choice", nil},
-	{"sim/scenario", nil},
+	{"sim/scenario", []string{"internal/folder"}},
 	{"sim/trace", nil},
 	{"sim/check", []string{"sim/trace"}},
 	{"realhw/vfio", []string{"device"}},

@@ -91,6 +91,11 @@ func Run(ctx context.Context, config Config) (*Summary, error) {
 	}
 	config.HangAfter = cmp.Or(config.HangAfter, time.Minute)
 	c := &campaign{config: config, started: time.Now(), tally: tally{findings: findings{}, workload: config.Sim.Workload.NewCoverage()}}
+	release, err := claimCheckpoint(config.Checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	if err := c.prepare(); err != nil {
 		return nil, err
 	}
@@ -120,7 +125,7 @@ func Run(ctx context.Context, config Config) (*Summary, error) {
 	summary.Failures = append(c.tally.findings.explain(ctx, &config), hung...)
 	// An interruption also leaves failures unshrunk.
 	summary.Interrupted = ctx.Err() != nil && (config.Seeds == 0 || summary.Runs < config.Runs() || len(summary.Failures) > 0)
-	summary.judge()
+	summary.judge(&config.Sim)
 	if config.Shard != (Shard{}) {
 		summary.Part = &Part{state: c.state(shardFormat, summary.Failures)}
 		summary.Part.state.Interrupted = summary.Interrupted

@@ -29,6 +29,20 @@ type checkpointer struct {
 	err error
 }
 
+// claimCheckpoint keeps other campaigns from the file, which may be none: each would undo the other's progress.
+func claimCheckpoint(path string) (release func(), err error) {
+	if path == "" {
+		return func() {}, nil
+	}
+	release, err = atomicfile.Lock(path)
+	if errors.Is(err, atomicfile.ErrLocked) {
+		return nil, fmt.Errorf("the checkpoint %s is in use by another campaign; give each its own", path)
+	} else if err != nil {
+		return nil, fmt.Errorf("writing %s: %w", path, err)
+	}
+	return release, nil
+}
+
 // resume takes up where the checkpoint ends. It saves at once, so that a path
 // that cannot be written is known before the work and not after.
 func (c *campaign) resume() error {

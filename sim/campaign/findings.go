@@ -6,10 +6,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 )
@@ -74,11 +74,7 @@ func save(failures []Failure, dir string) error {
 		text := []byte(f.Scenario.String())
 		sum := sha256.Sum256(text)
 		path := filepath.Join(dir, fmt.Sprintf("%s-%d-%x.scenario", f.Check, f.Seed, sum[:3]))
-		err := os.MkdirAll(dir, 0o777)
-		if err == nil {
-			err = os.WriteFile(path, text, 0o666)
-		}
-		if err != nil {
+		if err := atomicfile.WriteFile(path, text); err != nil {
 			return fmt.Errorf("writing the scenario of seed %d: %w", f.Seed, err)
 		}
 		f.Path = path

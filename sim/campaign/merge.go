@@ -78,6 +78,7 @@ type MergeConfig struct {
 
 // Merge returns the summary that [Run] would have without shards, but for Elapsed,
 // which is zero. It takes every shard of one campaign, finished, once and in any order.
+// They may be from an earlier version of Doorbell, if all are from the same.
 // With an error from writing a scenario the summary is still whole.
 func Merge(parts []*Part, config MergeConfig) (*Summary, error) {
 	if len(parts) == 0 || slices.Contains(parts, nil) {
@@ -99,7 +100,7 @@ func Merge(parts []*Part, config MergeConfig) (*Summary, error) {
 	for i := range summary.Failures {
 		summary.Failures[i].regainEvidence(config.Sim)
 	}
-	summary.judge()
+	summary.judge(&sim.Options{Driver: parts[0].state.Campaign.Driver, Lie: parts[0].state.Campaign.Lie})
 	return summary, save(summary.Failures, config.OutDir)
 }
 

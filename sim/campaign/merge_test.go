@@ -171,7 +171,6 @@ func TestReadPartsRefuses(t *testing.T) {
 		strings.Replace(good, `"requests":`, `"wishes":`, 1):        `nothing is counted as "wishes"`,
 		edited(func(s *state) { s.Version++ }):                      "version 2 is unknown",
 		edited(func(s *state) { s.Format = checkpointFormat }):      "not a doorbell-shard",
-		edited(func(s *state) { s.Campaign.Doorbell = "v0.0.1" }):   `its version of Doorbell is "v0.0.1"`,
 		edited(func(s *state) { s.Count = 0 }):                      "no shard 1 of 0",
 		edited(func(s *state) { s.Progress.Frontier++ }):            "not its own",
 		edited(func(s *state) { s.Progress.Gaps = []uint64{0, 0} }): "not its own",

@@ -24,7 +24,7 @@ func Recheck(paths []string) (*Summary, error) {
 		}
 		cases.addCase(&scenario.Scenario{File: path}, sim.Judge(saved))
 	}
-	summary := cases.conclude(len(paths), started)
+	summary := cases.conclude(len(paths), started, "")
 	summary.OfTraces = true
 	for i := range summary.Failures {
 		summary.Failures[i].Scenario = nil

@@ -51,7 +51,7 @@ func Replay(ctx context.Context, scripts []*scenario.Scenario, config ReplayConf
 			simulator = sim.Simulator{} // The evidence keeps the old one's memory.
 		}
 	}
-	return sum.conclude(len(scripts), started), nil
+	return sum.conclude(len(scripts), started, config.Sim.Driver), nil
 }
 
 // caseTally sums runs that each have a name.
@@ -81,11 +81,11 @@ func (t *caseTally) addCase(script *scenario.Scenario, result *sim.Result) {
 	}
 }
 
-func (t *caseTally) conclude(wanted int, started time.Time) *Summary {
+func (t *caseTally) conclude(wanted int, started time.Time, driver string) *Summary {
 	summary := t.summary()
 	summary.Cases, summary.Failures, summary.Inconclusive = t.cases, t.failures, t.notes
 	summary.Interrupted, summary.Elapsed = t.runs < uint64(wanted), time.Since(started)
-	summary.judge()
+	summary.judge(&sim.Options{Driver: driver})
 	return summary
 }
 

@@ -112,17 +112,11 @@ func (s state) sealed() (*state, error) {
 	return &s, err
 }
 
-// parseState reads a state of the given format, from this version of Doorbell.
+// parseState reads a state of the given format.
 func parseState(format string, data []byte) (*state, error) {
-	// What a state counts changes with the code, so these come first.
 	var head struct {
-		Format   string
-		Version  int
-		Campaign struct{ Doorbell string }
-	}
-	ours, err := codeVersion()
-	if err != nil {
-		return nil, err
+		Format  string
+		Version int
 	}
 	switch err := json.Unmarshal(data, &head); {
 	case err != nil:
@@ -131,15 +125,14 @@ func parseState(format string, data []byte) (*state, error) {
 		return nil, fmt.Errorf("it is not a %s", format)
 	case head.Version != stateVersion:
 		return nil, fmt.Errorf("version %d is unknown; this doorbell reads a %s up to version %d", head.Version, format, stateVersion)
-	case head.Campaign.Doorbell != ours:
-		return nil, fmt.Errorf("its version of Doorbell is %s, and this is %q", quotedOrNone(head.Campaign.Doorbell), ours)
 	}
 	s := new(state)
-	if err = json.Unmarshal(data, s); err == nil {
+	err := json.Unmarshal(data, s)
+	if err == nil {
 		err = s.validate()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("it is damaged: %w", err)
+		return nil, fmt.Errorf("it is damaged, or from a later version of Doorbell: %w", err)
 	}
 	return s, nil
 }

@@ -83,7 +83,9 @@ func newFailure(result *sim.Result, violation *check.Violation) Failure {
 	}
 }
 
-func (s *Summary) judge() {
+// judge takes the options of the runs, for what they were meant to try.
+func (s *Summary) judge(options *sim.Options) {
+	unexercised := s.Coverage.Unexercised(options)
 	switch {
 	case len(s.Failures) > 0:
 		s.Verdict = sim.Violation
@@ -91,8 +93,9 @@ func (s *Summary) judge() {
 		s.Verdict, s.Inconclusive = sim.Inconclusive, append(s.Inconclusive, "it was interrupted")
 	case len(s.Inconclusive) > 0:
 		s.Verdict = sim.Inconclusive
-	case s.Runs == 0 || len(s.Cases) == 0 && s.Coverage.Commands == 0:
-		s.Verdict, s.Inconclusive = sim.Inconclusive, append(s.Inconclusive, "no command reached the device, so nothing was exercised")
+	// A scenario says for itself what it is to try, and that may be a request that never starts.
+	case unexercised != "" && (len(s.Cases) == 0 || options.Driver != ""):
+		s.Verdict, s.Inconclusive = sim.Inconclusive, append(s.Inconclusive, unexercised)
 	default:
 		s.Verdict = sim.Pass
 	}

@@ -1,6 +1,10 @@
 package check
 
-import "github.com/doorbell/doorbell/sim/trace"
+import (
+	"fmt"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
 
 // The budgets are part of the progress check: a driver is cut off when it has spent
 // one, and no sooner. A trace that states no budgets is not judged on them.
@@ -86,4 +90,17 @@ func (c *progressCheck) onAnswer(id trace.DriverID, named trace.RequestID, r *re
 // isLetDown says that the request's owner has no more say in it.
 func (c *progressCheck) isLetDown(r *requestState) bool {
 	return r.orphaned || r.spending.exhausted || c.driver(r.owner).barred
+}
+
+// spentBudget names the budget that a refusal was for, and the setting of a scenario that changes it.
+func (c *progressCheck) spentBudget(id trace.RequestID) string {
+	switch r := c.request(id); {
+	case !c.judgesBudgets():
+		return ""
+	case r == nil || !r.spending.exhausted:
+		return fmt.Sprintf(": past the message budget of %d while nothing changed (mediator messages=)", c.setup.MessageBudget)
+	case r.spending.wrongProposals >= c.setup.ProposalBudget:
+		return fmt.Sprintf(": past the proposal budget of %d wrong ones for request %d (mediator proposals=)", c.setup.ProposalBudget, id)
+	}
+	return fmt.Sprintf(": past the observation budget of %d for one piece of request %d (mediator observations=)", c.setup.ObservationBudget, id)
 }

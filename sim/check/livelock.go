@@ -6,5 +6,5 @@ import "github.com/doorbell/doorbell/sim/trace"
 type livelockCheck struct{ judge }
 
 func (c *livelockCheck) onLivelock(e *trace.Livelock) {
-	c.fail(0, noEntry, "the run was still going after %d steps with no request submitted or ended", e.Steps)
+	c.fail(0, noEntry, "the run was still going after %d steps with no request submitted or ended, and no piece finished", e.Steps)
 }

@@ -187,7 +187,7 @@ func (c *progressCheck) onVerdict(e *trace.Verdict) {
 // onOverBudget forgives a driver whose messages were held up until their tokens expired.
 func (c *progressCheck) onOverBudget(id trace.DriverID, request trace.RequestID) {
 	if driver := c.driver(id); !driver.hostile && !driver.sawExpiry {
-		c.blame(BlameDriver, request, noEntry, "honest driver %d went over budget, though none of its tokens had expired", id)
+		c.blame(BlameDriver, request, noEntry, "honest driver %d went over budget%s, though none of its tokens had expired", id, c.spentBudget(request))
 	}
 }
 

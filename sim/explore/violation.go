@@ -4,9 +4,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
+	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -62,11 +62,7 @@ func (v *Violation) save(dir string) error {
 	text := []byte(v.Scenario.String())
 	sum := sha256.Sum256(text)
 	path := filepath.Join(dir, fmt.Sprintf("%s-explore-%x.scenario", v.Check, sum[:3]))
-	err := os.MkdirAll(dir, 0o777)
-	if err == nil {
-		err = os.WriteFile(path, text, 0o666)
-	}
-	if err != nil {
+	if err := atomicfile.WriteFile(path, text); err != nil {
 		return fmt.Errorf("writing the scenario that breaks %s: %w", v.Check, err)
 	}
 	v.Path = path

@@ -100,10 +100,14 @@ func stall(r *request) Failure {
 // spentBudget takes the request that the refused message named, or nil.
 func spentBudget(s *trace.Setup, r *request) Failure {
 	f := Failure{Check: OverBudget, Reason: trace.OverBudget.String(), Message: fmt.Sprintf(
-		"the driver sent %d messages while nothing changed, or %d refused commands for one request; after a blocked observation it must wait for a Progress or a Tick",
-		s.MessageBudget, s.ProposalBudget)}
+		"the message budget: the driver sent %d messages while nothing changed; after a blocked observation it must wait for a Progress or a Tick",
+		s.MessageBudget)}
+	if r != nil && r.busy >= s.ProposalBudget {
+		f.Message = fmt.Sprintf("the proposal budget: the driver had %d commands for request %d refused as busy; after a blocked observation it must wait for a Progress or a Tick",
+			s.ProposalBudget, r.submit.Request)
+	}
 	if r != nil && r.looks >= s.ObservationBudget {
-		f.Message = fmt.Sprintf("the driver had %d observations of request %d that were not blocked, and made no command of any; it must propose on such a one, or not ask for it",
+		f.Message = fmt.Sprintf("the observation budget: the driver had %d observations of request %d that were not blocked, and made no command of any; it must propose on such a one, or not ask for it",
 			s.ObservationBudget, r.submit.Request)
 	}
 	return f

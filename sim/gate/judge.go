@@ -56,6 +56,8 @@ type request struct {
 	commands int
 	// looks counts the observations since its last command that were not blocked, and lost no race.
 	looks int
+	// busy counts its proposals that were refused as that, which is all that spends their budget and is no other fault.
+	busy int
 	// idles counts how often all was still since its dispatch.
 	idles                                  int
 	submitEntry, observeEntry, latestEntry int
@@ -191,6 +193,8 @@ func (j *judge) onVerdict(v *trace.Verdict) {
 	if r != nil {
 		if r.latestEntry = j.proposed; v.Reason == trace.Stale {
 			r.looks--
+		} else if v.Reason == trace.Busy {
+			r.busy++
 		}
 	}
 }

@@ -64,13 +64,15 @@ type gauge struct {
 	text      func(float64) string
 	// A measure may be worse than the baseline's by this share of it, plus this much.
 	share, margin float64
+	// A value outside these was not measured.
+	least, most float64
 }
 
 var gauges = []gauge{
-	{"commands_per_request", "commands per request", func(m *Measures) float64 { return m.CommandsPerRequest }, ratioText, 0.05, 0},
-	{"stale_rate", "stale rate", func(m *Measures) float64 { return m.StaleRate }, shareText, 0, 0.02},
-	{"mean_latency_ns", "mean latency", func(m *Measures) float64 { return float64(m.MeanLatency) }, timeText, 0.10, 0},
-	{"p99_latency_ns", "p99 latency", func(m *Measures) float64 { return float64(m.P99Latency) }, timeText, 0.25, 0},
+	{"commands_per_request", "commands per request", func(m *Measures) float64 { return m.CommandsPerRequest }, ratioText, 0.05, 0, 1, math.MaxFloat64},
+	{"stale_rate", "stale rate", func(m *Measures) float64 { return m.StaleRate }, shareText, 0, 0.02, 0, 1},
+	{"mean_latency_ns", "mean latency", func(m *Measures) float64 { return float64(m.MeanLatency) }, timeText, 0.10, 0, 1, math.MaxInt64},
+	{"p99_latency_ns", "p99 latency", func(m *Measures) float64 { return float64(m.P99Latency) }, timeText, 0.25, 0, 1, math.MaxInt64},
 }
 
 func ratioText(v float64) string { return fmt.Sprintf("%.3f", v) }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime/debug"
 	"time"
 
+	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
@@ -155,11 +155,7 @@ func (r *Result) save(dir string) error {
 		}
 		text := f.Scenario.String()
 		path := filepath.Join(dir, fmt.Sprintf("gate-%s-%.6s.scenario", f.Check, hashOf(text)))
-		err := os.MkdirAll(dir, 0o777)
-		if err == nil {
-			err = os.WriteFile(path, []byte(text), 0o666)
-		}
-		if err != nil {
+		if err := atomicfile.WriteFile(path, []byte(text)); err != nil {
 			return fmt.Errorf("writing the scenario of a failure: %w", err)
 		}
 		f.Path = path

@@ -48,8 +48,9 @@ func parseResult(data []byte) (*Result, error) {
 	}
 	data = asUTF8(data)
 	var header struct {
-		Format  string
-		Version int
+		Format   string
+		Version  int
+		Measures map[string]*float64
 	}
 	if err := json.Unmarshal(data, &header); err != nil {
 		return nil, notAResult(data, err)
@@ -59,6 +60,12 @@ func parseResult(data []byte) (*Result, error) {
 	}
 	if header.Version != resultVersion {
 		return nil, fmt.Errorf("it is a result of version %d, and this Doorbell reads version %d", header.Version, resultVersion)
+	}
+	// One that is left out would read as zero.
+	for _, g := range gauges {
+		if header.Measures != nil && header.Measures[g.key] == nil {
+			return nil, fmt.Errorf("it lacks the measure %s", g.key)
+		}
 	}
 	result := new(Result)
 	if err := json.Unmarshal(data, result); err != nil {
@@ -96,6 +103,11 @@ func asUTF8(data []byte) []byte {
 func (r *Result) comparableWith(now Settings) error {
 	if r.Verdict != sim.Pass || r.Measures == nil || r.Measures.Requests == 0 {
 		return errors.New("the baseline is not a pass with measures")
+	}
+	for _, g := range gauges {
+		if value := g.of(r.Measures); !(value >= g.least && value <= g.most) {
+			return fmt.Errorf("the baseline lacks the measure %s: no gate gives %v", g.key, value)
+		}
 	}
 	seeds := func(s Settings) string { return fmt.Sprintf("%d from %d", s.Seeds, s.FirstSeed) }
 	short := func(hash string) string { return fmt.Sprintf("%.12s", cmp.Or(hash, "none")) }

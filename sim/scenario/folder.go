@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/doorbell/doorbell/internal/folder"
 )
 
 // Extension ends the name of a scenario file.
@@ -32,27 +34,20 @@ func readAndClose(file io.ReadCloser, name string) (*Scenario, error) {
 
 // ReadFS parses every scenario file in a tree, in the order of their paths, and
 // names each as if the tree were at root. Hidden files and folders are passed
-// over. A tree with no scenario is an error.
+// over, and links are followed. A tree with no scenario is an error.
 func ReadFS(tree fs.FS, root string) (scripts []*Scenario, err error) {
-	err = fs.WalkDir(tree, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
+	paths, err := folder.Files(tree)
+	for i := 0; i < len(paths) && err == nil; i++ {
+		if !strings.EqualFold(filepath.Ext(paths[i]), Extension) {
+			continue
 		}
-		hidden := path != "." && strings.HasPrefix(entry.Name(), ".")
-		if hidden && entry.IsDir() {
-			return fs.SkipDir
+		var file fs.File
+		if file, err = tree.Open(paths[i]); err == nil {
+			var script *Scenario
+			script, err = readAndClose(file, filepath.Join(root, filepath.FromSlash(paths[i])))
+			scripts = append(scripts, script)
 		}
-		if hidden || entry.IsDir() || !strings.EqualFold(filepath.Ext(path), Extension) {
-			return nil
-		}
-		file, err := tree.Open(path)
-		if err != nil {
-			return err
-		}
-		script, err := readAndClose(file, filepath.Join(root, filepath.FromSlash(path)))
-		scripts = append(scripts, script)
-		return err
-	})
+	}
 	if _, inTree := err.(*fs.PathError); inTree {
 		return nil, fmt.Errorf("in %s: %w", root, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -51,7 +52,10 @@ func Check(t testing.TB, options sim.Options) {
 	if testing.Short() {
 		seeds = shortCheckSeeds
 	}
-	var simulator sim.Simulator
+	var (
+		simulator sim.Simulator
+		coverage  sim.Coverage
+	)
 	for seed := range seeds {
 		result, err := simulator.RunSeed(seed, options)
 		if err != nil {
@@ -60,6 +64,10 @@ func Check(t testing.TB, options sim.Options) {
 		if result.Verdict != sim.Pass {
 			t.Fatalf("seed %d: %s", seed, explain(result, options, func() (*scenario.Scenario, error) { return simulator.Scenario(seed, options) }))
 		}
+		coverage.Add(result.Coverage)
+	}
+	if unexercised := coverage.Unexercised(&options); unexercised != "" {
+		t.Fatal("inconclusive: " + unexercised)
 	}
 }
 
@@ -97,12 +105,15 @@ func skipMinimizing() error {
 
 // Replay runs each scenario in a folder and below it as a subtest, named by its path
 // there. One that says which check it violates passes by breaking that check. A
-// folder with no scenario fails.
+// folder with no scenario fails, and so does one in which none has the driver of [Driver].
 func Replay(t *testing.T, folder string, options sim.Options) {
 	t.Helper()
 	scripts, err := scenario.ReadFS(os.DirFS(folder), folder)
 	if err != nil {
 		t.Fatal(err)
+	}
+	if options.Drivers[options.Driver] != nil && !slices.ContainsFunc(scripts, func(s *scenario.Scenario) bool { return hasDriver(s, options.Driver) }) {
+		t.Fatalf("inconclusive: no scenario in %s has a driver named %s, so yours would not be exercised", folder, options.Driver)
 	}
 	for _, script := range scripts {
 		name, err := filepath.Rel(folder, script.File)
@@ -119,4 +130,9 @@ func Replay(t *testing.T, folder string, options sim.Options) {
 			}
 		})
 	}
+}
+
+func hasDriver(script *scenario.Scenario, name string) bool {
+	return slices.ContainsFunc(script.DriversOrDefault(), func(d scenario.Driver) bool { return d.Name == name }) ||
+		slices.ContainsFunc(script.Steps, func(step scenario.Step) bool { return step.Verb == scenario.Replace && step.Name == name })
 }

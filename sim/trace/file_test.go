@@ -22,13 +22,18 @@ import (
 
 const samplePath = "testdata/version1.trace"
 
-// fillValue gives every field a value that is not zero, and differs from its neighbours'.
+// fieldsSinceTheSample may be absent from a file, and are zero then.
+var fieldsSinceTheSample = []string{"MaxLostRaces"}
+
+// fillValue gives every field of the sample a value that is not zero, and differs from its neighbours'.
 func fillValue(v reflect.Value, count *uint64) {
 	*count++
 	switch v.Kind() {
 	case reflect.Struct:
 		for i := range v.NumField() {
-			fillValue(v.Field(i), count)
+			if !slices.Contains(fieldsSinceTheSample, v.Type().Field(i).Name) {
+				fillValue(v.Field(i), count)
+			}
 		}
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 2, 2))

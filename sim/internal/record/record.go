@@ -28,7 +28,6 @@ type Recorder struct {
 	Registers   Store[trace.RegisterWrite]
 	Bytes       Store[byte]
 	Runs        Store[trace.Run]
-	Records     Store[trace.Record]
 }
 
 // Add appends an event to the trace.
@@ -43,7 +42,7 @@ func (r *Recorder) Reset() {
 	spareBytes := 0
 	for _, store := range [...]interface{ reset() (spareBytes int) }{
 		&r.Submits, &r.Results, &r.Dispatches, &r.Observes, &r.Proposes, &r.Verdicts, &r.Maps,
-		&r.Unmaps, &r.Doorbells, &r.Completions, &r.Appends, &r.Strikes, &r.Registers, &r.Bytes, &r.Runs, &r.Records,
+		&r.Unmaps, &r.Doorbells, &r.Completions, &r.Appends, &r.Strikes, &r.Registers, &r.Bytes, &r.Runs,
 	} {
 		spareBytes += store.reset()
 	}

@@ -2,6 +2,7 @@
 package harvest
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -134,12 +135,15 @@ func create(root *os.Root, name string, content []byte) error {
 	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
 		return err
 	}
-	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
+	if _, err := root.Lstat(name); err == nil {
+		return &fs.PathError{Op: "create", Path: name, Err: fs.ErrExist}
 	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
+	// The file appears whole or not at all.
+	draft := path.Join(path.Dir(name), ".doorbell-"+rand.Text())
+	if err := root.WriteFile(draft, content, 0o666); err != nil {
+		return errors.Join(err, root.Remove(draft))
+	}
+	return root.Rename(draft, name)
 }
 
 // Remove deletes a folder, even if parts of it were made read-only.
