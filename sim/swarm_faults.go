@@ -85,7 +85,9 @@ func (s *swarm) armFaults(c *command) {
 		}
 		f := fault(i)
 		lie, costly := faults[f].lie, f == faultUnlistedStatus || faults[f].class == trace.ControllerFault
-		if lie != 0 && !lie.Applies(c.raw) || costly && t.left == 0 || !s.source.OneIn(odds) {
+		// A device with no cache that ignores these has told no lie.
+		isMoot := s.world.geometry.NoCache && (f == faultIgnoreFlush || f == faultIgnoreFUA)
+		if isMoot || lie != 0 && !lie.Applies(c.raw) || costly && t.left == 0 || !s.source.OneIn(odds) {
 			continue
 		}
 		step := scenario.Step{Verb: scenario.Fault, Request: scenario.RequestID(c.request.id), Name: f.String()}

@@ -82,3 +82,29 @@ func TestInterruptEndsACommandThatWaitsForInput(t *testing.T) {
 		require.NoError(t, pipe.Close())
 	}
 }
+
+func TestAClosedPipeLosesNoReport(t *testing.T) {
+	for _, args := range [][]string{{"run", "--seeds", "5"}, {"replay", "--trace"}, {"replay", "--trace", "--json"}} {
+		cmd := child(t, "doorbell", append(args, "--junit", "report.xml")...)
+		reader, closed, err := os.Pipe()
+		require.NoError(t, err)
+		require.NoError(t, reader.Close())
+		cmd.Stdout, cmd.Stderr = closed, closed
+		require.EqualError(t, cmd.Run(), "exit status 2", args)
+		require.NoError(t, closed.Close())
+		report, err := os.ReadFile(filepath.Join(cmd.Dir, "report.xml"))
+		require.NoError(t, err, args)
+		require.Contains(t, string(report), `failures="0" errors="0"`)
+	}
+}
+
+func TestAReportThatDoesNotFitLeavesTheLastOne(t *testing.T) {
+	cmd := child(t, "sh", "-c", "echo last >page; trap '' XFSZ; ulimit -f 1; doorbell run --seeds 5 --html page")
+	require.EqualError(t, cmd.Run(), "exit status 2")
+	left, err := os.ReadDir(cmd.Dir)
+	require.NoError(t, err)
+	require.Len(t, left, 1)
+	page, err := os.ReadFile(filepath.Join(cmd.Dir, "page"))
+	require.NoError(t, err)
+	require.Equal(t, "last\n", string(page))
+}

@@ -92,6 +92,7 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	defer stop()
 	update, done := showProgress(cmd.ErrOrStderr(), config.Runs())
 	config.OnProgress = update
+	config.OnNote = func(note string) { fmt.Fprintln(cmd.ErrOrStderr(), "doorbell:", note) }
 	config.OnResume = func(runs uint64) {
 		fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: resuming after %s\n", words.Plural(runs, "run"))
 	}

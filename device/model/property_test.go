@@ -16,7 +16,13 @@ import (
 )
 
 // One controller serves all seeds, so this also shows that Renew leaves nothing.
-func TestMediaAgreesWithAReplayedHistory(t *testing.T) {
+func TestMediaAgreesWithAReplayedHistory(t *testing.T) { replayHistories(t, func(*rig) {}) }
+
+func TestCompactionChangesNothingThatIsRead(t *testing.T) {
+	replayHistories(t, func(r *rig) { r.Compact() })
+}
+
+func replayHistories(t *testing.T, afterChange func(*rig)) {
 	const capacity = 400
 	type change struct {
 		lba     int
@@ -59,6 +65,7 @@ func TestMediaAgreesWithAReplayedHistory(t *testing.T) {
 				r.do(r.write(lba, c.text))
 			}
 			history = append(history, c)
+			afterChange(r)
 		}
 		want := []byte(strings.Repeat(".", capacity))
 		for _, c := range history {

@@ -12,7 +12,7 @@ import (
 var belowSim = []string{"spec", "device/...", "mediator", "mediator/commitlog", "mediator/driver/...", "adversary", "internal/choice"}
 
 // printing is shared by the reports, and by what reads and writes files.
-var printing = []string{"internal/words", "internal/junit", "internal/plaintext", "internal/atomicfile"}
+var printing = []string{"internal/words", "internal/junit", "internal/plaintext", "internal/atomicfile", "internal/release"}
 
 // simLayers may each import those before them, and all that is below the simulator.
 var simLayers = [][]string{

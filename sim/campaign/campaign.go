@@ -38,6 +38,8 @@ type Config struct {
 	OnProgress func(runs uint64)
 	// OnResume is told how many runs a checkpoint holds. OnResult is not shown those.
 	OnResume func(runs uint64)
+	// OnNote is told what a user should know that is no part of the result.
+	OnNote func(string)
 	// OnResult is shown each run, one at a time and in no fixed order. The result is good until it returns.
 	OnResult func(seed uint64, result *sim.Result)
 }
@@ -91,11 +93,11 @@ func Run(ctx context.Context, config Config) (*Summary, error) {
 	}
 	config.HangAfter = cmp.Or(config.HangAfter, time.Minute)
 	c := &campaign{config: config, started: time.Now(), tally: tally{findings: findings{}, workload: config.Sim.Workload.NewCoverage()}}
-	release, err := claimCheckpoint(config.Checkpoint)
+	unlock, err := claimCheckpoint(config.Checkpoint)
 	if err != nil {
 		return nil, err
 	}
-	defer release()
+	defer unlock()
 	if err := c.prepare(); err != nil {
 		return nil, err
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/internal/plaintext"
+	"github.com/doorbell/doorbell/internal/release"
+	"github.com/doorbell/doorbell/internal/words"
 )
 
 const (
@@ -30,17 +32,17 @@ type checkpointer struct {
 }
 
 // claimCheckpoint keeps other campaigns from the file, which may be none: each would undo the other's progress.
-func claimCheckpoint(path string) (release func(), err error) {
+func claimCheckpoint(path string) (unlock func(), err error) {
 	if path == "" {
 		return func() {}, nil
 	}
-	release, err = atomicfile.Lock(path)
+	unlock, err = atomicfile.Lock(path)
 	if errors.Is(err, atomicfile.ErrLocked) {
 		return nil, fmt.Errorf("the checkpoint %s is in use by another campaign; give each its own", path)
 	} else if err != nil {
 		return nil, fmt.Errorf("writing %s: %w", path, err)
 	}
-	return release, nil
+	return unlock, nil
 }
 
 // resume takes up where the checkpoint ends. It saves at once, so that a path
@@ -66,11 +68,18 @@ func (c *campaign) restore(data []byte) error {
 	if err != nil {
 		return err
 	}
+	isFromRelease := release.Is(saved.Campaign.Doorbell) && saved.Campaign.Doorbell != c.identity.Doorbell
+	if isFromRelease {
+		saved.Campaign.Doorbell = c.identity.Doorbell
+	}
 	if err := c.identity.mismatch(&saved.Campaign); err != nil {
 		return err
 	}
 	if index, count := max(c.config.Shard.Index, 1), max(c.config.Shard.Count, 1); saved.Index != index || saved.Count != count {
 		return fmt.Errorf("its shard is %d/%d, not %d/%d", saved.Index, saved.Count, index, count)
+	}
+	if isFromRelease {
+		return c.setAside(data, saved.Progress.runs())
 	}
 	if err := c.tally.absorb(saved); err != nil {
 		return err
@@ -78,6 +87,20 @@ func (c *campaign) restore(data []byte) error {
 	c.before, c.progress, c.started = saved.Progress, saved.Progress.clone(), c.started.Add(-saved.Elapsed)
 	if c.config.OnResume != nil {
 		c.config.OnResume(c.tally.runs)
+	}
+	return nil
+}
+
+// setAside keeps a checkpoint of an earlier release under another name. Its runs are not
+// counted: they were of other code, and its seeds mean something else now.
+func (c *campaign) setAside(data []byte, runs uint64) error {
+	kept := c.config.Checkpoint + "." + release.Commit
+	if err := atomicfile.WriteFile(kept, data); err != nil {
+		return err
+	}
+	if c.config.OnNote != nil {
+		c.config.OnNote(fmt.Sprintf("the checkpoint is from an earlier release, whose seeds meant something else; it is kept as %s, and its %s will be done again",
+			words.Printable(kept), words.Plural(runs, "run")))
 	}
 	return nil
 }

@@ -197,3 +197,19 @@ func FuzzState(f *testing.F) {
 		}
 	})
 }
+
+func TestTwoCampaignsCannotShareACheckpoint(t *testing.T) {
+	folder := t.TempDir()
+	path, link := filepath.Join(folder, "checkpoint"), filepath.Join(folder, "link")
+	require.NoError(t, os.Symlink("checkpoint", link))
+	var second error
+	mustRun(t, Config{Seeds: 1, Checkpoint: path, OnResult: func(uint64, *sim.Result) {
+		_, second = Run(t.Context(), Config{Seeds: 1, Checkpoint: link})
+	}})
+	require.ErrorContains(t, second, "in use by another campaign")
+
+	mustRun(t, Config{Seeds: 1, Checkpoint: link})
+	left, err := os.ReadDir(folder)
+	require.NoError(t, err)
+	require.Len(t, left, 2)
+}

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"regexp"
 	"testing"
 	"time"
 
@@ -66,5 +67,18 @@ func TestAWorseDriverFailsAgainstTheBaseline(t *testing.T) {
 		_, err := Run(t.Context(), reference.New, config)
 		require.Error(t, err)
 		assert.Regexp(t, "the baseline was made with another .*"+words, err.Error())
+	}
+}
+
+func TestABaselineThatLacksAMeasureIsRefused(t *testing.T) {
+	for _, key := range []string{"commands_per_request", "stale_rate", "mean_latency_ns", "p99_latency_ns"} {
+		measure := regexp.MustCompile(`"` + key + `": [\d.]+`)
+		for _, instead := range []string{`"other": 1`, `"` + key + `": null`, `"` + key + `": -1`} {
+			baseline, err := parseResult([]byte(measure.ReplaceAllString(sample(t, "pass"), instead)))
+			if err == nil {
+				err = baseline.comparableWith(baseline.Settings)
+			}
+			assert.ErrorContains(t, err, "lacks the measure "+key, instead)
+		}
 	}
 }

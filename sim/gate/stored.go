@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
+	"github.com/doorbell/doorbell/internal/release"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 )
@@ -118,7 +119,10 @@ func (r *Result) comparableWith(now Settings) error {
 		}
 	}
 	then := r.Settings
-	note("version of Doorbell", then.Doorbell, now.Doorbell, strings.Clone)
+	// A test holds the measures to those of the release.
+	if !release.Is(then.Doorbell) {
+		note("version of Doorbell", then.Doorbell, now.Doorbell, strings.Clone)
+	}
 	note("specification", then.SpecSHA256, now.SpecSHA256, short)
 	note("profile", then.ProfileSHA256, now.ProfileSHA256, short)
 	note("workload", then.WorkloadSHA256, now.WorkloadSHA256, short)

@@ -1,10 +1,12 @@
 package serve
 
 import (
+	"bytes"
 	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/internal/nbd"
 	"github.com/doorbell/doorbell/internal/testenv"
@@ -24,11 +26,32 @@ func (u *user) churn(requests int) (heapBytes float64) {
 		}
 		u.do(batch)
 	}
+	return u.liveHeapBytes()
+}
+
+func (u *user) liveHeapBytes() float64 {
 	var stats runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
 	runtime.KeepAlive(u)
 	return float64(stats.HeapAlloc)
+}
+
+// Each write leaves one block of the last one in sight. They are durable, since the cache has a bound of its own.
+func TestMemoryDoesNotGrowWithSlidingWrites(t *testing.T) {
+	const writeBytes, writes = 128 << 10, 1500
+	u := newUser(t, Config{})
+	before := u.liveHeapBytes()
+	for i := range int64(writes) {
+		write := []nbd.Request{{Command: nbd.Write, Offset: i * 512, Length: writeBytes, Data: u.noise[i%1024:][:writeBytes], Durable: true}}
+		u.do(write)
+		u.learn(&write[0])
+	}
+	assert.Less(t, u.liveHeapBytes()-before, float64(writeBytes*writes/4))
+	read := []nbd.Request{{Command: nbd.Read, Length: smallBytes, Data: make([]byte, smallBytes)}}
+	u.do(read)
+	assert.True(t, bytes.Equal(u.copy, read[0].Data))
+	assert.Equal(t, sim.Pass, u.finish().Verdict)
 }
 
 // hostileUser has all that could leave something behind: a caller's driver, every move, and resets.
@@ -56,5 +79,22 @@ func BenchmarkMemory(b *testing.B) {
 		b.ReportMetric(long/1e6, "MB-at-2M")
 		b.ReportMetric(long/short, "ratio")
 		assert.Equal(b, sim.Pass, u.finish().Verdict)
+	}
+}
+
+func BenchmarkSlidingWrites(b *testing.B) {
+	const exportBytes, writeBytes = 4 << 20, 128 << 10
+	for b.Loop() {
+		d, err := open(Config{SizeBytes: exportBytes})
+		require.NoError(b, err)
+		u, data, most := &user{device: d}, make([]byte, writeBytes), 0.0
+		for offset := int64(0); offset+writeBytes <= exportBytes; offset += 512 {
+			d.do([]nbd.Request{{Command: nbd.Write, Offset: offset, Length: writeBytes, Data: data}})
+			if offset%(16<<10) == 0 {
+				most = max(most, u.liveHeapBytes())
+			}
+		}
+		d.session.Close()
+		b.ReportMetric(most/1e6, "MB-at-most")
 	}
 }

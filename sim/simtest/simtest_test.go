@@ -50,6 +50,8 @@ func subject(t testing.TB) sim.Options {
 		return simtest.Driver(reference.New)
 	case "narrow":
 		return simtest.Driver(newNarrow)
+	case "untold-lie":
+		return sim.Options{Lie: "ignore-flush", Profile: &scenario.Profile{Device: scenario.Device{NoCache: true}}}
 	default:
 		return simtest.Spec(t, name)
 	}
@@ -106,6 +108,13 @@ func TestABadSpecFailsWithAScenarioThatCarriesIt(t *testing.T) {
 func TestWhatTestsNothingFails(t *testing.T) {
 	folder := t.TempDir()
 	assert.Contains(t, failureOf(t, "TestSubjectsScenarios", "SIMTEST_FOLDER="+folder), "holds no file")
+
+	assert.Contains(t, failureOf(t, "TestSubject", subjectVariable+"=untold-lie"), "never had the chance to tell the lie")
+
+	withoutTheDriver := filepath.Join(folder, "other.scenario")
+	require.NoError(t, os.WriteFile(withoutTheDriver, []byte("doorbell-scenario 1\ndriver d1 elevator\nflush r1\n"), 0o666))
+	assert.Contains(t, failureOf(t, "TestSubjectsScenarios", "SIMTEST_FOLDER="+folder), "yours would not be exercised")
+	require.NoError(t, os.Remove(withoutTheDriver))
 
 	idle := strings.Join([]string{"doorbell-scenario 1", "flush r1", "move r1 range-gap"}, "\n")
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "idle.scenario"), []byte(idle), 0o666))

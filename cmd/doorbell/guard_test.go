@@ -1,0 +1,63 @@
+package main
+
+import (
+	"bytes"
+	"compress/gzip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func eachFlag(cmd *cobra.Command, visit func(*cobra.Command, *pflag.Flag)) {
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { visit(cmd, flag) })
+	for _, below := range cmd.Commands() {
+		eachFlag(below, visit)
+	}
+}
+
+func TestTheGuardKnowsEveryFlagThatTakesAPath(t *testing.T) {
+	takesPath, found := regexp.MustCompile(`FILE|DIR|PATH`), 0
+	eachFlag(newRootCommand(), func(cmd *cobra.Command, flag *pflag.Flag) {
+		if value, _ := pflag.UnquoteUsage(flag); takesPath.MatchString(value) {
+			_, isOutput := outputFormat(cmd, flag)
+			isPlace := slices.Contains(placeFlags, flag.Name) && value != "FILE"
+			assert.True(t, isOutput || isPlace || inputFlags[flag.Name] != "", "%s --%s", cmd.CommandPath(), flag.Name)
+			found++
+		}
+	})
+	assert.Greater(t, found, 50)
+}
+
+func TestAFileIsKnownByItsContents(t *testing.T) {
+	read := func(path string) string {
+		data, err := os.ReadFile(path)
+		require.NoError(t, err)
+		return string(data)
+	}
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	_, _ = packer.Write([]byte("doorbell-workload 1\n"))
+	require.NoError(t, packer.Close())
+	for text, want := range map[string]format{
+		read(logSamplePath): commitLogFormat,
+		read("../../sim/gate/testdata/version1-pass.json"): gateResultFormat,
+		read("../../sim/trace/testdata/version1.trace"):    "trace",
+		packed.String():                    workloadFormat,
+		"\ufeff\r\n# a\r\nDoorbell-Plan 1": "plan",
+		"go test fuzz v1\n[]byte(\"\")\n":  "fuzz file",
+		"\x00asm\x01":                      "wasm module",
+		"<html>doorbell-scenario 1\n":      unknownFormat,
+		"# Gate\n\nversion 1 passed\n":     unknownFormat,
+	} {
+		path := filepath.Join(t.TempDir(), "file")
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		assert.Equal(t, want, formatOf(path), "%.40q", text)
+	}
+}
