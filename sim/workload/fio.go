@@ -22,12 +22,14 @@ type fioLog struct {
 }
 
 var fioVerbs = map[string]scenario.Verb{
-	"read": scenario.Read, "write": scenario.Write, "trim": scenario.Discard, "sync": scenario.Flush, "datasync": scenario.Flush,
+	"read": scenario.Read, "write": scenario.Write, "trim": scenario.Discard,
+	"sync": scenario.Flush, "datasync": scenario.Flush, "syncfs": scenario.Flush,
 }
 
 var fioOmissions = map[string]string{
 	"wait":            "a wait is left out, since each seed draws its own timing",
 	"sync_file_range": "sync_file_range is left out, since it makes nothing durable",
+	"file_operation":  "an operation on a file as a whole, such as creating it, is left out",
 }
 
 var fioOpenings = map[string]int{"add": 0, "open": 1, "close": -1}
@@ -52,7 +54,7 @@ func (l *fioLog) read(line int, fields []string) (lineKind, error) {
 	name, action, numbers := splitFioLine(fields)
 	switch {
 	case name == nil && len(fields) > 0 && l.names[fields[0]]:
-		return record, errors.New("the form is: FILE add|open|close, or FILE read|write|trim|sync|datasync|wait OFFSET LENGTH")
+		return record, errors.New("the form is: FILE add|open|close, or FILE read|write|trim|sync|datasync|syncfs|wait OFFSET LENGTH")
 	case name == nil:
 		return prose, nil
 	case l.version == "3" && !timed:
@@ -62,10 +64,19 @@ func (l *fioLog) read(line int, fields []string) (lineKind, error) {
 	}
 
 	a := access{source: strings.Join(name, " "), verb: fioVerbs[action]}
-	if omission := fioOmissions[action]; omission != "" {
-		l.notes.add(line, omission)
+	switch {
+	case action == "syncfs":
+		// It covers every file of a file system, and the name may be that of the mount point.
+		l.fitter.flushAll(line)
 		return record, nil
-	} else if a.verb == 0 {
+	case action == "wait" && l.version == "3":
+		// fio's table of names has "wait" at the place that syncfs was given.
+		l.notes.add(line, "a wait is left out; version 3 has none, but some versions of fio log a syncfs so: change it to syncfs to get a flush")
+		return record, nil
+	case fioOmissions[action] != "":
+		l.notes.add(line, fioOmissions[action])
+		return record, nil
+	case a.verb == 0:
 		l.open += fioOpenings[action]
 		return record, nil
 	}

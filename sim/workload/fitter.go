@@ -57,7 +57,7 @@ func (f *fitter) add(line int, a access) error {
 		return err
 	}
 	if a.verb == scenario.Flush {
-		f.builder.add(Request{Verb: scenario.Flush}, line)
+		f.flushAll(line)
 		return nil
 	}
 	start, end, err := f.align(line, a)
@@ -74,6 +74,9 @@ func (f *fitter) add(line int, a access) error {
 	f.builder.add(r, line)
 	return nil
 }
+
+// flushAll adds a flush that belongs to every source.
+func (f *fitter) flushAll(line int) { f.builder.add(Request{Verb: scenario.Flush}, line) }
 
 // regionOf returns where on the device a source starts, in bytes.
 func (f *fitter) regionOf(line int, source string) (uint64, error) {
@@ -117,7 +120,8 @@ func (f *fitter) align(line int, a access) (start, end uint64, err error) {
 }
 
 func (f *fitter) finish() (*Workload, error) {
-	if f.builder.requests > 0 {
+	// A flush of every source does not show that the --source is in the trace.
+	if f.builder.requests > 0 && (f.options.Source == "" || len(f.regions) > 0) {
 		return f.builder.finish()
 	}
 	message := "the trace has no request"

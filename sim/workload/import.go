@@ -125,10 +125,13 @@ type importer struct {
 	// prose is that since the latest record, with its first line as the message.
 	prose         Note
 	inTrace, seam bool
+	// quoteDepth is how deeply mail has quoted the latest record.
+	quoteDepth int
 }
 
 func (im *importer) read(line int, text string) (err error) {
-	fields := strings.Fields(text)
+	text, quoteDepth := unquote(text)
+	fields := strings.Fields(withoutInterruption(text))
 	if len(fields) == 0 {
 		return nil
 	}
@@ -140,6 +143,9 @@ func (im *importer) read(line int, text string) (err error) {
 	kind := prose
 	if strings.HasPrefix(fields[0], "#") {
 		im.notes.add(line, "a comment is skipped")
+		return nil
+	} else if im.inTrace && isElision(text) {
+		im.notes.add(line, "this marks lines that were cut out, so the trace is an excerpt")
 		return nil
 	} else if im.dialect != nil {
 		if kind, err = im.dialect.read(line, fields); err != nil {
@@ -153,13 +159,16 @@ func (im *importer) read(line int, text string) (err error) {
 		return nil
 	case !im.inTrace:
 		im.skipProse("text before the trace is skipped")
+	case quoteDepth != im.quoteDepth:
+		im.notes.add(line, "the depth of quoting changes, so what follows may repeat requests; they are kept too")
+		fallthrough
 	case im.seam || isFioHeader(fields):
 		im.skipProse("text between two traces is skipped")
 	case im.prose.Lines > 0:
 		return &Error{File: im.name, Line: im.prose.Line, Message: fmt.Sprintf(
-			"%.60q is inside the trace, and is not a line of one; mend it, or start it with # to skip it", strings.TrimSpace(im.prose.Message))}
+			"%.60q is inside the trace, and is not a line of one; mend it, or start it with # to skip it", im.prose.Message)}
 	}
-	im.inTrace, im.seam = true, false
+	im.inTrace, im.seam, im.quoteDepth = true, false, quoteDepth
 	return nil
 }
 
@@ -170,7 +179,7 @@ func (im *importer) detect(fields []string) error {
 	case isFioHeader(fields):
 		im.dialect = &fioLog{notes: &im.notes, fitter: newFitter(im.name, &im.options, "file"), names: map[string]bool{}}
 	case isBlkparseEvent(fields):
-		im.dialect = &blkparseText{importer: im}
+		im.dialect = &blkparseText{importer: im, remaps: remaps{}}
 	case strings.EqualFold(fields[0], header):
 		return errors.New("this is a workload already; give it to --workload")
 	}

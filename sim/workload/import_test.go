@@ -120,8 +120,7 @@ func TestWhatIsLeftOutOrChangedIsNoted(t *testing.T) {
 		text    string
 		options ImportOptions
 		want    string
-		// Each note is its line, its count and the start of its message.
-		notes []string
+		notes   []string
 	}{
 		{"Title\n# by fio\n" + fio + "f sync\nall\ndone\n", ImportOptions{}, "flush", []string{"1 1 text before", "2 1 a comment", "5 2 text after"}},
 		{fio + "f open\nf wait 9 0\nf read 0 0\nf sync_file_range 0 0\nf wait 9 0\nf read 0 512\n", ImportOptions{}, "read 0 1",
@@ -138,13 +137,58 @@ func TestWhatIsLeftOutOrChangedIsNoted(t *testing.T) {
 		{events("D RF 0 + 8 (  12) [a]", "R R 0 + 8 [0]", "D N 0 [a]", "C R 0 + 8 [0]") + "Skips: 2 forward (90 - 4.1%)\n", ImportOptions{}, "read 0 8",
 			[]string{"2 1 a requeue", "3 1 an event with no range", "4 1 action C shows the same I/O as D", "5 1 blkparse says that events were lost", "5 1 text after"}},
 	} {
-		imported := mustImport(t, c.text, c.options)
-		require.Equal(t, c.want, listed(t, imported.Workload), c.text)
-		require.Len(t, imported.Notes, len(c.notes), c.text)
-		for i, note := range imported.Notes {
-			require.Regexp(t, "^"+c.notes[i], fmt.Sprint(note.Line, note.Lines, " ", note.Message))
+		requireImport(t, c.text, c.options, c.want, c.notes...)
+	}
+}
+
+// requireImport takes each note as its line, its count and the start of its message.
+func requireImport(t *testing.T, text string, options ImportOptions, want string, notes ...string) {
+	t.Helper()
+	imported := mustImport(t, text, options)
+	require.Equal(t, want, listed(t, imported.Workload), text)
+	require.Len(t, imported.Notes, len(notes), text)
+	for i, note := range imported.Notes {
+		require.Regexp(t, "^"+notes[i], fmt.Sprint(note.Line, note.Lines, " ", note.Message))
+	}
+}
+
+func requireRefusal(t *testing.T, text string, options ImportOptions, want string) {
+	t.Helper()
+	_, err := Import("t", strings.NewReader(text), options)
+	require.ErrorContains(t, err, want, text)
+}
+
+func TestSyncfsFlushesEveryFile(t *testing.T) {
+	log := fio + "/mnt/a write 0 512\n/mnt syncfs 0 0\n"
+	requireImport(t, log, ImportOptions{}, "write 0 1, flush")
+	requireImport(t, log, ImportOptions{Source: "/mnt/a"}, "write 0 1, flush")
+	requireRefusal(t, log, ImportOptions{Source: "b"}, `no request for "b"`)
+	requireImport(t, "fio version 3 iolog\n1 f syncfs 0 0\n2 f wait 0 0\n3 f file_operation 0 4096\n", ImportOptions{}, "flush",
+		"3 1 a wait is left out; .* syncfs", "4 1 an operation on a file")
+}
+
+func TestATraceReadsTheSameQuotedByMail(t *testing.T) {
+	for name, want := range samples {
+		for _, marks := range []string{">", "> ", "> > ", " >>> ", "&gt; "} {
+			quoted := "You wrote:\n" + marks + strings.ReplaceAll(sample(t, name), "\n", "\n"+marks) + "\nThanks\n"
+			require.Equal(t, want, listed(t, mustImport(t, quoted, ImportOptions{}).Workload), quoted)
 		}
 	}
+}
+
+func TestAPastedTrace(t *testing.T) {
+	lines := strings.SplitAfter(events("Q W 8 + 8 [a]", "Q R 16 + 8 [a]"), "\n")
+	const both = "write 8 8, read 16 8"
+	for _, mark := range []string{"...", "[..]", "> [...]", "(…)", ". . .", "<snip>", "-- SNIP --"} {
+		requireImport(t, lines[0]+mark+"\n"+lines[1], ImportOptions{}, both, "2 1 this marks lines that were cut out")
+	}
+	requireImport(t, "> > "+lines[0]+"> And I get:\n>"+lines[1], ImportOptions{}, both, "2 1 text between", "3 1 the depth of quoting")
+	requireImport(t, lines[0]+"^C"+lines[1], ImportOptions{}, both)
+	for _, broken := range []string{"I", "Input fi", "Input file sda.blktrace.12"} {
+		requireImport(t, broken+lines[0]+lines[1], ImportOptions{}, both)
+	}
+	requireImport(t, lines[0]+lines[1]+lines[0], ImportOptions{}, both+", write 8 8", "3 1 the time is zero again")
+	requireRefusal(t, "> "+strings.Replace(lines[0], " [a]", "\n> [a]", 1), ImportOptions{}, "t:1: the line is cut short or wrapped")
 }
 
 func TestImportRefuses(t *testing.T) {
@@ -209,6 +253,7 @@ func FuzzImport(f *testing.F) {
 	}
 	f.Add(gzipped(fio+"a read 1 5000000\nb sync\n"), true)
 	f.Add(inUTF16(events("C FWFS 0 + 8 [0]"), binary.BigEndian), true)
+	f.Add("> "+events("A W 8 + 8 <- (253,0) 0", "Q WBS 8 + 8 [a]")+total("sda", "0, 0KiB", "1,002K, 4,008MiB"), true)
 	f.Fuzz(func(t *testing.T, text string, lenient bool) {
 		imported, err := Import("t", strings.NewReader(text), ImportOptions{Join: lenient, Widen: lenient})
 		if err != nil {

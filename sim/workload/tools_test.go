@@ -2,6 +2,7 @@ package workload
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"os"
@@ -56,18 +57,25 @@ func TestWhatFioLogsIsWhatItCounts(t *testing.T) {
 const (
 	tcRead, tcWrite, tcFlush, tcSync, tcQueue, tcIssue, tcComplete = 1 << 16, 1 << 17, 1 << 18, 1 << 19, 1 << 20, 1 << 22, 1 << 23
 	tcFS, tcPC, tcNotify, tcAhead, tcMeta, tcDiscard, tcFUA        = 1 << 24, 1 << 25, 1 << 26, 1 << 27, 1 << 28, 1 << 29, 1 << 31
+	tcRequeue                                                      = 1 << 21
 
 	queued, merged, gotRequest, issued, completed       = 1 | tcQueue, 2 | tcQueue, 4 | tcQueue, 7 | tcIssue, 8 | tcComplete
 	plugged, unplugged, inserted, namedProcess, message = 9 | tcQueue, 10 | tcQueue, 12 | tcQueue, tcNotify, 2 | tcNotify
+	requeued, split, remapped                           = 6 | tcRequeue, 13, 15 | tcQueue
 )
 
 type binaryTrace struct {
 	bytes.Buffer
-	events uint32
+	events, cpu uint32
+	// device is its major number above 20 bits of minor. Zero means 259,3.
+	device uint32
+	// nanoseconds is the time of the latest record.
+	nanoseconds uint64
 }
 
 func (b *binaryTrace) add(action uint32, sector uint64, sectors uint32, payload string) {
-	const magic, process, device = 0x65617407, 4321, 259<<20 | 3
+	const magic, process = 0x65617407, 4321
+	b.nanoseconds += 1000
 	if action&tcNotify == 0 {
 		b.events++
 	}
@@ -76,7 +84,7 @@ func (b *binaryTrace) add(action uint32, sector uint64, sectors uint32, payload 
 		Nanoseconds, Sector                 uint64
 		Bytes, Action, Process, Device, CPU uint32
 		Error, PayloadBytes                 uint16
-	}{magic, b.events, uint64(b.Len()) * 31, sector, sectors * SectorBytes, action, process, device, 0, 0, uint16(len(payload))})
+	}{magic, b.events, b.nanoseconds, sector, sectors * SectorBytes, action, process, cmp.Or(b.device, 259<<20|3), b.cpu, 0, uint16(len(payload))})
 	b.WriteString(payload)
 }
 
