@@ -24,6 +24,8 @@ type guest struct {
 	err        error
 	// record is what the last write phase sent out before its cut.
 	record []byte
+	// cacheDropped is of that cut, as in [vm.Result].
+	cacheDropped bool
 	// distrustsFUA is set once a cycle has shown that, so that a later one's profile does not forget it.
 	distrustsFUA bool
 }
@@ -84,7 +86,7 @@ func (g *guest) run(ctx context.Context) error {
 }
 
 func (g *guest) job(p phase, cycle int) job {
-	j := job{Phase: p, Record: filepath.ToSlash(recordName(cycle)), Config: Config{
+	j := job{Phase: p, CacheDropped: g.cacheDropped, Record: filepath.ToSlash(recordName(cycle)), Config: Config{
 		Target: Target{Device: vm.BDF(0), Serial: g.serial(), Bind: true}, Suites: g.Suites, OutDir: vm.OutputFolder,
 	}}
 	j.Config.PowerCuts = 0
@@ -134,7 +136,7 @@ func (g *guest) boot(ctx context.Context, image string, jobs []job) error {
 func (g *guest) take(j job, output vm.Output, result *vm.Result) error {
 	switch {
 	case j.Phase == phaseWrite && result.Cut:
-		g.record = output.Stdout
+		g.record, g.cacheDropped = output.Stdout, result.CacheDropped
 		result.Files = append(result.Files, vm.File{Name: j.Record, Data: g.record})
 		return nil
 	case output.ExitStatus == vm.Interrupted:

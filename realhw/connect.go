@@ -25,6 +25,9 @@ type connection struct {
 	target *Target
 	bus    device.Bus
 	device *vfio.Device
+	// controller is as it was when it was last taken, and namespaces are those that the nvme driver showed at first.
+	controller pci.Controller
+	namespaces []Namespace
 	// restore gives the controller back to the driver that had it at first.
 	restore func() error
 }
@@ -43,6 +46,7 @@ func (c *connection) open() error {
 	} else if err != nil {
 		return err
 	}
+	c.namespaces = namespacesOf(controller)
 	return c.take(controller)
 }
 
@@ -54,10 +58,15 @@ func (c *connection) take(controller pci.Controller) (err error) {
 		}
 	}
 	if err := controller.Refusal(); err != nil {
-		if slices.ContainsFunc(controller.Obstacles, isInUse) {
+		if slices.ContainsFunc(controller.Obstacles, func(o pci.Obstacle) bool { return o.Kind.IsUse() }) {
 			return err
 		}
 		return unavailable(err)
+	}
+	// If sysfs has no serial number, the user's stands in until the drive confirms it.
+	c.controller = controller
+	if err := c.refuseOtherPorts(""); err != nil {
+		return err
 	}
 	if controller.Driver != vfioDriver {
 		if !c.target.Bind {
@@ -80,8 +89,12 @@ func (c *connection) take(controller pci.Controller) (err error) {
 	return nil
 }
 
-func isInUse(o pci.Obstacle) bool {
-	return o.Kind == pci.Mounted || o.Kind == pci.Swap || o.Kind == pci.Held || o.Kind == pci.Unchecked
+// refuseOtherPorts fails if the drive is in use through another controller of its serial number, or of that subsystem.
+func (c *connection) refuseOtherPorts(subsystem string) error {
+	if c.target.Bus != nil {
+		return nil
+	}
+	return pci.Local.InUse(c.controller, pci.Drive{Serial: c.target.Serial, Subsystem: subsystem})
 }
 
 // checkSerial does not quote the right one, which would only be pasted in.
@@ -107,6 +120,10 @@ func (c *connection) reopen(ctx context.Context) error {
 		return err
 	}
 	return c.take(controller)
+}
+
+func (c *connection) isWantedBack() bool {
+	return c.device != nil && pci.Local.IsLeavingVFIO(c.controller.BDF)
 }
 
 func (c *connection) closeDevice() (err error) {

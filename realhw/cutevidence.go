@@ -99,7 +99,7 @@ func (s cutSigns) evidence(c Cycle) string {
 	case c.Unpromised.Lost+c.FUA.Lost > 0:
 		return "writes that it had not flushed are gone"
 	case s.killedByRig:
-		return "the rig killed QEMU"
+		return "the rig killed QEMU, and dropped the cache under its drive"
 	case hasCounters && s.before.PowerCycles > 0:
 		// The drive counts power cycles, and did not count this. It only lost its link, or was reset.
 		return ""

@@ -85,7 +85,7 @@ func VerifyAfterCut(ctx context.Context, config Config, recordPath string) (*Rep
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", recordPath, err)
 	}
-	config.Overwrite, config.PowerCuts = true, 0
+	config.Overwrite, config.PowerCuts, config.harmless = true, 0, true
 	foreign := false
 	report, err := use(ctx, config, func(b *bench) error {
 		// The first requests may have been rung in any order.

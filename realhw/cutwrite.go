@@ -89,6 +89,9 @@ type cutWriter struct {
 	cutStarted, cutReturned  bool
 	cutErr                   error
 	cutReturnedAt, lastAckAt time.Duration
+	// wantedBack says that the kernel was waiting for the device to be closed, when we last looked.
+	wantedBack bool
+	lookedAt   time.Duration
 }
 
 // writeUntilCut returns no error if the drive stopped answering after the cut was asked for.
@@ -220,6 +223,12 @@ func (w *cutWriter) checkCut() error {
 		return fmt.Errorf("%w: the cap on bytes written was reached first", errCutMissed)
 	case w.cutReturned && w.lastAckAt > w.cutReturnedAt+afterCutPatience:
 		return fmt.Errorf("%w: the drive was still answering %v after the cut command returned", errCutMissed, afterCutPatience)
+	case w.cutStarted && w.lastAckAt > w.lookedAt+fadeTime:
+		// The kernel also removes a drive that has lost power, but that one does not go on answering.
+		if w.wantedBack {
+			return fmt.Errorf("%w: the cut command has the kernel remove the device first, which waits until the writes have stopped", errCutMissed)
+		}
+		w.wantedBack, w.lookedAt = w.connection.isWantedBack(), w.lastAckAt
 	}
 	return nil
 }

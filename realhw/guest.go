@@ -33,6 +33,8 @@ type job struct {
 	Scenarios []vm.File
 	Spec      string
 	Record    string
+	// CacheDropped is of the cut that is to be verified.
+	CacheDropped bool
 }
 
 // InitGuest must come first in the main, or TestMain, of a program that calls
@@ -57,12 +59,13 @@ func runJob(path string) error {
 	ctx, config := context.Background(), j.Config
 	config.OnProgress = func(text string) { fmt.Fprintln(os.Stderr, text) }
 	config.Cut = func(context.Context) error { return vm.RequestCut() }
+	config.harmless = true
 	var report *Report
 	switch j.Phase {
 	case phaseWrite:
 		return cmp.Or(WriteUntilCut(ctx, config, &stream{out: os.Stdout}), errors.New("the drive stopped, and the guest lived"))
 	case phaseVerify:
-		config.killedByRig = true // the host boots this phase only after a cut
+		config.killedByRig = j.CacheDropped
 		report, err = VerifyAfterCut(ctx, config, j.Record)
 	default:
 		if err = config.unpack(ctx); err != nil {

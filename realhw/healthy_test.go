@@ -2,6 +2,8 @@ package realhw
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -159,4 +161,17 @@ func TestOnlyTheNamespacesAtomicSizeIsTrusted(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, profile.Device.Filled().AtomicBlocks)
 	}
+}
+
+func TestARunLeavesTheProfileThatItWasGiven(t *testing.T) {
+	config := benchNewDrive(t, model.Config{}).config(Suites{SkipConformance: true, Seeds: 1})
+	config.OutDir = t.TempDir()
+	config.ProfilePath = filepath.Join(config.OutDir, profileFile)
+	require.NoError(t, os.WriteFile(config.ProfilePath, []byte("mine"), 0o600))
+	report, _ := benchRun(t, config)
+	kept, err := os.ReadFile(config.ProfilePath)
+	require.NoError(t, err)
+	assert.Equal(t, "mine", string(kept))
+	assert.Equal(t, "drive.new.profile", filepath.Base(report.Drives[0].Profile))
+	assert.FileExists(t, report.Drives[0].Profile)
 }

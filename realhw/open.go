@@ -9,6 +9,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/realhw/internal/direct"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
+	"github.com/doorbell/doorbell/realhw/internal/identify"
 	"github.com/doorbell/doorbell/realhw/internal/signature"
 )
 
@@ -20,13 +21,18 @@ func (b *bench) open() error {
 	if err := b.connection.open(); err != nil {
 		return err
 	}
+	if identify.HasOtherCommandSets(b.connection.bus) {
+		if err := b.checkNamespace(); err != nil {
+			return err
+		}
+	}
 	b.fence = b.newFence()
 	disk, err := direct.Open(b.fence, b.clock, b.Namespace)
 	if err != nil {
-		return unavailable(err)
+		return b.explainNamespace(err)
 	}
 	b.geometry = disk.Geometry()
-	err = b.connection.checkSerial(b.geometry.Serial)
+	err = b.confirmDrive(b.geometry.Serial)
 	if err == nil {
 		err = b.chooseWindow()
 	}
@@ -45,6 +51,14 @@ func (b *bench) open() error {
 	return errors.Join(err, unavailable(disk.Close()))
 }
 
+// confirmDrive takes the serial number that Identify gave.
+func (b *bench) confirmDrive(serial string) error {
+	if err := b.connection.checkSerial(serial); err != nil {
+		return err
+	}
+	return b.connection.refuseOtherPorts(b.identity.Subsystem)
+}
+
 // reopen does the same after a power cut, when another drive may be in its place.
 func (b *bench) reopen() error {
 	b.fence = nil
@@ -56,7 +70,7 @@ func (b *bench) reopen() error {
 	if err != nil {
 		return err
 	}
-	if err = b.connection.checkSerial(disk.Geometry().Serial); err == nil && disk.Geometry() != b.geometry {
+	if err = b.confirmDrive(disk.Geometry().Serial); err == nil && disk.Geometry() != b.geometry {
 		err = fmt.Errorf("the drive came back changed: it was %+v and is %+v", b.geometry, disk.Geometry())
 	}
 	if err = errors.Join(err, disk.Close()); err == nil {
@@ -85,7 +99,7 @@ func (b *bench) refuseVolumes(disk *direct.Disk) error {
 		return unavailable(fmt.Errorf("looking for a partition table or a file system: %w", err))
 	}
 	if len(matches) > 0 {
-		return fmt.Errorf("the drive holds %s; add --overwrite if that may be destroyed", strings.Trim(fmt.Sprint(matches), "[]"))
+		return fmt.Errorf("in %v the drive holds %s; add --overwrite if that may be destroyed", b.describeNamespace(b.Namespace), strings.Trim(fmt.Sprint(matches), "[]"))
 	}
 	return nil
 }

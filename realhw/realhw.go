@@ -132,8 +132,10 @@ type Config struct {
 
 	// clock is the system's if nil. Every timeout is by it.
 	clock device.Clock
-	// killedByRig says that the power cut to be verified was the rig's, and so is known to have been real.
+	// killedByRig says that the power cut to be verified was the rig's, which saw the drive's cache go with it.
 	killedByRig bool
+	// harmless says that nobody's data is at stake: the drive is only read, or is the rig's own.
+	harmless bool
 }
 
 // UnavailableError says that the machine lacks something, or that the drive stopped
@@ -208,6 +210,9 @@ func use(ctx context.Context, config Config, work func(*bench) error) (*Report, 
 	defer b.connection.close()
 	if err := b.open(); err != nil {
 		return nil, errors.Join(err, b.connection.close())
+	}
+	if !config.harmless {
+		b.announce()
 	}
 	err := work(b)
 	err = errors.Join(err, b.finish(), b.connection.close())

@@ -240,8 +240,13 @@ func TestRigWithErrorsFromTheDriveAndAWrongLBA(t *testing.T) {
 		},
 	})
 	drive := run.Drives[0]
-	assert.Equal(t, sim.Pass, run.Verdict)
-	assert.Empty(t, rigExceptions(drive))
+	require.Len(t, run.Violations, 1)
+	assert.Equal(t, realhw.CheckCommands, run.Violations[0].Check)
+	assert.Equal(t, check.BlameDevice, run.Violations[0].Blame)
+	assert.Len(t, drive.FailedCommands, 3)
+	again, err := campaign.Recheck([]string{drive.Scenarios[0].Trace})
+	require.NoError(t, err)
+	assert.Equal(t, sim.Violation, again.Verdict)
 
 	t.Run("the errors arrive as listed outcomes", func(t *testing.T) {
 		assert.EqualValues(t, 3, drive.CommandErrors)
@@ -319,4 +324,26 @@ func TestRigWhoseGuestPanicsIsNoPass(t *testing.T) {
 	assert.ErrorAs(t, err, new(*realhw.UnavailableError))
 	assert.ErrorContains(t, err, "Kernel panic")
 	assert.Equal(t, sim.Inconclusive, report.Verdict)
+}
+
+// A QEMU that is given the image as a plain file loses nothing when it is killed.
+func TestRigCutThatLosesNothingIsInconclusive(t *testing.T) {
+	rigtest.NeedLong(t)
+	qemu, folder := testenv.NeedProgram(t, "qemu-system-x86_64"), t.TempDir()
+	script := fmt.Sprintf(`#!/bin/sh
+for argument; do
+	shift
+	case $argument in *'"nbd"'*) argument=driver=file,node-name=disk0,filename=%s;; esac
+	set -- "$@" "$argument"
+done
+exec %s "$@"
+`, filepath.Join(folder, realhw.ImageName(512)), qemu)
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "qemu-system-x86_64"), []byte(script), 0o700))
+	t.Setenv("PATH", folder+":"+os.Getenv("PATH"))
+	report, err := realhw.RunInRig(t.Context(), realhw.Rig{
+		BlockSizes: []int{512}, ImageDir: folder, Suites: realhw.Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: 1},
+	})
+	require.NoError(t, err)
+	assert.Equal(t, sim.Inconclusive, report.Verdict)
+	assert.Contains(t, strings.Join(report.Inconclusive, "\n"), "nothing shows that the drive lost power")
 }

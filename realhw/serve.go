@@ -29,7 +29,7 @@ func Serve(ctx context.Context, listener net.Listener, target Target, config ser
 	)
 	suites.TakeQuirks(config.Sim.Profile)
 	// For a server, the end of the context is no interruption.
-	report, err := use(context.WithoutCancel(ctx), Config{Target: target, Suites: suites}, func(b *bench) (err error) {
+	report, err := use(context.WithoutCancel(ctx), Config{Target: target, Suites: suites, OnProgress: config.OnProgress}, func(b *bench) (err error) {
 		guardBytes := uint64(2 * guardBlocks * b.geometry.BlockBytes)
 		if b.CapBytes <= guardBytes {
 			misfit = fmt.Errorf("the guard blocks alone take %d bytes of the cap on bytes written", guardBytes)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 	"unsafe"
@@ -42,8 +43,19 @@ var guestChores = map[string]func(args []string) error{
 	"interrupt":  interruptAmongSeeds,
 	"use-disk":   useDisk,
 	"use-export": useExport,
-	// The guest's sh is this executable too, and knows one command.
-	"-c": func([]string) error { return dropOffTheBus() },
+	"mount":      mountThrough,
+	"unmount":    func([]string) error { return unix.Unmount("/tmp", 0) },
+	"bind":       bindByHand,
+	"have-sh":    func([]string) error { return os.Symlink("/init", "/sh") },
+	// The guest's sh is this executable too, and knows only these commands.
+	"-c": func(args []string) error { return cutCommands[args[0]]() },
+}
+
+var cutCommands = map[string]func() error{
+	"drop-off": dropOffTheBus,
+	"nothing":  func() error { return nil },
+	// As with a slot's power file, the write returns only when VFIO's user has let go.
+	"remove": func() error { return os.WriteFile(inSysfs(scratchDrive, "remove"), []byte("1"), 0) },
 }
 
 // The drives of the guest.
@@ -94,7 +106,31 @@ func occupyDrives([]string) error {
 		os.WriteFile("/sys/block/md0/md/metadata_version", []byte("none"), 0),
 		os.WriteFile("/sys/block/md0/md/new_dev", heldNumber, 0),
 		os.WriteFile(inSysfs(driverlessDrive, "driver/unbind"), []byte(vm.BDF(driverlessDrive)), 0),
-		os.Symlink("/init", "/sh"),
+	)
+}
+
+// mountThrough mounts the disk that the controller at an address leads to.
+func mountThrough(args []string) (err error) {
+	paths, _ := filepath.Glob(filepath.Join("/sys/bus/pci/devices", args[0], "nvme/*/nvme*n1"))
+	if len(paths) != 1 {
+		return fmt.Errorf("its disks are %q", paths)
+	}
+	node := "/dev/" + regexp.MustCompile(`c\d+`).ReplaceAllString(filepath.Base(paths[0]), "")
+	for range 6000 {
+		if err = unix.Mount(node, "/tmp", "ext4", unix.MS_RDONLY, ""); err != unix.ENOENT {
+			break
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return err
+}
+
+func bindByHand(args []string) error {
+	folder := filepath.Join("/sys/bus/pci/devices", args[0])
+	return errors.Join(
+		os.WriteFile(folder+"/driver_override", []byte("vfio-pci"), 0),
+		os.WriteFile(folder+"/driver/unbind", []byte(args[0]), 0),
+		os.WriteFile("/sys/bus/pci/drivers_probe", []byte(args[0]), 0),
 	)
 }
 

@@ -43,6 +43,7 @@ func refusalSteps() []guestStep {
 	insist := func(drive int) string { return runLine(drive, fmt.Sprintf("--serial rig%d --bind --overwrite", drive)) }
 	return []guestStep{
 		{"the drives are put to use", "occupy", exitPass, nil},
+		{"there is a shell", "have-sh", exitPass, nil},
 		{"no serial", runLine(formattedDrive, "--bind --overwrite"), exitUsage, []string{"confirm by giving the drive's serial number"}},
 		{"a wrong serial", runLine(formattedDrive, "--serial rig0 --bind --overwrite"), exitUsage, []string{`not have the serial number "rig0"`}},
 		{"a wrong serial with no driver", runLine(driverlessDrive, "--serial rig0 --bind --overwrite"), exitUsage, []string{`not have the serial number "rig0"`}},
@@ -55,6 +56,9 @@ func refusalSteps() []guestStep {
 		{"protection", insist(protectedDrive), exitInconclusive, []string{"protection"}},
 	}
 }
+
+// noEvidence is for a drive that stopped answering, and kept its power.
+const noEvidence = "nothing shows that the drive lost power"
 
 func runSteps() []guestStep {
 	scratch := runLine(scratchDrive, fmt.Sprintf("--serial rig0 --bind --overwrite --first-lba %d --blocks %d --out /run ", scratchFirst, scratchBlocks))
@@ -71,11 +75,19 @@ func runSteps() []guestStep {
 			`fence +refused [1-9]`, `guard blocks +whole`,
 		}},
 		givenBack,
-		{"the drive is found again after each cut", seedsOnly + "--seeds 0 --power-cuts 2 --cut cut", exitPass, []string{`power cut 2 +lost 0 of [1-9]`}},
+		{"the drive is found again after each cut", seedsOnly + "--seeds 0 --power-cuts 2 --cut drop-off", exitInconclusive, []string{
+			`power cut 2 +lost 0 of [1-9]`, noEvidence,
+		}},
 		givenBack,
-		{"a write phase alone", scratch + "--write-until-cut /cut.log --cut cut", exitInconclusive, []string{"the cut struck"}},
+		{"a write phase alone", scratch + "--write-until-cut /cut.log --cut drop-off", exitInconclusive, []string{"the drive stopped answering"}},
 		givenBack,
-		{"a verify phase alone", scratch + "--verify-after-cut /cut.log", exitPass, []string{`power cut 1 +lost 0 of [1-9]`}},
+		{"a verify phase alone", scratch + "--verify-after-cut /cut.log", exitInconclusive, []string{`power cut 1 +lost 0 of [1-9]`, noEvidence}},
+		givenBack,
+		{"a cut that does nothing", seedsOnly + "--seeds 0 --power-cuts 1 --cut nothing", exitInconclusive, []string{"did not strike"}},
+		givenBack,
+		{"a cut that waits for the device to be closed", seedsOnly + "--seeds 0 --power-cuts 1 --cut remove", exitInconclusive, []string{
+			"did not strike during writes: the cut command has the kernel remove the device first",
+		}},
 		givenBack,
 	}
 }
@@ -129,7 +141,19 @@ func TestHardwareCommandsInTheRig(t *testing.T) {
 		require.NoError(t, err)
 		config.Files = append(config.Files, vm.File{Name: filepath.Base(path), Data: data})
 	}
-	steps := append(append(refusalSteps(), runSteps()...), listStep)
+	runInGuest(t, config, append(append(refusalSteps(), runSteps()...), listStep))
+	for i, drive := range config.Drives {
+		after, err := os.ReadFile(drive.Image)
+		require.NoError(t, err)
+		if i == scratchDrive {
+			assert.False(t, bytes.Equal(before[i], after), "the runs wrote nothing")
+			copy(after[scratchFirst*512:][:scratchBlocks*512], before[i][scratchFirst*512:])
+		}
+		assert.True(t, bytes.Equal(before[i], after), "drive %d was changed", i)
+	}
+}
+
+func runInGuest(t *testing.T, config vm.Config, steps []guestStep) {
 	for _, step := range steps {
 		config.Commands = append(config.Commands, vm.Command{Args: strings.Fields(step.line), Env: []string{"PATH=/"}})
 	}
@@ -145,15 +169,6 @@ func TestHardwareCommandsInTheRig(t *testing.T) {
 				assert.Regexp(t, pattern, said)
 			}
 		})
-	}
-	for i, drive := range config.Drives {
-		after, err := os.ReadFile(drive.Image)
-		require.NoError(t, err)
-		if i == scratchDrive {
-			assert.False(t, bytes.Equal(before[i], after), "the runs wrote nothing")
-			copy(after[scratchFirst*512:][:scratchBlocks*512], before[i][scratchFirst*512:])
-		}
-		assert.True(t, bytes.Equal(before[i], after), "drive %d was changed", i)
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -24,8 +25,7 @@ func newHardwareListCommand() *cobra.Command {
 				return hardwareError(err)
 			}
 			if !asJSON {
-				printControllers(cmd.OutOrStdout(), controllers)
-				return nil
+				return printControllers(cmd.OutOrStdout(), controllers)
 			}
 			return json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
 				Version     int                 `json:"version"`
@@ -37,14 +37,15 @@ func newHardwareListCommand() *cobra.Command {
 	return cmd
 }
 
-func printControllers(out io.Writer, controllers []realhw.Controller) {
+func printControllers(w io.Writer, controllers []realhw.Controller) error {
+	out := bufio.NewWriter(w)
 	if len(controllers) == 0 {
 		fmt.Fprintln(out, "This machine has no NVMe controller. `doorbell hw vm` runs the suites on an emulated one.")
 	}
 	for _, c := range controllers {
 		identity := fmt.Sprintf("%s, serial %s", c.Model, c.Serial)
 		if c.Serial == "" {
-			identity = "model and serial show only while the nvme driver has it"
+			identity = "model and serial show only while the nvme driver has it, as do its namespaces"
 		}
 		fmt.Fprintf(out, "%s  %s; driver %s, IOMMU group %s\n", c.Device, words.Printable(identity), cmp.Or(c.Driver, "none"), cmp.Or(c.Group, "none"))
 		for _, o := range c.Obstacles {
@@ -53,5 +54,9 @@ func printControllers(out io.Writer, controllers []realhw.Controller) {
 		if len(c.Obstacles) == 0 {
 			fmt.Fprintln(out, "    nothing stands in the way")
 		}
+		for _, namespace := range c.Namespaces {
+			fmt.Fprintf(out, "    %v\n", namespace)
+		}
 	}
+	return out.Flush()
 }

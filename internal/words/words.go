@@ -80,3 +80,12 @@ func ShellWord(path string) string {
 	}
 	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }
+
+// Size writes a count of bytes in the largest binary unit that it reaches, as in 1.5 GiB.
+func Size(bytes uint64) string {
+	size, units := float64(bytes), []string{"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}
+	for size >= 1024 {
+		size, units = size/1024, units[1:]
+	}
+	return fmt.Sprintf("%.4g %s", size, units[0])
+}

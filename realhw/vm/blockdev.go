@@ -19,10 +19,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 )
 
-const (
-	maxDrives      = 8
-	maxErrorsAfter = 256
-)
+const maxErrorsAfter = 256
 
 var serialPattern = regexp.MustCompile(`^[ -~]{1,20}$`)
 
@@ -110,8 +107,24 @@ type debugRule struct {
 	NewState int     `json:"new_state,omitempty"`
 }
 
-// arguments returns QEMU's options for a prepared drive.
-func (d Drive) arguments(index int) ([]string, error) {
+// controllerArguments returns QEMU's options for the controllers of a prepared drive.
+func (d Drive) controllerArguments(index int) (arguments []string) {
+	options := fmt.Sprintf("mdts=%d,serial=%s", bits.TrailingZeros(uint(cmp.Or(d.TransferPages, 128))), strings.ReplaceAll(d.Serial, ",", ",,"))
+	if d.CriticalWarning != 0 {
+		options = fmt.Sprintf("smart_critical_warning=%d,%s", d.CriticalWarning, options)
+	}
+	if d.SecondPort {
+		arguments = []string{"-device", fmt.Sprintf("nvme-subsys,id=subsystem%d", index)}
+		options = fmt.Sprintf("subsys=subsystem%d,%s", index, options)
+	}
+	for port, slot := range d.ports(index) {
+		arguments = append(arguments, "-device", fmt.Sprintf("nvme,id=nvme%d,addr=%#x,%s", index+port*maxDrives, slot, options))
+	}
+	return arguments
+}
+
+// namespaceArguments returns those for a prepared namespace of Config.Drives[index]. No other may have its name.
+func (d Drive) namespaceArguments(index int, name string) ([]string, error) {
 	// Without "unmap" at every level, a discard changes nothing.
 	node := &blockNode{Driver: "file", Discard: "unmap", Filename: d.Image}
 	if d.Socket != "" {
@@ -127,14 +140,14 @@ func (d Drive) arguments(index int) ([]string, error) {
 		// It is the raw driver that raises blkdebug's events.
 		node = &blockNode{Driver: "raw", Discard: "unmap", File: debug}
 	}
-	node.Name = fmt.Sprint("disk", index)
+	node.Name = "disk" + name
 	text, err := json.Marshal(node)
-	return []string{
-		"-blockdev", string(text),
-		"-device", fmt.Sprintf("nvme,id=nvme%d,addr=%#x,mdts=%d,serial=%s", index, firstSlot+index, bits.TrailingZeros(uint(cmp.Or(d.TransferPages, 128))), strings.ReplaceAll(d.Serial, ",", ",,")),
-		"-device", fmt.Sprintf("nvme-ns,bus=nvme%d,drive=%s,nsid=%d,ms=%d,pi=%d,logical_block_size=%d,physical_block_size=%[6]d",
-			index, node.Name, d.Namespace, d.MetadataBytes, d.Protection, d.BlockBytes),
-	}, err
+	options := fmt.Sprintf("nvme-ns,bus=nvme%d,drive=%s,nsid=%d,ms=%d,pi=%d,logical_block_size=%d,physical_block_size=%[6]d",
+		index, node.Name, d.Namespace, d.MetadataBytes, d.Protection, d.BlockBytes)
+	if d.Zoned {
+		options += ",zoned=on,zoned.zone_size=1M"
+	}
+	return []string{"-blockdev", string(text), "-device", options}, err
 }
 
 func (n *blockNode) inject(e InjectedError, blockBytes int) error {

@@ -6,14 +6,20 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 )
 
-// firstSlot is the first drive's place on the root bus, where each slot is an
-// IOMMU group of its own.
-const firstSlot = 0x10
+const (
+	maxDrives = 8
+	// firstSlot is the first drive's place on the root bus, where each slot is an
+	// IOMMU group of its own. Second ports have the maxDrives slots before it.
+	firstSlot = 0x10
+)
 
 // BDF returns the PCI address in the guest of Config.Drives[index].
 func BDF(index int) string { return fmt.Sprintf("0000:00:%02x.0", firstSlot+index) }
 
-// Drive is an NVMe controller with one namespace. It needs Image or Socket.
+// SecondPortBDF returns the address of that drive's [Drive.SecondPort].
+func SecondPortBDF(index int) string { return BDF(index - maxDrives) }
+
+// Drive is an NVMe controller and its namespace. It needs Image or Socket.
 type Drive struct {
 	// Image is a regular file. If it is missing, it is made, sparse, from Blocks.
 	Image string
@@ -39,6 +45,24 @@ type Drive struct {
 	// and when the guest finishes. Otherwise a cut loses nothing that completed.
 	Volatile bool
 	Errors   []InjectedError
+	// CriticalWarning is that field of the health log, from the start.
+	CriticalWarning uint8
+	// Zoned makes a zoned namespace, with zones of 1 MiB. Doorbell refuses it.
+	Zoned bool
+	// SecondPort adds a controller at [SecondPortBDF], which has the same serial
+	// number and subsystem, and shares every namespace.
+	SecondPort bool
+	// MoreNamespaces are attached too. Each needs a Namespace of its own, and
+	// its fields that describe a controller are ignored.
+	MoreNamespaces []Drive
+}
+
+// ports returns the slots of the drive's controllers.
+func (d Drive) ports(index int) []int {
+	if d.SecondPort {
+		return []int{firstSlot + index, firstSlot + index - maxDrives}
+	}
+	return []int{firstSlot + index}
 }
 
 // InjectedError makes commands fail, through QEMU's blkdebug.

@@ -28,7 +28,7 @@ const (
 type plan struct {
 	// Modules are paths, in the order of loading.
 	Modules []string
-	// Disks is how many block devices the nvme driver will find.
+	// Disks is how many namespaces the nvme driver will find, counted once for each port.
 	Disks    int
 	Commands []Command
 }
@@ -108,7 +108,7 @@ func startSystem() (p plan, err error) {
 			return p, fmt.Errorf("load %s: %w", path, err)
 		}
 	}
-	_, err = awaitNodes("/sys/block/nvme*", p.Disks)
+	_, err = awaitNodes("/sys/class/nvme/*/nvme*n*", p.Disks)
 	return p, err
 }
 

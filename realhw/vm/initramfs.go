@@ -31,7 +31,9 @@ func buildInitramfs(config Config, modules []File) ([]byte, error) {
 	}
 	p := plan{Commands: config.Commands}
 	if slices.Contains(config.Modules, "nvme") {
-		p.Disks = len(config.Drives)
+		for index, drive := range config.Drives {
+			p.Disks += len(drive.ports(index)) * (1 + len(drive.MoreNamespaces))
+		}
 	}
 	for _, module := range modules {
 		name := "/rig/modules/" + module.Name

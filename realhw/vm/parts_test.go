@@ -158,6 +158,8 @@ func TestBadDrivesAreRefusedAndNoImageIsChanged(t *testing.T) {
 		"printable":                   {Image: image, Serial: "a\n"},
 		"can be volatile":             {Socket: image, Volatile: true},
 		"read, write or flush":        {Image: image, Errors: []InjectedError{{Opcode: nvme.OpCopy}}},
+		"an id of its own":            {Image: image, MoreNamespaces: []Drive{{Image: image, Namespace: 1}}},
+		"namespace 2: give either":    {Image: image, MoreNamespaces: []Drive{{Namespace: 2}}},
 		"only one injected error":     {Image: image, Errors: []InjectedError{waits, waits}},
 	} {
 		assert.ErrorContains(t, new(machine).addDrive(0, drive), reason)

@@ -11,6 +11,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"sync/atomic"
+
+	"github.com/doorbell/doorbell/device/nvme"
 )
 
 const (
@@ -60,6 +64,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 		return Result{}, err
 	}
 	result, err = m.boot(ctx)
+	result.CacheDropped = result.Cut && m.cacheUsed.Load()
 	if config.Trace {
 		var unread error
 		result.Trace, unread = m.readTrace()
@@ -75,6 +80,8 @@ type machine struct {
 	arguments []string
 	// servers stop the NBD servers of volatile drives.
 	servers []func() error
+	// cacheUsed says that one of them has been written to.
+	cacheUsed atomic.Bool
 }
 
 func baseArguments(config Config) []string {
@@ -121,15 +128,37 @@ func (m *machine) addDrive(index int, drive Drive) error {
 	if err := drive.prepare(index); err != nil {
 		return err
 	}
+	m.arguments = append(m.arguments, drive.controllerArguments(index)...)
+	if err := m.addNamespace(index, fmt.Sprint(index), drive); err != nil {
+		return err
+	}
+	taken := []nvme.Namespace{drive.Namespace}
+	for _, more := range drive.MoreNamespaces {
+		if more.Namespace == 0 || slices.Contains(taken, more.Namespace) {
+			return errors.New("each further namespace needs an id of its own")
+		}
+		taken = append(taken, more.Namespace)
+		err := more.prepare(index)
+		if err == nil {
+			err = m.addNamespace(index, fmt.Sprint(index, "-", more.Namespace), more)
+		}
+		if err != nil {
+			return fmt.Errorf("namespace %d: %w", more.Namespace, err)
+		}
+	}
+	return nil
+}
+
+func (m *machine) addNamespace(index int, name string, drive Drive) error {
 	if drive.Volatile {
-		drive.Socket = fmt.Sprint("nbd", index)
-		stop, err := serveVolatile(drive.Image, filepath.Join(m.folder, drive.Socket))
+		drive.Socket = "nbd" + name
+		stop, err := serveVolatile(drive.Image, filepath.Join(m.folder, drive.Socket), &m.cacheUsed)
 		if err != nil {
 			return err
 		}
 		m.servers = append(m.servers, stop)
 	}
-	arguments, err := drive.arguments(index)
+	arguments, err := drive.namespaceArguments(index, name)
 	m.arguments = append(m.arguments, arguments...)
 	return err
 }

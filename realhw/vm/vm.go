@@ -73,8 +73,10 @@ type Result struct {
 	Outputs []Output
 	Files   []File
 	// Cut says that the run ended in a power cut.
-	Cut   bool
-	Trace Trace
+	Cut bool
+	// CacheDropped says that it took the cache of a [Drive.Volatile] that had been written to.
+	CacheDropped bool
+	Trace        Trace
 	// Console is the end of what the guest's kernel and QEMU printed.
 	Console string
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -27,6 +28,8 @@ type volatileImage struct {
 	file      *os.File
 	held      []change
 	heldBytes int
+	// used, if not nil, is set by the first change.
+	used *atomic.Bool
 }
 
 // change is a write, or zeros if it has no data.
@@ -72,6 +75,9 @@ func (v *volatileImage) hold(c change, durable bool) error {
 			return err
 		}
 	}
+	if v.used != nil {
+		v.used.Store(true)
+	}
 	v.held, v.heldBytes = append(v.held, c), v.heldBytes+len(c.data)
 	if durable {
 		return v.store(c)
@@ -99,7 +105,7 @@ func (v *volatileImage) store(c change) error {
 
 // serveVolatile serves an image on a new socket. Stop drops what was not
 // flushed. QEMU flushes as it exits, unless it is killed.
-func serveVolatile(image, socket string) (stop func() error, err error) {
+func serveVolatile(image, socket string, used *atomic.Bool) (stop func() error, err error) {
 	file, err := os.OpenFile(image, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
@@ -115,7 +121,7 @@ func serveVolatile(image, socket string) (stop func() error, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
 	go func() {
-		served <- nbd.Serve(ctx, listener, nbd.Export{Do: nbd.InOrder(&volatileImage{file: file}), SizeBytes: info.Size(), BlockBytes: 1})
+		served <- nbd.Serve(ctx, listener, nbd.Export{Do: nbd.InOrder(&volatileImage{file: file, used: used}), SizeBytes: info.Size(), BlockBytes: 1})
 	}()
 	return func() error {
 		cancel()

@@ -4,11 +4,12 @@
 // limits (CNS 06h) after each. A drive that lacks them logs every request as an error,
 // for good. So the drive is asked once, and later requests get its first answer.
 //
-// It also hides the optional commands that the drive is known to get wrong.
+// It also hides the optional commands that the drive is known to get wrong, and surveys its namespaces.
 package identify
 
 import (
 	"encoding/binary"
+	"strings"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
@@ -22,8 +23,10 @@ const LimitsVersion = 0x00010200
 type Drive struct {
 	// Hidden are the commands that it is to seem to lack.
 	Hidden nvme.OptionalCommands
-	// MaxOutstanding is MAXCMD, once the controller has been identified.
+	// IsIdentified says that the next two are known: MAXCMD, and the subsystem's name if it has one.
+	IsIdentified   bool
 	MaxOutstanding int
+	Subsystem      string
 
 	// limits is all zeros if it refused, which says the same: that there are none.
 	limits      [nvme.IdentifyBytes]byte
@@ -32,7 +35,9 @@ type Drive struct {
 
 // Wrap returns the bus with the drive's answers changed. It relies on a host that
 // sends one admin command at a time, and rings the head doorbell before it reads a reply.
-func (d *Drive) Wrap(below device.Bus) device.Bus {
+func (d *Drive) Wrap(below device.Bus) device.Bus { return d.wrap(below) }
+
+func (d *Drive) wrap(below device.Bus) *bus {
 	d.knowsLimits = d.knowsLimits || below.ReadRegister(nvme.RegVS) < LimitsVersion
 	return &bus{Bus: below, drive: d, doorbells: snoop.FindDoorbells(below)}
 }
@@ -43,6 +48,7 @@ type bus struct {
 	doorbells snoop.Doorbells
 	memory    snoop.Memory
 	admin     snoop.Admin
+	surveying bool
 	// sent is the last admin command, as the drive got it.
 	sent nvme.Command
 }
@@ -68,6 +74,9 @@ func (b *bus) WriteRegister(register device.Register, value uint32) {
 		}
 	}
 	b.admin.Follow(register, value)
+	if register == nvme.RegCC && b.surveying {
+		value = selectCommandSets(b.Bus, value)
+	}
 	b.Bus.WriteRegister(register, value)
 }
 
@@ -100,9 +109,14 @@ func (b *bus) readReply(status nvme.Status) {
 			copy(b.drive.limits[:], reply)
 		}
 	}
+	if reply := b.replyTo(&b.sent, nvme.CNSNamespace); reply != nil && b.surveying {
+		describePlainNamespace(reply)
+	}
 	if reply := b.replyTo(&b.sent, nvme.CNSController); reply != nil {
 		b.drive.MaxOutstanding = nvme.DecodeController((*[nvme.IdentifyBytes]byte)(reply)).MaxOutstanding
-		const oncs = 520
+		const oncs, subnqn, subnqnBytes = 520, 768, 256
+		b.drive.IsIdentified = b.drive.IsIdentified || status == nvme.StatusSuccess
+		b.drive.Subsystem, _, _ = strings.Cut(string(reply[subnqn:][:subnqnBytes]), "\x00")
 		binary.LittleEndian.PutUint16(reply[oncs:], binary.LittleEndian.Uint16(reply[oncs:])&^uint16(b.drive.Hidden))
 	}
 }

@@ -81,7 +81,7 @@ func (s System) Rediscover(ctx context.Context, address string) (Controller, err
 	c, err := s.Inspect(address)
 	if err == nil {
 		// A slot without hot-plug keeps its old entry, whose BARs the drive forgot.
-		if err = c.refuse(Kind.isUse); err == nil {
+		if err = c.refuse(Kind.IsUse); err == nil {
 			err = tell(s.device(c.BDF, "remove"), "1")
 		}
 	}
@@ -114,3 +114,6 @@ func tell(path, line string) error {
 	_, err = file.WriteString(line + "\n")
 	return errors.Join(err, file.Close())
 }
+
+// IsLeavingVFIO reports whether the kernel has begun to take an open device from vfio-pci, and waits for it to be closed.
+func (s System) IsLeavingVFIO(bdf string) bool { return s.driverOf(bdf) != vfioDriver }

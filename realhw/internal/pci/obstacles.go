@@ -21,6 +21,9 @@ const (
 	Unchecked Kind = "unchecked"
 )
 
+// PossiblePort is a warning, for a controller whose identity sysfs does not show. [System.InUse] settles it.
+const PossiblePort Kind = "possible-port"
+
 // These say that VFIO cannot drive it as things stand.
 const (
 	NoIOMMU        Kind = "no-iommu"
@@ -30,7 +33,8 @@ const (
 	NotBound       Kind = "not-bound"
 )
 
-func (k Kind) isUse() bool { return k == Mounted || k == Swap || k == Held || k == Unchecked }
+// IsUse reports whether the kind says that the drive is, or may be, in use.
+func (k Kind) IsUse() bool { return k == Mounted || k == Swap || k == Held || k == Unchecked }
 
 // Obstacle is one reason why a controller cannot be driven, and what to do about it.
 type Obstacle struct {
@@ -41,7 +45,9 @@ type Obstacle struct {
 func (o Obstacle) Error() string { return o.Problem + "; " + o.Mend }
 
 // Refusal returns the obstacles that binding would not remove, or nil.
-func (c Controller) Refusal() error { return c.refuse(func(k Kind) bool { return k != NotBound }) }
+func (c Controller) Refusal() error {
+	return c.refuse(func(k Kind) bool { return k != NotBound && k != PossiblePort })
+}
 
 func (c Controller) refuse(counts func(Kind) bool) (refusal error) {
 	for _, obstacle := range c.Obstacles {

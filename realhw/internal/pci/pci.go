@@ -3,11 +3,14 @@
 package pci
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -34,8 +37,18 @@ type Controller struct {
 	// Driver and Group (the IOMMU group) are empty if there is none.
 	Driver, Group string
 	// Disks names the block devices of its namespaces, as in "nvme0n1".
-	Disks     []string
-	Obstacles []Obstacle
+	Disks []string
+	// Namespaces are in order of id. They too are known only while the nvme driver has it.
+	Namespaces []Namespace
+	Obstacles  []Obstacle
+}
+
+// Namespace is one that is active. Its id need not be the number in its disk's name.
+type Namespace struct {
+	ID    uint32
+	Bytes uint64
+	Disk  string
+	Zoned bool
 }
 
 // List returns every NVMe controller, in order of address.
@@ -90,33 +103,42 @@ func ParseBDF(address string) (string, error) {
 func (s System) describe(bdf string) Controller {
 	c := Controller{
 		BDF:    bdf,
-		ID:     strings.ReplaceAll(text(s.device(bdf, "vendor"))+":"+text(s.device(bdf, "device")), "0x", ""),
+		ID:     s.idOf(bdf),
 		Driver: s.driverOf(bdf),
 		Group:  linkName(s.device(bdf, "iommu_group")),
 	}
-	for _, name := range names(s.device(bdf, "nvme")) {
-		folder := s.device(bdf, "nvme", name)
+	var drive Drive
+	for _, folder := range s.controllerFolders(bdf) {
 		// Until the driver has identified a controller that it just found, these files hold nonsense.
 		if state := text(folder + "/state"); state == "live" || state == "" {
 			c.Model, c.Serial, c.Firmware = text(folder+"/model"), text(folder+"/serial"), text(folder+"/firmware_rev")
+			drive = driveIn(folder)
 		}
-		c.Disks = append(c.Disks, disksIn(folder)...)
+		for _, namespace := range namespacesIn(folder) {
+			c.Disks, c.Namespaces = append(c.Disks, namespace.Disk), append(c.Namespaces, namespace)
+		}
 	}
-	c.Obstacles = append(s.uses(c), s.setupObstacles(c)...)
+	slices.SortStableFunc(c.Namespaces, func(a, b Namespace) int { return cmp.Compare(a.ID, b.ID) })
+	c.Obstacles = slices.Concat(s.uses(c), s.usesElsewhere(c, drive), s.possiblePorts(c), s.setupObstacles(c))
 	return c
 }
+
+func (s System) controllerFolders(bdf string) []string { return paths(s.device(bdf, "nvme")) }
 
 // diskPattern matches nvme0n1, and nvme0c2n1, which is a hidden path to the
 // multipath disk nvme0n1. It is the latter that gets mounted.
 var diskPattern = regexp.MustCompile(`^(nvme\d+)(?:c\d+)?(n\d+)$`)
 
-func disksIn(folder string) (disks []string) {
-	for _, name := range names(folder) {
-		if match := diskPattern.FindStringSubmatch(name); match != nil {
-			disks = append(disks, match[1]+match[2])
+func namespacesIn(folder string) (found []Namespace) {
+	const sectorBytes = 512
+	for _, path := range paths(folder) {
+		if match := diskPattern.FindStringSubmatch(filepath.Base(path)); match != nil {
+			id, _ := strconv.ParseUint(text(path+"/nsid"), 10, 32)
+			sectors, _ := strconv.ParseUint(text(path+"/size"), 10, 64)
+			found = append(found, Namespace{uint32(id), sectors * sectorBytes, match[1] + match[2], strings.HasPrefix(text(path+"/queue/zoned"), "host-")})
 		}
 	}
-	return disks
+	return found
 }
 
 func (s System) path(parts ...string) string {
@@ -127,9 +149,13 @@ func (s System) device(bdf string, parts ...string) string {
 	return s.path("sys/bus/pci/devices", bdf, filepath.Join(parts...))
 }
 
+func (s System) idOf(bdf string) string {
+	return strings.ReplaceAll(text(s.device(bdf, "vendor"))+":"+text(s.device(bdf, "device")), "0x", "")
+}
+
 func (s System) driverOf(bdf string) string { return linkName(s.device(bdf, "driver")) }
 
-// text, names and linkName give nothing for what is not there, which is how
+// text, names, paths and linkName give nothing for what is not there, which is how
 // sysfs says that a device lacks something.
 
 func text(path string) string {
@@ -141,6 +167,13 @@ func names(folder string) (found []string) {
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
 		found = append(found, entry.Name())
+	}
+	return found
+}
+
+func paths(folder string) (found []string) {
+	for _, name := range names(folder) {
+		found = append(found, filepath.Join(folder, name))
 	}
 	return found
 }

@@ -46,7 +46,8 @@ func fake(t *testing.T, changes ...string) System {
 		drive+"class=0x010802", drive+"vendor=0x144d", drive+"device=0xa808", drive+"driver_override=(null)", drive+"remove=",
 		drive+"driver->"+drivers+"nvme", drive+"iommu_group->"+group, group+"devices/"+bdf+"=", sibling+"class=0x020000",
 		drive+"nvme/nvme3/model=Fast  ", drive+"nvme/nvme3/serial= S1", drive+"nvme/nvme3/firmware_rev=2B",
-		drive+"nvme/nvme3/nvme3n1/x=", drive+"nvme/nvme3/nvme5c3n2/x=", drive+"nvme/nvme3/ng3n1/x=",
+		drive+"nvme/nvme3/nvme3n1/nsid=9", drive+"nvme/nvme3/nvme3n1/size=8", drive+"nvme/nvme3/nvme3n1/queue/zoned=none",
+		drive+"nvme/nvme3/nvme5c3n2/nsid=1", drive+"nvme/nvme3/nvme5c3n2/queue/zoned=host-managed", drive+"nvme/nvme3/ng3n1/x=",
 		block+"nvme3n1/dev=259:0", block+"nvme3n1/nvme3n1p1/x=", block+"nvme3n1p1/dev=259:1", block+"nvme5n2/dev=259:2",
 		"dev/nvme3n1=", "dev/nvme3n1p1=", "dev/nvme5n2=",
 		drivers+"nvme/unbind=", drivers+"nvme/bind=", drivers+"vfio-pci/unbind=", drivers+"vfio-pci/bind=", "sys/bus/pci/rescan=",
@@ -65,7 +66,8 @@ func TestList(t *testing.T) {
 	assert.Equal(t, NotBound, found[0].Obstacles[0].Kind)
 	found[0].Obstacles = nil
 	assert.Equal(t, Controller{BDF: bdf, ID: "144d:a808", Model: "Fast", Serial: "S1", Firmware: "2B",
-		Driver: "nvme", Group: "7", Disks: []string{"nvme3n1", "nvme5n2"}}, found[0])
+		Driver: "nvme", Group: "7", Disks: []string{"nvme3n1", "nvme5n2"},
+		Namespaces: []Namespace{{1, 0, "nvme5n2", true}, {9, 4096, "nvme3n1", false}}}, found[0])
 
 	_, err = System(t.TempDir()).List()
 	assert.ErrorContains(t, err, "needs Linux")

@@ -16,14 +16,17 @@ func (s System) uses(c Controller) (found []Obstacle) {
 		return []Obstacle{{Unchecked, "the driver " + c.Driver + " has it, and may be using it", "stop its user and unbind it"}}
 	}
 	for _, disk := range c.Disks {
-		var uses []Obstacle
-		for _, volume := range s.volumes(disk) {
-			uses = slices.Concat(uses, s.mounts(volume), s.swaps(volume), s.holders(volume))
-		}
-		if len(uses) == 0 {
-			uses = s.claims(disk)
-		}
-		found = append(found, uses...)
+		found = append(found, s.diskUses(disk)...)
+	}
+	return found
+}
+
+func (s System) diskUses(disk string) (found []Obstacle) {
+	for _, volume := range s.volumes(disk) {
+		found = slices.Concat(found, s.mounts(volume), s.swaps(volume), s.holders(volume))
+	}
+	if len(found) == 0 {
+		return s.claims(disk)
 	}
 	return found
 }

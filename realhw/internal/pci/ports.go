@@ -1,0 +1,102 @@
+package pci
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// One drive can have several controllers: a second port, the functions of SR-IOV, or a
+// path over a fabric. They may share a namespace, so a use through any of them counts.
+
+// Drive is what a drive's controllers have in common. A part is empty if it is not known.
+type Drive struct {
+	Serial string
+	// Subsystem is its NVMe Qualified Name.
+	Subsystem string
+}
+
+func driveIn(folder string) Drive {
+	return Drive{text(folder + "/serial"), text(folder + "/subsysnqn")}
+}
+
+func (d Drive) is(other Drive) bool {
+	return d.Serial != "" && d.Serial == other.Serial || d.Subsystem != "" && d.Subsystem == other.Subsystem
+}
+
+// InUse returns an error if the drive is in use through any controller but c. It is for
+// one that the nvme driver does not have, whose identity has to come from elsewhere.
+func (s System) InUse(c Controller, drive Drive) error {
+	c.Obstacles = s.usesElsewhere(c, Drive{strings.TrimSpace(drive.Serial), strings.TrimSpace(drive.Subsystem)})
+	return c.Refusal()
+}
+
+// usesElsewhere leaves out the controller's own disks.
+func (s System) usesElsewhere(c Controller, drive Drive) (found []Obstacle) {
+	seen := slices.Clone(c.Disks)
+	look := func(folder, through string) {
+		for _, namespace := range namespacesIn(folder) {
+			if slices.Contains(seen, namespace.Disk) {
+				continue
+			}
+			seen = append(seen, namespace.Disk)
+			for _, use := range s.diskUses(namespace.Disk) {
+				use.Problem += ", through " + through + " of the same drive"
+				found = append(found, use)
+			}
+		}
+	}
+	functions := s.functionsWith(c.BDF)
+	for _, bdf := range names(s.device("")) {
+		isFunction := slices.Contains(functions, bdf)
+		for _, folder := range s.controllerFolders(bdf) {
+			if isFunction || drive.is(driveIn(folder)) {
+				look(folder, "the controller "+bdf)
+			}
+		}
+		if driver := s.driverOf(bdf); isFunction && !slices.Contains([]string{"", "nvme", "pci-stub"}, driver) {
+			found = append(found, Obstacle{Unchecked,
+				fmt.Sprintf("the driver %s has %s, another function of the same drive, and may be using it", driver, bdf), "stop its user and unbind it"})
+		}
+	}
+	// These have the controllers that are not on PCI, and the disks that have lost all their paths.
+	for _, folder := range slices.Concat(paths(s.path("sys/class/nvme")), paths(s.path("sys/class/nvme-subsystem"))) {
+		if drive.is(driveIn(folder)) {
+			look(folder, filepath.Base(folder))
+		}
+	}
+	return found
+}
+
+// functionsWith returns the other functions of the SR-IOV device that an address belongs to.
+func (s System) functionsWith(bdf string) (others []string) {
+	physical := cmp.Or(linkName(s.device(bdf, "physfn")), bdf)
+	for _, other := range names(s.device("")) {
+		if other != bdf && (other == physical || linkName(s.device(other, "physfn")) == physical) {
+			others = append(others, other)
+		}
+	}
+	return others
+}
+
+// possiblePorts names the controllers in use that a controller of unknown identity is of a kind with.
+func (s System) possiblePorts(c Controller) (found []Obstacle) {
+	for _, bdf := range names(s.device("")) {
+		if c.Serial != "" || bdf == c.BDF || s.idOf(bdf) != c.ID {
+			continue
+		}
+		var uses []Obstacle
+		for _, folder := range s.controllerFolders(bdf) {
+			for _, namespace := range namespacesIn(folder) {
+				uses = append(uses, s.diskUses(namespace.Disk)...)
+			}
+		}
+		if len(uses) > 0 {
+			found = append(found, Obstacle{PossiblePort, fmt.Sprintf("it may be another port of the drive at %s, where %s", bdf, uses[0].Problem),
+				"hw run compares their serial numbers and subsystems, and refuses if they are one drive"})
+		}
+	}
+	return found
+}
