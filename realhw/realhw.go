@@ -211,7 +211,8 @@ func use(ctx context.Context, config Config, work func(*bench) error) (*Report, 
 	if err := b.open(); err != nil {
 		return nil, errors.Join(err, b.connection.close())
 	}
-	if !config.harmless {
+	// A caller that brings its own Bus has no device to mistake.
+	if !config.harmless && config.Bus == nil {
 		b.announce()
 	}
 	err := work(b)

@@ -21,7 +21,7 @@ const (
 	Unchecked Kind = "unchecked"
 )
 
-// PossiblePort is a warning, for a controller whose identity sysfs does not show. [System.InUse] settles it.
+// PossiblePort is a warning of [System.List], for a controller whose identity sysfs does not show. [System.InUse] settles it.
 const PossiblePort Kind = "possible-port"
 
 // These say that VFIO cannot drive it as things stand.

@@ -60,7 +60,9 @@ func (s System) List() ([]Controller, error) {
 	var controllers []Controller
 	for _, entry := range entries {
 		if text(s.device(entry.Name(), "class")) == nvmeClass {
-			controllers = append(controllers, s.describe(entry.Name()))
+			c := s.describe(entry.Name())
+			c.Obstacles = append(s.possiblePorts(c), c.Obstacles...)
+			controllers = append(controllers, c)
 		}
 	}
 	return controllers, nil
@@ -119,7 +121,7 @@ func (s System) describe(bdf string) Controller {
 		}
 	}
 	slices.SortStableFunc(c.Namespaces, func(a, b Namespace) int { return cmp.Compare(a.ID, b.ID) })
-	c.Obstacles = slices.Concat(s.uses(c), s.usesElsewhere(c, drive), s.possiblePorts(c), s.setupObstacles(c))
+	c.Obstacles = slices.Concat(s.uses(c), s.usesElsewhere(c, drive), s.setupObstacles(c))
 	return c
 }
 

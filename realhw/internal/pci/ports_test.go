@@ -59,9 +59,11 @@ func TestAnIdlePortOrAnotherDriveIsNoObstacle(t *testing.T) {
 
 func TestAPortThatVFIOHasIsSettledByItsIdentity(t *testing.T) {
 	s, c := withOtherPort(t, otherMount, otherNVMe+"subsysnqn=nqn.a", drive+"driver->"+drivers+"vfio-pci", "-"+drive+"nvme")
-	require.Len(t, c.Obstacles, 1)
-	assert.Equal(t, PossiblePort, c.Obstacles[0].Kind)
-	assert.NoError(t, c.Refusal())
+	listed, err := s.List()
+	require.NoError(t, err)
+	require.Len(t, listed[0].Obstacles, 1)
+	assert.Equal(t, PossiblePort, listed[0].Obstacles[0].Kind)
+	assert.NoError(t, listed[0].Refusal())
 	assert.NoError(t, s.InUse(c, Drive{Serial: "S2", Subsystem: "nqn.b"}))
 	assert.ErrorContains(t, s.InUse(c, Drive{Serial: "S1  "}), "mounted on /data")
 	assert.ErrorContains(t, s.InUse(c, Drive{Serial: "S2", Subsystem: "nqn.a"}), "mounted on /data")
