@@ -91,16 +91,21 @@ type cutSigns struct {
 // evidence returns the strongest sign, or the empty string.
 func (s cutSigns) evidence(c Cycle) string {
 	hasCounters := s.before != nil && s.after != nil
+	// A drive that has counted before is trusted to count again.
+	countsCycles, countsUnsafe := hasCounters && s.before.PowerCycles > 0, hasCounters && s.before.UnsafeShutdowns > 0
+	wasCycled := hasCounters && s.after.PowerCycles > s.before.PowerCycles
 	switch {
 	case hasCounters && s.after.UnsafeShutdowns > s.before.UnsafeShutdowns:
 		return fmt.Sprintf("its count of unsafe shutdowns rose from %d to %d", s.before.UnsafeShutdowns, s.after.UnsafeShutdowns)
-	case hasCounters && s.after.PowerCycles > s.before.PowerCycles:
+	// A cycle that was not unsafe may have been an orderly reboot.
+	case wasCycled && (!countsUnsafe || s.registers != ""):
 		return fmt.Sprintf("its count of power cycles rose from %d to %d", s.before.PowerCycles, s.after.PowerCycles)
-	case c.Unpromised.Lost+c.FUA.Lost > 0:
+	// A drive can also lose data with its power on.
+	case c.Unpromised.Lost+c.FUA.Lost > 0 && (!countsCycles || wasCycled || s.registers != ""):
 		return "writes that it had not flushed are gone"
 	case s.killedByRig:
 		return "the rig killed QEMU, and dropped the cache under its drive"
-	case hasCounters && s.before.PowerCycles > 0:
+	case countsCycles:
 		// The drive counts power cycles, and did not count this. It only lost its link, or was reset.
 		return ""
 	}

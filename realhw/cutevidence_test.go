@@ -2,6 +2,7 @@ package realhw
 
 import (
 	"context"
+	"os"
 	"sync/atomic"
 	"testing"
 
@@ -175,8 +176,27 @@ func TestAStatusThatMayBeRetriedAfterACutIsNoLostData(t *testing.T) {
 	}
 }
 
-func TestOnlyFailuresAsThePowerFadesAreExcused(t *testing.T) {
-	for goodAfterwards, want := range map[int]sim.Verdict{0: sim.Pass, 50: sim.Inconclusive} {
+func TestCountersThatDenyACutAreBelieved(t *testing.T) {
+	before, lost := &Health{PowerCycles: 50, UnsafeShutdowns: 7}, Cycle{Unpromised: Tally{Lost: 3}}
+	rebooted := &Health{PowerCycles: 51, UnsafeShutdowns: 7}
+	assert.Empty(t, cutSigns{before: before, after: before}.evidence(lost), "data lost with the power on")
+	assert.Empty(t, cutSigns{before: before, after: rebooted}.evidence(Cycle{}), "an orderly reboot")
+	assert.NotEmpty(t, cutSigns{before: before, after: rebooted}.evidence(lost))
+	assert.NotEmpty(t, cutSigns{before: before, after: rebooted, registers: "all ones"}.evidence(Cycle{}))
+	assert.NotEmpty(t, cutSigns{before: new(Health), after: new(Health)}.evidence(lost))
+}
+
+func TestOnlyFailuresForTheLossOfPowerAreExcused(t *testing.T) {
+	for _, c := range []struct {
+		status                   nvme.Status
+		failures, goodAfterwards int
+		want                     sim.Verdict
+	}{
+		{nvme.StatusPowerLoss, 50, 0, sim.Pass},
+		{nvme.StatusPowerLoss, 1, 50, sim.Inconclusive},
+		{nvme.StatusWriteFault, 1, 0, sim.Inconclusive},
+		{nvme.StatusWriteFault, 50, 0, sim.Violation},
+	} {
 		drive, config := newCutDrive(t, model.Config{})
 		var asked atomic.Bool
 		config.Cut = func(context.Context) error { asked.Store(true); return nil }
@@ -185,19 +205,78 @@ func TestOnlyFailuresAsThePowerFadesAreExcused(t *testing.T) {
 			if !asked.Load() {
 				return nvme.StatusSuccess
 			}
-			if since++; since > 1+goodAfterwards {
+			// The cut waits for the host to have collected the last failure.
+			if since++; since > c.failures+c.goodAfterwards+2*cutDepth {
 				asked.Store(false)
 				drive.model.PowerCut(0, 0)
 			}
-			if since == 1 {
+			if since <= c.failures {
+				return c.status
+			} else if c.goodAfterwards == 0 {
 				return nvme.StatusPowerLoss
 			}
 			return nvme.StatusSuccess
 		}
 		report, d := benchRun(t, config)
-		assert.Equal(t, want, report.Verdict, report.Inconclusive)
-		assert.Equal(t, want != sim.Pass, len(d.FailedCommands) > 0)
+		assert.Equal(t, c.want, report.Verdict, "%+v: %v", c, report.Inconclusive)
+		assert.Equal(t, c.want != sim.Pass, len(d.FailedCommands) > 0)
 	}
+}
+
+func TestAWritePhaseAloneDoesNotHideAFailedCommand(t *testing.T) {
+	drive, config := newCutDrive(t, model.Config{})
+	failed := false
+	drive.answer = func(command *nvme.Command) nvme.Status {
+		if failed || command.Opcode() != nvme.OpWrite {
+			return nvme.StatusSuccess
+		}
+		failed = true
+		return nvme.StatusWriteFault
+	}
+	record := benchNewRecord(t)
+	assert.ErrorContains(t, WriteUntilCut(t.Context(), config, record), "the power was not cut, since the drive failed a legal command: write")
+	report, err := VerifyAfterCut(t.Context(), config, record.Name())
+	require.NoError(t, err)
+	assert.Equal(t, sim.Inconclusive, report.Verdict)
+}
+
+// syncedRecord knows how much of it would outlive the machine.
+type syncedRecord struct {
+	*os.File
+	syncedBytes int64
+}
+
+func (r *syncedRecord) Sync() error {
+	info, err := r.Stat()
+	if err == nil {
+		r.syncedBytes = info.Size()
+	}
+	return err
+}
+
+func TestTheRecordKeepsUpWhenTheMachineDiesToo(t *testing.T) {
+	drive, config := newCutDrive(t, model.Config{})
+	struck, writes := make(chan struct{}), 0
+	config.Cut = func(context.Context) error { <-struck; return nil }
+	// The drive ignores FUA, and only its last 200 writes are still in its cache.
+	drive.answer = func(command *nvme.Command) nvme.Status {
+		if command.Opcode() == nvme.OpWrite {
+			command.SetDword(12, command.Dword(12)&^nvme.FUABit)
+			if writes++; writes < 800 {
+				command.SetDword(12, command.Dword(12)|nvme.FUABit)
+			} else if writes == 1000 {
+				drive.model.PowerCut(0, 0)
+				close(struck)
+			}
+		}
+		return nvme.StatusSuccess
+	}
+	record := &syncedRecord{File: benchNewRecord(t).File}
+	require.NoError(t, WriteUntilCut(t.Context(), config, record))
+	require.NoError(t, record.Truncate(record.syncedBytes))
+	report, err := VerifyAfterCut(t.Context(), config, record.Name())
+	require.NoError(t, err)
+	assert.NotNil(t, report.find(check.Durability, check.BlameDevice))
 }
 
 func TestAnInterruptEndsTheWaitForTheCutCommandButNotTheCommand(t *testing.T) {

@@ -66,6 +66,7 @@ func WriteUntilCut(ctx context.Context, config Config, record commitlog.Storage)
 	if n, _ := record.ReadAt(make([]byte, 1), 0); n > 0 {
 		return errors.New("the record is not empty, and may be all that is known of an earlier cut")
 	}
+	config.writesOnly = true
 	_, err := use(ctx, config, func(b *bench) error {
 		_, err := b.writeUntilCut(b.FirstSeed, record)
 		b.fence = nil // what is at the address now has not been identified

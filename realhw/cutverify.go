@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/realhw/internal/direct"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
@@ -50,10 +52,11 @@ type promises struct {
 	inFlight uint64
 	// writtenBlocks counts every write that was rung.
 	writtenBlocks uint64
-	// failure is the first command that the drive failed. If outlived is set, it then carried
-	// out one that was rung later, so it was not yet without power.
-	failure  *FailedCommand
-	outlived bool
+	// failures counts the commands that the drive failed, and firstFailures has some. It went on
+	// if it carried out a command that was rung after one, and so was not yet without power.
+	failures      uint64
+	firstFailures []FailedCommand
+	wentOn        bool
 }
 
 type confirmedWrite struct {
@@ -87,7 +90,7 @@ func readPromises(record io.Reader) (*promises, error) {
 			if err := p.rung(r.Request, &command); err != nil {
 				return nil, err
 			}
-			open[r.Sequence] = intent{command, len(p.writes), p.failure != nil}
+			open[r.Sequence] = intent{command, len(p.writes), p.failures > 0}
 		case r.Kind == commitlog.Dropped:
 			p.inFlight++
 		case r.Status != uint16(nvme.StatusSuccess):
@@ -95,7 +98,7 @@ func readPromises(record io.Reader) (*promises, error) {
 			p.failed(open[r.Intent].command, nvme.Status(r.Status))
 		case r.Kind == commitlog.Outcome:
 			i := open[r.Intent]
-			if p.outlived = p.outlived || i.followsFailure; i.command.Opcode() == nvme.OpFlush {
+			if p.wentOn = p.wentOn || i.followsFailure; i.command.Opcode() == nvme.OpFlush {
 				p.flushed = max(p.flushed, i.confirmedBefore)
 			} else {
 				p.writes = append(p.writes, confirmedWrite{i.command.LBA(), i.command.Blocks(), i.command.FUA()})
@@ -124,8 +127,26 @@ func (p *promises) failed(command nvme.Command, status nvme.Status) {
 	if command.Opcode() == nvme.OpWrite {
 		failure.Range = fence.Window{First: command.LBA(), Blocks: command.Blocks()}
 	}
-	if p.failure == nil {
-		p.failure = new(failedCommand(failure))
+	if p.failures++; len(p.firstFailures) < fence.MaxFailures {
+		p.firstFailures = append(p.firstFailures, failedCommand(failure))
+	}
+}
+
+// judgeFailures deals with the commands that failed after the cut was asked for. Only a drive
+// that said that it was losing power, and then did, is excused.
+func (b *bench) judgeFailures(p *promises) {
+	unexcused := slices.DeleteFunc(slices.Clone(p.firstFailures), func(c FailedCommand) bool { return c.Status == nvme.StatusPowerLoss })
+	if len(unexcused) == 0 && !p.wentOn {
+		return
+	}
+	b.drive.addFailures(p.failures, p.firstFailures)
+	message := fmt.Sprintf("power cut %d: the drive failed %s before it stopped answering, among them: %v",
+		len(b.drive.PowerCuts), words.Plural(p.failures, "legal command"), slices.Concat(unexcused, p.firstFailures)[0])
+	// The cut itself may have caused the failure of those that were in flight.
+	if len(unexcused) <= cutDepth {
+		b.report.doubt("%s", message)
+	} else {
+		b.report.violate(Violation{Check: CheckCommands, Blame: check.BlameDevice, Message: message})
 	}
 }
 
@@ -165,13 +186,9 @@ func (b *bench) verifyPromises(p *promises, recordPath string, signs cutSigns) e
 	if b.judgeCycle(cycle); p.missed {
 		b.report.doubt("the record says that %v", errCutMissed)
 	} else if cycle.Evidence == "" {
-		b.report.doubt("power cut %d: nothing shows that the drive lost power: not its counters, not its registers, and no unflushed write is gone", len(b.drive.PowerCuts))
+		b.report.doubt("power cut %d: nothing shows that the drive lost power, of its counters, its registers and its unflushed writes", len(b.drive.PowerCuts))
 	}
-	if p.outlived {
-		// The cut may have been the cause, so this is no violation.
-		b.drive.addFailures(1, []FailedCommand{*p.failure})
-		b.report.doubt("power cut %d: the drive failed a command and went on: %v", len(b.drive.PowerCuts), p.failure)
-	}
+	b.judgeFailures(p)
 	return b.verifyGuards(p.execution)
 }
 

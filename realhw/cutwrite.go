@@ -30,6 +30,9 @@ const (
 	cutRequestBlocks = 8
 	// quietRequests before the cut have no client's flush, when FUA is on trial.
 	quietRequests = 48
+	// syncRequests is how many the record may be behind, when the cut can take this machine too.
+	// The last writes matter most: they are those that are still in the drive's cache.
+	syncRequests = 16
 	// afterCutPatience is how long the drive may go on answering after the cut command has returned.
 	afterCutPatience = 5 * time.Second
 	// A drive that is silent for so long has stopped answering.
@@ -82,6 +85,7 @@ type cutWriter struct {
 	triesFUA                 bool
 	cutAfter                 uint64
 	submitted, acknowledged  uint64
+	syncedAt                 uint64
 	next                     nvme.LBA
 	freeBuffers              [][]byte
 	buffers                  map[driver.RequestID][]byte
@@ -140,7 +144,7 @@ func (b *bench) writeUntilCut(seed uint64, record commitlog.Storage) (cutSigns, 
 }
 
 // excuseFailures deals with the commands that failed after the cut was asked for, as they
-// may when the power fades. If the cut struck, the record shows any that the drive outlived.
+// may when the power fades. If the cut struck, they are judged from the record.
 func (w *cutWriter) excuseFailures(missed error) error {
 	if missed == nil {
 		w.meter.TakeFailures()
@@ -172,11 +176,18 @@ func (w *cutWriter) awaitCut() error {
 
 func (w *cutWriter) run(record commitlog.Storage) error {
 	for {
-		if w.acknowledged >= w.cutAfter && !w.cutStarted {
+		isDue := w.acknowledged >= w.cutAfter && !w.cutStarted
+		if isDue || w.cutStarted && w.writesOnly && w.acknowledged >= w.syncedAt+syncRequests {
 			if err := record.Sync(); err != nil {
 				return err
 			}
-			w.blameFailures(Violation{})
+			w.syncedAt = w.acknowledged
+		}
+		if isDue {
+			// A write phase alone has no report, and its verify phase would know nothing of this.
+			if w.blameFailures(Violation{}); w.writesOnly && len(w.report.Violations) > 0 {
+				return fmt.Errorf("the power was not cut, since %s", w.report.Violations[0].Message)
+			}
 			w.cutStarted = true
 			// An interrupt must not leave the power off.
 			go func() { w.cutDone <- w.Cut(context.WithoutCancel(w.ctx)) }()

@@ -136,6 +136,8 @@ type Config struct {
 	killedByRig bool
 	// harmless says that nobody's data is at stake: the drive is only read, or is the rig's own.
 	harmless bool
+	// writesOnly marks the write phase of a power cut, when it runs alone.
+	writesOnly bool
 }
 
 // UnavailableError says that the machine lacks something, or that the drive stopped

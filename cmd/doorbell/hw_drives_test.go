@@ -33,10 +33,10 @@ func insisting(drive int, flags string) string {
 const oneSeed = "--no-devicetest --no-scenarios --seeds 1"
 
 func TestPortsAndNamespacesInTheRig(t *testing.T) {
-	config := vm.Config{Modules: []string{"nvme", "ext4"}}
+	config := vm.Config{Modules: []string{"nvme", "ext4", "loop"}}
 	rigtest.NeedLong(t, config.Modules...)
 	t.Parallel()
-	const twoPorts, zoned, renumbered = 0, 1, 2
+	const twoPorts, zoned, renumbered, looped = 0, 1, 2, 3
 	shared, zones, spared := blankImage(t, 8<<20), blankImage(t, 8<<20), blankImage(t, 4<<20)
 	output, err := exec.Command("/sbin/mkfs.ext4", shared).CombinedOutput()
 	require.NoError(t, err, "%s", output)
@@ -44,6 +44,7 @@ func TestPortsAndNamespacesInTheRig(t *testing.T) {
 		twoPorts:   {Image: shared, SecondPort: true},
 		zoned:      {Image: zones, Zoned: true, MoreNamespaces: []vm.Drive{{Namespace: 2, Image: blankImage(t, 8<<20)}}},
 		renumbered: {Image: spared, Namespace: 3, MoreNamespaces: []vm.Drive{{Namespace: 10, Image: blankImage(t, 16<<20)}}},
+		looped:     {Image: blankImage(t, 4<<20)},
 	}
 	before := map[string][]byte{}
 	for _, image := range []string{shared, zones, spared} {
@@ -66,6 +67,9 @@ func TestPortsAndNamespacesInTheRig(t *testing.T) {
 		{"as JSON", "hw list --json", exitPass, []string{`"id":10,"size_bytes":16777216,"node":"/dev/nvme\dn\d"`}},
 		{"it is unmounted", "unmount", exitPass, nil},
 		{"an idle port is no obstacle", runLine(twoPorts, "--serial rig0 "+oneSeed), exitUsage, []string{"holds ext2/3/4"}},
+
+		{"a loop device", fmt.Sprint("loop ", looped), exitPass, nil},
+		{"it counts as a use", insisting(looped, oneSeed), exitUsage, []string{"is held by loop0"}},
 
 		{"a zoned namespace", insisting(zoned, oneSeed), exitInconclusive, []string{`namespace 1 .* is a zoned namespace`}},
 		{"the plain one beside it", insisting(zoned, oneSeed+" --namespace 2"), exitPass, nil},

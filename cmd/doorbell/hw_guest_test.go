@@ -10,7 +10,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -45,6 +47,8 @@ var guestChores = map[string]func(args []string) error{
 	"use-export": useExport,
 	"mount":      mountThrough,
 	"unmount":    func([]string) error { return unix.Unmount("/tmp", 0) },
+	"loop":       loopOver,
+	"job":        runAsJob,
 	"bind":       bindByHand,
 	"have-sh":    func([]string) error { return os.Symlink("/init", "/sh") },
 	// The guest's sh is this executable too, and knows only these commands.
@@ -53,6 +57,7 @@ var guestChores = map[string]func(args []string) error{
 
 var cutCommands = map[string]func() error{
 	"drop-off": dropOffTheBus,
+	"ctrl-c":   pressCtrlC,
 	"nothing":  func() error { return nil },
 	// As with a slot's power file, the write returns only when VFIO's user has let go.
 	"remove": func() error { return os.WriteFile(inSysfs(scratchDrive, "remove"), []byte("1"), 0) },
@@ -122,6 +127,38 @@ func mountThrough(args []string) (err error) {
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
+	return err
+}
+
+// loopOver puts a loop device over a drive's disk, which takes no exclusive claim.
+func loopOver(args []string) error {
+	drive, _ := strconv.Atoi(args[0])
+	folder, err := diskOf(drive)
+	if err != nil {
+		return err
+	}
+	disk, diskErr := os.Open("/dev/" + filepath.Base(folder))
+	loop, err := os.Open("/dev/loop0")
+	if err = errors.Join(diskErr, err); err != nil {
+		return err
+	}
+	return errors.Join(unix.IoctlSetInt(int(loop.Fd()), unix.LOOP_SET_FD, int(disk.Fd())), disk.Close(), loop.Close())
+}
+
+// runAsJob runs doorbell in a process group of its own, as a shell does, and exits as it does.
+func runAsJob(args []string) error {
+	child := exec.Command("/init", args...)
+	child.Stdout, child.Stderr, child.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Setpgid: true}
+	_ = child.Run() // the status says it all
+	os.Exit(child.ProcessState.ExitCode())
+	return nil
+}
+
+// pressCtrlC is a cut command during which the terminal signals doorbell's group.
+func pressCtrlC() error {
+	err := unix.Kill(-os.Getppid(), unix.SIGINT)
+	time.Sleep(100 * time.Millisecond)
+	fmt.Fprintln(os.Stderr, "the power is back")
 	return err
 }
 

@@ -83,6 +83,8 @@ func runSteps() []guestStep {
 		givenBack,
 		{"a verify phase alone", scratch + "--verify-after-cut /cut.log", exitInconclusive, []string{`power cut 1 +lost 0 of [1-9]`, noEvidence}},
 		givenBack,
+		{"Ctrl-C does not end the cut command", "job " + seedsOnly + "--seeds 0 --power-cuts 1 --cut ctrl-c", exitInconclusive, []string{"the power is back", "interrupted"}},
+		givenBack,
 		{"a cut that does nothing", seedsOnly + "--seeds 0 --power-cuts 1 --cut nothing", exitInconclusive, []string{"did not strike"}},
 		givenBack,
 		{"a cut that waits for the device to be closed", seedsOnly + "--seeds 0 --power-cuts 1 --cut remove", exitInconclusive, []string{

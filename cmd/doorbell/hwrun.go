@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -86,6 +87,8 @@ func (f *hardwareRunFlags) run(cmd *cobra.Command, paths []string) (err error) {
 		config.Cut = func(ctx context.Context) error {
 			cut := exec.CommandContext(ctx, "sh", "-c", f.cutCommand)
 			cut.Stdout, cut.Stderr = cmd.ErrOrStderr(), cmd.ErrOrStderr()
+			// A terminal's Ctrl-C goes to our whole group, and would end the command with the power off.
+			cut.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 			return cut.Run()
 		}
 	}

@@ -52,6 +52,7 @@ func fake(t *testing.T, changes ...string) System {
 		"dev/nvme3n1=", "dev/nvme3n1p1=", "dev/nvme5n2=",
 		drivers+"nvme/unbind=", drivers+"nvme/bind=", drivers+"vfio-pci/unbind=", drivers+"vfio-pci/bind=", "sys/bus/pci/rescan=",
 		"proc/self/mountinfo=1 0 259:10 / / rw - ext4 /dev/nvme3n10 rw", "proc/swaps=Filename Type\n/dev/nvme3n11 partition",
+		block+"loop0/loop/backing_file=/dev/nvme3n10", "proc/40/fd/3->dev/nvme3n10",
 		"proc/self/limits=Max locked memory  unlimited  unlimited  bytes", "proc/self/status=CapEff:\t0000000000000000")
 	put(t, s, changes...)
 	return s
@@ -95,6 +96,7 @@ func TestInspectChecksTheAddress(t *testing.T) {
 
 func TestEachObstacleStopsBind(t *testing.T) {
 	const lowLimit = "proc/self/limits=Max locked memory  8388608  8388608  bytes"
+	const target = "sys/kernel/config/nvmet/subsystems/t/namespaces/1/"
 	const shared = group + "devices/0000:01:00.1="
 	for _, c := range []struct {
 		kind    Kind
@@ -107,6 +109,9 @@ func TestEachObstacleStopsBind(t *testing.T) {
 		{Swap, "swapoff /dev/nvme3n1p1", []string{"proc/swaps=Filename Type\n/dev/nvme3n1p1 partition"}},
 		{Held, "nvme3n1p1 is held by dm-0", []string{block + "nvme3n1p1/holders/dm-0="}},
 		{Held, "nvme5n2 is held by md1", []string{block + "nvme5n2/holders/md1="}},
+		{Held, "nvme3n1p1 is held by loop2", []string{block + "loop2/loop/backing_file=/dev/nvme3n1p1"}},
+		{Held, "exported by the NVMe target t", []string{target + "device_path=/dev/nvme5n2", target + "enable=1"}},
+		{Held, "nvme3n1 is open in process 41 (qemu)", []string{"proc/41/comm=qemu", "proc/41/fd/9->dev/nvme3n1p1"}},
 		{Unchecked, "cannot tell whether nvme5n2", []string{"-dev/nvme5n2"}},
 		{Unchecked, "uio_pci_generic", []string{drive + "driver->" + drivers + "uio_pci_generic"}},
 		{NoIOMMU, "intel_iommu=on", []string{"-" + drive + "iommu_group"}},

@@ -23,10 +23,13 @@ func (s System) uses(c Controller) (found []Obstacle) {
 
 func (s System) diskUses(disk string) (found []Obstacle) {
 	for _, volume := range s.volumes(disk) {
-		found = slices.Concat(found, s.mounts(volume), s.swaps(volume), s.holders(volume))
+		found = slices.Concat(found, s.mounts(volume), s.swaps(volume), s.holders(volume), s.exports(volume))
 	}
 	if len(found) == 0 {
-		return s.claims(disk)
+		found = s.openers(disk)
+	}
+	if len(found) == 0 {
+		found = s.claims(disk)
 	}
 	return found
 }
