@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/doorbell/doorbell/device/nvme"
@@ -19,6 +20,8 @@ type trouble struct {
 	upsets []upset
 	// left bounds those that cost a reset or a restart, so that faults stop and work gets done.
 	left int
+	// changed has the blocks of each write so far, in a run with a lie.
+	changed []span
 }
 
 // upset is a step that strikes more than one command: a fault, a crash or a replacement.
@@ -79,15 +82,16 @@ func (s *swarm) armFaults(c *command) {
 	if t.commandOdds == [len(t.commandOdds)]int{} {
 		return
 	}
+	if opcode := c.raw.Opcode(); s.world.options.Lie != "" && (opcode == nvme.OpWrite || opcode == nvme.OpWriteZeroes) {
+		t.changed = append(t.changed, spanOf(c.raw))
+	}
 	for i, odds := range &t.commandOdds {
 		if odds == 0 {
 			continue
 		}
 		f := fault(i)
 		lie, costly := faults[f].lie, f == faultUnlistedStatus || faults[f].class == trace.ControllerFault
-		// A device with no cache that ignores these has told no lie.
-		isMoot := s.world.geometry.NoCache && (f == faultIgnoreFlush || f == faultIgnoreFUA)
-		if isMoot || lie != 0 && !lie.Applies(c.raw) || costly && t.left == 0 || !s.source.OneIn(odds) {
+		if lie != 0 && (!lie.Applies(c.raw) || s.isMoot(f, c.raw)) || costly && t.left == 0 || !s.source.OneIn(odds) {
 			continue
 		}
 		step := scenario.Step{Verb: scenario.Fault, Request: scenario.RequestID(c.request.id), Name: f.String()}
@@ -104,6 +108,24 @@ func (s *swarm) armFaults(c *command) {
 		}
 		s.do(step)
 	}
+}
+
+// isMoot reports that the device would behave as it should even if it told the lie. That would count as told, and show nothing.
+func (s *swarm) isMoot(lie fault, command *nvme.Command) bool {
+	switch lie {
+	case faultIgnoreFlush:
+		return s.world.geometry.NoCache || len(s.trouble.changed) == 0
+	case faultIgnoreFUA:
+		return s.world.geometry.NoCache
+	case faultOldData:
+		read := spanOf(command)
+		return !slices.ContainsFunc(s.trouble.changed, func(c span) bool { return c.start < read.end && read.start < c.end })
+	}
+	return false
+}
+
+func spanOf(command *nvme.Command) span {
+	return span{trace.LBA(command.LBA()), trace.LBA(command.LBA()) + trace.LBA(command.Blocks())}
 }
 
 func (s *swarm) drawPattern() uint64 {

@@ -24,6 +24,8 @@ const (
 	checkpointFormat format = "checkpoint"
 	gateResultFormat format = "gate result"
 	commitLogFormat  format = "commit log"
+	ioTraceFormat    format = "I/O trace"
+	sourceFormat     format = "source file"
 )
 
 var (
@@ -31,12 +33,15 @@ var (
 	// formatsByExtension is for a file that a slip has spoilt, and is still somebody's work.
 	formatsByExtension = map[string]format{
 		".scenario": scenarioFormat, ".workload": workloadFormat, ".spec": "specification", ".profile": "profile", ".plan": "plan",
-		".trace": "trace", ".go": "Go source file", ".mod": "Go source file",
+		".trace": "trace", ".iolog": ioTraceFormat, ".blkparse": ioTraceFormat,
+		".go": sourceFormat, ".mod": sourceFormat, ".c": sourceFormat, ".h": sourceFormat, ".rs": sourceFormat, ".wat": sourceFormat,
 	}
 	resultFormats = map[string]format{"gate": gateResultFormat, "shard": "shard result", "regen": "regen result"}
 
 	textHeader = regexp.MustCompile(`^(?:\s|#.*)*(?i:doorbell-(scenario|profile|plan|workload))\s`)
 	specHeader = regexp.MustCompile(`^(?:\s|--.*)*version\s+\d+\s`)
+	// ioTraceLine is fio's header, or an event as blkparse prints it by default.
+	ioTraceLine = regexp.MustCompile(`(?m)^[> \t]*(fio version \d iolog|\d+,\d+ +\d+ +\d+ +\d+\.\d+ +\d+ +[A-Z])`)
 	// The key may be anywhere: a shard's comes last, and tools sort keys.
 	jsonHeader = regexp.MustCompile(`"format"\s*:\s*"doorbell-([a-z]+)"`)
 )
@@ -72,11 +77,17 @@ func formatOfText(text string) format {
 	if specHeader.MatchString(text) {
 		return "specification"
 	}
+	if ioTraceLine.MatchString(text[:min(len(text), 64<<10)]) {
+		return ioTraceFormat
+	}
 	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
 		return unknownFormat
 	}
 	if header := jsonHeader.FindStringSubmatch(text); header != nil {
 		return cmp.Or(resultFormats[header[1]], format(header[1]))
+	}
+	if strings.Contains(text, `"verdict"`) {
+		return "JSON report"
 	}
 	return unknownFormat
 }

@@ -59,7 +59,7 @@ func readRuns(root string, options sim.Options) (scripts []*scenario.Scenario, e
 // findFuzzFiles goes by content, since go test gives them no extension.
 func findFuzzFiles(root string) (paths []string, hasScenarios bool, err error) {
 	const enoughBytes = 1024
-	names, err := folder.Files(os.DirFS(root))
+	names, err := folder.Files(os.DirFS(root), scenario.Extension)
 	if err != nil {
 		return nil, false, fmt.Errorf("in %s: %w", root, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -38,6 +39,8 @@ var (
 
 	argumentNames = map[string]string{"import": "trace", "check": "trace", "merge": "shard", "gate": "driver", "replay": "scenario", "shrink": "scenario"}
 )
+
+var streamName = regexp.MustCompile(`^(/dev/std(out|err)|(/dev|/proc/self)/fd/[12])$`)
 
 // fileUse is a file that a command line reads or writes.
 type fileUse struct {
@@ -84,10 +87,10 @@ func guardOutputs(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("%s %s would replace the %s; write to another file", output.name, output.path, inputs[i].name)
 		}
 		others := slices.Concat(outputs[:n], places)
-		if !strings.HasPrefix(output.path, "/dev/std") && !strings.Contains(output.path, "/fd/") {
+		if !streamName.MatchString(output.path) {
 			others = append(others, stdout, stderr)
-		} else {
-			others = nil // writeOutput adds to the stream
+		} else if output.isSame(stdout) || output.isSame(stderr) {
+			continue // writeOutput adds to the stream
 		}
 		if i := slices.IndexFunc(others, output.isSame); i >= 0 {
 			return fmt.Errorf("%s and %s are the same file, %s; give each its own", others[i].name, output.name, output.path)
@@ -96,7 +99,7 @@ func guardOutputs(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	if len(outputs) > 0 {
+	if out := cmd.Flags().Lookup("out"); len(outputs) > 0 || out != nil && !isOutputFile(cmd, out) {
 		// Without this, a reader of standard output or error that goes away ends the process, and the file is never written.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	}
@@ -152,4 +155,9 @@ func outputFormat(cmd *cobra.Command, flag *pflag.Flag) (writes format, isOutput
 		writes, isOutput = outputFormats[flag.Name]
 	}
 	return writes, isOutput
+}
+
+func isOutputFile(cmd *cobra.Command, flag *pflag.Flag) bool {
+	_, isOutput := outputFormat(cmd, flag)
+	return isOutput
 }

@@ -26,9 +26,8 @@ func TestTheGuardKnowsEveryFlagThatTakesAPath(t *testing.T) {
 	takesPath, found := regexp.MustCompile(`FILE|DIR|PATH`), 0
 	eachFlag(newRootCommand(), func(cmd *cobra.Command, flag *pflag.Flag) {
 		if value, _ := pflag.UnquoteUsage(flag); takesPath.MatchString(value) {
-			_, isOutput := outputFormat(cmd, flag)
 			isPlace := slices.Contains(placeFlags, flag.Name) && value != "FILE"
-			assert.True(t, isOutput || isPlace || inputFlags[flag.Name] != "", "%s --%s", cmd.CommandPath(), flag.Name)
+			assert.True(t, isOutputFile(cmd, flag) || isPlace || inputFlags[flag.Name] != "", "%s --%s", cmd.CommandPath(), flag.Name)
 			found++
 		}
 	})
@@ -52,9 +51,12 @@ func TestAFileIsKnownByItsContents(t *testing.T) {
 		packed.String():                    workloadFormat,
 		"\ufeff\r\n# a\r\nDoorbell-Plan 1": "plan",
 		"go test fuzz v1\n[]byte(\"\")\n":  "fuzz file",
-		"\x00asm\x01":                      "wasm module",
-		"<html>doorbell-scenario 1\n":      unknownFormat,
-		"# Gate\n\nversion 1 passed\n":     unknownFormat,
+		"fio version 2 iolog\n":            ioTraceFormat,
+		"Input file\n259,0    1        1     0.000000000   697  Q   W 8 + 8 [a]\n": ioTraceFormat,
+		`{"version": 1, "verdict": "pass"}`:                                        "JSON report",
+		"\x00asm\x01":                                                              "wasm module",
+		"<html>doorbell-scenario 1\n":                                              unknownFormat,
+		"# Gate\n\nversion 1 passed\n":                                             unknownFormat,
 	} {
 		path := filepath.Join(t.TempDir(), "file")
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))

@@ -64,7 +64,9 @@ func TestPortsAndNamespacesInTheRig(t *testing.T) {
 			`namespace 1 \(8 MiB, /dev/nvme\dn\d, zoned\)`,
 			`namespace 3 \(4 MiB, /dev/nvme\dn[12]\)\n +namespace 10 \(16 MiB, /dev/nvme\dn[12]\)`,
 		}},
-		{"as JSON", "hw list --json", exitPass, []string{`"id":10,"size_bytes":16777216,"node":"/dev/nvme\dn\d"`}},
+		{"as JSON", "hw list --json", exitPass, []string{
+			`^{"version":1,"controllers":\[{"device":`, `"id":10,"size_bytes":16777216,"node":"/dev/nvme\dn\d"`,
+		}},
 		{"it is unmounted", "unmount", exitPass, nil},
 		{"an idle port is no obstacle", runLine(twoPorts, "--serial rig0 "+oneSeed), exitUsage, []string{"holds ext2/3/4"}},
 

@@ -7,7 +7,6 @@ import (
 	"math"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -129,11 +128,10 @@ var sizeUnits = map[string]uint64{
 
 func parseSize(flag, text string) (uint64, error) {
 	unitName := strings.TrimLeft(text, "0123456789")
-	count, err := strconv.ParseUint(strings.TrimSuffix(text, unitName), 10, 64)
-	if digits, isHex := strings.CutPrefix(strings.ToLower(text), "0x"); isHex {
-		count, err = strconv.ParseUint(digits, 16, 64)
-		unitName = ""
+	if strings.HasPrefix(strings.ToLower(text), "0x") {
+		unitName = "" // its digits may end in b
 	}
+	count, err := parseWhole(strings.TrimSuffix(text, unitName), 64)
 	unit, known := sizeUnits[strings.ToLower(strings.TrimSpace(unitName))]
 	if err != nil || !known || count == 0 || count > math.MaxUint64/unit {
 		return 0, fmt.Errorf("--%s is %q: want a whole number above zero and a unit, such as 500MiB or 2TB", flag, text)

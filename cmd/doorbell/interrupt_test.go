@@ -98,6 +98,17 @@ func TestAClosedPipeLosesNoReport(t *testing.T) {
 	}
 }
 
+func TestAClosedPipeDoesNotEndACommandThatFillsAFolder(t *testing.T) {
+	cmd := child(t, "doorbell-eager", "run", "--seeds", "300", "--lie", "drop-write")
+	reader, closed, err := os.Pipe()
+	require.NoError(t, err)
+	require.NoError(t, reader.Close())
+	defer closed.Close()
+	cmd.Stdout, cmd.Stderr = closed, closed
+	require.EqualError(t, cmd.Run(), "exit status 1")
+	require.DirExists(t, filepath.Join(cmd.Dir, "doorbell-out"))
+}
+
 func TestAReportThatDoesNotFitLeavesTheLastOne(t *testing.T) {
 	cmd := child(t, "sh", "-c", "echo last >page; trap '' XFSZ; ulimit -f 1; doorbell run --seeds 5 --html page")
 	require.EqualError(t, cmd.Run(), "exit status 2")

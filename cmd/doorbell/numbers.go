@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -54,4 +56,12 @@ func (v decimalValue) Set(text string) error {
 		return errors.New("it is not in decimal or 0x")
 	}
 	return v.Value.Set(parts[1] + parts[2] + parts[3])
+}
+
+// parseWhole is for a number that is part of a flag's value.
+func parseWhole(text string, bits int) (uint64, error) {
+	if digits, isHex := strings.CutPrefix(strings.ToLower(text), "0x"); isHex {
+		return strconv.ParseUint(digits, 16, bits)
+	}
+	return strconv.ParseUint(text, 10, bits)
 }

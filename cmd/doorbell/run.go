@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -118,8 +117,8 @@ func parseShard(text string) (campaign.Shard, error) {
 		return campaign.Shard{}, nil
 	}
 	left, right, _ := strings.Cut(text, "/")
-	index, indexErr := strconv.ParseUint(left, 10, 32)
-	count, countErr := strconv.ParseUint(right, 10, 32)
+	index, indexErr := parseWhole(left, 32)
+	count, countErr := parseWhole(right, 32)
 	if indexErr != nil || countErr != nil || index < 1 || index > count {
 		return campaign.Shard{}, fmt.Errorf("--shard is %q: want I/N with I from 1 to N, such as 1/4", text)
 	}

@@ -2,6 +2,7 @@
 package folder
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -11,22 +12,26 @@ import (
 
 // Files returns the paths of the regular files in a tree, in order. It passes over hidden
 // files and folders. It follows links, and enters a folder once however many lead to it.
-// A link to nothing is an error, since what it once led to would go untested in silence.
-func Files(tree fs.FS) ([]string, error) {
-	w := walk{tree: tree}
+// A link to nothing is an error, since what it once led to would go untested in silence,
+// unless its name has another extension than the one that is wanted.
+func Files(tree fs.FS, extension string) ([]string, error) {
+	w := walk{tree: tree, extension: extension}
 	err := w.visit(".")
 	return w.files, err
 }
 
 type walk struct {
-	tree    fs.FS
-	entered []fs.FileInfo
-	files   []string
+	tree      fs.FS
+	extension string
+	entered   []fs.FileInfo
+	files     []string
 }
 
 func (w *walk) visit(name string) error {
 	info, err := fs.Stat(w.tree, name)
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && path.Ext(name) != "" && name != "." && !strings.EqualFold(path.Ext(name), w.extension):
+		return nil
 	case err != nil:
 		return err
 	case info.Mode().IsRegular():

@@ -88,8 +88,11 @@ func fieldKeys(api []*types.Package) (facts []string) {
 		for _, name := range p.Scope().Names() {
 			fields, isStruct := p.Scope().Lookup(name).Type().Underlying().(*types.Struct)
 			for i := 0; isStruct && token.IsExported(name) && i < fields.NumFields(); i++ {
-				if key, _, _ := strings.Cut(reflect.StructTag(fields.Tag(i)).Get("json"), ","); key != "" && key != "-" {
-					facts = append(facts, fmt.Sprintf("field %s.%s.%s has the key %s", p.Name(), name, fields.Field(i).Name(), key))
+				if key, options, _ := strings.Cut(reflect.StructTag(fields.Tag(i)).Get("json"), ","); key != "" && key != "-" {
+					field := fmt.Sprintf("field %s.%s.%s", p.Name(), name, fields.Field(i).Name())
+					if facts = append(facts, field+" has the key "+key); !strings.Contains(options, "omit") {
+						facts = append(facts, field+" is always printed")
+					}
 				}
 			}
 		}

@@ -63,7 +63,7 @@ func (s subject) run(t *testing.T, args ...string) (stdout []byte, status int) {
 var (
 	helpCommands = regexp.MustCompile(`(?s)Available Commands:\n(.*?)\n\n`)
 	helpCommand  = regexp.MustCompile(`(?m)^  (\S+)`)
-	helpFlag     = regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)( \S+)?  `)
+	helpFlag     = regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)( \S+)?  .*?(?:\(default ([^)]+)\))?$`)
 )
 
 // flagFacts reads the help of a command, and of those below it.
@@ -74,7 +74,10 @@ func (s subject) flagFacts(t *testing.T, command ...string) (facts []string) {
 		if flag[2] == "" {
 			takes = "takes no value"
 		}
-		facts = append(facts, fmt.Sprintf("flag %s %s", strings.Join(append(slices.Clone(command), flag[1]), " "), takes))
+		name := "flag " + strings.Join(append(slices.Clone(command), flag[1]), " ")
+		if facts = append(facts, name+" "+takes); flag[3] != "" {
+			facts = append(facts, name+" has the default "+flag[3])
+		}
 	}
 	if list := helpCommands.FindSubmatch(help); list != nil {
 		for _, below := range helpCommand.FindAllSubmatch(list[1], -1) {

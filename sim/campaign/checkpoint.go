@@ -1,6 +1,7 @@
 package campaign
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -94,7 +95,8 @@ func (c *campaign) restore(data []byte) error {
 // setAside keeps a checkpoint of an earlier release under another name. Its runs are not
 // counted: they were of other code, and its seeds mean something else now.
 func (c *campaign) setAside(data []byte, runs uint64) error {
-	kept := c.config.Checkpoint + "." + release.Commit
+	hash := sha256.Sum256(data)
+	kept := fmt.Sprintf("%s.%s-%x", c.config.Checkpoint, release.Commit, hash[:3])
 	if err := atomicfile.WriteFile(kept, data); err != nil {
 		return err
 	}

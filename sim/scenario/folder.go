@@ -36,7 +36,7 @@ func readAndClose(file io.ReadCloser, name string) (*Scenario, error) {
 // names each as if the tree were at root. Hidden files and folders are passed
 // over, and links are followed. A tree with no scenario is an error.
 func ReadFS(tree fs.FS, root string) (scripts []*Scenario, err error) {
-	paths, err := folder.Files(tree)
+	paths, err := folder.Files(tree, Extension)
 	for i := 0; i < len(paths) && err == nil; i++ {
 		if !strings.EqualFold(filepath.Ext(paths[i]), Extension) {
 			continue

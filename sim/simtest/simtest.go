@@ -12,13 +12,13 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/spec"
 )
 
@@ -105,23 +105,25 @@ func skipMinimizing() error {
 
 // Replay runs each scenario in a folder and below it as a subtest, named by its path
 // there. One that says which check it violates passes by breaking that check. A
-// folder with no scenario fails, and so does one in which none has the driver of [Driver].
+// folder with no scenario fails, and so does one in which the driver of [Driver] never proposes a command.
 func Replay(t *testing.T, folder string, options sim.Options) {
 	t.Helper()
 	scripts, err := scenario.ReadFS(os.DirFS(folder), folder)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if options.Drivers[options.Driver] != nil && !slices.ContainsFunc(scripts, func(s *scenario.Scenario) bool { return hasDriver(s, options.Driver) }) {
-		t.Fatalf("inconclusive: no scenario in %s has a driver named %s, so yours would not be exercised", folder, options.Driver)
-	}
+	ran, isExercised := 0, options.Drivers[options.Driver] == nil
+	config := campaign.ReplayConfig{Sim: options, OnResult: func(_ *scenario.Scenario, result *sim.Result) error {
+		ran, isExercised = ran+1, isExercised || hasProposed(result.Trace, options.Driver)
+		return nil
+	}}
 	for _, script := range scripts {
 		name, err := filepath.Rel(folder, script.File)
 		if err != nil {
 			t.Fatal(err)
 		}
 		t.Run(filepath.ToSlash(name[:len(name)-len(scenario.Extension)]), func(t *testing.T) {
-			summary, err := campaign.Replay(t.Context(), []*scenario.Scenario{script}, campaign.ReplayConfig{Sim: options})
+			summary, err := campaign.Replay(t.Context(), []*scenario.Scenario{script}, config)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -130,9 +132,23 @@ func Replay(t *testing.T, folder string, options sim.Options) {
 			}
 		})
 	}
+	// With -run, the scenarios that exercise it may have been left out.
+	if !isExercised && ran == len(scripts) {
+		t.Fatalf("inconclusive: in no scenario of %s does the driver named %s propose a command, so yours was not exercised", folder, options.Driver)
+	}
 }
 
-func hasDriver(script *scenario.Scenario, name string) bool {
-	return slices.ContainsFunc(script.DriversOrDefault(), func(d scenario.Driver) bool { return d.Name == name }) ||
-		slices.ContainsFunc(script.Steps, func(step scenario.Step) bool { return step.Verb == scenario.Replace && step.Name == name })
+func hasProposed(run *trace.Trace, name string) bool {
+	names := map[trace.DriverID]string{}
+	for _, entry := range run.Entries {
+		switch event := entry.Event.(type) {
+		case *trace.Attach:
+			names[event.Driver] = event.Name
+		case *trace.Propose:
+			if names[event.Driver] == name {
+				return true
+			}
+		}
+	}
+	return false
 }

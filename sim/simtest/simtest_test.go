@@ -112,8 +112,8 @@ func TestWhatTestsNothingFails(t *testing.T) {
 	assert.Contains(t, failureOf(t, "TestSubject", subjectVariable+"=untold-lie"), "never had the chance to tell the lie")
 
 	withoutTheDriver := filepath.Join(folder, "other.scenario")
-	require.NoError(t, os.WriteFile(withoutTheDriver, []byte("doorbell-scenario 1\ndriver d1 elevator\nflush r1\n"), 0o666))
-	assert.Contains(t, failureOf(t, "TestSubjectsScenarios", "SIMTEST_FOLDER="+folder), "yours would not be exercised")
+	require.NoError(t, os.WriteFile(withoutTheDriver, []byte("doorbell-scenario 1\ndriver d1 elevator\ndriver d2 reference fallback\nflush r1\n"), 0o666))
+	assert.Contains(t, failureOf(t, "TestSubjectsScenarios", "SIMTEST_FOLDER="+folder), "yours was not exercised")
 	require.NoError(t, os.Remove(withoutTheDriver))
 
 	idle := strings.Join([]string{"doorbell-scenario 1", "flush r1", "move r1 range-gap"}, "\n")
