@@ -95,14 +95,18 @@ func TestTheFallbackIsNotStarved(t *testing.T) {
 	}
 }
 
-// starve has the fallback lose races for a new request, until a slot is held.
-func (r *rig) starve(fallback *mediator.Port, rival job) {
-	victim := r.submitTo(fallback, write(0, 8))
+// starve has the fallback's requests lose races, until a slot is held.
+func (r *rig) starve(rival job, victims ...job) {
 	for range 4 {
 		require.True(r.t, r.observe(rival).FreeSlots.Has(0))
-		late := r.plan(victim)
+		var late []*plan
+		for _, victim := range victims {
+			late = append(late, r.plan(victim))
+		}
 		r.succeed(r.accept(r.planPiece(rival, 1)))
-		r.refuse(late, driver.Stale)
+		for _, proposal := range late {
+			r.refuse(proposal, driver.Stale)
+		}
 	}
 	require.False(r.t, r.observe(rival).FreeSlots.Has(0))
 }
@@ -116,7 +120,7 @@ func TestAHoldEnds(t *testing.T) {
 	} {
 		r := newRig(t, mediator.Config{})
 		fallback, rival := r.AttachFallback(), r.submit(ask(driver.WriteZeroes, 1000, 1<<17))
-		r.starve(fallback, rival)
+		r.starve(rival, r.submitTo(fallback, write(0, 8)))
 		drain[driver.Tick](r.port)
 		end(r, fallback)
 		require.NoError(t, r.Poll())
@@ -137,4 +141,33 @@ func TestTheFallbackEarnsNoHoldByItself(t *testing.T) {
 	}
 	r.succeed(r.bus.sent[slices.IndexFunc(r.bus.sent, func(c nvme.Command) bool { return c.LBA() == 2000 })])
 	require.Equal(t, defaults.Depth, r.observe(other).FreeSlots.Len())
+}
+
+func TestTheRangeOfEveryStarvedRequestIsHeld(t *testing.T) {
+	r := newRig(t, mediator.Config{})
+	fallback, rival := r.AttachFallback(), r.submit(ask(driver.WriteZeroes, 1000, 1<<17))
+	r.starve(rival, r.submitTo(fallback, write(0, 8)), r.submitTo(fallback, write(100, 8)))
+	for start, held := range map[nvme.LBA]bool{0: true, 100: true, 200: false} {
+		require.Equal(t, held, r.observe(r.submit(write(start, 8))).Busy, start)
+	}
+}
+
+func TestAFormerFallbackIsShownEverySlot(t *testing.T) {
+	r := newRig(t, mediator.Config{})
+	victim := r.submitTo(r.AttachFallback(), write(0, 8))
+	r.starve(r.submit(ask(driver.WriteZeroes, 1000, 1<<17)), victim)
+	require.Equal(t, 1, r.observe(victim).FreeSlots.Len())
+	r.AttachFallback()
+	require.Equal(t, defaults.Depth, r.observe(victim).FreeSlots.Len())
+}
+
+func TestWaitingForItsOwnCommandEarnsTheFallbackNoHold(t *testing.T) {
+	r := newRig(t, mediator.Config{})
+	waiting, rival := r.submitTo(r.AttachFallback(), write(0, 8)), r.submit(ask(driver.WriteZeroes, 1000, 1<<17))
+	r.accept(r.encode(waiting, r.observe(waiting), 1, 8))
+	for range 20 {
+		r.succeed(r.accept(r.planPiece(rival, 1)))
+		require.True(t, r.observe(waiting).InFlight)
+	}
+	require.True(t, r.observe(rival).FreeSlots.Has(0))
 }

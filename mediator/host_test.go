@@ -102,23 +102,30 @@ func TestHostDoesNotBlameTheDriverForAPanicInTheTrustedBase(t *testing.T) {
 }
 
 func TestADriverCannotGrowItsHostByObservingALongRequest(t *testing.T) {
-	const messages, bytesPerMessage = 4000, 256
-	r := newRigOn(t, model.Config{MaxTransferPages: 1024}, mediator.Config{})
+	t.Run("in a flood", func(t *testing.T) { requireHostStaysSmall(t, 3, 4000) })
+	t.Run("step after step", func(t *testing.T) { requireHostStaysSmall(t, 400, 100) })
+}
+
+// requireHostStaysSmall has a driver send so many observations in each step: of one long request, and later of two in turn.
+func requireHostStaysSmall(t *testing.T, steps, messages int) {
+	const mostBytes = 4000 * 256
+	r := newRigOn(t, model.Config{MaxTransferPages: 1024}, limited(mediator.Limits{TickInterval: time.Millisecond}))
 	long := []job{r.submit(write(0, 8192)), r.submit(write(8192, 8192))}
-	var want [2][]nvme.IOVA
-	for i, j := range long {
-		want[i] = r.observe(j).Pages
+	want := map[driver.RequestID][]nvme.IOVA{}
+	for _, j := range long {
+		want[j.ID] = r.observe(j).Pages
 		r.start(j) // so that observations cost no budget
 	}
-	answered := 0
+	ticks, answered := 0, 0
 	host := mediator.NewHost(r.port, driverFunc(func(event driver.Event, out driver.Sender) {
 		switch e := event.(type) {
 		case *driver.Tick:
+			ticks++
 			for i := range messages {
-				out.Observe(long[i%2].ID)
+				out.Observe(long[i%min(ticks, 2)].ID)
 			}
 		case *driver.Observation:
-			if slices.Equal(want[answered%2], e.Pages) {
+			if slices.Equal(want[e.Request], e.Pages) {
 				answered++
 			}
 			clear(e.Pages) // which must not show in the next
@@ -127,14 +134,14 @@ func TestADriverCannotGrowItsHostByObservingALongRequest(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&before)
-	for range 3 {
-		require.NoError(t, r.pollAfter(time.Second))
+	for range steps {
+		require.NoError(t, r.pollAfter(time.Millisecond))
 		_, err := host.Step()
 		require.NoError(t, err)
 	}
 	runtime.GC()
 	runtime.ReadMemStats(&after)
 	runtime.KeepAlive(host)
-	require.Equal(t, 2*messages, answered)
-	require.Less(t, after.HeapAlloc, before.HeapAlloc+messages*bytesPerMessage)
+	require.Equal(t, (steps-1)*messages, answered)
+	require.Less(t, after.HeapAlloc, before.HeapAlloc+mostBytes)
 }
