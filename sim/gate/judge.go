@@ -98,8 +98,8 @@ func judgeTrace(t *trace.Trace, guests []*guest) *judge {
 			delete(j.pending, e.Request)
 		case *trace.Idle:
 			j.onIdle()
-		case *trace.Livelock:
-			j.onLivelock()
+		case *trace.End, *trace.Livelock, *trace.Panic:
+			return j
 		case *trace.Detach:
 			j.onDetach(e)
 		case *trace.Stop:
@@ -109,6 +109,9 @@ func judgeTrace(t *trace.Trace, guests []*guest) *judge {
 			clear(j.pending)
 			clear(j.attached)
 		}
+	}
+	if j.failure == nil && j.lack == "" {
+		j.onCutShort()
 	}
 	return j
 }
@@ -235,11 +238,26 @@ func (j *judge) onIdle() {
 	}
 }
 
-// onLivelock finds out whether it was pieces that used up the run's steps.
-func (j *judge) onLivelock() {
-	if r := j.oldest(func(r *request) bool { return r.commands > maxPieces }); r != nil {
+// onCutShort takes a trace that has no end, and finds out whether needless pieces used up
+// the run's steps. A request that is too long for any driver leaves the run inconclusive.
+func (j *judge) onCutShort() {
+	j.index = len(j.trace.Entries) - 1
+	crawls := func(r *request) bool {
+		return r.commands > maxPieces && trace.Blocks(r.commands) > 2*r.submit.Blocks/j.longestPiece(r.submit.Op)
+	}
+	if r := j.oldest(crawls); r != nil {
 		j.fail(r.owner, r, crawl(r), r.latestEntry)
 	}
+}
+
+func (j *judge) longestPiece(op trace.Op) trace.Blocks {
+	switch op {
+	case trace.WriteZeroes:
+		return j.trace.Setup.MaxZeroes
+	case trace.Discard:
+		return j.trace.Setup.MaxDiscard
+	}
+	return j.trace.Setup.MaxTransfer
 }
 
 // oldest returns the first of the driver's pending requests that suits, or nil.

@@ -111,6 +111,15 @@ func TestPiecesThatNeverAddUpAreAStall(t *testing.T) {
 	assert.Equal(t, []string{"stall/len"}, causesOf(gated(t, timid.factory, Config{Scenarios: []*scenario.Scenario{script}}).Failures))
 }
 
+func TestARequestTooLongForAnyDriverIsNoStall(t *testing.T) {
+	testenv.NeedLong(t)
+	script, err := scenario.Parse("huge", []byte("doorbell-scenario 1\ndevice discard-blocks=1\nmediator log=memory\ndiscard r1 0 1000000\n"))
+	require.NoError(t, err)
+	result := gated(t, reference.New, Config{Scenarios: []*scenario.Scenario{script}})
+	assert.Equal(t, sim.Inconclusive, result.Verdict)
+	assert.Empty(t, result.Failures)
+}
+
 func TestEachWayToFailIsNamed(t *testing.T) {
 	for _, c := range []struct {
 		name         string
