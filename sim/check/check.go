@@ -68,6 +68,10 @@ type Options struct {
 	SkipLinearizability bool
 	// LinearizabilityBudget bounds Porcupine's search, in steps. Zero means the default.
 	LinearizabilityBudget int
+	// Unstamped says that blocks hold the clients' own data, which does not name the request that
+	// wrote it. What reads return is then not judged: order and linearizability are skipped, and
+	// durability judges only whether each promise was earned.
+	Unstamped bool
 }
 
 // Report is the judgement of one trace, which passes when both lists are empty.
@@ -87,6 +91,58 @@ type Checker struct {
 	protocol protocolChecker
 	blocks   blockChecker
 	history  historyChecker
+
+	buffer  trace.Trace
+	options Options
+	custom  []customCheck
+	stream  Stream
+	closed  bool
+}
+
+// Begin starts a run. The custom checks should have passed [ValidateCustom].
+func (c *Checker) Begin(setup *trace.Setup, options Options, custom ...Custom) {
+	c.buffer, c.options = trace.Trace{Setup: *setup, Entries: c.buffer.Entries[:0]}, options
+	c.custom, c.stream, c.closed = c.custom[:0], Stream{}, false
+	for _, definition := range custom {
+		c.custom = append(c.custom, startCustom(definition, &c.buffer.Setup))
+	}
+}
+
+// Record takes the run's next entry.
+func (c *Checker) Record(entry trace.Entry) {
+	if c.closed {
+		c.buffer.Entries, c.closed = c.buffer.Entries[:0], false
+		for i := range c.custom {
+			c.custom[i].first = nil
+		}
+	}
+	for i := range c.custom {
+		c.custom[i].record(entry, len(c.buffer.Entries))
+	}
+	if e, ok := entry.Event.(*trace.LogStored); ok && e != nil && e.Len() > len(e.Records) {
+		kept := &trace.LogStored{Damage: e.Damage}
+		for record := range e.All() {
+			kept.Records = append(kept.Records, *record)
+			kept.Records[len(kept.Records)-1].Side = slices.Clone(record.Side)
+		}
+		entry.Event = kept
+	}
+	c.buffer.Entries = append(c.buffer.Entries, entry)
+}
+
+// Report judges the entries so far.
+func (c *Checker) Report() (report Report) {
+	if c.options.Unstamped {
+		report, c.closed = c.stream.Check(&c.buffer), true
+	} else {
+		report = c.Check(&c.buffer, c.options)
+	}
+	for _, custom := range c.custom {
+		if custom.first != nil {
+			report.Violations = append(report.Violations, *custom.first)
+		}
+	}
+	return report
 }
 
 // Check runs every check on a trace. The report does not refer to the checker's memory.

@@ -9,12 +9,21 @@ import (
 // Digest condenses the whole trace, to tell whether two runs were the same.
 // It guards against accident, not against someone who seeks a collision.
 func (t *Trace) Digest() uint64 {
-	var d digest
+	var d Digester
 	for _, entry := range t.Entries {
-		d.event(entry.Event, uint64(entry.At))
+		d.Record(entry)
 	}
-	return uint64(d)
+	return d.Sum()
 }
+
+// Digester computes [Trace.Digest] for a trace that is not kept. The zero value has seen no entry.
+type Digester struct{ state digest }
+
+// Record takes the next entry.
+func (d *Digester) Record(entry Entry) { d.state.event(entry.Event, uint64(entry.At)) }
+
+// Sum returns the digest of the entries so far.
+func (d *Digester) Sum() uint64 { return uint64(d.state) }
 
 type digest uint64
 
@@ -101,10 +110,8 @@ func (d *digest) event(event Event, at uint64) {
 		d.mix(at<<4|12, flags(e.Failed))
 		d.record(&e.Record)
 	case *LogStored:
-		d.mix(at<<4|13, uint64(len(e.Records)))
-		for i := range e.Records {
-			d.record(&e.Records[i])
-		}
+		d.mix(at<<4|13, uint64(e.Len()))
+		*d = d.withRecords(e)
 		d.text(e.Damage)
 	case *Start:
 		d.mix(at<<4|14, uint64(len(e.InDoubt)))
@@ -137,6 +144,14 @@ func (d *digest) event(event Event, at uint64) {
 		d.mix(at<<4, 0)
 		d.bytes(fmt.Appendf(nil, "%T%v", event, event))
 	}
+}
+
+// withRecords works on a copy, because the body of a loop over a function moves what it uses to the heap.
+func (d digest) withRecords(log *LogStored) digest {
+	for record := range log.All() {
+		d.record(record)
+	}
+	return d
 }
 
 func (d *digest) record(r *Record) {

@@ -31,7 +31,7 @@ func fillValue(v reflect.Value, count *uint64) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for i := range v.NumField() {
-			if !slices.Contains(fieldsSinceTheSample, v.Type().Field(i).Name) {
+			if field := v.Type().Field(i); field.IsExported() && !slices.Contains(fieldsSinceTheSample, field.Name) {
 				fillValue(v.Field(i), count)
 			}
 		}

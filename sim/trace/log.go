@@ -1,5 +1,7 @@
 package trace
 
+import "iter"
+
 // LogSync is what the commit log promises across a power cut. A crash of the
 // mediator alone loses no record whose append succeeded.
 type LogSync uint8
@@ -53,9 +55,35 @@ type LogAppend struct {
 // LogStored is the whole log, read back from its storage before each restart and
 // at the end. There is none when the log is in memory.
 type LogStored struct {
+	// Records is empty in an event from [StreamedLog]. Len and All work for both forms.
 	Records []Record
 	// Damage is why reading stopped, unless at the end or at a torn tail.
 	Damage string
+
+	streamed      iter.Seq[*Record]
+	streamedCount int
+}
+
+// StreamedLog returns a LogStored that reads its count records on demand, so that a long
+// log need not be held in memory. The sequence may be ranged over several times, and may
+// reuse one Record. It need only work while the event is being recorded, so the event must
+// not be kept in a [Trace]. It is for Doorbell's own packages, not for users.
+func StreamedLog(count int, records iter.Seq[*Record]) *LogStored {
+	return &LogStored{streamed: records, streamedCount: count}
+}
+
+// Len returns the number of records.
+func (e *LogStored) Len() int { return len(e.Records) + e.streamedCount }
+
+// All yields the records in order. Each is valid only until the next is yielded.
+func (e *LogStored) All() iter.Seq[*Record] {
+	if e.streamed != nil {
+		return e.streamed
+	}
+	return func(yield func(*Record) bool) {
+		for i := 0; i < len(e.Records) && yield(&e.Records[i]); i++ {
+		}
+	}
 }
 
 func (*LogAppend) event() {}

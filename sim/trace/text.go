@@ -183,7 +183,7 @@ func logText(event Event) string {
 		return e.Kind.String() + when(e.Request != 0, "for r%d", e.Request) +
 			when(e.Kind == OutcomeRecord, "status=%#x", e.Status) + when(e.Failed, "(append failed)")
 	case *LogStored:
-		return fmt.Sprintf("holds %d records", len(e.Records)) + when(e.Damage != "", "damage=%q", e.Damage)
+		return fmt.Sprintf("holds %d records", e.Len()) + when(e.Damage != "", "damage=%q", e.Damage)
 	}
 	return ""
 }

@@ -65,6 +65,20 @@ type Setup struct {
 	LogSync        LogSync
 }
 
+// MaxBlocks returns the most blocks that one command may name for an operation. It is zero
+// for a flush, and for an operation that the controller lacks.
+func (s *Setup) MaxBlocks(op Op) Blocks {
+	switch op {
+	case Read, Write:
+		return s.MaxTransfer
+	case WriteZeroes:
+		return s.MaxZeroes
+	case Discard:
+		return s.MaxDiscard
+	}
+	return 0
+}
+
 type (
 	// RequestID names a request, once in a trace. Zero names none.
 	RequestID uint64

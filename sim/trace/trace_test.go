@@ -50,7 +50,9 @@ func leaves(path string, value reflect.Value, visit func(string, reflect.Value))
 		leaves(path, value.Elem(), visit)
 	case reflect.Struct:
 		for i := range value.NumField() {
-			leaves(path+"."+value.Type().Field(i).Name, value.Field(i), visit)
+			if field := value.Type().Field(i); field.IsExported() {
+				leaves(path+"."+field.Name, value.Field(i), visit)
+			}
 		}
 	case reflect.Slice, reflect.Array:
 		if value.Len() == 0 {
