@@ -7,7 +7,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/confine/wasm"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
-	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 )
 
 // BenchmarkWasm reports the rate of the reference driver as a module, over its rate as a Go
@@ -25,12 +25,12 @@ func BenchmarkWasm(b *testing.B) {
 	fromC := open(testbuild.CModule(b, "../corpus/drivers/c/sample.c"))
 	for _, c := range []struct {
 		name    string
-		draw    workload.Drawer
+		draw    generate.Drawer
 		options Options
 	}{
-		{"standard/without-porcupine", workload.Standard, withoutPorcupine},
-		{"standard/with-porcupine", workload.Standard, Options{}},
-		{"swarm/with-porcupine", workload.Draw, Options{}},
+		{"standard/without-porcupine", generate.Standard, withoutPorcupine},
+		{"standard/with-porcupine", generate.Standard, Options{}},
+		{"swarm/with-porcupine", generate.Draw, Options{}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			with := func(factory driver.Factory) *contestant {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/sim/check"
-	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 )
 
 // contestant is one of the things that a benchmark compares. They take short turns,
@@ -33,7 +33,7 @@ func race(b *testing.B, contestants ...*contestant) {
 
 // simulation does so many runs a turn, each with its set-up, read-back, checks and
 // digest. Only the client's requests count, and every run must pass.
-func simulation(b *testing.B, runs int, draw workload.Drawer, options Options) *contestant {
+func simulation(b *testing.B, runs int, draw generate.Drawer, options Options) *contestant {
 	var simulator Simulator
 	var seed uint64
 	return &contestant{turn: func() (requests uint64) {
@@ -54,7 +54,7 @@ var withoutPorcupine = Options{Checks: check.Options{SkipLinearizability: true}}
 // BenchmarkAgainstGopter compares the standard workload's requests a second with
 // the commands a second of the test that a user would otherwise write.
 func BenchmarkAgainstGopter(b *testing.B) {
-	without, with := simulation(b, 30, workload.Standard, withoutPorcupine), simulation(b, 30, workload.Standard, Options{})
+	without, with := simulation(b, 30, generate.Standard, withoutPorcupine), simulation(b, 30, generate.Standard, Options{})
 	bareMap := &contestant{turn: func() uint64 {
 		result, commands := checkMap(func() store { return bareMap{} })
 		if !result.Passed() {
@@ -73,7 +73,7 @@ func BenchmarkAgainstGopter(b *testing.B) {
 // BenchmarkLongRun reports how many times as long ten times the requests take, with every check.
 func BenchmarkLongRun(b *testing.B) {
 	ofLength := func(requests int) *contestant {
-		return simulation(b, 25_600/requests, workload.Standard, Options{Shape: Shape{Requests: requests}})
+		return simulation(b, 25_600/requests, generate.Standard, Options{Shape: Shape{Requests: requests}})
 	}
 	short, long, longer := ofLength(256), ofLength(2560), ofLength(25_600)
 	race(b, short, long, longer)
@@ -85,14 +85,14 @@ func BenchmarkLongRun(b *testing.B) {
 func BenchmarkRequests(b *testing.B) {
 	for _, c := range []struct {
 		name    string
-		draw    workload.Drawer
+		draw    generate.Drawer
 		options Options
 	}{
-		{"standard/without-porcupine", workload.Standard, withoutPorcupine},
-		{"standard/with-porcupine", workload.Standard, Options{}},
-		{"honest/without-porcupine", workload.Standard, Options{Checks: withoutPorcupine.Checks, Shape: Shape{Honest: true}}},
-		{"swarm/without-porcupine", workload.Draw, withoutPorcupine},
-		{"swarm/with-porcupine", workload.Draw, Options{}},
+		{"standard/without-porcupine", generate.Standard, withoutPorcupine},
+		{"standard/with-porcupine", generate.Standard, Options{}},
+		{"honest/without-porcupine", generate.Standard, Options{Checks: withoutPorcupine.Checks, Shape: Shape{Honest: true}}},
+		{"swarm/without-porcupine", generate.Draw, withoutPorcupine},
+		{"swarm/with-porcupine", generate.Draw, Options{}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			runs := simulation(b, 1, c.draw, c.options)

@@ -8,7 +8,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim/check"
-	"github.com/doorbell/doorbell/sim/internal/recording"
+	"github.com/doorbell/doorbell/sim/internal/playback"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -17,7 +17,7 @@ import (
 type foreigners struct {
 	// played names those that the scenario has a recording of.
 	played   []string
-	playback *recording.Playback
+	playback *playback.Playback
 	// met names those that have been attached.
 	met []string
 	// unavailable is why the machine could not run one.
@@ -28,11 +28,11 @@ func newForeigners(setting *scenario.Scenario) foreigners {
 	if len(setting.Recorded) == 0 {
 		return foreigners{}
 	}
-	return foreigners{played: setting.Recorded, playback: recording.NewPlayback(setting)}
+	return foreigners{played: setting.Recorded, playback: playback.NewPlayback(setting)}
 }
 
 // One message past what is carried is enough to be detached for a flood.
-var reelLimits = recording.Limits{MessagesPerEvent: maxMail + 1, SideBytes: maxSideBytes}
+var reelLimits = playback.Limits{MessagesPerEvent: maxMail + 1, SideBytes: maxSideBytes}
 
 // instantiate makes a driver that has seen no event, in place of the guest's last one.
 func (g *guest) instantiate() driver.Driver {

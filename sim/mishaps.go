@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/doorbell/doorbell/device"
-	"github.com/doorbell/doorbell/sim/internal/quirk"
+	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -33,7 +33,7 @@ func (f fault) patterns() uint64 {
 	case faultBadConfig:
 		return uint64(len(configFlaws))
 	case faultUnusable:
-		return uint64(quirk.Flaws)
+		return uint64(faultybus.Flaws)
 	case faultMapFails, faultUnmapFails, faultRemoved, faultAdminError, faultAdminHang, faultAdminFatal, faultAdminWrongID, faultAdminSlow:
 		return 7 // a bring-up gives none of them more chances
 	}
@@ -61,7 +61,7 @@ func (w *world) injectMishap(f fault, argument uint64) error {
 	case f == faultBadConfig:
 		w.mishaps.badConfig, w.mishaps.configFlaw = true, argument
 	default:
-		w.quirks.Arm(quirk.Failure(f-faultMapFails), argument)
+		w.quirks.Arm(faultybus.Failure(f-faultMapFails), argument)
 	}
 	return nil
 }
@@ -90,7 +90,7 @@ type quirkHost world
 
 func (h *quirkHost) MemoryAt(address device.IOVA) []byte { return h.tap.MemoryAt(address) }
 
-func (h *quirkHost) Admits(failure quirk.Failure) bool {
+func (h *quirkHost) Admits(failure faultybus.Failure) bool {
 	w, f := (*world)(h), faultMapFails+fault(failure)
 	// A mediator that is starting has no earlier drive to compare with.
 	if w.quiet || f == faultOtherDrive && w.mediator == nil {

@@ -7,7 +7,7 @@ import (
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
-	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -41,7 +41,7 @@ func (s *Shape) validate() error {
 	return nil
 }
 
-func (s *Shape) impose(mix *workload.Mix) {
+func (s *Shape) impose(mix *generate.Mix) {
 	if s.Honest {
 		mix.MoveOdds, mix.Fallback = 0, false
 	}
@@ -60,7 +60,7 @@ func (s *Shape) impose(mix *workload.Mix) {
 }
 
 // drawMix draws the character of a run, within what the options fix.
-func drawMix(source *choice.Source, options *Options, draw workload.Drawer) workload.Mix {
+func drawMix(source *choice.Source, options *Options, draw generate.Drawer) generate.Mix {
 	mix := draw(source, vocabularyOf(options.Spec, options.Profile))
 	if drive := options.Drive; drive != nil {
 		mix.FitDrive(source, options.Profile, uint64(drive.Terms().First), uint64(drive.Terms().Blocks))
@@ -72,20 +72,20 @@ func drawMix(source *choice.Source, options *Options, draw workload.Drawer) work
 }
 
 // vocabularyOf keeps a drawn workload to the requests that the specification speaks of, and the device has.
-func vocabularyOf(s *spec.Spec, profile *scenario.Profile) (v workload.Vocabulary) {
+func vocabularyOf(s *spec.Spec, profile *scenario.Profile) (v generate.Vocabulary) {
 	for verb, op := range [...]spec.Operation{
 		scenario.Read: spec.Read, scenario.Write: spec.Write, scenario.Flush: spec.Flush,
 		scenario.WriteZeroes: spec.WriteZeroes, scenario.Discard: spec.Discard,
 	} {
 		if op != 0 && s.Defines(op, false) {
-			v[verb] = workload.Usage{Defined: true, Durable: s.Defines(op, true), Pieces: s.AllowsPieces(op)}
+			v[verb] = generate.Usage{Defined: true, Durable: s.Defines(op, true), Pieces: s.AllowsPieces(op)}
 		}
 	}
 	if profile != nil && profile.NoWriteZeroes {
-		v[scenario.WriteZeroes] = workload.Usage{}
+		v[scenario.WriteZeroes] = generate.Usage{}
 	}
 	if profile != nil && profile.NoDiscard {
-		v[scenario.Discard] = workload.Usage{}
+		v[scenario.Discard] = generate.Usage{}
 	}
 	return v
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver/elevator"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim/check"
-	"github.com/doorbell/doorbell/sim/internal/recording"
+	"github.com/doorbell/doorbell/sim/internal/playback"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -77,7 +77,7 @@ func resolveNames(s *scenario.Scenario, options *Options) (err error) {
 			return s.Errorf(s.Steps[i].Line, "%v", err)
 		}
 	}
-	answers := recording.Answers()
+	answers := playback.Answers()
 	for i := range s.Messages {
 		if m := &s.Messages[i]; m.Answer != "" && !slices.Contains(answers, m.Answer) {
 			return s.Errorf(m.Line, "%v", unknownName("answer", m.Answer, answers))

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/doorbell/doorbell/sim/internal/quirk"
-	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/internal/faultybus"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
-	recorded "github.com/doorbell/doorbell/sim/workload"
+	"github.com/doorbell/doorbell/sim/workload"
 	"github.com/doorbell/doorbell/spec"
 )
 
@@ -19,7 +19,7 @@ func (o *Options) checkWorkload() error {
 	}
 	enforced := cmp.Or(o.Spec, spec.NVMe())
 	defined, offered := vocabularyOf(enforced, nil), vocabularyOf(enforced, o.Profile)
-	return o.Workload.CheckKinds(func(r recorded.Request) error {
+	return o.Workload.CheckKinds(func(r workload.Request) error {
 		switch {
 		case !defined[r.Verb].Defined || r.Durable && !defined[r.Verb].Durable:
 			return errors.New("the specification defines no such request")
@@ -28,7 +28,7 @@ func (o *Options) checkWorkload() error {
 		}
 		optional := r.Verb == scenario.WriteZeroes || r.Verb == scenario.Discard
 		switch device := o.Profile.Device.Filled(); {
-		case !offered[r.Verb].Defined || optional && quirk.LacksOptionalCommands(&device):
+		case !offered[r.Verb].Defined || optional && faultybus.LacksOptionalCommands(&device):
 			return errors.New("the device has no such command")
 		case r.BlockBytes() < device.BlockBytes:
 			return fmt.Errorf("it is not aligned to the device's blocks; import the trace with --block-bytes %d --widen", device.BlockBytes)
@@ -38,7 +38,7 @@ func (o *Options) checkWorkload() error {
 }
 
 // playWorkload gives the mix the seed's stretch of the options' workload, if they have one.
-func playWorkload(mix *workload.Mix, seed uint64, options *Options) error {
+func playWorkload(mix *generate.Mix, seed uint64, options *Options) error {
 	if options.Workload == nil {
 		return nil
 	}

@@ -4,7 +4,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
-	"github.com/doorbell/doorbell/sim/internal/quirk"
+	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/spec"
@@ -130,15 +130,15 @@ func (w *world) describeSetup() {
 		Namespace: uint32(w.terms.Namespace), BlockBytes: g.BlockBytes, Capacity: trace.Blocks(g.Blocks),
 		MaxTransfer:  trace.Blocks(g.Limit(scenario.Read)),
 		MaxZeroes:    trace.Blocks(g.Limit(scenario.WriteZeroes)),
-		MaxDiscard:   trace.Blocks(quirk.Limit(&g, scenario.Discard)),
+		MaxDiscard:   trace.Blocks(faultybus.Limit(&g, scenario.Discard)),
 		AtomicBlocks: trace.Blocks(g.AtomicBlocks), VolatileCache: !g.NoCache,
 		Deallocated: deallocatedContents[deallocatedReads[g.Deallocated]], Initial: w.initial,
-		Depth: quirk.Depth(&g, s.Depth), TrustFUA: !s.DistrustFUA,
+		Depth: faultybus.Depth(&g, s.Depth), TrustFUA: !s.DistrustFUA,
 		TokenLifetime: s.TokenLifetime, CommandTimeout: s.CommandTimeout, Deadline: s.Deadline,
 		MaxPending: s.MaxPending, ObservationBudget: s.ObservationBudget, ProposalBudget: s.ProposalBudget, MessageBudget: s.MessageBudget,
 		LogSync: logSyncs[s.Log], MaxLostRaces: maxLostRaces,
 	}
-	if quirk.LacksOptionalCommands(&g) {
+	if faultybus.LacksOptionalCommands(&g) {
 		setup.MaxZeroes, setup.MaxDiscard = 0, 0
 	}
 	for _, status := range w.options.Spec.ListedStatuses() {

@@ -15,10 +15,10 @@ import (
 
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/sim/check"
-	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
-	recorded "github.com/doorbell/doorbell/sim/workload"
+	"github.com/doorbell/doorbell/sim/workload"
 	"github.com/doorbell/doorbell/spec"
 )
 
@@ -56,7 +56,7 @@ type Result struct {
 
 	recording func() *scenario.Scenario
 	// Played is how much of the options' workload a seeded run submitted.
-	Played recorded.Played
+	Played workload.Played
 }
 
 // Broke returns the violation of the named check, or nil. Letter case makes no difference, as in a scenario.
@@ -150,20 +150,20 @@ func (s *Simulator) Run(script *scenario.Scenario, options Options) (*Result, er
 
 // RunSeed is like the function [RunSeed].
 func (s *Simulator) RunSeed(seed uint64, options Options) (*Result, error) {
-	return s.runMix(seed, options, workload.Draw, s.transcriptFor(&options))
+	return s.runMix(seed, options, generate.Draw, s.transcriptFor(&options))
 }
 
 // Scenario runs a seed, and returns it as a scenario that replays to the same trace.
 func (s *Simulator) Scenario(seed uint64, options Options) (*scenario.Scenario, error) {
 	script := new(scenario.Scenario)
-	if _, err := s.runMix(seed, options, workload.Draw, script); err != nil {
+	if _, err := s.runMix(seed, options, generate.Draw, script); err != nil {
 		return nil, err
 	}
 	return script, nil
 }
 
 // runMix draws a run, and writes it to transcript unless that is nil.
-func (s *Simulator) runMix(seed uint64, options Options, draw workload.Drawer, transcript *scenario.Scenario) (*Result, error) {
+func (s *Simulator) runMix(seed uint64, options Options, draw generate.Drawer, transcript *scenario.Scenario) (*Result, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}

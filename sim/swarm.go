@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/internal/choice"
-	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -14,7 +14,7 @@ import (
 type swarm struct {
 	scribe
 	source *choice.Source
-	mix    workload.Mix
+	mix    generate.Mix
 	agenda agenda
 
 	hostility hostility
@@ -29,7 +29,7 @@ type swarm struct {
 var driverNames = Drivers()
 
 // prepare draws what is on in this run, and returns the setting that it starts from.
-func (s *swarm) prepare(w *world, source *choice.Source, mix workload.Mix, options *Options) scenario.Scenario {
+func (s *swarm) prepare(w *world, source *choice.Source, mix generate.Mix, options *Options) scenario.Scenario {
 	*s = swarm{scribe: scribe{world: w}, source: source, mix: mix, agenda: s.agenda[:0]}
 	setting := scenario.Scenario{Device: mix.Device, Mediator: mix.Mediator}
 	for range mix.Drivers {
@@ -160,7 +160,7 @@ func (s *swarm) hasRoomForNext() bool {
 		}
 	}
 	// A stopped mediator's refusals are worth seeing, but not for the rest of the workload.
-	return overlapping < workload.MaxPendingOnBlock && !(w.stopped && w.requests.get(trace.RequestID(s.submitted)).state == refused)
+	return overlapping < generate.MaxPendingOnBlock && !(w.stopped && w.requests.get(trace.RequestID(s.submitted)).state == refused)
 }
 
 func (s *swarm) submit() {

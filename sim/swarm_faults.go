@@ -6,7 +6,7 @@ import (
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/choice"
-	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -38,7 +38,7 @@ var (
 	unlistedStatuses = []uint16{0x7c0, 0x002, 0x080, 0x100, 0x200, 0x300, 0x400}
 )
 
-func drawTrouble(source *choice.Source, mix *workload.Mix, options *Options) trouble {
+func drawTrouble(source *choice.Source, mix *generate.Mix, options *Options) trouble {
 	t := trouble{left: source.Between(1, maxUpsets)}
 	t.commandOdds[faultPattern] = choice.Pick(source, 0, 2, 8)
 	enable := func(on bool, u upset) {

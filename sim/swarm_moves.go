@@ -5,7 +5,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/mediator/driver"
-	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -28,7 +28,7 @@ const (
 	baseHostileMessages, hostileMessagesPerRequest = 1 << 15, 16
 )
 
-func drawHostility(source *choice.Source, mix *workload.Mix) hostility {
+func drawHostility(source *choice.Source, mix *generate.Mix) hostility {
 	h := hostility{moves: allMoves, drivers: source.Between(1, mix.Drivers), fallback: mix.Fallback && mix.Faults && source.OneIn(4)}
 	if mix.MoveKinds > 0 {
 		h.moves = nil

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/mediator/driver"
-	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/spec"
@@ -200,7 +200,7 @@ func (p *tapePlayer) take(t turn) {
 
 func (p *tapePlayer) submit(r *request, planned *plannedRequest) {
 	w := p.world
-	if len(w.pending) >= workload.MaxPendingOnBlock {
+	if len(w.pending) >= generate.MaxPendingOnBlock {
 		p.doOn(scenario.Finish, w.pending[0])
 	}
 	// A stopped mediator's refusal is worth seeing, but not for the rest of the tape.

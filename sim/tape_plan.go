@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/sim/internal/workload"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -101,7 +101,7 @@ type tapePlan struct {
 	pace     int
 	requests []plannedRequest
 
-	vocabulary workload.Vocabulary
+	vocabulary generate.Vocabulary
 	kinds      []requestKind
 	// zone is the first of the few blocks where requests start, so that they meet.
 	zone uint64

@@ -13,11 +13,11 @@ import (
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/internal/payload"
-	"github.com/doorbell/doorbell/sim/internal/quirk"
-	"github.com/doorbell/doorbell/sim/internal/record"
-	"github.com/doorbell/doorbell/sim/internal/recording"
+	"github.com/doorbell/doorbell/sim/internal/playback"
 	"github.com/doorbell/doorbell/sim/internal/tap"
+	"github.com/doorbell/doorbell/sim/internal/tracebuf"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -28,16 +28,16 @@ type world struct {
 	run
 
 	// What follows is memory that outlives a run.
-	recorder       record.Recorder
+	recorder       tracebuf.Recorder
 	coverage       Coverage
 	tap            tap.Tap
 	model          *model.Controller
-	quirks         quirk.Bus
+	quirks         faultybus.Bus
 	tokenStream    rand.ChaCha8
 	requests       requestTable
 	buffers        payload.Pool
 	log            logTap
-	reel           recording.Reel
+	reel           playback.Reel
 	spareMail      *message
 	spareSideBytes int
 	adversaries    []*adversary.Driver

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/sim/internal/quirk"
+	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -94,7 +94,7 @@ func (a *author) places(verb scenario.Verb) {
 
 // pieces goes around one command's limit. The last request's second piece lies past a carry out of 32 bits.
 func (a *author) pieces(verb scenario.Verb) {
-	limit := quirk.Limit(&a.device, verb)
+	limit := faultybus.Limit(&a.device, verb)
 	a.one(scenario.Step{Verb: verb, Blocks: limit})
 	a.one(scenario.Step{Verb: verb, Blocks: limit + 1, Durable: verb == scenario.Write || verb == scenario.WriteZeroes})
 	a.one(scenario.Step{Verb: verb, Blocks: limit + 1})

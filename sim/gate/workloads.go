@@ -7,7 +7,7 @@ import (
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/sim"
-	"github.com/doorbell/doorbell/sim/internal/quirk"
+	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -109,7 +109,7 @@ const maxPieces = 4096
 
 func (c *Config) allows(device scenario.Device, request scenario.Step) bool {
 	device, op := device.Filled(), operations[request.Verb]
-	limit := quirk.Limit(&device, request.Verb)
+	limit := faultybus.Limit(&device, request.Verb)
 	switch {
 	case !c.Spec.Defines(op, request.Durable):
 		return false

@@ -6,7 +6,7 @@ package tap
 import (
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/sim/internal/record"
+	"github.com/doorbell/doorbell/sim/internal/tracebuf"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
@@ -40,7 +40,7 @@ type Watcher interface {
 // Tap is a device.Bus.
 type Tap struct {
 	bus        device.Bus
-	recorder   *record.Recorder
+	recorder   *tracebuf.Recorder
 	watcher    Watcher
 	blockBytes int
 
@@ -56,7 +56,7 @@ type Tap struct {
 }
 
 // Attach starts the tap afresh on a bus that has nothing mapped.
-func (t *Tap) Attach(bus device.Bus, blockBytes int, recorder *record.Recorder, watcher Watcher) {
+func (t *Tap) Attach(bus device.Bus, blockBytes int, recorder *tracebuf.Recorder, watcher Watcher) {
 	strideLog2 := bus.ReadRegister(nvme.RegCAP+4) & 0xf
 	clear(t.mappings)
 	*t = Tap{

@@ -9,7 +9,7 @@ import (
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/sim/internal/record"
+	"github.com/doorbell/doorbell/sim/internal/tracebuf"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
@@ -45,7 +45,7 @@ const (
 // host is a tap with its I/O queues created.
 type host struct {
 	Tap
-	record.Recorder
+	tracebuf.Recorder
 	t                               *testing.T
 	submissions, completions, lists region
 	tail                            uint32

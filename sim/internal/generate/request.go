@@ -1,8 +1,8 @@
-package workload
+package generate
 
 import (
 	"github.com/doorbell/doorbell/internal/choice"
-	"github.com/doorbell/doorbell/sim/internal/quirk"
+	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -56,7 +56,7 @@ func (m *Mix) drawBuffer(s *choice.Source, step *scenario.Step) {
 // drawLong returns one command's limit, and now and then a length near some limit.
 func (m *Mix) drawLong(s *choice.Source, verb scenario.Verb) (limit, blocks uint64) {
 	perPage := uint64(pageBytes / m.Device.BlockBytes)
-	limit = quirk.Limit(&m.Device, verb)
+	limit = faultybus.Limit(&m.Device, verb)
 	switch {
 	case !s.OneIn(m.longOdds):
 		return limit, 0

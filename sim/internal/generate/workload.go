@@ -1,12 +1,12 @@
-package workload
+package generate
 
 import (
 	"fmt"
 
 	"github.com/doorbell/doorbell/internal/choice"
-	"github.com/doorbell/doorbell/sim/internal/quirk"
+	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
-	recorded "github.com/doorbell/doorbell/sim/workload"
+	"github.com/doorbell/doorbell/sim/workload"
 )
 
 const (
@@ -23,25 +23,25 @@ type part struct {
 	durable     bool
 	lba, blocks uint64
 	// played counts the stretch's requests that are whole with this part.
-	played recorded.Played
+	played workload.Played
 }
 
 // Widen changes a drawn device as little as lets it play the stretch as it was recorded.
-func (m *Mix) Widen(stretch []recorded.Request) {
+func (m *Mix) Widen(stretch []workload.Request) {
 	d := &m.Device
 	for _, r := range stretch {
 		d.BlockBytes = min(d.BlockBytes, r.BlockBytes())
 	}
-	perBlock := uint64(d.BlockBytes / recorded.SectorBytes)
+	perBlock := uint64(d.BlockBytes / workload.SectorBytes)
 	for _, r := range stretch {
 		d.Blocks = max(d.Blocks, (r.Sector+r.Sectors)/perBlock)
 		switch r.Verb {
 		case scenario.Read, scenario.Write:
-			for r.Sectors/perBlock > maxCommands*quirk.Limit(d, r.Verb) {
+			for r.Sectors/perBlock > maxCommands*faultybus.Limit(d, r.Verb) {
 				d.TransferPages *= 2
 			}
 		case scenario.WriteZeroes, scenario.Discard:
-			if quirk.LacksOptionalCommands(d) || r.Sectors/perBlock > m.longest(r.Verb) {
+			if faultybus.LacksOptionalCommands(d) || r.Sectors/perBlock > m.longest(r.Verb) {
 				d.Variant, d.ZeroesPages, d.DiscardBlocks = "", 0, 0
 			}
 		}
@@ -52,16 +52,16 @@ func (m *Mix) Widen(stretch []recorded.Request) {
 // longest is the most blocks that the client asks for in one request.
 func (m *Mix) longest(verb scenario.Verb) uint64 {
 	if !m.vocabulary[verb].Pieces {
-		return quirk.Limit(&m.Device, verb)
+		return faultybus.Limit(&m.Device, verb)
 	}
-	return maxCommands * quirk.Limit(&m.Device, verb)
+	return maxCommands * faultybus.Limit(&m.Device, verb)
 }
 
 // Play puts a stretch, which must be aligned to the device's blocks, in place of drawn requests.
-func (m *Mix) Play(stretch []recorded.Request) error {
-	perBlock := uint64(m.Device.BlockBytes / recorded.SectorBytes)
+func (m *Mix) Play(stretch []workload.Request) error {
+	perBlock := uint64(m.Device.BlockBytes / workload.SectorBytes)
 	m.parts = make([]part, 0, len(stretch))
-	var played recorded.Played
+	var played workload.Played
 	for _, r := range stretch {
 		lba, blocks := r.Sector/perBlock, r.Sectors/perBlock
 		folded := lba+blocks > m.window.blocks
@@ -72,7 +72,7 @@ func (m *Mix) Play(stretch []recorded.Request) error {
 		lba += m.window.start
 		for most := m.longest(r.Verb); blocks > most; lba, blocks = lba+most, blocks-most {
 			if len(m.parts) >= maxCutRequests {
-				return fmt.Errorf("the workload's %q takes a run past %d requests, on a device whose limit for it is %d blocks", r, maxCutRequests, quirk.Limit(&m.Device, r.Verb))
+				return fmt.Errorf("the workload's %q takes a run past %d requests, on a device whose limit for it is %d blocks", r, maxCutRequests, faultybus.Limit(&m.Device, r.Verb))
 			}
 			m.parts = append(m.parts, part{r.Verb, r.Durable, lba, most, played})
 		}
@@ -86,9 +86,9 @@ func (m *Mix) Play(stretch []recorded.Request) error {
 }
 
 // Played says how much of the stretch the first so many requests are.
-func (m *Mix) Played(submitted int) recorded.Played {
+func (m *Mix) Played(submitted int) workload.Played {
 	if m.parts == nil || submitted == 0 {
-		return recorded.Played{}
+		return workload.Played{}
 	}
 	return m.parts[submitted-1].played
 }

@@ -1,5 +1,5 @@
-// Package recording writes down what a driver says, and says it again in the driver's place.
-package recording
+// Package playback writes down what a driver says, and says it again in the driver's place.
+package playback
 
 import (
 	"slices"

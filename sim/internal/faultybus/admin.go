@@ -1,4 +1,4 @@
-package quirk
+package faultybus
 
 import (
 	"github.com/doorbell/doorbell/device"

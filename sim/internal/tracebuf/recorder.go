@@ -1,5 +1,5 @@
-// Package record builds a trace in memory that the next run uses again.
-package record
+// Package tracebuf builds a trace in memory that the next run uses again.
+package tracebuf
 
 import (
 	"time"

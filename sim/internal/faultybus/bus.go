@@ -1,10 +1,10 @@
-// Package quirk stands between the tap and a controller. It makes the controller describe
+// Package faultybus stands between the tap and a controller. It makes the controller describe
 // itself as others do, and fail where the model never does: in mapping
 // memory, and in coming up.
 //
 // Each failure but removal strikes once, so a host that overlooked it would get
 // through. That is what lets a check see that it was overlooked.
-package quirk
+package faultybus
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package quirk
+package faultybus
 
 import (
 	"cmp"

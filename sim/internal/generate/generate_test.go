@@ -1,4 +1,4 @@
-package workload
+package generate
 
 import (
 	"testing"

@@ -1,7 +1,7 @@
-// Package workload draws what a seeded run asks of the device. Each seed first
+// Package generate draws what a seeded run asks of the device. Each seed first
 // draws its own mix, as swarm testing does: a run that leaves most features out
 // goes deeper into the rest than one that has a little of everything.
-package workload
+package generate
 
 import (
 	"time"
