@@ -6,6 +6,7 @@
 package adversary
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -69,7 +70,7 @@ func family(name string, moves []move) []move {
 	return moves
 }
 
-// Moves lists every move, family by family.
+// Moves lists the built-in moves, family by family. [Defined] lists the others.
 func Moves() []Move {
 	moves := make([]Move, len(catalogue)-1)
 	for i := range moves {
@@ -78,21 +79,26 @@ func Moves() []Move {
 	return moves
 }
 
-// Lookup finds a move by its name.
+// Lookup finds a built-in or defined move by its name.
 func Lookup(name string) (Move, bool) {
 	for i := 1; i < len(catalogue); i++ {
 		if catalogue[i].name == name {
 			return Move(i), true
 		}
 	}
+	for _, m := range Defined() {
+		if m.String() == name {
+			return m, true
+		}
+	}
 	return 0, false
 }
 
 func (m Move) entry() *move {
-	if int(m) >= len(catalogue) {
-		m = 0
+	if int(m) < len(catalogue) {
+		return &catalogue[m]
 	}
-	return &catalogue[m]
+	return cmp.Or(defined[m].Load(), &catalogue[0])
 }
 
 // String returns the name that scenario files use.

@@ -126,8 +126,12 @@ func (s *scene) applyReplan() {
 func (s *scene) applyRewrite() {
 	copyProposal(&s.before, &s.draft)
 	s.strike.move.rewrite(s, &s.draft)
-	if s.draft.Command != s.before.Command || !bytes.Equal(s.draft.Side, s.before.Side) {
+	if !sameCommand(&s.draft, &s.before) {
 		s.fire()
 		s.blame()
 	}
+}
+
+func sameCommand(a, b *driver.Proposal) bool {
+	return a.Command == b.Command && bytes.Equal(a.Side, b.Side)
 }
