@@ -8,8 +8,7 @@ import (
 )
 
 func newCheckCommand() *cobra.Command {
-	var output outputFlags
-	var html htmlFlag
+	var output summaryFlags
 	cmd := &cobra.Command{
 		Use:   "check TRACE ...",
 		Short: "Run the checks again on traces that were saved from hardware",
@@ -19,10 +18,9 @@ func newCheckCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return output.finish(cmd, summary, html.write(cmd, summary, report.HTMLOptions{}))
+			return output.finish(cmd, summary, report.HTMLOptions{}, nil)
 		},
 	}
 	output.register(cmd)
-	html.register(cmd)
 	return cmd
 }

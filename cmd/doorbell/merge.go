@@ -1,18 +1,14 @@
 package main
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
 
 	"github.com/doorbell/doorbell/sim/campaign"
-	"github.com/doorbell/doorbell/sim/report"
 )
 
 type mergeFlags struct {
 	config campaign.MergeConfig
-	output outputFlags
-	html   htmlFlag
+	output summaryFlags
 }
 
 func newMergeCommand() *cobra.Command {
@@ -25,7 +21,6 @@ func newMergeCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario and the page of each violation into `DIR`")
 	f.output.register(cmd)
-	f.html.register(cmd)
 	return cmd
 }
 
@@ -39,9 +34,5 @@ func (f *mergeFlags) run(cmd *cobra.Command, paths []string) error {
 		parts = append(parts, more...)
 	}
 	summary, err := campaign.Merge(parts, f.config)
-	if summary == nil {
-		return err
-	}
-	err = errors.Join(err, writeFailurePages(summary), f.html.write(cmd, summary, report.HTMLOptions{}))
-	return f.output.finish(cmd, summary, err)
+	return f.output.finishCampaign(cmd, summary, err)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -30,9 +31,46 @@ func (o *outputFlags) register(cmd *cobra.Command) {
 
 var verdictStatuses = map[sim.Verdict]exitStatus{sim.Pass: exitPass, sim.Violation: exitViolation, sim.Inconclusive: exitInconclusive}
 
-// finish prints the summary and ends with its verdict.
-func (o *outputFlags) finish(cmd *cobra.Command, summary *campaign.Summary, trouble error) error {
-	return finishWith(o, cmd, summary, summary.Verdict, trouble, report.Text, report.JSON, report.JUnit)
+// summaryFlags are the output flags of the commands that end with a campaign's summary.
+type summaryFlags struct {
+	outputFlags
+	verbose  bool
+	htmlPath string
+}
+
+func (f *summaryFlags) register(cmd *cobra.Command) {
+	f.outputFlags.register(cmd)
+	cmd.Flags().BoolVar(&f.verbose, "verbose", false, "print the full report instead of one screen")
+	cmd.Flags().StringVar(&f.htmlPath, "html", "", "also write the report as a web page to `FILE`")
+}
+
+// finish writes the summary in every form that was asked for, and ends with its verdict.
+func (f *summaryFlags) finish(cmd *cobra.Command, summary *campaign.Summary, options report.HTMLOptions, trouble error) error {
+	text := report.Brief
+	if f.verbose {
+		text = report.Text
+	}
+	trouble = errors.Join(trouble, writeOutput(cmd, f.htmlPath, func(w io.Writer) error { return report.HTML(w, summary, options) }))
+	return finishWith(&f.outputFlags, cmd, summary, summary.Verdict, trouble, text, report.JSON, report.JUnit)
+}
+
+// finishCampaign takes what running or merging a campaign returned, and first puts a page beside each scenario that it saved.
+func (f *summaryFlags) finishCampaign(cmd *cobra.Command, summary *campaign.Summary, trouble error) error {
+	if summary == nil {
+		return trouble
+	}
+	for i, failure := range summary.Failures {
+		if failure.Path == "" {
+			continue
+		}
+		path := strings.TrimSuffix(failure.Path, ".scenario") + ".html"
+		err := atomicfile.Write(path, func(w io.Writer) error { return report.FailureHTML(w, summary, i, report.HTMLOptions{}) })
+		if err == nil {
+			summary.Failures[i].Page = path
+		}
+		trouble = errors.Join(trouble, err)
+	}
+	return f.finish(cmd, summary, report.HTMLOptions{}, trouble)
 }
 
 func finishWith[R any](o *outputFlags, cmd *cobra.Command, result R, verdict sim.Verdict, trouble error, text, json, junit func(io.Writer, R) error) error {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
@@ -17,8 +16,7 @@ import (
 type replayFlags struct {
 	specPath, driver string
 	trace            bool
-	output           outputFlags
-	html             htmlFlag
+	output           summaryFlags
 }
 
 func newReplayCommand() *cobra.Command {
@@ -32,7 +30,6 @@ func newReplayCommand() *cobra.Command {
 	cmd.Flags().StringVar(&f.driver, "driver", "", driverUsage)
 	cmd.Flags().BoolVar(&f.trace, "trace", false, "print every event (to standard error, with --json)")
 	f.output.register(cmd)
-	f.html.register(cmd)
 	return cmd
 }
 
@@ -78,7 +75,7 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	if err != nil {
 		return err
 	}
-	return f.output.finish(cmd, summary, errors.Join(traceErr, f.html.write(cmd, summary, report.HTMLOptions{SpecPath: f.specPath})))
+	return f.output.finish(cmd, summary, report.HTMLOptions{SpecPath: f.specPath}, traceErr)
 }
 
 func loadScenarios(paths []string) ([]*scenario.Scenario, error) {

@@ -10,7 +10,6 @@ import (
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
-	"github.com/doorbell/doorbell/sim/report"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -24,8 +23,7 @@ type runFlags struct {
 	config                       campaign.Config
 	specPath, profilePath, shard string
 	workloadPath, driver         string
-	output                       outputFlags
-	html                         htmlFlag
+	output                       summaryFlags
 }
 
 func newRunCommand() *cobra.Command {
@@ -50,7 +48,6 @@ func newRunCommand() *cobra.Command {
 	flags.StringVar(&f.config.Checkpoint, "checkpoint", "", "keep the progress in `FILE`, and resume from it if it exists")
 	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario and the page of each violation into `DIR`")
 	f.output.register(cmd)
-	f.html.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("seeds", "duration")
 	return cmd
 }
@@ -97,11 +94,7 @@ func (f *runFlags) run(cmd *cobra.Command) (err error) {
 	}
 	summary, err := campaign.Run(ctx, config)
 	done()
-	if summary == nil {
-		return err
-	}
-	err = errors.Join(err, writeFailurePages(summary), f.html.write(cmd, summary, report.HTMLOptions{}))
-	return f.output.finish(cmd, summary, err)
+	return f.output.finishCampaign(cmd, summary, err)
 }
 
 // loadProfile returns nil for no path.

@@ -5,7 +5,10 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
+	"strings"
 	"time"
+
+	"github.com/doorbell/doorbell/internal/words"
 )
 
 // Case is one test case. With no problem it passed.
@@ -23,9 +26,19 @@ type Problem struct {
 	Detail  string `xml:",chardata"`
 }
 
-// Inconclusive returns the Error of a case that was. It is no skip, since CI systems show a skip as green.
+// Inconclusive returns the Error of an inconclusive case. It is not a skip, since CI systems show a skip as green.
 func Inconclusive(message, detail string) *Problem {
 	return &Problem{"inconclusive: " + message, detail}
+}
+
+// AppendInconclusive adds a case named "conclusive" that is in error, if there is any reason for one.
+func AppendInconclusive(cases []Case, class string, reasons []string) []Case {
+	if len(reasons) == 0 {
+		return cases
+	}
+	var detail strings.Builder
+	words.WriteInconclusive(&detail, reasons)
+	return append(cases, Case{Class: class, Name: "conclusive", Error: Inconclusive(words.Inert(reasons[0]), detail.String())})
 }
 
 type suite struct {

@@ -89,3 +89,44 @@ func Size(bytes uint64) string {
 	}
 	return fmt.Sprintf("%.4g %s", size, units[0])
 }
+
+// WriteInconclusive writes a line for each reason why a result is inconclusive.
+func WriteInconclusive(out io.Writer, reasons []string) {
+	for _, reason := range reasons {
+		fmt.Fprintln(out, "inconclusive:", Inert(reason))
+	}
+}
+
+// Wrap makes any text inert, and breaks it into at most so many lines of 100 columns. The first line
+// starts with lead, and the others with indent. What does not fit is cut, and "..." marks the cut.
+func Wrap(lead, indent, text string, mostLines int) (lines []string) {
+	for text = Printable(text); ; lead = indent {
+		rest, room := []rune(Defuse(text)), lineWidth-len(lead)
+		if len(rest) <= room {
+			return append(lines, lead+string(rest))
+		}
+		mark := ""
+		if len(lines)+1 >= mostLines {
+			mark = " ..."
+		}
+		line := string(rest[:room-len(mark)])
+		if space := strings.LastIndex(line, " "); space > len(line)/2 {
+			line = line[:space]
+		}
+		if lines = append(lines, lead+line+mark); mark != "" {
+			return lines
+		}
+		text = strings.TrimLeft(string(rest)[len(line):], " ")
+	}
+}
+
+// MaxStderrLines is how many of the last lines of a driver's stderr a full report shows.
+const MaxStderrLines = 20
+
+// Quoted splits what another program printed into lines, each behind a bar. They still need [Inert].
+func Quoted(text string) (lines []string) {
+	for line := range strings.Lines(text) {
+		lines = append(lines, strings.TrimSpace("| "+strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    ")))
+	}
+	return lines
+}

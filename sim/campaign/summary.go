@@ -50,6 +50,9 @@ type Failure struct {
 	Message string
 	// Events are the few lines of the trace that matter.
 	Events []string
+	// Stderr is the end of what the driver printed, if it is one of the options' and has a
+	// Stderr method, as a confined driver does. It may hold any bytes.
+	Stderr string
 	Seed   uint64
 	Runs   uint64
 	// Scenario replays to this message. Path is its file, if it has one.

@@ -117,10 +117,9 @@ func (g *Geometry) String() string {
 func (f *Failure) cause() string { return string(f.Check) + "/" + f.Field }
 
 const (
-	maxStderrLines = 20
-	maxBuildLines  = 60
-	maxShownSteps  = 24
-	labelWidth     = 10
+	maxBuildLines = 60
+	maxShownSteps = 24
+	labelWidth    = 10
 )
 
 // String returns the counterexample as lines of text. All that came from the driver is
@@ -149,10 +148,10 @@ func (f *Failure) String() string {
 	row("proposed", f.Proposed)
 	row("events", f.Events...)
 	row("steps", f.steps()...)
-	if lines := barred(f.Stderr); f.Check == Build {
+	if lines := words.Quoted(f.Stderr); f.Check == Build {
 		row("compiler", lines[:min(len(lines), maxBuildLines)]...)
 	} else {
-		row("stderr", lines[max(len(lines)-maxStderrLines, 0):]...)
+		row("stderr", lines[max(len(lines)-words.MaxStderrLines, 0):]...)
 	}
 	row("found in", f.FoundIn)
 	if f.Nondeterministic {
@@ -176,13 +175,6 @@ func (f *Failure) steps() (lines []string) {
 	}
 	for _, step := range steps {
 		lines = append(lines, step.String())
-	}
-	return lines
-}
-
-func barred(text string) (lines []string) {
-	for line := range strings.Lines(text) {
-		lines = append(lines, strings.TrimSpace("| "+strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    ")))
 	}
 	return lines
 }

@@ -27,12 +27,5 @@ func JUnit(w io.Writer, r *Result) error {
 			Failure: &junit.Problem{Message: inert(f.Message), Detail: f.String()},
 		})
 	}
-	if len(r.Inconclusive) > 0 {
-		var doubts []string
-		for _, doubt := range r.Inconclusive {
-			doubts = append(doubts, inert(doubt))
-		}
-		cases = append(cases, junit.Case{Class: "doorbell.gate", Name: "conclusive", Error: junit.Inconclusive(doubts[0], strings.Join(doubts, "\n"))})
-	}
-	return junit.Write(w, cases, r.Elapsed)
+	return junit.Write(w, junit.AppendInconclusive(cases, "doorbell.gate", r.Inconclusive), r.Elapsed)
 }

@@ -31,9 +31,7 @@ func Text(w io.Writer, r *Result) error {
 		fmt.Fprint(out, "\n", r.Failures[i].String())
 	}
 	fmt.Fprintln(out)
-	for _, doubt := range r.Inconclusive {
-		fmt.Fprintln(out, "inconclusive:", inert(doubt))
-	}
+	words.WriteInconclusive(out, r.Inconclusive)
 	fmt.Fprintf(out, "%s, in %v\n", r.headline(), r.Elapsed.Round(10*time.Millisecond))
 	return out.Flush()
 }

@@ -2,7 +2,6 @@ package report
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -33,19 +32,22 @@ func ExplorationText(w io.Writer, r *explore.Report) error {
 	fmt.Fprintf(table, "rejections\t%s\n\n", strings.Join(countsText(r.Rejections, false), ", "))
 	table.Flush()
 
-	for _, v := range r.Violations {
-		writeFailure(out, &campaign.Failure{Check: v.Check, Blame: v.Blame, Message: v.Message, Events: v.Events, Scenario: v.Scenario, Path: v.Path}, false)
+	for _, f := range failuresOf(r) {
+		fmt.Fprintln(out, failureText(&f, false))
 	}
-	for _, reason := range r.Inconclusive {
-		fmt.Fprintln(out, "inconclusive:", words.Printable(reason))
-	}
-	extent := "not finished"
-	if r.Finished {
-		extent = "finished"
-	}
+	words.WriteInconclusive(out, r.Inconclusive)
+	extent := when(!r.Finished, "not ") + "finished"
 	fmt.Fprintf(out, "%s: %s; %d states and %d transitions (%d crashes and power cuts) in %v\ndigest %016x\n",
 		strings.ToUpper(string(r.Verdict)), extent, r.States, r.Transitions, r.Interruptions, r.Elapsed.Round(time.Millisecond), r.Digest)
 	return out.Flush()
+}
+
+// failuresOf gives a search's violations the form of a campaign's, so that both print alike.
+func failuresOf(r *explore.Report) (failures []campaign.Failure) {
+	for _, v := range r.Violations {
+		failures = append(failures, campaign.Failure{Check: v.Check, Blame: v.Blame, Message: v.Message, Events: v.Events, Runs: 1, Scenario: v.Scenario, Path: v.Path})
+	}
+	return failures
 }
 
 func stepLines(steps []scenario.Step) (lines []string) {
@@ -90,14 +92,13 @@ type jsonExploredMove struct {
 
 // ExplorationJSON writes the same as one object. It holds no time, so the same search gives the same bytes.
 func ExplorationJSON(w io.Writer, r *explore.Report) error {
-	b := r.Bounds
 	object := jsonExploration{
 		Version: jsonVersion, Verdict: r.Verdict, Finished: r.Finished,
-		Bounds:    jsonBounds{b.Requests, b.Slots, b.Drivers, b.Moves, b.Crashes, b.Expiries},
+		Bounds:    jsonBounds(r.Bounds),
 		Workloads: [][]string{}, Moves: []jsonExploredMove{},
 		States: r.States, Runs: r.Transitions, Interruptions: r.Interruptions, Requests: r.Requests,
 		Digest: fmt.Sprintf("%016x", r.Digest), Rejections: byName(r.Rejections, true),
-		Violations: []jsonViolation{}, Inconclusive: append([]string{}, r.Inconclusive...),
+		Violations: jsonViolations(failuresOf(r)), Inconclusive: append([]string{}, r.Inconclusive...),
 	}
 	for _, workload := range r.Workloads {
 		object.Workloads = append(object.Workloads, stepLines(workload))
@@ -105,12 +106,5 @@ func ExplorationJSON(w io.Writer, r *explore.Report) error {
 	for _, m := range r.Moves {
 		object.Moves = append(object.Moves, jsonExploredMove{m.Kind, m.Name, m.Argument, m.Times})
 	}
-	for _, v := range r.Violations {
-		object.Violations = append(object.Violations, jsonViolation{
-			Check: v.Check, Blame: v.Blame, Runs: 1, Message: v.Message, Events: append([]string{}, v.Events...), Scenario: v.Path,
-		})
-	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(object)
+	return words.WriteJSON(w, object)
 }

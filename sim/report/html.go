@@ -57,15 +57,15 @@ type HTMLOptions struct {
 
 type summaryPage struct {
 	*campaign.Summary
-	Headline string
-	Listed   listed[failureView]
-	Drawn    []template.HTML
-	Doubts   listed[string]
-	Files    listed[campaign.Case]
-	Moves    []moveView
-	Counts   []countsView
-	Never    []string
-	Honest   []string
+	Headline     string
+	Listed       listed[failureView]
+	Drawn        []template.HTML
+	Doubts       listed[string]
+	Files        listed[campaign.Case]
+	Moves        []moveView
+	Counts       []countsView
+	Never        []string
+	WithoutMoves []string
 }
 
 // listed is the start of a list.
@@ -146,7 +146,7 @@ func (p *summaryPage) addCoverage(c *sim.Coverage) {
 			p.Counts[i].Most = max(p.Counts[i].Most, count.Times)
 		}
 	}
-	p.Never, p.Honest = NeverReached(c), honestText(c)
+	p.Never, p.WithoutMoves = NeverReached(c), withoutMoves(c)
 }
 
 // Percent is the length of a count's bar.

@@ -26,6 +26,8 @@ type failureView struct {
 	Timelines   []timelineView
 	Lanes       *lanes
 	Source      listed[string]
+	// Printed is the end of the driver's stderr.
+	Printed []string
 }
 
 type citedEvent struct {
@@ -38,7 +40,7 @@ func describeFailure(s *campaign.Summary, i int, options HTMLOptions) failureVie
 	f := &s.Failures[i]
 	view := failureView{Failure: f, ID: fmt.Sprintf("f%d", i+1), Culprit: culprits[f.Blame]}
 	if len(s.Cases) == 0 {
-		view.SeenIn = fmt.Sprintf("%s, first with seed %d", words.Plural(f.Runs, "run"), f.Seed)
+		view.SeenIn = seenIn(f)
 	}
 	switch {
 	case f.Path == "":
@@ -54,6 +56,8 @@ func describeFailure(s *campaign.Summary, i int, options HTMLOptions) failureVie
 
 // draw adds the parts that take room.
 func (v *failureView) draw() {
+	printed := words.Quoted(v.Stderr)
+	v.Printed = printed[max(len(printed)-words.MaxStderrLines, 0):]
 	if v.Scenario != nil {
 		v.Source = sourceLines(v.Scenario.String())
 	}

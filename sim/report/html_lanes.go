@@ -154,13 +154,6 @@ func classOf(event trace.Event) string {
 	return ""
 }
 
-func when(holds bool, text string) string {
-	if holds {
-		return text
-	}
-	return ""
-}
-
 // fold makes one row of each stretch of plumbing that happened at one time.
 func (l *lanes) fold() {
 	var rows []laneRow

@@ -78,13 +78,10 @@ func JSON(w io.Writer, s *campaign.Summary) error {
 	object := jsonSummary{
 		Version: jsonVersion, Verdict: s.Verdict, Runs: s.Runs, FailedRuns: s.FailedRuns, InconclusiveRuns: s.InconclusiveRuns,
 		Interrupted: s.Interrupted, Requests: c.Requests, Commands: c.Commands, Digest: s.Digest,
-		Rejections: byName(c.Rejections(), true), Violations: []jsonViolation{}, Inconclusive: append([]string{}, s.Inconclusive...),
+		Rejections: byName(c.Rejections(), true), Violations: jsonViolations(s.Failures), Inconclusive: append([]string{}, s.Inconclusive...),
 		Honest: jsonHonest{c.HonestProposals, c.HonestStale, staleRate(c), c.HonestRequests, c.HonestFinished},
 		Moves:  map[string]jsonMove{}, Faults: byName(c.Faults(), true), Paths: byName(c.Paths(), true), NeverReached: NeverReached(c),
 		Workload: s.Workload, Shard: s.Part,
-	}
-	for _, f := range s.Failures {
-		object.Violations = append(object.Violations, jsonViolation{f.Check, f.Blame, f.Seed, f.Runs, f.Message, append([]string{}, f.Events...), f.Path, f.Page, f.Nondeterministic})
 	}
 	for _, m := range c.Moves() {
 		object.Moves[m.Move.String()] = jsonMove{m.Strikes, m.Accepted, byName(m.Rejections, false), m.HandedOver, m.CutOff}
@@ -93,6 +90,14 @@ func JSON(w io.Writer, s *campaign.Summary) error {
 		object.Scenarios = append(object.Scenarios, jsonCase(one))
 	}
 	return words.WriteJSON(w, object)
+}
+
+func jsonViolations(failures []campaign.Failure) []jsonViolation {
+	all := []jsonViolation{}
+	for _, f := range failures {
+		all = append(all, jsonViolation{f.Check, f.Blame, f.Seed, f.Runs, f.Message, append([]string{}, f.Events...), f.Path, f.Page, f.Nondeterministic})
+	}
+	return all
 }
 
 func byName(counts []sim.Count, withZeros bool) map[string]uint64 {

@@ -1,8 +1,9 @@
 package report
 
 import (
+	"cmp"
 	"io"
-	"strings"
+	"slices"
 
 	"github.com/doorbell/doorbell/internal/junit"
 	"github.com/doorbell/doorbell/sim"
@@ -23,28 +24,29 @@ func JUnit(w io.Writer, s *campaign.Summary) error {
 		cases = append(cases, one)
 	}
 	if len(s.Cases) == 0 {
-		for _, name := range check.Names() {
+		names := slices.Clone(check.Names())
+		for _, f := range s.Failures {
+			if !slices.Contains(names, f.Check) { // a user's own
+				names = append(names, f.Check)
+			}
+		}
+		for _, name := range names {
 			failure := failureOf(s, func(f *campaign.Failure) bool { return f.Check == name })
 			cases = append(cases, junit.Case{Class: "doorbell.check", Name: string(name), Failure: failure})
 		}
 	}
-	if len(s.Inconclusive) > 0 && (len(s.Cases) == 0 || s.Interrupted) {
-		doubt := junit.Inconclusive(s.Inconclusive[0], strings.Join(s.Inconclusive, "\n"))
-		cases = append(cases, junit.Case{Class: "doorbell.campaign", Name: "conclusive", Error: doubt})
+	if len(s.Cases) == 0 || s.Interrupted {
+		cases = junit.AppendInconclusive(cases, "doorbell.campaign", s.Inconclusive)
 	}
 	return junit.Write(w, cases, s.Elapsed)
 }
 
-// failureOf joins those of the summary's failures that a case owns, or returns nil.
-func failureOf(s *campaign.Summary, owns func(*campaign.Failure) bool) (problem *junit.Problem) {
-	var detail strings.Builder
+// failureOf joins those of the summary's failures that belong to a case, or returns nil.
+func failureOf(s *campaign.Summary, belongs func(*campaign.Failure) bool) (problem *junit.Problem) {
 	for i := range s.Failures {
-		if f := &s.Failures[i]; owns(f) {
-			if problem == nil {
-				problem = &junit.Problem{Message: f.Message}
-			}
-			writeFailure(&detail, f, len(s.Cases) == 0)
-			problem.Detail = detail.String()
+		if f := &s.Failures[i]; belongs(f) {
+			problem = cmp.Or(problem, &junit.Problem{Message: f.Message})
+			problem.Detail += failureText(f, len(s.Cases) == 0) + "\n"
 		}
 	}
 	return problem

@@ -5,6 +5,7 @@ import (
 	"encoding/xml"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,8 @@ import (
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/workload"
 )
 
 const markup = `"]]></failure><testcase name='x'/>&amp;`
@@ -26,7 +29,7 @@ func hostileReplay() *campaign.Summary {
 	return &campaign.Summary{
 		Verdict: sim.Violation, Runs: 2, Elapsed: time.Microsecond,
 		Cases:        []campaign.Case{{File: text, Verdict: sim.Violation}, {File: "other", Verdict: sim.Inconclusive, Note: text}},
-		Failures:     []campaign.Failure{{Check: check.Order, Message: text, Events: []string{text}, Path: text}},
+		Failures:     []campaign.Failure{{Check: check.Order, Message: text, Events: []string{text}, Stderr: text, Path: text}},
 		Inconclusive: []string{text},
 	}
 }
@@ -66,14 +69,44 @@ func TestHostileWordsStayText(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(render(t, JSON, hostileReplay())), &object))
 	require.Contains(t, object.Violations[0].Message, markup+"\nPASS")
 
-	text := render(t, Text, hostileReplay())
-	require.NotRegexp(t, "\nPASS|\x1b|\x00", text)
-	require.Contains(t, text, `\x0aPASS: forged\x1b[2J\x00\xff`)
+	for _, write := range []func(io.Writer, *campaign.Summary) error{Text, Brief} {
+		text := render(t, write, hostileReplay())
+		require.NotRegexp(t, "\nPASS|\x1b|\x00", text)
+		require.Contains(t, text, `\x0aPASS: forged\x1b[2J\x00\xff`)
+	}
+}
+
+func TestBriefIsOneScreenWhateverWasFound(t *testing.T) {
+	long := strings.Repeat("::é word ", 200)
+	failure := campaign.Failure{
+		Check: check.Order, Blame: check.BlameDriver, Message: long, Events: slices.Repeat([]string{long}, 30),
+		Stderr: strings.Repeat(long+"\n", 50) + "last words", Scenario: new(scenario.Scenario), Path: "a.scenario", Page: "a.html",
+	}
+	for _, failures := range []int{0, 1, 2, 100} {
+		for _, reasons := range []int{0, 1, 100} {
+			s := &campaign.Summary{
+				Verdict: sim.Inconclusive, Runs: 1 << 40, FailedRuns: 1 << 39, InconclusiveRuns: 1 << 39, Workload: new(workload.Coverage),
+				Failures: slices.Repeat([]campaign.Failure{failure}, failures), Inconclusive: slices.Repeat([]string{long}, reasons),
+			}
+			text := render(t, Brief, s)
+			require.LessOrEqual(t, strings.Count(text, "\n"), 25, text)
+			require.NotRegexp(t, `(?m).{101}|^\s*::`, text)
+			require.Contains(t, text, "\nINCONCLUSIVE: ")
+			require.Equal(t, failures > 0, strings.Contains(text, "| last words\n") && strings.Contains(text, "doorbell replay a.scenario\n"), text)
+			if failures+reasons >= 100 {
+				require.Contains(t, text, "... and more")
+			}
+		}
+	}
 }
 
 func TestAnInconclusiveCampaignIsNotGreen(t *testing.T) {
 	suite := suiteOf(t, &campaign.Summary{Verdict: sim.Inconclusive, Inconclusive: []string{"it was interrupted"}})
 	require.Equal(t, []int{len(check.Names()) + 1, 0, 1}, []int{suite.Tests, suite.Failures, suite.Errors})
+}
+
+func TestAUsersOwnCheckFailsInJUnit(t *testing.T) {
+	require.Equal(t, 1, suiteOf(t, &campaign.Summary{Verdict: sim.Violation, Failures: []campaign.Failure{{Check: "mine"}}}).Failures)
 }
 
 func TestEveryJSONKeyIsDocumented(t *testing.T) {

@@ -1,4 +1,10 @@
-// Package report prints what a campaign found: for a person, as JSON, as JUnit XML and as HTML.
+// Package report prints what a campaign, a replay or an exhaustive search found.
+//
+// For a person there are [Brief], which is one screen, [Text], which has everything, and [HTML],
+// which also draws each failure's trace. For programs there are [JSON] and [JUnit].
+//
+// File names and a driver's words may hold any bytes, so every format escapes them: nothing in a
+// summary can forge a line, steer a terminal or give a command to the runner that reads a CI log.
 package report
 
 import (
@@ -17,51 +23,51 @@ import (
 	"github.com/doorbell/doorbell/sim/check"
 )
 
-// Text writes the summary for a person, with the verdict last.
+// Text writes the whole summary for a person, with the verdict last. It is what --verbose prints.
 func Text(w io.Writer, s *campaign.Summary) error {
 	out := bufio.NewWriter(w)
 	if len(s.Cases) > 0 {
 		writeCases(out, s.Cases)
 	} else if s.Runs > 0 {
-		writeMoves(out, &s.Coverage)
 		writeCoverage(out, &s.Coverage)
 	}
 	for i := range s.Failures {
-		writeFailure(out, &s.Failures[i], len(s.Cases) == 0)
+		fmt.Fprintln(out, failureText(&s.Failures[i], len(s.Cases) == 0))
 	}
-	for _, reason := range s.Inconclusive {
-		fmt.Fprintf(out, "inconclusive: %s\n", words.Printable(reason))
-	}
+	words.WriteInconclusive(out, s.Inconclusive)
 	if s.Workload != nil {
 		fmt.Fprintf(out, "workload: %v\n", s.Workload)
 	}
-	fmt.Fprintf(out, "%s: %s\ndigest %s\n", strings.ToUpper(string(s.Verdict)), headline(s), s.Digest)
+	fmt.Fprintf(out, "%s\ndigest %s\n", verdictLine(s), s.Digest)
 	return out.Flush()
 }
 
-func headline(s *campaign.Summary) string {
-	// Merged shards have no one time.
-	return extent(s) + when(s.Elapsed > 0, " in "+s.Elapsed.Round(time.Millisecond).String()) + when(s.Interrupted, "; interrupted")
+func verdictLine(s *campaign.Summary) string {
+	elapsed := when(s.Elapsed > 0, " in "+s.Elapsed.Round(time.Millisecond).String()) // merged shards have no one time
+	return strings.ToUpper(string(s.Verdict)) + ": " + extent(s) + elapsed + when(s.Interrupted, "; interrupted")
+}
+
+// runNoun is what the summary's runs are called.
+func runNoun(s *campaign.Summary) string {
+	return cmp.Or(when(s.OfTraces, "trace"), when(len(s.Cases) > 0, "scenario"), "run")
 }
 
 // extent says how much was run.
 func extent(s *campaign.Summary) string {
-	text := fmt.Sprintf("%s from seed %d", words.Plural(s.Runs, "run"), s.FirstSeed)
-	if s.OfTraces {
-		text = words.Plural(s.Runs, "trace")
-	} else if len(s.Cases) > 0 {
-		text = words.Plural(s.Runs, "scenario")
+	return words.Plural(s.Runs, runNoun(s)) +
+		when(runNoun(s) == "run", fmt.Sprint(" from seed ", s.FirstSeed)) +
+		when(s.Shard.Count > 1, fmt.Sprintf(" (shard %d/%d)", s.Shard.Index, s.Shard.Count)) +
+		when(s.FailedRuns > 0, ", "+words.Grouped(s.FailedRuns)+" failed") +
+		when(s.InconclusiveRuns > 0, ", "+words.Grouped(s.InconclusiveRuns)+" inconclusive") +
+		"; " + words.Plural(s.Coverage.Requests, "request") + " and " + words.Plural(s.Coverage.Commands, "command")
+}
+
+// when returns the text if the condition holds, and otherwise nothing.
+func when(condition bool, text string) string {
+	if condition {
+		return text
 	}
-	if s.Shard.Count > 1 {
-		text += fmt.Sprintf(" (shard %d/%d)", s.Shard.Index, s.Shard.Count)
-	}
-	if s.FailedRuns > 0 {
-		text += fmt.Sprintf(", %s failed", words.Grouped(s.FailedRuns))
-	}
-	if s.InconclusiveRuns > 0 {
-		text += fmt.Sprintf(", %s inconclusive", words.Grouped(s.InconclusiveRuns))
-	}
-	return text + fmt.Sprintf("; %s and %s", words.Plural(s.Coverage.Requests, "request"), words.Plural(s.Coverage.Commands, "command"))
+	return ""
 }
 
 func writeCases(out io.Writer, cases []campaign.Case) {
@@ -74,40 +80,37 @@ func writeCases(out io.Writer, cases []campaign.Case) {
 	fmt.Fprintln(out)
 }
 
-// commonestEnds is how many of the ways a move was stopped fit a line. The JSON has them all.
-const commonestEnds = 3
+// stopsPerLine is how many of the ways in which a move was stopped fit on a line. The JSON has them all.
+const stopsPerLine = 3
 
-func writeMoves(out io.Writer, c *sim.Coverage) {
+func writeCoverage(out io.Writer, c *sim.Coverage) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "move\tstrikes\tcommitted\tstopped by")
+	fmt.Fprintln(table, "move\tmade\tcommitted\tstopped by")
 	for _, m := range c.Moves() {
-		if m.Strikes == 0 {
-			continue
+		stops := stoppedBy(m)
+		if len(stops) > stopsPerLine {
+			stops = append(stops[:stopsPerLine], "…")
 		}
-		ends := stoppedBy(m)
-		if len(ends) > commonestEnds {
-			ends = append(ends[:commonestEnds], "…")
+		if m.Strikes > 0 {
+			fmt.Fprintf(table, "%v\t%s\t%s\t%s\n", m.Move, words.Grouped(m.Strikes), words.Grouped(m.Accepted), cmp.Or(strings.Join(stops, ", "), "-"))
 		}
-		fmt.Fprintf(table, "%v\t%s\t%s\t%s\n", m.Move, words.Grouped(m.Strikes), words.Grouped(m.Accepted), cmp.Or(strings.Join(ends, ", "), "-"))
 	}
 	table.Flush()
-	fmt.Fprint(out, "(Committed: the specification permitted what the move came to, and the checks judged the command.)\n\n")
+	fmt.Fprint(out, "(Committed: the specification permitted the proposal, so it reached the device and was checked.)\n\n")
+	words.WriteList(out, "rejections", countsText(c.Rejections(), true))
+	words.WriteList(out, "faults", countsText(c.Faults(), false))
+	words.WriteList(out, "reached", countsText(c.Paths(), false))
+	words.WriteList(out, "never reached", NeverReached(c))
+	words.WriteList(out, "without moves", withoutMoves(c))
+	fmt.Fprintln(out)
 }
 
 func stoppedBy(m sim.MoveCount) []string {
 	return countsText(append(m.Rejections, sim.Count{Name: "handed over", Times: m.HandedOver}, sim.Count{Name: "request ended", Times: m.CutOff}), true)
 }
 
-func writeCoverage(out io.Writer, c *sim.Coverage) {
-	words.WriteList(out, "rejections", countsText(c.Rejections(), true))
-	words.WriteList(out, "faults", countsText(c.Faults(), false))
-	words.WriteList(out, "reached", countsText(c.Paths(), false))
-	words.WriteList(out, "never reached", NeverReached(c))
-	words.WriteList(out, "honest drivers", honestText(c))
-	fmt.Fprintln(out)
-}
-
-func honestText(c *sim.Coverage) []string {
+// withoutMoves says how the drivers fared for as long as no hostile move was made through them.
+func withoutMoves(c *sim.Coverage) []string {
 	return []string{
 		fmt.Sprintf("%s of %s went stale (%.1f%%)", words.Grouped(c.HonestStale), words.Plural(c.HonestProposals, "proposal"), 100*staleRate(c)),
 		fmt.Sprintf("%s of %s finished in runs with no fault", words.Grouped(c.HonestFinished), words.Plural(c.HonestRequests, "request")),
@@ -118,22 +121,34 @@ func staleRate(c *sim.Coverage) float64 {
 	return float64(c.HonestStale) / float64(max(c.HonestProposals, 1))
 }
 
+// unreachedGroup names the things of one kind that no run got to. The key is for programs, and the noun for people.
+type unreachedGroup struct {
+	key, noun string
+	names     []string
+}
+
+func unreached(c *sim.Coverage) []unreachedGroup {
+	var moves []sim.Count
+	for _, m := range c.Moves() {
+		moves = append(moves, sim.Count{Name: m.Move.String(), Times: m.Strikes})
+	}
+	groups := []unreachedGroup{{"move", "move", nil}, {"rejection", "rejection reason", nil}, {"fault", "fault", nil}, {"path", "rare situation", nil}}
+	for i, counts := range [][]sim.Count{moves, c.Rejections(), c.Faults(), c.Paths()} {
+		for _, count := range counts {
+			if count.Times == 0 {
+				groups[i].names = append(groups[i].names, count.Name)
+			}
+		}
+	}
+	return groups
+}
+
 // NeverReached lists the moves, rejection reasons, faults and paths that no run got to.
 func NeverReached(c *sim.Coverage) []string {
 	never := []string{}
-	for _, m := range c.Moves() {
-		if m.Strikes == 0 {
-			never = append(never, "move "+m.Move.String())
-		}
-	}
-	for _, group := range []struct {
-		kind   string
-		counts []sim.Count
-	}{{"rejection", c.Rejections()}, {"fault", c.Faults()}, {"path", c.Paths()}} {
-		for _, count := range group.counts {
-			if count.Times == 0 {
-				never = append(never, group.kind+" "+count.Name)
-			}
+	for _, group := range unreached(c) {
+		for _, name := range group.names {
+			never = append(never, group.key+" "+name)
 		}
 	}
 	return never
@@ -143,33 +158,44 @@ var culprits = map[check.Blame]string{
 	check.BlameMediator: "the mediator or its specification", check.BlameDriver: "the driver", check.BlameDevice: "the device",
 }
 
-func writeFailure(out io.Writer, f *campaign.Failure, seeded bool) {
-	fmt.Fprintf(out, "%s: %s\n", f.Check, words.Printable(f.Message))
+// failureText has all that is known of a failure. One that is seeded comes from a campaign, and not from a file.
+func failureText(f *campaign.Failure, seeded bool) string {
+	lines := []string{words.Printable(fmt.Sprintf("%s: %s", f.Check, f.Message))}
 	for _, event := range f.Events {
-		fmt.Fprintf(out, "    %s\n", words.Printable(event))
+		lines = append(lines, "    "+words.Printable(event))
 	}
-	if culprit, ok := culprits[f.Blame]; ok {
-		fmt.Fprintf(out, "  blame:    %s\n", culprit)
+	return strings.Join(slices.Concat(lines, stderrLines(f.Stderr, words.MaxStderrLines), failureFacts(f, seeded)), "\n") + "\n"
+}
+
+// stderrLines returns the last so many lines that a driver printed, under a label.
+func stderrLines(stderr string, most int) []string {
+	lines := words.Quoted(stderr)
+	lines = lines[max(len(lines)-most, 0):]
+	for i, line := range lines {
+		lines[i] = fmt.Sprintf("  %-10s%s", when(i == 0, "stderr:"), words.Inert(line))
 	}
-	if seeded {
-		fmt.Fprintf(out, "  seen in:  %s, first with seed %d\n", words.Plural(f.Runs, "run"), f.Seed)
-	}
-	if f.Path != "" {
-		label := "scenario:"
-		if f.Scenario == nil {
-			label = "trace:"
+	return lines
+}
+
+// failureFacts says who is to blame, and where to find the failure again.
+func failureFacts(f *campaign.Failure, seeded bool) (lines []string) {
+	for _, fact := range [][2]string{
+		{"blame:", culprits[f.Blame]},
+		{"seen in:", when(seeded, seenIn(f))},
+		{cmp.Or(when(f.Scenario == nil, "trace:"), "scenario:"), words.Printable(f.Path)},
+		{"page:", words.Printable(f.Page)},
+		{"replay:", when(seeded && f.Path != "", "doorbell replay "+words.ShellWord(f.Path))},
+		{"rerun:", when(seeded && f.Path == "", fmt.Sprintf("the same flags, with --seed %d --seeds 1 and no --shard or --duration", f.Seed))},
+	} {
+		if label, value := fact[0], fact[1]; value != "" {
+			lines = append(lines, fmt.Sprintf("  %-10s%s", label, value))
 		}
-		fmt.Fprintf(out, "  %-9s %s\n", label, words.Printable(f.Path))
 	}
-	if f.Page != "" {
-		fmt.Fprintf(out, "  page:     %s\n", words.Printable(f.Page))
-	}
-	if f.Path != "" && seeded {
-		fmt.Fprintf(out, "  replay:   doorbell replay %s\n", words.ShellWord(f.Path))
-	} else if seeded {
-		fmt.Fprintf(out, "  rerun:    the same flags, with --seed %d --seeds 1 and no --shard or --duration\n", f.Seed)
-	}
-	fmt.Fprintln(out)
+	return lines
+}
+
+func seenIn(f *campaign.Failure) string {
+	return fmt.Sprintf("%s, first with seed %d", words.Plural(f.Runs, "run"), f.Seed)
 }
 
 // countsText leaves out what never happened.
