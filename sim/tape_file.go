@@ -1,13 +1,11 @@
 package sim
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 
+	"github.com/doorbell/doorbell/internal/plaintext"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -19,7 +17,8 @@ const (
 // IsFuzzFile reports whether data starts as the files do that go test keeps in testdata/fuzz.
 func IsFuzzFile(data []byte) bool {
 	const enoughBytes = 1024
-	return strings.HasPrefix(strings.TrimSpace(fuzzFileText(data[:min(len(data), enoughBytes)])), fuzzFileMark)
+	start, err := plaintext.Decode(data[:min(len(data), enoughBytes)])
+	return err == nil && strings.HasPrefix(strings.TrimSpace(start), fuzzFileMark)
 }
 
 // ParseFuzzFile returns the tape in such a file. The name is for errors.
@@ -30,8 +29,13 @@ func ParseFuzzFile(name string, data []byte) (tape []byte, err error) {
 	if len(data) > scenario.MaxFileBytes {
 		return fail(0, "the file is over the limit of %d bytes", scenario.MaxFileBytes)
 	}
+	// Go escapes every control character of a tape, so decoding cannot change one.
+	text, err := plaintext.Decode(data)
+	if err != nil {
+		return fail(1, "%v", err)
+	}
 	number, statements := 0, 0
-	for line := range strings.Lines(fuzzFileText(data)) {
+	for line := range strings.Lines(text) {
 		number++
 		if line = strings.TrimSpace(line); line == "" {
 			continue
@@ -44,11 +48,11 @@ func ParseFuzzFile(name string, data []byte) (tape []byte, err error) {
 		case 2:
 			literal, opens := strings.CutPrefix(line, "[]byte(")
 			literal, closes := strings.CutSuffix(literal, ")")
-			text, err := strconv.Unquote(strings.TrimSpace(literal))
+			value, err := strconv.Unquote(strings.TrimSpace(literal))
 			if !opens || !closes || err != nil || strings.HasPrefix(strings.TrimSpace(literal), "'") {
 				return fail(number, `a tape is written []byte("...")`)
 			}
-			tape = []byte(text)
+			tape = []byte(value)
 		default:
 			return fail(number, "there is a second value, so the file is for a fuzz target that takes no tape")
 		}
@@ -57,19 +61,4 @@ func ParseFuzzFile(name string, data []byte) (tape []byte, err error) {
 		return fail(0, "the file holds no tape")
 	}
 	return tape, nil
-}
-
-// fuzzFileText undoes what an editor may have done. Go escapes every control character
-// of a tape, so a zero byte shows UTF-16, and a carriage return ends a line.
-func fuzzFileText(data []byte) string {
-	text := string(data)
-	if zero := bytes.IndexByte(data[:min(len(data), 4)], 0); zero >= 0 {
-		order := [...]binary.ByteOrder{binary.BigEndian, binary.LittleEndian}[zero%2]
-		var units []uint16
-		for ; len(data) >= 2; data = data[2:] {
-			units = append(units, order.Uint16(data))
-		}
-		text = string(utf16.Decode(units))
-	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimLeft(text, "\ufeff"))
 }

@@ -1,35 +1,25 @@
 package sim_test
 
 import (
-	"encoding/binary"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"unicode/utf16"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/sim"
 )
 
 const fuzzFile = "go test fuzz v1\n[]byte(\"0\\x00é\\r\\xff\")\n"
 
-func inUTF16(text string, order binary.AppendByteOrder) string {
-	var data []byte
-	for _, unit := range utf16.Encode([]rune(text)) {
-		data = order.AppendUint16(data, unit)
-	}
-	return string(data)
-}
-
 func TestAFuzzFileReadsTheSameHoweverItIsSaved(t *testing.T) {
-	for _, text := range []string{
-		fuzzFile, "\ufeff" + fuzzFile, strings.TrimSpace(fuzzFile), "\n\t" + strings.ReplaceAll(fuzzFile, "\n", " \r\n\r\n"),
-		inUTF16("\ufeff"+fuzzFile, binary.LittleEndian), inUTF16("\ufeff"+fuzzFile, binary.BigEndian), inUTF16(fuzzFile, binary.LittleEndian),
-	} {
+	variants := texttest.Variants(fuzzFile)
+	variants["blank lines"] = "\n\t" + strings.ReplaceAll(fuzzFile, "\n", " \r\n\r\n")
+	for _, text := range variants {
 		assert.True(t, sim.IsFuzzFile([]byte(text)), "%q", text)
 		tape, err := sim.ParseFuzzFile("f", []byte(text))
 		assert.NoError(t, err, "%q", text)
@@ -45,6 +35,7 @@ func TestABadFuzzFileIsRefusedAtItsLine(t *testing.T) {
 		"go test fuzz v1\n\nuint8(1)\n":       "f:3: a tape is written",
 		"go test fuzz v1\n[]byte(\"0":         "f:2: a tape is written",
 		"go test fuzz v1\n[]byte('0')":        "f:2: a tape is written",
+		texttest.Unmarked(fuzzFile)[0]:        texttest.NoMark,
 		fuzzFile + "int(3)\n":                 "f:3: there is a second value",
 		fuzzFile + strings.Repeat(" ", 1<<24): "f: the file is over the limit",
 	} {
@@ -78,7 +69,7 @@ func TestTheSeedInputsMakeEveryMoveAndMeetEveryFault(t *testing.T) {
 // FuzzFuzzFile reads its input as a file, and also writes it into one as go test would.
 func FuzzFuzzFile(f *testing.F) {
 	f.Add([]byte(fuzzFile))
-	f.Add([]byte(inUTF16(fuzzFile, binary.BigEndian)))
+	f.Add([]byte(texttest.Variants(fuzzFile)["UTF-16BE"]))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if _, err := sim.ParseFuzzFile("input", data); err != nil {
 			require.ErrorContains(t, err, "input:")

@@ -1,14 +1,14 @@
 package spec
 
 import (
-	"encoding/binary"
 	"path/filepath"
 	"strings"
 	"testing"
-	"unicode/utf16"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 func TestMalformedSpecs(t *testing.T) {
@@ -72,21 +72,12 @@ func TestMalformedSpecs(t *testing.T) {
 	}
 }
 
-func asUTF16(order binary.AppendByteOrder, text string) string {
-	var encoded []byte
-	for _, unit := range utf16.Encode([]rune(text)) {
-		encoded = order.AppendUint16(encoded, unit)
-	}
-	return string(encoded)
-}
-
 func TestHowAFileWasSavedChangesNothing(t *testing.T) {
-	crlf := strings.ReplaceAll(figure, "\n", "\r\n")
-	for _, saved := range []string{
-		crlf, "\ufeff" + crlf, strings.ReplaceAll(figure, "\n", "\r"), strings.TrimSpace(figure),
-		asUTF16(binary.LittleEndian, "\ufeff"+crlf), asUTF16(binary.BigEndian, "\ufeff"+figure),
-		asUTF16(binary.LittleEndian, figure), asUTF16(binary.BigEndian, figure),
-	} {
+	for _, saved := range texttest.Unmarked(figure) {
+		_, err := Compile("f.spec", []byte(saved))
+		assert.ErrorContains(t, err, texttest.NoMark)
+	}
+	for _, saved := range texttest.Variants(figure) {
 		assert.Equal(t, figure, compile(t, saved).Source())
 	}
 	want := Judgement{Mismatch, 0, "WRITE: lba = req.lba", FieldLBA, 100, 200}

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/doorbell/doorbell/internal/plaintext"
+	"github.com/doorbell/doorbell/internal/textfile"
 	"github.com/doorbell/doorbell/sim"
 )
 
@@ -61,7 +61,7 @@ func formatOf(path string) format {
 	if sim.IsFuzzFile(start) {
 		return "fuzz file"
 	}
-	if reader, err := plaintext.NewReader(bytes.NewReader(start)); err == nil {
+	if reader, err := textfile.NewReader(bytes.NewReader(start)); err == nil {
 		text, _ := io.ReadAll(io.LimitReader(reader, enoughBytes)) // it may be cut short, by us or before
 		if format := formatOfText(string(text)); format != unknownFormat {
 			return format

@@ -12,7 +12,7 @@ import (
 var belowSim = []string{"spec", "device/...", "mediator", "mediator/commitlog", "mediator/driver/...", "adversary", "internal/choice"}
 
 // printing is shared by the reports, and by what reads and writes files.
-var printing = []string{"internal/words", "internal/junit", "internal/plaintext", "internal/atomicfile", "internal/release"}
+var printing = []string{"internal/words", "internal/junit", "internal/plaintext", "internal/textfile", "internal/atomicfile", "internal/release"}
 
 // simLayers may each import those before them, and all that is below the simulator.
 var simLayers = [][]string{
@@ -39,7 +39,9 @@ var importRules = []struct {
 	folder string
 	may    []string
 }{
+	{"spec/internal/syntax", []string{"internal/plaintext"}},
 	{"spec", nil},
+	{"internal/plaintext", nil},
 	{"spec/diff", []string{"spec"}},
 	{"device", nil},
 	{"device/nvme", nil},
@@ -57,8 +59,8 @@ var importRules = []struct {
 	{"corpus", nil},
 	{"corpus/drivers/...", []string{"mediator/driver/...", "device/nvme", "corpus/drivers/..."}},
 	{"internal/choice", nil},
-	{"sim/scenario", []string{"internal/folder"}},
-	{"sim/trace", nil},
+	{"sim/scenario", []string{"internal/folder", "internal/plaintext"}},
+	{"sim/trace", []string{"internal/plaintext", "internal/textfile"}},
 	{"sim/check", []string{"sim/trace"}},
 	{"realhw/vfio", []string{"device"}},
 	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/...", "mediator/confine/..."})},
@@ -66,7 +68,10 @@ var importRules = []struct {
 	{"internal/...", slices.Concat(belowSim, []string{"sim/...", "corpus", "internal/..."})},
 }
 
-var trustedBase = []string{"spec", "device", "device/nvme", "device/adapter", "mediator", "mediator/commitlog", "mediator/driver"}
+// trustedImports is all that the trusted base takes from outside the standard library.
+var trustedImports = map[string][]string{"internal/plaintext": {"golang.org/x/text/encoding/unicode", "golang.org/x/text/transform"}}
+
+var trustedBase = []string{"internal/plaintext", "spec", "device", "device/nvme", "device/adapter", "mediator", "mediator/commitlog", "mediator/driver"}
 
 func mayImport(from, to string) bool {
 	if within(from, "cmd/...") {
@@ -102,7 +107,7 @@ func TestImports(t *testing.T) {
 			case isOurs:
 				assert.True(t, mayImport(folder(p), to), "%s imports %s", folder(p), to)
 			case strings.Contains(host, "."):
-				assert.False(t, within(folder(p), trustedBase...), "%s is trusted, and imports %s", folder(p), path)
+				assert.True(t, !within(folder(p), trustedBase...) || slices.Contains(trustedImports[folder(p)], path), "%s is trusted, and imports %s", folder(p), path)
 				assert.True(t, folder(p) == "sim/simtest" || !strings.Contains(path, "gopter"), "%s imports gopter", folder(p))
 			}
 		}

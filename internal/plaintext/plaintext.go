@@ -1,88 +1,56 @@
-// Package plaintext undoes, as a stream, what saving does to a text that starts in ASCII.
+// Package plaintext turns the bytes of a text file into UTF-8. It is the only code that
+// does so, for every format that Doorbell reads.
+//
+// A file is UTF-8 unless a byte order mark says that it is UTF-16. Nothing is guessed.
+// Bytes that are not valid UTF-8 pass through, so a comment may be in a legacy encoding.
+//
+// Specifications are read with it, so it is part of the trusted base, and the only part
+// that imports anything but the standard library. What only other formats need is in
+// package textfile.
 package plaintext
 
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
-	"encoding/binary"
-	"fmt"
+	"errors"
 	"io"
-	"unicode/utf16"
-	"unicode/utf8"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-const byteOrderMark = "\ufeff"
+// Every format starts with an ASCII character, which has a zero byte in UTF-16.
+var errNoMark = errors.New("the file starts with a zero byte, so it is not text, or is UTF-16 with no byte order mark; save it as UTF-8")
 
-var otherPackings = [...]struct{ name, magic string }{
-	{"xz", "\xfd7zXZ"}, {"zstd", "\x28\xb5\x2f\xfd"}, {"bzip2", "BZh"}, {"zip", "PK\x03\x04"},
-}
-
-// NewReader returns the text in UTF-8 with no byte order mark. It may be in UTF-16, in gzip, or both.
+// NewReader returns r's text as UTF-8, without its byte order mark.
 func NewReader(r io.Reader) (io.Reader, error) {
-	in := bufio.NewReader(r)
-	if startsWith(in, "\x1f\x8b") {
-		unpacked, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, fmt.Errorf("unpacking gzip: %w", err)
-		}
-		in = bufio.NewReader(unpacked)
-	}
-	start, err := in.Peek(2)
+	text := bufio.NewReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	start, err := text.Peek(2)
 	if err != nil && err != io.EOF {
 		return nil, err
 	}
-	// Without a mark, the zero half of an ASCII character shows UTF-16.
-	switch zero := bytes.IndexByte(start, 0); {
-	case string(start) == "\xff\xfe", zero == 1:
-		in = bufio.NewReader(&utf16Reader{in: in, order: binary.LittleEndian})
-	case string(start) == "\xfe\xff", zero == 0:
-		in = bufio.NewReader(&utf16Reader{in: in, order: binary.BigEndian})
+	if bytes.IndexByte(start, 0) >= 0 {
+		return nil, errNoMark
 	}
-	for _, packing := range otherPackings {
-		if startsWith(in, packing.magic) {
-			return nil, fmt.Errorf("it is packed with %s; unpack it, or use gzip", packing.name)
-		}
-	}
-	if startsWith(in, byteOrderMark) {
-		_, err = in.Discard(len(byteOrderMark))
-		return in, err
-	}
-	return in, nil
+	return text, nil
 }
 
-func startsWith(in *bufio.Reader, prefix string) bool {
-	start, _ := in.Peek(len(prefix)) // The next read meets the error again.
-	return string(start) == prefix
-}
+// CR CR LF is what a file has after it was converted to CRLF twice.
+var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
 
-// utf16Reader needs room for one character in each read, which a [bufio.Reader] around it gives.
-type utf16Reader struct {
-	in    *bufio.Reader
-	order binary.ByteOrder
-	err   error
-}
+// WithLF returns text with every kind of line end changed to LF.
+func WithLF(text string) string { return lineEnds.Replace(text) }
 
-func (u *utf16Reader) Read(p []byte) (n int, err error) {
-	for u.err == nil && len(p)-n >= utf8.UTFMax {
-		units, err := u.in.Peek(4)
-		if len(units) < 2 {
-			if u.err = err; len(units) == 1 {
-				u.err = io.ErrUnexpectedEOF
-			}
-			break
-		}
-		r, size := rune(u.order.Uint16(units)), 2
-		if len(units) == 4 && utf16.IsSurrogate(r) {
-			if pair := utf16.DecodeRune(r, rune(u.order.Uint16(units[2:]))); pair != utf8.RuneError {
-				r, size = pair, 4
-			}
-		}
-		_, u.err = u.in.Discard(size)
-		n += utf8.EncodeRune(p[n:], r)
+// Decode returns a whole file as UTF-8 with LF line ends. It drops any repeated byte order
+// mark at the start, and the Ctrl-Z that DOS tools leave at the end.
+func Decode(data []byte) (string, error) {
+	r, err := NewReader(bytes.NewReader(data))
+	if err != nil {
+		return "", err
 	}
-	if n > 0 {
-		return n, nil
-	}
-	return 0, u.err
+	var text strings.Builder
+	text.Grow(len(data))
+	_, err = io.Copy(&text, r)
+	return WithLF(strings.TrimSuffix(strings.TrimLeft(text.String(), "\ufeff"), "\x1a")), err
 }

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/internal/atomicfile"
-	"github.com/doorbell/doorbell/internal/plaintext"
 	"github.com/doorbell/doorbell/internal/release"
+	"github.com/doorbell/doorbell/internal/textfile"
 	"github.com/doorbell/doorbell/internal/words"
 )
 
@@ -143,13 +143,5 @@ func readText(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := plaintext.NewReader(file)
-	if err != nil {
-		return nil, err
-	}
-	data, err := io.ReadAll(io.LimitReader(text, maxStateBytes+1))
-	if len(data) > maxStateBytes {
-		return nil, fmt.Errorf("it is over the limit of %d bytes", maxStateBytes)
-	}
-	return data, err
+	return textfile.ReadAll(file, maxStateBytes)
 }

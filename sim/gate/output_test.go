@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 	"unicode"
-	"unicode/utf16"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/sim"
 )
 
@@ -110,11 +110,7 @@ func TestAResultReadsHoweverItWasSaved(t *testing.T) {
 	clean := sample(t, "pass")
 	want, err := parseResult([]byte(clean))
 	require.NoError(t, err)
-	var little, big []byte
-	for _, unit := range utf16.Encode([]rune("\ufeff" + clean)) {
-		little, big = append(little, byte(unit), byte(unit>>8)), append(big, byte(unit>>8), byte(unit))
-	}
-	for _, text := range []string{"\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.TrimSpace(clean), string(little), string(big)} {
+	for _, text := range texttest.Variants(clean) {
 		got, err := parseResult([]byte(text))
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
@@ -124,6 +120,7 @@ func TestAResultReadsHoweverItWasSaved(t *testing.T) {
 func TestWhatIsNoResultIsRefused(t *testing.T) {
 	for text, words := range map[string]string{
 		"":                                    "not a result",
+		texttest.Unmarked("{}")[0]:            texttest.NoMark,
 		"{\n\n,":                              "line 3",
 		`{"version": 1, "verdict": "pass"}`:   "not a result of doorbell gate",
 		`{"format": "doorbell-gate"}`:         "version 0",

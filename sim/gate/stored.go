@@ -3,15 +3,14 @@ package gate
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"unicode/utf16"
 
+	"github.com/doorbell/doorbell/internal/plaintext"
 	"github.com/doorbell/doorbell/internal/release"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
@@ -47,7 +46,11 @@ func parseResult(data []byte) (*Result, error) {
 	if len(data) > maxResultBytes {
 		return nil, fmt.Errorf("the file is over the limit of %d bytes", maxResultBytes)
 	}
-	data = asUTF8(data)
+	text, err := plaintext.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	data = []byte(text)
 	var header struct {
 		Format   string
 		Version  int
@@ -80,24 +83,6 @@ func notAResult(data []byte, cause error) error {
 		cause = fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n")), cause)
 	}
 	return fmt.Errorf("it is not a result of doorbell gate --json: %w", cause)
-}
-
-// asUTF8 drops a byte order mark. UTF-16 is what PowerShell makes of redirected output.
-func asUTF8(data []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return bytes.TrimPrefix(data, []byte("\ufeff"))
-	}
-	var units []uint16
-	for i := 2; i+1 < len(data); i += 2 {
-		units = append(units, order.Uint16(data[i:]))
-	}
-	return []byte(string(utf16.Decode(units)))
 }
 
 // comparableWith refuses a baseline whose measures could differ for a reason other than the driver.

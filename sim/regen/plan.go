@@ -1,7 +1,6 @@
 package regen
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/doorbell/doorbell/internal/plaintext"
+	"github.com/doorbell/doorbell/internal/textfile"
 	"github.com/doorbell/doorbell/sim/gate"
 )
 
@@ -107,8 +107,6 @@ func ReadPlan(path string) (Plan, error) {
 	return parsePlan(path, file)
 }
 
-var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
-
 func parsePlan(name string, file io.Reader) (Plan, error) {
 	text, err := readText(file)
 	if err != nil {
@@ -139,15 +137,11 @@ func parsePlan(name string, file io.Reader) (Plan, error) {
 
 func readText(file io.Reader) (string, error) {
 	// The first limit is for an endless file that unpacks to nothing.
-	plain, err := plaintext.NewReader(io.LimitReader(file, 4*maxPlanBytes))
+	data, err := textfile.ReadAll(io.LimitReader(file, 4*maxPlanBytes), maxPlanBytes)
 	if err != nil {
 		return "", err
 	}
-	data, err := io.ReadAll(io.LimitReader(plain, maxPlanBytes+1))
-	if len(data) > maxPlanBytes {
-		return "", fmt.Errorf("the file is over the limit of %d bytes", maxPlanBytes)
-	}
-	return lineEnds.Replace(string(bytes.TrimSuffix(bytes.TrimLeft(data, "\ufeff"), []byte("\x1a")))), err
+	return plaintext.Decode(data)
 }
 
 // splitLine takes a space, a colon or an equals sign after the first word.
@@ -208,7 +202,7 @@ func (p *Plan) parseLine(word, rest string) error {
 // String returns the text of the plan's file.
 func (p Plan) String() string {
 	text := planHeader + " " + planVersion + "\n"
-	for line := range strings.Lines(lineEnds.Replace(p.Goal)) {
+	for line := range strings.Lines(plaintext.WithLF(p.Goal)) {
 		text += strings.TrimSpace("goal: "+line) + "\n"
 	}
 	for _, line := range p.boundLines() {

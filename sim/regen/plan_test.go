@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/sim/gate"
 )
 
@@ -24,17 +25,10 @@ func TestVersion1OfAPlanIsRead(t *testing.T) {
 
 func TestAPlanReadsTheSameHoweverItWasTyped(t *testing.T) {
 	clean := samplePlan.String()
-	var utf16 strings.Builder
-	for _, b := range []byte(clean) {
-		utf16.Write([]byte{b, 0})
-	}
-	for _, text := range []string{
-		clean,
-		"\ufeff" + strings.ReplaceAll(clean, "\n", " \r\n\r\n\t"),
-		strings.TrimSpace(strings.ReplaceAll(clean, "\n", "\r")),
-		"\xff\xfe" + utf16.String(),
-		strings.NewReplacer("max-stale-rate 0.07", "MAX_STALE_RATE = 7 %", "latency 4ms", "latency:\t4 MS # at most", "800us", "800µs").Replace(clean),
-	} {
+	variants := texttest.Variants(clean)
+	variants["blank lines"] = strings.ReplaceAll(clean, "\n", " \r\n\r\n\t")
+	variants["spelling"] = strings.NewReplacer("max-stale-rate 0.07", "MAX_STALE_RATE = 7 %", "latency 4ms", "latency:\t4 MS # at most", "800us", "800µs").Replace(clean)
+	for _, text := range variants {
 		plan, err := parsePlan("p", strings.NewReader(text))
 		require.NoError(t, err)
 		assert.Equal(t, samplePlan, plan)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 const opening = "doorbell-scenario 1\n"
@@ -29,7 +31,10 @@ func TestBadOpenings(t *testing.T) {
 	assertRefused(t, "\x7fELF\x00\x01", 1, "not a scenario")
 	assertRefused(t, "\x1b[32m"+opening, 1, `not "\x1b[32mdoorbell-scenario 1"`)
 	assertRefused(t, "doorbell-scenario 2", 1, `version "2" is unknown`)
-	assertRefused(t, inUTF16("\ufeff"+opening+"write r1 0 1", binary.LittleEndian)+"6", 2, "BLOCKS is")
+	for _, text := range texttest.Unmarked(opening) {
+		assertRefused(t, text, 1, texttest.NoMark)
+	}
+	assertRefused(t, texttest.UTF16("\ufeff"+opening+"write r1 0 1", binary.LittleEndian)+"6", 2, "BLOCKS is")
 }
 
 func TestEachErrorNamesItsLine(t *testing.T) {

@@ -3,6 +3,8 @@ package scenario
 import (
 	"slices"
 	"strings"
+
+	"github.com/doorbell/doorbell/internal/plaintext"
 )
 
 // maxCommentBytes keeps a comment from taking a file over its limit.
@@ -58,7 +60,7 @@ func writeSettings(out *strings.Builder, first string, params, defaults []param)
 
 // writeQuoted marks every line of the text, so that none of it can read as a step.
 func writeQuoted(out *strings.Builder, mark, text string) {
-	for line := range strings.Lines(lineEnds.Replace(strings.ToValidUTF8(text, "\ufffd"))) {
+	for line := range strings.Lines(plaintext.WithLF(strings.ToValidUTF8(text, "\ufffd"))) {
 		out.WriteString(strings.TrimSpace(mark+" "+line) + "\n")
 	}
 }

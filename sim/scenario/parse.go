@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/doorbell/doorbell/internal/plaintext"
 )
 
 const header = "doorbell-scenario"
@@ -16,7 +18,10 @@ func Parse(file string, data []byte) (*Scenario, error) {
 	if len(data) > MaxFileBytes {
 		return nil, p.Errorf(0, "the file is over the limit of %d bytes", MaxFileBytes)
 	}
-	text := normalize(data)
+	text, err := plaintext.Decode(data)
+	if err != nil {
+		return nil, p.Errorf(1, "%v", err)
+	}
 	steps, lastLine := countSteps(text)
 	if steps > MaxSteps {
 		return nil, p.Errorf(lastLine, "%v", errTooManySteps)
@@ -155,4 +160,12 @@ func (p *parser) startSetting(first string) (params []param, repeated bool) {
 		return p.Drivers[len(p.Drivers)-1].params(), false
 	}
 	return nil, false
+}
+
+// splitWords returns a line's words in lower case, without its comment. Space
+// around an equals sign does not part words.
+func splitWords(line string) []string {
+	line, _, _ = strings.Cut(line, "#")
+	line = strings.Join(strings.Fields(strings.ToLower(line)), " ")
+	return strings.Fields(strings.ReplaceAll(strings.ReplaceAll(line, " =", "="), "= ", "="))
 }

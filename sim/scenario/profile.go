@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"github.com/doorbell/doorbell/internal/plaintext"
 )
 
 const (
@@ -51,10 +53,13 @@ func ParseProfile(file string, data []byte) (*Profile, error) {
 	if len(data) > MaxProfileBytes {
 		return nil, &Error{file, 0, fmt.Sprintf("the file is over the limit of %d bytes", MaxProfileBytes)}
 	}
+	text, err := plaintext.Decode(data)
+	if err != nil {
+		return nil, &Error{file, 1, err.Error()}
+	}
 	p, number, sawHeader := new(Profile), 0, false
-	for line := range strings.Lines(normalize(data)) {
+	for line := range strings.Lines(text) {
 		number++
-		var err error
 		switch words := splitWords(line); {
 		case len(words) == 0 && !sawHeader:
 			p.Comment += strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line), "#")) + "\n"

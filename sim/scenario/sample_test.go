@@ -1,15 +1,16 @@
 package scenario
 
 import (
-	"encoding/binary"
+	"maps"
 	"os"
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf16"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 func sampleText(t testing.TB) string {
@@ -103,37 +104,20 @@ func TestDefaultsNeverChange(t *testing.T) {
 	require.Equal(t, defaults.Drivers, new(Scenario).DriversOrDefault())
 }
 
-func inUTF16(text string, order binary.AppendByteOrder) string {
-	var data []byte
-	for _, unit := range utf16.Encode([]rune(text)) {
-		data = order.AppendUint16(data, unit)
-	}
-	return string(data)
-}
-
 func TestHowAFileIsSavedChangesNothing(t *testing.T) {
 	text := sampleText(t)
 	start, end := strings.Index(text, header), strings.Index(text, "|")
 	statements := func(change func(string) string) string { return text[:start] + change(text[start:end]) + text[end:] }
-	crlf := strings.ReplaceAll(text, "\n", "\r\n")
-	for name, variant := range map[string]string{
-		"CRLF":              crlf,
-		"CR":                strings.ReplaceAll(text, "\n", "\r"),
-		"CRLF twice over":   strings.ReplaceAll(text, "\n", "\r\r\n"),
-		"BOM":               "\ufeff" + text,
-		"UTF-16LE":          inUTF16("\ufeff"+crlf, binary.LittleEndian),
-		"UTF-16BE":          inUTF16("\ufeff"+text, binary.BigEndian),
-		"UTF-16LE, no mark": inUTF16(text, binary.LittleEndian),
-		"UTF-16BE, no mark": inUTF16(text, binary.BigEndian),
-		"no last newline":   strings.TrimSuffix(text, "\n"),
-		"end-of-file mark":  crlf + "\x1a",
+	variants := map[string]string{
 		"blanks and indent": "\n" + strings.ReplaceAll(text, "\n", " \n\t\n  "),
 		"upper case":        statements(strings.ToUpper),
 		"tabs":              statements(strings.NewReplacer(" ", "\t", "=", " = ").Replace),
 		"no-break spaces":   statements(strings.NewReplacer(" ", "\u00a0").Replace),
 		"comments":          statements(strings.NewReplacer("\n", "# caf\xe9 "+strings.Repeat("x", MaxLineBytes)+"\n").Replace),
 		"numbers":           statements(strings.NewReplacer(" 100 ", " 0100 ", " 200 ", " 0xC8 ", "short 8", "short 0x8", "owner d2", "owner d02", "250us", "250µs").Replace),
-	} {
+	}
+	maps.Copy(variants, texttest.Variants(text))
+	for name, variant := range variants {
 		t.Run(name, func(t *testing.T) { assert.Equal(t, version1, meaning(t, variant)) })
 	}
 }

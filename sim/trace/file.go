@@ -11,6 +11,9 @@ import (
 	"io/fs"
 	"reflect"
 	"time"
+
+	"github.com/doorbell/doorbell/internal/plaintext"
+	"github.com/doorbell/doorbell/internal/textfile"
 )
 
 // A saved trace is JSON Lines: a header, then one entry a line. The keys are the
@@ -73,9 +76,17 @@ func Load(name string, r io.Reader) (*Trace, error) {
 		}
 	}
 	limited := &io.LimitedReader{R: r, N: MaxFileBytes + 1}
-	lines, splitter := bufio.NewScanner(asUTF8(limited)), new(lineSplitter)
+	text, err := plaintext.NewReader(limited)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	lines, cutShort := bufio.NewScanner(text), false
 	lines.Buffer(nil, MaxLineBytes)
-	lines.Split(splitter.split)
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		advance, line, err := textfile.ScanLines(data, atEOF)
+		cutShort = advance == len(line) // The file stopped before the line's end.
+		return advance, line, err
+	})
 	var t *Trace
 	number := 0
 	for lines.Scan() && limited.N > 0 {
@@ -86,7 +97,7 @@ func Load(name string, r io.Reader) (*Trace, error) {
 		case t == nil:
 			t, err = loadHeader(line)
 		default:
-			if err = t.loadEntry(line); splitter.unended && errors.Is(err, io.ErrUnexpectedEOF) && !t.hasEnded() {
+			if err = t.loadEntry(line); cutShort && errors.Is(err, io.ErrUnexpectedEOF) && !t.hasEnded() {
 				err = nil
 			}
 		}

@@ -2,7 +2,6 @@ package trace
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
 	"maps"
@@ -15,9 +14,10 @@ import (
 	"testing"
 	"testing/iotest"
 	"time"
-	"unicode/utf16"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 const samplePath = "testdata/version1.trace"
@@ -99,16 +99,13 @@ func TestAVersion1TraceStillReads(t *testing.T) {
 
 func TestATraceReadsTheSameHoweverSaved(t *testing.T) {
 	text := readSample(t)
-	wide := func(order binary.ByteOrder, text string) string {
-		data, err := binary.Append(nil, order, utf16.Encode([]rune(text)))
-		require.NoError(t, err)
-		return string(data)
+	for _, saved := range texttest.Unmarked(text) {
+		_, err := Load("t", strings.NewReader(saved))
+		require.ErrorContains(t, err, texttest.NoMark)
 	}
-	for i, saved := range []string{
-		"\ufeff" + text, strings.TrimSpace(text), text + "\x1a", strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", "\r"),
-		strings.ReplaceAll(text, "\n", " \n\n\t"), wide(binary.LittleEndian, "\ufeff"+text), wide(binary.BigEndian, "\ufeff"+text),
-		wide(binary.LittleEndian, text), wide(binary.BigEndian, text),
-	} {
+	variants := texttest.Variants(text)
+	variants["blank lines"] = strings.ReplaceAll(text, "\n", " \n\n\t")
+	for i, saved := range variants {
 		loaded, err := Load("t", iotest.OneByteReader(strings.NewReader(saved)))
 		require.NoError(t, err, i)
 		require.Equal(t, filledTrace(), loaded, i)

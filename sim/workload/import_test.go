@@ -10,9 +10,10 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
-	"unicode/utf16"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 func sample(t testing.TB, name string) string {
@@ -53,11 +54,6 @@ func gzipped(text string) string {
 	return packed.String()
 }
 
-func inUTF16(text string, order binary.ByteOrder) string {
-	data, _ := binary.Append(nil, order, utf16.Encode([]rune(text)))
-	return string(data)
-}
-
 // savings are what editors, shells and packers do to a file.
 var savings = map[string]func(string) string{
 	"as it is":         func(s string) string { return s },
@@ -73,12 +69,11 @@ var savings = map[string]func(string) string{
 	"no last newline":  strings.TrimSpace,
 	"Ctrl-Z":           func(s string) string { return s + "\x1a" },
 	"BOM":              func(s string) string { return "\ufeff" + s },
-	"UTF-16":           func(s string) string { return inUTF16("\ufeff# \U0001F514\n"+s, binary.LittleEndian) },
-	"UTF-16BE":         func(s string) string { return inUTF16("\ufeff"+s, binary.BigEndian) },
-	"UTF-16, no mark":  func(s string) string { return inUTF16(s, binary.LittleEndian) },
+	"UTF-16":           func(s string) string { return texttest.UTF16("\ufeff# \U0001F514\n"+s, binary.LittleEndian) },
+	"UTF-16BE":         func(s string) string { return texttest.UTF16("\ufeff"+s, binary.BigEndian) },
 	"gzip":             gzipped,
 	"gzip in two":      func(s string) string { return gzipped(s[:50]) + gzipped(s[50:]) },
-	"gzip of a UTF-16": func(s string) string { return gzipped(inUTF16("\ufeff"+s, binary.LittleEndian)) },
+	"gzip of a UTF-16": func(s string) string { return gzipped(texttest.UTF16("\ufeff"+s, binary.LittleEndian)) },
 }
 
 const sampleFio = "write 0 8, read 2048 1, flush, discard 16 128, write 8589934592 32, flush"
@@ -224,9 +219,10 @@ func TestImportRefuses(t *testing.T) {
 		events("G R 0 + 8 [a]"):                                     "t: the trace has no event with the action Q, D or C",
 		whole[:len(whole)-20]:                                       `t:\d+: the file is cut short`,
 		whole[:len(whole)-8] + "12345678":                           "invalid checksum",
-		inUTF16(fio+"f sync\n", binary.LittleEndian) + "f":          "t:3: the file is cut short",
-		"\xfd7zXZ\x00":                                              "packed with xz",
-		fio + strings.Repeat("f", 1<<20):                            "t:2: the line is over the limit",
+		texttest.UTF16("\ufeff"+fio+"f read 0 512", binary.LittleEndian) + "0": "t:2: the length is",
+		texttest.Unmarked(fio)[0]:        texttest.NoMark,
+		"\xfd7zXZ\x00":                   "packed with xz",
+		fio + strings.Repeat("f", 1<<20): "t:2: the line is over the limit",
 	} {
 		_, err := Import("t", strings.NewReader(text), ImportOptions{})
 		require.Error(t, err, want)
@@ -252,7 +248,7 @@ func FuzzImport(f *testing.F) {
 		f.Add(sample(f, name), false)
 	}
 	f.Add(gzipped(fio+"a read 1 5000000\nb sync\n"), true)
-	f.Add(inUTF16(events("C FWFS 0 + 8 [0]"), binary.BigEndian), true)
+	f.Add(texttest.UTF16("\ufeff"+events("C FWFS 0 + 8 [0]"), binary.BigEndian), true)
 	f.Add("> "+events("A W 8 + 8 <- (253,0) 0", "Q WBS 8 + 8 [a]")+total("sda", "0, 0KiB", "1,002K, 4,008MiB"), true)
 	f.Fuzz(func(t *testing.T, text string, lenient bool) {
 		imported, err := Import("t", strings.NewReader(text), ImportOptions{Join: lenient, Widen: lenient})

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/doorbell/doorbell/internal/plaintext"
+	"github.com/doorbell/doorbell/internal/textfile"
 )
 
 // maxLineBytes leaves room for the longest path.
@@ -18,7 +18,7 @@ const maxLineBytes = 16 << 10
 // eachLine visits the lines of a text, however it was saved, and returns how many
 // there are. It gives an error the file's name and the line.
 func eachLine(name string, r io.Reader, visit func(line int, text string) error) (lines int, err error) {
-	text, err := plaintext.NewReader(r)
+	text, err := textfile.NewReader(r)
 	if err != nil {
 		return 0, &Error{File: name, Message: err.Error()}
 	}
@@ -67,21 +67,10 @@ func explain(reading, parsing error) string {
 	return parsing.Error()
 }
 
-// splitLines ends a line at LF, CRLF, CR, or the CRCRLF of a file that was converted twice.
+// splitLines refuses binary data before it can fill the scanner's buffer and be taken for a long line.
 func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	end := bytes.IndexAny(data, "\r\n")
-	switch {
-	case end < 0 && atEOF && len(data) > 0:
-		return len(data), data, nil
-	case end < 0 && bytes.IndexByte(data, 0) >= 0:
+	if advance, line, err = textfile.ScanLines(data, atEOF); advance == 0 && !bytes.ContainsRune(data, '\r') && bytes.IndexByte(data, 0) >= 0 {
 		return 0, nil, errBinary
-	case end < 0, data[end] == '\r' && len(data)-end < len("\r\r\n") && !atEOF:
-		return 0, nil, nil
 	}
-	for _, ending := range [...]string{"\r\r\n", "\r\n"} {
-		if bytes.HasPrefix(data[end:], []byte(ending)) {
-			return end + len(ending), data[:end], nil
-		}
-	}
-	return end + 1, data[:end], nil
+	return advance, line, err
 }

@@ -1,13 +1,10 @@
 package syntax
 
 import (
-	"bytes"
-	"encoding/binary"
 	"strings"
-	"unicode/utf16"
-)
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	"github.com/doorbell/doorbell/internal/plaintext"
+)
 
 // normalise returns a text file, however it was saved, as UTF-8 with LF after
 // every line and no byte order mark.
@@ -16,7 +13,12 @@ func normalise(source []byte) (string, *Error) {
 	if len(source) > MaxSourceBytes {
 		return "", tooLarge
 	}
-	text := lineEnds.Replace(strings.TrimLeft(decode(source), "\ufeff"))
+	text, err := plaintext.Decode(source)
+	if err != nil {
+		return "", errorAt(Place{1, 1}, "%v", err)
+	}
+	// A comment may be in a legacy encoding. Anywhere else the lexer objects.
+	text = strings.ToValidUTF8(text, "\ufffd")
 	if !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}
@@ -25,35 +27,4 @@ func normalise(source []byte) (string, *Error) {
 		return "", tooLarge
 	}
 	return text, nil
-}
-
-func decode(source []byte) string {
-	order := utf16Order(source)
-	if order == nil {
-		// A comment may be in a legacy encoding. Anywhere else the lexer objects.
-		return strings.ToValidUTF8(string(source), "\ufffd")
-	}
-	units := make([]uint16, len(source)/2)
-	for i := range units {
-		units[i] = order.Uint16(source[2*i:])
-	}
-	text := string(utf16.Decode(units))
-	if len(source)%2 != 0 {
-		text += "\ufffd"
-	}
-	return text
-}
-
-// utf16Order knows UTF-16 by its mark or, as a specification starts in ASCII,
-// by a zero byte. It returns nil for any other encoding.
-func utf16Order(source []byte) binary.ByteOrder {
-	switch {
-	case len(source) < 2:
-		return nil
-	case bytes.HasPrefix(source, []byte{0xff, 0xfe}) || source[1] == 0:
-		return binary.LittleEndian
-	case bytes.HasPrefix(source, []byte{0xfe, 0xff}) || source[0] == 0:
-		return binary.BigEndian
-	}
-	return nil
 }
