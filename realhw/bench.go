@@ -12,10 +12,10 @@ import (
 	"github.com/doorbell/doorbell/device/adapter"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/atomicfile"
+	"github.com/doorbell/doorbell/internal/buswatch"
 	"github.com/doorbell/doorbell/realhw/internal/direct"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 	"github.com/doorbell/doorbell/realhw/internal/identify"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -86,7 +86,7 @@ func (b *bench) describe() {
 	g, d := b.geometry, b.drive
 	d.Model, d.Serial, d.Firmware, d.Namespace = g.Model, g.Serial, g.Firmware, g.Namespace
 	d.BlockBytes, d.Blocks, d.WindowFirst, d.WindowBlocks = g.BlockBytes, g.Capacity, b.window.First, b.window.Blocks
-	capabilities := snoop.ReadCapabilities(b.fence)
+	capabilities := buswatch.ReadCapabilities(b.fence)
 	queueEntries := capabilities.QueueEntries()
 	// A queue with more room than the commands that the drive takes at once (MAXCMD) is no use.
 	if most := b.identity.MaxOutstanding; most != 0 {

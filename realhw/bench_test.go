@@ -10,9 +10,9 @@ import (
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/buswatch"
 	"github.com/doorbell/doorbell/realhw/internal/direct"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -28,10 +28,8 @@ type benchDrive struct {
 	mutex      sync.Mutex
 	model      *model.Controller
 	blockBytes int
-	doorbells  snoop.Doorbells
-	memory     snoop.Memory
-	admin      snoop.Admin
-	commands   snoop.Ring
+	bus        buswatch.Bus
+	commands   buswatch.Queue
 
 	// onCommand may change an I/O command just before the model fetches it.
 	onCommand func(*nvme.Command)
@@ -49,7 +47,9 @@ type benchDrive struct {
 func benchNewDrive(t *testing.T, config model.Config) *benchDrive {
 	controller, err := model.New(config)
 	require.NoError(t, err)
-	return &benchDrive{model: controller, blockBytes: max(config.BlockBytes, 512), doorbells: snoop.FindDoorbells(controller)}
+	d := &benchDrive{model: controller, blockBytes: max(config.BlockBytes, 512)}
+	d.bus.Attach(controller)
+	return d
 }
 
 func (d *benchDrive) config(suites Suites) Config {
@@ -59,16 +59,13 @@ func (d *benchDrive) config(suites Suites) Config {
 func (d *benchDrive) Map(memory []byte, access device.Access) (device.IOVA, error) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	address, err := d.model.Map(memory, access)
-	d.memory.Add(snoop.Mapping{Address: address, Memory: memory})
-	return address, err
+	return d.bus.Map(memory, access)
 }
 
 func (d *benchDrive) Unmap(address device.IOVA) error {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	d.memory.Remove(address)
-	return d.model.Unmap(address)
+	return d.bus.Unmap(address)
 }
 
 func (d *benchDrive) ReadRegister(register device.Register) uint32 {
@@ -84,26 +81,25 @@ func (d *benchDrive) ReadRegister(register device.Register) uint32 {
 func (d *benchDrive) WriteRegister(register device.Register, value uint32) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	if d.deadReads > 0 || d.mute && register == d.doorbells.Tail {
+	if d.deadReads > 0 || d.mute && register == d.bus.Doorbells.Tail {
 		return
 	}
 	var identified []byte
-	for queue := &d.admin.Commands; register == d.doorbells.AdminTail && queue.Next != value; queue.Advance() {
-		if c := queue.Command(&d.memory); c.Opcode() == nvme.AdminCreateSQ {
-			d.commands, _ = snoop.CreatedBy(c)
+	for queue := &d.bus.AdminCommands; register == d.bus.Doorbells.AdminTail && queue.Next != value; queue.Advance() {
+		if c := queue.Command(d.bus.Mappings); c.Opcode() == nvme.AdminCreateSQ {
+			d.commands, _ = buswatch.CreatedBy(c)
 		} else if c.Opcode() == nvme.AdminIdentify && c.Dword(10) == nvme.CNSController {
-			identified = d.memory.Bytes(device.IOVA(c.PRP1()), nvme.IdentifyBytes)
+			identified = d.bus.Mappings.Bytes(device.IOVA(c.PRP1()), nvme.IdentifyBytes)
 		}
 	}
-	for ; register == d.doorbells.Tail && d.commands.Next != value; d.commands.Advance() {
-		entry := d.commands.Command(&d.memory)
+	for ; register == d.bus.Doorbells.Tail && d.commands.Next != value; d.commands.Advance() {
+		entry := d.commands.Command(d.bus.Mappings)
 		defer func(original nvme.Command) { *entry = original }(*entry)
 		if d.note(entry); d.onCommand != nil {
 			d.onCommand(entry)
 		}
 	}
-	d.admin.Follow(register, value)
-	if d.model.WriteRegister(register, value); identified != nil {
+	if d.bus.WriteRegister(register, value); identified != nil {
 		copy(identified[4:], d.identity)
 	}
 }
@@ -113,7 +109,7 @@ func (d *benchDrive) note(c *nvme.Command) {
 	case nvme.OpRead, nvme.OpFlush:
 	case nvme.OpDatasetManagement:
 		for i := range c.Ranges() {
-			entry := nvme.RangeAt(d.memory.Bytes(device.IOVA(c.PRP1()), c.Ranges()*nvme.RangeBytes), i)
+			entry := nvme.RangeAt(d.bus.Mappings.Bytes(device.IOVA(c.PRP1()), c.Ranges()*nvme.RangeBytes), i)
 			d.changed = append(d.changed, fence.Window{First: entry.LBA, Blocks: entry.Blocks})
 		}
 	default:

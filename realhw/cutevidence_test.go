@@ -29,7 +29,7 @@ func (d *stallingDrive) WriteRegister(register device.Register, value uint32) {
 	if register == nvme.RegCC {
 		d.stalled.Store(false)
 	}
-	if register != d.doorbells.Tail || !d.stalled.Load() {
+	if register != d.bus.Doorbells.Tail || !d.stalled.Load() {
 		d.realisticDrive.WriteRegister(register, value)
 	}
 }

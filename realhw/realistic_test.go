@@ -9,7 +9,7 @@ import (
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 // realisticDrive adds to a benchDrive what real drives do and the model does not.
@@ -29,7 +29,7 @@ type realisticDrive struct {
 	// onAdmin may change the reply to an admin command, and returns its status.
 	onAdmin func(command *nvme.Command, reply []byte) nvme.Status
 
-	ioAnswers snoop.CompletionRing
+	ioAnswers buswatch.Queue
 	// adminCommands and ioCommands are all that it got.
 	adminCommands, ioCommands []nvme.Command
 }
@@ -69,10 +69,10 @@ func (d *realisticDrive) WriteRegister(register device.Register, value uint32) {
 		if enables := value&nvme.CCEnable != 0; enables != d.enabled {
 			d.enabled, d.readyAt = enables, d.clock.now+d.readyTime
 		}
-	case d.doorbells.AdminTail:
+	case d.bus.Doorbells.AdminTail:
 		d.ringAdmin(value)
 		return
-	case d.doorbells.Tail:
+	case d.bus.Doorbells.Tail:
 		d.ringIO(value)
 		return
 	}
@@ -84,14 +84,13 @@ func setStatusField(completion *nvme.Completion, field nvme.Status) {
 }
 
 func (d *realisticDrive) ringAdmin(tail uint32) {
-	command := *d.admin.Commands.Command(&d.memory)
+	command := *d.bus.AdminCommands.Command(d.bus.Mappings)
 	if d.adminCommands = append(d.adminCommands, command); command.Opcode() == nvme.AdminCreateCQ {
-		created, _ := snoop.CreatedBy(&command)
-		d.ioAnswers = snoop.CompletionRing{Ring: created}
+		d.ioAnswers, _ = buswatch.CreatedBy(&command)
 	}
-	d.benchDrive.WriteRegister(d.doorbells.AdminTail, tail)
-	if completion := d.admin.Completions.Take(&d.memory); completion != nil && d.onAdmin != nil {
-		if status := d.onAdmin(&command, d.memory.Bytes(device.IOVA(command.PRP1()), nvme.IdentifyBytes)); status != nvme.StatusSuccess {
+	d.benchDrive.WriteRegister(d.bus.Doorbells.AdminTail, tail)
+	if completion := d.bus.AdminCompletions.TakeCompletion(d.bus.Mappings); completion != nil && d.onAdmin != nil {
+		if status := d.onAdmin(&command, d.bus.Mappings.Bytes(device.IOVA(command.PRP1()), nvme.IdentifyBytes)); status != nvme.StatusSuccess {
 			setStatusField(completion, status)
 		}
 	}
@@ -108,8 +107,8 @@ func (d *realisticDrive) ringIO(tail uint32) {
 			benchIgnore(command)
 		}
 	}
-	d.benchDrive.WriteRegister(d.doorbells.Tail, tail)
-	for completion := d.ioAnswers.Take(&d.memory); completion != nil; completion = d.ioAnswers.Take(&d.memory) {
+	d.benchDrive.WriteRegister(d.bus.Doorbells.Tail, tail)
+	for completion := d.ioAnswers.TakeCompletion(d.bus.Mappings); completion != nil; completion = d.ioAnswers.TakeCompletion(d.bus.Mappings) {
 		if status, fails := failed[completion.ID()]; fails {
 			setStatusField(completion, status)
 		}

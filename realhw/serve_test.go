@@ -67,7 +67,7 @@ func TestServeKeepsToItsWindow(t *testing.T) {
 	assert.Contains(t, drive.changed, fence.Window{First: servedWindow.First + guardBlocks, Blocks: 1})
 	assert.Equal(t, serve.Passed, summary.Checks[CheckGuards])
 	assert.Empty(t, drive.changedOutside(servedWindow))
-	assert.Empty(t, drive.memory.Mappings)
+	assert.Empty(t, drive.bus.Mappings)
 }
 
 func TestServeIsFencedUnderTheIOMMUAlone(t *testing.T) {

@@ -41,7 +41,7 @@ func TestTheModelPassesAsADrive(t *testing.T) {
 			assert.Empty(t, d.Differences)
 			assert.EqualValues(t, 2, d.FenceRefusals, "two loose specifications let by a Verify, and an LBA near 2^64")
 			assert.Empty(t, drive.changedOutside(c.window))
-			assert.Empty(t, drive.memory.Mappings)
+			assert.Empty(t, drive.bus.Mappings)
 			assert.Equal(t, Seeds{First: 1, Run: 6, Passed: 6}, d.Seeds)
 			for i, command := range []string{"write", "flush", "read"} {
 				assert.Equal(t, command, d.MediatedLatency[i].Command)

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-var belowSim = []string{"spec", "device/...", "mediator", "mediator/commitlog", "mediator/driver/...", "adversary", "internal/choice"}
+var belowSim = []string{"spec", "device/...", "mediator", "mediator/commitlog", "mediator/driver/...", "adversary", "internal/choice", "internal/buswatch"}
 
 // printing is shared by the reports, and by what reads and writes files.
 var printing = []string{"internal/words", "internal/junit", "internal/plaintext", "internal/textfile", "internal/atomicfile", "internal/release"}
@@ -61,6 +61,7 @@ var importRules = []struct {
 	{"internal/choice", nil},
 	{"sim/scenario", []string{"internal/folder", "internal/plaintext"}},
 	{"sim/trace", []string{"internal/plaintext", "internal/textfile"}},
+	{"internal/buswatch", []string{"device", "device/nvme"}},
 	{"sim/check", []string{"sim/trace"}},
 	{"realhw/vfio", []string{"device"}},
 	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/...", "mediator/confine/..."})},

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 const (
@@ -34,7 +34,7 @@ func (d *Disk) run(command nvme.Command) error {
 			return err
 		case failure.IsNotReady():
 			d.fence.ExcuseLastFailure()
-			if waited += retryPause; waited > snoop.ReadyTimeout(d.fence)+recoveryTime || d.isInterrupted() {
+			if waited += retryPause; waited > buswatch.ReadyTimeout(d.fence)+recoveryTime || d.isInterrupted() {
 				return err
 			}
 		case retries == maxRetries:

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 const (
@@ -112,14 +112,14 @@ func (f *Fence) admitAdmin(c *nvme.Command) error {
 	case nvme.AdminCreateSQ:
 		return admitQueue(c, &f.commands)
 	case nvme.AdminCreateCQ:
-		return admitQueue(c, &f.completions.Ring)
+		return admitQueue(c, &f.completions)
 	}
 	return fmt.Errorf("the admin command %#02x (%#x) is not one that we use", uint8(c.Opcode()), c.Dword(10))
 }
 
 // admitQueue allows each queue once between resets, since the fence cannot see a creation fail.
-func admitQueue(c *nvme.Command, queue *snoop.Ring) error {
-	created, ours := snoop.CreatedBy(c)
+func admitQueue(c *nvme.Command, queue *buswatch.Queue) error {
+	created, ours := buswatch.CreatedBy(c)
 	if !ours || c.Dword(11)&nvme.QueueContiguous == 0 || queue.Entries != 0 {
 		return errors.New("only one contiguous I/O queue pair may be created")
 	}

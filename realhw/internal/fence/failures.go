@@ -5,7 +5,7 @@ import (
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 // Failure is a legal command that the drive answered with an error.
@@ -45,12 +45,12 @@ func (f *Fence) readAnswers() {
 	if !f.enabled {
 		return // the queues hold what an earlier start left
 	}
-	f.readQueue(&f.admin.Completions, f.unansweredAdmin, f.adminFailure)
+	f.readQueue(&f.bus.AdminCompletions, f.unansweredAdmin, f.adminFailure)
 	f.readQueue(&f.completions, f.unanswered, f.ioFailure)
 }
 
-func (f *Fence) readQueue(queue *snoop.CompletionRing, unanswered map[nvme.CommandID]nvme.Command, describe func(*nvme.Command) (_ Failure, legal bool)) {
-	for answer := queue.Take(&f.memory); answer != nil; answer = queue.Take(&f.memory) {
+func (f *Fence) readQueue(queue *buswatch.Queue, unanswered commandsByID, describe func(*nvme.Command) (_ Failure, legal bool)) {
+	for answer := queue.TakeCompletion(f.bus.Mappings); answer != nil; answer = queue.TakeCompletion(f.bus.Mappings) {
 		command, wasRung := unanswered[answer.ID()]
 		delete(unanswered, answer.ID())
 		if !wasRung || answer.Status() == nvme.StatusSuccess {
@@ -91,7 +91,7 @@ func (f *Fence) ioFailure(c *nvme.Command) (failure Failure, legal bool) {
 		return failure, isWithin(f.Policy.MaxZeroes)
 	}
 	failure.Range = Window{}
-	if list := f.memory.Bytes(device.IOVA(c.PRP1()), nvme.RangeBytes); list != nil {
+	if list := f.bus.Mappings.Bytes(device.IOVA(c.PRP1()), nvme.RangeBytes); list != nil {
 		first := nvme.RangeAt(list, 0)
 		failure.Range = Window{first.LBA, first.Blocks}
 	}
@@ -102,7 +102,7 @@ func (f *Fence) ioFailure(c *nvme.Command) (failure Failure, legal bool) {
 func (f *Fence) deviceMay(access device.Access, c *nvme.Command) bool {
 	const dwordBytes = 4
 	return c.PRP1()%dwordBytes == 0 && f.walkPRPs(c, func(page nvme.IOVA) error {
-		if mapping := f.memory.Find(device.IOVA(page)); mapping == nil || mapping.Access&access == 0 {
+		if mapping := f.bus.Mappings.Find(device.IOVA(page)); mapping == nil || mapping.Access&access == 0 {
 			return errors.New("the IOMMU blocks it")
 		}
 		return nil

@@ -16,7 +16,7 @@ import (
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 // Window is a range of blocks.
@@ -64,25 +64,23 @@ type Meter struct {
 type Fence struct {
 	Policy Policy
 
-	bus       device.Bus
-	meter     *Meter
-	doorbells snoop.Doorbells
-	memory    snoop.Memory
-	admin     snoop.Admin
+	// bus is not embedded, so that no caller can reach around the fence.
+	bus   buswatch.Bus
+	meter *Meter
 	// commands and completions are the I/O queues; protected is one that the device does not know of.
-	commands, protected snoop.Ring
-	completions         snoop.CompletionRing
+	commands, completions, protected buswatch.Queue
 	// unanswered and unansweredAdmin hold the commands that were rung, as they were then.
-	unanswered, unansweredAdmin map[nvme.CommandID]nvme.Command
+	unanswered, unansweredAdmin commandsByID
 	enabled, shut               bool
 }
 
+type commandsByID map[nvme.CommandID]nvme.Command
+
 // New fences a bus, which nothing else may use from then on.
 func New(bus device.Bus, meter *Meter) *Fence {
-	return &Fence{
-		bus: bus, meter: meter, doorbells: snoop.FindDoorbells(bus),
-		unanswered: map[nvme.CommandID]nvme.Command{}, unansweredAdmin: map[nvme.CommandID]nvme.Command{},
-	}
+	f := &Fence{meter: meter, unanswered: commandsByID{}, unansweredAdmin: commandsByID{}}
+	f.bus.Attach(bus)
+	return f
 }
 
 // IsPhysical implements [device.Physical].
@@ -92,23 +90,23 @@ func (*Fence) IsPhysical() {}
 func (f *Fence) Shut() bool { return f.shut }
 
 // Protect has a completion queue count as queue memory until the next reset, though the device was given another.
-func (f *Fence) Protect(queue snoop.Ring) { f.protected = queue }
+func (f *Fence) Protect(queue buswatch.Queue) { f.protected = queue }
 
 func (f *Fence) ReadRegister(register device.Register) uint32 { return f.bus.ReadRegister(register) }
 
 func (f *Fence) Map(memory []byte, access device.Access) (device.IOVA, error) {
-	return f.memory.Map(f.bus, memory, access)
+	return f.bus.Map(memory, access)
 }
 
-func (f *Fence) Unmap(address device.IOVA) error { return f.memory.Unmap(f.bus, address) }
+func (f *Fence) Unmap(address device.IOVA) error { return f.bus.Unmap(address) }
 
 func (f *Fence) WriteRegister(register device.Register, value uint32) {
 	switch register {
-	case f.doorbells.AdminTail:
-		f.ring(register, value, &f.admin.Commands, f.admitAdmin, f.unansweredAdmin)
-	case f.doorbells.Tail:
+	case f.bus.Doorbells.AdminTail:
+		f.ring(register, value, &f.bus.AdminCommands, f.admitAdmin, f.unansweredAdmin)
+	case f.bus.Doorbells.Tail:
 		f.ring(register, value, &f.commands, f.admit, f.unanswered)
-	case f.doorbells.AdminHead, f.doorbells.Head:
+	case f.bus.Doorbells.AdminHead, f.bus.Doorbells.Head:
 		f.readAnswers()
 		f.bus.WriteRegister(register, value)
 	case nvme.RegINTMS:
@@ -119,7 +117,6 @@ func (f *Fence) WriteRegister(register device.Register, value uint32) {
 			f.refuse(errors.New("the admin queues may move only while the controller is disabled"))
 			return
 		}
-		f.admin.Follow(register, value)
 		f.bus.WriteRegister(register, value)
 	case nvme.RegCC:
 		f.configure(value)
@@ -141,14 +138,13 @@ func (f *Fence) configure(value uint32) {
 	if f.enabled = value&nvme.CCEnable != 0; !f.enabled {
 		clear(f.unanswered)
 		clear(f.unansweredAdmin)
-		f.commands, f.completions, f.protected, f.shut = snoop.Ring{}, snoop.CompletionRing{}, snoop.Ring{}, false
+		f.commands, f.completions, f.protected, f.shut = buswatch.Queue{}, buswatch.Queue{}, buswatch.Queue{}, false
 	}
-	f.admin.Follow(nvme.RegCC, value)
 	f.bus.WriteRegister(nvme.RegCC, value)
 }
 
 // ring passes on a doorbell, as far as the commands before it are admitted.
-func (f *Fence) ring(doorbell device.Register, tail uint32, queue *snoop.Ring, admit func(*nvme.Command) error, unanswered map[nvme.CommandID]nvme.Command) {
+func (f *Fence) ring(doorbell device.Register, tail uint32, queue *buswatch.Queue, admit func(*nvme.Command) error, unanswered commandsByID) {
 	switch {
 	case !f.enabled:
 		// A controller that has not halted yet would fetch from its old place in the queue.
@@ -162,7 +158,7 @@ func (f *Fence) ring(doorbell device.Register, tail uint32, queue *snoop.Ring, a
 	rung := queue.Next
 	for !f.shut && queue.Next != tail {
 		err := errors.New("a submission queue is not mapped for the device only to read")
-		command := queue.Command(&f.memory)
+		command := queue.Command(f.bus.Mappings)
 		if command != nil && f.isReadOnly(queue.Address) {
 			err = admit(command)
 		}

@@ -49,14 +49,14 @@ func visitLaterPage(address nvme.IOVA, visit func(nvme.IOVA) error) error {
 
 // admitData keeps data out of the queues, where it could become commands that nobody judged.
 func (f *Fence) admitData(address nvme.IOVA) error {
-	mapping := f.memory.Find(device.IOVA(address))
+	mapping := f.bus.Mappings.Find(device.IOVA(address))
 	if mapping == nil {
 		return fmt.Errorf("a PRP names unmapped memory, %#x", address)
 	}
 	for _, queue := range [...]device.IOVA{
-		f.admin.Commands.Address, f.admin.Completions.Address, f.commands.Address, f.completions.Address, f.protected.Address,
+		f.bus.AdminCommands.Address, f.bus.AdminCompletions.Address, f.commands.Address, f.completions.Address, f.protected.Address,
 	} {
-		if f.memory.Find(queue) == mapping {
+		if f.bus.Mappings.Find(queue) == mapping {
 			return fmt.Errorf("a PRP names queue memory, %#x", address)
 		}
 	}
@@ -71,10 +71,10 @@ func (f *Fence) list(address nvme.IOVA, lengthBytes int) ([]byte, error) {
 	if address%nvme.PRPBytes != 0 || address.OffsetBytes()+lengthBytes > nvme.PageBytes || !f.isReadOnly(device.IOVA(address)) {
 		return nil, fmt.Errorf("the list at %#x is not aligned within one page that the device can only read", address)
 	}
-	return f.memory.Bytes(device.IOVA(address), lengthBytes), nil
+	return f.bus.Mappings.Bytes(device.IOVA(address), lengthBytes), nil
 }
 
 func (f *Fence) isReadOnly(address device.IOVA) bool {
-	mapping := f.memory.Find(address)
+	mapping := f.bus.Mappings.Find(address)
 	return mapping != nil && mapping.Access == device.Read
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 // The rig's memory. Each address is a mapping of its own.
@@ -83,7 +83,7 @@ func (r *rig) restart() {
 func (r *rig) reset() {
 	r.restart()
 	require.True(r.t, r.admin(create(nvme.AdminCreateCQ, ioCompletions)) && r.admin(create(nvme.AdminCreateSQ, ioCommands)))
-	r.Protect(snoop.Ring{Address: device.IOVA(shadow), Entries: entries})
+	r.Protect(buswatch.Queue{Address: device.IOVA(shadow), Entries: entries})
 	r.meter.FirstRefusal = nil
 }
 

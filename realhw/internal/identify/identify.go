@@ -13,7 +13,7 @@ import (
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 // LimitsVersion is NVMe 1.2. An older drive is not asked for its limits at all.
@@ -39,43 +39,35 @@ func (d *Drive) Wrap(below device.Bus) device.Bus { return d.wrap(below) }
 
 func (d *Drive) wrap(below device.Bus) *bus {
 	d.knowsLimits = d.knowsLimits || below.ReadRegister(nvme.RegVS) < LimitsVersion
-	return &bus{Bus: below, drive: d, doorbells: snoop.FindDoorbells(below)}
+	b := &bus{drive: d}
+	b.Attach(below)
+	return b
 }
 
 type bus struct {
-	device.Bus
+	buswatch.Bus
 	drive     *Drive
-	doorbells snoop.Doorbells
-	memory    snoop.Memory
-	admin     snoop.Admin
 	surveying bool
 	// sent is the last admin command, as the drive got it.
 	sent nvme.Command
 }
 
-func (b *bus) Map(memory []byte, access device.Access) (device.IOVA, error) {
-	return b.memory.Map(b.Bus, memory, access)
-}
-
-func (b *bus) Unmap(address device.IOVA) error { return b.memory.Unmap(b.Bus, address) }
-
 func (b *bus) WriteRegister(register device.Register, value uint32) {
 	switch register {
-	case b.doorbells.AdminTail:
-		for queue := &b.admin.Commands; value < queue.Entries && queue.Next != value; queue.Advance() {
-			if command := queue.Command(&b.memory); command != nil {
+	case b.Doorbells.AdminTail:
+		for queue := &b.AdminCommands; queue.Behind(value); queue.Advance() {
+			if command := queue.Command(b.Mappings); command != nil {
 				b.answerLimits(command)
 				b.sent = *command
 			}
 		}
-	case b.doorbells.AdminHead:
-		if completion := b.admin.Completions.Take(&b.memory); completion != nil {
+	case b.Doorbells.AdminHead:
+		if completion := b.AdminCompletions.TakeCompletion(b.Mappings); completion != nil {
 			b.readReply(completion.Status())
 		}
 	}
-	b.admin.Follow(register, value)
 	if register == nvme.RegCC && b.surveying {
-		value = selectCommandSets(b.Bus, value)
+		value = selectCommandSets(b, value)
 	}
 	b.Bus.WriteRegister(register, value)
 }
@@ -85,7 +77,7 @@ func (b *bus) replyTo(command *nvme.Command, structure uint32) []byte {
 	if command.Opcode() != nvme.AdminIdentify || command.Dword(10) != structure || command.Dword(11) != 0 {
 		return nil
 	}
-	return b.memory.Bytes(device.IOVA(command.PRP1()), nvme.IdentifyBytes)
+	return b.Mappings.Bytes(device.IOVA(command.PRP1()), nvme.IdentifyBytes)
 }
 
 // answerLimits fills in the reply itself. The host still waits for a completion,

@@ -9,7 +9,7 @@ import (
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/adapter"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 // CommandSet is a namespace's kind (CSI).
@@ -43,7 +43,7 @@ const (
 
 // HasOtherCommandSets reports bit 6 of CAP.CSS, without which every namespace is of plain blocks.
 func HasOtherCommandSets(bus device.Bus) bool {
-	capabilities := snoop.ReadCapabilities(bus)
+	capabilities := buswatch.ReadCapabilities(bus)
 	return capabilities != ^nvme.Capabilities(0) && capabilities>>43&1 != 0
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 // ringAdmin returns when the drive has answered, as the model does. The run can then change the reply.
@@ -14,14 +14,14 @@ func (s *Shim) ringAdmin(tail uint32) {
 	if s.failed {
 		return
 	}
-	for queue := &s.admin.Commands; tail < queue.Entries && queue.Next != tail; {
+	for queue := &s.AdminCommands; queue.Behind(tail); {
 		var sent nvme.Command
-		if command := queue.Command(&s.memory); command != nil {
+		if command := queue.Command(s.Mappings); command != nil {
 			s.followCreation(command)
 			sent = *command
 		}
 		queue.Advance()
-		s.fence.WriteRegister(s.doorbells.AdminTail, queue.Next)
+		s.fence.WriteRegister(s.Doorbells.AdminTail, queue.Next)
 		if completion := s.answerAdmin(); completion != nil && sent.Opcode() == nvme.AdminIdentify {
 			s.stateLimits(&sent, completion)
 		}
@@ -31,7 +31,7 @@ func (s *Shim) ringAdmin(tail uint32) {
 // answerAdmin waits for the next admin completion, and returns it in place, or nil.
 func (s *Shim) answerAdmin() (entry *nvme.Completion) {
 	s.awaitAnswer(func() bool {
-		entry = s.admin.Completions.Take(&s.memory)
+		entry = s.AdminCompletions.TakeCompletion(s.Mappings)
 		return entry != nil || s.fence.Shut() || s.fence.ReadRegister(nvme.RegCSTS)&nvme.CSTSFatal != 0
 	})
 	return entry
@@ -39,12 +39,12 @@ func (s *Shim) answerAdmin() (entry *nvme.Completion) {
 
 // followCreation finds the adapter's queues, and gives the drive the shim's completion queue instead.
 func (s *Shim) followCreation(command *nvme.Command) {
-	created, _ := snoop.CreatedBy(command)
+	created, _ := buswatch.CreatedBy(command)
 	switch command.Opcode() {
 	case nvme.AdminCreateSQ:
 		s.commands = created
 	case nvme.AdminCreateCQ:
-		s.host.Ring, s.drive.Ring = created, snoop.Ring{Address: s.private.Address, Entries: created.Entries}
+		s.host, s.drive = created, buswatch.Queue{Address: s.private.Address, Entries: created.Entries}
 		s.fence.Protect(created)
 		clear(s.private.Memory)
 		command.SetPRP1(nvme.IOVA(s.private.Address))
@@ -54,7 +54,7 @@ func (s *Shim) followCreation(command *nvme.Command) {
 // stateLimits puts the run's limits into a reply to Identify, before the adapter reads it.
 func (s *Shim) stateLimits(command *nvme.Command, completion *nvme.Completion) {
 	const mdts, awupf, wzsl, dmsl = 77, 528, 1, 8
-	reply := s.memory.Bytes(device.IOVA(command.PRP1()), nvme.IdentifyBytes)
+	reply := s.Mappings.Bytes(device.IOVA(command.PRP1()), nvme.IdentifyBytes)
 	shift := func(pages int) byte { return byte(bits.TrailingZeros(uint(pages))) }
 	switch structure := command.Dword(10); {
 	case reply == nil:

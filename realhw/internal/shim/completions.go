@@ -5,14 +5,14 @@ import (
 
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 // queues is the state that a reset clears.
 type queues struct {
-	commands snoop.Ring
+	commands buswatch.Queue
 	// The drive posts to drive, and the shim to host.
-	drive, host snoop.CompletionRing
+	drive, host buswatch.Queue
 	hostHead    uint32
 	// rung are the commands whose completions are yet to be passed on, and released those that wait for room.
 	rung     []command
@@ -28,12 +28,12 @@ type command struct {
 }
 
 func (s *Shim) ring(tail uint32) {
-	for tail < s.commands.Entries && s.commands.Next != tail {
-		entry := s.commands.Command(&s.memory)
+	for s.commands.Behind(tail) {
+		entry := s.commands.Command(s.Mappings)
 		s.commands.Advance()
 		original := *entry
 		lied := s.tellLie(entry)
-		s.fence.WriteRegister(s.doorbells.Tail, s.commands.Next)
+		s.fence.WriteRegister(s.Doorbells.Tail, s.commands.Next)
 		s.rung = append(s.rung, command{id: entry.ID(), fenced: s.fence.Shut()})
 		if lied {
 			s.answer(entry.ID())
@@ -44,9 +44,9 @@ func (s *Shim) ring(tail uint32) {
 
 // reap takes what the drive has posted. A completion that answers nothing goes on at once.
 func (s *Shim) reap() {
-	for entry := s.drive.Take(&s.memory); entry != nil; entry = s.drive.Take(&s.memory) {
+	for entry := s.drive.TakeCompletion(s.Mappings); entry != nil; entry = s.drive.TakeCompletion(s.Mappings) {
 		completion := *entry
-		s.fence.WriteRegister(s.doorbells.Head, s.drive.Next)
+		s.fence.WriteRegister(s.Doorbells.Head, s.drive.Next)
 		if i := slices.IndexFunc(s.rung, func(c command) bool { return c.id == completion.ID() && !c.answered }); i >= 0 {
 			s.rung[i].answered, s.rung[i].completion = true, completion
 		} else {
@@ -99,8 +99,8 @@ func (s *Shim) release(completion nvme.Completion) {
 func (s *Shim) passOn() {
 	for len(s.released) > 0 && s.host.Entries != 0 && (s.host.Next+1)%s.host.Entries != s.hostHead {
 		completion := s.released[0]
-		completion.SetPhase(!s.host.Wrapped)
-		*s.host.Entry(&s.memory) = completion
+		completion.SetPhase(s.host.Phase())
+		copy(s.Mappings.From(s.host.NextAddress(nvme.CompletionBytes)), completion[:])
 		s.host.Advance()
 		s.released = s.released[1:]
 	}

@@ -24,8 +24,7 @@ func (s *Shim) configure(value uint32) {
 		}
 		s.queues, s.failed = queues{}, false
 	}
-	s.admin.Follow(nvme.RegCC, value)
-	s.fence.WriteRegister(nvme.RegCC, value)
+	s.Bus.WriteRegister(nvme.RegCC, value)
 	switch {
 	case enables:
 		s.awaitStatus("start", func(status uint32) bool { return status&(nvme.CSTSReady|nvme.CSTSFatal) != 0 })

@@ -14,20 +14,23 @@ import (
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/buswatch"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 	"github.com/doorbell/doorbell/realhw/internal/identify"
-	"github.com/doorbell/doorbell/realhw/internal/snoop"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// Shim is a sim.Drive.
+// commandTimeout is how long the drive may take over a command.
+const commandTimeout = 30 * time.Second
+
+// Shim is a [sim.Drive].
 type Shim struct {
+	// Bus leads to the fence.
+	buswatch.Bus
 	fence *fence.Fence
 	clock device.Clock
 	terms sim.Terms
-	// Patience is how long the drive may take over a command.
-	Patience time.Duration
 	// DrainsBeforeReset lets the drive finish every command first. QEMU can crash otherwise.
 	DrainsBeforeReset bool
 	// Silence, unless nil, says what the drive left undone in its time. No command is waited for after that.
@@ -36,10 +39,7 @@ type Shim struct {
 	// readyTimeout is how long the drive may take to start or to reset.
 	readyTimeout time.Duration
 	limits       scenario.Device
-	doorbells    snoop.Doorbells
-	memory       snoop.Memory
-	admin        snoop.Admin
-	private      snoop.Mapping
+	private      buswatch.Mapping
 
 	queues
 	failed, jammed bool
@@ -49,10 +49,9 @@ type Shim struct {
 
 // New returns a shim whose runs have executions after that of the terms.
 func New(below *fence.Fence, clock device.Clock, terms sim.Terms) *Shim {
-	return &Shim{
-		fence: below, clock: clock, terms: terms, Patience: 30 * time.Second,
-		readyTimeout: snoop.ReadyTimeout(below), doorbells: snoop.FindDoorbells(below),
-	}
+	s := &Shim{fence: below, clock: clock, terms: terms, readyTimeout: buswatch.ReadyTimeout(below)}
+	s.Attach(below)
+	return s
 }
 
 func (s *Shim) Terms() sim.Terms { return s.terms }
@@ -63,14 +62,14 @@ func (s *Shim) Begin(limits scenario.Device) (err error) {
 	}
 	s.limits = limits
 	s.terms.Execution++
-	s.private = snoop.Mapping{Memory: device.NewPages(1)}
+	s.private = buswatch.Mapping{Memory: device.NewPages(1)}
 	s.private.Address, err = s.Map(s.private.Memory, device.Write)
 	return err
 }
 
 // End halts the controller, and then takes back all that the last run left mapped.
 func (s *Shim) End() error {
-	if len(s.memory.Mappings) == 0 {
+	if len(s.Mappings) == 0 {
 		return nil
 	}
 	s.JamReset(false)
@@ -78,8 +77,8 @@ func (s *Shim) End() error {
 	if s.fence.ReadRegister(nvme.RegCSTS)&nvme.CSTSReady != 0 {
 		return errors.New("the controller does not reset")
 	}
-	for len(s.memory.Mappings) > 0 {
-		if err := s.Unmap(s.memory.Mappings[0].Address); err != nil {
+	for len(s.Mappings) > 0 {
+		if err := s.Unmap(s.Mappings[0].Address); err != nil {
 			return fmt.Errorf("taking back a run's memory: %w", err)
 		}
 	}
@@ -88,8 +87,8 @@ func (s *Shim) End() error {
 
 // awaitAnswer waits for a command. A drive that does not answer is shown to the run as failed.
 func (s *Shim) awaitAnswer(answered func() bool) bool {
-	if s.Silence == nil && !s.await(s.Patience, answered) {
-		s.Silence = fmt.Errorf("the drive left a command unanswered for %v", s.Patience)
+	if s.Silence == nil && !s.await(commandTimeout, answered) {
+		s.Silence = fmt.Errorf("the drive left a command unanswered for %v", commandTimeout)
 	}
 	s.failed = s.failed || s.Silence != nil
 	return s.Silence == nil
@@ -119,12 +118,6 @@ func (s *Shim) Sleep(d time.Duration) {
 	}
 }
 
-func (s *Shim) Map(memory []byte, access device.Access) (device.IOVA, error) {
-	return s.memory.Map(s.fence, memory, access)
-}
-
-func (s *Shim) Unmap(address device.IOVA) error { return s.memory.Unmap(s.fence, address) }
-
 // Fields of CAP. A run is told the shortest timeout, since it sees every start and reset end at once.
 const capEntries, capTimeout, capHalfASecond = 0xffff, 0xff << 24, 1 << 24
 
@@ -147,20 +140,16 @@ func (s *Shim) ReadRegister(register device.Register) uint32 {
 
 func (s *Shim) WriteRegister(register device.Register, value uint32) {
 	switch register {
-	case s.doorbells.Tail:
+	case s.Doorbells.Tail:
 		s.ring(value)
-		return
-	case s.doorbells.Head:
+	case s.Doorbells.Head:
 		s.hostHead = value
 		s.passOn()
-		return
-	case s.doorbells.AdminTail:
+	case s.Doorbells.AdminTail:
 		s.ringAdmin(value)
-		return
 	case nvme.RegCC:
 		s.configure(value)
-		return
+	default:
+		s.Bus.WriteRegister(register, value)
 	}
-	s.admin.Follow(register, value)
-	s.fence.WriteRegister(register, value)
 }

@@ -5,23 +5,9 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/internal/buswatch"
 	"github.com/doorbell/doorbell/sim/trace"
 )
-
-type mapping struct {
-	address device.IOVA
-	memory  []byte
-	// watched memory is what only the mediator may change: submission queues and lists.
-	watched bool
-	// orphaned is set when the mediator that made it has died.
-	orphaned bool
-	// shadowStart is the first of the shadows of a watched mapping's pages.
-	shadowStart int
-}
-
-func (m *mapping) holds(address device.IOVA) bool {
-	return address >= m.address && address-m.address < device.IOVA(len(m.memory))
-}
 
 // loan is the buffer that the client is handing to the mediator.
 type loan struct {
@@ -29,8 +15,8 @@ type loan struct {
 	pages   []byte
 }
 
-// Lend says whose memory the mappings that follow may be. It is recognized by
-// its place in the host's memory, not by anything the mediator says.
+// Lend names the request whose buffer may be mapped next. The tap recognizes the
+// buffer by its address in the host's memory, not by anything that the mediator says.
 func (t *Tap) Lend(request trace.RequestID, pages []byte) { t.loan = loan{request, pages} }
 
 func (l *loan) find(memory []byte) (owner trace.RequestID, firstPage int) {
@@ -49,9 +35,10 @@ func (t *Tap) Map(memory []byte, access device.Access) (device.IOVA, error) {
 		return 0, err
 	}
 	owner, firstPage := t.loan.find(memory)
-	watched := owner == 0 && access == device.Read
-	t.mappings = append(t.mappings, mapping{address: address, memory: memory, watched: watched})
-	t.shadows.valid = t.shadows.valid && !watched
+	if owner == 0 && access == device.Read {
+		t.shadows.watched = append(t.shadows.watched, watchedMapping{Mapping: buswatch.Mapping{Address: address, Memory: memory}})
+		t.shadows.valid = false
+	}
 	t.recorder.Add(t.recorder.Maps.Keep(trace.Map{
 		Address: trace.IOVA(address), Pages: len(memory) / device.PageBytes,
 		DeviceReads: access&device.Read != 0, DeviceWrites: access&device.Write != 0,
@@ -74,40 +61,28 @@ func (t *Tap) unmap(address device.IOVA) error {
 	if err := t.bus.Unmap(address); err != nil {
 		return err
 	}
-	for i := range t.mappings {
-		if t.mappings[i].address == address {
-			t.mappings = slices.Delete(t.mappings, i, i+1)
-			break
-		}
-	}
+	t.shadows.watched = slices.DeleteFunc(t.shadows.watched, func(m watchedMapping) bool { return m.Address == address })
+	t.orphans = slices.DeleteFunc(t.orphans, func(orphan device.IOVA) bool { return orphan == address })
 	t.recorder.Add(t.recorder.Unmaps.Keep(trace.Unmap{Address: trace.IOVA(address)}))
 	return nil
 }
 
-// Orphan marks every mapping as a dead mediator's.
+// Orphan marks every mapping as left behind by a mediator that crashed.
 func (t *Tap) Orphan() {
 	t.loan, t.halted = loan{}, false // the next mediator must see the halt for itself
-	for i := range t.mappings {
-		t.mappings[i].orphaned, t.mappings[i].watched = true, false
+	t.orphans, t.shadows.watched = t.orphans[:0], t.shadows.watched[:0]
+	for _, mapping := range t.bus.Mappings {
+		t.orphans = append(t.orphans, mapping.Address)
 	}
 }
 
-// ReleaseOrphans unmaps what dead mediators left. The controller must have halted since.
+// ReleaseOrphans unmaps what crashed mediators left, newest first. The controller must have halted since.
 func (t *Tap) ReleaseOrphans() (err error) {
-	for i := len(t.mappings) - 1; i >= 0; i-- {
-		if t.mappings[i].orphaned {
-			err = errors.Join(err, t.unmap(t.mappings[i].address))
-		}
+	for i := len(t.orphans) - 1; i >= 0; i-- {
+		err = errors.Join(err, t.unmap(t.orphans[i]))
 	}
 	return err
 }
 
-// MemoryAt returns the memory from an address to the end of its mapping, or none.
-func (t *Tap) MemoryAt(address device.IOVA) []byte {
-	for i := range t.mappings {
-		if m := &t.mappings[i]; m.holds(address) {
-			return m.memory[address-m.address:]
-		}
-	}
-	return nil
-}
+// MemoryAt returns the memory from an address to the end of its mapping, or nil if it is not mapped.
+func (t *Tap) MemoryAt(address device.IOVA) []byte { return t.bus.Mappings.From(address) }

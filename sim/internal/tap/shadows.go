@@ -5,16 +5,26 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/internal/buswatch"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// shadows are copies of the watched memory, as the last commit left it. Keeping
-// them up commit by commit spares a copy of everything before each proposal.
+// shadows are copies of the memory that only the mediator may change (submission
+// queues and lists), as the last commit left it. Updating them at each commit
+// is much cheaper than copying everything before each proposal.
 type shadows struct {
-	// pages has the start of each page. The rest of it is zeros, as most of a list
-	// page is: comparing that with one page of zeros halves the memory to be read.
+	watched []watchedMapping
+	// pages holds only the start of each page. The rest is zeros, as most of a list
+	// page is, and comparing that with one page of zeros halves the memory to be read.
 	pages [][]byte
+	// valid is false when the copies must be made again.
 	valid bool
+}
+
+type watchedMapping struct {
+	buswatch.Mapping
+	// shadowStart is the index in shadows.pages of its first page.
+	shadowStart int
 }
 
 var zeroPage [device.PageBytes]byte
@@ -28,51 +38,51 @@ func (t *Tap) Watch() {
 
 func (t *Tap) copyWatched() {
 	pages := t.shadows.pages[:0]
-	for i := range t.mappings {
-		m := &t.mappings[i]
+	for i := range t.shadows.watched {
+		m := &t.shadows.watched[i]
 		m.shadowStart = len(pages)
-		for start := 0; m.watched && start < len(m.memory); start += device.PageBytes {
+		for start := 0; start < len(m.Memory); start += device.PageBytes {
 			pages = slices.Grow(pages, 1)[:len(pages)+1]
 			shadow := &pages[len(pages)-1]
 			*shadow = (*shadow)[:0]
-			if page := m.memory[start:][:device.PageBytes]; !isShadowed(page, nil) {
+			if page := m.Memory[start:][:device.PageBytes]; !matchesShadow(page, nil) {
 				*shadow = append(*shadow, page...)
 			}
 		}
 	}
-	t.shadows = shadows{pages: pages, valid: true}
+	t.shadows.pages, t.shadows.valid = pages, true
 }
 
 // Expect accepts a change to these bytes as the work of a commit.
 func (t *Tap) Expect(address device.IOVA, lengthBytes int) {
-	for i := range t.mappings {
-		if m := &t.mappings[i]; m.watched && m.holds(address) && t.shadows.valid {
-			offset := int(address - m.address)
-			t.shadows.update(m, offset, min(offset+lengthBytes, len(m.memory)))
+	for i := range t.shadows.watched {
+		if m := &t.shadows.watched[i]; m.Holds(address) && t.shadows.valid {
+			offset := int(address - m.Address)
+			t.shadows.update(m, offset, min(offset+lengthBytes, len(m.Memory)))
 			return
 		}
 	}
 }
 
-func (s *shadows) update(m *mapping, from, to int) {
+func (s *shadows) update(m *watchedMapping, from, to int) {
 	for from < to {
 		shadow, start := &s.pages[m.shadowStart+from/device.PageBytes], from%device.PageBytes
 		end := min(start+to-from, device.PageBytes)
 		if missing := end - len(*shadow); missing > 0 {
 			*shadow = append(*shadow, zeroPage[:missing]...)
 		}
-		from += copy((*shadow)[start:end], m.memory[from:])
+		from += copy((*shadow)[start:end], m.Memory[from:])
 	}
 }
 
-// Compare is called after a message was refused. It records any other change.
+// Compare is called after a message was refused. It records a change that [Tap.Expect] was not told of.
 func (t *Tap) Compare() {
-	for i := 0; i < len(t.mappings) && t.shadows.valid; i++ {
-		m := &t.mappings[i]
-		for start := 0; m.watched && start < len(m.memory); start += device.PageBytes {
-			page, shadow := m.memory[start:][:device.PageBytes], t.shadows.pages[m.shadowStart+start/device.PageBytes]
-			if !isShadowed(page, shadow) {
-				t.recorder.Add(&trace.MemoryChanged{Address: trace.IOVA(m.address) + trace.IOVA(start+firstChange(page, shadow))})
+	for i := 0; i < len(t.shadows.watched) && t.shadows.valid; i++ {
+		m := &t.shadows.watched[i]
+		for start := 0; start < len(m.Memory); start += device.PageBytes {
+			page, shadow := m.Memory[start:][:device.PageBytes], t.shadows.pages[m.shadowStart+start/device.PageBytes]
+			if !matchesShadow(page, shadow) {
+				t.recorder.Add(&trace.MemoryChanged{Address: trace.IOVA(m.Address) + trace.IOVA(start+firstChange(page, shadow))})
 				t.shadows.valid = false
 				return
 			}
@@ -80,7 +90,7 @@ func (t *Tap) Compare() {
 	}
 }
 
-func isShadowed(page, shadow []byte) bool {
+func matchesShadow(page, shadow []byte) bool {
 	return bytes.HasPrefix(page, shadow) && bytes.Equal(page[len(shadow):], zeroPage[len(shadow):])
 }
 

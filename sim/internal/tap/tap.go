@@ -1,11 +1,21 @@
-// Package tap sits on a Bus and records what crosses it. It takes nobody's word:
-// it finds the queues by reading the admin commands that create them, and reads
-// commands, lists and completions from the memory that the device sees.
+// Package tap wraps the simulator's Bus, and records in the trace what reaches the device.
+//
+// It trusts nothing that the mediator says. It finds the queues by reading the admin
+// commands that create them, and it reads commands, PRP lists and completions from the
+// memory that the device sees. So the checks can hold the mediator to what it really did.
+//
+// It also proves that a refused proposal changed nothing that the device reads: call
+// [Tap.Watch] before a driver's message goes to the mediator, and [Tap.Compare] if it was refused.
+//
+// Every simulated request passes through here. The tap allocates nothing for a request,
+// its memory does not grow with the length of a run, and it never changes an event
+// after adding it to the recorder.
 package tap
 
 import (
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/buswatch"
 	"github.com/doorbell/doorbell/sim/internal/tracebuf"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -26,43 +36,43 @@ const (
 	CallUnmap
 )
 
-// Watcher is told of the traffic as it happens. It may panic to end the caller there.
+// Watcher is told of each call as it happens. It may panic, to simulate a crash of the caller at that point.
 type Watcher interface {
 	Before(Call)
-	// After comes when the call has taken effect and is in the trace.
+	// After is called when the call has taken effect and is in the trace.
 	After(Call)
-	// Rang tells of each command that reaches the device.
+	// Rang is called for each command that reaches the device.
 	Rang(*trace.Doorbell)
-	// Halted tells that a reset has ended all commands.
+	// Halted is called when a reset has ended all commands.
 	Halted()
 }
 
-// Tap is a device.Bus.
+// Tap is a [device.Bus]. It is ready for use after [Tap.Attach].
 type Tap struct {
-	bus        device.Bus
+	bus        buswatch.Bus
 	recorder   *tracebuf.Recorder
 	watcher    Watcher
 	blockBytes int
 
-	mappings []mapping
-	loan     loan
-	shadows  shadows
+	// orphans are the addresses of the mappings that crashed mediators left.
+	orphans []device.IOVA
+	loan    loan
+	shadows shadows
 
-	strideBytes            device.Register
-	admin, submit, receive ring
+	commands, completions buswatch.Queue
 	// resetting holds from a write of CC.EN=0 until RDY is seen to fall, and halted from then until CC.EN=1.
 	resetting, halted bool
-	side              []byte
+	// listBuffer is reused for each PRP list that is read.
+	listBuffer []byte
 }
 
 // Attach starts the tap afresh on a bus that has nothing mapped.
 func (t *Tap) Attach(bus device.Bus, blockBytes int, recorder *tracebuf.Recorder, watcher Watcher) {
-	strideLog2 := bus.ReadRegister(nvme.RegCAP+4) & 0xf
-	clear(t.mappings)
+	t.bus.Attach(bus)
+	clear(t.shadows.watched)
 	*t = Tap{
-		bus: bus, recorder: recorder, watcher: watcher, blockBytes: blockBytes,
-		mappings: t.mappings[:0], side: t.side, shadows: shadows{pages: t.shadows.pages},
-		strideBytes: 4 << strideLog2,
+		bus: t.bus, recorder: recorder, watcher: watcher, blockBytes: blockBytes,
+		listBuffer: t.listBuffer, shadows: shadows{watched: t.shadows.watched[:0], pages: t.shadows.pages},
 	}
 }
 
@@ -71,7 +81,7 @@ func (t *Tap) ReadRegister(register device.Register) uint32 {
 	value := t.bus.ReadRegister(register)
 	if register == nvme.RegCSTS && t.resetting && value&nvme.CSTSReady == 0 {
 		t.resetting, t.halted = false, true
-		t.submit, t.receive = ring{}, ring{}
+		t.commands, t.completions = buswatch.Queue{}, buswatch.Queue{}
 		t.watcher.Halted()
 		t.recorder.Add(&trace.Halted{})
 	}
@@ -81,16 +91,16 @@ func (t *Tap) ReadRegister(register device.Register) uint32 {
 func (t *Tap) WriteRegister(register device.Register, value uint32) {
 	call := CallRegister
 	switch register {
-	case nvme.RegDoorbells + 2*t.strideBytes:
+	case t.bus.Doorbells.Tail:
 		call = CallDoorbell
-	case nvme.RegDoorbells + 3*t.strideBytes:
+	case t.bus.Doorbells.Head:
 		call = CallCompletion
 	}
 	t.watcher.Before(call)
 	switch {
-	case call == CallDoorbell && t.submit.accepts(value):
+	case call == CallDoorbell && value < t.commands.Entries:
 		t.recordCommands(value)
-	case call == CallCompletion && t.receive.accepts(value):
+	case call == CallCompletion && value < t.completions.Entries:
 		t.recordCompletions(value)
 	default:
 		t.recordRegister(register, value)
@@ -108,14 +118,7 @@ func (t *Tap) recordRegister(register device.Register, value uint32) {
 		if t.resetting = value&nvme.CCEnable == 0 && !t.halted; t.resetting {
 			t.recorder.Add(&trace.Reset{})
 		}
-		t.admin.next = 0
-	case nvme.RegAQA:
-		t.admin.entries = value&0xfff + 1
-	case nvme.RegASQ:
-		t.admin.address = t.admin.address&^0xffffffff | device.IOVA(value)
-	case nvme.RegASQ + 4:
-		t.admin.address = t.admin.address&0xffffffff | device.IOVA(value)<<32
-	case nvme.RegDoorbells:
+	case t.bus.Doorbells.AdminTail:
 		t.followAdminCommands(value)
 	}
 }

@@ -46,12 +46,12 @@ const (
 type host struct {
 	Tap
 	tracebuf.Recorder
-	t                               *testing.T
+	t                               testing.TB
 	submissions, completions, lists region
 	tail                            uint32
 }
 
-func newHost(t *testing.T) *host {
+func newHost(t testing.TB) *host {
 	h := &host{t: t}
 	h.Attach(new(inertBus), 4096, &h.Recorder, noWatcher{})
 	admin := h.lend(1, device.Read)
@@ -190,4 +190,33 @@ func TestADoorbellAfterAResetRingsNoCommand(t *testing.T) {
 		&trace.RegisterWrite{Register: nvme.RegCC}, &trace.Reset{}, &trace.Halted{},
 		&trace.RegisterWrite{Register: submissionDoorbell, Value: 1},
 	}, h.events())
+}
+
+// request makes the calls of one write that is refused once and then committed.
+func (h *host) request(buffer []byte) {
+	h.Recorder.Reset()
+	h.Lend(1, buffer)
+	address, _ := h.Map(buffer, device.Read)
+	h.Watch()
+	h.Compare()
+	h.tail = (h.tail + 1) % queueEntries
+	h.WriteRegister(submissionDoorbell, h.tail)
+	h.WriteRegister(completionDoorbell, h.tail)
+	_ = h.Unmap(address)
+}
+
+func TestRequestsAllocateNothing(t *testing.T) {
+	h, buffer := newHost(t), device.NewPages(1)
+	require.Zero(t, testing.AllocsPerRun(1, func() {
+		for range 10_000 {
+			h.request(buffer)
+		}
+	}))
+}
+
+func BenchmarkRequest(b *testing.B) {
+	h, buffer := newHost(b), device.NewPages(1)
+	for b.Loop() {
+		h.request(buffer)
+	}
 }
