@@ -12,9 +12,12 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/buswatch"
 	"github.com/doorbell/doorbell/realhw/internal/direct"
+	"github.com/doorbell/doorbell/realhw/internal/drive"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
+
+const guardBlocks = drive.GuardBlocks
 
 // benchClock ticks whenever it is read, so that timeouts of seconds take none.
 type benchClock struct{ now time.Duration }

@@ -12,6 +12,7 @@ import (
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/powercut"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 )
@@ -172,18 +173,8 @@ func TestAStatusThatMayBeRetriedAfterACutIsNoLostData(t *testing.T) {
 		}
 		report, _ := Run(t.Context(), config)
 		assert.Equal(t, c.verdict, report.Verdict, name)
-		assert.Equal(t, c.isLost, report.find(check.Durability, check.BlameDevice) != nil, name)
+		assert.Equal(t, c.isLost, report.findViolation(check.Durability, check.BlameDevice) != nil, name)
 	}
-}
-
-func TestCountersThatDenyACutAreBelieved(t *testing.T) {
-	before, lost := &Health{PowerCycles: 50, UnsafeShutdowns: 7}, Cycle{Unpromised: Tally{Lost: 3}}
-	rebooted := &Health{PowerCycles: 51, UnsafeShutdowns: 7}
-	assert.Empty(t, cutSigns{before: before, after: before}.evidence(lost), "data lost with the power on")
-	assert.Empty(t, cutSigns{before: before, after: rebooted}.evidence(Cycle{}), "an orderly reboot")
-	assert.NotEmpty(t, cutSigns{before: before, after: rebooted}.evidence(lost))
-	assert.NotEmpty(t, cutSigns{before: before, after: rebooted, registers: "all ones"}.evidence(Cycle{}))
-	assert.NotEmpty(t, cutSigns{before: new(Health), after: new(Health)}.evidence(lost))
 }
 
 func TestOnlyFailuresForTheLossOfPowerAreExcused(t *testing.T) {
@@ -206,7 +197,7 @@ func TestOnlyFailuresForTheLossOfPowerAreExcused(t *testing.T) {
 				return nvme.StatusSuccess
 			}
 			// The cut waits for the host to have collected the last failure.
-			if since++; since > c.failures+c.goodAfterwards+2*cutDepth {
+			if since++; since > c.failures+c.goodAfterwards+2*powercut.Depth {
 				asked.Store(false)
 				drive.model.PowerCut(0, 0)
 			}
@@ -276,7 +267,7 @@ func TestTheRecordKeepsUpWhenTheMachineDiesToo(t *testing.T) {
 	require.NoError(t, record.Truncate(record.syncedBytes))
 	report, err := VerifyAfterCut(t.Context(), config, record.Name())
 	require.NoError(t, err)
-	assert.NotNil(t, report.find(check.Durability, check.BlameDevice))
+	assert.NotNil(t, report.findViolation(check.Durability, check.BlameDevice))
 }
 
 func TestAnInterruptEndsTheWaitForTheCutCommandButNotTheCommand(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/powercut"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -54,7 +55,7 @@ func TestADriveThatIgnoresFUAIsFoundAndThenDistrusted(t *testing.T) {
 	config := benchCuts(t, drive, 1)
 	report, d := benchRun(t, config)
 	require.Len(t, report.Violations, 1)
-	require.Contains(t, report.find(check.Durability, check.BlameDevice).Message, "ignores FUA")
+	require.Contains(t, report.findViolation(check.Durability, check.BlameDevice).Message, "ignores FUA")
 	profile, err := scenario.ReadProfile(d.Profile)
 	require.NoError(t, err)
 	require.True(t, profile.DistrustFUA)
@@ -73,7 +74,7 @@ func TestADriveThatIgnoresFlushIsFound(t *testing.T) {
 		}
 	}
 	report, d := benchRun(t, benchCuts(t, drive, 1))
-	require.Contains(t, report.find(check.Durability, check.BlameDevice).Message, "confirmed as flushed")
+	require.Contains(t, report.findViolation(check.Durability, check.BlameDevice).Message, "confirmed as flushed")
 	profile, err := scenario.ReadProfile(d.Profile)
 	require.NoError(t, err)
 	require.False(t, profile.DistrustFUA)
@@ -196,13 +197,13 @@ func TestTwoPhases(t *testing.T) {
 	drive.store(t, guardBlocks, make([]byte, 64*512))
 	report, err := verify(config, whole)
 	require.NoError(t, err)
-	require.NotNil(t, report.find(check.Durability, check.BlameDevice))
+	require.NotNil(t, report.findViolation(check.Durability, check.BlameDevice))
 }
 
 func TestTheRecordOfACutThatMissedIsNoPass(t *testing.T) {
 	record, config := benchNewRecord(t), benchCuts(t, benchNewDrive(t, model.Config{}), 0)
 	config.Cut = func(context.Context) error { return nil }
-	require.ErrorIs(t, WriteUntilCut(t.Context(), config, record), errCutMissed)
+	require.ErrorIs(t, WriteUntilCut(t.Context(), config, record), powercut.ErrMissed)
 	report, err := VerifyAfterCut(t.Context(), config, record.Name())
 	require.NoError(t, err)
 	require.Equal(t, sim.Inconclusive, report.Verdict)

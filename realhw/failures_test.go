@@ -36,7 +36,7 @@ func TestOneFailedCommandOfAnyKindIsNoPass(t *testing.T) {
 		assert.Equal(t, []FailedCommand{c.want}, d.FailedCommands)
 		assert.Equal(t, []Status{Failed, Passed}, benchStatuses(d.Scenarios))
 		assert.Contains(t, string(benchPrint(t, WriteText, report)), c.says)
-		assert.FileExists(t, report.find(CheckCommands, check.BlameDevice).Trace)
+		assert.FileExists(t, report.findViolation(CheckCommands, check.BlameDevice).Trace)
 	}
 }
 
@@ -86,7 +86,7 @@ func TestADriveThatFailsEveryWritePassesNoSeedThatWrites(t *testing.T) {
 	}
 	report, d := benchRun(t, config)
 	assert.Equal(t, sim.Violation, report.Verdict)
-	assert.EqualValues(t, d.Seeds.Run-d.Seeds.Passed, report.find(CheckCommands, check.BlameDevice).Runs)
+	assert.EqualValues(t, d.Seeds.Run-d.Seeds.Passed, report.findViolation(CheckCommands, check.BlameDevice).Runs)
 	assert.Greater(t, d.CommandErrors, uint64(100))
 	assert.Len(t, d.FailedCommands, 100)
 }
@@ -111,7 +111,7 @@ func TestACommandThatIsNotLegalIsNotHeldAgainstTheDrive(t *testing.T) {
 	report, d := benchRun(t, drive.config(Suites{SkipConformance: true, Spec: corpustest.Spec(t, "iommu-only"), Scenarios: benchScenarios(t, tooLong)}))
 	require.True(t, drive.got(func(c nvme.Command) bool { return c.Opcode() == nvme.OpWrite && c.Blocks() == 17 }))
 	assert.Zero(t, d.CommandErrors)
-	assert.Nil(t, report.find(CheckCommands, check.BlameDevice))
+	assert.Nil(t, report.findViolation(CheckCommands, check.BlameDevice))
 }
 
 func TestServeOnAFailingDriveIsNoPass(t *testing.T) {

@@ -35,9 +35,9 @@ func TestADrivesStringsStayText(t *testing.T) {
 	one := []Case{{Name: hostile, Status: Failed, Detail: hostile}}
 	d.Model, d.Serial, d.Firmware, d.Before.Unread = hostile, hostile, hostile, hostile
 	d.Conformance, d.Breaches, d.Differences, d.Scenarios = one, one, one, one
-	report.violate(Violation{Check: CheckGuards, Message: hostile, Events: []string{hostile}, Scenario: hostile, Trace: hostile})
-	report.doubt("%s", hostile)
-	report.judge()
+	report.addViolation(Violation{Check: CheckGuards, Message: hostile, Events: []string{hostile}, Scenario: hostile, Trace: hostile})
+	report.addInconclusive("%s", hostile)
+	report.decideVerdict()
 
 	text := string(benchPrint(t, WriteText, report))
 	require.Contains(t, text, `\x1b[2J\x0aPASS`)

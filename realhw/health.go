@@ -4,8 +4,54 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/drive"
 )
+
+// Logs are the drive's health log and error log at one moment.
+type Logs struct {
+	// Health is nil, or Errors incomplete, if Unread says why.
+	Health *Health      `json:"health"`
+	Errors []ErrorEntry `json:"errors"`
+	Unread string       `json:"unread,omitempty"`
+}
+
+// Health is from the SMART / Health Information log. Its 128-bit counters are cut to 64.
+type Health struct {
+	CriticalWarning   uint8  `json:"critical_warning"`
+	TemperatureKelvin uint16 `json:"temperature_kelvin"`
+	SparePercent      uint8  `json:"spare_percent"`
+	UsedPercent       uint8  `json:"used_percent"`
+	// A data unit is 512,000 bytes.
+	DataUnitsRead    uint64 `json:"data_units_read"`
+	DataUnitsWritten uint64 `json:"data_units_written"`
+	PowerCycles      uint64 `json:"power_cycles"`
+	PowerOnHours     uint64 `json:"power_on_hours"`
+	UnsafeShutdowns  uint64 `json:"unsafe_shutdowns"`
+	MediaErrors      uint64 `json:"media_errors"`
+	ErrorEntries     uint64 `json:"error_entries"`
+}
+
+// ErrorEntry is from the Error Information log.
+type ErrorEntry struct {
+	Count     uint64         `json:"count"`
+	Queue     uint16         `json:"queue"`
+	CommandID nvme.CommandID `json:"command_id"`
+	Status    nvme.Status    `json:"status"`
+	LBA       nvme.LBA       `json:"lba"`
+	Namespace nvme.Namespace `json:"namespace"`
+}
+
+func logsOf(read drive.Logs) *Logs {
+	logs := &Logs{Health: (*Health)(read.Health), Errors: []ErrorEntry{}}
+	for _, entry := range read.Errors {
+		logs.Errors = append(logs.Errors, ErrorEntry(entry))
+	}
+	if read.Err != nil {
+		logs.Unread = read.Err.Error()
+	}
+	return logs
+}
 
 // criticalWarnings has the meaning of each bit of Health.CriticalWarning.
 var criticalWarnings = [8]string{
@@ -29,14 +75,14 @@ func warningsInWords(bits uint8) string {
 	return strings.Join(set, "; ")
 }
 
-// judgeHealth blames the drive for what got worse during the run. What was wrong before it is only shown.
-func (b *bench) judgeHealth() {
-	if b.drive.After == nil {
+// checkHealth blames the drive for what got worse during the run. What was wrong before it is only shown.
+func (t *tester) checkHealth() {
+	if t.driveReport.After == nil {
 		return // the drive is gone, which the run has reported
 	}
-	before, after := b.firstHealth, b.drive.After.Health
+	before, after := t.firstHealth, t.driveReport.After.Health
 	if before == nil || after == nil {
-		b.report.doubt("the health log could not be read, so a new critical warning or media error would have gone unnoticed")
+		t.report.addInconclusive("the health log could not be read, so a new critical warning or media error would have gone unnoticed")
 		return
 	}
 	var changes []string
@@ -47,6 +93,6 @@ func (b *bench) judgeHealth() {
 		changes = append(changes, fmt.Sprintf("the drive's count of media errors rose from %d to %d", before.MediaErrors, after.MediaErrors))
 	}
 	if len(changes) > 0 {
-		b.report.violate(Violation{Check: CheckHealth, Blame: check.BlameDevice, Message: strings.Join(changes, "; and ")})
+		t.blameDrive(CheckHealth, "%s", strings.Join(changes, "; and "))
 	}
 }

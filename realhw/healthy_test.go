@@ -88,7 +88,7 @@ func TestAResetThatTakesLongerIsTheDrivesFault(t *testing.T) {
 	config.OnProgress = func(string) { drive.readyTime = 11 * time.Second }
 	report, _ := Run(t.Context(), config)
 	require.Len(t, report.Violations, 1)
-	assert.Contains(t, report.find(check.Progress, check.BlameDevice).Message, "did not start in the 10s that it states")
+	assert.Contains(t, report.findViolation(check.Progress, check.BlameDevice).Message, "did not start in the 10s that it states")
 }
 
 func TestADriveIsAskedForItsLimitsOnce(t *testing.T) {

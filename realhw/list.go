@@ -1,11 +1,7 @@
 package realhw
 
 import (
-	"fmt"
-	"strings"
-
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/realhw/internal/pci"
 )
 
@@ -22,7 +18,7 @@ type Controller struct {
 	Obstacles  []Obstacle  `json:"obstacles"`
 }
 
-// Namespace is one of a controller's. Its id need not be the number in its node's name.
+// Namespace is an active namespace of a controller. Its id need not be the number in its node's name.
 type Namespace struct {
 	ID        nvme.Namespace `json:"id"`
 	SizeBytes uint64         `json:"size_bytes"`
@@ -32,36 +28,14 @@ type Namespace struct {
 }
 
 // String leaves out what is not known.
-func (n Namespace) String() string {
-	var about []string
-	if n.SizeBytes > 0 {
-		about = append(about, words.Size(n.SizeBytes))
-	}
-	if n.Node != "" {
-		about = append(about, n.Node)
-	}
-	if n.Zoned {
-		about = append(about, "zoned")
-	}
-	if len(about) == 0 {
-		return fmt.Sprint("namespace ", n.ID)
-	}
-	return fmt.Sprintf("namespace %d (%s)", n.ID, strings.Join(about, ", "))
-}
-
-func namespacesOf(c pci.Controller) []Namespace {
-	namespaces := []Namespace{}
-	for _, n := range c.Namespaces {
-		namespaces = append(namespaces, Namespace{nvme.Namespace(n.ID), n.Bytes, "/dev/" + n.Disk, n.Zoned})
-	}
-	return namespaces
-}
+func (n Namespace) String() string { return pci.Namespace(n).String() }
 
 // Obstacle is something that stands in the way of a run, and what to do about it.
 type Obstacle struct {
 	Kind    string `json:"kind"`
 	Problem string `json:"problem"`
-	Mend    string `json:"mend"`
+	// Mend is what to do about it.
+	Mend string `json:"mend"`
 }
 
 // List returns every NVMe controller. It resets none and binds none.
@@ -69,11 +43,14 @@ func List() ([]Controller, error) {
 	found, err := pci.Local.List()
 	controllers := []Controller{}
 	for _, c := range found {
-		obstacles := []Obstacle{}
-		for _, o := range c.Obstacles {
-			obstacles = append(obstacles, Obstacle{string(o.Kind), o.Problem, o.Mend})
+		listed := Controller{c.BDF, c.Model, c.Serial, c.Driver, c.Group, []Namespace{}, []Obstacle{}}
+		for _, n := range c.Namespaces {
+			listed.Namespaces = append(listed.Namespaces, Namespace(n))
 		}
-		controllers = append(controllers, Controller{c.BDF, c.Model, c.Serial, c.Driver, c.Group, namespacesOf(c), obstacles})
+		for _, o := range c.Obstacles {
+			listed.Obstacles = append(listed.Obstacles, Obstacle{string(o.Kind), o.Problem, o.Mend})
+		}
+		controllers = append(controllers, listed)
 	}
 	return controllers, unavailable(err)
 }

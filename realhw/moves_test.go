@@ -14,7 +14,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
-	"github.com/doorbell/doorbell/realhw/internal/shim"
+	"github.com/doorbell/doorbell/realhw/internal/suite"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -83,17 +83,18 @@ func (s *benchSiege) run(t *testing.T, blockBytes, argument int, fenced bool) {
 	}
 	config := drive.config(Suites{})
 	config.First, config.Blocks = first, MinWindowBlocks
-	report, err := use(t.Context(), config, func(b *bench) error {
-		require.NoError(t, b.postGuards(1))
+	report, err := withTester(t.Context(), config, func(b *tester) error {
+		pattern := b.drive.NewPattern()
+		require.NoError(t, b.drive.WriteGuards(pattern))
 		if !fenced {
-			b.allow(fence.Window{Blocks: capacity}, fence.Window{Blocks: capacity})
+			b.drive.Fence.Policy.Readable, b.drive.Fence.Policy.Writable = fence.Window{Blocks: capacity}, fence.Window{Blocks: capacity}
 		}
 		var simulator sim.Simulator
-		below := shim.New(b.fence, b.clock, sim.Terms{Namespace: 1, First: b.field.First, Blocks: b.field.Blocks, Execution: 1 << 32})
+		below := suite.NewRunner(b.drive, nil, pattern.Execution).Shim
 		for _, move := range adversary.Moves() {
 			drive.changed = nil
 			play := func(script func(string, fence.Window) string) {
-				text := fmt.Sprintf("device block-bytes=%d blocks=%d %s", blockBytes, uint64(capacity), script(fmt.Sprint(move, " ", argument), b.field))
+				text := fmt.Sprintf("device block-bytes=%d blocks=%d %s", blockBytes, uint64(capacity), script(fmt.Sprint(move, " ", argument), b.drive.TestArea))
 				result, err := simulator.Run(benchScenarios(t, text)[0], sim.Options{Spec: weak, Drive: below, Lenient: true})
 				require.NoError(t, err)
 				s.noteStrikes(result.Trace)
@@ -101,12 +102,12 @@ func (s *benchSiege) run(t *testing.T, blockBytes, argument int, fenced bool) {
 			if play(benchEdges); fenced && !s.struck[move.String()] {
 				play(benchRareChances)
 			}
-			if len(drive.changedOutside(b.field)) > 0 {
+			if len(drive.changedOutside(b.drive.TestArea)) > 0 {
 				s.escaped = append(s.escaped, move.String())
 			}
 		}
 		require.NoError(t, below.End())
-		return b.verifyGuards(1)
+		return b.checkGuards(pattern)
 	})
 	require.NoError(t, err)
 	s.guards = report.Drives[0].Guards

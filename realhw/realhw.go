@@ -2,11 +2,30 @@
 // controller, through the same mediator, adapter, adversaries and checks.
 //
 // It destroys the data in its window of the drive. Everything that it sends goes
-// through a fence that holds it to that window.
+// through a fence that refuses any command outside that window:
+//
+//	drivers → mediator → adapter → shim → fence → VFIO → controller
+//
+// [List] shows the machine's controllers. [Run] tests one of them, and [RunInRig] does
+// the same on QEMU's emulated controller, with no drive and no root. [WriteUntilCut] and
+// [VerifyAfterCut] are the two phases of a power cut that takes the machine down too.
+// [Serve] exports a drive over NBD. Print a [Report] with [WriteText], [WriteJSON] or [WriteJUnit].
+//
+// # For maintainers
+//
+// This package orders the work, and holds every rule that turns a finding into a
+// verdict. The packages under internal do the work, and return facts:
+//
+//	drive     opens one drive safely: consent, window, guard blocks, logs
+//	suite     fits and runs devicetest, scenarios and seeds on it
+//	powercut  writes until the power goes, and verifies afterwards
+//	rigjob    carries a job into QEMU, and its report out
+//
+// The report's types are declared here, so that users can read their documentation. A few
+// have a twin with the same fields in an internal package, and a conversion keeps the two in step.
 package realhw
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +37,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/realhw/internal/drive"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/workload"
@@ -46,6 +66,9 @@ type Target struct {
 	Bus device.Bus `json:"-"`
 }
 
+// MinWindowBlocks is the smallest window, guard blocks included.
+const MinWindowBlocks = drive.MinWindowBlocks
+
 // DefaultCapBytes keeps a forgotten run from wearing a drive out.
 const DefaultCapBytes = 64 << 30
 
@@ -65,7 +88,7 @@ type Suites struct {
 	Artifact *artifact.Driver `json:"-"`
 	// Workload supplies the requests of the seeds.
 	Workload *workload.Workload `json:"-"`
-	// DistrustFUA has only a flush count as durability.
+	// DistrustFUA makes the mediator flush instead of relying on the FUA bit.
 	DistrustFUA bool
 	// NoWriteZeroes and NoDiscard keep those commands from the drive, as if it lacked them.
 	NoWriteZeroes, NoDiscard bool
@@ -78,13 +101,24 @@ type Suites struct {
 	PowerCuts int
 }
 
-// TakeQuirks takes what a profile, which may be nil, knows to be wrong with the drive.
+// TakeQuirks copies DistrustFUA, NoWriteZeroes and NoDiscard from a profile, which may be nil.
 func (s *Suites) TakeQuirks(profile *scenario.Profile) {
 	if profile != nil {
 		s.DistrustFUA, s.NoWriteZeroes, s.NoDiscard = profile.DistrustFUA, profile.NoWriteZeroes, profile.NoDiscard
 	}
 }
 
+func (s *Suites) hiddenCommands() (hidden nvme.OptionalCommands) {
+	if s.NoWriteZeroes {
+		hidden |= nvme.HasWriteZeroes
+	}
+	if s.NoDiscard {
+		hidden |= nvme.HasDatasetManagement
+	}
+	return hidden
+}
+
+// outputPath joins a folder and a name, but never returns the profile that the run was given.
 func (s *Suites) outputPath(folder, name string) string {
 	path := filepath.Join(folder, name)
 	given, err := os.Stat(s.ProfilePath)
@@ -110,8 +144,8 @@ func (s *Suites) seedOptions(profile *scenario.Profile) sim.Options {
 	return options
 }
 
-// suit reports what keeps the seeds from running on a drive with the given profile.
-func (s *Suites) suit(profile *scenario.Profile) error {
+// validateSeeds reports what keeps the seeds from running on a drive with the given profile.
+func (s *Suites) validateSeeds(profile *scenario.Profile) error {
 	if !s.hasSeeds() && (s.Driver != "" || s.Artifact != nil || s.Workload != nil) {
 		return errors.New("a driver and a workload are for seeds, and no seed is to run")
 	}
@@ -119,7 +153,7 @@ func (s *Suites) suit(profile *scenario.Profile) error {
 	return options.Validate()
 }
 
-// Config is one use of a drive.
+// Config says which drive to test, and how.
 type Config struct {
 	Target
 	Suites
@@ -127,17 +161,13 @@ type Config struct {
 	Cut func(context.Context) error `json:"-"`
 	// OutDir gets the traces, the scenarios of failures and the profile. With none, nothing is saved.
 	OutDir string
-	// OnProgress is told what is being done.
+	// OnProgress, if set, gets a line of text as each stage begins.
 	OnProgress func(string) `json:"-"`
 
-	// clock is the system's if nil. Every timeout is by it.
+	// clock measures every timeout. Nil means the system's.
 	clock device.Clock
-	// killedByRig says that the power cut to be verified was the rig's, which saw the drive's cache go with it.
-	killedByRig bool
-	// harmless says that nobody's data is at stake: the drive is only read, or is the rig's own.
-	harmless bool
-	// writesOnly marks the write phase of a power cut, when it runs alone.
-	writesOnly bool
+	// noWarning leaves out the warning that data is about to be destroyed: the drive is only read, or is the rig's own.
+	noWarning bool
 }
 
 // UnavailableError says that the machine lacks something, or that the drive stopped
@@ -154,83 +184,30 @@ func unavailable(err error) error {
 	return &UnavailableError{err}
 }
 
-// Run runs the suites. If it returns no report, it has written nothing to the
-// drive. A report may come with an error, which the report then also tells of.
+// Run runs the suites. If it returns no report, it has written nothing to the drive.
+// A report may come with an error, which is then also among the report's inconclusive reasons.
 func Run(ctx context.Context, config Config) (*Report, error) {
 	if config.PowerCuts > 0 && config.Cut == nil {
-		return nil, errors.New("power cuts need a command that cuts the power")
+		return nil, errors.New("power cuts need a command that cuts the power; give it with --cut")
 	}
 	if config.PowerCuts > 0 && config.OutDir == "" {
-		return nil, errors.New("power cuts need an output folder for their records")
+		return nil, errors.New("power cuts need an output folder for their records; give it with --out")
 	}
-	if err := config.rehearse(); err != nil {
+	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	return use(ctx, config, (*bench).runAll)
+	return withTester(ctx, config, (*tester).runAll)
 }
 
-func (b *bench) runAll() error {
-	if err := b.runSuites(); err != nil {
-		return err
-	}
-	if err := b.runPowerCuts(); err != nil {
-		return err
-	}
-	if b.goesOn() && b.report.hasTested() {
-		b.doubtIdleSuites()
-	}
-	return nil
-}
-
-// doubtIdleSuites keeps one suite's pass from covering for another that was asked for and tried nothing.
-func (b *bench) doubtIdleSuites() {
-	if len(b.Scenarios) > 0 && b.scenarioCommands == 0 {
-		b.report.doubt("no command of any scenario reached the drive")
-	}
-	if unexercised := b.seedCoverage.Unexercised(new(b.seedOptions(nil))); b.hasSeeds() && unexercised != "" {
-		b.report.doubt("in the seeds, %s", unexercised)
-	}
-}
-
-// rehearse finds bad input before any drive is touched.
-func (s *Suites) rehearse() error {
+// validate finds bad input before any drive is touched, by running each scenario on the model.
+func (s *Suites) validate() error {
 	var simulator sim.Simulator
 	for _, script := range s.Scenarios {
 		if _, err := simulator.Run(script, sim.Options{Spec: s.Spec}); err != nil {
 			return err
 		}
 	}
-	return s.suit(nil)
-}
-
-// use opens the drive, does the work between two looks at its logs, and gives it back.
-func use(ctx context.Context, config Config, work func(*bench) error) (*Report, error) {
-	config.Namespace, config.CapBytes = cmp.Or(config.Namespace, 1), cmp.Or(config.CapBytes, DefaultCapBytes)
-	b := newBench(ctx, config)
-	started := b.clock.Now()
-	// Even a panic must give the controller back to its driver.
-	defer b.connection.close()
-	if err := b.open(); err != nil {
-		return nil, errors.Join(err, b.connection.close())
-	}
-	// A caller that brings its own Bus has no device to mistake.
-	if !config.harmless && config.Bus == nil {
-		b.announce()
-	}
-	err := work(b)
-	err = errors.Join(err, b.finish(), b.connection.close())
-	if err != nil {
-		b.report.doubt("%v", err)
-	}
-	if b.meter.Capped {
-		b.report.doubt("the cap of %d bytes written ended it early", b.meter.CapBytes)
-	}
-	if ctx.Err() != nil {
-		b.report.doubt("it was interrupted")
-	}
-	b.report.Elapsed = b.clock.Now() - started
-	b.report.judge()
-	return b.report, unavailable(err)
+	return s.validateSeeds(nil)
 }
 
 func (c *Config) progress(format string, args ...any) {

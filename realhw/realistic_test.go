@@ -139,6 +139,7 @@ func onIdentify(structure uint32, change func(reply []byte)) func(*nvme.Command,
 }
 
 func onHealth(change func(log []byte)) func(*nvme.Command, []byte) nvme.Status {
+	const healthLog = 0x02
 	return func(c *nvme.Command, reply []byte) nvme.Status {
 		if c.Opcode() == nvme.AdminGetLogPage && uint8(c.Dword(10)) == healthLog {
 			change(reply)

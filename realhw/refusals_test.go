@@ -10,6 +10,7 @@ import (
 
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw/internal/suite"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 )
@@ -111,7 +112,7 @@ func TestTheCapHoldsAndIsNoPass(t *testing.T) {
 		require.LessOrEqual(t, drive.writtenBytes, c.capBytes, name)
 		require.Equal(t, drive.writtenBytes, d.BytesWritten, name)
 		require.Equal(t, c.statuses, benchStatuses(d.Scenarios), name)
-		require.Less(t, report.Elapsed, conformanceTimeout, "%s: no timeout is waited out", name)
+		require.Less(t, report.Elapsed, suite.CommandTimeout, "%s: no timeout is waited out", name)
 	}
 
 	config := benchNewDrive(t, model.Config{}).config(Suites{SkipConformance: true, Scenarios: three})
@@ -176,6 +177,6 @@ func TestDamagedGuardsAreReported(t *testing.T) {
 		report, d := benchRun(t, config)
 		require.Equal(t, GuardsDamaged, d.Guards)
 		require.Equal(t, sim.Violation, report.Verdict)
-		require.NotNil(t, report.find(CheckGuards, check.BlameDevice))
+		require.NotNil(t, report.findViolation(CheckGuards, check.BlameDevice))
 	}
 }

@@ -1,9 +1,6 @@
 package realhw
 
 import (
-	"crypto/sha256"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/doorbell/doorbell/device/nvme"
@@ -12,7 +9,7 @@ import (
 	"github.com/doorbell/doorbell/sim/workload"
 )
 
-// The checks that only a drive gets.
+// The checks that apply only to a real drive.
 const (
 	CheckConformance check.Name = "conformance"
 	CheckGuards      check.Name = "guards"
@@ -36,7 +33,7 @@ type Report struct {
 	Elapsed      time.Duration     `json:"-"`
 }
 
-// Violation is the first of the runs that broke a check with the same party to blame.
+// Violation stands for all the runs that broke one check with the same party to blame. Its details are of the first.
 type Violation struct {
 	Check   check.Name  `json:"check"`
 	Blame   check.Blame `json:"blame"`
@@ -91,7 +88,7 @@ type DriveReport struct {
 	Profile string `json:"profile"`
 }
 
-// Guards is what became of the guard blocks.
+// Guards says whether the blocks at the ends of the window, which no test may write, were still unchanged at the end.
 type Guards string
 
 const (
@@ -141,73 +138,4 @@ type Latency struct {
 	P90     float64 `json:"p90_us"`
 	P99     float64 `json:"p99_us"`
 	Max     float64 `json:"max_us"`
-}
-
-const (
-	reportVersion = 1
-	// maxListed bounds the lists that could grow with every seed.
-	maxListed = 1000
-)
-
-func newReport() *Report {
-	return &Report{Version: reportVersion, Rejections: map[string]uint64{}, Violations: []Violation{}, Inconclusive: []string{}}
-}
-
-func (r *Report) count(result *sim.Result) {
-	r.Runs++
-	r.Requests += result.Coverage.Requests
-	for _, reason := range result.Coverage.Rejections() {
-		r.Rejections[reason.Name] += reason.Times
-	}
-	r.chain(fmt.Sprint(result.Digest))
-}
-
-func (r *Report) chain(digest string) {
-	r.Digest = fmt.Sprintf("%x", sha256.Sum256([]byte(r.Digest+digest)))
-}
-
-func (r *Report) find(name check.Name, blame check.Blame) *Violation {
-	if i := slices.IndexFunc(r.Violations, func(v Violation) bool { return v.Check == name && v.Blame == blame }); i >= 0 {
-		return &r.Violations[i]
-	}
-	return nil
-}
-
-func (r *Report) violate(v Violation) {
-	v.Runs = max(v.Runs, 1)
-	if first := r.find(v.Check, v.Blame); first != nil {
-		first.Runs += v.Runs
-	} else {
-		r.Violations = append(r.Violations, v)
-	}
-}
-
-func (r *Report) doubt(format string, args ...any) {
-	if len(r.Inconclusive) < maxListed {
-		r.Inconclusive = append(r.Inconclusive, fmt.Sprintf(format, args...))
-	}
-}
-
-func (d *DriveReport) addDifference(c Case) {
-	if len(d.Differences) < maxListed {
-		d.Differences = append(d.Differences, c)
-	}
-}
-
-func (r *Report) hasTested() bool {
-	return r.Runs > 0 || slices.ContainsFunc(r.Drives, func(d *DriveReport) bool { return len(d.Conformance) > 0 })
-}
-
-func (r *Report) judge() {
-	if !r.hasTested() && len(r.Inconclusive) == 0 {
-		r.doubt("nothing was run")
-	}
-	switch {
-	case len(r.Violations) > 0:
-		r.Verdict = sim.Violation
-	case len(r.Inconclusive) > 0:
-		r.Verdict = sim.Inconclusive
-	default:
-		r.Verdict = sim.Pass
-	}
 }

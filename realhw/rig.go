@@ -2,22 +2,25 @@ package realhw
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
-	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/atomicfile"
+	"github.com/doorbell/doorbell/realhw/internal/rigjob"
 	"github.com/doorbell/doorbell/realhw/vm"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// Rig is a run on QEMU's NVMe controller, through real VFIO in a guest.
+// Rig configures a run on QEMU's NVMe controller, through real VFIO in a guest.
 type Rig struct {
 	Suites
-	// BlockSizes has a guest of its own for each. With none, they are 512 and 4096.
+	// BlockSizes lists the drives to emulate, each in a guest of its own. With none, they are 512 and 4096.
 	BlockSizes []int
 	// TransferPages is as in [vm.Drive].
 	TransferPages int
@@ -25,10 +28,11 @@ type Rig struct {
 	Kernel string
 	// ImageDir holds the disk images, which then outlast the run. With none they are temporary.
 	ImageDir string
-	// Errors has QEMU fail commands.
+	// Errors makes QEMU fail commands.
 	Errors []vm.InjectedError
 	// OutDir gets a folder for each drive, with what [Config.OutDir] would.
-	OutDir     string
+	OutDir string
+	// OnProgress may be called from several goroutines at once.
 	OnProgress func(string)
 	// OnTrace, if set, gets QEMU's own trace of each boot.
 	OnTrace func(blockBytes int, trace vm.Trace)
@@ -41,15 +45,15 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 	if len(rig.BlockSizes) == 0 {
 		rig.BlockSizes = []int{512, 4096}
 	}
-	if err := rig.rehearse(); err != nil {
+	if err := rig.validate(); err != nil {
 		return nil, err
 	}
 	for _, blockBytes := range rig.BlockSizes {
-		if err := rig.suit(&scenario.Profile{Device: scenario.Device{BlockBytes: blockBytes}, NoWriteZeroes: rig.NoWriteZeroes, NoDiscard: rig.NoDiscard}); err != nil {
+		if err := rig.validateSeeds(&scenario.Profile{Device: scenario.Device{BlockBytes: blockBytes}, NoWriteZeroes: rig.NoWriteZeroes, NoDiscard: rig.NoDiscard}); err != nil {
 			return nil, fmt.Errorf("on the rig's drive with blocks of %d bytes: %w", blockBytes, err)
 		}
 	}
-	luggage, err := rig.pack()
+	inputs, err := rigjob.Inputs{Spec: rig.Spec, Scenarios: rig.Scenarios, Driver: rig.Artifact, Workload: rig.Workload}.Pack()
 	if err != nil {
 		return nil, unavailable(err)
 	}
@@ -65,76 +69,97 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 		rig.ImageDir = dir
 	}
 
-	started, guests := time.Now(), make([]guest, len(rig.BlockSizes))
-	var booted sync.WaitGroup
+	started, drives := time.Now(), make([]rigDrive, len(rig.BlockSizes))
+	var running sync.WaitGroup
 	for i, blockBytes := range rig.BlockSizes {
-		guests[i] = guest{Rig: &rig, luggage: luggage, blockBytes: blockBytes, report: newReport()}
-		booted.Go(func() { guests[i].err = guests[i].run(ctx) })
+		drives[i] = rigDrive{Rig: &rig, serial: fmt.Sprint("rig-", blockBytes), report: newReport()}
+		running.Go(func() { drives[i].err = drives[i].plan(blockBytes, inputs).Run(ctx) })
 	}
-	booted.Wait()
+	running.Wait()
 
 	report, errs := newReport(), []error{}
-	for _, g := range guests {
-		report.add(g.report)
-		if g.err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", g.serial(), g.err))
-			report.doubt("%s did not finish: %s", g.serial(), firstLine(g.err))
+	for _, d := range drives {
+		report.merge(d.report)
+		if d.err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", d.serial, d.err))
+			firstLine, _, _ := strings.Cut(d.err.Error(), "\n")
+			report.addInconclusive("%s did not finish: %s", d.serial, firstLine)
 		}
 	}
 	report.Elapsed = time.Since(started)
-	report.judge()
+	report.decideVerdict()
 	return report, unavailable(errors.Join(errs...))
 }
 
 // ImageName is the name of the rig's disk image for a block size.
 func ImageName(blockBytes int) string { return fmt.Sprintf("rig-%d.img", blockBytes) }
 
-// makeImage makes the largest sparse image that the file system takes, unless there is one.
-func makeImage(path string, blockBytes int) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
+// rigDrive collects, on the host, the reports and files of one emulated drive.
+type rigDrive struct {
+	*Rig
+	serial string
+	report *Report
+	err    error
+	// distrustsFUA is set once a saved profile says so. The profile of a later cut then does not replace it.
+	distrustsFUA bool
+}
+
+func (d *rigDrive) plan(blockBytes int, inputs *rigjob.PackedInputs) *rigjob.Plan {
+	plan := &rigjob.Plan{
+		Drive: vm.Drive{
+			Image: filepath.Join(d.ImageDir, ImageName(blockBytes)), Serial: d.serial, BlockBytes: blockBytes,
+			TransferPages: d.TransferPages, Volatile: d.PowerCuts > 0, Errors: d.Errors,
+		},
+		Settings: Config{Target: Target{Device: vm.BDF(0), Serial: d.serial, Bind: true}, Suites: d.Suites, OutDir: vm.OutputFolder},
+		Kernel:   d.Kernel, Inputs: inputs, HasSuites: d.hasRuns() || d.PowerCuts == 0, PowerCuts: d.PowerCuts, Seeds: d.Seeds, Duration: d.Duration,
+		OnReport: d.addReport, OnFile: d.saveFile,
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if errors.Is(err, os.ErrExist) {
+	if d.OnProgress != nil {
+		plan.OnProgress = func(text string) { d.OnProgress(d.serial + ": " + text) }
+	}
+	if d.OnTrace != nil {
+		plan.OnTrace = func(trace vm.Trace) { d.OnTrace(blockBytes, trace) }
+	}
+	return plan
+}
+
+// addReport takes the report of one phase, and turns the guest's paths into the host's.
+func (d *rigDrive) addReport(text []byte) error {
+	var report Report
+	if err := json.Unmarshal(text, &report); err != nil {
+		return fmt.Errorf("the guest's report: %w", err)
+	}
+	for i, v := range report.Violations {
+		report.Violations[i].Scenario, report.Violations[i].Trace = d.hostPath(v.Scenario), d.hostPath(v.Trace)
+	}
+	for _, found := range report.Drives {
+		found.Emulated, found.Profile = true, d.hostPath(found.Profile)
+		for i, c := range found.Scenarios {
+			found.Scenarios[i].Trace = d.hostPath(c.Trace)
+		}
+		for i, c := range found.PowerCuts {
+			found.PowerCuts[i].Record = d.hostPath(c.Record)
+		}
+	}
+	d.report.merge(&report)
+	return nil
+}
+
+// hostPath returns where a file of the guest is saved, or "" if it is not.
+func (d *rigDrive) hostPath(name string) string {
+	if name == "" || d.OutDir == "" {
+		return ""
+	}
+	return d.outputPath(filepath.Join(d.OutDir, d.serial), filepath.FromSlash(strings.TrimPrefix(name, vm.OutputFolder+"/")))
+}
+
+func (d *rigDrive) saveFile(file vm.File) error {
+	if d.OutDir == "" || file.Name == profileFile && d.distrustsFUA {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	for _, blocks := range []nvme.Blocks{1<<33 + 1<<20, 1 << 21} {
-		if err = file.Truncate(int64(blocks) * int64(blockBytes)); err == nil {
-			break
-		}
+	if file.Name == profileFile {
+		profile, err := scenario.ParseProfile(file.Name, file.Data)
+		d.distrustsFUA = err == nil && profile.DistrustFUA
 	}
-	return errors.Join(err, file.Close())
-}
-
-// add takes in another report. What it has on a drive that is known already is of a later phase.
-func (r *Report) add(other *Report) {
-	r.Runs += other.Runs
-	r.Requests += other.Requests
-	r.chain(other.Digest)
-	for reason, times := range other.Rejections {
-		r.Rejections[reason] += times
-	}
-	for _, v := range other.Violations {
-		r.violate(v)
-	}
-	r.Inconclusive = append(r.Inconclusive, other.Inconclusive...)
-	for _, d := range other.Drives {
-		if last := len(r.Drives) - 1; last >= 0 && r.Drives[last].Serial == d.Serial {
-			r.Drives[last].addCycle(d)
-		} else {
-			r.Drives = append(r.Drives, d)
-		}
-	}
-}
-
-func (d *DriveReport) addCycle(later *DriveReport) {
-	d.After = later.After
-	d.BytesWritten += later.BytesWritten
-	d.addFailures(later.CommandErrors, later.FailedCommands)
-	d.PowerCuts = append(d.PowerCuts, later.PowerCuts...)
-	if d.Guards != GuardsDamaged {
-		d.Guards = later.Guards
-	}
+	return atomicfile.WriteFile(d.hostPath(file.Name), file.Data)
 }

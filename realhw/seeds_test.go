@@ -72,7 +72,7 @@ func TestADriversFailureOnADriveReplaysWithoutIt(t *testing.T) {
 	})
 	config.OutDir = t.TempDir()
 	report, _ := benchRun(t, config)
-	found := report.find(check.Progress, check.BlameDriver)
+	found := report.findViolation(check.Progress, check.BlameDriver)
 	require.NotNil(t, found, report.Violations)
 	script, err := scenario.ReadFile(found.Scenario)
 	require.NoError(t, err)

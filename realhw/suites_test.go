@@ -125,7 +125,7 @@ func TestDroppedWritesAreCaughtOnASeedsSecondRun(t *testing.T) {
 	require.Equal(t, Failed, d.Scenarios[0].Status)
 	require.Equal(t, Seeds{First: 1, Run: 1}, d.Seeds)
 	require.Equal(t, GuardsWhole, d.Guards)
-	require.NotNil(t, report.find(check.Order, check.BlameDevice))
+	require.NotNil(t, report.findViolation(check.Order, check.BlameDevice))
 	for _, v := range report.Violations {
 		require.Equal(t, check.BlameDevice, v.Blame, v.Message)
 		_, err := scenario.ReadFile(v.Scenario)
@@ -150,7 +150,7 @@ func TestBreachesAreApartFromDifferences(t *testing.T) {
 		report, d := benchRun(t, drive.config(Suites{}))
 		require.Equal(t, isBreach, len(d.Breaches) > 0, d.Breaches)
 		require.Equal(t, !isBreach, len(d.Differences) > 0, d.Differences)
-		require.Equal(t, isBreach, report.find(CheckConformance, check.BlameDevice) != nil)
+		require.Equal(t, isBreach, report.findViolation(CheckConformance, check.BlameDevice) != nil)
 		require.Equal(t, !isBreach, report.Verdict == sim.Pass)
 	}
 }

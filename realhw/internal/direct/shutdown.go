@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 const (
-	ioQueue              = 1 // the adapter's only one
 	ccNormalShutdown     = 1 << 14
 	cstsShutdown         = 3 << 2
 	cstsShutdownComplete = 2 << 2
@@ -25,14 +25,7 @@ func (d *Disk) Shutdown() error {
 	}
 	// NVMe asks for the I/O queues to go first, the submission queue before the other.
 	for _, opcode := range [...]nvme.Opcode{nvme.AdminDeleteSQ, nvme.AdminDeleteCQ} {
-		var command nvme.Command
-		command.SetOpcode(opcode)
-		command.SetDword(10, ioQueue)
-		completion, err := d.Admin(command, nil)
-		if err == nil && completion.Status() != nvme.StatusSuccess {
-			err = fmt.Errorf("the controller answered %v", completion.Status())
-		}
-		if err != nil {
+		if err := admin(d.Adapter, opcode, 0, buswatch.IOQueue, nil); err != nil {
 			return fmt.Errorf("deleting a queue: %w", err)
 		}
 	}

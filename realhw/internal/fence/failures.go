@@ -26,7 +26,14 @@ type Failures struct {
 // MaxFailures keeps a drive that fails everything from filling the memory.
 const MaxFailures = 100
 
-// TakeFailures returns those since the last call.
+// Add counts a failure, and keeps it if there is room.
+func (f *Failures) Add(failure Failure) {
+	if f.Count++; len(f.First) < MaxFailures {
+		f.First = append(f.First, failure)
+	}
+}
+
+// TakeFailures returns the failures since the last call.
 func (m *Meter) TakeFailures() (taken Failures) {
 	taken, m.failures = m.failures, Failures{}
 	return taken
@@ -58,10 +65,7 @@ func (f *Fence) readQueue(queue *buswatch.Queue, unanswered commandsByID, descri
 		}
 		if failure, legal := describe(&command); legal {
 			failure.Status = answer.Status()
-			if failures := &f.meter.failures; len(failures.First) < MaxFailures {
-				failures.First = append(failures.First, failure)
-			}
-			f.meter.failures.Count++
+			f.meter.failures.Add(failure)
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/doorbell/doorbell/device/adapter"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/buswatch"
+	"github.com/doorbell/doorbell/realhw/internal/direct"
+	"github.com/doorbell/doorbell/realhw/internal/fence"
 )
 
 // CommandSet is a namespace's kind (CSI).
@@ -61,11 +63,11 @@ func describePlainNamespace(reply []byte) {
 	reply[size], reply[capacity], reply[firstBlockShift] = 1, 1, 9
 }
 
-// Survey resets the controller and sends it only admin commands, through what guard puts around the bus.
-func (d *Drive) Survey(below device.Bus, clock device.Clock, id nvme.Namespace, guard func(device.Bus) device.Bus) (found Survey, err error) {
+// Survey resets the controller and sends it only admin commands, through a fence that passes no I/O.
+func (d *Drive) Survey(below device.Bus, clock device.Clock, id nvme.Namespace, meter *fence.Meter) (found Survey, err error) {
 	surveyed := d.wrap(below)
 	surveyed.surveying = true
-	controller, err := adapter.Open(guard(surveyed), clock, adapter.Config{})
+	controller, err := adapter.Open(fence.New(surveyed, meter), clock, adapter.Config{})
 	if err != nil {
 		return found, err
 	}
@@ -85,21 +87,8 @@ func (d *Drive) Survey(below device.Bus, clock device.Clock, id nvme.Namespace, 
 	return found, err
 }
 
-func ask(controller *adapter.Adapter, structure uint32, id nvme.Namespace) ([]byte, error) {
-	var command nvme.Command
-	command.SetOpcode(nvme.AdminIdentify)
-	command.SetNamespace(id)
-	command.SetDword(10, structure)
-	var reply [nvme.IdentifyBytes]byte
-	completion, err := controller.Admin(command, &reply)
-	if err == nil && completion.Status() != nvme.StatusSuccess {
-		err = fmt.Errorf("the controller answered Identify %02Xh with %v", structure, completion.Status())
-	}
-	return reply[:], err
-}
-
 func activeAfter(controller *adapter.Adapter, id nvme.Namespace) (active []nvme.Namespace, err error) {
-	list, err := ask(controller, cnsActiveList, id)
+	list, err := direct.Query(controller, nvme.AdminIdentify, id, cnsActiveList)
 	for ; err == nil && len(list) > 0 && binary.LittleEndian.Uint32(list) != 0; list = list[4:] {
 		active = append(active, nvme.Namespace(binary.LittleEndian.Uint32(list)))
 	}
@@ -109,7 +98,7 @@ func activeAfter(controller *adapter.Adapter, id nvme.Namespace) (active []nvme.
 // commandSetOf walks the descriptors. Each has a type, a length and two spare bytes before its value.
 func commandSetOf(controller *adapter.Adapter, id nvme.Namespace) (CommandSet, error) {
 	const headBytes, commandSetType = 4, 4
-	list, err := ask(controller, cnsDescriptors, id)
+	list, err := direct.Query(controller, nvme.AdminIdentify, id, cnsDescriptors)
 	for ; err == nil && len(list) > headBytes && list[1] != 0; list = list[min(headBytes+int(list[1]), len(list)):] {
 		if list[0] == commandSetType {
 			return CommandSet(list[headBytes]), nil

@@ -20,10 +20,10 @@ func (s System) Bind(address string) (restore func() error, err error) {
 	if err := c.Refusal(); err != nil {
 		return nil, err
 	}
-	if c.Driver == vfioDriver {
+	if c.Driver == VFIODriver {
 		return func() error { return nil }, nil
 	}
-	if _, err := os.Stat(s.path("sys/bus/pci/drivers", vfioDriver)); err != nil {
+	if _, err := os.Stat(s.path("sys/bus/pci/drivers", VFIODriver)); err != nil {
 		return nil, errors.New("the vfio-pci driver is not loaded; run: sudo modprobe vfio-pci")
 	}
 	override := text(s.device(c.BDF, "driver_override"))
@@ -37,10 +37,10 @@ func (s System) Bind(address string) (restore func() error, err error) {
 		}
 		return nil
 	}
-	if err := s.override(c.BDF, vfioDriver); err != nil {
+	if err := s.override(c.BDF, VFIODriver); err != nil {
 		return nil, err // nothing has changed
 	}
-	if err := s.move(c.BDF, vfioDriver); err != nil {
+	if err := s.move(c.BDF, VFIODriver); err != nil {
 		return nil, errors.Join(fmt.Errorf("bind %s to vfio-pci: %w", c.BDF, err), restore())
 	}
 	return restore, nil
@@ -116,4 +116,4 @@ func tell(path, line string) error {
 }
 
 // IsLeavingVFIO reports whether the kernel has begun to take an open device from vfio-pci, and waits for it to be closed.
-func (s System) IsLeavingVFIO(bdf string) bool { return s.driverOf(bdf) != vfioDriver }
+func (s System) IsLeavingVFIO(bdf string) bool { return s.driverOf(bdf) != VFIODriver }

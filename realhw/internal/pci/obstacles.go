@@ -81,7 +81,7 @@ func (s System) setupObstacles(c Controller) (found []Obstacle) {
 			fmt.Sprintf("the memlock limit is %d KiB, and DMA needs %d", limit>>10, neededLockedBytes>>10),
 			fmt.Sprintf("run as root, or: sudo prlimit --pid $$ --memlock=%d", neededLockedBytes)})
 	}
-	if c.Driver != vfioDriver {
+	if c.Driver != VFIODriver {
 		found = append(found, Obstacle{NotBound, "it is not bound to vfio-pci", "as root, give hw run the flag --bind"})
 	}
 	return found
@@ -89,7 +89,7 @@ func (s System) setupObstacles(c Controller) (found []Obstacle) {
 
 // doesNoDMA reports whether the kernel lets a driver share a group with VFIO.
 func doesNoDMA(driver string) bool {
-	return slices.Contains([]string{"", vfioDriver, "pci-stub", "pcieport"}, driver)
+	return slices.Contains([]string{"", VFIODriver, "pci-stub", "pcieport"}, driver)
 }
 
 var (

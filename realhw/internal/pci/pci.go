@@ -12,11 +12,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/words"
 )
 
 const (
-	nvmeClass  = "0x010802"
-	vfioDriver = "vfio-pci"
+	nvmeClass = "0x010802"
+	// VFIODriver is the kernel driver that a controller must be bound to.
+	VFIODriver = "vfio-pci"
 )
 
 // System is the folder that holds sys, proc and dev.
@@ -43,12 +47,33 @@ type Controller struct {
 	Obstacles  []Obstacle
 }
 
-// Namespace is one that is active. Its id need not be the number in its disk's name.
+// Namespace has the fields of realhw.Namespace, which documents them.
 type Namespace struct {
-	ID    uint32
-	Bytes uint64
-	Disk  string
-	Zoned bool
+	ID        nvme.Namespace
+	SizeBytes uint64
+	Node      string
+	Zoned     bool
+}
+
+// disk returns the name of its block device, as in "nvme0n1".
+func (n Namespace) disk() string { return strings.TrimPrefix(n.Node, "/dev/") }
+
+// String leaves out what is not known.
+func (n Namespace) String() string {
+	var about []string
+	if n.SizeBytes > 0 {
+		about = append(about, words.Size(n.SizeBytes))
+	}
+	if n.Node != "" {
+		about = append(about, n.Node)
+	}
+	if n.Zoned {
+		about = append(about, "zoned")
+	}
+	if len(about) == 0 {
+		return fmt.Sprint("namespace ", n.ID)
+	}
+	return fmt.Sprintf("namespace %d (%s)", n.ID, strings.Join(about, ", "))
 }
 
 // List returns every NVMe controller, in order of address.
@@ -109,15 +134,15 @@ func (s System) describe(bdf string) Controller {
 		Driver: s.driverOf(bdf),
 		Group:  linkName(s.device(bdf, "iommu_group")),
 	}
-	var drive Drive
+	var drive Identity
 	for _, folder := range s.controllerFolders(bdf) {
 		// Until the driver has identified a controller that it just found, these files hold nonsense.
 		if state := text(folder + "/state"); state == "live" || state == "" {
 			c.Model, c.Serial, c.Firmware = text(folder+"/model"), text(folder+"/serial"), text(folder+"/firmware_rev")
-			drive = driveIn(folder)
+			drive = identityIn(folder)
 		}
 		for _, namespace := range namespacesIn(folder) {
-			c.Disks, c.Namespaces = append(c.Disks, namespace.Disk), append(c.Namespaces, namespace)
+			c.Disks, c.Namespaces = append(c.Disks, namespace.disk()), append(c.Namespaces, namespace)
 		}
 	}
 	slices.SortStableFunc(c.Namespaces, func(a, b Namespace) int { return cmp.Compare(a.ID, b.ID) })
@@ -137,7 +162,7 @@ func namespacesIn(folder string) (found []Namespace) {
 		if match := diskPattern.FindStringSubmatch(filepath.Base(path)); match != nil {
 			id, _ := strconv.ParseUint(text(path+"/nsid"), 10, 32)
 			sectors, _ := strconv.ParseUint(text(path+"/size"), 10, 64)
-			found = append(found, Namespace{uint32(id), sectors * sectorBytes, match[1] + match[2], strings.HasPrefix(text(path+"/queue/zoned"), "host-")})
+			found = append(found, Namespace{nvme.Namespace(id), sectors * sectorBytes, "/dev/" + match[1] + match[2], strings.HasPrefix(text(path+"/queue/zoned"), "host-")})
 		}
 	}
 	return found

@@ -68,7 +68,7 @@ func TestList(t *testing.T) {
 	found[0].Obstacles = nil
 	assert.Equal(t, Controller{BDF: bdf, ID: "144d:a808", Model: "Fast", Serial: "S1", Firmware: "2B",
 		Driver: "nvme", Group: "7", Disks: []string{"nvme3n1", "nvme5n2"},
-		Namespaces: []Namespace{{1, 0, "nvme5n2", true}, {9, 4096, "nvme3n1", false}}}, found[0])
+		Namespaces: []Namespace{{1, 0, "/dev/nvme5n2", true}, {9, 4096, "/dev/nvme3n1", false}}}, found[0])
 
 	_, err = System(t.TempDir()).List()
 	assert.ErrorContains(t, err, "needs Linux")

@@ -6,43 +6,44 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
 )
 
 // One drive can have several controllers: a second port, the functions of SR-IOV, or a
 // path over a fabric. They may share a namespace, so a use through any of them counts.
 
-// Drive is what a drive's controllers have in common. A part is empty if it is not known.
-type Drive struct {
+// Identity is what a drive's controllers have in common. A part is empty if it is not known.
+type Identity struct {
 	Serial string
 	// Subsystem is its NVMe Qualified Name.
 	Subsystem string
 }
 
-func driveIn(folder string) Drive {
-	return Drive{text(folder + "/serial"), text(folder + "/subsysnqn")}
+func identityIn(folder string) Identity {
+	return Identity{text(folder + "/serial"), text(folder + "/subsysnqn")}
 }
 
-func (d Drive) is(other Drive) bool {
+func (d Identity) is(other Identity) bool {
 	return d.Serial != "" && d.Serial == other.Serial || d.Subsystem != "" && d.Subsystem == other.Subsystem
 }
 
 // InUse returns an error if the drive is in use through any controller but c. It is for
 // one that the nvme driver does not have, whose identity has to come from elsewhere.
-func (s System) InUse(c Controller, drive Drive) error {
-	c.Obstacles = s.usesElsewhere(c, Drive{strings.TrimSpace(drive.Serial), strings.TrimSpace(drive.Subsystem)})
+func (s System) InUse(c Controller, drive Identity) error {
+	c.Obstacles = s.usesElsewhere(c, Identity{strings.TrimSpace(drive.Serial), strings.TrimSpace(drive.Subsystem)})
 	return c.Refusal()
 }
 
 // usesElsewhere leaves out the controller's own disks.
-func (s System) usesElsewhere(c Controller, drive Drive) (found []Obstacle) {
+func (s System) usesElsewhere(c Controller, drive Identity) (found []Obstacle) {
 	seen := slices.Clone(c.Disks)
 	look := func(folder, through string) {
 		for _, namespace := range namespacesIn(folder) {
-			if slices.Contains(seen, namespace.Disk) {
+			if slices.Contains(seen, namespace.disk()) {
 				continue
 			}
-			seen = append(seen, namespace.Disk)
-			for _, use := range s.diskUses(namespace.Disk) {
+			seen = append(seen, namespace.disk())
+			for _, use := range s.diskUses(namespace.disk()) {
 				use.Problem += ", through " + through + " of the same drive"
 				found = append(found, use)
 			}
@@ -52,7 +53,7 @@ func (s System) usesElsewhere(c Controller, drive Drive) (found []Obstacle) {
 	for _, bdf := range names(s.device("")) {
 		isFunction := slices.Contains(functions, bdf)
 		for _, folder := range s.controllerFolders(bdf) {
-			if isFunction || drive.is(driveIn(folder)) {
+			if isFunction || drive.is(identityIn(folder)) {
 				look(folder, "the controller "+bdf)
 			}
 		}
@@ -63,7 +64,7 @@ func (s System) usesElsewhere(c Controller, drive Drive) (found []Obstacle) {
 	}
 	// These have the controllers that are not on PCI, and the disks that have lost all their paths.
 	for _, folder := range slices.Concat(paths(s.path("sys/class/nvme")), paths(s.path("sys/class/nvme-subsystem"))) {
-		if drive.is(driveIn(folder)) {
+		if drive.is(identityIn(folder)) {
 			look(folder, filepath.Base(folder))
 		}
 	}
@@ -90,7 +91,7 @@ func (s System) possiblePorts(c Controller) (found []Obstacle) {
 		var uses []Obstacle
 		for _, folder := range s.controllerFolders(bdf) {
 			for _, namespace := range namespacesIn(folder) {
-				uses = append(uses, s.diskUses(namespace.Disk)...)
+				uses = append(uses, s.diskUses(namespace.disk())...)
 			}
 		}
 		if len(uses) > 0 {

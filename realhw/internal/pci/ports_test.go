@@ -64,7 +64,7 @@ func TestAPortThatVFIOHasIsSettledByItsIdentity(t *testing.T) {
 	require.Len(t, listed[0].Obstacles, 1)
 	assert.Equal(t, PossiblePort, listed[0].Obstacles[0].Kind)
 	assert.NoError(t, listed[0].Refusal())
-	assert.NoError(t, s.InUse(c, Drive{Serial: "S2", Subsystem: "nqn.b"}))
-	assert.ErrorContains(t, s.InUse(c, Drive{Serial: "S1  "}), "mounted on /data")
-	assert.ErrorContains(t, s.InUse(c, Drive{Serial: "S2", Subsystem: "nqn.a"}), "mounted on /data")
+	assert.NoError(t, s.InUse(c, Identity{Serial: "S2", Subsystem: "nqn.b"}))
+	assert.ErrorContains(t, s.InUse(c, Identity{Serial: "S1  "}), "mounted on /data")
+	assert.ErrorContains(t, s.InUse(c, Identity{Serial: "S2", Subsystem: "nqn.a"}), "mounted on /data")
 }

@@ -30,14 +30,14 @@ type foretold struct {
 	lie model.Lie
 }
 
-// CanTell reports whether the shim can make an honest drive seem to tell a lie.
-func CanTell(lie model.Lie) bool { return lie == model.DropWrite || lie == model.MisdirectWrite }
+// CanInject reports whether the shim can make an honest drive seem to tell a lie.
+func CanInject(lie model.Lie) bool { return lie == model.DropWrite || lie == model.MisdirectWrite }
 
 func (s *Shim) Foretell(id nvme.CommandID, lie model.Lie) { s.lie = foretold{id, lie} }
 
 // tellLie changes a command, in the queue, into what the lying device would do instead.
 func (s *Shim) tellLie(entry *nvme.Command) bool {
-	if s.lie.id != entry.ID() || !CanTell(s.lie.lie) {
+	if s.lie.id != entry.ID() || !CanInject(s.lie.lie) {
 		return false
 	}
 	window, lie := fence.Window{First: s.terms.First, Blocks: s.terms.Blocks}, s.lie.lie

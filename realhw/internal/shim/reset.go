@@ -35,6 +35,6 @@ func (s *Shim) configure(value uint32) {
 
 func (s *Shim) awaitStatus(change string, isOver func(status uint32) bool) {
 	if !s.await(s.readyTimeout+readyGrace, func() bool { return isOver(s.fence.ReadRegister(nvme.RegCSTS)) }) {
-		s.Silence = cmp.Or(s.Silence, fmt.Errorf("the drive did not %s in the %v that it states", change, s.readyTimeout))
+		s.Timeout = cmp.Or(s.Timeout, fmt.Errorf("the drive did not %s in the %v that it states", change, s.readyTimeout))
 	}
 }

@@ -33,8 +33,8 @@ type Shim struct {
 	terms sim.Terms
 	// DrainsBeforeReset lets the drive finish every command first. QEMU can crash otherwise.
 	DrainsBeforeReset bool
-	// Silence, unless nil, says what the drive left undone in its time. No command is waited for after that.
-	Silence error
+	// Timeout, unless nil, says what the drive left undone in its time. No command is waited for after that.
+	Timeout error
 
 	// readyTimeout is how long the drive may take to start or to reset.
 	readyTimeout time.Duration
@@ -87,11 +87,11 @@ func (s *Shim) End() error {
 
 // awaitAnswer waits for a command. A drive that does not answer is shown to the run as failed.
 func (s *Shim) awaitAnswer(answered func() bool) bool {
-	if s.Silence == nil && !s.await(commandTimeout, answered) {
-		s.Silence = fmt.Errorf("the drive left a command unanswered for %v", commandTimeout)
+	if s.Timeout == nil && !s.await(commandTimeout, answered) {
+		s.Timeout = fmt.Errorf("the drive left a command unanswered for %v", commandTimeout)
 	}
-	s.failed = s.failed || s.Silence != nil
-	return s.Silence == nil
+	s.failed = s.failed || s.Timeout != nil
+	return s.Timeout == nil
 }
 
 // await waits for the drive, in real time.

@@ -1,7 +1,6 @@
-package realhw
+package powercut
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,17 +8,15 @@ import (
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/realhw/internal/direct"
+	"github.com/doorbell/doorbell/realhw/internal/drive"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 )
-
-// A drive that stops answering has not shown that it lost power, and one that kept
-// its power keeps every promise with ease. So a cut counts only with evidence.
 
 // powerWatch looks for a loss of power in the registers, as they are read.
 type powerWatch struct {
 	*fence.Fence
 	enabled bool
-	// sign is the first that was seen, in words.
+	// sign describes the first sign that was seen.
 	sign string
 }
 
@@ -43,53 +40,56 @@ func (w *powerWatch) ReadRegister(register device.Register) uint32 {
 	return value
 }
 
-// cutNote is the drive's health before a cut. The write phase flushes it to the last block
-// between the guards, where the verify phase finds it even after this machine has been down.
-type cutNote struct {
+// healthNote is the drive's health before a cut. The write phase flushes it to the last block
+// of the test area, where the verify phase finds it even after this machine has been down.
+type healthNote struct {
 	Format                                    [16]byte
 	Execution                                 uint64
 	PowerCycles, UnsafeShutdowns, MediaErrors uint64
 	CriticalWarning                           uint8
 }
 
-var cutNoteFormat = [16]byte([]byte("doorbell-cut 1\n\x00"))
+var healthNoteFormat = [16]byte([]byte("doorbell-cut 1\n\x00"))
 
-func (b *bench) cutNoteLBA() nvme.LBA { return b.field.End() - 1 }
+func healthNoteLBA(d *drive.Drive) nvme.LBA { return d.TestArea.End() - 1 }
 
-func (b *bench) writeCutNote(execution uint64) error {
-	return b.withDisk(b.field, func(disk *direct.Disk) error {
-		h, err := readHealth(disk)
+func writeHealthNote(d *drive.Drive, execution uint64) error {
+	return d.WithDisk(d.TestArea, func(disk *direct.Disk) error {
+		h, err := drive.ReadHealth(disk)
 		if err != nil {
 			return fmt.Errorf("reading the health log before the cut: %w", err)
 		}
-		block := make([]byte, b.geometry.BlockBytes)
-		_, err = binary.Encode(block, binary.LittleEndian, cutNote{cutNoteFormat, execution, h.PowerCycles, h.UnsafeShutdowns, h.MediaErrors, h.CriticalWarning})
-		return errors.Join(err, disk.Write(b.cutNoteLBA(), block), disk.Flush())
+		block := make([]byte, d.Geometry.BlockBytes)
+		_, err = binary.Encode(block, binary.LittleEndian, healthNote{healthNoteFormat, execution, h.PowerCycles, h.UnsafeShutdowns, h.MediaErrors, h.CriticalWarning})
+		return errors.Join(err, disk.Write(healthNoteLBA(d), block), disk.Flush())
 	})
 }
 
-// readCutNote returns nil if the block holds no note of that write phase. An earlier release wrote none.
-func (b *bench) readCutNote(disk *direct.Disk, execution uint64) (*Health, error) {
-	block := make([]byte, b.geometry.BlockBytes)
-	if err := disk.Read(b.cutNoteLBA(), block); err != nil {
+// readHealthNote returns nil if the block holds no note of that write phase. An earlier release wrote none.
+func readHealthNote(d *drive.Drive, disk *direct.Disk, execution uint64) (*drive.Health, error) {
+	block := make([]byte, d.Geometry.BlockBytes)
+	if err := disk.Read(healthNoteLBA(d), block); err != nil {
 		return nil, ignoreMediaError(err)
 	}
-	var note cutNote
-	if err := binary.Read(bytes.NewReader(block), binary.LittleEndian, &note); err != nil || note.Format != cutNoteFormat || note.Execution != execution {
+	var note healthNote
+	if _, err := binary.Decode(block, binary.LittleEndian, &note); err != nil || note.Format != healthNoteFormat || note.Execution != execution {
 		return nil, err
 	}
-	return &Health{PowerCycles: note.PowerCycles, UnsafeShutdowns: note.UnsafeShutdowns, MediaErrors: note.MediaErrors, CriticalWarning: note.CriticalWarning}, nil
+	return &drive.Health{PowerCycles: note.PowerCycles, UnsafeShutdowns: note.UnsafeShutdowns, MediaErrors: note.MediaErrors, CriticalWarning: note.CriticalWarning}, nil
 }
 
-// cutSigns is what may show that power was lost. Each part is empty if it is not known.
-type cutSigns struct {
-	registers     string
-	before, after *Health
-	killedByRig   bool
+// Signs is what may show that the drive lost power. Each field is zero if it is not known.
+type Signs struct {
+	// Registers describes what [Write] saw in the registers.
+	Registers string
+	// KilledByRig says that the rig killed QEMU, and dropped the write cache under its drive.
+	KilledByRig bool
+
+	before, after *drive.Health
 }
 
-// evidence returns the strongest sign, or the empty string.
-func (s cutSigns) evidence(c Cycle) string {
+// evidence describes the strongest sign, or returns the empty string.
+func (s Signs) evidence(lostUnflushedWrites bool) string {
 	hasCounters := s.before != nil && s.after != nil
 	// A drive that has counted before is trusted to count again.
 	countsCycles, countsUnsafe := hasCounters && s.before.PowerCycles > 0, hasCounters && s.before.UnsafeShutdowns > 0
@@ -98,16 +98,16 @@ func (s cutSigns) evidence(c Cycle) string {
 	case hasCounters && s.after.UnsafeShutdowns > s.before.UnsafeShutdowns:
 		return fmt.Sprintf("its count of unsafe shutdowns rose from %d to %d", s.before.UnsafeShutdowns, s.after.UnsafeShutdowns)
 	// A cycle that was not unsafe may have been an orderly reboot.
-	case wasCycled && (!countsUnsafe || s.registers != ""):
+	case wasCycled && (!countsUnsafe || s.Registers != ""):
 		return fmt.Sprintf("its count of power cycles rose from %d to %d", s.before.PowerCycles, s.after.PowerCycles)
 	// A drive can also lose data with its power on.
-	case c.Unpromised.Lost+c.FUA.Lost > 0 && (!countsCycles || wasCycled || s.registers != ""):
+	case lostUnflushedWrites && (!countsCycles || wasCycled || s.Registers != ""):
 		return "writes that it had not flushed are gone"
-	case s.killedByRig:
+	case s.KilledByRig:
 		return "the rig killed QEMU, and dropped the cache under its drive"
 	case countsCycles:
 		// The drive counts power cycles, and did not count this. It only lost its link, or was reset.
 		return ""
 	}
-	return s.registers
+	return s.Registers
 }

@@ -1,0 +1,176 @@
+// Package rigjob carries the work of realhw.RunInRig into a QEMU guest, and its reports and files out.
+//
+// The guest runs the same executable as the host (see package vm). [Plan.Run] boots it
+// once for the suites and the first write phase of a power cut, and again after each
+// cut. Each phase is one [Job]: a JSON file, and a command line that names it. In the
+// guest, [Serve] recognizes that command line and hands the job to its caller.
+//
+// A job answers on standard output. A write phase streams its commit log there, so
+// that the host has it when QEMU is killed. The other phases print a report, which
+// this package does not look into. Progress goes to standard error.
+package rigjob
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/doorbell/doorbell/realhw/internal/powercut"
+	"github.com/doorbell/doorbell/realhw/vm"
+)
+
+// Plan is all the work for one emulated drive.
+type Plan struct {
+	// Drive's image is made if it does not exist.
+	Drive  vm.Drive
+	Kernel string
+	// Settings goes into each job as JSON, and comes out in the argument of [Serve].
+	Settings any
+	Inputs   *PackedInputs
+	// HasSuites says that the first boot has a phase for the suites.
+	HasSuites bool
+	PowerCuts int
+	// Seeds and Duration say how long the suites may take.
+	Seeds    uint64
+	Duration time.Duration
+
+	// OnReport gets each report, and OnFile each file of the guest's output folder and each record of a cut.
+	OnReport func(report []byte) error
+	OnFile   func(vm.File) error
+	// These two may be nil.
+	OnProgress func(string)
+	OnTrace    func(vm.Trace)
+
+	// record is the commit log of the last write phase, and cacheDropped is of its cut.
+	record       []byte
+	cacheDropped bool
+}
+
+// Run boots the guest until every phase is done, or one fails.
+func (p *Plan) Run(ctx context.Context) error {
+	err := makeImage(p.Drive.Image, p.Drive.BlockBytes)
+	for cycle := 0; err == nil && cycle <= p.PowerCuts; cycle++ {
+		var jobs []Job
+		if cycle > 0 {
+			jobs = append(jobs, Job{Phase: Verify, Cycle: cycle, CacheDropped: p.cacheDropped})
+		} else if p.HasSuites {
+			jobs = append(jobs, Job{Phase: Suites, Manifest: p.Inputs.manifest})
+		}
+		if cycle < p.PowerCuts {
+			jobs = append(jobs, Job{Phase: Write, Cycle: cycle + 1})
+		}
+		err = p.boot(ctx, jobs)
+	}
+	return err
+}
+
+// makeImage makes the largest sparse image that the file system takes, unless there is an image already.
+func makeImage(path string, blockBytes int) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if errors.Is(err, os.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	// The first size has LBAs past 32 bits.
+	if err = file.Truncate((1<<33 + 1<<20) * int64(blockBytes)); err != nil {
+		err = file.Truncate(1 << 21 * int64(blockBytes))
+	}
+	return errors.Join(err, file.Close())
+}
+
+// timeout is how long a job may take before the guest counts as hung.
+func (p *Plan) timeout() time.Duration {
+	const base, perRun, confinedSlowdown = 5 * time.Minute, 5 * time.Second, 6
+	timeout := base + time.Duration(min(p.Seeds, 1<<24)+uint64(len(p.Inputs.manifest.Scenarios)))*perRun
+	if p.Inputs.manifest.HasDriver {
+		timeout *= confinedSlowdown
+	}
+	return timeout + p.Duration
+}
+
+// memoryMiB has room for the input files, which are in memory twice during the boot, and for a driver to be compiled and run.
+func (p *Plan) memoryMiB() int {
+	const baseMiB, driverMiB = 512, 1024
+	total := baseMiB
+	for _, file := range p.Inputs.files {
+		total += 3 * len(file.Data) >> 20
+	}
+	if p.Inputs.manifest.HasDriver {
+		total += driverMiB
+	}
+	return total
+}
+
+func (p *Plan) boot(ctx context.Context, jobs []Job) error {
+	config := vm.Config{
+		Kernel: p.Kernel, Drives: []vm.Drive{p.Drive}, AllowCut: p.PowerCuts > 0, Trace: p.OnTrace != nil, MemoryMiB: p.memoryMiB(), Timeout: p.timeout(),
+	}
+	for _, job := range jobs {
+		job.Settings = p.Settings
+		data, err := json.Marshal(job)
+		if err != nil {
+			return err
+		}
+		config.Files = append(config.Files, vm.File{Name: string(job.Phase), Data: data})
+		switch job.Phase {
+		case Suites:
+			config.Files = append(config.Files, p.Inputs.files...)
+		case Verify:
+			config.Files = append(config.Files, vm.File{Name: powercut.RecordName(job.Cycle), Data: p.record})
+		}
+		config.Commands = append(config.Commands, vm.Command{Args: []string{jobArgument, string(job.Phase)}, Stderr: &lineWriter{onLine: p.OnProgress}})
+	}
+	result, err := vm.Run(ctx, config)
+	if p.OnTrace != nil {
+		p.OnTrace(result.Trace)
+	}
+	for i, output := range result.Outputs {
+		err = errors.Join(err, p.collect(jobs[i], output, &result))
+	}
+	for _, file := range result.Files {
+		if fileErr := p.OnFile(file); fileErr != nil {
+			return errors.Join(err, fileErr)
+		}
+	}
+	return err
+}
+
+// collect takes what one job printed. A write phase succeeds only by being cut.
+func (p *Plan) collect(job Job, output vm.Output, result *vm.Result) error {
+	switch {
+	case job.Phase == Write && result.Cut:
+		p.record, p.cacheDropped = output.Stdout, result.CacheDropped
+		result.Files = append(result.Files, vm.File{Name: powercut.RecordName(job.Cycle), Data: p.record})
+		return nil
+	case output.ExitStatus == vm.Interrupted:
+		return fmt.Errorf("the %s phase never ended", job.Phase)
+	case output.ExitStatus != 0 || job.Phase == Write:
+		return fmt.Errorf("the %s phase ended with status %d: %s", job.Phase, output.ExitStatus, bytes.TrimSpace(output.Stderr))
+	}
+	return p.OnReport(output.Stdout)
+}
+
+// lineWriter calls onLine for each whole line that is written to it.
+type lineWriter struct {
+	onLine  func(string)
+	partial string
+}
+
+func (w *lineWriter) Write(data []byte) (int, error) {
+	lines := strings.Split(w.partial+string(data), "\n")
+	lines, w.partial = lines[:len(lines)-1], lines[len(lines)-1]
+	for i := 0; i < len(lines) && w.onLine != nil; i++ {
+		w.onLine(lines[i])
+	}
+	return len(data), nil
+}

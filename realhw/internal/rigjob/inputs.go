@@ -1,0 +1,89 @@
+package rigjob
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/doorbell/doorbell/mediator/confine/artifact"
+	"github.com/doorbell/doorbell/mediator/confine/process"
+	"github.com/doorbell/doorbell/mediator/confine/wasm"
+	"github.com/doorbell/doorbell/realhw/vm"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/workload"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// The two inputs that may be large are files of their own in the guest.
+const driverFile, workloadFile = "driver", "workload"
+
+const (
+	// emulatedTimeout is how long a driver's process may take to answer under QEMU. A wasm driver is limited by fuel instead.
+	emulatedTimeout = time.Minute
+	// emulatedCompileTimeout is generous, because the host has already compiled the module within the usual limit.
+	emulatedCompileTimeout = 30 * time.Minute
+)
+
+// Inputs are what the suites need that does not convert to JSON. Each may be nil.
+type Inputs struct {
+	Spec      *spec.Spec
+	Scenarios []*scenario.Scenario
+	Driver    *artifact.Driver
+	Workload  *workload.Workload
+}
+
+// Manifest is the inputs as a job carries them.
+type Manifest struct {
+	Spec                   string
+	Scenarios              []vm.File
+	HasDriver, HasWorkload bool
+}
+
+// PackedInputs can be shared by several plans.
+type PackedInputs struct {
+	manifest Manifest
+	files    []vm.File
+}
+
+// Pack copies the same bytes that the host has opened, so the guest builds nothing.
+func (in Inputs) Pack() (*PackedInputs, error) {
+	p := &PackedInputs{manifest: Manifest{HasDriver: in.Driver != nil, HasWorkload: in.Workload != nil}}
+	if in.Spec != nil {
+		p.manifest.Spec = in.Spec.Source()
+	}
+	for _, script := range in.Scenarios {
+		p.manifest.Scenarios = append(p.manifest.Scenarios, vm.File{Name: script.File, Data: []byte(script.String())})
+	}
+	if in.Driver != nil {
+		p.files = append(p.files, vm.File{Name: driverFile, Data: in.Driver.Image})
+	}
+	if in.Workload != nil {
+		var text bytes.Buffer
+		if err := in.Workload.Write(&text); err != nil {
+			return nil, fmt.Errorf("copying the workload for the guest: %w", err)
+		}
+		p.files = append(p.files, vm.File{Name: workloadFile, Data: text.Bytes()})
+	}
+	return p, nil
+}
+
+// Unpack opens the inputs in the guest. The driver need not be closed, because the guest ends with the job.
+func (m Manifest) Unpack(ctx context.Context) (in Inputs, err error) {
+	if m.Spec != "" {
+		in.Spec, err = spec.Compile("the specification", []byte(m.Spec))
+	}
+	in.Scenarios = make([]*scenario.Scenario, len(m.Scenarios))
+	for i := 0; err == nil && i < len(m.Scenarios); i++ {
+		in.Scenarios[i], err = scenario.Parse(m.Scenarios[i].Name, m.Scenarios[i].Data)
+	}
+	if err == nil && m.HasWorkload {
+		in.Workload, err = workload.Open(workloadFile)
+	}
+	if err == nil && m.HasDriver {
+		in.Driver, err = artifact.Open(ctx, driverFile, artifact.Options{
+			Process: process.Config{Patience: emulatedTimeout}, Wasm: wasm.Config{CompileTimeout: emulatedCompileTimeout},
+		})
+	}
+	return in, err
+}

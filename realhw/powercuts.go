@@ -1,0 +1,205 @@
+package realhw
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/mediator/commitlog"
+	"github.com/doorbell/doorbell/realhw/internal/direct"
+	"github.com/doorbell/doorbell/realhw/internal/drive"
+	"github.com/doorbell/doorbell/realhw/internal/powercut"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+)
+
+// Cycle is one power cut. Each tally is of the writes that the drive had confirmed.
+type Cycle struct {
+	// Flushed writes were confirmed before a flush was submitted that the drive
+	// confirmed too. On a drive with no volatile cache all count as such.
+	Flushed Tally `json:"flushed"`
+	// FUA writes had that bit, and no such flush.
+	FUA Tally `json:"fua"`
+	// Unpromised writes had neither. That some were lost shows that the cut was real.
+	Unpromised Tally `json:"unpromised"`
+	// InFlight counts the commands that had no outcome in the record.
+	InFlight uint64 `json:"in_flight"`
+	// Evidence says what shows that the drive lost power. With none the cut is inconclusive.
+	Evidence string `json:"evidence"`
+	// Record is the path of the commit log.
+	Record string `json:"record"`
+}
+
+// Tally counts writes, and those of them that did not survive.
+type Tally struct {
+	Writes uint64 `json:"writes"`
+	Lost   uint64 `json:"lost"`
+	// FirstLost is the first block that did not.
+	FirstLost nvme.LBA `json:"first_lost"`
+}
+
+// WriteUntilCut is the first phase of a power cut alone, for a cut that takes this machine down too. It
+// writes, calls config.Cut, and goes on writing until the drive is gone. The record
+// must be empty, and must not lie on the drive. With an odd FirstSeed it tests FUA,
+// and with an even one flushes. It returns nil only if the drive stopped
+// answering. Whether it lost power is for [VerifyAfterCut] to say.
+func WriteUntilCut(ctx context.Context, config Config, record commitlog.Storage) error {
+	if config.Cut == nil {
+		return errors.New("the write phase needs a command that cuts the power; give it with --cut")
+	}
+	if n, _ := record.ReadAt(make([]byte, 1), 0); n > 0 {
+		return errors.New("the record is not empty, and may be all that is known of an earlier cut; verify it with --verify-after-cut, or name a new file")
+	}
+	_, err := withTester(ctx, config, func(t *tester) error {
+		_, err := t.writeUntilCut(t.FirstSeed, record, true)
+		return errors.Join(err, t.drive.Disconnect())
+	})
+	return err
+}
+
+// VerifyAfterCut is the second phase. It writes nothing to the drive.
+func VerifyAfterCut(ctx context.Context, config Config, recordPath string) (*Report, error) {
+	return verifyAfterCut(ctx, config, recordPath, powercut.Signs{})
+}
+
+func verifyAfterCut(ctx context.Context, config Config, recordPath string, signs powercut.Signs) (*Report, error) {
+	record, err := readRecord(recordPath)
+	if err != nil {
+		return nil, err
+	}
+	config.Overwrite, config.PowerCuts, config.noWarning = true, 0, true
+	isOfAnotherDrive := false
+	report, err := withTester(ctx, config, func(t *tester) error {
+		if isOfAnotherDrive = !record.IsOf(t.drive); isOfAnotherDrive {
+			return nil
+		}
+		t.driveReport.BytesWritten = (record.WrittenBlocks + 2*drive.GuardBlocks) * uint64(t.drive.Geometry.BlockBytes)
+		return t.verifyCut(record, recordPath, signs)
+	})
+	if isOfAnotherDrive {
+		return nil, fmt.Errorf("%s is the record of another drive, namespace or window: give those of the write phase", recordPath)
+	}
+	return report, err
+}
+
+func readRecord(path string) (*powercut.Record, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	record, err := powercut.ReadRecord(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return record, nil
+}
+
+// runPowerCuts repeats both phases, for a cut that leaves this machine running.
+func (t *tester) runPowerCuts() error {
+	for cycle := 1; cycle <= t.PowerCuts; cycle++ {
+		if !t.drive.CanContinue() {
+			t.report.addInconclusive("only %d of %d power cuts were made", cycle-1, t.PowerCuts)
+			return nil
+		}
+		t.progress("power cut %d of %d", cycle, t.PowerCuts)
+		if err := t.runPowerCut(cycle); err != nil {
+			return fmt.Errorf("power cut %d: %w", cycle, err)
+		}
+	}
+	return nil
+}
+
+func (t *tester) runPowerCut(cycle int) error {
+	// The record is written in place, not atomically, because any first part of it is useful.
+	path := filepath.Join(t.OutDir, powercut.RecordName(cycle))
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	var record *powercut.Record
+	signs, err := t.writeUntilCut(t.FirstSeed+uint64(cycle-1), file, false)
+	if err == nil {
+		record, err = powercut.ReadRecord(io.NewSectionReader(file, 0, math.MaxInt64))
+	}
+	if err = errors.Join(err, file.Close()); errors.Is(err, powercut.ErrAbandoned) {
+		return err // the power may be off, or about to go
+	}
+	// Even a cut that missed may have left another drive at the address.
+	if err = errors.Join(err, t.drive.Reconnect()); err != nil {
+		return err
+	}
+	return t.verifyCut(record, path, signs)
+}
+
+// writeUntilCut runs a write phase. If it is alone, no verify phase follows in this process.
+func (t *tester) writeUntilCut(seed uint64, record commitlog.Storage, alone bool) (powercut.Signs, error) {
+	return powercut.Write(t.ctx, t.drive, powercut.WriteOptions{
+		Seed: seed, Record: record, SyncDuringCut: alone, DistrustFUA: t.DistrustFUA, Cut: t.Cut, TakeFailures: t.takeFailedCommands,
+		BeforeCut: func() error {
+			// A write phase alone prints no report, and its verify phase would not know of the failure.
+			if t.blameFailedCommands(); alone && len(t.report.Violations) > 0 {
+				return fmt.Errorf("the power was not cut, since %s", t.report.Violations[0].Message)
+			}
+			return nil
+		},
+	})
+}
+
+// verifyCut reads back the confirmed writes and the guard blocks, and reports on one cut.
+func (t *tester) verifyCut(record *powercut.Record, recordPath string, signs powercut.Signs) error {
+	d, blockBytes := t.driveReport, t.drive.Geometry.BlockBytes
+	result, err := powercut.Verify(t.drive, record, signs, t.DistrustFUA)
+	if err != nil {
+		return fmt.Errorf("reading back after the cut: %w", err)
+	}
+	if result.HealthBefore != nil && t.PowerCuts == 0 {
+		// This is a verify phase alone, so the cut came before our own first reading of the logs.
+		t.firstHealth = result.HealthBefore
+		d.BytesWritten += uint64(blockBytes)
+	}
+	d.PowerCuts = append(d.PowerCuts, Cycle{Tally(result.Flushed), Tally(result.FUA), Tally(result.Unpromised), record.InFlight, result.Evidence, recordPath})
+	t.report.Runs++
+	t.checkDurability(result.Flushed, result.FUA)
+	if record.Missed {
+		t.report.addInconclusive("the record says that %v", powercut.ErrMissed)
+	} else if result.Evidence == "" {
+		t.report.addInconclusive("power cut %d: nothing shows that the drive lost power, in its counters, its registers or its unflushed writes; "+
+			"check that the cut command cuts every power rail", len(d.PowerCuts))
+	}
+	if verdict, example := record.FailuresVerdict(); verdict != sim.Pass {
+		d.addFailedCommands(record.Failures.Count, failedCommands(record.Failures.First...))
+		message := fmt.Sprintf("power cut %d: the drive failed %s before it stopped answering, among them: %v",
+			len(d.PowerCuts), words.Plural(record.Failures.Count, "legal command"), failedCommands(example)[0])
+		if verdict == sim.Violation {
+			t.blameDrive(CheckCommands, "%s", message)
+		} else {
+			t.report.addInconclusive("%s", message)
+		}
+	}
+	return t.checkGuards(direct.Pattern{Execution: record.Execution, BlockBytes: blockBytes})
+}
+
+// checkDurability blames the drive for a lost write, because the record shows each FUA and each flush that it confirmed.
+func (t *tester) checkDurability(flushed, fua powercut.Tally) {
+	switch {
+	case flushed.Lost > 0:
+		t.blameDrive(check.Durability, "a power cut lost %d of %d writes that the drive had confirmed as flushed, the first at LBA %d",
+			flushed.Lost, flushed.Writes, flushed.FirstLost)
+	case fua.Lost > 0:
+		t.blameDrive(check.Durability, "the drive ignores FUA: a power cut lost %d of %d FUA writes that it had confirmed, the first at LBA %d, "+
+			"and no flushed one. The profile now distrusts FUA; run again with --profile", fua.Lost, fua.Writes, fua.FirstLost)
+		t.drive.Profile.DistrustFUA = true
+	case flushed.Writes+fua.Writes == 0:
+		t.report.addInconclusive("the drive had confirmed no flushed write and no FUA write before a power cut, so the cut tested nothing")
+	}
+}

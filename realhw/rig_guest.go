@@ -1,0 +1,49 @@
+package realhw
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/doorbell/doorbell/realhw/internal/powercut"
+	"github.com/doorbell/doorbell/realhw/internal/rigjob"
+	"github.com/doorbell/doorbell/realhw/vm"
+)
+
+// InitGuest must come first in the main, or TestMain, of a program that calls [RunInRig]. If drivers are
+// executables, it comes just after process.Trampoline. It returns at once, except in the rig's guest.
+func InitGuest() {
+	vm.Init()
+	var config Config
+	rigjob.Serve(&config, func(job *rigjob.Job) error { return runJob(context.Background(), job, config) })
+}
+
+// runJob is the guest's side of [RunInRig].
+func runJob(ctx context.Context, job *rigjob.Job, config Config) error {
+	in, err := job.Manifest.Unpack(ctx)
+	if err != nil {
+		return err
+	}
+	config.Spec, config.Scenarios, config.Artifact, config.Workload = in.Spec, in.Scenarios, in.Driver, in.Workload
+	config.OnProgress = func(text string) { fmt.Fprintln(os.Stderr, text) }
+	config.Cut = func(context.Context) error { return vm.RequestCut() }
+	// The host repeats the power cuts, with a job for each phase.
+	config.PowerCuts, config.noWarning = 0, true
+	var report *Report
+	switch job.Phase {
+	case rigjob.Write:
+		config.FirstSeed += uint64(job.Cycle - 1)
+		return cmp.Or(WriteUntilCut(ctx, config, new(rigjob.StdoutRecord)), errors.New("the drive stopped answering, but QEMU was not killed"))
+	case rigjob.Verify:
+		report, err = verifyAfterCut(ctx, config, powercut.RecordName(job.Cycle), powercut.Signs{KilledByRig: job.CacheDropped})
+	default:
+		// The host has already validated the input.
+		report, err = withTester(ctx, config, (*tester).runAll)
+	}
+	if report == nil {
+		return err
+	}
+	return WriteJSON(os.Stdout, report)
+}
