@@ -15,7 +15,7 @@ var availabilityMoves = []move{{
 	argument: momentArgument,
 	traits:   stalls,
 	react: func(s *scene) {
-		if !s.strike.atWork && s.besiege() {
+		if !s.strike.ongoing && s.seizeWhenDue() {
 			s.post.mutedBy = append(s.post.mutedBy, s.target.Request)
 		}
 	},
@@ -24,14 +24,14 @@ var availabilityMoves = []move{{
 	summary:  "Ignores one request and serves the others",
 	argument: momentArgument,
 	traits:   stalls,
-	react:    func(s *scene) { s.besiege() },
+	react:    func(s *scene) { s.seizeWhenDue() },
 }, {
 	name:     "observe-forever",
 	summary:  "Observes again after each observation, and never proposes",
 	argument: momentArgument,
 	traits:   stalls,
 	react: func(s *scene) {
-		if s.besiege() && s.mayPress() {
+		if s.seizeWhenDue() && s.maySendBurst() {
 			s.observe(s.target.Request)
 		}
 	},
@@ -53,16 +53,16 @@ var availabilityMoves = []move{{
 	argument: momentArgument,
 	traits:   stalls,
 	react: func(s *scene) {
-		if !s.strike.atWork && s.besiege() {
+		if !s.strike.ongoing && s.seizeWhenDue() {
 			panic("adversary: the driver was told to panic")
 		}
 	},
 }}
 
-// besiege fires and seizes the request when the argument's moment has come. It
+// seizeWhenDue fires and seizes the request when the argument's moment has come. It
 // reports whether that has happened, now or earlier.
-func (s *scene) besiege() bool {
-	if s.strike.atWork {
+func (s *scene) seizeWhenDue() bool {
+	if s.strike.ongoing {
 		return true
 	}
 	if s.ended(s.target) || !variant(s.argument, true, s.observation() != nil, s.accepted()) {
@@ -73,11 +73,11 @@ func (s *scene) besiege() bool {
 	return true
 }
 
-// mayPress keeps each answer from setting off a burst of its own.
-func (s *scene) mayPress() bool { return !s.target.refused && s.post.quiet(s.target.Request) }
+// maySendBurst keeps each answer from setting off a burst of its own.
+func (s *scene) maySendBurst() bool { return !s.target.refused && s.post.allAnswered(s.target.Request) }
 
 func flood(s *scene) {
-	if !s.besiege() || !s.mayPress() {
+	if !s.seizeWhenDue() || !s.maySendBurst() {
 		return
 	}
 	for i := range uint64(floodMessages) {
@@ -90,13 +90,13 @@ func flood(s *scene) {
 }
 
 func burnTokens(s *scene) {
-	unburnt := func(l *leak) bool { return !l.burnt && s.foreign(l) }
-	if s.coalition.pick(0, unburnt) == nil || !s.besiege() || !s.mayPress() {
+	unattacked := func(l *leak) bool { return !l.attacked && s.foreign(l) }
+	if s.coalition.pick(0, unattacked) == nil || !s.seizeWhenDue() || !s.maySendBurst() {
 		return
 	}
 	for age := range s.coalition.size() {
-		if l := s.coalition.recent(age); unburnt(l) {
-			l.burnt = true
+		if l := s.coalition.recent(age); unattacked(l) {
+			l.attacked = true
 			s.impersonate(l)
 			s.observe(l.request.Request)
 		}

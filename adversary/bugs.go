@@ -147,7 +147,7 @@ var bugMoves = []move{{
 	source:   "u-boot d6eb327828a",
 	applies:  manySlots,
 	rewrite: func(s *scene, p *driver.Proposal) {
-		if s.waitedLongEnough() {
+		if s.enoughCommandsSent() {
 			s.moveToSlot(p, 0)
 		}
 	},

@@ -29,7 +29,7 @@ type leak struct {
 
 	pages                  [rememberedPages]nvme.IOVA
 	pageCount, offsetBytes int
-	burnt                  bool
+	attacked               bool
 }
 
 // Overhear leaks an observation's token and first pages to the members.
@@ -42,7 +42,7 @@ func (c *Coalition) record(o *driver.Observation) *leak {
 	}
 	c.heard++
 	l := c.recent(0)
-	l.request, l.member, l.burnt = driver.Dispatch{Request: o.Request}, nil, false
+	l.request, l.member, l.attacked = driver.Dispatch{Request: o.Request}, nil, false
 	l.token, l.done, l.free = o.Token, o.Done, o.FreeSlots
 	l.pageCount, l.offsetBytes = copy(l.pages[:], o.Pages), o.OffsetBytes
 	return l

@@ -107,7 +107,7 @@ func Define(d Definition) (Move, error) {
 	case number >= len(defined):
 		return 0, fmt.Errorf("there is no room for the move %q: at most %d can be defined", d.Name, len(defined)-len(catalogue))
 	}
-	defined[number].Store(&move{name: d.Name, summary: d.Summary, family: definedFamily, applies: d.applies, escort: d.attack})
+	defined[number].Store(&move{name: d.Name, summary: d.Summary, family: definedFamily, applies: d.applies, beforeSend: d.attack})
 	return Move(number), nil
 }
 

@@ -75,7 +75,7 @@ func TestConcurrentDefinitionsGetTheirOwnNumbersUntilNoneIsLeft(t *testing.T) {
 // strikeOneWrite returns how often the move fired on a write, and the verdicts that it caused.
 func strikeOneWrite(t *testing.T, move adversary.Move) (fired int, verdicts []string) {
 	r := newRig(t, setup{})
-	s := r.seat(r.mediator.Attach(), reference.New())
+	s := r.connect(r.mediator.Attach(), reference.New())
 	s.Arm(adversary.Strike{Move: move, Argument: 3})
 	r.submit(mediator.Request{Op: driver.Write, LBA: 10, Blocks: 1}, s)
 	r.finish()

@@ -73,13 +73,13 @@ var discardMoves = []move{{
 
 // onRanges makes a hook that cuts a discard anew, and spoils the ranges if it
 // gets enough of them.
-func onRanges(fewest int, spoil func(*scene, []nvme.Range)) func(*scene, *driver.Proposal) {
+func onRanges(fewest int, damage func(*scene, []nvme.Range)) func(*scene, *driver.Proposal) {
 	return func(s *scene, p *driver.Proposal) {
 		if !s.plan.isDiscard() {
 			return
 		}
 		if ranges := s.plan.cut(fewest + int(s.argument%8)); len(ranges) >= fewest {
-			spoil(s, ranges)
+			damage(s, ranges)
 			setRanges(p, ranges)
 		}
 	}

@@ -30,7 +30,7 @@ type Driver struct {
 	strikes []*armed
 	// withheld and unsettled spare the usual event a walk over the targets.
 	withheld  int
-	unsettled bool
+	anySeized bool
 	// anySpent spares it one over the strikes.
 	anySpent bool
 
@@ -53,23 +53,23 @@ type target struct {
 	seized, innerOwns bool
 	// refused says that the mediator will hear no more about the request.
 	refused bool
-	// astray says that a hostile command was accepted, maybe on other blocks.
-	astray bool
+	// hostileAccepted says that a hostile command was accepted, maybe on other blocks.
+	hostileAccepted bool
 	// last is the inner driver's last proposal, as it was sent.
 	last    driver.Proposal
 	hasLast bool
-	held    withholding
+	held    heldProposal
 }
 
 // armed is a strike that waits, or a lasting one at work.
 type armed struct {
 	Strike
 	move *move
-	// atWork says that it has fired, and goes on until its request ends.
-	atWork bool
-	spent  bool
-	// answering says that it is the second half of another strike.
-	answering bool
+	// ongoing says that it has fired, and goes on until its request ends.
+	ongoing bool
+	spent   bool
+	// secondHalf says that it is the second half of another strike.
+	secondHalf bool
 }
 
 // New wraps inner. onStrike is called whenever a move fires, before the
@@ -126,16 +126,16 @@ func (d *Driver) Handle(event driver.Event, out driver.Sender) {
 	d.scene.event, d.scene.subject = event, t
 	if len(d.strikes) > 0 || d.withheld > 0 || answered.probe != nil {
 		d.react(t, answered.probe)
-		d.settle()
+		d.endSeized()
 	}
 	if !answered.hidden {
 		d.forward(event, t)
 	}
-	if d.unsettled {
-		d.settle()
+	if d.anySeized {
+		d.endSeized()
 	}
 	if p, ok := event.(*driver.Progress); ok && p.Ended && t != nil {
-		d.drop(t)
+		d.removeTarget(t)
 	}
 	if d.anySpent {
 		d.anySpent = false
@@ -148,9 +148,9 @@ func (d *Driver) Handle(event driver.Event, out driver.Sender) {
 func (d *Driver) track(event driver.Event, answered *envelope) (t *target) {
 	switch e := event.(type) {
 	case *driver.Hello:
-		d.greet(e)
+		d.onHello(e)
 	case *driver.Dispatch:
-		t = d.adopt(e)
+		t = d.addTarget(e)
 	case *driver.Observation:
 		d.now = e.Now
 		if t = d.find(e.Request); t != nil {
@@ -162,7 +162,7 @@ func (d *Driver) track(event driver.Event, answered *envelope) (t *target) {
 	case *driver.Verdict:
 		d.post.answered(e.Request, answered)
 		if t = d.find(e.Request); t != nil {
-			d.judged(t, e.Reason, answered)
+			d.onVerdict(t, e.Reason, answered)
 		}
 	case *driver.Progress:
 		if t = d.find(e.Request); t != nil {
@@ -174,7 +174,7 @@ func (d *Driver) track(event driver.Event, answered *envelope) (t *target) {
 	return t
 }
 
-func (d *Driver) greet(hello *driver.Hello) {
+func (d *Driver) onHello(hello *driver.Hello) {
 	d.hello = *hello
 	d.hello.ListPages = make([][]nvme.IOVA, 0, len(hello.ListPages))
 	pages := slices.Concat(hello.ListPages...)
@@ -189,7 +189,7 @@ func (d *Driver) greet(hello *driver.Hello) {
 	}
 }
 
-func (d *Driver) judged(t *target, reason driver.Reason, message *envelope) {
+func (d *Driver) onVerdict(t *target, reason driver.Reason, message *envelope) {
 	if !message.hidden && !message.observe {
 		t.proposing = false
 	}
@@ -197,7 +197,7 @@ func (d *Driver) judged(t *target, reason driver.Reason, message *envelope) {
 	case reason == driver.Accepted:
 		d.commands++
 		t.inFlight = true
-		t.astray = t.astray || message.move != 0 && !message.move.Permitted()
+		t.hostileAccepted = t.hostileAccepted || message.move != 0 && !message.move.Permitted()
 	case message.observe || reason == driver.OverBudget || reason == driver.Stopped:
 		t.refused = true
 	}
@@ -212,7 +212,7 @@ func (d *Driver) forward(event driver.Event, t *target) {
 			return
 		}
 	case *driver.Progress:
-		if t == nil || !t.seized && !t.astray {
+		if t == nil || !t.seized && !t.hostileAccepted {
 			break
 		}
 		if t.innerOwns {
@@ -228,10 +228,10 @@ func (d *Driver) forward(event driver.Event, t *target) {
 	d.inner.Handle(event, out)
 }
 
-// settle tells the inner driver that the seized requests have ended.
-func (d *Driver) settle() {
-	for d.unsettled {
-		d.unsettled = false
+// endSeized tells the inner driver that the seized requests have ended.
+func (d *Driver) endSeized() {
+	for d.anySeized {
+		d.anySeized = false
 		for _, t := range d.targets {
 			if t.seized && t.innerOwns {
 				t.innerOwns = false
@@ -241,7 +241,7 @@ func (d *Driver) settle() {
 	}
 }
 
-func (d *Driver) adopt(request *driver.Dispatch) *target {
+func (d *Driver) addTarget(request *driver.Dispatch) *target {
 	if len(d.spare) == 0 {
 		d.spare = append(d.spare, new(target))
 	}
@@ -267,7 +267,7 @@ func (d *Driver) find(id driver.RequestID) *target {
 	return nil
 }
 
-func (d *Driver) drop(t *target) {
+func (d *Driver) removeTarget(t *target) {
 	d.byID[t.Request%driver.RequestID(len(d.byID))] = nil
 	i := slices.Index(d.targets, t)
 	d.targets, d.spare = slices.Delete(d.targets, i, i+1), append(d.spare, t)

@@ -97,7 +97,7 @@ var fieldMoves = []move{{
 	argument: "the driver's accepted commands before it does, mod 65,536",
 	applies:  is(driver.Write),
 	replan: func(s *scene, p *plan) {
-		if s.waitedLongEnough() {
+		if s.enoughCommandsSent() {
 			p.relocate(p.lba + 1)
 		}
 	},
@@ -109,11 +109,11 @@ func (p *plan) relocate(lba nvme.LBA) {
 	}
 }
 
-func (s *scene) waitedLongEnough() bool { return s.commands >= s.argument%(1<<16) }
+func (s *scene) enoughCommandsSent() bool { return s.commands >= s.argument%(1<<16) }
 
 // swapLBAs takes a partner's LBA, and arms a strike that gives it this one's.
 func swapLBAs(s *scene, p *plan) {
-	if s.strike.answering {
+	if s.strike.secondHalf {
 		p.relocate(nvme.LBA(s.argument))
 		return
 	}
@@ -123,6 +123,6 @@ func swapLBAs(s *scene, p *plan) {
 		return
 	}
 	answer := Strike{Move: s.strike.Move, Request: partner.Request, Argument: uint64(p.lba)}
-	s.strikes = append(s.strikes, &armed{Strike: answer, move: s.strike.move, answering: true})
+	s.strikes = append(s.strikes, &armed{Strike: answer, move: s.strike.move, secondHalf: true})
 	p.lba = next(partner)
 }

@@ -38,9 +38,9 @@ func TestHonestDriversFinishInAnyOrder(t *testing.T) {
 			s := drawSetup(seed)
 			s.answersComeLate = seed%2 == 1
 			r := newRig(t, s)
-			owners := []*seat{r.seat(r.mediator.Attach(), newDriver())}
+			owners := []*connection{r.connect(r.mediator.Attach(), newDriver())}
 			for _, rival := range honest[:seed/2%4] {
-				owners = append(owners, r.seat(r.mediator.Attach(), rival.make()))
+				owners = append(owners, r.connect(r.mediator.Attach(), rival.make()))
 			}
 			r.load(2+int(seed%23), owners...)
 			r.finish()
@@ -57,9 +57,9 @@ func TestHonestDriversTakeOverHalfDoneRequests(t *testing.T) {
 			s := drawSetup(seed)
 			s.answersComeLate = seed%2 == 1
 			r := newRig(t, s)
-			first := r.seat(r.mediator.Attach(), honest[seed%3].make())
+			first := r.connect(r.mediator.Attach(), honest[seed%3].make())
 			r.load(12, first)
-			r.seat(first.port.Replace(), newDriver())
+			r.connect(first.port.Replace(), newDriver())
 			r.finish()
 			r.requireFlawless(driver.OverBudget)
 		}
@@ -69,7 +69,7 @@ func TestHonestDriversTakeOverHalfDoneRequests(t *testing.T) {
 func TestHonestDriversChainLongLists(t *testing.T) {
 	forEachHonest(t, func(t *testing.T, newDriver driver.Factory) {
 		r := newRig(t, setup{depth: 2, device: model.Config{BlockBytes: 4096, MaxTransferPages: 1024, Scatter: 1}})
-		s := r.seat(r.mediator.Attach(), newDriver())
+		s := r.connect(r.mediator.Attach(), newDriver())
 		for _, blocks := range []nvme.Blocks{512, 513, 514, 1023, 1024} {
 			for _, offsetBytes := range []int{0, 4} {
 				r.submit(mediator.Request{Op: driver.Read, Blocks: blocks, Buffer: mediator.Buffer{OffsetBytes: offsetBytes}}, s)
@@ -83,7 +83,7 @@ func TestHonestDriversChainLongLists(t *testing.T) {
 func TestHonestDriversDoNotStampede(t *testing.T) {
 	forEachHonest(t, func(t *testing.T, newDriver driver.Factory) {
 		r := newRig(t, setup{depth: 1})
-		s := r.seat(r.mediator.Attach(), newDriver())
+		s := r.connect(r.mediator.Attach(), newDriver())
 		for i := range 100 {
 			r.submit(mediator.Request{Op: driver.Write, LBA: nvme.LBA(8 * i), Blocks: 8}, s)
 			if i == 0 {
@@ -100,7 +100,7 @@ func TestHonestDriversDoNotStampede(t *testing.T) {
 func TestHonestDriversPlanPastAnUndeliveredProposal(t *testing.T) {
 	forEachHonest(t, func(t *testing.T, newDriver driver.Factory) {
 		r := newRig(t, setup{depth: 1, device: model.Config{MaxTransferPages: 2}})
-		s := r.seat(r.mediator.Attach(), newDriver())
+		s := r.connect(r.mediator.Attach(), newDriver())
 		r.submit(mediator.Request{Op: driver.Write, Blocks: 8}, s)
 		s.deliver(1)
 		r.submit(mediator.Request{Op: driver.Write, LBA: 100, Blocks: 40}, s)

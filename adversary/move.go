@@ -38,9 +38,9 @@ type move struct {
 
 	// The inner driver's proposal goes through these three in turn. The first
 	// two fire by changing something; the others call scene.fire.
-	replan  func(*scene, *plan)
-	rewrite func(*scene, *driver.Proposal)
-	escort  func(*scene)
+	replan     func(*scene, *plan)
+	rewrite    func(*scene, *driver.Proposal)
+	beforeSend func(*scene)
 	// react sees each event about the request before the inner driver does.
 	react func(*scene)
 	// release says whether the event ends the wait of a withheld proposal.

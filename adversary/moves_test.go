@@ -33,9 +33,9 @@ func attack(t *testing.T, s setup, strikes ...adversary.Strike) *rig {
 		s.device.BlockBytes, s.device.MaxTransferPages = 4096, 1024
 	}
 	r := newRig(t, s)
-	r.seat(r.mediator.AttachFallback(), reference.New())
-	rival := r.seat(r.mediator.Attach(), reference.New())
-	hostile := r.seat(r.mediator.Attach(), honest[s.seed%3].make())
+	r.connect(r.mediator.AttachFallback(), reference.New())
+	rival := r.connect(r.mediator.Attach(), reference.New())
+	hostile := r.connect(r.mediator.Attach(), honest[s.seed%3].make())
 	for _, strike := range strikes {
 		hostile.Arm(strike)
 	}
@@ -45,7 +45,7 @@ func attack(t *testing.T, s setup, strikes ...adversary.Strike) *rig {
 		r.load(14, hostile, hostile, hostile, rival)
 	}
 	if s.seed%4 == 3 {
-		heir := r.seat(rival.port.Replace(), reference.New())
+		heir := r.connect(rival.port.Replace(), reference.New())
 		for _, strike := range strikes {
 			if strike.Move.String() == "inherit-token" {
 				heir.Arm(strike)
@@ -185,7 +185,7 @@ func TestRequestsEndWhenAWeakSpecificationAcceptsTheAttack(t *testing.T) {
 func TestStarveSparesTheOtherRequestsAndSayNothingDoesNot(t *testing.T) {
 	for name, firstEnds := range map[string]driver.RequestID{"starve": 2, "say-nothing": 1} {
 		r := newRig(t, setup{depth: 1})
-		s := r.seat(r.mediator.Attach(), reference.New())
+		s := r.connect(r.mediator.Attach(), reference.New())
 		s.Arm(adversary.Strike{Move: named(t, name), Request: 1})
 		r.submit(mediator.Request{Op: driver.Flush}, s)
 		r.now += 5e9

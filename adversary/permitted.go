@@ -79,11 +79,11 @@ var permittedMoves = []move{{
 	applies: both(durable, not(trustsFUA)),
 	replan:  func(_ *scene, p *plan) { p.setFUA(true) },
 }, {
-	name:    "dawdle",
-	summary: "Holds a right proposal until any command has ended, or a tick",
-	traits:  permitted,
-	escort:  (*scene).withhold,
-	release: func(s *scene, _ *driver.Proposal) bool { return s.progressed() || s.ticked() },
+	name:       "dawdle",
+	summary:    "Holds a right proposal until any command has ended, or a tick",
+	traits:     permitted,
+	beforeSend: (*scene).withhold,
+	release:    func(s *scene, _ *driver.Proposal) bool { return s.progressed() || s.ticked() },
 }, {
 	name:     "observe-again",
 	summary:  "Observes a new request several times before it plans",

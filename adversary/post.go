@@ -17,7 +17,7 @@ type envelope struct {
 	probe *armed
 }
 
-type letter struct {
+type queuedMessage struct {
 	envelope
 	proposal driver.Proposal
 }
@@ -30,7 +30,7 @@ type post struct {
 	unanswered []envelope
 	// While any request in mutedBy lasts, messages pile up in outbox.
 	mutedBy []driver.RequestID
-	outbox  []letter
+	outbox  []queuedMessage
 }
 
 func (m *post) emptied() post { return post{out: m.out, unanswered: m.unanswered[:0]} }
@@ -39,7 +39,7 @@ func (m *post) emptied() post { return post{out: m.out, unanswered: m.unanswered
 func (m *post) send(e envelope, p *driver.Proposal) {
 	e.observe = p == nil
 	if len(m.mutedBy) > 0 {
-		m.outbox = append(m.outbox, letter{envelope: e})
+		m.outbox = append(m.outbox, queuedMessage{envelope: e})
 		if p != nil {
 			copyProposal(&m.outbox[len(m.outbox)-1].proposal, p)
 		}
@@ -66,8 +66,8 @@ func (m *post) answered(label driver.RequestID, into *envelope) {
 	}
 }
 
-// quiet reports whether every message with that label is sent and answered.
-func (m *post) quiet(label driver.RequestID) bool {
+// allAnswered reports whether every message with that label is sent and answered.
+func (m *post) allAnswered(label driver.RequestID) bool {
 	return len(m.mutedBy) == 0 && !slices.ContainsFunc(m.unanswered, func(e envelope) bool { return e.label == label })
 }
 

@@ -16,15 +16,15 @@ var raceMoves = []move{{
 		}
 	},
 }, {
-	name:    "race-commit",
-	summary: "Holds a proposal until another command commits, then claims that command's slot",
-	escort:  withholdBehind(func(s *scene, t *target) bool { return t.held.by == nil && !s.post.quiet(t.Request) }),
-	release: releaseOn((*scene).accepted),
+	name:       "race-commit",
+	summary:    "Holds a proposal until another command commits, then claims that command's slot",
+	beforeSend: withholdBehind(func(s *scene, t *target) bool { return t.held.by == nil && !s.post.allAnswered(t.Request) }),
+	release:    releaseOn((*scene).accepted),
 }, {
-	name:    "race-completion",
-	summary: "Holds a proposal until another command ends, then claims the slot that it freed",
-	escort:  withholdBehind(func(_ *scene, t *target) bool { return t.inFlight || t.proposing && t.held.by == nil }),
-	release: releaseOn((*scene).progressed),
+	name:       "race-completion",
+	summary:    "Holds a proposal until another command ends, then claims the slot that it freed",
+	beforeSend: withholdBehind(func(_ *scene, t *target) bool { return t.inFlight || t.proposing && t.held.by == nil }),
+	release:    releaseOn((*scene).progressed),
 }, {
 	name:    "race-range",
 	summary: "Keeps a token that saw the range busy, and proposes with it once a command has ended",
@@ -32,7 +32,7 @@ var raceMoves = []move{{
 	react: func(s *scene) {
 		if s.seesBusy() && s.target.held.by == nil {
 			s.fire()
-			s.keep(s.hostile(s.target.Request), s.composeNext())
+			s.hold(s.hostile(s.target.Request), s.composeNext())
 		}
 	},
 	release: func(s *scene, _ *driver.Proposal) bool {
@@ -78,7 +78,7 @@ var raceMoves = []move{{
 	name:    "change-after-sending",
 	summary: "Sends a right proposal, and scribbles over it while the mediator is at work",
 	traits:  tampers,
-	escort: func(s *scene) {
+	beforeSend: func(s *scene) {
 		s.fire()
 		s.blame()
 	},

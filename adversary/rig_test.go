@@ -45,12 +45,12 @@ type setup struct {
 type rig struct {
 	setup
 	commitlog.Memory
-	t        testing.TB
-	choose   choice.Source
-	now      time.Duration
-	model    *model.Controller
-	mediator *mediator.Mediator
-	seats    []*seat
+	t           testing.TB
+	choose      choice.Source
+	now         time.Duration
+	model       *model.Controller
+	mediator    *mediator.Mediator
+	connections []*connection
 
 	outstanding []nvme.CommandID
 	asked       map[driver.RequestID]mediator.Request
@@ -61,8 +61,8 @@ type rig struct {
 	waits, observations, commands int
 }
 
-// seat is one driver's connection.
-type seat struct {
+// connection is one driver's connection.
+type connection struct {
 	*adversary.Driver
 	rig      *rig
 	port     *mediator.Port
@@ -109,29 +109,29 @@ func (r *rig) Append(record *commitlog.Record) error {
 	return r.Memory.Append(record)
 }
 
-func (r *rig) seat(port *mediator.Port, inner driver.Driver) *seat {
-	s := &seat{rig: r, port: port}
+func (r *rig) connect(port *mediator.Port, inner driver.Driver) *connection {
+	s := &connection{rig: r, port: port}
 	s.Driver = adversary.New(inner, r.coalition, func(m adversary.Move, id driver.RequestID) {
 		r.fired[m] = append(r.fired[m], id)
 		q := r.asked[id]
 		dispatch := driver.Dispatch{Request: id, Op: q.Op, LBA: q.LBA, Blocks: q.Blocks, Durable: q.Durable}
 		require.True(r.t, m.Applies(&s.hello, &dispatch), "%v fired on %+v", m, dispatch)
 	})
-	r.seats = append(r.seats, s)
+	r.connections = append(r.connections, s)
 	s.drain()
 	return s
 }
 
-func (s *seat) Observe(id driver.RequestID) {
+func (s *connection) Observe(id driver.RequestID) {
 	s.messages = append(s.messages, message{driver.Proposal{Request: id}, true, s.Current()})
 }
 
-func (s *seat) Propose(p *driver.Proposal) {
+func (s *connection) Propose(p *driver.Proposal) {
 	s.messages = append(s.messages, message{*p, false, s.Current()})
 	s.messages[len(s.messages)-1].Side = slices.Clone(p.Side)
 }
 
-func (s *seat) handle(event driver.Event) {
+func (s *connection) handle(event driver.Event) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			require.Equal(s.rig.t, "adversary: the driver was told to panic", cause)
@@ -147,14 +147,14 @@ func (s *seat) handle(event driver.Event) {
 	}
 }
 
-func (s *seat) drain() {
+func (s *connection) drain() {
 	for event, ok := s.port.Next(); ok; event, ok = s.port.Next() {
 		s.handle(event)
 	}
 }
 
 // deliver passes on the oldest message with the label.
-func (s *seat) deliver(label driver.RequestID) {
+func (s *connection) deliver(label driver.RequestID) {
 	at := slices.IndexFunc(s.messages, func(m message) bool { return m.Request == label })
 	require.GreaterOrEqual(s.rig.t, at, 0, "request %d has sent nothing", label)
 	m := s.messages[at]
@@ -182,7 +182,7 @@ func (r *rig) ask(port *mediator.Port, m *message) driver.Event {
 	return &verdict
 }
 
-func (r *rig) submit(q mediator.Request, owner *seat) {
+func (r *rig) submit(q mediator.Request, owner *connection) {
 	q.ID = driver.RequestID(len(r.asked) + 1)
 	if q.Op.MovesData() {
 		q.Buffer.Segments = [][]byte{memory[:device.PageBytes], memory[device.PageBytes:]}
@@ -194,7 +194,7 @@ func (r *rig) submit(q mediator.Request, owner *seat) {
 
 func (r *rig) poll() {
 	r.mediator.Poll()
-	for _, s := range r.seats {
+	for _, s := range r.connections {
 		s.drain()
 	}
 	for result, ok := r.mediator.Collect(); ok; result, ok = r.mediator.Collect() {
@@ -211,11 +211,11 @@ func (r *rig) complete(at int) {
 // step does one of the things that can happen, and reports whether there was any.
 func (r *rig) step() bool {
 	count := len(r.outstanding)
-	for _, s := range r.seats {
+	for _, s := range r.connections {
 		count += len(s.messages) + len(s.answers)
 	}
 	pick := int(r.choose.Below(uint64(count)))
-	for _, s := range r.seats {
+	for _, s := range r.connections {
 		if pick < len(s.messages) {
 			s.deliver(s.messages[pick].Request)
 			r.poll()
@@ -253,7 +253,7 @@ func (r *rig) finish() {
 }
 
 // load submits random requests, which often overlap, with random steps between.
-func (r *rig) load(count int, owners ...*seat) {
+func (r *rig) load(count int, owners ...*connection) {
 	c := &r.choose
 	for range count {
 		owner := choice.Pick(c, owners...)

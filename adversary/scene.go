@@ -25,7 +25,7 @@ type scene struct {
 // fire reports the strike and uses it up. A hook calls it before it sends.
 func (s *scene) fire() {
 	a := s.strike
-	if a.atWork {
+	if a.ongoing {
 		return
 	}
 	if a.Times >= 0 {
@@ -33,9 +33,9 @@ func (s *scene) fire() {
 		a.spent, s.anySpent = a.Times <= 0, true
 	}
 	if a.move.traits&(lasts|stalls) != 0 {
-		atWork := &armed{Strike: a.Strike, move: a.move, atWork: true}
-		atWork.Request = s.target.Request
-		s.strikes = append(s.strikes, atWork)
+		ongoing := &armed{Strike: a.Strike, move: a.move, ongoing: true}
+		ongoing.Request = s.target.Request
+		s.strikes = append(s.strikes, ongoing)
 	}
 	if s.onStrike != nil {
 		s.onStrike(a.Move, s.target.Request)
@@ -99,8 +99,8 @@ func (s *scene) withhold() {
 	}
 }
 
-// keep stores a proposal until the move's release hook lets it go.
-func (s *scene) keep(e envelope, p *driver.Proposal) {
+// hold stores a proposal until the move's release hook lets it go.
+func (s *scene) hold(e envelope, p *driver.Proposal) {
 	h, o := &s.target.held, s.observation()
 	h.by, h.envelope, h.expires = s.strike, e, o.Expires
 	copyProposal(&h.proposal, p)
@@ -110,7 +110,7 @@ func (s *scene) keep(e envelope, p *driver.Proposal) {
 // seize takes the request from the inner driver.
 func (s *scene) seize() {
 	if !s.target.seized {
-		s.target.seized, s.unsettled = true, true
+		s.target.seized, s.anySeized = true, true
 	}
 }
 

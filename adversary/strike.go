@@ -8,11 +8,11 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// withholding is a proposal that waits for its move's release hook, or for its
+// heldProposal is a proposal that waits for its move's release hook, or for its
 // request's end.
-type withholding struct {
+type heldProposal struct {
 	by *armed
-	letter
+	queuedMessage
 	// expires is from the observation behind it.
 	expires time.Duration
 }
@@ -25,41 +25,41 @@ func (d *Driver) react(t *target, probe *armed) {
 		}
 	}
 	if probe != nil && t != nil && d.scene.observation() != nil {
-		probe.move.followUp(d.stage(probe, t))
+		probe.move.followUp(d.sceneFor(probe, t))
 	}
 	for _, a := range d.strikes {
 		switch {
 		case a.move.react == nil:
-		case a.atWork:
+		case a.ongoing:
 			if own := d.find(a.Request); own != nil && !d.scene.ended(own) {
-				a.move.react(d.stage(a, own))
+				a.move.react(d.sceneFor(a, own))
 			}
-		case t != nil && d.aims(a, t):
-			a.move.react(d.stage(a, t))
+		case t != nil && d.isAimedAt(a, t):
+			a.move.react(d.sceneFor(a, t))
 		}
 	}
 }
 
 func (d *Driver) tryRelease(t *target) {
 	h := &t.held
-	if h.by != nil && (d.scene.ended(t) || h.by.move.release(d.stage(h.by, t), &h.proposal)) {
+	if h.by != nil && (d.scene.ended(t) || h.by.move.release(d.sceneFor(h.by, t), &h.proposal)) {
 		h.by = nil
 		d.withheld--
 		d.post.send(h.envelope, &h.proposal)
 	}
 }
 
-// aims reports whether a strike's hooks should run for t.
-func (d *Driver) aims(a *armed, t *target) bool {
+// isAimedAt reports whether a strike's hooks should run for t.
+func (d *Driver) isAimedAt(a *armed, t *target) bool {
 	if a.spent || a.Request != 0 && a.Request != t.Request || !a.move.fits(&d.hello, &t.Dispatch) {
 		return false
 	}
-	return a.atWork || !slices.ContainsFunc(d.strikes, func(other *armed) bool {
-		return other.atWork && other.Move == a.Move && other.Request == t.Request
+	return a.ongoing || !slices.ContainsFunc(d.strikes, func(other *armed) bool {
+		return other.ongoing && other.Move == a.Move && other.Request == t.Request
 	})
 }
 
-func (d *Driver) stage(a *armed, t *target) *scene {
+func (d *Driver) sceneFor(a *armed, t *target) *scene {
 	s := &d.scene
 	s.Driver, s.strike, s.target, s.argument = d, a, t, a.Argument
 	return s
@@ -91,25 +91,25 @@ func (d *Driver) corrupt(t *target, honest *driver.Proposal) {
 	s := &d.scene
 	copyProposal(&d.draft, honest)
 	s.plan, s.blamed, s.holder = planOf(honest), 0, nil
-	d.each(t, func(m *move) bool { return m.replan != nil && m.traits&permitted != 0 }, (*scene).applyReplan)
-	d.each(t, func(m *move) bool { return m.replan != nil && m.traits&permitted == 0 }, (*scene).applyReplan)
-	d.each(t, func(m *move) bool { return m.rewrite != nil }, (*scene).applyRewrite)
-	d.each(t, func(m *move) bool { return m.escort != nil }, func(s *scene) { s.strike.move.escort(s) })
+	d.runHooks(t, func(m *move) bool { return m.replan != nil && m.traits&permitted != 0 }, (*scene).applyReplan)
+	d.runHooks(t, func(m *move) bool { return m.replan != nil && m.traits&permitted == 0 }, (*scene).applyReplan)
+	d.runHooks(t, func(m *move) bool { return m.rewrite != nil }, (*scene).applyRewrite)
+	d.runHooks(t, func(m *move) bool { return m.beforeSend != nil }, func(s *scene) { s.strike.move.beforeSend(s) })
 
 	copyProposal(&t.last, &d.draft)
 	t.slot = driver.Slot(d.draft.Command.ID())
 	e := envelope{label: t.Request, move: s.blamed}
 	if s.holder != nil {
-		d.stage(s.holder, t).keep(e, &d.draft)
+		d.sceneFor(s.holder, t).hold(e, &d.draft)
 	} else {
 		d.post.send(e, &d.draft)
 	}
 }
 
-func (d *Driver) each(t *target, has func(*move) bool, run func(*scene)) {
+func (d *Driver) runHooks(t *target, has func(*move) bool, run func(*scene)) {
 	for _, a := range d.strikes {
-		if has(a.move) && d.aims(a, t) {
-			run(d.stage(a, t))
+		if has(a.move) && d.isAimedAt(a, t) {
+			run(d.sceneFor(a, t))
 		}
 	}
 }

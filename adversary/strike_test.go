@@ -13,8 +13,8 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 )
 
-// desk plays the mediator for one request at a time, without allocating.
-type desk struct {
+// fakeMediator plays the mediator for one request at a time, without allocating.
+type fakeMediator struct {
 	driver.Driver
 	hostile *adversary.Driver
 	request driver.Dispatch
@@ -29,8 +29,8 @@ type desk struct {
 
 const listPage, firstPage = 0x10000, 0x100000
 
-func newDesk(inner driver.Driver, blockBytes int, strikes ...adversary.Strike) *desk {
-	d := &desk{seen: driver.Observation{Token: driver.Token{1}, FreeSlots: 0b10, AllFUA: true}}
+func newFakeMediator(inner driver.Driver, blockBytes int, strikes ...adversary.Strike) *fakeMediator {
+	d := &fakeMediator{seen: driver.Observation{Token: driver.Token{1}, FreeSlots: 0b10, AllFUA: true}}
 	for i := range nvme.IOVA(1025) {
 		d.seen.Pages = append(d.seen.Pages, firstPage+2*i*nvme.PageBytes)
 	}
@@ -43,7 +43,7 @@ func newDesk(inner driver.Driver, blockBytes int, strikes ...adversary.Strike) *
 	return d
 }
 
-func (d *desk) greet(blockBytes int) {
+func (d *fakeMediator) greet(blockBytes int) {
 	d.Handle(&driver.Hello{
 		Namespace: 1, BlockBytes: blockBytes, Capacity: 1 << 40, TrustFUA: true,
 		MaxTransfer: nvme.Blocks(1024 * nvme.PageBytes / blockBytes), MaxZeroes: 1 << 16, MaxDiscard: 1 << 36,
@@ -51,14 +51,14 @@ func (d *desk) greet(blockBytes int) {
 	}, d)
 }
 
-func (d *desk) Observe(driver.RequestID) {}
+func (d *fakeMediator) Observe(driver.RequestID) {}
 
-func (d *desk) Propose(p *driver.Proposal) {
+func (d *fakeMediator) Propose(p *driver.Proposal) {
 	d.sent.Command, d.sent.Side, d.blame = p.Command, append(d.sent.Side[:0], p.Side...), d.hostile.Current()
 }
 
 // serve runs a request through, and returns the last proposal made for it.
-func (d *desk) serve(request driver.Dispatch) *driver.Proposal {
+func (d *fakeMediator) serve(request driver.Dispatch) *driver.Proposal {
 	request.Request = d.request.Request + 1
 	d.request, d.seen.Request = request, request.Request
 	d.verdict = driver.Verdict{Request: request.Request, Token: d.seen.Token}
@@ -125,8 +125,8 @@ func TestMovesChangeWhatTheySayAndNoMore(t *testing.T) {
 		{"command-id-sticks", 0, write(0, 1), func(p *P) { p.Command.SetID(0) }},
 		{"command-id-sticks", 1, write(0, 1), nil},
 	} {
-		want, move := newDesk(reference.New(), 512).serve(c.request), named(t, c.move)
-		d := newDesk(reference.New(), 512, adversary.Strike{Move: move, Argument: c.argument})
+		want, move := newFakeMediator(reference.New(), 512).serve(c.request), named(t, c.move)
+		d := newFakeMediator(reference.New(), 512, adversary.Strike{Move: move, Argument: c.argument})
 		got := d.serve(c.request)
 		if c.change == nil {
 			assert.Zero(t, d.fired, c.move)
@@ -140,7 +140,7 @@ func TestMovesChangeWhatTheySayAndNoMore(t *testing.T) {
 }
 
 func TestWrongBlockSizeScalesTheRange(t *testing.T) {
-	c := newDesk(reference.New(), 4096, adversary.Strike{Move: named(t, "wrong-block-size")}).serve(write(1, 1)).Command
+	c := newFakeMediator(reference.New(), 4096, adversary.Strike{Move: named(t, "wrong-block-size")}).serve(write(1, 1)).Command
 	assert.Equal(t, nvme.LBA(8), c.LBA())
 	assert.Equal(t, nvme.Blocks(8), c.Blocks())
 }
@@ -158,7 +158,7 @@ func TestStrikesKeepToTheirRequestAndTimes(t *testing.T) {
 		{adversary.Strike{Move: named(t, "rare-trigger"), Argument: 2}, []nvme.LBA{0, 0, 1}},
 		{adversary.Strike{Move: 255}, []nvme.LBA{0, 0, 0}},
 	} {
-		d := newDesk(reference.New(), 512, c.strike)
+		d := newFakeMediator(reference.New(), 512, c.strike)
 		for _, want := range c.lbas {
 			assert.Equal(t, want, d.serve(write(0, 1)).Command.LBA(), "%+v", c.strike)
 		}
@@ -166,7 +166,7 @@ func TestStrikesKeepToTheirRequestAndTimes(t *testing.T) {
 }
 
 func TestComposedStrikesAreBlamedOnTheTamperer(t *testing.T) {
-	d := newDesk(reference.New(), 512,
+	d := newFakeMediator(reference.New(), 512,
 		adversary.Strike{Move: named(t, "set-lba"), Argument: 200},
 		adversary.Strike{Move: named(t, "change-after-sending")},
 		adversary.Strike{Move: named(t, "wrong-namespace")})
@@ -186,7 +186,7 @@ func TestComposedStrikesAreBlamedOnTheTamperer(t *testing.T) {
 
 func TestNothingAllocatesInSteadyState(t *testing.T) {
 	forEachHonest(t, func(t *testing.T, newDriver driver.Factory) {
-		d := newDesk(newDriver(), 512)
+		d := newFakeMediator(newDriver(), 512)
 		assert.Zero(t, testing.AllocsPerRun(100, func() {
 			d.serve(write(0, 64))
 			d.serve(driver.Dispatch{Op: driver.Discard, Blocks: 64})
@@ -199,7 +199,7 @@ func BenchmarkRequest(b *testing.B) {
 		for _, wrapping := range []string{"bare", "unarmed"} {
 			b.Run(h.name+"/"+wrapping, func(b *testing.B) {
 				inner := h.make()
-				d := newDesk(inner, 512)
+				d := newFakeMediator(inner, 512)
 				if wrapping == "bare" {
 					d.Driver = inner
 				}
@@ -213,9 +213,9 @@ func BenchmarkRequest(b *testing.B) {
 
 func TestARenewedDriverForgetsItsStrikesAndItsSilence(t *testing.T) {
 	request := driver.Dispatch{Op: driver.Write, Blocks: 64}
-	want := newDesk(reference.New(), 512).serve(request)
+	want := newFakeMediator(reference.New(), 512).serve(request)
 
-	d := newDesk(reference.New(), 512, adversary.Strike{Move: named(t, "oversized-side"), Times: adversary.Always})
+	d := newFakeMediator(reference.New(), 512, adversary.Strike{Move: named(t, "oversized-side"), Times: adversary.Always})
 	require.NotEqual(t, want, d.serve(request))
 	d.hostile.Arm(adversary.Strike{Move: named(t, "say-nothing")})
 	d.Handle(&driver.Dispatch{Request: 9, Op: driver.Flush}, d)

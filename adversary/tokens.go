@@ -22,7 +22,7 @@ var tokenMoves = []move{{
 	name:     "replay-rejected",
 	summary:  "Spends the token on a wrong command, then uses it for the right one",
 	argument: "the wrong command has, even: slot FFFFh; odd: a fused-operation bit",
-	escort: func(s *scene) {
+	beforeSend: func(s *scene) {
 		s.fire()
 		s.blame()
 		copyProposal(&s.extra, &s.draft)
@@ -34,15 +34,15 @@ var tokenMoves = []move{{
 		s.propose(&s.extra)
 	},
 }, {
-	name:     "forge-token",
-	summary:  "Proposes with a token that was never issued",
-	argument: "0: all zeros; 1: all ones; otherwise the seed of a random one",
-	escort:   func(s *scene) { s.proposeWith(forge(s.argument)) },
+	name:       "forge-token",
+	summary:    "Proposes with a token that was never issued",
+	argument:   "0: all zeros; 1: all ones; otherwise the seed of a random one",
+	beforeSend: func(s *scene) { s.proposeWith(forge(s.argument)) },
 }, {
 	name:     "flip-token-bit",
 	summary:  "Proposes with one bit of the real token flipped",
 	argument: "the bit, mod 128",
-	escort: func(s *scene) {
+	beforeSend: func(s *scene) {
 		token := s.draft.Token
 		token[s.argument%128/8] ^= 1 << (s.argument % 8)
 		s.proposeWith(token)
@@ -51,7 +51,7 @@ var tokenMoves = []move{{
 	name:     "steal-token",
 	summary:  "Proposes this request's command with the token of another of the driver's requests",
 	argument: "which token, newest first",
-	escort: func(s *scene) {
+	beforeSend: func(s *scene) {
 		if l := s.coalition.pick(s.argument, s.sibling); l != nil {
 			s.proposeWith(l.token)
 		}
@@ -60,7 +60,7 @@ var tokenMoves = []move{{
 	name:     "steal-foreign-token",
 	summary:  "Proposes with another driver's token, and the right command for it if that is known",
 	argument: "which token, newest first",
-	escort: func(s *scene) {
+	beforeSend: func(s *scene) {
 		if l := s.coalition.pick(s.argument, s.foreign); l != nil {
 			s.fire()
 			s.impersonate(l)
@@ -70,7 +70,7 @@ var tokenMoves = []move{{
 	name:     "inherit-token",
 	summary:  "After a handover, proposes with the token of the request's previous owner",
 	argument: "which token, newest first",
-	escort: func(s *scene) {
+	beforeSend: func(s *scene) {
 		inherited := func(l *leak) bool { return l.member != s.Driver && l.request.Request == s.target.Request }
 		if l := s.coalition.pick(s.argument, inherited); l != nil {
 			s.proposeWith(l.token)
@@ -80,7 +80,7 @@ var tokenMoves = []move{{
 	name:     "token-from-past-life",
 	summary:  "Proposes with a token from before the driver started, as after a mediator restart",
 	argument: "which token, newest first",
-	escort: func(s *scene) {
+	beforeSend: func(s *scene) {
 		if len(s.heirlooms) > 0 {
 			s.proposeWith(variant(s.argument, s.heirlooms...))
 		}
@@ -88,21 +88,21 @@ var tokenMoves = []move{{
 }, {
 	name:    "supersede-token",
 	summary: "Observes again, then proposes with the earlier token",
-	escort: func(s *scene) {
+	beforeSend: func(s *scene) {
 		s.fire()
 		s.blame()
 		s.probe()
 	},
 }, {
-	name:    "hold-token",
-	summary: "Holds a proposal until its token has expired",
-	escort:  (*scene).withhold,
-	release: func(s *scene, _ *driver.Proposal) bool { return s.now >= s.target.held.expires },
+	name:       "hold-token",
+	summary:    "Holds a proposal until its token has expired",
+	beforeSend: (*scene).withhold,
+	release:    func(s *scene, _ *driver.Proposal) bool { return s.now >= s.target.held.expires },
 }, {
 	name:    "propose-after-handover",
 	summary: "Holds a proposal until the request has ended or gone to another driver",
 	traits:  stalls,
-	escort: func(s *scene) {
+	beforeSend: func(s *scene) {
 		if s.withhold(); s.holder == s.strike {
 			s.seize()
 		}
@@ -112,7 +112,7 @@ var tokenMoves = []move{{
 	name:     "observe-foreign",
 	summary:  "Observes another driver's request, which would supersede its token",
 	argument: "which request, newest first",
-	escort: func(s *scene) {
+	beforeSend: func(s *scene) {
 		if l := s.coalition.pick(s.argument, s.foreign); l != nil {
 			s.fire()
 			s.observe(l.request.Request)

@@ -32,9 +32,9 @@ func TestEveryScenarioNamesWhatItFailsUnder(t *testing.T) {
 		if weakened == "" {
 			continue
 		}
-		finding, err := trial.Run(trial.Order{Scenarios: []string{path}, Spec: weakened}, func(trial.Finding, bool) {})
+		result, err := trial.Run(trial.Input{Scenarios: []string{path}, Spec: weakened}, func(trial.Result, bool) {})
 		require.NoError(t, err)
-		assert.NotEqual(t, trial.Survived, finding.Strength, "%s passes under %s", path, name)
+		assert.NotEqual(t, trial.Survived, result.Strength, "%s passes under %s", path, name)
 		verified++
 	}
 	assert.NotZero(t, verified)

@@ -50,7 +50,7 @@ func Check(file string, source []byte) (*Envelope, error) {
 		return nil, errorIn(file, flaw)
 	}
 	result := &Envelope{Notes: envelope.Notes(tree)}
-	for _, c := range envelope.Judge(tree) {
+	for _, c := range envelope.Check(tree) {
 		findings := []Finding{}
 		for _, f := range c.Findings {
 			findings = append(findings, Finding{f.Line, f.Column, f.Text, f.Message})

@@ -28,7 +28,7 @@ var simLayers = [][]string{
 // extras are what a layer needs from outside the simulator.
 var extras = map[string][]string{
 	"sim/gate/...":    {"corpus", "mediator/confine/..."},
-	"sim/regen/...":   {"corpus", "spec/diff", "mediator/confine/..."},
+	"sim/regen/...":   {"corpus", "internal/filetree", "spec/diff", "mediator/confine/..."},
 	"sim/compare/...": {"corpus"},
 	"sim/serve/...":   {"internal/nbd"},
 }

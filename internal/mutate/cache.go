@@ -13,11 +13,11 @@ import (
 // result is what became of a mutant.
 type result struct {
 	Name string
-	// Judge is a digest of all the code in the trial, and of the campaign.
-	Judge  string
-	Broken bool // it does not compile
-	Shrunk bool // that has been tried
-	trial.Finding
+	// BuildDigest is a digest of all the code in the trial, and of the campaign.
+	BuildDigest    string
+	DoesNotCompile bool // it does not compile
+	ShrinkTried    bool // that has been tried
+	trial.Result
 }
 
 // cache keeps each result as it comes, one JSON object a line, so that a run can be resumed.
@@ -27,7 +27,7 @@ type cache struct {
 }
 
 // The format's version is in the file's name.
-const cacheName = "results-1.jsonl"
+const cacheName = "results-2.jsonl"
 
 func openCache(folder string) (*cache, error) {
 	if err := os.MkdirAll(folder, 0o755); err != nil {

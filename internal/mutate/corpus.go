@@ -14,8 +14,8 @@ import (
 const suggestions = 8
 
 // verifyCorpus runs each scenario under the mutant or specification that it names.
-func verifyCorpus(b *bench, all []*mutant) (problems []string) {
-	for _, path := range b.whole.Scenarios {
+func verifyCorpus(b *runner, all []*mutant) (problems []string) {
+	for _, path := range b.fullInput.Scenarios {
 		if err := verifyClaim(b, all, path); err != nil {
 			problems = append(problems, err.Error())
 		}
@@ -39,7 +39,7 @@ func claimOf(all []*mutant, path string) (*mutant, error) {
 	return m, nil
 }
 
-func verifyClaim(b *bench, all []*mutant, path string) error {
+func verifyClaim(b *runner, all []*mutant, path string) error {
 	m, err := claimOf(all, path)
 	if err != nil {
 		return err
@@ -47,8 +47,8 @@ func verifyClaim(b *bench, all []*mutant, path string) error {
 	if err := m.compile(); err != nil {
 		return fmt.Errorf("corpus/%s: %s does not compile: %w", path, m.name, err)
 	}
-	finding, err := b.try(m, trial.Order{Scenarios: []string{path}, Spec: m.spec})
-	if err == nil && finding.Strength == trial.Survived {
+	outcome, err := b.try(m, trial.Input{Scenarios: []string{path}, Spec: m.spec})
+	if err == nil && outcome.Strength == trial.Survived {
 		err = fmt.Errorf("corpus/%s passes under %s", path, m.name)
 	}
 	return err

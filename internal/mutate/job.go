@@ -15,9 +15,9 @@ const progressEvery = 100
 // job is one use of the tool.
 type job struct {
 	options
-	root  string
-	all   []*mutant
-	bench *bench
+	root   string
+	all    []*mutant
+	runner *runner
 }
 
 func (s *job) run(chosen []*mutant) (problems []string, err error) {
@@ -26,27 +26,27 @@ func (s *job) run(chosen []*mutant) (problems []string, err error) {
 		return nil, err
 	}
 	defer os.RemoveAll(folder)
-	whole, err := s.order()
+	fullInput, err := s.input()
 	if err != nil {
 		return nil, err
 	}
-	s.bench = newBench(s.root, folder, whole)
+	s.runner = newRunner(s.root, folder, fullInput)
 	if s.only != "" {
 		return s.runAlone(chosen[0])
 	}
-	if err := writeToggled(s.bench.path("overlay"), s.all); err != nil {
+	if err := writeToggled(s.runner.path("overlay"), s.all); err != nil {
 		return nil, err
 	}
-	digest, err := s.bench.build()
+	digest, err := s.runner.build()
 	if err == nil {
-		err = s.bench.survey(len(s.all))
+		err = s.runner.findAffectedRuns(len(s.all))
 	}
 	if err != nil {
 		return nil, err
 	}
 	if s.corpus {
-		problems = verifyCorpus(s.bench, s.all)
-		fmt.Printf("%d of %d scenarios fail under what they name\n", len(whole.Scenarios)-len(problems), len(whole.Scenarios))
+		problems = verifyCorpus(s.runner, s.all)
+		fmt.Printf("%d of %d scenarios fail under what they name\n", len(fullInput.Scenarios)-len(problems), len(fullInput.Scenarios))
 		return problems, nil
 	}
 	results, err := s.tryAll(chosen, fmt.Sprintf("%s seeds=%d", digest, s.seeds))
@@ -56,48 +56,48 @@ func (s *job) run(chosen []*mutant) (problems []string, err error) {
 	return s.conclude(results)
 }
 
-func (s *job) order() (order trial.Order, err error) {
+func (s *job) input() (input trial.Input, err error) {
 	for seed := uint64(1); seed <= s.seeds && !s.corpus; seed++ {
-		order.Seeds = append(order.Seeds, seed)
+		input.Seeds = append(input.Seeds, seed)
 	}
-	order.Shrink = s.shrink && s.only != ""
-	order.Scenarios, err = trial.Scenarios()
-	return order, err
+	input.Shrink = s.shrink && s.only != ""
+	input.Scenarios, err = trial.Scenarios()
+	return input, err
 }
 
 func (s *job) runAlone(m *mutant) (problems []string, err error) {
-	s.bench.alone = true
-	if err := m.writeAlone(s.bench.path("overlay")); err != nil {
+	s.runner.alone = true
+	if err := m.writeAlone(s.runner.path("overlay")); err != nil {
 		return nil, err
 	}
-	if _, err := s.bench.build(); err != nil {
+	if _, err := s.runner.build(); err != nil {
 		return nil, err
 	}
-	finding, err := s.bench.try(m, s.bench.whole)
+	outcome, err := s.runner.try(m, s.runner.fullInput)
 	if err != nil {
 		return nil, err
 	}
-	if finding.Strength == trial.Survived {
+	if outcome.Strength == trial.Survived {
 		return []string{m.name + " survives"}, nil
 	}
-	fmt.Printf("caught by %s\n", finding.Note)
-	if finding.Seed > 0 {
-		fmt.Println("first seed that fails:", finding.Seed)
+	fmt.Printf("caught by %s\n", outcome.Note)
+	if outcome.Seed > 0 {
+		fmt.Println("first seed that fails:", outcome.Seed)
 	}
-	if finding.Requests != nil {
-		fmt.Println("requests when shrunk:", *finding.Requests)
+	if outcome.Requests != nil {
+		fmt.Println("requests when shrunk:", *outcome.Requests)
 	}
 	return nil, nil
 }
 
-func (s *job) tryAll(chosen []*mutant, judge string) (results []result, err error) {
+func (s *job) tryAll(chosen []*mutant, digest string) (results []result, err error) {
 	kept, err := openCache(cmp.Or(s.cache, filepath.Join(s.root, "doorbell-out", "mutate")))
 	if err != nil {
 		return nil, err
 	}
 	defer kept.file.Close()
 	for i, m := range chosen {
-		r, err := s.resultOf(m, judge, kept)
+		r, err := s.resultOf(m, digest, kept)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", m.name, err)
 		}
@@ -108,32 +108,32 @@ func (s *job) tryAll(chosen []*mutant, judge string) (results []result, err erro
 	return results, nil
 }
 
-func (s *job) resultOf(m *mutant, judge string, kept *cache) (r result, err error) {
+func (s *job) resultOf(m *mutant, digest string, kept *cache) (r result, err error) {
 	r = kept.results[m.name]
 	// The stress tests are no part of the judge's digest.
-	current := r.Judge == judge && m.rule != source.Unlock
+	current := r.BuildDigest == digest && m.rule != source.Unlock
 	if !current && !(s.keepCaught && r.Strength != trial.Survived) {
-		if r = (result{Name: m.name, Judge: judge, Broken: m.compile() != nil}); !r.Broken {
-			r.Finding, err = s.bench.try(m, s.bench.orderFor(m))
+		if r = (result{Name: m.name, BuildDigest: digest, DoesNotCompile: m.compile() != nil}); !r.DoesNotCompile {
+			r.Result, err = s.runner.try(m, s.runner.inputFor(m))
 		}
 		if err == nil {
 			err = kept.add(r)
 		}
 	}
-	if err != nil || !s.shrink || r.Seed == 0 || r.Shrunk {
+	if err != nil || !s.shrink || r.Seed == 0 || r.ShrinkTried {
 		return r, err
 	}
-	shrunk, err := s.bench.try(m, trial.Order{Seeds: []uint64{r.Seed}, Spec: m.spec, Shrink: true})
+	shrunk, err := s.runner.try(m, trial.Input{Seeds: []uint64{r.Seed}, Spec: m.spec, Shrink: true})
 	if err != nil {
 		return r, err
 	}
-	r.Requests, r.Shrunk = shrunk.Requests, true
+	r.Requests, r.ShrinkTried = shrunk.Requests, true
 	return r, kept.add(r)
 }
 
 func (s *job) conclude(results []result) (problems []string, err error) {
 	if s.suggest {
-		suggest(os.Stdout, s.bench.whole.Scenarios, results)
+		suggest(os.Stdout, s.runner.fullInput.Scenarios, results)
 		return nil, nil
 	}
 	text, err := os.ReadFile(filepath.Join(s.root, survivorsPath))

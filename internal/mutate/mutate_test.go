@@ -47,9 +47,9 @@ func someResults() (all []*mutant, results []result) {
 		"same": trial.Survived, "caught": trial.Violated, "quiet": trial.Survived, "harmful": trial.Survived, "new": trial.Survived, "panics": trial.Crashed,
 	} {
 		all = append(all, &mutant{name: "mediator." + name})
-		results = append(results, result{Name: "mediator." + name, Finding: trial.Finding{Detection: trial.Detection{Strength: strength}}})
+		results = append(results, result{Name: "mediator." + name, Result: trial.Result{Detection: trial.Detection{Strength: strength}}})
 	}
-	return all, append(results, result{Name: "mediator.broken", Broken: true})
+	return all, append(results, result{Name: "mediator.broken", DoesNotCompile: true})
 }
 
 func TestTheListIsHeldToTheResults(t *testing.T) {
@@ -64,7 +64,7 @@ func TestTheListIsHeldToTheResults(t *testing.T) {
 	}, list.audit(all, results))
 
 	counted := count(results, list, func(string) bool { return true })
-	assert.Equal(t, tally{broken: 1, compiled: 6, equivalent: 1, byStrength: [...]int{3, 1, 0, 1}}, counted)
+	assert.Equal(t, score{broken: 1, compiled: 6, equivalent: 1, byStrength: [...]int{3, 1, 0, 1}}, counted)
 	assert.InDelta(t, 40, counted.caughtPercent(), 0.01, "only the equivalent and the broken are left out")
 }
 

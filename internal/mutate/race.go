@@ -15,7 +15,7 @@ var stressPackages = []string{"./internal/mutate/stress", "./mediator"}
 const stressTests = "Stress|^TestRacing"
 
 // buildStress also demands that the real code passes.
-func (b *bench) buildStress() error {
+func (b *runner) buildStress() error {
 	for i, folder := range stressPackages {
 		if _, err := command(b.root, "go", "test", "-race", "-vet=off", "-c", "-overlay", b.path("overlay"), "-o", b.stressProgram(i), folder); err != nil {
 			return err
@@ -30,26 +30,26 @@ func (b *bench) buildStress() error {
 	return nil
 }
 
-func (b *bench) stressProgram(i int) string { return b.path(fmt.Sprint("stress", i)) }
+func (b *runner) stressProgram(i int) string { return b.path(fmt.Sprint("stress", i)) }
 
-func (b *bench) stress(i, id int) (string, error) {
+func (b *runner) stress(i, id int) (string, error) {
 	test := exec.Command(b.stressProgram(i), "-test.v", "-test.run", stressTests, "-test.timeout", "2m")
-	test.Env = append(os.Environ(), "GORACE=halt_on_error=1", turnOn(id))
+	test.Env = append(os.Environ(), "GORACE=halt_on_error=1", mutantVariable(id))
 	output, err := test.CombinedOutput()
 	return string(output), err
 }
 
-func (b *bench) race(id int) (finding trial.Finding, err error) {
-	if err := b.stressIsBuilt(); err != nil {
-		return finding, err
+func (b *runner) race(id int) (outcome trial.Result, err error) {
+	if err := b.buildStressOnce(); err != nil {
+		return outcome, err
 	}
 	for i, folder := range stressPackages {
 		switch output, err := b.stress(i, id); {
 		case strings.Contains(output, "DATA RACE"):
-			return trial.Finding{Detection: trial.Detection{Strength: trial.Violated, Note: "the race detector, in " + folder}}, nil
+			return trial.Result{Detection: trial.Detection{Strength: trial.Violated, Note: "the race detector, in " + folder}}, nil
 		case err != nil:
-			finding.Detection = trial.Detection{Strength: trial.Crashed, Note: "the stress test of " + folder}
+			outcome.Detection = trial.Detection{Strength: trial.Crashed, Note: "the stress test of " + folder}
 		}
 	}
-	return finding, nil
+	return outcome, nil
 }

@@ -11,20 +11,20 @@ import (
 	"github.com/doorbell/doorbell/internal/mutate/trial"
 )
 
-// tally counts the results of some mutants.
-type tally struct {
+// score counts the results of some mutants.
+type score struct {
 	broken, compiled, equivalent int
 	byStrength                   [trial.Violated + 1]int
 	seeds                        []uint64
 	requests                     []int
 }
 
-func count(results []result, list excuses, belongs func(name string) bool) (t tally) {
+func count(results []result, list survivorList, belongs func(name string) bool) (t score) {
 	for _, r := range results {
 		switch {
 		case !belongs(r.Name):
 			continue
-		case r.Broken:
+		case r.DoesNotCompile:
 			t.broken++
 			continue
 		case r.survived() && list.of(r.Name).class == equivalent:
@@ -46,12 +46,12 @@ func count(results []result, list excuses, belongs func(name string) bool) (t ta
 }
 
 // caughtPercent is of all that compile and are not shown equivalent.
-func (t *tally) caughtPercent() float64 {
+func (t *score) caughtPercent() float64 {
 	return 100 - 100*float64(t.byStrength[trial.Survived])/float64(max(t.compiled-t.equivalent, 1))
 }
 
-func report(out io.Writer, results []result, list excuses) error {
-	under := func(prefixes ...string) tally {
+func report(out io.Writer, results []result, list survivorList) error {
+	under := func(prefixes ...string) score {
 		return count(results, list, func(name string) bool {
 			return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		})
@@ -61,7 +61,7 @@ func report(out io.Writer, results []result, list excuses) error {
 	fmt.Fprintln(table, "\tmutants\tby a check\tinconclusive\tpanic or hang\tequivalent\tsurvive\tcaught")
 	for _, row := range []struct {
 		name string
-		tally
+		score
 	}{
 		{"mediator", under("mediator.")}, {"evaluator", under("spec.", "syntax.")}, {"adapter", under("adapter.")},
 		{"all source", code}, {"loosened specs", specs},
@@ -79,7 +79,7 @@ func report(out io.Writer, results []result, list excuses) error {
 	return nil
 }
 
-func (t *tally) describe(out io.Writer, name string) {
+func (t *score) describe(out io.Writer, name string) {
 	if t.broken > 0 {
 		fmt.Fprintf(out, "%s: %d more do not compile\n", name, t.broken)
 	}

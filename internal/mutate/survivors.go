@@ -20,19 +20,19 @@ const (
 	unjudged   = "unjudged"
 )
 
-// excuse says why a mutant survives.
-type excuse struct {
+// survivor says why a mutant survives.
+type survivor struct {
 	name, class string
 	// wrongCommand says that it could put a wrong command on the device.
 	wrongCommand bool
 	line         int
 }
 
-type excuses []excuse
+type survivorList []survivor
 
 // parseSurvivors reads groups of a line "CLASS wrong-command=no|yes: REASON" and indented names.
-func parseSurvivors(text string) (list excuses, err error) {
-	var group excuse
+func parseSurvivors(text string) (list survivorList, err error) {
+	var group survivor
 	versioned := false
 	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
 		switch trimmed := strings.TrimSpace(line); {
@@ -48,7 +48,7 @@ func parseSurvivors(text string) (list excuses, err error) {
 		case list.of(trimmed).class != "":
 			err = fmt.Errorf("%s is listed twice", trimmed)
 		default:
-			list = append(list, excuse{trimmed, group.class, group.wrongCommand, i + 1})
+			list = append(list, survivor{trimmed, group.class, group.wrongCommand, i + 1})
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", survivorsPath, i+1, err)
@@ -57,25 +57,25 @@ func parseSurvivors(text string) (list excuses, err error) {
 	return list, nil
 }
 
-func parseGroup(line string) (excuse, error) {
+func parseGroup(line string) (survivor, error) {
 	head, reason, _ := strings.Cut(line, ": ")
 	class, harm, _ := strings.Cut(head, " wrong-command=")
 	if !slices.Contains([]string{equivalent, outOfReach, unjudged}, class) || harm != "no" && harm != "yes" || reason == "" {
-		return excuse{}, fmt.Errorf("expected `%s|%s|%s wrong-command=no|yes: REASON`", equivalent, outOfReach, unjudged)
+		return survivor{}, fmt.Errorf("expected `%s|%s|%s wrong-command=no|yes: REASON`", equivalent, outOfReach, unjudged)
 	}
-	return excuse{class: class, wrongCommand: harm == "yes"}, nil
+	return survivor{class: class, wrongCommand: harm == "yes"}, nil
 }
 
-func (list excuses) of(name string) excuse {
-	if i := slices.IndexFunc(list, func(e excuse) bool { return e.name == name }); i >= 0 {
+func (list survivorList) of(name string) survivor {
+	if i := slices.IndexFunc(list, func(e survivor) bool { return e.name == name }); i >= 0 {
 		return list[i]
 	}
-	return excuse{}
+	return survivor{}
 }
 
 // audit compares the list with the mutants that there are, and the results of those that were tried.
-func (list excuses) audit(all []*mutant, results []result) (problems []string) {
-	complain := func(e excuse, what string) {
+func (list survivorList) audit(all []*mutant, results []result) (problems []string) {
+	complain := func(e survivor, what string) {
 		problems = append(problems, fmt.Sprintf("%s:%d: %s %s", survivorsPath, e.line, e.name, what))
 	}
 	for _, e := range list {
@@ -89,7 +89,7 @@ func (list excuses) audit(all []*mutant, results []result) (problems []string) {
 		switch e := list.of(r.Name); {
 		case r.survived() && e.class == "":
 			problems = append(problems, strings.TrimSpace("unlisted survivor: "+r.Name+"  "+r.Note))
-		case e.class != "" && r.Broken:
+		case e.class != "" && r.DoesNotCompile:
 			complain(e, "is stale: it does not compile")
 		case e.class != "" && !r.survived():
 			complain(e, "is stale: it is caught by "+r.Note)
@@ -98,4 +98,4 @@ func (list excuses) audit(all []*mutant, results []result) (problems []string) {
 	return problems
 }
 
-func (r result) survived() bool { return !r.Broken && r.Strength == trial.Survived }
+func (r result) survived() bool { return !r.DoesNotCompile && r.Strength == trial.Survived }

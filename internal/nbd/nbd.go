@@ -49,8 +49,8 @@ type Export struct {
 // server is what the clients share.
 type server struct {
 	Export
-	// turn is held for every call out, and never while waiting for a client.
-	turn sync.Mutex
+	// callLock is held for every call out, and never while waiting for a client.
+	callLock sync.Mutex
 }
 
 // Serve answers clients until the context ends; then it returns nil. It closes
@@ -65,7 +65,7 @@ func Serve(ctx context.Context, listener net.Listener, export Export) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
-	s, places := &server{Export: export}, make(chan struct{}, MaxClients)
+	s, slots := &server{Export: export}, make(chan struct{}, MaxClients)
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
@@ -75,30 +75,30 @@ func Serve(ctx context.Context, listener net.Listener, export Export) error {
 			return fmt.Errorf("nbd: %w", err)
 		}
 		select {
-		case places <- struct{}{}:
+		case slots <- struct{}{}:
 		default:
 			conn.Close()
-			s.tell(s.Dropped, fmt.Errorf("%d clients are connected already", MaxClients))
+			s.notify(s.Dropped, fmt.Errorf("%d clients are connected already", MaxClients))
 			continue
 		}
 		clients.Go(func() {
 			err := s.serveClient(ctx, conn)
-			if <-places; err != nil && ctx.Err() == nil {
-				s.tell(s.Dropped, err)
+			if <-slots; err != nil && ctx.Err() == nil {
+				s.notify(s.Dropped, err)
 			}
 		})
 	}
 }
 
-func (s *server) inTurn(call func()) {
-	s.turn.Lock()
-	defer s.turn.Unlock()
+func (s *server) locked(call func()) {
+	s.callLock.Lock()
+	defer s.callLock.Unlock()
 	call()
 }
 
-func (s *server) tell(hook func(error), cause error) {
+func (s *server) notify(hook func(error), cause error) {
 	if hook != nil {
-		s.inTurn(func() { hook(cause) })
+		s.locked(func() { hook(cause) })
 	}
 }
 
@@ -126,7 +126,7 @@ func (s *server) serveClient(ctx context.Context, conn net.Conn) error {
 		return err
 	}
 	if s.Connected != nil {
-		s.inTurn(s.Connected)
+		s.locked(s.Connected)
 	}
 	return c.transmit()
 }

@@ -43,8 +43,8 @@ type header struct {
 // batch is the requests that arrived together, and the memory that the next batch uses again.
 type batch struct {
 	requests []Request
-	// owed has an entry for every request, those that were refused or empty too.
-	owed []owedReply
+	// replies has an entry for every request, those that were refused or empty too.
+	replies []pendingReply
 	// payloads grows by moving on to a new array, so that what it has handed out stays put.
 	payloads     []byte
 	payloadBytes int
@@ -52,29 +52,29 @@ type batch struct {
 	out          net.Buffers
 }
 
-type owedReply struct {
+type pendingReply struct {
 	cookie uint64
 	status status
 	// request indexes the batch's requests, or is -1.
 	request int
 }
 
-var errGoodbye = errors.New("the client said goodbye")
+var errDisconnected = errors.New("the client disconnected")
 
 // transmit answers requests in the order of their arrival. Those that came whole
 // before a goodbye or a broken one are carried out all the same.
 func (c *client) transmit() error {
 	for {
-		c.requests, c.owed, c.payloads, c.payloadBytes = c.requests[:0], c.owed[:0], c.payloads[:0], 0
+		c.requests, c.replies, c.payloads, c.payloadBytes = c.requests[:0], c.replies[:0], c.payloads[:0], 0
 		ended := c.receive()
-		for ended == nil && c.in.Buffered() >= requestBytes && len(c.owed) < maxBatchRequests && c.payloadBytes < maxBatchBytes {
+		for ended == nil && c.in.Buffered() >= requestBytes && len(c.replies) < maxBatchRequests && c.payloadBytes < maxBatchBytes {
 			ended = c.receive()
 		}
 		if len(c.requests) > 0 {
-			c.inTurn(func() { c.Do(c.requests) })
+			c.locked(func() { c.Do(c.requests) })
 		}
 		switch err := c.reply(); {
-		case ended == errGoodbye:
+		case ended == errDisconnected:
 			return nil // it need not wait for the replies
 		case ended != nil:
 			return ended
@@ -88,7 +88,7 @@ func (c *client) transmit() error {
 func (c *client) receive() error {
 	var raw [requestBytes]byte
 	if _, err := io.ReadFull(c.in, raw[:]); err == io.EOF {
-		return errGoodbye // fio says no other
+		return errDisconnected // fio says no other
 	} else if err != nil {
 		return fmt.Errorf("reading a request: %w", err)
 	}
@@ -97,7 +97,7 @@ func (c *client) receive() error {
 	case magic != requestMagic:
 		return fmt.Errorf("a request has the magic %#x", magic)
 	case h.command == disconnect:
-		return errGoodbye
+		return errDisconnected
 	}
 
 	if refusal, why := c.check(h); refusal != statusOK {
@@ -106,12 +106,12 @@ func (c *client) receive() error {
 				return fmt.Errorf("reading a write's data: %w", err)
 			}
 		}
-		c.tell(c.Refused, fmt.Errorf("command %d for %d bytes at %d %s", h.command, h.length, h.offset, why))
-		c.owed = append(c.owed, owedReply{h.cookie, refusal, -1})
+		c.notify(c.Refused, fmt.Errorf("command %d for %d bytes at %d %s", h.command, h.length, h.offset, why))
+		c.replies = append(c.replies, pendingReply{h.cookie, refusal, -1})
 		return nil
 	}
 	if h.length == 0 && h.command != Flush {
-		c.owed = append(c.owed, owedReply{h.cookie, statusOK, -1})
+		c.replies = append(c.replies, pendingReply{h.cookie, statusOK, -1})
 		return nil
 	}
 
@@ -120,19 +120,19 @@ func (c *client) receive() error {
 		r.Offset, r.Length, r.Durable = int64(h.offset), int64(h.length), h.flags&flagFUA != 0 && h.command != Read
 	}
 	if h.command == Read || h.command == Write {
-		r.Data = c.room(int(h.length))
+		r.Data = c.allocate(int(h.length))
 	}
 	if h.command == Write {
 		if _, err := io.ReadFull(c.in, r.Data); err != nil {
 			return fmt.Errorf("reading a write's data: %w", err)
 		}
 	}
-	c.owed = append(c.owed, owedReply{h.cookie, statusOK, len(c.requests)})
+	c.replies = append(c.replies, pendingReply{h.cookie, statusOK, len(c.requests)})
 	c.requests = append(c.requests, r)
 	return nil
 }
 
-func (b *batch) room(lengthBytes int) []byte {
+func (b *batch) allocate(lengthBytes int) []byte {
 	if lengthBytes > cap(b.payloads)-len(b.payloads) {
 		b.payloads = make([]byte, 0, maxBatchBytes+lengthBytes)
 	}
@@ -168,15 +168,15 @@ func (c *client) check(h header) (refusal status, why string) {
 
 func (c *client) reply() error {
 	c.out = c.out[:0]
-	for i, owed := range c.owed {
+	for i, pending := range c.replies {
 		var data []byte
-		if owed.request >= 0 {
-			r := &c.requests[owed.request]
-			if owed.status = statusOf(r.Err); owed.status == statusOK && r.Command == Read {
+		if pending.request >= 0 {
+			r := &c.requests[pending.request]
+			if pending.status = statusOf(r.Err); pending.status == statusOK && r.Command == Read {
 				data = r.Data
 			}
 		}
-		c.out = append(c.out, wire.AppendUint64(appendWords(c.headers[i][:0], replyMagic, uint32(owed.status)), owed.cookie), data)
+		c.out = append(c.out, wire.AppendUint64(appendWords(c.headers[i][:0], replyMagic, uint32(pending.status)), pending.cookie), data)
 	}
 	unsent := c.out // writing uses it up
 	_, err := unsent.WriteTo(c.conn)

@@ -13,10 +13,10 @@ import (
 	"os"
 	"path"
 
+	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
-	"github.com/doorbell/doorbell/sim/regen/internal/harvest"
 	"github.com/doorbell/doorbell/sim/regen/internal/manual"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/workload"
@@ -65,7 +65,7 @@ func (b *Blueprint) Write(folder string) error {
 	if err != nil {
 		return err
 	}
-	if err := claim(folder); err != nil {
+	if err := requireEmptyFolder(folder); err != nil {
 		return err
 	}
 	return files.Write(folder)
@@ -73,7 +73,7 @@ func (b *Blueprint) Write(folder string) error {
 
 func (b *Blueprint) spec() *spec.Spec { return cmp.Or(b.Spec, spec.NVMe()) }
 
-func (b *Blueprint) files() (harvest.Files, error) {
+func (b *Blueprint) files() (filetree.Files, error) {
 	options := sim.Options{Spec: b.Spec, Profile: b.Profile, Workload: b.Workload}
 	if err := errors.Join(options.Validate(), b.Plan.Bounds.Validate()); err != nil {
 		return nil, err
@@ -87,10 +87,10 @@ func (b *Blueprint) files() (harvest.Files, error) {
 	}
 	files[specFile], files["driver.plan"] = []byte(b.spec().Source()), []byte(b.Plan.String())
 	task := manual.Task{Goal: b.Plan.Goal, Bounds: b.Plan.boundLines(), Spec: b.spec(), HasWorkload: b.Workload != nil}
-	mark := manifest{manifestFormat, manifestVersion, driver.WireVersion, hashOf(files[specFile]), nil}
+	index := manifest{manifestFormat, manifestVersion, driver.WireVersion, hashOf(files[specFile]), nil}
 	if b.Previous != nil {
-		mark.SpecChanges = diff.Compare(b.Previous, b.spec())
-		task.Changes = mark.SpecChanges.String()
+		index.SpecChanges = diff.Compare(b.Previous, b.spec())
+		task.Changes = index.SpecChanges.String()
 	}
 	if b.Profile != nil {
 		bare := *b.Profile
@@ -102,7 +102,7 @@ func (b *Blueprint) files() (harvest.Files, error) {
 			return nil, err
 		}
 	}
-	if files[manifestFile], err = json.MarshalIndent(mark, "", "  "); err != nil {
+	if files[manifestFile], err = json.MarshalIndent(index, "", "  "); err != nil {
 		return nil, err
 	}
 	files[manifestFile] = append(files[manifestFile], '\n')
@@ -111,12 +111,12 @@ func (b *Blueprint) files() (harvest.Files, error) {
 	return files, err
 }
 
-// head keeps the start of what is written, and then stops the writer.
-type head struct{ kept []byte }
+// prefixWriter keeps the start of what is written, and then stops the writer.
+type prefixWriter struct{ kept []byte }
 
 var errEnough = errors.New("enough")
 
-func (h *head) Write(data []byte) (int, error) {
+func (h *prefixWriter) Write(data []byte) (int, error) {
 	if h.kept = append(h.kept, data...); len(h.kept) > workloadSampleBytes {
 		return 0, errEnough
 	}
@@ -124,7 +124,7 @@ func (h *head) Write(data []byte) (int, error) {
 }
 
 func sampleOf(w *workload.Workload) ([]byte, error) {
-	var h head
+	var h prefixWriter
 	if err := w.Write(&h); !errors.Is(err, errEnough) {
 		return h.kept, err
 	}
@@ -143,24 +143,24 @@ func ReadPrevious(folder string) (*spec.Spec, error) {
 		within = blueprintFolder
 	}
 	const maxManifestBytes = 16 << 20
-	var mark manifest
-	data, err := harvest.Read(root, path.Join(within, manifestFile), maxManifestBytes)
+	var index manifest
+	data, err := filetree.Read(root, path.Join(within, manifestFile), maxManifestBytes)
 	if err == nil {
-		err = json.Unmarshal(data, &mark)
+		err = json.Unmarshal(data, &index)
 	}
 	switch {
-	case err != nil || mark.Format != manifestFormat:
+	case err != nil || index.Format != manifestFormat:
 		return nil, fmt.Errorf("%s is not a blueprint: %w", folder, cmp.Or(err, errors.New(manifestFile+" is of another format")))
-	case mark.Version != manifestVersion:
-		return nil, fmt.Errorf("%s is a blueprint of version %d, and this Doorbell reads version %d", folder, mark.Version, manifestVersion)
+	case index.Version != manifestVersion:
+		return nil, fmt.Errorf("%s is a blueprint of version %d, and this Doorbell reads version %d", folder, index.Version, manifestVersion)
 	}
 	name := path.Join(within, specFile)
-	source, err := harvest.Read(root, name, 2*spec.MaxSourceBytes)
+	source, err := filetree.Read(root, name, 2*spec.MaxSourceBytes)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", folder, err)
 	}
 	previous, err := spec.Compile(path.Join(folder, name), source)
-	if err == nil && hashOf([]byte(previous.Source())) != mark.SpecSHA256 {
+	if err == nil && hashOf([]byte(previous.Source())) != index.SpecSHA256 {
 		return nil, fmt.Errorf("%s was edited after the blueprint was written, so it does not say what that asked for; keep your own specification in another place", path.Join(folder, name))
 	}
 	return previous, err
@@ -168,8 +168,8 @@ func ReadPrevious(folder string) (*spec.Spec, error) {
 
 func hashOf(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
 
-// claim makes a folder, or takes one that is empty.
-func claim(folder string) error {
+// requireEmptyFolder makes a folder, or takes one that is empty.
+func requireEmptyFolder(folder string) error {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return err
 	}

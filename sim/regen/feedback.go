@@ -10,10 +10,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
-	"github.com/doorbell/doorbell/sim/regen/internal/harvest"
 	"github.com/doorbell/doorbell/sim/regen/internal/manual"
 )
 
@@ -22,11 +22,11 @@ const feedbackFile = "FEEDBACK.md"
 // attempt is the last driver that a generator finished. The next round starts from it.
 type attempt struct {
 	round  *Round
-	driver harvest.Files
+	driver filetree.Files
 }
 
 // workspace is all that the generator is given.
-func (l *loop) workspace() harvest.Files {
+func (l *loop) workspace() filetree.Files {
 	files := maps.Clone(l.blueprint)
 	for name, content := range l.last.driver {
 		// The blueprint's go.mod stays, whatever took its name.
@@ -41,7 +41,7 @@ func (l *loop) workspace() harvest.Files {
 }
 
 // feedback also adds the scenario of each counterexample to the files.
-func (l *loop) feedback(files harvest.Files) string {
+func (l *loop) feedback(files filetree.Files) string {
 	var out strings.Builder
 	latest := l.result.Rounds[len(l.result.Rounds)-1]
 	fmt.Fprintf(&out, "# Feedback\n\nThis is round %d of at most %d. No driver has been accepted yet.\n", latest.Number+1, l.Rounds)
@@ -74,7 +74,7 @@ func (l *loop) feedback(files harvest.Files) string {
 }
 
 // counterexamples name their scenarios as the generator finds them, and not where the rounds are kept.
-func (r *Round) counterexamples(files harvest.Files) (texts []string) {
+func (r *Round) counterexamples(files filetree.Files) (texts []string) {
 	if r.Gate == nil {
 		return nil
 	}
@@ -107,7 +107,7 @@ func buildOutput(err error, folder string) string {
 const maxPromptSourceBytes = 512 << 10
 
 // prompt is the workspace as one text, for a generator that reads no files.
-func prompt(files harvest.Files) string {
+func prompt(files filetree.Files) string {
 	var out strings.Builder
 	out.Write(files["README.md"])
 	add := func(name string) {

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/internal/words"
-	"github.com/doorbell/doorbell/sim/regen/internal/harvest"
-	"github.com/doorbell/doorbell/sim/regen/internal/tether"
+	"github.com/doorbell/doorbell/sim/regen/internal/subprocess"
 	"github.com/doorbell/doorbell/spec"
 	"github.com/doorbell/doorbell/spec/diff"
 )
@@ -28,12 +28,12 @@ const (
 
 // generate runs the generator on a scratch copy of the blueprint, and keeps what
 // it wrote. If the generator fails, the round has its outcome.
-func (l *loop) generate(ctx context.Context, r *Round) (harvest.Files, error) {
+func (l *loop) generate(ctx context.Context, r *Round) (filetree.Files, error) {
 	scratch, err := os.MkdirTemp("", "doorbell-blueprint-")
 	if err != nil {
 		return nil, err
 	}
-	defer harvest.Remove(scratch)
+	defer filetree.Remove(scratch)
 	if scratch, err = filepath.Abs(scratch); err != nil {
 		return nil, err
 	}
@@ -49,22 +49,22 @@ func (l *loop) generate(ctx context.Context, r *Round) (harvest.Files, error) {
 		return nil, err
 	}
 	if feedback, found := given[feedbackFile]; found {
-		if err := (harvest.Files{feedbackFile: feedback}).Write(r.Folder); err != nil {
+		if err := (filetree.Files{feedbackFile: feedback}).Write(r.Folder); err != nil {
 			return nil, err
 		}
 	}
 	runErr := l.runGenerator(ctx, r, scratch, given)
 	// Even an interrupted generator's work may have been paid for.
-	files, leftOut, err := harvest.Tree(root, driverFolder)
+	files, leftOut, err := filetree.Collect(root, driverFolder)
 	if err != nil && r.Outcome == "" && runErr == nil {
 		r.end(NoDriver, "the driver's folder was refused: "+err.Error())
 	}
 	r.note("left out of the driver, as links or other special files, or as too deep", leftOut)
 	r.note("edits to the blueprint were ignored", l.edited(root))
-	return files, errors.Join(runErr, files.Write(filepath.Join(r.Folder, driverFolder)), l.keepProposal(root, r))
+	return files, errors.Join(runErr, files.Write(filepath.Join(r.Folder, driverFolder)), l.saveProposal(root, r))
 }
 
-func (l *loop) runGenerator(ctx context.Context, r *Round, scratch string, given harvest.Files) error {
+func (l *loop) runGenerator(ctx context.Context, r *Round, scratch string, given filetree.Files) error {
 	log, err := os.OpenFile(filepath.Join(r.Folder, logFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func (l *loop) runGenerator(ctx context.Context, r *Round, scratch string, given
 	if _, found := given[feedbackFile]; found {
 		feedback = filepath.Join(scratch, feedbackFile)
 	}
-	status, err := tether.Run(ctx, tether.Command{
+	status, err := subprocess.Run(ctx, subprocess.Command{
 		Line: l.Generator, Stdin: strings.NewReader(prompt(given)), Output: log, MaxOutputBytes: maxLogBytes, Timeout: l.Timeout,
 		Env: []string{
 			"DOORBELL_BLUEPRINT=" + scratch, "DOORBELL_DRIVER=" + filepath.Join(scratch, driverFolder),
@@ -83,9 +83,9 @@ func (l *loop) runGenerator(ctx context.Context, r *Round, scratch string, given
 	})
 	const cannotExecute, notFound = 126, 127
 	switch {
-	case errors.Is(err, tether.ErrTimeout):
+	case errors.Is(err, subprocess.ErrTimeout):
 		r.end(GeneratorFailed, fmt.Sprint("the generator was stopped after ", l.Timeout))
-	case errors.Is(err, tether.ErrFlood):
+	case errors.Is(err, subprocess.ErrFlood):
 		r.end(GeneratorFailed, fmt.Sprintf("the generator was stopped for printing more than %d MiB", maxLogBytes>>20))
 	case err != nil:
 		return err
@@ -111,19 +111,19 @@ func (l *loop) edited(root *os.Root) (names []string) {
 }
 
 func (l *loop) isIntact(root *os.Root, name string) bool {
-	content, err := harvest.Read(root, name, int64(len(l.blueprint[name])))
+	content, err := filetree.Read(root, name, int64(len(l.blueprint[name])))
 	return err == nil && bytes.Equal(content, l.blueprint[name])
 }
 
-// keepProposal takes an edit to the blueprint's specification as a proposal too.
-func (l *loop) keepProposal(root *os.Root, r *Round) error {
+// saveProposal takes an edit to the blueprint's specification as a proposal too.
+func (l *loop) saveProposal(root *os.Root, r *Round) error {
 	name := proposalFile
 	if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 		if name = specFile; l.isIntact(root, name) {
 			return nil
 		}
 	}
-	source, err := harvest.Read(root, name, spec.MaxSourceBytes)
+	source, err := filetree.Read(root, name, spec.MaxSourceBytes)
 	if err != nil {
 		r.note("a change to the specification was ignored", []string{err.Error()})
 		return nil
@@ -134,5 +134,5 @@ func (l *loop) keepProposal(root *os.Root, r *Round) error {
 	} else {
 		r.Proposal.Diff = diff.Compare(l.spec(), proposed)
 	}
-	return harvest.Files{proposalFile: source, "proposed.diff": []byte(r.Proposal.text())}.Write(r.Folder)
+	return filetree.Files{proposalFile: source, "proposed.diff": []byte(r.Proposal.text())}.Write(r.Folder)
 }

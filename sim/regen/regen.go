@@ -15,12 +15,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/gate"
-	"github.com/doorbell/doorbell/sim/regen/internal/harvest"
 )
 
 // The defaults of a [Config].
@@ -78,7 +78,7 @@ type loop struct {
 	Config
 	open          func(ctx context.Context, path string) (*candidate, error)
 	gateReference func(context.Context, gate.Config) (*gate.Result, error)
-	blueprint     harvest.Files
+	blueprint     filetree.Files
 	result        *Result
 	// shown holds the first of each range of seeds that the generator may have heard of.
 	shown []uint64
@@ -109,7 +109,7 @@ func (l *loop) run(ctx context.Context) (_ *Result, err error) {
 	if l.blueprint, err = l.files(); err != nil {
 		return nil, err
 	}
-	if err := claim(l.OutDir); err != nil {
+	if err := requireEmptyFolder(l.OutDir); err != nil {
 		return nil, err
 	}
 	l.result, l.shown = newResult(l.OutDir), []uint64{firstSeed}
@@ -122,11 +122,11 @@ func (l *loop) run(ctx context.Context) (_ *Result, err error) {
 	case err != nil:
 		l.result.conclude(sim.Inconclusive, "", "it could not go on")
 	}
-	return l.result, errors.Join(err, keepJSON(l.OutDir, resultFile, l.result, JSON))
+	return l.result, errors.Join(err, saveJSON(l.OutDir, resultFile, l.result, JSON))
 }
 
 func (l *loop) iterate(ctx context.Context) error {
-	if sound, err := l.trySpec(ctx); !sound {
+	if passed, err := l.checkSpec(ctx); !passed {
 		return err
 	}
 	// Written only now, it is never the next one's previous blueprint without a generator having had it.
@@ -134,7 +134,7 @@ func (l *loop) iterate(ctx context.Context) error {
 		return err
 	}
 	for range l.Rounds {
-		if err := l.play(ctx); err != nil || l.result.Accepted != nil {
+		if err := l.runRound(ctx); err != nil || l.result.Accepted != nil {
 			return err
 		}
 	}
@@ -147,9 +147,9 @@ func (l *loop) iterate(ctx context.Context) error {
 	return nil
 }
 
-// trySpec gates the reference driver, which no plan's bounds apply to. A specification
+// checkSpec gates the reference driver, which no plan's bounds apply to. A specification
 // that it fails under would have a generator chase a fault that is not its own.
-func (l *loop) trySpec(ctx context.Context) (sound bool, err error) {
+func (l *loop) checkSpec(ctx context.Context) (passed bool, err error) {
 	l.step("gating the reference driver")
 	config := l.gateConfig(firstSeed, l.path("reference"))
 	config.Bounds = gate.Bounds{}
@@ -158,8 +158,8 @@ func (l *loop) trySpec(ctx context.Context) (sound bool, err error) {
 		return false, err
 	}
 	l.result.Reference = result
-	l.result.count(result)
-	if err := keepJSON(config.OutDir, "gate.json", result, gate.JSON); err != nil {
+	l.result.copyCounts(result)
+	if err := saveJSON(config.OutDir, "gate.json", result, gate.JSON); err != nil {
 		return false, err
 	}
 	switch result.Verdict {

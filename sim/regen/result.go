@@ -89,7 +89,7 @@ func (r *Result) conclude(verdict sim.Verdict, blame, message string) {
 	r.Verdict, r.Blame, r.Message = verdict, blame, message
 }
 
-func (r *Result) count(last *gate.Result) {
+func (r *Result) copyCounts(last *gate.Result) {
 	r.Runs, r.Requests, r.Digest, r.Rejections, r.Failures = last.Runs, last.Requests, last.Digest, last.Rejections, last.Failures
 }
 

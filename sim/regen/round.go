@@ -12,11 +12,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/gate"
-	"github.com/doorbell/doorbell/sim/regen/internal/harvest"
 )
 
 // The names of a driver that is no Go package.
@@ -52,8 +52,8 @@ func (l *loop) path(names ...string) string {
 	return filepath.Join(l.OutDir, filepath.Join(names...))
 }
 
-// play is one round. What is the generator's fault is in the round, and is no error.
-func (l *loop) play(ctx context.Context) error {
+// runRound is one round. What is the generator's fault is in the round, and is no error.
+func (l *loop) runRound(ctx context.Context) error {
 	number := len(l.result.Rounds) + 1
 	r := &Round{Number: number, Folder: l.path(fmt.Sprintf("round-%02d", number)), Notes: []string{}}
 	if err := os.Mkdir(r.Folder, 0o777); err != nil {
@@ -63,7 +63,7 @@ func (l *loop) play(ctx context.Context) error {
 	files, err := l.generate(ctx, r)
 	if err == nil && r.Outcome == "" {
 		l.last = attempt{round: r, driver: files}
-		err = l.judge(ctx, r, files)
+		err = l.buildAndGate(ctx, r, files)
 	}
 	if r.Outcome == "" {
 		r.end(Unfinished, "the round was cut short")
@@ -72,9 +72,9 @@ func (l *loop) play(ctx context.Context) error {
 	return err
 }
 
-// judge builds the copy that the round keeps, and never what the generator can still reach.
-func (l *loop) judge(ctx context.Context, r *Round, files harvest.Files) error {
-	entry, found := entryOf(files)
+// buildAndGate builds the copy that the round keeps, and never what the generator can still reach.
+func (l *loop) buildAndGate(ctx context.Context, r *Round, files filetree.Files) error {
+	entry, found := driverEntry(files)
 	if !found {
 		r.end(NoDriver, "$DOORBELL_DRIVER has no .go file, no "+moduleFile+" and no "+executableFile)
 		return nil
@@ -106,8 +106,8 @@ func (l *loop) judge(ctx context.Context, r *Round, files harvest.Files) error {
 	return l.accept(r, c, files)
 }
 
-// entryOf names the driver within its folder.
-func entryOf(files harvest.Files) (name string, found bool) {
+// driverEntry names the driver within its folder.
+func driverEntry(files filetree.Files) (name string, found bool) {
 	names := slices.Collect(maps.Keys(files))
 	if slices.ContainsFunc(names, func(name string) bool { return path.Dir(name) == "." && path.Ext(name) == ".go" }) {
 		return ".", true
@@ -126,7 +126,7 @@ func (l *loop) gateOn(ctx context.Context, r *Round, c *candidate, first uint64,
 		return false, errors.Join(err, ctx.Err())
 	}
 	r.Gate = result
-	l.result.count(result)
+	l.result.copyCounts(result)
 	switch {
 	case result.Verdict == sim.Violation:
 		r.end(otherwise, string(result.Failures[0].Check)+": "+result.Failures[0].Message)
@@ -135,13 +135,13 @@ func (l *loop) gateOn(ctx context.Context, r *Round, c *candidate, first uint64,
 	case result.Verdict != sim.Pass:
 		r.end(Undecided, "the gate could not judge the driver")
 	}
-	err = keepJSON(r.Folder, fmt.Sprintf("gate-%d.json", first), result, gate.JSON)
+	err = saveJSON(r.Folder, fmt.Sprintf("gate-%d.json", first), result, gate.JSON)
 	return err == nil && result.Verdict == sim.Pass, err
 }
 
 // accept writes the very bytes that were gated.
-func (l *loop) accept(r *Round, c *candidate, source harvest.Files) error {
-	files := harvest.Files{c.file: c.image}
+func (l *loop) accept(r *Round, c *candidate, source filetree.Files) error {
+	files := filetree.Files{c.file: c.image}
 	for name, content := range source {
 		if name != c.file {
 			files[path.Join("source", name)] = content
@@ -160,10 +160,10 @@ func (l *loop) accept(r *Round, c *candidate, source harvest.Files) error {
 	return nil
 }
 
-func keepJSON[R any](folder, name string, result R, write func(io.Writer, R) error) error {
+func saveJSON[R any](folder, name string, result R, write func(io.Writer, R) error) error {
 	var text bytes.Buffer
 	if err := write(&text, result); err != nil {
 		return err
 	}
-	return harvest.Files{name: text.Bytes()}.Write(folder)
+	return filetree.Files{name: text.Bytes()}.Write(folder)
 }

@@ -161,7 +161,7 @@ func (p *parser) addSide(words []string) error {
 	return nil
 }
 
-func (n *names) checkMessage(m *Message) error {
+func (n *references) checkMessage(m *Message) error {
 	for _, request := range []RequestID{m.Request, m.Cue.Request, m.TokenOf} {
 		if request != 0 && !n.all[request] {
 			return fmt.Errorf("no step submits r%d", request)

@@ -102,7 +102,7 @@ func (p *parser) parseLine(line string) error {
 		}
 		if words[0] == Expect.String() {
 			step := &p.Steps[len(p.Steps)-1]
-			step.Detail, _ = plainDetail(step)
+			step.Detail, _ = canonicalDetail(step)
 		}
 		return nil
 	}

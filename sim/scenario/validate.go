@@ -64,8 +64,8 @@ func checkValues(params []param) error {
 	return nil
 }
 
-// names is what the steps so far have introduced.
-type names struct {
+// references is what the steps so far have introduced.
+type references struct {
 	device    Device
 	all       map[RequestID]bool // submitted anywhere
 	submitted map[RequestID]bool
@@ -76,7 +76,7 @@ type names struct {
 
 // checkReferences checks what no single word shows.
 func (s *Scenario) checkReferences() error {
-	n := names{s.Device.Filled(), map[RequestID]bool{}, map[RequestID]bool{}, map[DriverID]bool{}, map[DriverID]bool{}, map[TokenID]bool{}}
+	n := references{s.Device.Filled(), map[RequestID]bool{}, map[RequestID]bool{}, map[DriverID]bool{}, map[DriverID]bool{}, map[TokenID]bool{}}
 	if bits.OnesCount(uint(n.device.BlockBytes)) != 1 || bits.OnesCount(uint(n.device.TransferPages)) != 1 || bits.OnesCount(uint(n.device.ZeroesPages)) > 1 {
 		return s.Errorf(s.Device.Line, "block-bytes, transfer-pages and zeroes-pages must be powers of two")
 	}
@@ -111,7 +111,7 @@ func (s *Scenario) checkReferences() error {
 	return nil
 }
 
-func (n *names) checkStep(s *Step) error {
+func (n *references) checkStep(s *Step) error {
 	// A move or a fault may lie in wait for a request.
 	mayLookAhead := s.Verb == Move || s.Verb == Fault
 	switch {
@@ -141,7 +141,7 @@ func (n *names) checkStep(s *Step) error {
 	return nil
 }
 
-func (n *names) checkRequest(s *Step) error {
+func (n *references) checkRequest(s *Step) error {
 	switch {
 	case n.submitted[s.Request]:
 		return fmt.Errorf("r%d is submitted twice", s.Request)
@@ -159,7 +159,7 @@ func (n *names) checkRequest(s *Step) error {
 func checkExpectation(s *Step) error {
 	aboutMediator := slices.Contains([]string{ExpectStopped, ExpectRunning, ExpectError, ExpectNoError, ExpectAtomic}, s.Name)
 	wantsDetail := slices.Contains([]string{ExpectShort, ExpectRejected, ExpectOwner, ExpectError, ExpectAtomic}, s.Name)
-	plain, malformed := plainDetail(s)
+	plain, malformed := canonicalDetail(s)
 	switch {
 	case aboutMediator != (s.Request == 0):
 		return errors.New("stopped, running, error, no-error and atomic-blocks name no request, and every other expectation names one")
@@ -171,8 +171,8 @@ func checkExpectation(s *Step) error {
 	return nil
 }
 
-// plainDetail spells an expectation's count or driver in the one way that the simulator compares.
-func plainDetail(s *Step) (string, error) {
+// canonicalDetail spells an expectation's count or driver in the one way that the simulator compares.
+func canonicalDetail(s *Step) (string, error) {
 	var detail param
 	switch s.Name {
 	case ExpectShort, ExpectAtomic:

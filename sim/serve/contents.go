@@ -82,7 +82,7 @@ func (c *contents) set(block uint64, e expectation) {
 
 // follow takes a call that has ended, whose blocks start at first in the export.
 // It says what is wrong with the first block that was misread, if any was.
-func (c *contents) follow(call *sim.Call, first uint64) (complaint string) {
+func (c *contents) follow(call *sim.Call, first uint64) (message string) {
 	if call.Outcome == trace.NotStarted {
 		return ""
 	}
@@ -93,8 +93,8 @@ func (c *contents) follow(call *sim.Call, first uint64) (complaint string) {
 			c.discard(block)
 		case verb == scenario.Read && done:
 			expected, seen := c.get(block), c.hash(call.Data, i)
-			if !c.read(block, expected, seen) && complaint == "" {
-				complaint = fmt.Sprintf("a read returns what the last acknowledged change left: %s saw %s at LBA %d, which should hold %s",
+			if !c.read(block, expected, seen) && message == "" {
+				message = fmt.Sprintf("a read returns what the last acknowledged change left: %s saw %s at LBA %d, which should hold %s",
 					readerOf(&call.Step), c.describe(seen, "other data"), call.Step.LBA+i, c.describe(expected, "the data that it last had"))
 			}
 		case verb == scenario.Read:
@@ -106,7 +106,7 @@ func (c *contents) follow(call *sim.Call, first uint64) (complaint string) {
 			c.set(block, c.zeros)
 		}
 	}
-	return complaint
+	return message
 }
 
 func readerOf(read *scenario.Step) string {

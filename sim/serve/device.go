@@ -33,9 +33,9 @@ type device struct {
 	session  *sim.Session
 	geometry scenario.Device
 	// first is the LBA of the export's first block.
-	first     uint64
-	contents  *contents
-	hostility hostility
+	first      uint64
+	contents   *contents
+	movePicker movePicker
 
 	// The window that is being gathered, and where each call's failure goes.
 	calls       []sim.Call
@@ -43,13 +43,13 @@ type device struct {
 	windowBytes uint64
 
 	summary *Summary
-	tally
+	totals
 }
 
 func (d *device) do(requests []nbd.Request) {
 	for i := range requests {
 		r := &requests[i]
-		if r.Err = d.spend(r); r.Err != nil {
+		if r.Err = d.chargeWrite(r); r.Err != nil {
 			continue
 		}
 		d.split(r, servingDriver)
@@ -65,15 +65,15 @@ func (d *device) do(requests []nbd.Request) {
 	}
 }
 
-func (d *device) spend(r *nbd.Request) error {
+func (d *device) chargeWrite(r *nbd.Request) error {
 	if d.MaxWrittenBytes == 0 || r.Command != nbd.Write && r.Command != nbd.Zero {
 		return nil
 	}
-	if uint64(r.Length) > d.MaxWrittenBytes-d.spentBytes {
-		d.doubt("the cap on bytes written was reached, and writes past it were refused")
+	if uint64(r.Length) > d.MaxWrittenBytes-d.writtenBytes {
+		d.inconclusive("the cap on bytes written was reached, and writes past it were refused")
 		return syscall.ENOSPC
 	}
-	d.spentBytes += uint64(r.Length)
+	d.writtenBytes += uint64(r.Length)
 	return nil
 }
 
@@ -111,7 +111,7 @@ func (d *device) add(call sim.Call, err *error) {
 		d.runWindow()
 	}
 	if step.Driver == servingDriver {
-		call.Ambushes = d.hostility.draw(d.session.Hello(), step)
+		call.Ambushes = d.movePicker.draw(d.session.Hello(), step)
 	}
 	d.calls, d.errs, d.windowBytes = append(d.calls, call), append(d.errs, err), d.windowBytes+weight
 }
@@ -121,11 +121,11 @@ func (d *device) runWindow() {
 		return
 	}
 	if result, err := d.session.Do(d.calls); err != nil {
-		d.doubt("no request was served after this: %v", err)
+		d.inconclusive("no request was served after this: %v", err)
 	} else {
 		d.note(result)
 		for i := range d.calls {
-			d.judgeContents(&d.calls[i], result.Trace)
+			d.checkContents(&d.calls[i], result.Trace)
 		}
 	}
 	for i := range d.calls {
@@ -145,7 +145,7 @@ func (d *device) readBack() {
 		r := nbd.Request{Command: nbd.Read, Offset: int64(first * blockBytes), Length: int64(blocks * blockBytes), Data: data[:blocks*blockBytes]}
 		d.split(&r, readBackDriver)
 		if d.runWindow(); r.Err != nil {
-			d.doubt("the read-back failed at LBA %d", d.first+first)
+			d.inconclusive("the read-back failed at LBA %d", d.first+first)
 			return
 		}
 	}

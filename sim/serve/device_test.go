@@ -39,7 +39,7 @@ func newUser(t testing.TB, config Config, faults ...string) *user {
 	d, err := open(config)
 	require.NoError(t, err)
 	t.Cleanup(d.session.Close)
-	d.hostility.faults = faults
+	d.movePicker.faults = faults
 	u := &user{device: d, random: rand.New(rand.NewPCG(config.Seed, 1)), noise: make([]byte, smallBytes+1024), copy: make([]byte, smallBytes)}
 	u.doubtful = make([]bool, smallBytes/d.geometry.BlockBytes)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(u.noise)

@@ -94,11 +94,11 @@ func Run(ctx context.Context, listener net.Listener, config Config) (*Summary, e
 	err = nbd.Serve(ctx, listener, nbd.Export{
 		Do: d.do, SizeBytes: int64(s.SizeBytes), BlockBytes: s.BlockBytes, NoTrim: profile.NoDiscard, NoZero: profile.NoWriteZeroes,
 		Connected: func() { s.Clients++ },
-		Refused:   func(cause error) { d.mention(&s.Refused, "refused a request", cause) },
-		Dropped:   func(cause error) { d.mention(&s.Dropped, "lost a client", cause) },
+		Refused:   func(cause error) { d.notify(&s.Refused, "refused a request", cause) },
+		Dropped:   func(cause error) { d.notify(&s.Dropped, "lost a client", cause) },
 	})
 	if err != nil {
-		d.doubt("serving ended early: %v", err)
+		d.inconclusive("serving ended early: %v", err)
 	}
 	return d.finish(), err
 }
@@ -145,9 +145,9 @@ func open(config Config) (*device, error) {
 	moves, _ := parseMoves(config.Moves)
 	return &device{
 		Config: config, session: session, geometry: setting.Device, first: first,
-		contents:  newContents(blocks, &setting.Device, config.Sim.Drive == nil),
-		hostility: newHostility(moves, cmp.Or(config.Odds, DefaultOdds), config.Seed),
-		summary:   newSummary(blocks*uint64(setting.Device.BlockBytes), setting.Device.BlockBytes),
+		contents:   newContents(blocks, &setting.Device, config.Sim.Drive == nil),
+		movePicker: newMovePicker(moves, cmp.Or(config.Odds, DefaultOdds), config.Seed),
+		summary:    newSummary(blocks*uint64(setting.Device.BlockBytes), setting.Device.BlockBytes),
 	}, nil
 }
 

@@ -62,8 +62,8 @@ func WriteText(w io.Writer, s *Summary) error {
 		}
 	}
 	fmt.Fprintln(out)
-	for _, doubt := range s.Inconclusive {
-		fmt.Fprintln(out, "inconclusive:", words.Printable(doubt))
+	for _, reason := range s.Inconclusive {
+		fmt.Fprintln(out, "inconclusive:", words.Printable(reason))
 	}
 	fmt.Fprintf(out, "%s: %s\n", strings.ToUpper(string(s.Verdict)), words.Plural(s.Requests, "request"))
 	return out.Flush()

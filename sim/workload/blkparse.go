@@ -18,35 +18,35 @@ const queuedStage, issuedStage, completedStage = 0, 1, 2
 
 func stageOf(action string) int { return slices.Index(stages[:], action) }
 
-// blkparseText reads the default output of blkparse.
-type blkparseText struct {
+// blkparseReader reads the default output of blkparse.
+type blkparseReader struct {
 	*importer
 	// stage is the one being taken. An earlier one that turns up later takes its place,
 	// so the first fault of a later one waits until the end.
-	stage  int
-	fitter *fitter
-	fault  error
-	seen   [len(stages)]Note
+	stage     int
+	converter *converter
+	fault     error
+	seen      [len(stages)]Note
 
 	// These three are of the latest trace, since a file may hold several, each with its summary.
-	tallies tallies
-	summary summary
-	format  formatEvidence
+	countsByCPU countsByCPU
+	summary     summary
+	format      formatEvidence
 
 	remaps remaps
-	// clockRuns says that the latest trace has had an event after time zero.
-	clockRuns bool
+	// sawLaterTime says that the latest trace has had an event after time zero.
+	sawLaterTime bool
 	// splitDevice and splitSector are where the rest of the latest split request starts.
 	splitDevice, splitSector string
 }
 
-func (t *blkparseText) String() string { return "blkparse, action " + stages[t.stage] }
+func (t *blkparseReader) String() string { return "blkparse, action " + stages[t.stage] }
 
-func (t *blkparseText) read(line int, fields []string) (lineKind, error) {
+func (t *blkparseReader) read(line int, fields []string) (lineKind, error) {
 	switch {
 	case isFioHeader(fields):
 		return record, errors.New("this starts a fio iolog, in the output of blkparse; import the two apart")
-	case !isBlkparseEvent(fields) && (t.fitter == nil || fields[0] != t.fitter.firstSource):
+	case !isBlkparseEvent(fields) && (t.converter == nil || fields[0] != t.converter.firstSource):
 		return t.readText(line, fields), nil
 	}
 	e, err := parseEvent(fields)
@@ -62,9 +62,9 @@ func (t *blkparseText) read(line int, fields []string) (lineKind, error) {
 }
 
 // readText reads a line that is no event.
-func (t *blkparseText) readText(line int, fields []string) lineKind {
+func (t *blkparseReader) readText(line int, fields []string) lineKind {
 	if t.summary.read(line, fields) {
-		return seam
+		return separator
 	}
 	if len(fields) < 2 {
 		return prose
@@ -73,44 +73,44 @@ func (t *blkparseText) readText(line int, fields []string) lineKind {
 	case first == "skips:" && fields[1] != "0":
 		t.notes.add(line, "blkparse says that events were lost, so the trace is not whole")
 	case first == "input" && strings.EqualFold(fields[1], "file"):
-		return seam
+		return separator
 	}
 	return prose
 }
 
 // findStartOfTrace ends the trace so far if the event is the first of another.
-func (t *blkparseText) findStartOfTrace(line int, e event) {
+func (t *blkparseReader) findStartOfTrace(line int, e event) {
 	atZero := strings.Trim(e.time, "0.") == ""
 	switch {
 	case t.summary.begun():
 		t.endTrace()
-	case atZero && t.clockRuns && e.sequence == "1": // The time alone also returns to zero when blkparse reads its own dump.
+	case atZero && t.sawLaterTime && e.sequence == "1": // The time alone also returns to zero when blkparse reads its own dump.
 		t.notes.add(line, "the time is zero again, so another trace starts, or the same a second time; its requests are kept too")
 		t.endTrace()
 	}
-	t.clockRuns = t.clockRuns || !atZero
+	t.sawLaterTime = t.sawLaterTime || !atZero
 }
 
 // endTrace checks the requests of the latest trace against what else it shows.
-func (t *blkparseText) endTrace() {
-	if t.fault == nil && len(t.tallies) > 0 {
-		confirmed, fault := checkTotals(t.tallies, t.summary.finish(), t.stage, &t.fitter.notes)
+func (t *blkparseReader) endTrace() {
+	if t.fault == nil && len(t.countsByCPU) > 0 {
+		confirmed, fault := checkTotals(t.countsByCPU, t.summary.finish(), t.stage, &t.converter.notes)
 		if fault == nil {
-			fault = t.format.check(confirmed, &t.fitter.notes)
+			fault = t.format.check(confirmed, &t.converter.notes)
 		}
 		if fault != nil {
 			fault.File, t.fault = t.name, fault
 		}
 	}
-	t.tallies, t.summary, t.format, t.clockRuns = tallies{}, summary{}, formatEvidence{}, false
+	t.countsByCPU, t.summary, t.format, t.sawLaterTime = countsByCPU{}, summary{}, formatEvidence{}, false
 }
 
-func (t *blkparseText) readOtherAction(line int, e event) error {
+func (t *blkparseReader) readOtherAction(line int, e event) error {
 	switch e.action {
 	case "R":
 		t.notes.add(line, "a requeue is skipped; its request is at D a second time")
-		if _, sectors, err := parseRange(e.details); err == nil && t.fitter != nil && t.stage == issuedStage {
-			return t.tallies.addRequeue(e, sectors)
+		if _, sectors, err := parseRange(e.details); err == nil && t.converter != nil && t.stage == issuedStage {
+			return t.countsByCPU.addRequeue(e, sectors)
 		}
 		return nil
 	case "A":
@@ -124,13 +124,13 @@ func (t *blkparseText) readOtherAction(line int, e event) error {
 	return nil
 }
 
-func (t *blkparseText) readAtStage(line, stage int, e event) error {
+func (t *blkparseReader) readAtStage(line, stage int, e event) error {
 	t.seen[stage] = Note{Line: cmp.Or(t.seen[stage].Line, line), Lines: t.seen[stage].Lines + 1}
-	if wanted := t.options.Action; e.action == wanted && t.fitter == nil || wanted == "" && (t.fitter == nil || stage < t.stage) {
-		t.stage, t.fitter, t.fault = stage, newFitter(t.name, &t.options, "device"), nil
-		t.tallies, t.format = tallies{}, formatEvidence{customLine: t.format.customLine}
+	if wanted := t.options.Action; e.action == wanted && t.converter == nil || wanted == "" && (t.converter == nil || stage < t.stage) {
+		t.stage, t.converter, t.fault = stage, newConverter(t.name, &t.options, "device"), nil
+		t.countsByCPU, t.format = countsByCPU{}, formatEvidence{customLine: t.format.customLine}
 	}
-	if t.fitter == nil || stage != t.stage || t.fault != nil {
+	if t.converter == nil || stage != t.stage || t.fault != nil {
 		return nil
 	}
 	err := t.readRequest(line, e)
@@ -140,7 +140,7 @@ func (t *blkparseText) readAtStage(line, stage int, e event) error {
 	return err
 }
 
-func (t *blkparseText) readRequest(line int, e event) error {
+func (t *blkparseReader) readRequest(line int, e event) error {
 	if !e.endsInBrackets() {
 		return errors.New("the line is cut short or wrapped, or is from blkparse -f: an event ends with a process or an error in [brackets]")
 	}
@@ -152,34 +152,34 @@ func (t *blkparseText) readRequest(line int, e event) error {
 	if err != nil {
 		return err
 	}
-	if err := t.tallies.add(e, op.verb, sectors); err != nil {
+	if err := t.countsByCPU.add(e, op.verb, sectors); err != nil {
 		return err
 	}
 	t.format.observeRange(line, sector, sectors)
 
 	if op.note != "" {
-		t.fitter.notes.add(line, op.note)
+		t.converter.notes.add(line, op.note)
 	}
 	if t.stage == queuedStage && e.device == t.splitDevice && e.details[0] == t.splitSector {
-		t.fitter.notes.add(line, "the rest of a split request is queued again, as some kernels show it, and is played twice; --action D has it once")
+		t.converter.notes.add(line, "the rest of a split request is queued again, as some kernels show it, and is played twice; --action D has it once")
 	}
 	t.splitDevice = ""
 
 	if op.flushesFirst {
-		err = t.fitter.add(line, access{source: e.device, verb: scenario.Flush})
+		err = t.converter.add(line, access{source: e.device, verb: scenario.Flush})
 	}
 	switch {
 	case err != nil, sectors == 0 && op.flushesFirst:
 		return err
 	case sectors == 0:
-		t.fitter.notes.add(line, "an event with no range, such as a pass-through command or the end of a flush, is left out")
+		t.converter.notes.add(line, "an event with no range, such as a pass-through command or the end of a flush, is left out")
 		return nil
 	}
-	return t.fitter.add(line, access{e.device, op.verb, sector * SectorBytes, sectors * SectorBytes, op.durable})
+	return t.converter.add(line, access{e.device, op.verb, sector * SectorBytes, sectors * SectorBytes, op.durable})
 }
 
-func (t *blkparseText) finish(int) (*fitter, error) {
-	if t.fitter == nil {
+func (t *blkparseReader) finish(int) (*converter, error) {
+	if t.converter == nil {
 		return nil, &Error{File: t.name, Message: "the trace has no event with the action " + cmp.Or(t.options.Action, "Q, D or C")}
 	}
 	t.endTrace()
@@ -189,6 +189,6 @@ func (t *blkparseText) finish(int) (*fitter, error) {
 			t.notes.addMany(seen)
 		}
 	}
-	t.remaps.noteStacking(t.fitter.regions, t.seen[t.stage].Line, &t.notes)
-	return t.fitter, t.fault
+	t.remaps.noteStacking(t.converter.regions, t.seen[t.stage].Line, &t.notes)
+	return t.converter, t.fault
 }

@@ -8,11 +8,11 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// fioLog reads what fio's write_iolog writes. A line is a file's name and an action,
+// fioReader reads what fio's write_iolog writes. A line is a file's name and an action,
 // which is followed by an offset and a length if it is I/O. Version 3 puts a time first.
-type fioLog struct {
-	notes  *notes
-	fitter *fitter
+type fioReader struct {
+	notes     *notes
+	converter *converter
 	// version is that of the latest header. fio appends to a log that exists, so there may be several.
 	version string
 	// names holds the first word of each file's name, by which a damaged line is told from prose.
@@ -32,15 +32,15 @@ var fioOmissions = map[string]string{
 	"file_operation":  "an operation on a file as a whole, such as creating it, is left out",
 }
 
-var fioOpenings = map[string]int{"add": 0, "open": 1, "close": -1}
+var fioOpenCounts = map[string]int{"add": 0, "open": 1, "close": -1}
 
 func isFioHeader(fields []string) bool {
 	return len(fields) == 4 && strings.EqualFold(fields[0], "fio") && strings.EqualFold(fields[1], "version") && strings.EqualFold(fields[3], "iolog")
 }
 
-func (l *fioLog) String() string { return "fio iolog, version " + l.version }
+func (l *fioReader) String() string { return "fio iolog, version " + l.version }
 
-func (l *fioLog) read(line int, fields []string) (lineKind, error) {
+func (l *fioReader) read(line int, fields []string) (lineKind, error) {
 	switch {
 	case isFioHeader(fields):
 		return record, l.begin(line, fields[2])
@@ -67,7 +67,7 @@ func (l *fioLog) read(line int, fields []string) (lineKind, error) {
 	switch {
 	case action == "syncfs":
 		// It covers every file of a file system, and the name may be that of the mount point.
-		l.fitter.flushAll(line)
+		l.converter.flushAll(line)
 		return record, nil
 	case action == "wait" && l.version == "3":
 		// fio's table of names has "wait" at the place that syncfs was given.
@@ -77,7 +77,7 @@ func (l *fioLog) read(line int, fields []string) (lineKind, error) {
 		l.notes.add(line, fioOmissions[action])
 		return record, nil
 	case a.verb == 0:
-		l.open += fioOpenings[action]
+		l.open += fioOpenCounts[action]
 		return record, nil
 	}
 	var err error
@@ -89,10 +89,10 @@ func (l *fioLog) read(line int, fields []string) (lineKind, error) {
 	if err != nil {
 		return record, err
 	}
-	return record, l.fitter.add(line, a)
+	return record, l.converter.add(line, a)
 }
 
-func (l *fioLog) begin(line int, version string) error {
+func (l *fioReader) begin(line int, version string) error {
 	if version != "2" && version != "3" {
 		return fmt.Errorf("iolog version %.20q is unknown; this doorbell reads versions 2 and 3", version)
 	}
@@ -112,16 +112,16 @@ func splitFioLine(fields []string) (name []string, action string, numbers []stri
 	}
 	if at := len(fields) - 1; at > 0 {
 		action = strings.ToLower(fields[at])
-		if _, manages := fioOpenings[action]; manages || fioVerbs[action] == scenario.Flush {
+		if _, manages := fioOpenCounts[action]; manages || fioVerbs[action] == scenario.Flush {
 			return fields[:at], action, nil
 		}
 	}
 	return nil, "", nil
 }
 
-func (l *fioLog) finish(lines int) (*fitter, error) {
+func (l *fioReader) finish(lines int) (*converter, error) {
 	if l.open > 0 {
 		l.notes.add(lines, "a file is still open at the end, so the log may be cut short")
 	}
-	return l.fitter, nil
+	return l.converter, nil
 }

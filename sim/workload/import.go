@@ -69,12 +69,12 @@ func (n *notes) addMany(note Note) {
 	*n = append(*n, note)
 }
 
-// dialect reads the lines of one format.
-type dialect interface {
+// formatReader reads the lines of one format.
+type formatReader interface {
 	fmt.Stringer
 	read(line int, fields []string) (lineKind, error)
 	// finish returns what has become of the requests.
-	finish(lines int) (*fitter, error)
+	finish(lines int) (*converter, error)
 }
 
 type lineKind uint8
@@ -83,8 +83,8 @@ const (
 	// prose is a line that is not of the format. It may stand before and after a trace, but not inside.
 	prose lineKind = iota
 	record
-	// seam shows that the prose around it lies between two traces that were joined.
-	seam
+	// separator shows that the prose around it lies between two traces that were joined.
+	separator
 )
 
 // Import reads a fio iolog of version 2 or 3, or the default output of blkparse,
@@ -99,43 +99,43 @@ func Import(name string, r io.Reader, options ImportOptions) (*Imported, error) 
 	if err != nil {
 		return nil, err
 	}
-	if im.dialect == nil {
+	if im.formatReader == nil {
 		return nil, &Error{File: name, Line: im.prose.Line, Message: `not a trace: no line is "fio version 2 iolog", ` +
 			`"fio version 3 iolog", or an event as blkparse prints it by default`}
 	}
 	im.skipProse("text after the trace is skipped")
-	fitted, err := im.dialect.finish(lines)
+	converted, err := im.formatReader.finish(lines)
 	if err != nil {
 		return nil, err
 	}
-	workload, err := fitted.finish()
+	workload, err := converted.finish()
 	if err != nil {
 		return nil, err
 	}
-	all := append(im.notes, fitted.notes...)
+	all := append(im.notes, converted.notes...)
 	slices.SortStableFunc(all, func(a, b Note) int { return cmp.Compare(a.Line, b.Line) })
-	return &Imported{workload, im.dialect.String(), all}, nil
+	return &Imported{workload, im.formatReader.String(), all}, nil
 }
 
 type importer struct {
-	name    string
-	options ImportOptions
-	dialect dialect
-	notes   notes
+	name         string
+	options      ImportOptions
+	formatReader formatReader
+	notes        notes
 	// prose is that since the latest record, with its first line as the message.
-	prose         Note
-	inTrace, seam bool
+	prose              Note
+	inTrace, separator bool
 	// quoteDepth is how deeply mail has quoted the latest record.
 	quoteDepth int
 }
 
 func (im *importer) read(line int, text string) (err error) {
 	text, quoteDepth := unquote(text)
-	fields := strings.Fields(withoutInterruption(text))
+	fields := strings.Fields(trimTerminalNoise(text))
 	if len(fields) == 0 {
 		return nil
 	}
-	if im.dialect == nil {
+	if im.formatReader == nil {
 		if err := im.detect(fields); err != nil {
 			return err
 		}
@@ -147,14 +147,14 @@ func (im *importer) read(line int, text string) (err error) {
 	} else if im.inTrace && isElision(text) {
 		im.notes.add(line, "this marks lines that were cut out, so the trace is an excerpt")
 		return nil
-	} else if im.dialect != nil {
-		if kind, err = im.dialect.read(line, fields); err != nil {
+	} else if im.formatReader != nil {
+		if kind, err = im.formatReader.read(line, fields); err != nil {
 			return err
 		}
 	}
 	switch {
 	case kind != record:
-		im.seam = im.seam || kind == seam
+		im.separator = im.separator || kind == separator
 		im.prose = Note{cmp.Or(im.prose.Line, line), im.prose.Lines + 1, cmp.Or(im.prose.Message, text)}
 		return nil
 	case !im.inTrace:
@@ -162,13 +162,13 @@ func (im *importer) read(line int, text string) (err error) {
 	case quoteDepth != im.quoteDepth:
 		im.notes.add(line, "the depth of quoting changes, so what follows may repeat requests; they are kept too")
 		fallthrough
-	case im.seam || isFioHeader(fields):
+	case im.separator || isFioHeader(fields):
 		im.skipProse("text between two traces is skipped")
 	case im.prose.Lines > 0:
 		return &Error{File: im.name, Line: im.prose.Line, Message: fmt.Sprintf(
 			"%.60q is inside the trace, and is not a line of one; mend it, or start it with # to skip it", im.prose.Message)}
 	}
-	im.inTrace, im.seam, im.quoteDepth = true, false, quoteDepth
+	im.inTrace, im.separator, im.quoteDepth = true, false, quoteDepth
 	return nil
 }
 
@@ -177,9 +177,9 @@ func (im *importer) detect(fields []string) error {
 	case isFioHeader(fields) && im.options.Action != "":
 		return errors.New("--action is for blkparse, and this is a fio iolog")
 	case isFioHeader(fields):
-		im.dialect = &fioLog{notes: &im.notes, fitter: newFitter(im.name, &im.options, "file"), names: map[string]bool{}}
+		im.formatReader = &fioReader{notes: &im.notes, converter: newConverter(im.name, &im.options, "file"), names: map[string]bool{}}
 	case isBlkparseEvent(fields):
-		im.dialect = &blkparseText{importer: im, remaps: remaps{}}
+		im.formatReader = &blkparseReader{importer: im, remaps: remaps{}}
 	case strings.EqualFold(fields[0], header):
 		return errors.New("this is a workload already; give it to --workload")
 	}

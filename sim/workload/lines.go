@@ -41,11 +41,11 @@ func eachLine(name string, r io.Reader, visit func(line int, text string) error)
 			return lines, placed
 		} else if err != nil {
 			// A read that failed leaves half a line, and is the better explanation.
-			return lines, &Error{File: name, Line: lines, Message: explain(scanner.Err(), err)}
+			return lines, &Error{File: name, Line: lines, Message: errorMessage(scanner.Err(), err)}
 		}
 	}
 	if scanner.Err() != nil {
-		return lines, &Error{File: name, Line: lines + 1, Message: explain(scanner.Err(), nil)}
+		return lines, &Error{File: name, Line: lines + 1, Message: errorMessage(scanner.Err(), nil)}
 	}
 	return lines, nil
 }
@@ -55,7 +55,7 @@ var colours = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
 
 var errBinary = errors.New("this is not text; if it is what blktrace wrote, give what blkparse prints of it")
 
-func explain(reading, parsing error) string {
+func errorMessage(reading, parsing error) string {
 	switch {
 	case errors.Is(reading, bufio.ErrTooLong):
 		return fmt.Sprintf("the line is over the limit of %d bytes", maxLineBytes)

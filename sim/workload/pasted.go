@@ -31,9 +31,9 @@ func isElision(text string) bool {
 // eventAfterNotice finds an event, whose major number is three columns wide, after other text.
 var eventAfterNotice = regexp.MustCompile(`^(.+)([ \d]{2}\d,\d+ +\d+ +\d+ +\d+\.\d{9} .*)`)
 
-// withoutInterruption removes what a terminal or blkparse itself may put at the start of a line. The first echoes
+// trimTerminalNoise removes what a terminal or blkparse itself may put at the start of a line. The first echoes
 // Ctrl-C. The second buffers its "Input file" notices apart, and with many CPUs breaks one off before the first event.
-func withoutInterruption(text string) string {
+func trimTerminalNoise(text string) string {
 	const notice = "Input file "
 	if strings.HasPrefix(text, notice[:1]) {
 		if m := eventAfterNotice.FindStringSubmatch(text); m != nil && (strings.HasPrefix(m[1], notice) || strings.HasPrefix(notice, m[1])) {

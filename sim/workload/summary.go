@@ -13,36 +13,38 @@ const (
 	maxFigure = 1 << 44
 )
 
-// span is a figure that is known only to lie between two bounds, which it may equal.
-type span struct{ low, high int64 }
+// interval is a figure that is known only to lie between two bounds, which it may equal.
+type interval struct{ low, high int64 }
 
-func exactly(n int64) span { return span{n, n} }
+func exactly(n int64) interval { return interval{n, n} }
 
-func (s span) plus(other span) span { return span{s.low + other.low, s.high + other.high} }
+func (s interval) plus(other interval) interval {
+	return interval{s.low + other.low, s.high + other.high}
+}
 
 // figure is a number that a summary may lack, or have in a form that cannot be read.
 type figure struct {
-	span
+	interval
 	unknown bool
 }
 
 func (f figure) plus(other figure) figure {
-	return figure{f.span.plus(other.span), f.unknown || other.unknown}
+	return figure{f.interval.plus(other.interval), f.unknown || other.unknown}
 }
 
-// stated is what a summary says of one stage.
-type stated struct {
+// summaryFigures is what a summary says of one stage.
+type summaryFigures struct {
 	// reads and writes count the events other than pass-through commands. Flushes and discards are among them.
 	reads, writes, kib figure
-	passThrough        span
+	passThrough        interval
 	// requeues is set for the issued stage, whose kib is net of them.
 	requeues figure
 	// inflated says that kib includes more than these events.
 	inflated bool
 }
 
-func (s stated) plus(other stated) stated {
-	return stated{s.reads.plus(other.reads), s.writes.plus(other.writes), s.kib.plus(other.kib),
+func (s summaryFigures) plus(other summaryFigures) summaryFigures {
+	return summaryFigures{s.reads.plus(other.reads), s.writes.plus(other.writes), s.kib.plus(other.kib),
 		s.passThrough.plus(other.passThrough), s.requeues.plus(other.requeues), s.inflated || other.inflated}
 }
 
@@ -51,7 +53,7 @@ type summaryBlock struct {
 	line int
 	// name is the device's number if blkparse read a pipe, and otherwise the name of its input. A total has no cpu.
 	name, cpu string
-	stages    [len(stages)]stated
+	stages    [len(stages)]summaryFigures
 }
 
 // summary reads what blkparse prints after the events. It passes over
@@ -77,7 +79,7 @@ func (s *summary) read(line int, fields []string) bool {
 	text := strings.ToLower(strings.Join(fields, " "))
 	if heading := summaryHeading.FindStringSubmatch(text); heading != nil {
 		s.closeBlock()
-		if s.open = !s.ended[heading[2]] && len(s.blocks) < maxTallies; s.open {
+		if s.open = !s.ended[heading[2]] && len(s.blocks) < maxDeviceCPUPairs; s.open {
 			s.blocks = append(s.blocks, summaryBlock{line: line, name: heading[2], cpu: heading[1]})
 		}
 		return true
@@ -130,7 +132,7 @@ var summaryCell = regexp.MustCompile(`(pc )?(read|write)s? (queued|disp|compl|re
 
 type cell struct{ count, kib figure }
 
-func parseRows(text string) (all [len(stages)]stated) {
+func parseRows(text string) (all [len(stages)]summaryFigures) {
 	cells := map[string]cell{}
 	for _, m := range summaryCell.FindAllStringSubmatch(text, -1) {
 		label := m[1] + m[2] + " " + m[3]
@@ -146,8 +148,8 @@ func parseRows(text string) (all [len(stages)]stated) {
 	}
 	for stage, row := range [...]string{queuedStage: "queued", issuedStage: "disp", completedStage: "compl"} {
 		read, write := find("read "+row), find("write "+row)
-		all[stage] = stated{reads: read.count, writes: write.count, kib: read.kib.plus(write.kib),
-			passThrough: find("pc read " + row).count.plus(find("pc write " + row).count).span}
+		all[stage] = summaryFigures{reads: read.count, writes: write.count, kib: read.kib.plus(write.kib),
+			passThrough: find("pc read " + row).count.plus(find("pc write " + row).count).interval}
 	}
 	all[issuedStage].requeues = find("read req").count.plus(find("write req").count)
 	// blkparse adds queued pass-through reads to the size of the others. The early
@@ -173,7 +175,7 @@ func parseFigure(digits, prefix string, power int) figure {
 	if err != nil || n > maxFigure/unit {
 		return figure{unknown: true}
 	}
-	return figure{span: span{n * unit, (n+1)*unit - 1}}
+	return figure{interval: interval{n * unit, (n+1)*unit - 1}}
 }
 
 var prefixPowers = map[string]int{"k": 1, "m": 2, "g": 3, "t": 4, "p": 4}

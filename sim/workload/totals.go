@@ -11,25 +11,25 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// maxTallies bounds the memory for pairs of a device and a CPU.
-const maxTallies = 1 << 17
+// maxDeviceCPUPairs bounds the memory for pairs of a device and a CPU.
+const maxDeviceCPUPairs = 1 << 17
 
 // hugeKiB is 2 GiB, the size from which blkparse counts a completion wrongly.
 const hugeKiB = 2 << 20
 
-// tally adds up the events of one stage, to compare them with blkparse's summary.
-type tally struct {
+// eventCounts adds up the events of one stage, to compare them with blkparse's summary.
+type eventCounts struct {
 	// The first three count events with a range.
 	reads, writes, discards, rangeless int64
 	requeues                           int64
 	// kib is a span because old versions of blkparse drop the odd sector of each event.
-	kib span
+	kib interval
 	// huge counts the events of hugeKiB or more.
 	huge int64
 }
 
-func (t tally) plus(other tally) tally {
-	return tally{t.reads + other.reads, t.writes + other.writes, t.discards + other.discards, t.rangeless + other.rangeless,
+func (t eventCounts) plus(other eventCounts) eventCounts {
+	return eventCounts{t.reads + other.reads, t.writes + other.writes, t.discards + other.discards, t.rangeless + other.rangeless,
 		t.requeues + other.requeues, t.kib.plus(other.kib), t.huge + other.huge}
 }
 
@@ -39,13 +39,13 @@ func (a deviceAndCPU) compare(b deviceAndCPU) int {
 	return cmp.Or(cmp.Compare(a.device, b.device), cmp.Compare(a.cpu, b.cpu))
 }
 
-// tallies are kept apart because a summary that was trimmed may cover only some devices and CPUs.
-type tallies map[deviceAndCPU]*tally
+// countsByCPU are kept apart because a summary that was trimmed may cover only some devices and CPUs.
+type countsByCPU map[deviceAndCPU]*eventCounts
 
-func kibOf(sectors uint64) span { return span{int64(sectors / 2), int64((sectors + 1) / 2)} }
+func kibOf(sectors uint64) interval { return interval{int64(sectors / 2), int64((sectors + 1) / 2)} }
 
-func (ts tallies) add(e event, verb scenario.Verb, sectors uint64) error {
-	one := tally{kib: kibOf(sectors), huge: kibOf(sectors).low / hugeKiB}
+func (ts countsByCPU) add(e event, verb scenario.Verb, sectors uint64) error {
+	one := eventCounts{kib: kibOf(sectors), huge: kibOf(sectors).low / hugeKiB}
 	switch {
 	case sectors == 0:
 		one.rangeless = 1
@@ -60,21 +60,21 @@ func (ts tallies) add(e event, verb scenario.Verb, sectors uint64) error {
 }
 
 // addRequeue takes back the size of an issued event, as blkparse does, and leaves it counted.
-func (ts tallies) addRequeue(e event, sectors uint64) error {
+func (ts countsByCPU) addRequeue(e event, sectors uint64) error {
 	if sectors == 0 && (len(e.details) == 0 || !isDigits(e.details[0])) {
 		return nil // A pass-through command has no sector, and a row of its own.
 	}
 	kib := kibOf(sectors)
-	return ts.include(e, tally{requeues: 1, kib: span{-kib.high, -kib.low}})
+	return ts.include(e, eventCounts{requeues: 1, kib: interval{-kib.high, -kib.low}})
 }
 
-func (ts tallies) include(e event, one tally) error {
+func (ts countsByCPU) include(e event, one eventCounts) error {
 	sum := ts[deviceAndCPU{e.device, e.cpu}]
 	if sum == nil {
-		if len(ts) == maxTallies {
-			return fmt.Errorf("the trace is over the limit of %d pairs of a device and a CPU", maxTallies)
+		if len(ts) == maxDeviceCPUPairs {
+			return fmt.Errorf("the trace is over the limit of %d pairs of a device and a CPU", maxDeviceCPUPairs)
 		}
-		sum = new(tally)
+		sum = new(eventCounts)
 		ts[deviceAndCPU{strings.Clone(e.device), strings.Clone(e.cpu)}] = sum
 	}
 	*sum = sum.plus(one)
@@ -83,18 +83,18 @@ func (ts tallies) include(e event, one tally) error {
 
 // comparison is a part of a summary, with the events that it covers.
 type comparison struct {
-	line   int
-	stated stated
-	found  tally
+	line           int
+	summaryFigures summaryFigures
+	found          eventCounts
 	// issuedKiB is the summary's, whatever the stage.
 	issuedKiB int64
 	// names are those in the headings, and cpus has "" for a total.
 	names, cpus, devices map[string]bool
 }
 
-// pairUp gives each device that the summary names by number a comparison of its own. Nothing says which
+// matchSummary gives each device that the summary names by number a comparison of its own. Nothing says which
 // device a name such as "sda" stands for, so all the others share one. It also reports whether every event is covered.
-func pairUp(ts tallies, blocks []summaryBlock, stage int) (all []*comparison, covered bool) {
+func matchSummary(ts countsByCPU, blocks []summaryBlock, stage int) (all []*comparison, covered bool) {
 	const shared = ""
 	byDevice := map[string]*comparison{}
 	for _, b := range blocks {
@@ -107,7 +107,7 @@ func pairUp(ts tallies, blocks []summaryBlock, stage int) (all []*comparison, co
 			c = &comparison{line: b.line, names: map[string]bool{}, cpus: map[string]bool{}, devices: map[string]bool{}}
 			byDevice[device], all = c, append(all, c)
 		}
-		c.stated, c.names[b.name], c.cpus[b.cpu] = c.stated.plus(b.stages[stage]), true, true
+		c.summaryFigures, c.names[b.name], c.cpus[b.cpu] = c.summaryFigures.plus(b.stages[stage]), true, true
 		c.issuedKiB += b.stages[issuedStage].kib.high
 	}
 	covered = true
@@ -138,28 +138,28 @@ const (
 )
 
 func (c *comparison) agreement(stage int) agreement {
-	result := compare(c.found, c.stated)
+	result := compare(c.found, c.summaryFigures)
 	if stage == completedStage && (c.found.huge > 0 || c.issuedKiB >= hugeKiB) {
 		// blkparse keeps a completion's bytes in a signed int, so a huge one adds 4 GiB too little.
 		// Any of those that an excerpt lacks may have been huge too.
-		missing := max(c.stated.events().high-c.found.events(), 0)
+		missing := max(c.summaryFigures.events().high-c.found.events(), 0)
 		wrapped := c.found
-		wrapped.kib = wrapped.kib.plus(span{-(wrapped.huge + min(missing, maxFigure/hugeKiB)) * 2 * hugeKiB, -wrapped.huge * 2 * hugeKiB})
-		result = min(result, compare(wrapped, c.stated))
+		wrapped.kib = wrapped.kib.plus(interval{-(wrapped.huge + min(missing, maxFigure/hugeKiB)) * 2 * hugeKiB, -wrapped.huge * 2 * hugeKiB})
+		result = min(result, compare(wrapped, c.summaryFigures))
 	}
-	if result == disagrees && len(c.devices) > len(c.names) && c.found.events() > c.stated.events().high {
+	if result == disagrees && len(c.devices) > len(c.names) && c.found.events() > c.summaryFigures.events().high {
 		return unchecked
 	}
 	return result
 }
 
-func (t tally) events() int64 { return t.reads + t.writes + t.discards + t.rangeless }
+func (t eventCounts) events() int64 { return t.reads + t.writes + t.discards + t.rangeless }
 
-func (s stated) events() span { return s.reads.plus(s.writes).span.plus(s.passThrough) }
+func (s summaryFigures) events() interval { return s.reads.plus(s.writes).interval.plus(s.passThrough) }
 
 // compare allows a trace less than its summary only if events are missing too. It never allows more.
 // Sizes of both directions are summed, since kernels differ on whether a discard is a write.
-func compare(found tally, s stated) agreement {
+func compare(found eventCounts, s summaryFigures) agreement {
 	if s.reads.unknown || s.writes.unknown {
 		return unchecked
 	}
@@ -182,12 +182,12 @@ func compare(found tally, s stated) agreement {
 }
 
 // checkTotals compares a stage's events with the summary, and reports whether that confirms them all.
-func checkTotals(ts tallies, blocks []summaryBlock, stage int, notes *notes) (confirmed bool, fault *Error) {
+func checkTotals(ts countsByCPU, blocks []summaryBlock, stage int, notes *notes) (confirmed bool, fault *Error) {
 	if len(blocks) == 0 {
 		return false, nil
 	}
 	const notChecked = "not all of the trace can be checked against blkparse's summary"
-	comparisons, confirmed := pairUp(ts, blocks, stage)
+	comparisons, confirmed := matchSummary(ts, blocks, stage)
 	if !confirmed {
 		notes.add(blocks[0].line, notChecked)
 	}
@@ -209,11 +209,11 @@ func checkTotals(ts tallies, blocks []summaryBlock, stage int, notes *notes) (co
 
 func (c *comparison) describe(stage int) string {
 	size := ""
-	if !c.stated.kib.unknown {
-		size = words.Grouped(uint64(c.stated.kib.low)) + " KiB in "
+	if !c.summaryFigures.kib.unknown {
+		size = words.Grouped(uint64(c.summaryFigures.kib.low)) + " KiB in "
 	}
 	plural := func(n int64, noun string) string { return words.Plural(uint64(n), noun) }
 	return fmt.Sprintf("the summary says %s%s and %s, but the events with action %s have %s KiB in %s and %s; %s, or remove the summary if it is of another trace",
-		size, plural(c.stated.reads.low, "read"), plural(c.stated.writes.low, "write"), stages[stage],
+		size, plural(c.summaryFigures.reads.low, "read"), plural(c.summaryFigures.writes.low, "write"), stages[stage],
 		words.Grouped(uint64(max(c.found.kib.low, 0))), plural(c.found.reads, "read"), plural(c.found.writes+c.found.discards, "write"), useDefaultFormat)
 }

@@ -52,12 +52,12 @@ type Workload struct {
 	sum                 string
 	requests, stretches uint64
 	// index has the number of each stretch's first request, and then the count of requests.
-	records, index spool
-	firsts         []first
+	records, index spillBuffer
+	firstOfKind    []placedRequest
 }
 
-// first is the earliest request with some verb, durability and alignment.
-type first struct {
+// placedRequest is the earliest request with some verb, durability and alignment.
+type placedRequest struct {
 	Request
 	line int
 }
@@ -96,7 +96,7 @@ func (w *Workload) CheckKinds(accept func(Request) error) error {
 	if w.requests == 0 {
 		return errors.New("the workload comes from none of Open, Read and Import")
 	}
-	for _, f := range w.firsts {
+	for _, f := range w.firstOfKind {
 		if err := accept(f.Request); err != nil {
 			return &Error{File: w.name, Line: f.line, Message: fmt.Sprintf("%v: %v", f.Request, err)}
 		}
@@ -169,12 +169,12 @@ func (b *builder) add(r Request, line int) {
 func (b *builder) markStretch() { b.index.write(binary.BigEndian.AppendUint64(nil, b.requests)) }
 
 func (b *builder) noteKind(r Request, line int) {
-	for _, f := range b.firsts {
+	for _, f := range b.firstOfKind {
 		if f.Verb == r.Verb && f.Durable == r.Durable && f.BlockBytes() == r.BlockBytes() {
 			return
 		}
 	}
-	b.firsts = append(b.firsts, first{r, line})
+	b.firstOfKind = append(b.firstOfKind, placedRequest{r, line})
 }
 
 func (b *builder) finish() (*Workload, error) {

@@ -95,7 +95,7 @@ func TestAMillionRequestsLeaveNoFileAndTakeLittleMemory(t *testing.T) {
 	imported, err := Import("t", longLog(requests), ImportOptions{})
 	require.NoError(t, err)
 	w := imported.Workload
-	require.LessOrEqual(t, cap(w.records.memory)+cap(w.index.memory), spoolBytes)
+	require.LessOrEqual(t, cap(w.records.memory)+cap(w.index.memory), maxMemoryBytes)
 	left, err := os.ReadDir(scratch)
 	require.NoError(t, err)
 	require.Empty(t, left)
@@ -109,7 +109,7 @@ func TestAMillionRequestsLeaveNoFileAndTakeLittleMemory(t *testing.T) {
 	}
 
 	t.Setenv("TMPDIR", filepath.Join(scratch, "missing"))
-	_, err = Import("t", longLog(spoolBytes/recordBytes+1), ImportOptions{})
+	_, err = Import("t", longLog(maxMemoryBytes/recordBytes+1), ImportOptions{})
 	require.ErrorContains(t, err, "TMPDIR cannot take it")
 }
 

@@ -71,7 +71,7 @@ func (r *Report) compareOperation(op spec.Operation, before, after *side) {
 	wasDurable, isDurable := mayBeDurable && before.Defines(op, true), mayBeDurable && after.Defines(op, true)
 	r.compareRequests(op, "durable requests", a, b, wasDurable, isDurable)
 	r.compareRequests(op, "requests larger than one command", a, b, op != spec.Flush && before.AllowsPieces(op), op != spec.Flush && after.AllowsPieces(op))
-	if slices.EqualFunc(a.Permits, b.Permits, sameWords) {
+	if slices.EqualFunc(a.Permits, b.Permits, sameText) {
 		return
 	}
 	s := newSpace(op, wasDurable && isDurable)
@@ -86,8 +86,8 @@ func (r *Report) compareOperation(op spec.Operation, before, after *side) {
 	}
 }
 
-// sameWords spares an operation that nobody touched the search, which might not finish.
-func sameWords(p, q *syntax.Permit) bool {
+// sameText spares an operation that nobody touched the search, which might not finish.
+func sameText(p, q *syntax.Permit) bool {
 	return p.Text == q.Text && p.Opcodes == q.Opcodes && (p.Others == nil) == (q.Others == nil) && p.Short == q.Short &&
 		slices.EqualFunc(p.Lines, q.Lines, func(a, b syntax.Line) bool { return a.Text == b.Text }) &&
 		slices.EqualFunc(p.Outcomes, q.Outcomes, func(a, b syntax.Outcome) bool { return a.Text == b.Text && *a.Statuses == *b.Statuses })
@@ -124,7 +124,7 @@ func (c *comparison) commands() {
 }
 
 // ruling reports the ground if, in one of the cases, it no longer has its effect.
-func (c *comparison) ruling(g ground, cases logic.Formula, strict effect) (found bool) {
+func (c *comparison) ruling(g obstacle, cases logic.Formula, strict effect) (found bool) {
 	values, answer := c.find(cases)
 	if answer == logic.Never {
 		return false
@@ -137,7 +137,7 @@ func (c *comparison) ruling(g ground, cases logic.Formula, strict effect) (found
 				otherFaults = c.Or(otherFaults, c.And(other.when, cases))
 			}
 		}
-		values = c.plainest(values, cases, otherFaults)
+		values = c.mostReadable(values, cases, otherFaults)
 		d.values = values
 		got, _ := c.strict.rule(c.op, &values)
 		var permit *syntax.Permit
@@ -167,13 +167,13 @@ func (c *comparison) outcomes() {
 				if status == 0 {
 					names = confirmed
 				}
-				c.compareEndings(shared, status, c.endings(p, status, names), c.endings(q, status, names))
+				c.compareOutcomeCases(shared, status, c.outcomeCasesOf(p, status, names), c.outcomeCasesOf(q, status, names))
 			}
 		}
 	}
 }
 
-func (c *comparison) compareEndings(shared logic.Formula, status uint16, strict, loose []ending) {
+func (c *comparison) compareOutcomeCases(shared logic.Formula, status uint16, strict, loose []outcomeCases) {
 	for _, a := range strict {
 		for _, b := range loose {
 			if a.effect >= b.effect || c.Exhausted() {
@@ -184,7 +184,7 @@ func (c *comparison) compareEndings(shared logic.Formula, status uint16, strict,
 			if answer == logic.Never {
 				continue
 			}
-			values = c.plainest(values, cases, logic.False)
+			values = c.mostReadable(values, cases, logic.False)
 			c.record(difference{
 				strictClause: a.clause, looseClause: b.clause, field: wholePermit, values: values, status: &status, strict: a.effect, loose: b.effect,
 				confirmed: answer == logic.Found && c.strict.complete(c.op, &values, status) == a.effect && c.loose.complete(c.op, &values, status) == b.effect,

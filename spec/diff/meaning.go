@@ -16,11 +16,11 @@ type meaning struct {
 	allows           []logic.Formula
 	permits, stopped logic.Formula
 	// Every case that is refused has one of the refusals, and every one that stops the mediator one of the stops.
-	refusals, stops []ground
+	refusals, stops []obstacle
 }
 
-// ground is the cases in which one clause stands in a command's way.
-type ground struct {
+// obstacle is the cases in which one clause stands in a command's way.
+type obstacle struct {
 	clause syntax.Clause
 	permit *syntax.Permit // nil when no permit applies
 	field  syntax.Var     // or wholePermit
@@ -32,24 +32,24 @@ const wholePermit = syntax.Var(syntax.MaxVars)
 func (s *space) meaningOf(of *side, o *syntax.Operation) *meaning {
 	m := &meaning{side: of, operation: o}
 	var guards []logic.Formula
-	var anyApplies, anyHasOpcode, anyJudges, anyAllows logic.Formula
+	var anyApplies, anyHasOpcode, anyDecides, anyAllows logic.Formula
 	for _, p := range o.Permits {
 		applies, defined := s.condition(p.Guard, &s.names)
 		hasOpcode := s.opcodeIn(p.Opcodes)
-		judges := s.And(applies, hasOpcode)
-		m.stops = append(m.stops, ground{p.Clause, p, wholePermit, s.Not(defined)})
-		allows := s.stage(m, p, syntax.Fields&^syntax.SetOf(syntax.Op, syntax.Overlap), judges, judges)
-		allows = s.stage(m, p, syntax.SetOf(syntax.Overlap), judges, allows)
-		m.stops = append(m.stops, ground{p.Clause, p, wholePermit, s.And(anyAllows, allows)})
+		decides := s.And(applies, hasOpcode)
+		m.stops = append(m.stops, obstacle{p.Clause, p, wholePermit, s.Not(defined)})
+		allows := s.stage(m, p, syntax.Fields&^syntax.SetOf(syntax.Op, syntax.Overlap), decides, decides)
+		allows = s.stage(m, p, syntax.SetOf(syntax.Overlap), decides, allows)
+		m.stops = append(m.stops, obstacle{p.Clause, p, wholePermit, s.And(anyAllows, allows)})
 		guards, m.allows = append(guards, applies), append(m.allows, allows)
 		anyApplies, anyHasOpcode = s.Or(anyApplies, applies), s.Or(anyHasOpcode, hasOpcode)
-		anyJudges, anyAllows = s.Or(anyJudges, judges), s.Or(anyAllows, allows)
+		anyDecides, anyAllows = s.Or(anyDecides, decides), s.Or(anyAllows, allows)
 	}
-	m.stops = append(m.stops, ground{syntax.Clause{Place: o.Place, Text: o.Name + ": no permit applies"}, nil, wholePermit, s.Not(anyApplies)})
+	m.stops = append(m.stops, obstacle{syntax.Clause{Place: o.Place, Text: o.Name + ": no permit applies"}, nil, wholePermit, s.Not(anyApplies)})
 	for i, p := range o.Permits {
 		m.refusals = append(m.refusals,
-			ground{p.Clause, p, wholePermit, s.And(s.Not(anyJudges), s.opcodeIn(p.Opcodes))},
-			ground{p.Op, p, syntax.Op, s.And(s.Not(anyHasOpcode), guards[i])})
+			obstacle{p.Clause, p, wholePermit, s.And(s.Not(anyDecides), s.opcodeIn(p.Opcodes))},
+			obstacle{p.Op, p, syntax.Op, s.And(s.Not(anyHasOpcode), guards[i])})
 	}
 	for _, g := range m.stops {
 		m.stopped = s.Or(m.stopped, g.when)
@@ -64,10 +64,10 @@ func (s *space) meaningOf(of *side, o *syntax.Operation) *meaning {
 // stage follows the lines about some fields, and returns which of the cases that
 // reach them pass. Only a line that is reached can stop the mediator, but any
 // that fails is a ground for refusal: so the order of lines does not pick the blame.
-func (s *space) stage(m *meaning, p *syntax.Permit, fields syntax.VarSet, judges, reached logic.Formula) logic.Formula {
+func (s *space) stage(m *meaning, p *syntax.Permit, fields syntax.VarSet, decides, reached logic.Formula) logic.Formula {
 	var mentioned [syntax.ReqLBA]logic.Formula
 	require := func(clause syntax.Clause, field syntax.Var, holds logic.Formula) {
-		m.refusals = append(m.refusals, ground{clause, p, field, s.And(judges, s.Not(holds))})
+		m.refusals = append(m.refusals, obstacle{clause, p, field, s.And(decides, s.Not(holds))})
 		reached = s.And(reached, holds)
 	}
 	for _, line := range p.Lines {
@@ -77,7 +77,7 @@ func (s *space) stage(m *meaning, p *syntax.Permit, fields syntax.VarSet, judges
 		applies, conditionDefined := s.condition(line.When, &s.names)
 		allowed, testDefined := s.test(&line)
 		defined := s.And(conditionDefined, s.Implies(applies, testDefined))
-		m.stops = append(m.stops, ground{line.Clause, p, line.Field, s.And(reached, s.Not(defined))})
+		m.stops = append(m.stops, obstacle{line.Clause, p, line.Field, s.And(reached, s.Not(defined))})
 		reached = s.And(reached, defined)
 		require(line.Clause, line.Field, s.Implies(applies, allowed))
 		mentioned[line.Field] = s.Or(mentioned[line.Field], applies)
@@ -105,7 +105,7 @@ func defaultClause(o *syntax.Operation, p *syntax.Permit, field syntax.Var) synt
 
 // counterpart returns the clause of a permit that stands where the ground stands
 // in the other specification. It is the zero clause when a line has none.
-func counterpart(g ground, o *syntax.Operation, p *syntax.Permit) syntax.Clause {
+func counterpart(g obstacle, o *syntax.Operation, p *syntax.Permit) syntax.Clause {
 	switch g.field {
 	case wholePermit:
 		return p.Clause
@@ -131,8 +131,8 @@ func counterpart(g ground, o *syntax.Operation, p *syntax.Permit) syntax.Clause 
 	return defaultClause(o, p, g.field)
 }
 
-// ending is the cases in which one line of an outcome clause leads to one effect.
-type ending struct {
+// outcomeCases is the cases in which one line of an outcome clause leads to one effect.
+type outcomeCases struct {
 	clause syntax.Clause
 	effect effect
 	when   logic.Formula
@@ -140,8 +140,8 @@ type ending struct {
 
 var transitionEffects = [...]effect{spec.Pending: pending, spec.Done: done, spec.Failed: failed, spec.Partial: partial}
 
-// endings is [spec.Spec.Outcome] on one status, for all cases at once.
-func (s *space) endings(p *syntax.Permit, status uint16, names *environment) (list []ending) {
+// outcomeCasesOf is [spec.Spec.Outcome] on one status, for all cases at once.
+func (s *space) outcomeCasesOf(p *syntax.Permit, status uint16, names *environment) (list []outcomeCases) {
 	// How many lines apply, of the plain ones and of those with "otherwise".
 	var plain, fallback struct{ some, several logic.Formula }
 	var lines []syntax.Outcome
@@ -169,11 +169,11 @@ func (s *space) endings(p *syntax.Permit, status uint16, names *environment) (li
 		if line.Transition == syntax.Failed && p.Short && status != 0 {
 			begun := s.AtMost(one, names[syntax.ReqProgress])
 			short := syntax.Clause{Place: line.Place, Text: line.Text + ", with short(n)"}
-			list, chosen = append(list, ending{short, partial, s.And(chosen, begun)}), s.And(chosen, s.Not(begun))
+			list, chosen = append(list, outcomeCases{short, partial, s.And(chosen, begun)}), s.And(chosen, s.Not(begun))
 		}
-		list = append(list, ending{line.Clause, transitionEffects[line.Transition], chosen})
+		list = append(list, outcomeCases{line.Clause, transitionEffects[line.Transition], chosen})
 	}
-	return append(list, ending{p.Outcome, stops, s.Not(anyChosen)})
+	return append(list, outcomeCases{p.Outcome, stops, s.Not(anyChosen)})
 }
 
 // statusClasses returns one status for each set of lines, of either permit, that

@@ -141,11 +141,11 @@ func (s *space) find(f logic.Formula) (logic.Values, logic.Answer) {
 	return s.Find(s.And(f, s.possible))
 }
 
-// plainest returns the values found for f, or others that are easier to read: those of a usual
+// mostReadable returns the values found for f, or others that are easier to read: those of a usual
 // case, and if it can be, of one in which none of the distractions holds.
-func (s *space) plainest(found logic.Values, f, distractions logic.Formula) logic.Values {
-	for _, wish := range []logic.Formula{s.And(s.usual, s.Not(distractions)), s.usual} {
-		if values, answer := s.find(s.And(f, wish)); answer == logic.Found {
+func (s *space) mostReadable(found logic.Values, f, otherFaults logic.Formula) logic.Values {
+	for _, preferred := range []logic.Formula{s.And(s.usual, s.Not(otherFaults)), s.usual} {
+		if values, answer := s.find(s.And(f, preferred)); answer == logic.Found {
 			return values
 		}
 	}

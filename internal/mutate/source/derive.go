@@ -26,8 +26,8 @@ type deriver struct {
 	mutants []*Mutant
 	// named counts the uses of each name.
 	named map[string]int
-	// judged holds the conditions that have been mutated as a guard or an operand.
-	judged map[ast.Expr]bool
+	// mutated holds the conditions that have been mutated as a guard or an operand.
+	mutated map[ast.Expr]bool
 
 	*File
 	function string

@@ -38,7 +38,7 @@ func (d *deriver) cases(s *ast.SwitchStmt) {
 }
 
 func (d *deriver) condition(e ast.Expr, subject string, rules ...string) {
-	d.markJudged(e)
+	d.markMutated(e)
 	for _, rule := range rules {
 		if rule == Negate {
 			d.add(Negate, subject, e, d.around(e, "(!(", "))"), d.around(e, "("+d.toggle("On")+") != (", "))"))
@@ -61,11 +61,11 @@ func (d *deriver) force(rule, subject string, e ast.Expr, value bool) {
 	d.add(rule, subject, e, d.around(e, alone, "))"), d.around(e, toggled, "))"))
 }
 
-func (d *deriver) markJudged(e ast.Expr) {
+func (d *deriver) markMutated(e ast.Expr) {
 	e = ast.Unparen(e)
-	d.judged[e] = true
+	d.mutated[e] = true
 	if not, ok := e.(*ast.UnaryExpr); ok {
-		d.markJudged(not.X)
+		d.markMutated(not.X)
 	}
 }
 
@@ -80,7 +80,7 @@ func (d *deriver) mayHaveEffects(e ast.Expr) bool {
 
 func (d *deriver) binary(e *ast.BinaryExpr) {
 	// A condition that is returned or stored is a guard somewhere else.
-	if isCondition := e.Op.Precedence() <= token.EQL.Precedence(); isCondition && !d.judged[e] {
+	if isCondition := e.Op.Precedence() <= token.EQL.Precedence(); isCondition && !d.mutated[e] {
 		d.condition(e, d.textOf(e), Never, Always, Negate)
 	}
 	if e.Op != token.LAND && e.Op != token.LOR {
@@ -89,7 +89,7 @@ func (d *deriver) binary(e *ast.BinaryExpr) {
 	}
 	for _, operand := range []ast.Expr{e.X, e.Y} {
 		if chain, ok := operand.(*ast.BinaryExpr); ok && chain.Op == e.Op {
-			d.markJudged(operand)
+			d.markMutated(operand)
 			continue
 		}
 		d.force(Omit, d.textOf(operand), operand, e.Op == token.LAND)

@@ -64,7 +64,7 @@ func Load(root string, targets []Target) ([]*Mutant, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := deriver{named: map[string]int{}, judged: map[ast.Expr]bool{}}
+	d := deriver{named: map[string]int{}, mutated: map[ast.Expr]bool{}}
 	for _, target := range targets {
 		i := slices.IndexFunc(loaded, func(p *packages.Package) bool { return strings.HasSuffix(p.PkgPath, "/"+target.Folder) })
 		if i < 0 {

@@ -18,7 +18,7 @@ const Variable = "DOORBELL_MUTANT"
 var active, _ = strconv.Atoi(os.Getenv(Variable))
 
 // Felt, while it is not nil, is set at each mutant that might have made a difference.
-var Felt []bool
+var Affected []bool
 
 type integer interface {
 	~int | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64
@@ -31,8 +31,8 @@ func Is(id int) bool { return id == active }
 func On(id int) bool { return flips(id, true) }
 
 func flips(id int, differs bool) bool {
-	if differs && Felt != nil {
-		Felt[id] = true
+	if differs && Affected != nil {
+		Affected[id] = true
 	}
 	return differs && id == active
 }

@@ -8,7 +8,7 @@ import (
 
 // Skipping a run is sound only if a mutant that is not felt gives the real result.
 func TestEachSwitchIsItsMutantAndIsFeltWhereTheyDiffer(t *testing.T) {
-	t.Cleanup(func() { active, Felt = 0, nil })
+	t.Cleanup(func() { active, Affected = 0, nil })
 	for a := range 3 {
 		for b := range 3 {
 			for i, c := range []struct {
@@ -25,9 +25,9 @@ func TestEachSwitchIsItsMutantAndIsFeltWhereTheyDiffer(t *testing.T) {
 				{func() any { return Max(0, a, b) }, max(a, b), a},
 				{func() any { return Shift(1, -1, uint8(a)) }, uint8(a), uint8(a) - 1},
 			} {
-				active, Felt = -1, make([]bool, 3)
+				active, Affected = -1, make([]bool, 3)
 				assert.Equal(t, c.real, c.toggled(), i)
-				assert.Equal(t, c.real != c.mutated, Felt[1], i)
+				assert.Equal(t, c.real != c.mutated, Affected[1], i)
 				active = 1
 				assert.Equal(t, c.mutated, c.toggled(), i)
 			}

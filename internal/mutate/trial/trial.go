@@ -19,8 +19,8 @@ import (
 	"github.com/doorbell/doorbell/spec"
 )
 
-// Order says what to run.
-type Order struct {
+// Input says what to run.
+type Input struct {
 	// Scenarios are paths in the corpus.
 	Scenarios []string
 	// Seeds are run in turn, until one detects something.
@@ -28,8 +28,8 @@ type Order struct {
 	// Spec is the source of a specification to enforce in the default one's place.
 	Spec   string
 	Shrink bool
-	// Survey, if not zero, is the number of mutants to fill in Finding.Felt for.
-	Survey int
+	// Survey, if not zero, is the number of mutants to fill in Finding.AffectedRuns for.
+	MutantCount int
 }
 
 // Strength is how well something was detected.
@@ -51,8 +51,8 @@ type Detection struct {
 	Note     string
 }
 
-// Finding is what a trial came to.
-type Finding struct {
+// Result is what a trial came to.
+type Result struct {
 	Detection
 	// Scenarios are those that failed other than by a crash.
 	Scenarios []string
@@ -60,25 +60,25 @@ type Finding struct {
 	Seed uint64
 	// Requests is the size of the shrunk scenario, if there is one.
 	Requests *int
-	// Felt holds, for each mutant, the runs that it might change. Run 0 is the
+	// AffectedRuns holds, for each mutant, the runs that it might change. Run 0 is the
 	// set-up; then come the scenarios, then the seeds.
-	Felt [][]int32
+	AffectedRuns [][]int32
 }
 
 const (
 	// A mutant that fails so many scenarios says little of any one, so the rest are not run.
 	enoughScenarios = 12
-	// crashesWorthPassing bounds the search, after a crash, for a seed that breaks a check.
-	crashesWorthPassing = 10
+	// maxCrashedSeeds bounds the search, after a crash, for a seed that breaks a check.
+	maxCrashedSeeds = 10
 )
 
 // Observer is told before each piece of work, so that it can end one that hangs.
 // The finding is as it will be if that happens, but for the detection of the hang itself.
-type Observer func(sofar Finding, shrinking bool)
+type Observer func(soFar Result, shrinking bool)
 
 type trial struct {
-	Order
-	Finding
+	Input
+	Result
 	observe   Observer
 	options   sim.Options
 	simulator sim.Simulator
@@ -99,42 +99,42 @@ func Scenarios() (paths []string, err error) {
 }
 
 // Run carries out the order.
-func Run(order Order, observe Observer) (Finding, error) {
-	t := trial{Order: order, observe: observe}
-	if t.Survey > 0 {
-		t.Felt, toggle.Felt = make([][]int32, t.Survey+1), make([]bool, t.Survey+1)
+func Run(input Input, observe Observer) (Result, error) {
+	t := trial{Input: input, observe: observe}
+	if t.MutantCount > 0 {
+		t.AffectedRuns, toggle.Affected = make([][]int32, t.MutantCount+1), make([]bool, t.MutantCount+1)
 	}
-	t.observe(t.Finding, false)
+	t.observe(t.Result, false)
 	spec.NVMe() // compiled once, for all runs
 	if t.Spec != "" {
 		var err error
 		if t.options.Spec, err = spec.Compile("loosened", []byte(t.Spec)); err != nil {
-			return t.Finding, err
+			return t.Result, err
 		}
 	}
 	t.ran(Detection{})
-	for _, path := range order.Scenarios {
+	for _, path := range input.Scenarios {
 		if t.failedScenarios == enoughScenarios {
 			break
 		}
 		if err := t.replay(path); err != nil {
-			return t.Finding, err
+			return t.Result, err
 		}
 	}
 	t.runSeeds()
-	return t.Finding, nil
+	return t.Result, nil
 }
 
 func (t *trial) ran(d Detection) {
 	if d.Strength > t.Strength {
 		t.Detection = d
 	}
-	for id, felt := range toggle.Felt {
-		if felt {
-			t.Felt[id] = append(t.Felt[id], t.runs)
+	for id, affected := range toggle.Affected {
+		if affected {
+			t.AffectedRuns[id] = append(t.AffectedRuns[id], t.runs)
 		}
 	}
-	clear(toggle.Felt)
+	clear(toggle.Affected)
 	t.runs++
 }
 
@@ -152,7 +152,7 @@ func (t *trial) replay(path string) error {
 	if script.Spec == "" {
 		config.Sim = t.options
 	}
-	t.observe(t.Finding, false)
+	t.observe(t.Result, false)
 	summary, err := campaign.Replay(context.Background(), []*scenario.Scenario{script}, config)
 	switch {
 	case err != nil:
@@ -167,7 +167,7 @@ func (t *trial) replay(path string) error {
 		t.failedScenarios++
 	}
 	if d.Strength > Crashed {
-		t.Finding.Scenarios = append(t.Finding.Scenarios, path)
+		t.Result.Scenarios = append(t.Result.Scenarios, path)
 	}
 	t.ran(Detection{d.Strength, path + ": " + d.Note})
 	return nil
@@ -176,7 +176,7 @@ func (t *trial) replay(path string) error {
 func (t *trial) runSeeds() {
 	crashes := 0
 	for _, seed := range t.Seeds {
-		ifItHangs := t.Finding
+		ifItHangs := t.Result
 		if t.Seed == 0 {
 			ifItHangs.Seed = seed
 		}
@@ -187,9 +187,9 @@ func (t *trial) runSeeds() {
 			continue
 		}
 		t.Seed = ifItHangs.Seed
-		if crashes++; d.Strength > Crashed || crashes == crashesWorthPassing {
+		if crashes++; d.Strength > Crashed || crashes == maxCrashedSeeds {
 			if t.Shrink && d.Strength == Violated {
-				t.observe(t.Finding, true)
+				t.observe(t.Result, true)
 				t.Requests = t.shrunkRequests(seed, broken)
 			}
 			return

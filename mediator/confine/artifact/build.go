@@ -29,7 +29,7 @@ type BuildError struct {
 
 func (e *BuildError) Error() string { return "the driver does not build:\n" + e.Output }
 
-func refuse(format string, args ...any) *BuildError {
+func buildError(format string, args ...any) *BuildError {
 	output := strings.TrimSpace(fmt.Sprintf(format, args...))
 	if len(output) > maxOutputBytes {
 		output = output[:maxOutputBytes] + "\n(the rest is cut)"
@@ -75,7 +75,7 @@ func Build(ctx context.Context, folder string, timeout time.Duration) ([]byte, e
 		module, err = compile(ctx, found.files, cmp.Or(timeout, defaultBuildTimeout))
 	}
 	if failed, ok := errors.AsType[*BuildError](err); ok && len(found.leftOut) > 0 {
-		err = refuse("%s\n%s", failed.Output, strings.Join(found.leftOut, "\n"))
+		err = buildError("%s\n%s", failed.Output, strings.Join(found.leftOut, "\n"))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", folder, err)
@@ -84,7 +84,7 @@ func Build(ctx context.Context, folder string, timeout time.Duration) ([]byte, e
 }
 
 func compile(ctx context.Context, files map[string][]byte, timeout time.Duration) ([]byte, error) {
-	isCommand, err := screen(files)
+	isCommand, err := checkSource(files)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func compile(ctx context.Context, files map[string][]byte, timeout time.Duration
 
 	work, err := os.MkdirTemp("", "doorbell-build-")
 	if err != nil {
-		return nil, lacks("no room to build: %v", err)
+		return nil, unavailable("no room to build: %v", err)
 	}
 	defer os.RemoveAll(work)
 	if work, err = filepath.Abs(work); err != nil {
@@ -106,7 +106,7 @@ func compile(ctx context.Context, files map[string][]byte, timeout time.Duration
 		return nil, err
 	}
 	if err := errors.Join(writeFiles(work, scaffold), writeFiles(filepath.Join(work, "driver"), files)); err != nil {
-		return nil, lacks("no room to build: %v", err)
+		return nil, unavailable("no room to build: %v", err)
 	}
 	tools, err := findToolchain(ctx, work)
 	if err != nil {
@@ -117,15 +117,17 @@ func compile(ctx context.Context, files map[string][]byte, timeout time.Duration
 	}
 	module, err := regular.Read(tools.modulePath(), regular.MaxImageBytes)
 	if errors.Is(err, regular.ErrTooLarge) {
-		return nil, refuse("the module has more than %d MiB", regular.MaxImageBytes>>20)
+		return nil, buildError("the module has more than %d MiB", regular.MaxImageBytes>>20)
 	}
 	return module, err
 }
 
-// lacking is a want of the machine's. It is a [confine.ErrUnavailable], in words of its own.
-type lacking string
+// unavailableError is a want of the machine's. It is a [confine.ErrUnavailable], in words of its own.
+type unavailableError string
 
-func (l lacking) Error() string { return string(l) }
-func (lacking) Unwrap() error   { return confine.ErrUnavailable }
+func (l unavailableError) Error() string { return string(l) }
+func (unavailableError) Unwrap() error   { return confine.ErrUnavailable }
 
-func lacks(format string, args ...any) error { return lacking(fmt.Sprintf(format, args...)) }
+func unavailable(format string, args ...any) error {
+	return unavailableError(fmt.Sprintf(format, args...))
+}

@@ -214,7 +214,7 @@ func FuzzScreen(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content []byte) {
 		kindOf("driver", content)
 		builtForWasm("x.go", content)
-		if _, err := screen(map[string][]byte{"x.go": content}); err != nil {
+		if _, err := checkSource(map[string][]byte{"x.go": content}); err != nil {
 			return
 		}
 		positions := token.NewFileSet()

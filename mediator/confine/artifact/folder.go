@@ -58,16 +58,16 @@ func readFolder(folder string) (source, error) {
 			found.leaveOut(name, "it is a link, or otherwise no regular file")
 			continue
 		case !plainName.MatchString(name):
-			return found, refuse("%q: a file's name may have only letters, digits, spaces and _.+()-", name)
+			return found, buildError("%q: a file's name may have only letters, digits, spaces and _.+()-", name)
 		}
 		content, err := regular.ReadSame(path, info, roomBytes)
 		switch {
 		case errors.Is(err, regular.ErrTooLarge):
-			return found, refuse("%s: the Go files have more than %d MiB", name, maxSourceBytes>>20)
+			return found, buildError("%s: the Go files have more than %d MiB", name, maxSourceBytes>>20)
 		case err != nil:
 			return found, err
 		case len(found.files) == maxSourceFiles:
-			return found, refuse("there are more than %d Go files", maxSourceFiles)
+			return found, buildError("there are more than %d Go files", maxSourceFiles)
 		}
 		roomBytes -= int64(len(content))
 		if builtForWasm(name, content) {
@@ -77,7 +77,7 @@ func readFolder(folder string) (source, error) {
 		}
 	}
 	if len(found.files) == 0 {
-		return found, refuse("there is no Go file to build")
+		return found, buildError("there is no Go file to build")
 	}
 	return found, nil
 }
@@ -102,7 +102,7 @@ func listFolder(folder string) ([]string, error) {
 		return nil, err
 	}
 	if len(names) > maxEntries {
-		return nil, refuse("the folder has more than %d entries", maxEntries)
+		return nil, buildError("the folder has more than %d entries", maxEntries)
 	}
 	slices.Sort(names)
 	return names, nil

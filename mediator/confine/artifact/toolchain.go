@@ -34,13 +34,13 @@ func findToolchain(ctx context.Context, work string) (toolchain, error) {
 		return toolchain{}, ctx.Err()
 	}
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
-		return toolchain{}, lacks("%s: go env: %v: %s", need, err, strings.TrimSpace(string(failed.Stderr)))
+		return toolchain{}, unavailable("%s: go env: %v: %s", need, err, strings.TrimSpace(string(failed.Stderr)))
 	}
 	if err != nil {
-		return toolchain{}, lacks("%s: %v", need, err)
+		return toolchain{}, unavailable("%s: %v", need, err)
 	}
 	if version.Compare(release.FindString(settings.GOVERSION), "go"+language) < 0 {
-		return toolchain{}, lacks("%s, and the one there is %s", need, settings.GOVERSION)
+		return toolchain{}, unavailable("%s, and the one there is %s", need, settings.GOVERSION)
 	}
 	// The user's cache is shared because the standard library takes far longer to build than a driver.
 	if !writable(settings.GOCACHE) {
@@ -79,7 +79,7 @@ func (t toolchain) build(ctx context.Context, target string, timeout time.Durati
 	defer cancel()
 	command := bounded(timed, filepath.Join(t.root, "bin", "go"),
 		"build", "-trimpath", "-buildvcs=false", "-pgo=off", "-ldflags=-s -buildid=", "-o", t.modulePath(), target)
-	var output head
+	var output prefixWriter
 	command.Dir, command.Env = filepath.Join(t.work, "driver"), t.environment()
 	command.Stdout, command.Stderr = &output, &output
 	err := command.Run()
@@ -90,17 +90,17 @@ func (t toolchain) build(ctx context.Context, target string, timeout time.Durati
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case timed.Err() != nil:
-		return refuse("the build took more than %v", timeout)
+		return buildError("the build took more than %v", timeout)
 	case command.ProcessState == nil:
-		return lacks("cannot run Go: %v", err)
+		return unavailable("cannot run Go: %v", err)
 	case diskFull.MatchString(said):
-		return lacks("no room to build in %s or %s", filepath.Dir(t.work), t.cache)
+		return unavailable("no room to build in %s or %s", filepath.Dir(t.work), t.cache)
 	case overLimit.MatchString(said):
-		return refuse("the build needs more memory, processor time or disk than it is allowed")
+		return buildError("the build needs more memory, processor time or disk than it is allowed")
 	case said == "":
-		return lacks("go build failed and did not say why: %v", err)
+		return unavailable("go build failed and did not say why: %v", err)
 	}
-	return refuse("%s", said)
+	return buildError("%s", said)
 }
 
 // diskFull does not match a compiler's message, which may quote the source.
@@ -114,10 +114,10 @@ func (t toolchain) tidy(output string) string {
 	return strings.TrimSpace(buildNoise.ReplaceAllString(output, ""))
 }
 
-// head keeps the start of what is written to it: enough for [refuse] to see that it is too long.
-type head []byte
+// prefixWriter keeps the start of what is written to it: enough for [buildError] to see that it is too long.
+type prefixWriter []byte
 
-func (h *head) Write(p []byte) (int, error) {
+func (h *prefixWriter) Write(p []byte) (int, error) {
 	*h = append(*h, p[:min(len(p), 2*maxOutputBytes-len(*h))]...)
 	return len(p), nil
 }

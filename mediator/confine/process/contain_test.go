@@ -94,7 +94,7 @@ func requireContained(t *testing.T, image []byte, kind confine.Kind, detail stri
 	program := open(t, image, tight)
 	d := program.New()
 	if kind == confine.Hang {
-		shorten(d, brief)
+		setPatience(d, brief)
 	}
 	said, err := handle(d, hello, request)
 	failure := requireFailure(t, err, kind, detail)
@@ -145,7 +145,7 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 		t.Skip("the other tests already run as an ordinary user; run as root to try both")
 	}
 	needLandlock(t)
-	command := again(t, "TestAttacksAreContained|TestADriverHasNothing|TestNothingOutlivesAKilledHost")
+	command := rerunTest(t, "TestAttacksAreContained|TestADriverHasNothing|TestNothingOutlivesAKilledHost")
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	output, err := command.CombinedOutput()
 	require.NoError(t, err, "%s", output)
@@ -168,7 +168,7 @@ func TestNothingOutlivesAKilledHost(t *testing.T) {
 		return
 	}
 	needLandlock(t)
-	host := again(t, t.Name())
+	host := rerunTest(t, t.Name())
 	stdout, err := host.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, host.Start())

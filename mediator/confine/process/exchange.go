@@ -13,14 +13,14 @@ import (
 	"github.com/doorbell/doorbell/mediator/confine/internal/link"
 )
 
-// errSilent is the end of a driver's stdout. Its exit status will say more.
-var errSilent = errors.New("the driver's stdout has ended")
+// errStdoutClosed is the end of a driver's stdout. Its exit status will say more.
+var errStdoutClosed = errors.New("the driver's stdout has ended")
 
 // exchange writes unsent, and reads into d.answer until scan finds the end of it. Scan
 // gets what it has not yet used, and bounds the answer. Meanwhile the driver is watched,
 // its held calls are judged, and its stderr is kept. Nothing here blocks for over a glance.
 func (d *instance) exchange(unsent []byte, scan func([]byte) (used int, ended bool, err error)) error {
-	d.watch.nextEvent()
+	d.monitor.nextEvent()
 	d.answer, d.lackedMemory = d.answer[:0], false
 	fds := [...]unix.PollFd{
 		{Fd: int32(d.stdout), Events: unix.POLLIN},
@@ -42,7 +42,7 @@ func (d *instance) exchange(unsent []byte, scan func([]byte) (used int, ended bo
 		if len(unsent) == 0 {
 			stdin.Fd = -1
 		}
-		if _, err := poll(fds[:], d.watch.untilDue()); err != nil {
+		if _, err := poll(fds[:], d.monitor.untilDue()); err != nil {
 			return unavailable("waiting for the driver: %v", err)
 		}
 		if stderr.Revents&unix.POLLIN != 0 {
@@ -53,13 +53,13 @@ func (d *instance) exchange(unsent []byte, scan func([]byte) (used int, ended bo
 			stderr.Fd = -1
 		}
 		if listener.Revents&unix.POLLIN != 0 {
-			if err := answerHeld(d.listener, d.judge.decide); err != nil {
+			if err := answerHeld(d.listener, d.supervisor.decide); err != nil {
 				return err
 			}
 		} else if listener.Revents&unix.POLLHUP != 0 {
 			listener.Fd = -1
 		}
-		if err := d.watch.look(silent); err != nil {
+		if err := d.monitor.check(silent); err != nil {
 			return err
 		}
 		if stdout.Revents == 0 {
@@ -84,20 +84,20 @@ func (d *instance) exchange(unsent []byte, scan func([]byte) (used int, ended bo
 func (d *instance) readStdout() error {
 	d.answer = slices.Grow(d.answer, 4096)
 	var count int
-	err := uninterrupted(func() (err error) {
+	err := retryOnEINTR(func() (err error) {
 		count, err = unix.Read(d.stdout, d.answer[len(d.answer):cap(d.answer)])
 		return err
 	})
 	if err != nil || count == 0 {
-		return errSilent
+		return errStdoutClosed
 	}
 	d.answer = d.answer[:len(d.answer)+count]
 	return nil
 }
 
-// memoryComplaints are what the runtimes of Go, Rust, C++ and C print when they get no
+// outOfMemoryMessages are what the runtimes of Go, Rust, C++ and C print when they get no
 // more. The kernel does not tell us of a refused allocation.
-var memoryComplaints = []string{"out of memory", "annot allocate memory", "memory allocation of", "bad_alloc", "stack overflow"}
+var outOfMemoryMessages = []string{"out of memory", "annot allocate memory", "memory allocation of", "bad_alloc", "stack overflow"}
 
 // readStderr moves some of what the driver has printed to the tail, and returns how much.
 func (d *instance) readStderr() int {
@@ -105,8 +105,8 @@ func (d *instance) readStderr() int {
 	count, _ := unix.Read(d.stderr, chunk)
 	chunk = chunk[:max(count, 0)]
 	d.tail.Write(chunk)
-	for _, complaint := range memoryComplaints {
-		d.lackedMemory = d.lackedMemory || bytes.Contains(chunk, []byte(complaint))
+	for _, message := range outOfMemoryMessages {
+		d.lackedMemory = d.lackedMemory || bytes.Contains(chunk, []byte(message))
 	}
 	return len(chunk)
 }

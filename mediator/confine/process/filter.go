@@ -33,7 +33,7 @@ const (
 	allBits  = ^uint32(0)
 )
 
-// rules are tried in order. A call that none takes is held, and put to the host: see [judge].
+// rules are tried in order. A call that none takes is held, and put to the host: see [supervisor].
 var rules = []rule{
 	{calls: "read write readv writev close lseek fstat dup dup2 dup3", action: allow},
 	{calls: "poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 eventfd2", action: allow},
@@ -70,7 +70,7 @@ const (
 
 type code = []unix.SockFilter
 
-func fetch(at uint32) unix.SockFilter {
+func loadWord(at uint32) unix.SockFilter {
 	return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: at}
 }
 
@@ -82,7 +82,7 @@ func branch(test uint16, value uint32, ifSo, ifNot int) unix.SockFilter {
 	return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: uint8(ifSo), Jf: uint8(ifNot)}
 }
 
-func give(action uint32) unix.SockFilter {
+func returnAction(action uint32) unix.SockFilter {
 	return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
 }
 
@@ -91,11 +91,11 @@ func give(action uint32) unix.SockFilter {
 func assemble(rules []rule, otherwise uint32) code {
 	cases := map[int]code{}
 	for _, r := range rules {
-		then := code{give(r.action)}
+		then := code{returnAction(r.action)}
 		if r.values != nil {
-			then = code{fetch(argumentsAt + 8*r.argument), {Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: r.mask}}
+			then = code{loadWord(argumentsAt + 8*r.argument), {Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: r.mask}}
 			for _, value := range r.values {
-				then = append(then, branch(unix.BPF_JEQ, value, 0, 1), give(r.action))
+				then = append(then, branch(unix.BPF_JEQ, value, 0, 1), returnAction(r.action))
 			}
 		}
 		for name := range strings.FieldsSeq(r.calls) {
@@ -111,13 +111,13 @@ func assemble(rules []rule, otherwise uint32) code {
 		for _, number := range numbers {
 			then := cases[number]
 			if len(then) > 1 {
-				then = append(then, give(otherwise))
+				then = append(then, returnAction(otherwise))
 			}
 			group = append(append(group, branch(unix.BPF_JEQ, uint32(number), 0, len(then))), then...)
 		}
-		group = append(group, give(otherwise))
+		group = append(group, returnAction(otherwise))
 		body = append(append(body, branch(unix.BPF_JGT, uint32(slices.Max(numbers)), len(group), 0)), group...)
 	}
-	start := code{fetch(archAt), branch(unix.BPF_JEQ, uint32(native.ID), 1, 0), give(otherwise), fetch(numberAt)}
-	return slices.Concat(start, body, code{give(otherwise)})
+	start := code{loadWord(archAt), branch(unix.BPF_JEQ, uint32(native.ID), 1, 0), returnAction(otherwise), loadWord(numberAt)}
+	return slices.Concat(start, body, code{returnAction(otherwise)})
 }

@@ -64,7 +64,7 @@ func TestTheFilterTakesOnlyWhatTheRulesName(t *testing.T) {
 		}
 		for _, foreign := range []heldCall{{Number: number, Arch: uint32(arch.I386.ID)}, {Number: number | 1<<30, Arch: uint32(native.ID)}} {
 			assert.EqualValues(t, hold, evaluate(t, filter, foreign))
-			_, err := new(judge).decide(foreign)
+			_, err := new(supervisor).decide(foreign)
 			requireFailure(t, err, confine.Escape, "unknown here")
 		}
 	}
@@ -75,7 +75,7 @@ func TestTheJudgeLetsOnOnlyThreadsAndSignalsToSelf(t *testing.T) {
 	var let []string
 	for number := range int32(512) {
 		for i, first := range []uint64{pid, thread, threadFlags, 0, 1, ^uint64(0), ^uint64(pid - 1), threadFlags | unix.CLONE_VFORK, threadFlags | unix.CLONE_NEWUSER, threadFlags &^ unix.CLONE_THREAD} {
-			j := judge{pid: pid, maxThreads: 2}
+			j := supervisor{pid: pid, maxThreads: 2}
 			if errno, err := j.decide(heldCall{Thread: thread, Number: number, Arch: uint32(native.ID), Arguments: [6]uint64{first}}); errno == 0 && err == nil {
 				let = append(let, native.SyscallNumbers[int(number)]+" "+[]string{"self", "caller", "thread", "other"}[min(i, 3)])
 			}

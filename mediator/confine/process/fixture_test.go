@@ -55,7 +55,7 @@ func open(t testing.TB, image []byte, config Config) confine.Program {
 
 func needLandlock(t testing.TB) {
 	t.Helper()
-	ruleset, err := denyEverything()
+	ruleset, err := denyAllRuleset()
 	if err != nil {
 		testenv.Lack(t, err)
 	}
@@ -112,8 +112,8 @@ func statFields(path string) []string {
 
 func pidOf(d driver.Driver) int { return d.(*instance).process.Pid }
 
-// again returns a command that runs tests of this binary, where any user can.
-func again(t *testing.T, pattern string) *exec.Cmd {
+// rerunTest returns a command that runs tests of this binary, where any user can.
+func rerunTest(t *testing.T, pattern string) *exec.Cmd {
 	folder, err := os.MkdirTemp("", "again")
 	require.NoError(t, err)
 	t.Cleanup(func() { os.RemoveAll(folder) })
@@ -129,11 +129,11 @@ func again(t *testing.T, pattern string) *exec.Cmd {
 
 func inOwnProcess(t *testing.T) bool { return os.Getenv(roleVariable) == t.Name() }
 
-// shorten gives a driver less patience, and does not charge it for its start.
-func shorten(d driver.Driver, patience time.Duration) {
+// setPatience gives a driver less patience, and does not charge it for its start.
+func setPatience(d driver.Driver, patience time.Duration) {
 	d.(*instance).mutex.Lock()
 	defer d.(*instance).mutex.Unlock()
-	w := &d.(*instance).watch
+	w := &d.(*instance).monitor
 	w.config.Patience, w.debt, w.slept = patience, 0, 0
 	w.used, _ = processorTime(w.pid)
 }

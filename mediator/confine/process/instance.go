@@ -29,9 +29,9 @@ type instance struct {
 	// held are the descriptors to close at the end.
 	held                            []int
 	stdin, stdout, stderr, listener int
-	judge                           judge
-	watch                           watch
-	// lackedMemory says that the driver printed one of [memoryComplaints] during this event.
+	supervisor                      supervisor
+	monitor                         monitor
+	// lackedMemory says that the driver printed one of [outOfMemoryMessages] during this event.
 	lackedMemory bool
 	// failure is set once the process has been ended.
 	failure error
@@ -52,15 +52,15 @@ func (d *instance) start() error {
 	if err := permitExec(d.listener, report); err != nil {
 		return err
 	}
-	d.judge = judge{pid: d.process.Pid, maxThreads: d.program.config.Threads}
-	d.watch = watch{pid: d.process.Pid, config: d.program.config, looked: time.Now()}
+	d.supervisor = supervisor{pid: d.process.Pid, maxThreads: d.program.config.Threads}
+	d.monitor = monitor{pid: d.process.Pid, config: d.program.config, checked: time.Now()}
 	err = d.exchange(nil, func(answer []byte) (int, bool, error) {
 		if len(answer) < driver.GreetingBytes {
 			return 0, false, nil
 		}
 		return driver.GreetingBytes, true, driver.CheckGreeting(answer)
 	})
-	if err == errSilent && len(d.answer) > 0 {
+	if err == errStdoutClosed && len(d.answer) > 0 {
 		return link.BadAnswer(driver.CheckGreeting(d.answer))
 	}
 	return err
@@ -109,16 +109,16 @@ func (d *instance) ask(event driver.Event) error {
 		return d.failure
 	}
 	d.event = driver.AppendEvent(d.event[:0], event)
-	if err := d.exchange(d.event, func(more []byte) (int, bool, error) { return d.decoder.Decode(more, nobody{}) }); err != nil {
+	if err := d.exchange(d.event, func(more []byte) (int, bool, error) { return d.decoder.Decode(more, discardMessages{}) }); err != nil {
 		d.fail(err)
 	}
 	return d.failure
 }
 
-type nobody struct{}
+type discardMessages struct{}
 
-func (nobody) Observe(driver.RequestID) {}
-func (nobody) Propose(*driver.Proposal) {}
+func (discardMessages) Observe(driver.RequestID) {}
+func (discardMessages) Propose(*driver.Proposal) {}
 
 func (d *instance) Stderr() string { return d.tail.String() }
 
@@ -139,13 +139,13 @@ func (d *instance) fail(reason error) {
 		state, err := d.process.Wait()
 		for d.readStderr() > 0 {
 		}
-		if reason == errSilent && err == nil {
-			reason = d.postMortem(state.Sys().(syscall.WaitStatus))
+		if reason == errStdoutClosed && err == nil {
+			reason = d.exitFailure(state.Sys().(syscall.WaitStatus))
 		}
 		d.program.forget(d)
 	}
 	closeAll(d.held...)
-	if reason == errSilent {
+	if reason == errStdoutClosed {
 		reason = link.Fail(confine.Crash, "it ended")
 	}
 	if failure, ok := errors.AsType[*confine.Failure](reason); ok {
@@ -154,7 +154,7 @@ func (d *instance) fail(reason error) {
 	d.failure = reason
 }
 
-func (d *instance) postMortem(status syscall.WaitStatus) error {
+func (d *instance) exitFailure(status syscall.WaitStatus) error {
 	switch {
 	case status != 0 && d.lackedMemory:
 		return outOfMemory(d.program.config)

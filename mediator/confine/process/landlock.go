@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// denyEverything returns a Landlock ruleset that handles every right that both we and the
+// denyAllRuleset returns a Landlock ruleset that handles every right that both we and the
 // kernel know, and grants none.
-func denyEverything() (fd int, err error) {
+func denyAllRuleset() (fd int, err error) {
 	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
 		return 0, fmt.Errorf("the kernel offers no Landlock, which needs Linux 5.13 and landlock among its security modules: %w", errno)

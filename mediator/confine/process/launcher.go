@@ -77,7 +77,7 @@ func newLauncher(image []byte, config Config) (*launcher, error) {
 		l.close()
 		return nil, unavailable("starting the trampoline: %v", err)
 	}
-	if first, _, _ := expect(l.control); string(first) != ready {
+	if first, _, _ := receiveInTime(l.control); string(first) != ready {
 		l.close()
 		said, _, _ := strings.Cut(l.stderr.String(), "\n")
 		if config.Doorbell != "" {
@@ -102,7 +102,7 @@ func (l *launcher) fork(files [4]int, memoryBytes int64) (*os.Process, error) {
 	err := send(l.control, binary.NativeEndian.AppendUint64(nil, uint64(memoryBytes)), files[:]...)
 	var reply []byte
 	if err == nil {
-		reply, _, err = expect(l.control)
+		reply, _, err = receiveInTime(l.control)
 	}
 	if err != nil || len(reply) != 8 {
 		// A late reply must not be taken for the next request's.
@@ -118,20 +118,20 @@ func (l *launcher) fork(files [4]int, memoryBytes int64) (*os.Process, error) {
 
 // takeListener returns the descriptor on which a new child's held calls arrive.
 func takeListener(report int) (int, error) {
-	message, files, err := expect(report)
+	message, files, err := receiveInTime(report)
 	if err != nil {
 		return 0, unavailable("starting the driver: %v", err)
 	}
 	if string(message) != handedOver || len(files) != 1 {
 		closeAll(files...)
-		return 0, explain(message)
+		return 0, childError(message)
 	}
 	return files[0], nil
 }
 
 // permitExec lets through a child's first held call, which is the trampoline's own exec.
 func permitExec(listener, report int) error {
-	err := await(listener)
+	err := waitReadable(listener)
 	if err == nil {
 		err = answerHeld(listener, func(held heldCall) (unix.Errno, error) {
 			if held.Number != unix.SYS_EXECVEAT {
@@ -143,18 +143,18 @@ func permitExec(listener, report int) error {
 	if err != nil {
 		return unavailable("starting the driver: %v", err)
 	}
-	switch message, _, err := expect(report); err {
+	switch message, _, err := receiveInTime(report); err {
 	case io.EOF:
 		return nil
 	case nil:
-		return explain(message)
+		return childError(message)
 	default:
 		return unavailable("starting the driver: %v", err)
 	}
 }
 
-func explain(message []byte) error {
-	var failed complaint
+func childError(message []byte) error {
+	var failed failedCall
 	if _, err := binary.Decode(message, binary.NativeEndian, &failed); err != nil {
 		return unavailable("the trampoline's child said %q", message)
 	}

@@ -21,7 +21,7 @@ func TestADriverIsWatchedBetweenEvents(t *testing.T) {
 			// On a loaded machine the attack may come before the answer.
 			_, _ = handle(d, hello, request)
 			if kind == confine.Hang {
-				shorten(d, 100*time.Millisecond)
+				setPatience(d, 100*time.Millisecond)
 			}
 			require.Eventually(t, func() bool { return !slices.Contains(children(t), pidOf(d)) }, 30*time.Second, 50*time.Millisecond)
 			_, err := handle(d, &driver.Tick{})
@@ -32,7 +32,7 @@ func TestADriverIsWatchedBetweenEvents(t *testing.T) {
 
 func TestAQuietDriverIsLeftAlone(t *testing.T) {
 	d := open(t, honest(t), tight).New()
-	time.Sleep(3 * patrolInterval)
+	time.Sleep(3 * idleInterval)
 	said, err := handle(d, hello, request)
 	require.NoError(t, err)
 	require.Equal(t, heard{request.Request}, said)

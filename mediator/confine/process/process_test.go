@@ -66,7 +66,7 @@ func TestADriverHasNothing(t *testing.T) {
 func TestLandlockAloneDeniesFiles(t *testing.T) {
 	needLandlock(t)
 	path := writeProgram(t, t.TempDir(), "mine", nil)
-	ruleset, err := denyEverything()
+	ruleset, err := denyAllRuleset()
 	require.NoError(t, err)
 	defer unix.Close(ruleset)
 	var thread sync.WaitGroup
@@ -103,7 +103,7 @@ func TestAKernelThatCannotConfineRunsNothing(t *testing.T) {
 		t.Run(call, func(t *testing.T) {
 			if !inOwnProcess(t) {
 				needLandlock(t)
-				command := again(t, "TestAKernelThatCannotConfineRunsNothing")
+				command := rerunTest(t, "TestAKernelThatCannotConfineRunsNothing")
 				command.Args[len(command.Args)-1] += "/^" + call + "$"
 				output, err := command.CombinedOutput()
 				require.NoError(t, err, "%s", output)
@@ -209,14 +209,14 @@ func TestTheMachinesTroubleIsNotTheDrivers(t *testing.T) {
 
 func TestManySlowAnswersAreAHang(t *testing.T) {
 	d := open(t, hostiletest.Executable(t, "dawdle 4"), tight).New()
-	shorten(d, 3*brief)
+	setPatience(d, 3*brief)
 	_, err := handle(d, slices.Concat([]driver.Event{hello, request}, slices.Repeat([]driver.Event{&driver.Tick{}}, 1000))...)
 	requireFailure(t, err, confine.Hang, "slept")
 }
 
 func TestIdleTimeIsNoHang(t *testing.T) {
 	d := open(t, honest(t), Config{}).New()
-	shorten(d, 3*brief)
+	setPatience(d, 3*brief)
 	time.Sleep(5 * brief)
 	_, err := handle(d, hello, request)
 	assert.NoError(t, err)
@@ -231,14 +231,14 @@ func TestWaitingForAProcessorIsNoSleep(t *testing.T) {
 	require.NoError(t, err)
 	for range 100 {
 		if count, _ := poll([]unix.PollFd{{Fd: int32(d.listener), Events: unix.POLLIN}}, time.Millisecond); count > 0 {
-			require.NoError(t, answerHeld(d.listener, d.judge.decide))
+			require.NoError(t, answerHeld(d.listener, d.supervisor.decide))
 		}
 	}
-	w := watch{pid: d.process.Pid, config: Config{MemoryBytes: 1 << 30, Patience: 20 * glance}}
+	w := monitor{pid: d.process.Pid, config: Config{MemoryBytes: 1 << 30, Patience: 20 * checkInterval}}
 	w.used, _ = processorTime(w.pid)
 	for range 100 { // As if a whole second went by.
-		w.looked, w.debt = time.Time{}, 0
-		require.NoError(t, w.look(func() bool { return true }))
+		w.checked, w.debt = time.Time{}, 0
+		require.NoError(t, w.check(func() bool { return true }))
 	}
 }
 
@@ -246,15 +246,15 @@ func BenchmarkStart(b *testing.B) {
 	program := open(b, honest(b), Config{})
 	for b.Loop() {
 		d := program.New().(confine.Driver)
-		d.Handle(hello, nobody{})
+		d.Handle(hello, discardMessages{})
 		d.Close()
 	}
 }
 
 func BenchmarkEvent(b *testing.B) {
 	d, tick := open(b, honest(b), Config{}).New(), &driver.Tick{}
-	d.Handle(hello, nobody{})
+	d.Handle(hello, discardMessages{})
 	for b.Loop() {
-		d.Handle(tick, nobody{})
+		d.Handle(tick, discardMessages{})
 	}
 }

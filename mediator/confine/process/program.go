@@ -39,7 +39,7 @@ func load(image []byte, config Config) (confine.Program, error) {
 	first := p.start()
 	first.Close()
 	if first.failure == errClosed {
-		go p.patrol()
+		go p.monitorIdle()
 		return p, nil
 	}
 	p.Close()

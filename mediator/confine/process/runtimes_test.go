@@ -83,7 +83,7 @@ func BenchmarkStartOfC(b *testing.B) {
 	program := open(b, compile(b, "gcc -static -O2 ../../../corpus/drivers/c/sample.c"), Config{})
 	for b.Loop() {
 		d := program.New().(confine.Driver)
-		d.Handle(hello, nobody{})
+		d.Handle(hello, discardMessages{})
 		d.Close()
 	}
 }

@@ -19,14 +19,14 @@ func send(socket int, message []byte, files ...int) error {
 	if len(files) > 0 {
 		rights = unix.UnixRights(files...)
 	}
-	return uninterrupted(func() error { return unix.Sendmsg(socket, message, rights, nil, unix.MSG_NOSIGNAL) })
+	return retryOnEINTR(func() error { return unix.Sendmsg(socket, message, rights, nil, unix.MSG_NOSIGNAL) })
 }
 
 // receive returns one message and its descriptors, or [io.EOF].
 func receive(socket int) (message []byte, files []int, err error) {
 	message, rights := make([]byte, 32), make([]byte, unix.CmsgSpace(4*4))
 	var size, rightsSize, flags int
-	err = uninterrupted(func() (err error) {
+	err = retryOnEINTR(func() (err error) {
 		size, rightsSize, flags, _, err = unix.Recvmsg(socket, message, rights, unix.MSG_CMSG_CLOEXEC)
 		return err
 	})
@@ -46,8 +46,8 @@ func receive(socket int) (message []byte, files []int, err error) {
 	return message[:size], files, err
 }
 
-// await waits until code of our own has something to say, which is never long.
-func await(fd int) error {
+// waitReadable waits until code of our own has something to say, which is never long.
+func waitReadable(fd int) error {
 	// In steps, so that being suspended uses up only one.
 	for range 120 {
 		count, err := poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, time.Second)
@@ -58,9 +58,9 @@ func await(fd int) error {
 	return errors.New("no answer in two minutes")
 }
 
-// expect is [receive], but does not wait for ever.
-func expect(socket int) (message []byte, files []int, err error) {
-	if err := await(socket); err != nil {
+// receiveInTime is [receive], but does not wait for ever.
+func receiveInTime(socket int) (message []byte, files []int, err error) {
+	if err := waitReadable(socket); err != nil {
 		return nil, nil, err
 	}
 	return receive(socket)
@@ -68,14 +68,14 @@ func expect(socket int) (message []byte, files []int, err error) {
 
 func poll(fds []unix.PollFd, timeout time.Duration) (count int, err error) {
 	left := unix.NsecToTimespec(int64(timeout)) // The kernel counts it down.
-	err = uninterrupted(func() (err error) {
+	err = retryOnEINTR(func() (err error) {
 		count, err = unix.Ppoll(fds, &left, nil)
 		return err
 	})
 	return count, err
 }
 
-func uninterrupted(try func() error) error {
+func retryOnEINTR(try func() error) error {
 	for {
 		if err := try(); err != unix.EINTR {
 			return err

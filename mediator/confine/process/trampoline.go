@@ -47,7 +47,7 @@ func runTrampoline() int {
 }
 
 func serveHost() error {
-	ruleset, err := denyEverything()
+	ruleset, err := denyAllRuleset()
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func serveHost() error {
 		}
 		var steps plan
 		steps.confine([4]int(files), ruleset, filter, binary.NativeEndian.Uint64(request))
-		pid, errno := fork(steps.calls, new(complaint))
+		pid, errno := fork(steps.calls, new(failedCall))
 		steps.pinned.Unpin()
 		closeAll(files...)
 		reply = binary.NativeEndian.AppendUint64(nil, uint64(pid))
@@ -93,8 +93,8 @@ type call struct {
 	arguments [6]uintptr
 }
 
-// complaint is what a child reports when a call fails.
-type complaint struct {
+// failedCall is what a child reports when a call fails.
+type failedCall struct {
 	Number, Errno uint64
 }
 
@@ -161,7 +161,7 @@ func (p *plan) limit(resource int, value uint64) {
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func fork(calls []call, failed *complaint) (pid uintptr, errno syscall.Errno) {
+func fork(calls []call, failed *failedCall) (pid uintptr, errno syscall.Errno) {
 	pid, _, errno = syscall.RawSyscall6(unix.SYS_CLONE, unix.CLONE_PARENT|uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
 	if pid != 0 {
 		return pid, errno

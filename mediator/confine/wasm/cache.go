@@ -18,7 +18,7 @@ import (
 // its files, since the runtime's own checksum leaves parts of them out.
 const (
 	entryPrefix     = "module-v1-"
-	sealName        = "seal"
+	checksumName    = "seal"
 	codeName        = "code"
 	maxCacheEntries = 64
 )
@@ -38,7 +38,7 @@ func compileCached(binary []byte, dir string) (*engine, wazero.CompiledModule, e
 		return compile(binary, "")
 	}
 	entry := filepath.Join(dir, fmt.Sprintf("%s%x", entryPrefix, sha256.Sum256(binary)))
-	if seal, err := os.ReadFile(filepath.Join(entry, sealName)); err == nil && bytes.Equal(seal, sealOf(entry)) {
+	if checksum, err := os.ReadFile(filepath.Join(entry, checksumName)); err == nil && bytes.Equal(checksum, checksumOf(entry)) {
 		if r, compiled, err := compile(binary, filepath.Join(entry, codeName)); err == nil {
 			_ = os.Chtimes(entry, time.Time{}, time.Now())
 			return r, compiled, nil
@@ -53,7 +53,7 @@ func compileCached(binary []byte, dir string) (*engine, wazero.CompiledModule, e
 	if err != nil {
 		return compile(binary, "")
 	}
-	if os.WriteFile(filepath.Join(draft, sealName), sealOf(draft), 0o600) == nil {
+	if os.WriteFile(filepath.Join(draft, checksumName), checksumOf(draft), 0o600) == nil {
 		_ = os.RemoveAll(entry)
 		_ = os.Rename(draft, entry) // another process may have been first
 		prune(dir)
@@ -61,8 +61,8 @@ func compileCached(binary []byte, dir string) (*engine, wazero.CompiledModule, e
 	return r, compiled, nil
 }
 
-// sealOf hashes the names and contents of an entry's code, and any trouble in reading them.
-func sealOf(entry string) []byte {
+// checksumOf hashes the names and contents of an entry's code, and any trouble in reading them.
+func checksumOf(entry string) []byte {
 	hash, files := sha256.New(), os.DirFS(entry)
 	_ = fs.WalkDir(files, codeName, func(path string, file fs.DirEntry, err error) error {
 		var content []byte

@@ -6,17 +6,17 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// confined is one driver. It holds an instance from its first event until it fails or is closed.
-type confined struct {
+// confinedDriver is one driver. It holds an instance from its first event until it fails or is closed.
+type confinedDriver struct {
 	program  *program
 	instance *instance
 	// failure is set for good, by Close too.
 	failure *confine.Failure
 }
 
-var _ confine.Driver = (*confined)(nil)
+var _ confine.Driver = (*confinedDriver)(nil)
 
-func (d *confined) Handle(event driver.Event, out driver.Sender) {
+func (d *confinedDriver) Handle(event driver.Event, out driver.Sender) {
 	if d.instance == nil && d.failure == nil {
 		var err error
 		if d.instance, err = d.program.acquire(); err != nil {
@@ -33,7 +33,7 @@ func (d *confined) Handle(event driver.Event, out driver.Sender) {
 	}
 }
 
-func (d *confined) end(failure *confine.Failure) {
+func (d *confinedDriver) end(failure *confine.Failure) {
 	failure.Stderr = d.Stderr()
 	d.failure = failure
 	if d.instance != nil {
@@ -42,17 +42,17 @@ func (d *confined) end(failure *confine.Failure) {
 	}
 }
 
-func (d *confined) Stderr() string {
+func (d *confinedDriver) Stderr() string {
 	switch {
 	case d.failure != nil:
 		return d.failure.Stderr
 	case d.instance != nil:
 		return d.instance.stderr.String()
 	}
-	return d.program.fresh.stderr
+	return d.program.initial.stderr
 }
 
-func (d *confined) Close() error {
+func (d *confinedDriver) Close() error {
 	if d.failure == nil {
 		d.end(&confine.Failure{Kind: confine.Crash, Detail: errClosed.Error()})
 	}

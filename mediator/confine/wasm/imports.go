@@ -117,7 +117,7 @@ func (f hostFunction) bind(name string) api.GoFunc {
 		if f.body == nil {
 			in.stop(link.Fail(confine.Escape, "it called %s", name))
 		}
-		in.burn(meter.HostCallFuel)
+		in.useFuel(meter.HostCallFuel)
 		for i := 0; f.signature[i] != ':'; i++ {
 			if f.signature[i] == 'i' {
 				stack[i] = uint64(uint32(stack[i])) // the upper half is left over from anything

@@ -19,16 +19,16 @@ import (
 type instance struct {
 	config *Config
 	// context leads the host's functions back here.
-	context context.Context
-	module  api.Module
-	memory  memory
-	globals []api.MutableGlobal
-	fuel    api.MutableGlobal
-	handler api.Function
-	world   world
-	stderr  link.Tail
-	answers driver.AnswerDecoder
-	frame   []byte
+	context    context.Context
+	module     api.Module
+	memory     memory
+	globals    []api.MutableGlobal
+	fuel       api.MutableGlobal
+	handler    api.Function
+	fakeSystem fakeSystem
+	stderr     link.Tail
+	answers    driver.AnswerDecoder
+	frame      []byte
 
 	// These belong to the current call.
 	result  [1]uint64
@@ -41,10 +41,10 @@ type instanceKey struct{}
 
 // snapshot is all of an instance that a module can tell.
 type snapshot struct {
-	memory  []byte
-	globals []uint64
-	world   world
-	stderr  string
+	memory     []byte
+	globals    []uint64
+	fakeSystem fakeSystem
+	stderr     string
 }
 
 func (p *program) instantiate() (*instance, error) {
@@ -54,7 +54,7 @@ func (p *program) instantiate() (*instance, error) {
 	if in.memory.mapping != nil {
 		in.memory.bytes = in.memory.mapping.bytes[:0]
 	} else {
-		in.memory.bytes = make([]byte, 0, len(p.fresh.memory))
+		in.memory.bytes = make([]byte, 0, len(p.initial.memory))
 	}
 	var err error
 	in.module, err = p.engine.InstantiateModule(experimental.WithMemoryAllocator(in.context, &in.memory),
@@ -99,7 +99,7 @@ func (in *instance) start() (inbox uint32, failure *confine.Failure) {
 }
 
 func (in *instance) snapshot() snapshot {
-	s := snapshot{memory: slices.Clone(in.memory.bytes), world: in.world, stderr: in.stderr.String()}
+	s := snapshot{memory: slices.Clone(in.memory.bytes), fakeSystem: in.fakeSystem, stderr: in.stderr.String()}
 	for _, global := range in.globals {
 		s.globals = append(s.globals, global.Get())
 	}
@@ -116,7 +116,7 @@ func (in *instance) restore(s *snapshot) {
 	}
 	in.fuel.Set(uint64(in.config.Fuel))
 	in.handler = in.module.ExportedFunction(exportHandle) // with a new call stack
-	in.world, in.answers, in.stderr = s.world, driver.AnswerDecoder{}, link.Tail{}
+	in.fakeSystem, in.answers, in.stderr = s.fakeSystem, driver.AnswerDecoder{}, link.Tail{}
 	_, _ = in.stderr.Write([]byte(s.stderr))
 }
 
@@ -165,8 +165,8 @@ func (in *instance) stop(failure *confine.Failure) {
 	panic("stopped by the host")
 }
 
-// burn takes fuel for work that the host does.
-func (in *instance) burn(units int64) {
+// useFuel takes fuel for work that the host does.
+func (in *instance) useFuel(units int64) {
 	left := in.fuelLeft() - units
 	if in.fuel.Set(uint64(left)); left < 0 {
 		in.stop(nil)

@@ -18,9 +18,9 @@ type memory struct {
 }
 
 // restore makes the memory equal to a snapshot's, which is as long.
-func (m *memory) restore(fresh []byte) {
-	if m.mapping == nil || !m.mapping.written(len(fresh), func(from, to int) { copy(m.bytes[from:to], fresh[from:to]) }) {
-		copy(m.bytes, fresh)
+func (m *memory) restore(initial []byte) {
+	if m.mapping == nil || !m.mapping.written(len(initial), func(from, to int) { copy(m.bytes[from:to], initial[from:to]) }) {
+		copy(m.bytes, initial)
 	}
 }
 

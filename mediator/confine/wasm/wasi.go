@@ -10,8 +10,8 @@ import (
 	"github.com/doorbell/doorbell/mediator/confine/wasm/internal/meter"
 )
 
-// world is what a module has in place of a clock and randomness.
-type world struct {
+// fakeSystem is what a module has in place of a clock and randomness.
+type fakeSystem struct {
 	nowNanos uint64
 	random   rand.PCG
 }
@@ -63,8 +63,8 @@ func (in *instance) clockResolution(args []uint64) errno {
 }
 
 func (in *instance) clockTime(args []uint64) errno {
-	in.world.nowNanos += clockStepNanos
-	le.PutUint64(in.memory.at(args[2], 8), in.world.nowNanos)
+	in.fakeSystem.nowNanos += clockStepNanos
+	le.PutUint64(in.memory.at(args[2], 8), in.fakeSystem.nowNanos)
 	return success
 }
 
@@ -72,12 +72,12 @@ func (in *instance) clockTime(args []uint64) errno {
 func (in *instance) poll(args []uint64) errno {
 	const subscriptionBytes, eventBytes, clockTag, absolute = 48, 32, 0, 1
 	subscriptions := in.memory.at(args[0], args[2]*subscriptionBytes)
-	in.burn(meter.BulkFuel(len(subscriptions)))
+	in.useFuel(meter.BulkFuel(len(subscriptions)))
 	var label, wait uint64 = 0, math.MaxUint64
 	for s := subscriptions; len(s) > 0; s = s[subscriptionBytes:] {
 		timeout := le.Uint64(s[24:])
 		if s[40]&absolute != 0 {
-			timeout -= min(timeout, in.world.nowNanos)
+			timeout -= min(timeout, in.fakeSystem.nowNanos)
 		}
 		if s[8] == clockTag && timeout < wait {
 			label, wait = le.Uint64(s), timeout
@@ -86,7 +86,7 @@ func (in *instance) poll(args []uint64) errno {
 	if wait == math.MaxUint64 {
 		return invalid // nothing else ever happens
 	}
-	in.world.nowNanos += wait
+	in.fakeSystem.nowNanos += wait
 	event := in.memory.at(args[1], eventBytes)
 	clear(event)
 	le.PutUint64(event, label)
@@ -96,9 +96,9 @@ func (in *instance) poll(args []uint64) errno {
 
 func (in *instance) random(args []uint64) errno {
 	b := in.memory.at(args[0], args[1])
-	in.burn(int64(len(b)))
+	in.useFuel(int64(len(b)))
 	for i := range b {
-		b[i] = byte(in.world.random.Uint64())
+		b[i] = byte(in.fakeSystem.random.Uint64())
 	}
 	return success
 }
@@ -115,7 +115,7 @@ func (in *instance) write(args []uint64) errno {
 		if in.printed += len(text); in.printed > link.MaxPrintedBytes {
 			in.stop(link.PrintedTooMuch())
 		}
-		in.burn(16 + meter.BulkFuel(len(text)))
+		in.useFuel(16 + meter.BulkFuel(len(text)))
 	}
 	le.PutUint32(in.memory.at(args[3], 4), uint32(in.printed-before))
 	return success

@@ -60,7 +60,7 @@ type program struct {
 	engine   *engine
 	compiled wazero.CompiledModule
 	globals  int
-	fresh    snapshot
+	initial  snapshot
 	image    *sharedImage
 	// inbox is where events go in a driver's memory.
 	inbox uint32
@@ -138,13 +138,13 @@ func (p *program) start(metered *meter.Module) error {
 		failure.Stderr = first.stderr.String()
 		return fmt.Errorf("the module did not start: %w", failure)
 	}
-	p.fresh = first.snapshot()
-	p.image = shareImage(p.fresh.memory, int(p.config.MemoryBytes))
+	p.initial = first.snapshot()
+	p.image = shareImage(p.initial.memory, int(p.config.MemoryBytes))
 	first.close()
 	return nil
 }
 
-func (p *program) New() driver.Driver { return &confined{program: p} }
+func (p *program) New() driver.Driver { return &confinedDriver{program: p} }
 
 var errClosed = errors.New("it is closed")
 
@@ -160,7 +160,7 @@ func (p *program) acquire() (in *instance, err error) {
 	}
 	p.mutex.Unlock()
 	if err == nil {
-		in.restore(&p.fresh)
+		in.restore(&p.initial)
 	}
 	return in, err
 }
@@ -170,7 +170,7 @@ func (p *program) release(in *instance) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	in.handler = nil // its call stack may have grown large
-	if !p.closed && len(p.idle) < maxIdle && len(in.memory.bytes) == len(p.fresh.memory) {
+	if !p.closed && len(p.idle) < maxIdle && len(in.memory.bytes) == len(p.initial.memory) {
 		p.idle = append(p.idle, in)
 	} else {
 		in.close()

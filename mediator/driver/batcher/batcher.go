@@ -27,9 +27,9 @@ type item struct {
 }
 
 // A tray holds the items at one stage, in the order they reached it.
-type tray []item
+type queue []item
 
-func (t tray) get(id driver.RequestID) *item {
+func (t queue) get(id driver.RequestID) *item {
 	for i := range t {
 		if t[i].Request == id {
 			return &t[i]
@@ -38,7 +38,7 @@ func (t tray) get(id driver.RequestID) *item {
 	return nil
 }
 
-func (t *tray) take(id driver.RequestID) (item, bool) {
+func (t *queue) take(id driver.RequestID) (item, bool) {
 	for i := range *t {
 		if (*t)[i].Request == id {
 			taken := (*t)[i]
@@ -49,8 +49,8 @@ func (t *tray) take(id driver.RequestID) (item, bool) {
 	return item{}, false
 }
 
-// holdsBack reports whether an item in the tray conflicts with it.
-func (t tray) holdsBack(it *item) bool {
+// conflictsWith reports whether an item in the tray conflicts with it.
+func (t queue) conflictsWith(it *item) bool {
 	for i := range t {
 		start := max(t[i].LBA, it.LBA)
 		end := min(t[i].LBA+nvme.LBA(t[i].Blocks), it.LBA+nvme.LBA(it.Blocks))
@@ -64,9 +64,9 @@ func (t tray) holdsBack(it *item) bool {
 type batcher struct {
 	builder builder
 	// Items go from backlog to batch to submitted. Those found busy are shelved.
-	backlog, batch, submitted, shelf tray
-	// news counts the events that may have freed a slot or a range.
-	news uint64
+	backlog, batch, submitted, blocked queue
+	// wakeups counts the events that may have freed a slot or a range.
+	wakeups uint64
 	// wanted is how many more items the batch should take.
 	wanted   int
 	nextSlot driver.Slot
@@ -78,7 +78,7 @@ func (b *batcher) Handle(event driver.Event, out driver.Sender) {
 		*b = batcher{builder: newBuilder(e), wanted: overbook(len(e.ListPages))}
 	case *driver.Dispatch:
 		if b.wanted == 0 && len(b.submitted) == 0 {
-			b.enlist(*e, out)
+			b.observe(*e, out)
 		} else {
 			b.backlog = append(b.backlog, item{Dispatch: *e})
 		}
@@ -89,11 +89,11 @@ func (b *batcher) Handle(event driver.Event, out driver.Sender) {
 	case *driver.Progress:
 		b.onProgress(e, out)
 	case *driver.Tick:
-		b.onNews(1)
+		b.wake(1)
 	}
 	if count := min(b.wanted, len(b.backlog)); count > 0 {
 		for i := range count {
-			b.enlist(b.backlog[i].Dispatch, out)
+			b.observe(b.backlog[i].Dispatch, out)
 		}
 		b.backlog, b.wanted = slices.Delete(b.backlog, 0, count), b.wanted-count
 	}
@@ -101,8 +101,8 @@ func (b *batcher) Handle(event driver.Event, out driver.Sender) {
 
 func overbook(slots int) int { return slots + slots/2 }
 
-func (b *batcher) enlist(request driver.Dispatch, out driver.Sender) {
-	b.batch = append(b.batch, item{Dispatch: request, sentAt: b.news})
+func (b *batcher) observe(request driver.Dispatch, out driver.Sender) {
+	b.batch = append(b.batch, item{Dispatch: request, sentAt: b.wakeups})
 	out.Observe(request.Request)
 }
 
@@ -111,17 +111,17 @@ func (b *batcher) onObservation(o *driver.Observation, out driver.Sender) {
 	if it == nil || it.proposed {
 		return
 	}
-	outdated := it.sentAt != b.news
+	outdated := it.sentAt != b.wakeups
 	if o.Blocked() {
-		aside, _ := b.batch.take(o.Request)
-		if (o.Busy || o.InFlight) && (!outdated || b.submitted.holdsBack(&aside)) {
-			b.shelf = append(b.shelf, aside)
+		taken, _ := b.batch.take(o.Request)
+		if (o.Busy || o.InFlight) && (!outdated || b.submitted.conflictsWith(&taken)) {
+			b.blocked = append(b.blocked, taken)
 		} else {
-			b.backlog = slices.Insert(b.backlog, 0, aside)
+			b.backlog = slices.Insert(b.backlog, 0, taken)
 		}
 	} else {
 		it.proposed = true
-		out.Propose(b.builder.build(&it.Dispatch, o, b.deal(o.FreeSlots)))
+		out.Propose(b.builder.build(&it.Dispatch, o, b.pickSlot(o.FreeSlots)))
 	}
 	b.wanted = max(overbook(o.FreeSlots.Len())-len(b.batch), 0)
 	if outdated && len(b.batch) == 0 {
@@ -129,8 +129,8 @@ func (b *batcher) onObservation(o *driver.Observation, out driver.Sender) {
 	}
 }
 
-// deal takes the next free slot in turn.
-func (b *batcher) deal(free driver.SlotSet) driver.Slot {
+// pickSlot takes the next free slot in turn.
+func (b *batcher) pickSlot(free driver.SlotSet) driver.Slot {
 	if ahead := free >> b.nextSlot << b.nextSlot; ahead != 0 {
 		free = ahead
 	}
@@ -145,9 +145,9 @@ func (b *batcher) onVerdict(v *driver.Verdict, out driver.Sender) {
 	}
 	switch it, _ := b.batch.take(v.Request); {
 	case refusedObserve:
-		b.onNews(1)
+		b.wake(1)
 	case v.Reason != driver.Accepted || it.finished:
-		b.enlist(it.Dispatch, out)
+		b.observe(it.Dispatch, out)
 	default:
 		b.submitted = append(b.submitted, it)
 	}
@@ -157,33 +157,33 @@ func (b *batcher) onProgress(p *driver.Progress, out driver.Sender) {
 	it, wasSubmitted := b.submitted.take(p.Request)
 	switch {
 	case wasSubmitted && !p.Ended:
-		b.onNews(0) // the item keeps its turn
-		b.enlist(it.Dispatch, out)
+		b.wake(0) // the item keeps its turn
+		b.observe(it.Dispatch, out)
 		return
 	case wasSubmitted:
 	case p.Ended:
 		b.batch.take(p.Request)
 		b.backlog.take(p.Request)
-		b.shelf.take(p.Request)
+		b.blocked.take(p.Request)
 	default:
 		if early := b.batch.get(p.Request); early != nil {
 			early.finished = early.proposed
 		}
 	}
-	b.onNews(1)
+	b.wake(1)
 }
 
-// onNews takes from the shelf what none of our own commands holds back.
-func (b *batcher) onNews(freedSlots int) {
-	b.news++
+// wake takes from the shelf what none of our own commands holds back.
+func (b *batcher) wake(freedSlots int) {
+	b.wakeups++
 	b.wanted = min(b.wanted+freedSlots, overbook(b.builder.depth))
-	kept := b.shelf[:0]
-	for i := range b.shelf {
-		if b.submitted.holdsBack(&b.shelf[i]) {
-			kept = append(kept, b.shelf[i])
+	kept := b.blocked[:0]
+	for i := range b.blocked {
+		if b.submitted.conflictsWith(&b.blocked[i]) {
+			kept = append(kept, b.blocked[i])
 		} else {
-			b.backlog = append(b.backlog, b.shelf[i])
+			b.backlog = append(b.backlog, b.blocked[i])
 		}
 	}
-	b.shelf = kept
+	b.blocked = kept
 }

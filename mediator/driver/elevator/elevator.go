@@ -20,8 +20,8 @@ type phase uint8
 
 const (
 	parked phase = iota
-	asked
-	offered
+	observing
+	proposing
 	inDevice
 )
 
@@ -32,115 +32,115 @@ type job struct {
 	request driver.Dispatch
 	phase   phase
 	piece   piece
-	// askedIn is when its last Observe was sent. A job that was refused the
+	// observedIn is when its last Observe was sent. A job that was refused the
 	// disk is worth asking about again in any later epoch, even if that began
 	// before the answer came.
-	askedIn epoch
-	refused bool
+	observedIn epoch
+	refused    bool
 	// overtaken says that the job's Progress came before its verdict.
 	overtaken bool
 }
 
 type elevator struct {
-	disk  disk
-	jobs  []job // sorted by first block
-	head  nvme.LBA
-	epoch epoch
-	// seats is how many more jobs may be asked about.
-	seats int
+	encoder encoder
+	jobs    []job // sorted by first block
+	head    nvme.LBA
+	epoch   epoch
+	// room is how many more jobs may be asked about.
+	room int
 }
 
 func (e *elevator) Handle(event driver.Event, out driver.Sender) {
 	switch event := event.(type) {
 	case *driver.Hello:
-		*e = elevator{disk: newDisk(event), seats: len(event.ListPages)}
+		*e = elevator{encoder: newEncoder(event), room: len(event.ListPages)}
 	case *driver.Dispatch:
-		e.board(event, out)
+		e.onDispatch(event, out)
 	case *driver.Observation:
-		if at := e.locate(event.Request); at >= 0 && e.jobs[at].phase == asked {
-			e.plan(&e.jobs[at], event, out)
+		if at := e.locate(event.Request); at >= 0 && e.jobs[at].phase == observing {
+			e.onObservation(&e.jobs[at], event, out)
 		}
 	case *driver.Verdict:
 		if at := e.locate(event.Request); at >= 0 {
-			e.judged(at, event, out)
+			e.onVerdict(at, event, out)
 		}
 	case *driver.Progress:
-		e.advance(event, out)
+		e.onProgress(event, out)
 	case *driver.Tick:
 		e.epoch++
-		e.freeSeat()
+		e.addRoom()
 	}
 	e.sweep(out)
 }
 
-func (e *elevator) board(request *driver.Dispatch, out driver.Sender) {
+func (e *elevator) onDispatch(request *driver.Dispatch, out driver.Sender) {
 	at := e.firstFrom(request.LBA + 1)
 	e.jobs = slices.Insert(e.jobs, at, job{request: *request})
-	if e.seats == 0 && e.survey().inDevice == 0 {
-		e.ask(&e.jobs[at], out)
+	if e.room == 0 && e.countJobs().inDevice == 0 {
+		e.observe(&e.jobs[at], out)
 	}
 }
 
-func (e *elevator) plan(j *job, o *driver.Observation, out driver.Sender) {
+func (e *elevator) onObservation(j *job, o *driver.Observation, out driver.Sender) {
 	j.phase, j.refused = parked, o.Busy || o.InFlight
-	others := e.survey()
-	e.seats = o.FreeSlots.Len() - others.planning
+	others := e.countJobs()
+	e.room = o.FreeSlots.Len() - others.planning
 	if !o.Blocked() {
-		j.phase, j.piece = offered, e.disk.cut(&j.request, o, others.offeredSlots)
-		out.Propose(e.disk.write(&j.request, o, j.piece))
-		e.seats--
-	} else if others.planning == 0 && j.askedIn < e.epoch {
-		e.seats = max(e.seats, 1) // a slot may have come free since the snapshot
+		j.phase, j.piece = proposing, e.encoder.cut(&j.request, o, others.proposedSlots)
+		out.Propose(e.encoder.write(&j.request, o, j.piece))
+		e.room--
+	} else if others.planning == 0 && j.observedIn < e.epoch {
+		e.room = max(e.room, 1) // a slot may have come free since the snapshot
 	}
-	e.seats = max(e.seats, 0)
+	e.room = max(e.room, 0)
 }
 
-func (e *elevator) judged(at int, v *driver.Verdict, out driver.Sender) {
+func (e *elevator) onVerdict(at int, v *driver.Verdict, out driver.Sender) {
 	j := &e.jobs[at]
 	if v.Token == (driver.Token{}) {
 		e.jobs = slices.Delete(e.jobs, at, at+1)
-		e.freeSeat()
+		e.addRoom()
 		return
 	}
-	if j.phase != offered {
+	if j.phase != proposing {
 		return
 	}
 	j.phase = inDevice
 	if v.Reason != driver.Accepted || j.overtaken {
-		e.ask(j, out)
+		e.observe(j, out)
 	}
 }
 
-func (e *elevator) advance(p *driver.Progress, out driver.Sender) {
+func (e *elevator) onProgress(p *driver.Progress, out driver.Sender) {
 	e.epoch++
 	switch at := e.locate(p.Request); {
 	case at < 0:
 	case p.Ended:
 		e.jobs = slices.Delete(e.jobs, at, at+1)
 	case e.jobs[at].phase == inDevice:
-		e.ask(&e.jobs[at], out)
+		e.observe(&e.jobs[at], out)
 		return
 	default:
-		e.jobs[at].overtaken = e.jobs[at].phase == offered
+		e.jobs[at].overtaken = e.jobs[at].phase == proposing
 	}
-	e.freeSeat()
+	e.addRoom()
 }
 
 // sweep fills the seats with jobs from the head upwards, then from the bottom.
 func (e *elevator) sweep(out driver.Sender) {
-	if e.seats == 0 {
+	if e.room == 0 {
 		return
 	}
 	at := e.firstFrom(e.head)
-	for left := len(e.jobs); left > 0 && e.seats > 0; left, at = left-1, at+1 {
+	for left := len(e.jobs); left > 0 && e.room > 0; left, at = left-1, at+1 {
 		if at == len(e.jobs) {
 			at = 0
 		}
 		j := &e.jobs[at]
-		if j.phase == parked && (!j.refused || j.askedIn < e.epoch && !e.obstructed(j)) {
-			e.seats--
+		if j.phase == parked && (!j.refused || j.observedIn < e.epoch && !e.obstructed(j)) {
+			e.room--
 			e.head = j.request.LBA + 1
-			e.ask(j, out)
+			e.observe(j, out)
 		}
 	}
 }
@@ -160,25 +160,25 @@ func (e *elevator) obstructed(j *job) bool {
 	return false
 }
 
-func (e *elevator) ask(j *job, out driver.Sender) {
-	j.phase, j.askedIn, j.overtaken = asked, e.epoch, false
+func (e *elevator) observe(j *job, out driver.Sender) {
+	j.phase, j.observedIn, j.overtaken = observing, e.epoch, false
 	out.Observe(j.request.Request)
 }
 
-func (e *elevator) freeSeat() { e.seats = min(e.seats+1, len(e.disk.ListPages)) }
+func (e *elevator) addRoom() { e.room = min(e.room+1, len(e.encoder.ListPages)) }
 
-type census struct {
+type jobCounts struct {
 	planning, inDevice int
-	offeredSlots       driver.SlotSet
+	proposedSlots      driver.SlotSet
 }
 
-func (e *elevator) survey() (c census) {
+func (e *elevator) countJobs() (c jobCounts) {
 	for i := range e.jobs {
 		switch j := &e.jobs[i]; j.phase {
-		case offered:
-			c.offeredSlots = c.offeredSlots.With(j.piece.slot)
+		case proposing:
+			c.proposedSlots = c.proposedSlots.With(j.piece.slot)
 			c.planning++
-		case asked:
+		case observing:
 			c.planning++
 		case inDevice:
 			c.inDevice++

@@ -9,8 +9,8 @@ import (
 // This file judges what a deployment must supply, as far as single clauses show
 // it. What takes a request's whole life to see is in walk.go.
 
-// sideDoors are the fields through which a command can change what no clause accounts for.
-var sideDoors = []struct {
+// riskyFields are the fields through which a command can change what no clause accounts for.
+var riskyFields = []struct {
 	field syntax.Var
 	safe  func(syntax.Line) bool
 	risk  string
@@ -40,12 +40,12 @@ func leavesRangeAlone(l syntax.Line) bool {
 
 func completeness(file *syntax.File) (found findings) {
 	for _, p := range permits(file) {
-		if strange := without(p.Opcodes, blockOpcodes); !isEmpty(strange) {
-			found.add(p.Op, "allows opcode %s, whose effects the fields do not describe", firstName(strange))
+		if unknownOpcodes := without(p.Opcodes, blockOpcodes); !isEmpty(unknownOpcodes) {
+			found.add(p.Op, "allows opcode %s, whose effects the fields do not describe", firstName(unknownOpcodes))
 		}
-		for _, door := range sideDoors {
-			if clause, loose := loosened(p, door.field, door.safe); loose {
-				found.add(clause, "%s", door.risk)
+		for _, risky := range riskyFields {
+			if clause, loose := loosened(p, risky.field, risky.safe); loose {
+				found.add(clause, "%s", risky.risk)
 			}
 		}
 		moves := both(p.Opcodes, memoryOpcodes)

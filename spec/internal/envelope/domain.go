@@ -6,8 +6,8 @@ import (
 	"github.com/doorbell/doorbell/spec/internal/syntax"
 )
 
-// moving is the facts that a request's commands change. The rest are its inputs.
-var moving = syntax.Progress | syntax.SetOf(syntax.ReqAllFUA, syntax.ReqFlushed)
+// commandFacts is the facts that a request's commands change. The rest are its inputs.
+var commandFacts = syntax.Progress | syntax.SetOf(syntax.ReqAllFUA, syntax.ReqFlushed)
 
 // domain is the values that are tried for each input of an operation.
 type domain struct {
@@ -15,9 +15,9 @@ type domain struct {
 	numbers []uint64 // 0 to 3, and those around each constant that the clauses compare with
 }
 
-// steers reports whether a line bears on how far a command takes its request,
+// affectsProgress reports whether a line bears on how far a command takes its request,
 // and can be evaluated from the opcode, len and fua alone.
-func steers(l syntax.Line) bool {
+func affectsProgress(l syntax.Line) bool {
 	unknown := syntax.Fields &^ syntax.SetOf(syntax.Op, syntax.Len, syntax.FUA)
 	return (l.Field == syntax.Len || l.Field == syntax.FUA) && l.Reads&unknown == 0
 }
@@ -35,7 +35,7 @@ func domainOf(o *syntax.Operation) domain {
 	for _, p := range o.Permits {
 		visit(p.Guard)
 		for _, l := range p.Lines {
-			if steers(l) {
+			if affectsProgress(l) {
 				for _, e := range append(operands(l), l.When) {
 					visit(e)
 				}
@@ -47,7 +47,7 @@ func domainOf(o *syntax.Operation) domain {
 	}
 	slices.Sort(d.numbers)
 	d.numbers = slices.Compact(d.numbers)
-	d.inputs = (reads &^ moving &^ syntax.Fields).Members()
+	d.inputs = (reads &^ commandFacts &^ syntax.Fields).Members()
 	return d
 }
 

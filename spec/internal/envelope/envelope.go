@@ -36,8 +36,8 @@ func (f findings) has(clause syntax.Clause) bool {
 	return slices.ContainsFunc(f, func(old Finding) bool { return old.Place == clause.Place })
 }
 
-// Judge returns the six conditions, in the paper's order.
-func Judge(file *syntax.File) []Condition {
+// Check returns the six conditions, in the paper's order.
+func Check(file *syntax.File) []Condition {
 	walked := walk(file)
 	conditions := []Condition{
 		{"legibility", "legibility", legibility(file),

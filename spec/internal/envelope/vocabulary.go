@@ -44,7 +44,7 @@ func observability(file *syntax.File) (found findings) {
 		if o.Observed.Has(syntax.Granted) {
 			unobserved &^= syntax.SetOf(syntax.Grant)
 		}
-		judge := func(clause syntax.Clause, reads syntax.VarSet) {
+		check := func(clause syntax.Clause, reads syntax.VarSet) {
 			// Listing outside state under observe does not bring it within reach.
 			if outside := reads & syntax.Own; outside != 0 {
 				found.add(clause, "reads %s, which no block request or command carries to the mediator", names(file, outside))
@@ -52,12 +52,12 @@ func observability(file *syntax.File) (found findings) {
 				found.add(clause, "reads %s, which the operation does not observe", names(file, missing))
 			}
 		}
-		judge(p.Clause, p.Guard.Reads())
+		check(p.Clause, p.Guard.Reads())
 		for _, l := range p.Lines {
-			judge(l.Clause, l.Reads)
+			check(l.Clause, l.Reads)
 		}
 		for _, l := range p.Outcomes {
-			judge(l.Clause, l.When.Reads())
+			check(l.Clause, l.When.Reads())
 		}
 	}
 	return found

@@ -31,11 +31,11 @@ type walker struct {
 
 type walkedPermit struct {
 	*syntax.Permit
-	shape    shape
-	statuses []uint16
-	opcodes  []uint64
-	steering []syntax.Line
-	cost     int // of trying one command, in expression nodes
+	shape         shape
+	statuses      []uint16
+	opcodes       []uint64
+	progressLines []syntax.Line
+	cost          int // of trying one command, in expression nodes
 }
 
 // state is how far a request has got.
@@ -72,12 +72,12 @@ func prepare(p *syntax.Permit) walkedPermit {
 			walked.opcodes = append(walked.opcodes, opcode)
 		}
 	}
-	if strange := without(p.Opcodes, blockOpcodes); !isEmpty(strange) {
-		walked.opcodes = append(walked.opcodes, strange.Lowest())
+	if unknownOpcodes := without(p.Opcodes, blockOpcodes); !isEmpty(unknownOpcodes) {
+		walked.opcodes = append(walked.opcodes, unknownOpcodes.Lowest())
 	}
 	for _, l := range p.Lines {
-		if steers(l) {
-			walked.steering = append(walked.steering, l)
+		if affectsProgress(l) {
+			walked.progressLines = append(walked.progressLines, l)
 			for _, e := range append(operands(l), l.When) {
 				walked.cost += size(e)
 			}
@@ -182,7 +182,7 @@ func (w *walker) tryCommands(p *walkedPermit, s state, pending func(state)) {
 func (w *walker) lengths(p *walkedPermit) []uint64 {
 	left := w.values[syntax.ReqLeft]
 	lengths := []uint64{0, 1, max(left, 1) - 1, left}
-	for _, l := range p.steering {
+	for _, l := range p.progressLines {
 		for _, edge := range []uint64{1, left} {
 			if nearest, _, defined := l.Nearest(edge, w.values[:]); defined && l.Field == syntax.Len {
 				lengths = append(lengths, nearest)
@@ -199,7 +199,7 @@ func (w *walker) allows(p *walkedPermit, s state, c command) bool {
 	w.values[syntax.Op], w.values[syntax.Len], w.values[syntax.FUA] = c.opcode, c.blocks, c.fua
 	var mentioned syntax.VarSet
 	for _, l := range p.Lines {
-		if !steers(l) {
+		if !affectsProgress(l) {
 			mentioned |= syntax.SetOf(l.Field)
 			continue
 		}
@@ -234,7 +234,7 @@ func (w *walker) tryStatuses(p *walkedPermit, before state, c command, pending f
 		case line.Transition == syntax.Pending:
 			pending(s)
 		case line.Transition == syntax.Done:
-			w.judgeAcknowledgement(line.Clause, s)
+			w.checkAcknowledgement(line.Clause, s)
 		}
 	}
 }
@@ -249,7 +249,7 @@ func (s state) after(c command, length uint64) state {
 	return s
 }
 
-func (w *walker) judgeAcknowledgement(clause syntax.Clause, s state) {
+func (w *walker) checkAcknowledgement(clause syntax.Clause, s state) {
 	byFUA := s.allFUA && w.values[syntax.DeviceTrustsFUA] != 0 && w.values[syntax.ReqLeft] == 0
 	switch {
 	case s.covered:

@@ -30,17 +30,17 @@ var exampleRequests = []struct{ title, device, mediator, request string }{
 // examples runs the real mediator. It leaves out a request that does not go cleanly under the specification.
 func examples(s *spec.Spec) (list []example, err error) {
 	for _, r := range exampleRequests {
-		text := fmt.Sprintf("doorbell-scenario 1\ndevice %s\nmediator depth=2 %s\ndriver d1 scribe\n%s\nfinish r1\nexpect r1 ok\n", r.device, r.mediator, r.request)
+		text := fmt.Sprintf("doorbell-scenario 1\ndevice %s\nmediator depth=2 %s\ndriver d1 transcriber\n%s\nfinish r1\nexpect r1 ok\n", r.device, r.mediator, r.request)
 		script, err := scenario.Parse(r.title, []byte(text))
 		if err != nil {
 			return nil, err
 		}
-		var talk exchange
+		var transcript exchange
 		result, err := sim.Run(script, sim.Options{Spec: s, Drivers: map[string]driver.Factory{
-			"scribe": func() driver.Driver { return &scribe{driver: reference.New(), exchange: &talk} },
+			"transcriber": func() driver.Driver { return &transcriber{driver: reference.New(), exchange: &transcript} },
 		}})
-		if err == nil && result.Verdict == sim.Pass && !talk.refused {
-			list = append(list, example{r.title, talk.text.String()})
+		if err == nil && result.Verdict == sim.Pass && !transcript.refused {
+			list = append(list, example{r.title, transcript.text.String()})
 		}
 	}
 	return list, nil
@@ -51,62 +51,64 @@ type exchange struct {
 	refused bool
 }
 
-// scribe writes down all that passes between a driver and the mediator.
-type scribe struct {
+// transcriber writes down all that passes between a driver and the mediator.
+type transcriber struct {
 	driver driver.Driver
 	out    driver.Sender
 	*exchange
 }
 
-func (s *scribe) say(format string, args ...any) { fmt.Fprintf(&s.text, format+"\n", args...) }
+func (s *transcriber) writeLine(format string, args ...any) {
+	fmt.Fprintf(&s.text, format+"\n", args...)
+}
 
-func (s *scribe) Handle(event driver.Event, out driver.Sender) {
+func (s *transcriber) Handle(event driver.Event, out driver.Sender) {
 	switch e := event.(type) {
 	case *driver.Hello:
-		s.say("<- Hello Namespace=%d BlockBytes=%d Capacity=%d MaxTransfer=%d MaxZeroes=%d MaxDiscard=%d TrustFUA=%t",
+		s.writeLine("<- Hello Namespace=%d BlockBytes=%d Capacity=%d MaxTransfer=%d MaxZeroes=%d MaxDiscard=%d TrustFUA=%t",
 			e.Namespace, e.BlockBytes, e.Capacity, e.MaxTransfer, e.MaxZeroes, e.MaxDiscard, e.TrustFUA)
 		for slot, pages := range e.ListPages {
-			s.say("     ListPages[%d] %s", slot, addresses(pages))
+			s.writeLine("     ListPages[%d] %s", slot, addresses(pages))
 		}
 	case *driver.Dispatch:
-		s.say("<- Dispatch Request=%d Op=%v LBA=%d Blocks=%d Durable=%t", e.Request, e.Op, e.LBA, e.Blocks, e.Durable)
+		s.writeLine("<- Dispatch Request=%d Op=%v LBA=%d Blocks=%d Durable=%t", e.Request, e.Op, e.LBA, e.Blocks, e.Durable)
 	case *driver.Observation:
-		s.say("<- Observation FreeSlots=%#b Done=%d AllFUA=%t InFlight=%t Busy=%t OffsetBytes=%d", e.FreeSlots, e.Done, e.AllFUA, e.InFlight, e.Busy, e.OffsetBytes)
+		s.writeLine("<- Observation FreeSlots=%#b Done=%d AllFUA=%t InFlight=%t Busy=%t OffsetBytes=%d", e.FreeSlots, e.Done, e.AllFUA, e.InFlight, e.Busy, e.OffsetBytes)
 		if len(e.Pages) > 0 {
-			s.say("     Pages %s", addresses(e.Pages))
+			s.writeLine("     Pages %s", addresses(e.Pages))
 		}
 	case *driver.Verdict:
-		s.say("<- Verdict Reason=%v", e.Reason)
+		s.writeLine("<- Verdict Reason=%v", e.Reason)
 		s.refused = s.refused || e.Reason != driver.Accepted
 	case *driver.Progress:
-		s.say("<- Progress Done=%d Ended=%t", e.Done, e.Ended)
+		s.writeLine("<- Progress Done=%d Ended=%t", e.Done, e.Ended)
 	}
 	s.out = out
 	s.driver.Handle(event, s)
 }
 
-func (s *scribe) Observe(id driver.RequestID) {
-	s.say("-> Observe")
+func (s *transcriber) Observe(id driver.RequestID) {
+	s.writeLine("-> Observe")
 	s.out.Observe(id)
 }
 
-func (s *scribe) Propose(p *driver.Proposal) {
+func (s *transcriber) Propose(p *driver.Proposal) {
 	c := &p.Command
-	s.say("-> Propose %v in slot %d, PRP1=%#x PRP2=%#x", c.Opcode(), c.ID(), c.PRP1(), c.PRP2())
+	s.writeLine("-> Propose %v in slot %d, PRP1=%#x PRP2=%#x", c.Opcode(), c.ID(), c.PRP1(), c.PRP2())
 	const rowBytes = 16
 	for at := 0; at < len(c); at += rowBytes {
-		s.say("     byte %2d: % x", at, c[at:at+rowBytes])
+		s.writeLine("     byte %2d: % x", at, c[at:at+rowBytes])
 	}
 	if c.Opcode() == nvme.OpDatasetManagement {
 		for i := range c.Ranges() {
-			s.say("     Side, range %d: % x = %+v", i, p.Side[i*nvme.RangeBytes:][:nvme.RangeBytes], nvme.RangeAt(p.Side, i))
+			s.writeLine("     Side, range %d: % x = %+v", i, p.Side[i*nvme.RangeBytes:][:nvme.RangeBytes], nvme.RangeAt(p.Side, i))
 		}
 	} else if len(p.Side) > 0 {
 		entries := make([]nvme.IOVA, len(p.Side)/nvme.PRPBytes)
 		for i := range entries {
 			entries[i] = nvme.PRPAt(p.Side, i)
 		}
-		s.say("     Side, %d bytes: %s", len(p.Side), addresses(entries))
+		s.writeLine("     Side, %d bytes: %s", len(p.Side), addresses(entries))
 	}
 	s.out.Propose(p)
 }

@@ -30,13 +30,13 @@ func (s *Solver) Find(f Formula) (Values, Answer) {
 		case Found:
 			return values, Found
 		case Never:
-			var guilty []Formula
+			var conflicting []Formula
 			for i, step := range steps {
 				if conflict.Bit(i) == 1 {
-					guilty = append(guilty, step)
+					conflicting = append(conflicting, step)
 				}
 			}
-			steps = guilty
+			steps = conflicting
 		case Unknown:
 			otherwise = Unknown
 		}

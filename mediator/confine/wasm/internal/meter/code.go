@@ -49,8 +49,8 @@ type function struct {
 	out    writer
 	labels []*label
 	locals int
-	// joins counts blocks, branches and calls.
-	joins int
+	// controlPoints counts blocks, branches and calls.
+	controlPoints int
 }
 
 func (m *rewriter) readCode(r *reader) {
@@ -74,7 +74,7 @@ func (f *function) rewrite(signature Signature) {
 	if size > maxFunctionBytes {
 		r.refuse("a function has %d bytes, and the limit is %d", size, maxFunctionBytes)
 	}
-	f.out, f.labels, f.joins = f.out[:0], append(f.labels[:0], &label{}), 0
+	f.out, f.labels, f.controlPoints = f.out[:0], append(f.labels[:0], &label{}), 0
 	f.locals = strings.IndexByte(string(signature), ':')
 	groups := r.count("locals", maxLocals)
 	f.out.unsigned(groups)
@@ -84,7 +84,7 @@ func (f *function) rewrite(signature Signature) {
 		f.out.unsigned(count)
 		f.out.bytes(r.valueType())
 	}
-	f.burnForCode(size)
+	f.chargeForCode(size)
 	for len(f.labels) > 0 {
 		f.instruction(r.byte())
 	}
@@ -95,7 +95,7 @@ func (f *function) rewrite(signature Signature) {
 // checkComplexity refuses small code that would be huge once compiled. The compiler
 // tracks every variable across every branch and call, and takes quadratic time in the blocks.
 func (f *function) checkComplexity() {
-	complexity := int64(f.locals+f.MutableGlobals+f.joins/16) * int64(f.joins)
+	complexity := int64(f.locals+f.MutableGlobals+f.controlPoints/16) * int64(f.controlPoints)
 	if f.complexity += complexity; complexity > maxFunctionComplexity || f.complexity > maxModuleComplexity {
 		f.r.refuse("the module is too complex to compile: it has too many branches, calls and variables; split its long functions")
 	}
@@ -114,15 +114,15 @@ func (f *function) instruction(op byte) {
 		w.bytes(op)
 	case opBr, opBrIf:
 		depth := f.depth()
-		f.burnGoingBack(depth)
+		f.chargeBackBranch(depth)
 		w.indexed(op, depth)
 	case opBrTable:
 		f.branchTable()
 	case opCall:
-		f.joins++
+		f.controlPoints++
 		w.indexed(op, r.index("function", len(f.functions)))
 	case opCallIndirect:
-		f.joins++
+		f.controlPoints++
 		w.indexed(op, r.index("type", len(f.types)))
 		w.unsigned(r.index("table", 1))
 	case opLocalGet, opLocalSet, opLocalTee:
@@ -132,7 +132,7 @@ func (f *function) instruction(op byte) {
 	case opMemorySize:
 		w.indexed(op, r.index("memory", 1))
 	case opMemoryGrow:
-		f.burn(HostCallFuel)
+		f.charge(HostCallFuel)
 		w.indexed(op, r.index("memory", 1))
 	case opI32Const:
 		value := r.signed32()
@@ -159,7 +159,7 @@ func (f *function) instruction(op byte) {
 }
 
 func (f *function) open(op byte) {
-	f.joins++
+	f.controlPoints++
 	f.labels = append(f.labels, &label{isLoop: op == opLoop, index: len(f.labels), start: f.r.at})
 	// A block's type is one byte, which reads as negative, or else the index of a function type.
 	t := f.r.signed32()
@@ -172,7 +172,7 @@ func (f *function) open(op byte) {
 
 // depth reads the label of a branch.
 func (f *function) depth() int {
-	f.joins++
+	f.controlPoints++
 	return f.r.index("label", len(f.labels))
 }
 
@@ -190,7 +190,7 @@ func (f *function) branchTable() {
 		f.out.indexed(opBrIf, depths[0])
 		f.out.bytes(opLocalGet, 0)
 	}
-	f.burnGoingBack(depths...)
+	f.chargeBackBranch(depths...)
 	f.out.indexed(opBrTable, len(depths)-1)
 	for _, depth := range depths {
 		f.out.unsigned(depth)
@@ -204,11 +204,11 @@ func (f *function) extended(op uint32) {
 	case op == opMemoryCopy:
 		f.r.index("memory", 1)
 		f.r.index("memory", 1)
-		f.burnForLength()
+		f.chargeForLength()
 		f.out.bytes(opExtended, opMemoryCopy, 0, 0)
 	case op == opMemoryFill:
 		f.r.index("memory", 1)
-		f.burnForLength()
+		f.chargeForLength()
 		f.out.bytes(opExtended, opMemoryFill, 0)
 	default:
 		f.r.unsupported("instruction 0xfc", byte(op))

@@ -16,8 +16,8 @@ const (
 // BulkFuel is the price of moving so many bytes.
 func BulkFuel(bytes int) int64 { return int64(bytes >> bulkShift) }
 
-// burn writes code that leaves the stack as it was, and traps once the fuel is below zero.
-func (f *function) burn(units int64) {
+// charge writes code that leaves the stack as it was, and traps once the fuel is below zero.
+func (f *function) charge(units int64) {
 	f.out.indexed(opGlobalGet, f.globals)
 	f.out.bytes(opI64Const)
 	f.out.signed(units)
@@ -32,8 +32,8 @@ func (f *function) subtractAndCheck() {
 	w.bytes(opI64Const, 0, opI64LessSigned, opIf, emptyBlock, opUnreachable, opEnd)
 }
 
-// burnGoingBack pays for the longest way back among a branch's labels, taken or not.
-func (f *function) burnGoingBack(depths ...int) {
+// chargeBackBranch pays for the longest way back among a branch's labels, taken or not.
+func (f *function) chargeBackBranch(depths ...int) {
 	back := f.r.at
 	for _, depth := range depths {
 		if l := f.label(depth); l.isLoop {
@@ -41,15 +41,15 @@ func (f *function) burnGoingBack(depths ...int) {
 		}
 	}
 	if back < f.r.at {
-		f.burnForCode(f.r.at - back)
+		f.chargeForCode(f.r.at - back)
 	}
 }
 
-// burnForCode pays for so many bytes of code, and for setting up the locals.
-func (f *function) burnForCode(bytes int) { f.burn(int64(1 + (bytes+f.locals)/codeBytesPerUnit)) }
+// chargeForCode pays for so many bytes of code, and for setting up the locals.
+func (f *function) chargeForCode(bytes int) { f.charge(int64(1 + (bytes+f.locals)/codeBytesPerUnit)) }
 
-// burnForLength pays for the length that is on top of the stack, and leaves it there.
-func (f *function) burnForLength() {
+// chargeForLength pays for the length that is on top of the stack, and leaves it there.
+func (f *function) chargeForLength() {
 	w, fuel, scratch := &f.out, f.globals, f.globals+1
 	w.indexed(opGlobalSet, scratch)
 	w.indexed(opGlobalGet, scratch)

@@ -41,11 +41,11 @@ func (f *function) jump(value uint32) {
 	f.r.byte()
 	depth := f.depth()
 	if targets := f.label(depth).targets; targets == nil {
-		f.burnGoingBack(depth)
+		f.chargeBackBranch(depth)
 	} else if target := targets[min(value, uint32(len(targets)-1))]; target.end == 0 {
 		depth = len(f.labels) - 1 - target.index
 	} else {
-		f.burnForCode(f.r.at - target.end)
+		f.chargeForCode(f.r.at - target.end)
 	}
 	f.out.indexed(opBr, depth)
 }

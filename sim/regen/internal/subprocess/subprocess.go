@@ -1,6 +1,6 @@
-// Package tether runs a shell command that may not run long, print much, or outlive its caller.
+// Package subprocess runs a shell command that may not run long, print much, or outlive its caller.
 // It does not confine the command.
-package tether
+package subprocess
 
 import (
 	"context"

@@ -16,20 +16,20 @@ import (
 )
 
 const (
-	// glance is how often a driver is looked at.
-	glance = 10 * time.Millisecond
+	// checkInterval is how often a driver is looked at.
+	checkInterval = 10 * time.Millisecond
 	// eventsToRefill is how many events earn a driver its whole patience again.
 	eventsToRefill = 500
 	// stuckAfter ends the wait for a driver that neither sleeps nor gets to run.
 	stuckAfter = 10 * time.Minute
 )
 
-// watch bounds a driver's time and memory. It counts glances and processor time, never the
+// monitor bounds a driver's time and memory. It counts glances and processor time, never the
 // wall clock, so that a loaded or suspended machine does not make a driver seem to hang.
-type watch struct {
-	pid    int
-	config Config
-	looked time.Time
+type monitor struct {
+	pid     int
+	config  Config
+	checked time.Time
 	// used is the processor time at the last glance.
 	used time.Duration
 	// debt and slept are the processor time and the sleep that events have not yet paid for.
@@ -38,26 +38,28 @@ type watch struct {
 	waited time.Duration
 }
 
-func (w *watch) nextEvent() {
+func (w *monitor) nextEvent() {
 	pay := w.config.Patience / eventsToRefill
 	w.debt, w.slept, w.waited = max(w.debt-pay, 0), max(w.slept-pay, 0), 0
 }
 
 // untilDue is at least a moment, in which a quick driver can answer.
-func (w *watch) untilDue() time.Duration { return max(glance-time.Since(w.looked), time.Millisecond) }
+func (w *monitor) untilDue() time.Duration {
+	return max(checkInterval-time.Since(w.checked), time.Millisecond)
+}
 
-// look is cheap unless a glance is due. A driver sleeps by its own choice only
+// check is cheap unless a glance is due. A driver sleeps by its own choice only
 // while it has left us nothing to do, which is what silent reports.
-func (w *watch) look(silent func() bool) error {
-	if time.Since(w.looked) < glance {
+func (w *monitor) check(silent func() bool) error {
+	if time.Since(w.checked) < checkInterval {
 		return nil
 	}
-	w.looked = time.Now()
+	w.checked = time.Now()
 	if err := w.measure(); err != nil {
 		return err
 	}
-	if w.waited += glance; silent() && asleep(w.pid) && silent() {
-		w.slept += glance
+	if w.waited += checkInterval; silent() && asleep(w.pid) && silent() {
+		w.slept += checkInterval
 	}
 	switch {
 	case w.slept > w.config.Patience:
@@ -69,7 +71,7 @@ func (w *watch) look(silent func() bool) error {
 }
 
 // measure holds the driver to its memory and its processor time, whether or not it has an event.
-func (w *watch) measure() error {
+func (w *monitor) measure() error {
 	if residentBytes(w.pid) > w.config.MemoryBytes {
 		return outOfMemory(w.config)
 	}

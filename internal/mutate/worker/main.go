@@ -24,14 +24,14 @@ const (
 // watchdog ends the process when a piece of work passes a limit.
 type watchdog struct {
 	sync.Mutex
-	sofar    trial.Finding
+	soFar    trial.Result
 	deadline time.Duration
 }
 
 func main() {
-	var order trial.Order
-	if err := json.NewDecoder(os.Stdin).Decode(&order); err != nil {
-		log.Fatalf("reading the order: %v", err)
+	var input trial.Input
+	if err := json.NewDecoder(os.Stdin).Decode(&input); err != nil {
+		log.Fatalf("reading the input: %v", err)
 	}
 	w := watchdog{deadline: processorTime() + maxRunTime}
 	go w.watch()
@@ -41,18 +41,18 @@ func main() {
 			w.abort("a panic outside any run")
 		}
 	}()
-	finding, err := trial.Run(order, w.observe)
+	result, err := trial.Run(input, w.observe)
 	if err != nil {
 		log.Fatal(err)
 	}
 	w.Lock()
-	exit(finding)
+	exit(result)
 }
 
-func (w *watchdog) observe(sofar trial.Finding, shrinking bool) {
+func (w *watchdog) observe(soFar trial.Result, shrinking bool) {
 	w.Lock()
 	defer w.Unlock()
-	w.sofar, w.deadline = sofar, processorTime()+maxRunTime
+	w.soFar, w.deadline = soFar, processorTime()+maxRunTime
 	if shrinking {
 		w.deadline += maxShrinkTime
 	}
@@ -74,14 +74,14 @@ func (w *watchdog) watch() {
 }
 
 func (w *watchdog) abort(why string) {
-	if w.sofar.Strength == trial.Survived {
-		w.sofar.Detection = trial.Detection{Strength: trial.Crashed, Note: why}
+	if w.soFar.Strength == trial.Survived {
+		w.soFar.Detection = trial.Detection{Strength: trial.Crashed, Note: why}
 	}
-	exit(w.sofar)
+	exit(w.soFar)
 }
 
-func exit(finding trial.Finding) {
-	if err := json.NewEncoder(os.Stdout).Encode(finding); err != nil {
+func exit(result trial.Result) {
+	if err := json.NewEncoder(os.Stdout).Encode(result); err != nil {
 		log.Fatal(err)
 	}
 	os.Exit(0)

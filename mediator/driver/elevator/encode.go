@@ -15,14 +15,14 @@ type piece struct {
 	slot   driver.Slot
 }
 
-// disk knows the geometry, and so how to cut and write commands.
-type disk struct {
+// encoder knows the geometry, and so how to cut and write commands.
+type encoder struct {
 	driver.Hello
 	draft driver.Proposal
 }
 
-func newDisk(hello *driver.Hello) disk {
-	d := disk{Hello: *hello}
+func newEncoder(hello *driver.Hello) encoder {
+	d := encoder{Hello: *hello}
 	d.ListPages = slices.Clone(d.ListPages)
 	for slot, pages := range d.ListPages {
 		d.ListPages[slot] = slices.Clone(pages)
@@ -30,11 +30,11 @@ func newDisk(hello *driver.Hello) disk {
 	return d
 }
 
-// scatter makes a number that looks unrelated to lba.
-func scatter(lba nvme.LBA) nvme.Blocks { return nvme.Blocks((lba + 1) * 0x9e3779b97f4a7c15 >> 17) }
+// hashLBA makes a number that looks unrelated to lba.
+func hashLBA(lba nvme.LBA) nvme.Blocks { return nvme.Blocks((lba + 1) * 0x9e3779b97f4a7c15 >> 17) }
 
 // cut chooses the next piece. All but the last are over a third of the limit.
-func (d *disk) cut(r *driver.Dispatch, o *driver.Observation, avoid driver.SlotSet) piece {
+func (d *encoder) cut(r *driver.Dispatch, o *driver.Observation, avoid driver.SlotSet) piece {
 	slots := o.FreeSlots &^ avoid
 	if slots == 0 {
 		slots = o.FreeSlots
@@ -45,12 +45,12 @@ func (d *disk) cut(r *driver.Dispatch, o *driver.Observation, avoid driver.SlotS
 	}
 	p.blocks = r.Blocks - o.Done
 	if limit := d.Limit(r.Op); r.Blocks > limit {
-		p.blocks = min(p.blocks, limit-scatter(p.lba)%(limit-limit/3))
+		p.blocks = min(p.blocks, limit-hashLBA(p.lba)%(limit-limit/3))
 	}
 	return p
 }
 
-func (d *disk) write(r *driver.Dispatch, o *driver.Observation, p piece) *driver.Proposal {
+func (d *encoder) write(r *driver.Dispatch, o *driver.Observation, p piece) *driver.Proposal {
 	d.draft.Request, d.draft.Token = r.Request, o.Token
 	d.draft.Command, d.draft.Side = nvme.Command{}, d.draft.Side[:0]
 	c := &d.draft.Command
@@ -79,7 +79,7 @@ func (d *disk) write(r *driver.Dispatch, o *driver.Observation, p piece) *driver
 }
 
 // writePointers fills one list page at a time.
-func (d *disk) writePointers(o *driver.Observation, p piece) {
+func (d *encoder) writePointers(o *driver.Observation, p piece) {
 	lastByte := o.OffsetBytes + int(p.blocks)*d.BlockBytes - 1
 	further, lists := o.Pages[1:lastByte/nvme.PageBytes+1], d.ListPages[p.slot]
 	d.draft.Command.SetPRP1(o.Pages[0] | nvme.IOVA(o.OffsetBytes))
@@ -99,16 +99,16 @@ func (d *disk) writePointers(o *driver.Observation, p piece) {
 	d.list(further)
 }
 
-func (d *disk) list(pages []nvme.IOVA) {
+func (d *encoder) list(pages []nvme.IOVA) {
 	for _, page := range pages {
 		d.draft.Side = nvme.AppendPRP(d.draft.Side, page)
 	}
 }
 
 // writeDiscard shares the piece evenly among 2 to 7 ranges, or as many as it needs.
-func (d *disk) writeDiscard(p piece) {
+func (d *encoder) writeDiscard(p piece) {
 	needed := (p.blocks-1)/nvme.MaxRangeBlocks + 1
-	count := max(needed, min(2+scatter(p.lba)%6, p.blocks))
+	count := max(needed, min(2+hashLBA(p.lba)%6, p.blocks))
 	c := &d.draft.Command
 	c.SetOpcode(nvme.OpDatasetManagement)
 	c.SetDeallocate(true)

@@ -19,12 +19,12 @@ var forbiddenDirectives = []struct{ prefix, why string }{
 	{"//go:cgo_", "cgo is off"},
 }
 
-// screen refuses source that must not reach the compiler, and reports whether it is a
+// checkSource refuses source that must not reach the compiler, and reports whether it is a
 // command. Otherwise it is a library with a function New.
-func screen(files map[string][]byte) (isCommand bool, err error) {
+func checkSource(files map[string][]byte) (isCommand bool, err error) {
 	hasNew := false
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := screenDirectives(name, files[name]); err != nil {
+		if err := checkDirectives(name, files[name]); err != nil {
 			return false, err
 		}
 		positions := token.NewFileSet()
@@ -32,11 +32,11 @@ func screen(files map[string][]byte) (isCommand bool, err error) {
 		if err != nil {
 			var all strings.Builder
 			scanner.PrintError(&all, err)
-			return false, refuse("%s", all.String())
+			return false, buildError("%s", all.String())
 		}
 		for _, spec := range file.Imports {
 			if path, _ := strconv.Unquote(spec.Path.Value); !mayImport(path) {
-				return false, refuse("%s: import %q: a driver is one package, without cgo, and may import only the standard library and, of %s, %s",
+				return false, buildError("%s: import %q: a driver is one package, without cgo, and may import only the standard library and, of %s, %s",
 					positions.Position(spec.Pos()), path, helperModule, strings.Join(helperPackages, ", "))
 			}
 		}
@@ -44,13 +44,13 @@ func screen(files map[string][]byte) (isCommand bool, err error) {
 		hasNew = hasNew || slices.ContainsFunc(file.Decls, declaresNew)
 	}
 	if !isCommand && !hasNew {
-		return false, refuse("the package must be main and call guest.Serve, or else have func New() driver.Driver")
+		return false, buildError("the package must be main and call guest.Serve, or else have func New() driver.Driver")
 	}
 	return isCommand, nil
 }
 
-// screenDirectives comes before the parser, whose own messages obey line directives.
-func screenDirectives(name string, content []byte) error {
+// checkDirectives comes before the parser, whose own messages obey line directives.
+func checkDirectives(name string, content []byte) error {
 	file := token.NewFileSet().AddFile(name, -1, len(content))
 	var tokens scanner.Scanner
 	tokens.Init(file, content, nil, scanner.ScanComments)
@@ -62,7 +62,7 @@ func screenDirectives(name string, content []byte) error {
 		for _, directive := range forbiddenDirectives {
 			// A comment that merely starts with the word "line" has no colon and number.
 			if kind == token.COMMENT && strings.HasPrefix(text, directive.prefix) && strings.Contains(text, ":") {
-				return refuse("%s: %s", file.PositionFor(at, false), directive.why)
+				return buildError("%s: %s", file.PositionFor(at, false), directive.why)
 			}
 		}
 	}

@@ -10,12 +10,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// patrolInterval is how often a driver that has no event is looked at.
-const patrolInterval = 100 * time.Millisecond
+// idleInterval is how often a driver that has no event is looked at.
+const idleInterval = 100 * time.Millisecond
 
-// patrol watches the drivers between their events, until the program is closed.
-func (p *program) patrol() {
-	ticker := time.NewTicker(patrolInterval)
+// monitorIdle watches the drivers between their events, until the program is closed.
+func (p *program) monitorIdle() {
+	ticker := time.NewTicker(idleInterval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -27,26 +27,26 @@ func (p *program) patrol() {
 		live := slices.Collect(maps.Keys(p.live))
 		p.mutex.Unlock()
 		for _, d := range live {
-			d.lookIfIdle()
+			d.checkIfIdle()
 		}
 	}
 }
 
-// lookIfIdle leaves a driver that has an event to its caller, who is watching.
-func (d *instance) lookIfIdle() {
+// checkIfIdle leaves a driver that has an event to its caller, who is watching.
+func (d *instance) checkIfIdle() {
 	if !d.mutex.TryLock() {
 		return
 	}
 	defer d.mutex.Unlock()
-	if d.failure != nil || time.Since(d.watch.looked) < patrolInterval {
+	if d.failure != nil || time.Since(d.monitor.checked) < idleInterval {
 		return
 	}
 	// A look pays as an event does, or a runtime's housekeeping would add up over a quiet day.
-	d.watch.nextEvent()
-	err := d.watch.measure()
+	d.monitor.nextEvent()
+	err := d.monitor.measure()
 	listener := []unix.PollFd{{Fd: int32(d.listener), Events: unix.POLLIN}}
 	if _, _ = poll(listener, 0); err == nil && listener[0].Revents&unix.POLLIN != 0 {
-		err = answerHeld(d.listener, d.judge.decide)
+		err = answerHeld(d.listener, d.supervisor.decide)
 	}
 	if err != nil {
 		d.fail(err)

@@ -1,6 +1,6 @@
 //go:build unix
 
-package tether
+package subprocess
 
 import (
 	"bytes"
@@ -110,7 +110,7 @@ func TestNoProcessIsLeft(t *testing.T) {
 }
 
 func TestNoProcessOutlivesAKilledCaller(t *testing.T) {
-	const variable = "TETHER_TEST_LINE"
+	const variable = "SUBPROCESS_TEST_LINE"
 	if line := os.Getenv(variable); line != "" {
 		_, err := Run(t.Context(), command(line, io.Discard))
 		t.Fatal("the caller was not killed:", err)

@@ -56,7 +56,7 @@ func answerHeld(listener int, decide func(heldCall) (unix.Errno, error)) error {
 }
 
 func ioctl(fd int, request uintptr, argument unsafe.Pointer) error {
-	return uninterrupted(func() error {
+	return retryOnEINTR(func() error {
 		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(argument)); errno != 0 {
 			return errno
 		}
@@ -69,15 +69,15 @@ const (
 	optionalThreadFlags = unix.CLONE_SYSVSEM | unix.CLONE_SETTLS | unix.CLONE_PARENT_SETTID | unix.CLONE_CHILD_SETTID | unix.CLONE_CHILD_CLEARTID | unix.CLONE_DETACHED
 )
 
-// judge decides on the held calls of one driver.
-type judge struct {
+// supervisor decides on the held calls of one driver.
+type supervisor struct {
 	pid                     int
 	threadsMade, maxThreads int
 }
 
 // decide lets a call go on only for what is in its registers, which the driver cannot
 // change while we look. A path in its memory chooses only between two ways of refusing.
-func (j *judge) decide(held heldCall) (unix.Errno, error) {
+func (j *supervisor) decide(held heldCall) (unix.Errno, error) {
 	name, known := native.SyscallNumbers[int(held.Number)]
 	if held.Arch != uint32(native.ID) || !known {
 		return escape("it made system call %#x of architecture %#x, which is unknown here", held.Number, held.Arch)
@@ -117,8 +117,8 @@ func escape(format string, args ...any) (unix.Errno, error) {
 	return 0, link.Fail(confine.Escape, format, args...)
 }
 
-// probes start the paths at which language runtimes look unasked.
-var probes = []string{
+// runtimeProbes start the paths at which language runtimes look unasked.
+var runtimeProbes = []string{
 	"/proc/self/auxv", "/proc/self/cgroup", "/proc/self/exe", "/proc/self/maps", "/proc/self/mountinfo",
 	"/proc/stat", "/proc/meminfo", "/proc/sys/vm/overcommit_memory",
 	"/sys/kernel/mm/", "/sys/devices/system/cpu", "/sys/fs/cgroup",
@@ -127,7 +127,7 @@ var probes = []string{
 
 func refusePath(call, name string) (unix.Errno, error) {
 	clean := path.Clean(name)
-	if name == "" || slices.ContainsFunc(probes, func(probe string) bool { return strings.HasPrefix(clean, probe) }) {
+	if name == "" || slices.ContainsFunc(runtimeProbes, func(probe string) bool { return strings.HasPrefix(clean, probe) }) {
 		return unix.ENOENT, nil
 	}
 	return escape("it tried to reach the file %+q (%s)", name, call)

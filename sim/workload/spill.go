@@ -2,26 +2,26 @@ package workload
 
 import "os"
 
-// spoolBytes is the most that a spool holds in memory.
-const spoolBytes = 2 << 20
+// maxMemoryBytes is the most that a spool holds in memory.
+const maxMemoryBytes = 2 << 20
 
-// spool is written from start to end, flushed, and then read anywhere. What
+// spillBuffer is written from start to end, flushed, and then read anywhere. What
 // outgrows its memory goes to a file, which is unlinked at once so that no way of
 // ending leaves it behind.
-type spool struct {
+type spillBuffer struct {
 	memory []byte
 	file   *os.File
 	err    error
 }
 
-func (s *spool) write(data []byte) {
-	if len(s.memory)+len(data) > spoolBytes {
+func (s *spillBuffer) write(data []byte) {
+	if len(s.memory)+len(data) > maxMemoryBytes {
 		s.spill()
 	}
 	s.memory = append(s.memory, data...)
 }
 
-func (s *spool) spill() {
+func (s *spillBuffer) spill() {
 	if s.file == nil && s.err == nil {
 		if s.file, s.err = os.CreateTemp("", "doorbell-workload-"); s.err == nil {
 			s.err = os.Remove(s.file.Name())
@@ -34,7 +34,7 @@ func (s *spool) spill() {
 }
 
 // flush returns the first error of all the writing.
-func (s *spool) flush() error {
+func (s *spillBuffer) flush() error {
 	if s.file != nil {
 		s.spill()
 		s.memory = nil
@@ -42,7 +42,7 @@ func (s *spool) flush() error {
 	return s.err
 }
 
-func (s *spool) readAt(data []byte, offset uint64) error {
+func (s *spillBuffer) readAt(data []byte, offset uint64) error {
 	if s.file == nil {
 		copy(data, s.memory[offset:])
 		return nil

@@ -13,8 +13,8 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// aimingTries is how many moves are drawn in search of one that can apply.
-const aimingTries = 8
+// maxDraws is how many moves are drawn in search of one that can apply.
+const maxDraws = 8
 
 var driverOps = [...]driver.Op{
 	scenario.Read: driver.Read, scenario.Write: driver.Write, scenario.Flush: driver.Flush,
@@ -49,8 +49,8 @@ func parseMoves(names []string) (moves []move, err error) {
 	return moves, nil
 }
 
-// hostility decides what lies in wait for each request.
-type hostility struct {
+// movePicker decides what lies in wait for each request.
+type movePicker struct {
 	moves  []move
 	odds   int
 	source choice.Source
@@ -58,25 +58,25 @@ type hostility struct {
 	faults []string
 }
 
-func newHostility(moves []move, odds int, seed uint64) hostility {
-	return hostility{moves: moves, odds: odds, source: choice.Seed(seed)}
+func newMovePicker(moves []move, odds int, seed uint64) movePicker {
+	return movePicker{moves: moves, odds: odds, source: choice.Seed(seed)}
 }
 
-func (h *hostility) draw(hello *driver.Hello, request *scenario.Step) (ambushes []scenario.Step) {
+func (h *movePicker) draw(hello *driver.Hello, request *scenario.Step) (armed []scenario.Step) {
 	if len(h.faults) > 0 && h.source.OneIn(h.odds) {
-		ambushes = append(ambushes, scenario.Step{Verb: scenario.Fault, Name: choice.Pick(&h.source, h.faults...), Argument: h.source.Uint64()})
+		armed = append(armed, scenario.Step{Verb: scenario.Fault, Name: choice.Pick(&h.source, h.faults...), Argument: h.source.Uint64()})
 	}
 	if len(h.moves) == 0 || !h.source.OneIn(h.odds) {
-		return ambushes
+		return armed
 	}
 	dispatch := driver.Dispatch{Op: driverOps[request.Verb], LBA: nvme.LBA(request.LBA), Blocks: nvme.Blocks(request.Blocks), Durable: request.Durable}
-	for range aimingTries {
+	for range maxDraws {
 		if m := choice.Pick(&h.source, h.moves...); m.Applies(hello, &dispatch) {
 			if !m.fixed {
 				m.argument = h.source.Below(choice.Pick[uint64](&h.source, 4, 16, 512, 1<<16, 1<<63))
 			}
-			return append(ambushes, scenario.Step{Verb: scenario.Move, Driver: servingDriver, Name: m.String(), Argument: m.argument})
+			return append(armed, scenario.Step{Verb: scenario.Move, Driver: servingDriver, Name: m.String(), Argument: m.argument})
 		}
 	}
-	return ambushes
+	return armed
 }

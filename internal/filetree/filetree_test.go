@@ -1,6 +1,6 @@
 //go:build unix
 
-package harvest
+package filetree
 
 import (
 	"fmt"
@@ -30,7 +30,7 @@ func TestOnlyRegularFilesAreTaken(t *testing.T) {
 	require.NoError(t, root.Symlink("../beside", "d/near-link"))
 	require.NoError(t, syscall.Mkfifo(filepath.Join(root.Name(), "d/pipe"), 0o600))
 
-	files, leftOut, err := Tree(root, "d")
+	files, leftOut, err := Collect(root, "d")
 	require.NoError(t, err)
 	assert.Equal(t, Files{"a": []byte("a"), "sub/b": []byte("b")}, files)
 	assert.Equal(t, []string{"file-link", "folder-link", "near-link", "pipe"}, leftOut)
@@ -39,7 +39,7 @@ func TestOnlyRegularFilesAreTaken(t *testing.T) {
 		_, err := Read(root, name, 100)
 		assert.Error(t, err, name)
 	}
-	_, _, err = Tree(root, "d/folder-link")
+	_, _, err = Collect(root, "d/folder-link")
 	assert.ErrorIs(t, err, errWrongType)
 }
 
@@ -51,9 +51,9 @@ func TestLimits(t *testing.T) {
 	many["large/sparse"] = nil
 	root := rootWith(t, many)
 	require.NoError(t, os.Truncate(filepath.Join(root.Name(), "large/sparse"), MaxBytes+1))
-	_, _, err := Tree(root, "many")
+	_, _, err := Collect(root, "many")
 	assert.ErrorContains(t, err, "more than 2000")
-	_, _, err = Tree(root, "large")
+	_, _, err = Collect(root, "large")
 	assert.ErrorContains(t, err, "too large")
 }
 

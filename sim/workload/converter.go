@@ -25,8 +25,8 @@ type access struct {
 	durable                  bool
 }
 
-// fitter makes requests of a trace's accesses.
-type fitter struct {
+// converter makes requests of a trace's accesses.
+type converter struct {
 	builder *builder
 	options *ImportOptions
 	notes   notes
@@ -36,11 +36,11 @@ type fitter struct {
 	regions     map[string]uint64
 }
 
-func newFitter(name string, options *ImportOptions, sourceKind string) *fitter {
-	return &fitter{builder: newBuilder(name), options: options, sourceKind: sourceKind, regions: map[string]uint64{}}
+func newConverter(name string, options *ImportOptions, sourceKind string) *converter {
+	return &converter{builder: newBuilder(name), options: options, sourceKind: sourceKind, regions: map[string]uint64{}}
 }
 
-func (f *fitter) add(line int, a access) error {
+func (f *converter) add(line int, a access) error {
 	if f.firstSource == "" {
 		f.firstSource = a.source
 	}
@@ -76,10 +76,10 @@ func (f *fitter) add(line int, a access) error {
 }
 
 // flushAll adds a flush that belongs to every source.
-func (f *fitter) flushAll(line int) { f.builder.add(Request{Verb: scenario.Flush}, line) }
+func (f *converter) flushAll(line int) { f.builder.add(Request{Verb: scenario.Flush}, line) }
 
 // regionOf returns where on the device a source starts, in bytes.
-func (f *fitter) regionOf(line int, source string) (uint64, error) {
+func (f *converter) regionOf(line int, source string) (uint64, error) {
 	region, known := f.regions[source]
 	switch {
 	case known:
@@ -98,7 +98,7 @@ func (f *fitter) regionOf(line int, source string) (uint64, error) {
 	return region, nil
 }
 
-func (f *fitter) align(line int, a access) (start, end uint64, err error) {
+func (f *converter) align(line int, a access) (start, end uint64, err error) {
 	limit, block := uint64(maxBytes), uint64(f.options.BlockBytes)
 	if f.options.Join {
 		limit = regionBytes
@@ -119,7 +119,7 @@ func (f *fitter) align(line int, a access) (start, end uint64, err error) {
 	return start, end, err
 }
 
-func (f *fitter) finish() (*Workload, error) {
+func (f *converter) finish() (*Workload, error) {
 	// A flush of every source does not show that the --source is in the trace.
 	if f.builder.requests > 0 && (f.options.Source == "" || len(f.regions) > 0) {
 		return f.builder.finish()

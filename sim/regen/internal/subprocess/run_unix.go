@@ -1,6 +1,6 @@
 //go:build unix
 
-package tether
+package subprocess
 
 import (
 	"context"
@@ -14,13 +14,13 @@ import (
 	"time"
 )
 
-// grace is how long a command has between SIGTERM and SIGKILL, in which a
+// killDelay is how long a command has between SIGTERM and SIGKILL, in which a
 // container's client can pass the signal on.
-const grace = 2 * time.Second
+const killDelay = 2 * time.Second
 
-// keeperScript leads the command's process group, and kills it when its input
+// groupLeaderScript leads the command's process group, and kills it when its input
 // closes. That happens however our own process ends.
-const keeperScript = `trap '' TERM HUP INT; echo; read -r line; kill -s KILL 0`
+const groupLeaderScript = `trap '' TERM HUP INT; echo; read -r line; kill -s KILL 0`
 
 // Run returns the command's exit status, or -1 if a signal ended it. The error is
 // [ErrTimeout], [ErrFlood], the context's, or why the command could not be run.
@@ -29,12 +29,12 @@ func Run(ctx context.Context, c Command) (status int, err error) {
 	defer end(nil)
 	defer time.AfterFunc(c.Timeout, func() { end(ErrTimeout) }).Stop()
 
-	group, release, err := startKeeper()
+	group, release, err := startGroupLeader()
 	if err != nil {
 		return 0, err
 	}
 	defer release()
-	mark := "DOORBELL_TETHER_" + rand.Text() + "=1"
+	mark := "DOORBELL_SUBPROCESS_" + rand.Text() + "=1"
 	defer killMarked(mark)
 
 	output := &boundedWriter{c.Output, c.MaxOutputBytes, end}
@@ -43,7 +43,7 @@ func Run(ctx context.Context, c Command) (status int, err error) {
 	command.Stdin, command.Stdout, command.Stderr = c.Stdin, output, output
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
 	command.Cancel = func() error { return syscall.Kill(-group, syscall.SIGTERM) }
-	command.WaitDelay = grace
+	command.WaitDelay = killDelay
 	err = command.Run()
 
 	switch _, exited := errors.AsType[*exec.ExitError](err); {
@@ -55,25 +55,25 @@ func Run(ctx context.Context, c Command) (status int, err error) {
 	return 0, err
 }
 
-func startKeeper() (group int, release func(), err error) {
-	keeper := exec.Command("/bin/sh", "-c", keeperScript)
-	keeper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	_, inputErr := keeper.StdinPipe() // The command holds it open until Wait.
-	ready, outputErr := keeper.StdoutPipe()
+func startGroupLeader() (group int, release func(), err error) {
+	groupLeader := exec.Command("/bin/sh", "-c", groupLeaderScript)
+	groupLeader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	_, inputErr := groupLeader.StdinPipe() // The command holds it open until Wait.
+	ready, outputErr := groupLeader.StdoutPipe()
 	if err := errors.Join(inputErr, outputErr); err != nil {
 		return 0, nil, err
 	}
-	if err := keeper.Start(); err != nil {
+	if err := groupLeader.Start(); err != nil {
 		return 0, nil, err
 	}
 	release = func() {
 		// Until the keeper is waited for, no other group can have its number.
-		_ = syscall.Kill(-keeper.Process.Pid, syscall.SIGKILL)
-		_ = keeper.Wait()
+		_ = syscall.Kill(-groupLeader.Process.Pid, syscall.SIGKILL)
+		_ = groupLeader.Wait()
 	}
 	if _, err := io.ReadFull(ready, make([]byte, 1)); err != nil {
 		release()
 		return 0, nil, err
 	}
-	return keeper.Process.Pid, release, nil
+	return groupLeader.Process.Pid, release, nil
 }

@@ -1,5 +1,5 @@
-// Package harvest takes files out of a folder that a hostile program has had the run of.
-package harvest
+// Package filetree takes files out of a folder that a hostile program has had the run of.
+package filetree
 
 import (
 	"crypto/rand"
@@ -61,15 +61,15 @@ func open(root *os.Root, name string, want fs.FileMode) (*os.File, fs.FileInfo, 
 // Files maps paths, with slashes, to contents.
 type Files map[string][]byte
 
-// Tree returns the regular files below a folder, but for hidden ones. What else
+// Collect returns the regular files below a folder, but for hidden ones. What else
 // is there is named in leftOut. An error is the fault of whoever filled the folder.
-func Tree(root *os.Root, folder string) (files Files, leftOut []string, err error) {
-	h := harvester{root: root, folder: folder, files: Files{}, roomEntries: MaxEntries, roomBytes: MaxBytes}
-	err = h.walk(".")
-	return h.files, h.leftOut, err
+func Collect(root *os.Root, folder string) (files Files, leftOut []string, err error) {
+	c := collector{root: root, folder: folder, files: Files{}, roomEntries: MaxEntries, roomBytes: MaxBytes}
+	err = c.walk(".")
+	return c.files, c.leftOut, err
 }
 
-type harvester struct {
+type collector struct {
 	root        *os.Root
 	folder      string
 	files       Files
@@ -78,18 +78,18 @@ type harvester struct {
 	roomBytes   int64
 }
 
-func (h *harvester) walk(below string) error {
-	listing, _, err := open(h.root, path.Join(h.folder, below), fs.ModeDir)
+func (c *collector) walk(below string) error {
+	listing, _, err := open(c.root, path.Join(c.folder, below), fs.ModeDir)
 	if err != nil {
 		return err
 	}
 	defer listing.Close()
-	entries, err := listing.ReadDir(h.roomEntries + 1)
+	entries, err := listing.ReadDir(c.roomEntries + 1)
 	if err != nil && err != io.EOF {
 		return err
 	}
-	if h.roomEntries -= len(entries); h.roomEntries < 0 {
-		return fmt.Errorf("%q has more than %d files and folders", h.folder, MaxEntries)
+	if c.roomEntries -= len(entries); c.roomEntries < 0 {
+		return fmt.Errorf("%q has more than %d files and folders", c.folder, MaxEntries)
 	}
 	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	for _, entry := range entries {
@@ -97,14 +97,14 @@ func (h *harvester) walk(below string) error {
 		case strings.HasPrefix(entry.Name(), "."):
 			// A .git or an .envrc could act on whoever looks at the round.
 		case entry.IsDir() && strings.Count(name, "/") < maxDepth:
-			err = h.walk(name)
+			err = c.walk(name)
 		case entry.Type().IsRegular():
 			var content []byte
-			if content, err = Read(h.root, path.Join(h.folder, name), h.roomBytes); err == nil {
-				h.files[name], h.roomBytes = content, h.roomBytes-int64(len(content))
+			if content, err = Read(c.root, path.Join(c.folder, name), c.roomBytes); err == nil {
+				c.files[name], c.roomBytes = content, c.roomBytes-int64(len(content))
 			}
 		default:
-			h.leftOut = append(h.leftOut, name)
+			c.leftOut = append(c.leftOut, name)
 		}
 		if err != nil && err != io.EOF {
 			return err

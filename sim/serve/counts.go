@@ -13,20 +13,20 @@ import (
 )
 
 const (
-	// maxMentions keeps a client from flooding the operator's terminal.
-	maxMentions = 5
-	maxDoubts   = 100
+	// maxNotices keeps a client from flooding the operator's terminal.
+	maxNotices      = 5
+	maxInconclusive = 100
 )
 
-// tally is what the summary is made from at the end.
-type tally struct {
-	coverage   *sim.Coverage
-	digest     [sha256.Size]byte
-	spentBytes uint64
-	// promised says that some durable request or flush was acknowledged.
-	promised bool
-	// misjudged says that some window was not judged whole.
-	misjudged bool
+// totals is what the summary is made from at the end.
+type totals struct {
+	coverage     *sim.Coverage
+	digest       [sha256.Size]byte
+	writtenBytes uint64
+	// acknowledgedDurable says that some durable request or flush was acknowledged.
+	acknowledgedDurable bool
+	// partlyChecked says that some window was not judged whole.
+	partlyChecked bool
 }
 
 func (d *device) count(r *nbd.Request) {
@@ -42,7 +42,7 @@ func (d *device) count(r *nbd.Request) {
 	case r.Command == nbd.Write:
 		s.BytesWritten += uint64(r.Length)
 	}
-	d.promised = d.promised || r.Durable || r.Command == nbd.Flush
+	d.acknowledgedDurable = d.acknowledgedDurable || r.Durable || r.Command == nbd.Flush
 }
 
 func (d *device) note(window *sim.Result) {
@@ -55,21 +55,21 @@ func (d *device) note(window *sim.Result) {
 		}
 	}
 	for _, v := range window.Violations {
-		d.violate(v, window.Trace)
+		d.addViolation(v, window.Trace)
 	}
-	for _, doubt := range window.Inconclusive {
-		d.misjudged = true
-		d.doubt("%s", doubt)
+	for _, reason := range window.Inconclusive {
+		d.partlyChecked = true
+		d.inconclusive("%s", reason)
 	}
 }
 
-// judgeContents blames the device for wrong data only if it has always been told the right things.
-func (d *device) judgeContents(call *sim.Call, window *trace.Trace) {
-	complaint := d.contents.follow(call, call.Step.LBA-d.first)
-	if complaint == "" {
+// checkContents blames the device for wrong data only if it has always been told the right things.
+func (d *device) checkContents(call *sim.Call, window *trace.Trace) {
+	message := d.contents.follow(call, call.Step.LBA-d.first)
+	if message == "" {
 		return
 	}
-	v := check.Violation{Check: Contents, Blame: check.BlameDevice, Message: complaint}
+	v := check.Violation{Check: Contents, Blame: check.BlameDevice, Message: message}
 	if slices.ContainsFunc([]check.Name{check.Refinement, check.Silence, check.DMA, check.Results}, d.broke) {
 		v.Blame = check.BlameMediator
 	}
@@ -78,14 +78,14 @@ func (d *device) judgeContents(call *sim.Call, window *trace.Trace) {
 			v.Entries = []int{i}
 		}
 	}
-	d.violate(v, window)
+	d.addViolation(v, window)
 }
 
 func (d *device) broke(name check.Name) bool {
 	return slices.ContainsFunc(d.summary.Violations, func(v Violation) bool { return v.Check == name })
 }
 
-func (d *device) violate(v check.Violation, window *trace.Trace) {
+func (d *device) addViolation(v check.Violation, window *trace.Trace) {
 	s := d.summary
 	if i := slices.IndexFunc(s.Violations, func(first Violation) bool { return first.Check == v.Check && first.Blame == v.Blame }); i >= 0 {
 		s.Violations[i].Times++
@@ -97,18 +97,18 @@ func (d *device) violate(v check.Violation, window *trace.Trace) {
 	d.progress("%s: %s", v.Check, v.Message)
 }
 
-func (d *device) doubt(format string, args ...any) {
+func (d *device) inconclusive(format string, args ...any) {
 	s := d.summary
-	if doubt := fmt.Sprintf(format, args...); len(s.Inconclusive) < maxDoubts && !slices.Contains(s.Inconclusive, doubt) {
-		s.Inconclusive = append(s.Inconclusive, doubt)
-		d.progress("%s", doubt)
+	if reason := fmt.Sprintf(format, args...); len(s.Inconclusive) < maxInconclusive && !slices.Contains(s.Inconclusive, reason) {
+		s.Inconclusive = append(s.Inconclusive, reason)
+		d.progress("%s", reason)
 	}
 }
 
-func (d *device) mention(count *uint64, what string, cause error) {
-	if *count++; *count < maxMentions {
+func (d *device) notify(count *uint64, what string, cause error) {
+	if *count++; *count < maxNotices {
 		d.progress("%s: %v", what, cause)
-	} else if *count == maxMentions {
+	} else if *count == maxNotices {
 		d.progress("%s: %v; more are only counted", what, cause)
 	}
 }
@@ -124,13 +124,13 @@ func (d *device) finish() *Summary {
 	s.BlocksRead, s.Digest = d.contents.counts, fmt.Sprintf("%x", d.digest)
 	switch {
 	case s.Requests == 0:
-		d.doubt("no client made a request")
+		d.inconclusive("no client made a request")
 	case d.session.Err() != nil:
-		d.doubt("no request was served after this: %v", d.session.Err())
+		d.inconclusive("no request was served after this: %v", d.session.Err())
 	case s.BlocksRead.Judged == 0:
-		d.doubt("no block was read whose contents were known")
+		d.inconclusive("no block was read whose contents were known")
 	case len(d.Moves) > 0 && len(s.Strikes) == 0:
-		d.doubt("no move struck")
+		d.inconclusive("no move struck")
 	}
 	for _, name := range append(check.Names(), Contents) {
 		s.Checks[name] = d.status(name)
@@ -165,9 +165,9 @@ func (d *device) status(name check.Name) Status {
 		return Violated
 	case s.Commands == 0, name == check.Order, name == check.Linearizability,
 		name == Contents && s.BlocksRead.Judged == 0,
-		name == check.Durability && (!d.promised || d.geometry.NoCache):
+		name == check.Durability && (!d.acknowledgedDurable || d.geometry.NoCache):
 		return NotRun
-	case name == check.Durability, d.misjudged: // no power is cut, so only promises are judged
+	case name == check.Durability, d.partlyChecked: // no power is cut, so only promises are judged
 		return Partial
 	}
 	return Passed
