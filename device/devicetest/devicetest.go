@@ -3,6 +3,16 @@
 // suite serves the model, an emulator and a real drive.
 //
 // It resets the controller, and overwrites blocks inside the window it is given.
+//
+// # Cases
+//
+// The cases cover registers and queues, 14 shapes of PRP, each kind of command, illegal
+// commands, and resets. A case is skipped if the window is too small for it, if the
+// device lacks the command, or if it needs [Options.PowerCut] and there is none.
+//
+// A case is a plain sequence of steps on a harness. The first step that goes wrong sets the
+// case's outcome, and every later step then does nothing. TestFlawsAreFound has a flawed
+// device for each kind of breach; add one there with each new case.
 package devicetest
 
 import (
@@ -49,12 +59,10 @@ type Options struct {
 	PowerCut func()
 }
 
-// testCase returns nil if the device conforms, a [remark] if there is something
-// else to say, and any other error for a breach.
 type testCase struct {
 	name    string
 	illegal bool
-	run     func(*session) error
+	run     func(*harness)
 }
 
 // Check runs the suite, and returns an error that lists every breach, or says
@@ -76,40 +84,41 @@ func Run(bus device.Bus, clock device.Clock, options Options) (Report, error) {
 	if err != nil {
 		return Report{}, fmt.Errorf("devicetest: bring-up: %w", err)
 	}
-	s := &session{bus: bus, clock: clock, options: options, host: host, geometry: host.Geometry()}
-	report := Report{Geometry: s.geometry}
-	if err = s.checkWindow(); err == nil {
-		err = s.mapMemory()
+	h := &harness{bus: bus, clock: clock, options: options, host: host, geometry: host.Geometry()}
+	report := Report{Geometry: h.geometry}
+	if err = h.checkWindow(); err == nil {
+		err = h.mapMemory()
 	}
 	if err == nil {
-		report.Results, err = s.runCases(slices.Concat(queueCases, transferCases(), mediaCases, statusCases, resetCases))
+		report.Results, err = h.runCases(slices.Concat(queueCases, transferCases(), mediaCases, statusCases, resetCases))
 	}
-	return report, errors.Join(err, s.close())
+	return report, errors.Join(err, h.close())
 }
 
-func (s *session) checkWindow() error {
-	if w, capacity := s.options.Window, s.geometry.Capacity; w.Blocks > capacity || nvme.Blocks(w.First) > capacity-w.Blocks {
+func (h *harness) checkWindow() error {
+	if w, capacity := h.options.Window, h.geometry.Capacity; w.Blocks > capacity || nvme.Blocks(w.First) > capacity-w.Blocks {
 		return fmt.Errorf("devicetest: a window of %d blocks at LBA %d does not fit a namespace of %d", w.Blocks, w.First, capacity)
 	}
 	return nil
 }
 
-func (s *session) runCases(cases []testCase) (results []Result, err error) {
+func (h *harness) runCases(cases []testCase) (results []Result, err error) {
 	for _, c := range cases {
-		var outcome error
+		h.outcome = nil
 		switch {
 		case err != nil:
-			outcome = skip("the controller did not come back from a reset")
-		case c.illegal && s.options.SkipIllegal:
-			outcome = skip("illegal commands are turned off")
+			h.skip("the controller did not come back from a reset")
+		case c.illegal && h.options.SkipIllegal:
+			h.skip("illegal commands are turned off")
 		default:
-			outcome = cmp.Or(c.run(s), s.expectSilence())
+			c.run(h)
+			h.expectNoCompletion()
 		}
-		result := resultOf(c, outcome)
+		result := resultOf(c, h.outcome)
 		results = append(results, result)
 		// A breach may leave commands running, in memory that the next case uses.
 		if result.Verdict == Breach {
-			if err = s.reset(); err != nil {
+			if err = h.reset(); err != nil {
 				err = fmt.Errorf("devicetest: reset after %s: %w", c.name, err)
 			}
 		}

@@ -2,7 +2,6 @@ package devicetest
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/doorbell/doorbell/device/nvme"
 )
@@ -11,166 +10,116 @@ import (
 const someBlocks = 48
 
 var mediaCases = []testCase{
-	{name: "end-of-window", run: checkWindowEnd},
-	{name: "lba-past-32-bits", run: checkWideLBA},
+	{name: "end-of-window", run: func(h *harness) { h.checkApart(h.options.Window.end() - 3) }},
+	{name: "lba-past-32-bits", run: func(h *harness) { h.checkApart(h.options.Window.First + 1<<32) }},
 	{name: "write-zeroes", run: checkZeroes},
 	{name: "discard", run: checkDiscard},
-	{name: "flush", run: func(s *session) error { return s.checkPersisted(flushed, nil) }},
-	{name: "fua", run: func(s *session) error { return s.checkPersisted(forced, nil) }},
-	{name: "flush-survives-power-cut", run: func(s *session) error { return s.checkDurable(flushed) }},
-	{name: "fua-survives-power-cut", run: func(s *session) error { return s.checkDurable(forced) }},
+	{name: "flush", run: durableWrite{}.check},
+	{name: "fua", run: durableWrite{fua: true}.check},
+	{name: "flush-survives-power-cut", run: durableWrite{powerCut: true}.check},
+	{name: "fua-survives-power-cut", run: durableWrite{fua: true, powerCut: true}.check},
 }
 
-func checkWindowEnd(s *session) error { return s.checkApart(s.options.Window.end() - 3) }
-
-func checkWideLBA(s *session) error { return s.checkApart(s.options.Window.First + 1<<32) }
-
-// checkApart checks that blocks at start are not those at the start of the window.
-func (s *session) checkApart(start nvme.LBA) error {
-	near, err := s.prepare(1)
-	if err != nil {
-		return err
-	}
-	far, err := s.prepareAt(start, 1)
-	if err != nil {
-		return err
-	}
-	if err := near.verify(); err != nil {
-		return err
-	}
-	return far.verify()
+// checkApart checks that the blocks at start are not the same as those at the start of the window.
+func (h *harness) checkApart(start nvme.LBA) {
+	near, far := h.prepare(1), h.prepareAt(start, 1)
+	near.verify()
+	far.verify()
 }
 
-func checkZeroes(s *session) error {
-	if s.geometry.MaxZeroes == 0 {
-		return skip("the controller lacks Write Zeroes")
+func checkZeroes(h *harness) {
+	if h.geometry.MaxZeroes == 0 {
+		h.skip("the controller lacks Write Zeroes")
 	}
-	a, err := s.prepare(someBlocks)
-	if err != nil {
-		return err
-	}
-	for _, r := range []nvme.Range{{LBA: a.first, Blocks: 1}, {LBA: a.first + 2, Blocks: min(someBlocks-2, s.geometry.MaxZeroes)}} {
+	a := h.prepare(someBlocks)
+	for _, r := range []nvme.Range{{LBA: a.first, Blocks: 1}, {LBA: a.first + 2, Blocks: min(someBlocks-2, h.geometry.MaxZeroes)}} {
 		clear(a.expected(r.LBA, r.Blocks))
-		if err := a.demandAndVerify(s.rangeCommand(nvme.OpWriteZeroes, r.LBA, r.Blocks)); err != nil {
-			return err
-		}
+		h.mustSucceed(h.rangeCommand(nvme.OpWriteZeroes, r.LBA, r.Blocks))
+		a.verify()
 	}
-	return nil
 }
 
-func checkDiscard(s *session) error {
-	if s.geometry.MaxDiscard == 0 {
-		return skip("the controller lacks Dataset Management")
+func checkDiscard(h *harness) {
+	if h.geometry.MaxDiscard == 0 {
+		h.skip("the controller lacks Dataset Management")
+	} else if h.geometry.MaxDiscard < someBlocks || h.takesOneRange() {
+		h.skip("it needs a discard of %d blocks in two ranges, which is over the controller's limits", someBlocks)
 	}
-	if s.geometry.MaxDiscard < someBlocks || s.takesOneRange() {
-		return skip("it needs a discard of %d blocks in two ranges, which is over the controller's limits", someBlocks)
-	}
-	a, err := s.prepare(someBlocks)
-	if err != nil {
-		return err
+	a := h.prepare(someBlocks)
+	if h.ended() {
+		return
 	}
 	// The long range holds whole pages, however the window is aligned.
 	ranges := []nvme.Range{{LBA: a.first + 16, Blocks: someBlocks - 16}, {LBA: a.first + 1, Blocks: 3}}
-	if err := s.demand(s.discard(ranges)); err != nil {
-		return err
-	}
-	kept, total := 0, 0
+	h.mustSucceed(h.discard(ranges))
+	kept := 0
 	for _, r := range ranges {
 		for i := range nvme.LBA(r.Blocks) {
-			same, err := a.acceptDiscarded(r.LBA + i)
-			if err != nil {
-				return err
-			}
-			if total++; same {
+			if a.acceptDiscarded(r.LBA + i) {
 				kept++
 			}
 		}
 	}
 	// What was read must not change, and the blocks must take data again.
-	if err := a.verify(); err != nil {
-		return err
+	a.verify()
+	h.mustSucceed(a.write(ranges[0].LBA+8, 1, placement{}))
+	if a.verify(); kept > 0 {
+		h.differs("%d of %d discarded blocks kept their data", kept, ranges[0].Blocks+ranges[1].Blocks)
 	}
-	if err := a.demandAndVerify(a.write(ranges[0].LBA+8, 1, placement{})); err != nil || kept == 0 {
-		return err
-	}
-	return differs("%d of %d discarded blocks kept their data", kept, total)
 }
 
-// takesOneRange asks only where the structure can exist: from NVMe 1.2 on.
-func (s *session) takesOneRange() bool {
-	if s.bus.ReadRegister(nvme.RegVS) < 0x00010200 {
+// takesOneRange reports whether a discard may have only one range. Controllers before NVMe 1.2 state no such limit.
+func (h *harness) takesOneRange() bool {
+	if h.bus.ReadRegister(nvme.RegVS) < 0x00010200 {
 		return false
 	}
 	var data [nvme.IdentifyBytes]byte
-	completion, err := s.host.Admin(adminCommand(nvme.AdminIdentify, nvme.CNSLimits), &data)
+	completion, err := h.host.Admin(adminCommand(nvme.AdminIdentify, nvme.CNSLimits), &data)
 	return err == nil && completion.Status() == nvme.StatusSuccess && nvme.DecodeLimits(&data).DiscardRanges == 1
 }
 
-func (s *session) discard(ranges []nvme.Range) nvme.Command {
-	clear(s.lists.memory)
-	list := s.lists.memory[:0]
+func (h *harness) discard(ranges []nvme.Range) nvme.Command {
+	clear(h.lists.memory)
+	list := h.lists.memory[:0]
 	for _, r := range ranges {
 		list = nvme.AppendRange(list, r)
 	}
-	command := s.command(nvme.OpDatasetManagement)
+	command := h.command(nvme.OpDatasetManagement)
 	command.SetRanges(len(ranges))
 	command.SetDeallocate(true)
-	command.SetPRP1(s.lists.address(0))
+	command.SetPRP1(h.lists.address(0))
 	return command
 }
 
-// acceptDiscarded reads a discarded block and, if it may read so, expects that from now on.
-func (a *area) acceptDiscarded(lba nvme.LBA) (kept bool, err error) {
-	got, err := a.read(lba, 1, placement{})
-	if err != nil {
-		return false, err
-	}
-	reads := a.geometry.Deallocated
+// acceptDiscarded reads a discarded block. If NVMe allows what it holds, that is expected from now on.
+func (a *area) acceptDiscarded(lba nvme.LBA) (kept bool) {
+	got, reads := a.read(lba, 1, placement{}), a.geometry.Deallocated
 	kept = bytes.Equal(got, a.expected(lba, 1))
 	deallocated := all(got, 0) && reads != nvme.DeallocatedOnes || all(got, 0xff) && reads != nvme.DeallocatedZeros
-	if !kept && !deallocated {
-		return false, fmt.Errorf("discarded LBA %d holds neither its old data nor what DLFEAT %d promises: it starts % x", lba, reads, got[:8])
+	if !a.ended() && !kept && !deallocated {
+		a.breach("discarded LBA %d holds neither its old data nor what DLFEAT %d promises: it starts % x", lba, reads, got[:8])
 	}
 	copy(a.expected(lba, 1), got)
-	return kept, nil
+	return kept
 }
 
-// persistence sends a write in a way that makes it durable.
-type persistence func(s *session, write nvme.Command) error
+// durableWrite is a write that is made durable by FUA or else by a flush, and then read back.
+type durableWrite struct{ fua, powerCut bool }
 
-func flushed(s *session, write nvme.Command) error {
-	if err := s.demand(write); err != nil {
-		return err
+func (d durableWrite) check(h *harness) {
+	if d.powerCut && h.options.PowerCut == nil {
+		h.skip("there is no way to cut the power")
 	}
-	return s.demand(s.command(nvme.OpFlush))
-}
-
-func forced(s *session, write nvme.Command) error {
-	write.SetFUA(true)
-	return s.demand(write)
-}
-
-func (s *session) checkDurable(persist persistence) error {
-	if s.options.PowerCut == nil {
-		return skip("there is no way to cut the power")
+	blocks := h.blocksIn(nvme.PageBytes)
+	a := h.prepare(blocks)
+	write := a.write(a.first, blocks, placement{})
+	write.SetFUA(d.fua)
+	if h.mustSucceed(write); !d.fua {
+		h.mustSucceed(h.command(nvme.OpFlush))
 	}
-	return s.checkPersisted(persist, s.options.PowerCut)
-}
-
-func (s *session) checkPersisted(persist persistence, cutPower func()) error {
-	blocks := s.blocksIn(nvme.PageBytes)
-	a, err := s.prepare(blocks)
-	if err != nil {
-		return err
+	if d.powerCut && !h.ended() {
+		h.options.PowerCut()
+		h.resetStep()
 	}
-	if err := persist(s, a.write(a.first, blocks, placement{})); err != nil {
-		return err
-	}
-	if cutPower != nil {
-		cutPower()
-		if err := s.reset(); err != nil {
-			return err
-		}
-	}
-	return a.verifyRead(a.first, blocks, placement{})
+	a.compare(a.first, a.read(a.first, blocks, placement{}))
 }

@@ -2,7 +2,6 @@ package devicetest
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
@@ -19,69 +18,63 @@ var queueCases = []testCase{
 	{name: "full-queue", run: checkFullQueue},
 }
 
-func checkRegisters(s *session) error {
+func checkRegisters(h *harness) {
 	const configured = nvme.CCEntrySizes | nvme.CCEnable
-	if version := s.bus.ReadRegister(nvme.RegVS); version>>16 == 0 || version>>16 == 0xffff {
-		return fmt.Errorf("VS reads as %#x, which is no version of NVMe", version)
+	if version := h.bus.ReadRegister(nvme.RegVS); version>>16 == 0 || version>>16 == 0xffff {
+		h.breach("VS reads as %#x, which is no version of NVMe", version)
 	}
-	if cc := s.bus.ReadRegister(nvme.RegCC); cc != configured {
-		return fmt.Errorf("CC reads as %#x after %#x was written", cc, configured)
+	if cc := h.bus.ReadRegister(nvme.RegCC); cc != configured {
+		h.breach("CC reads as %#x after %#x was written", cc, configured)
 	}
-	if status := s.bus.ReadRegister(nvme.RegCSTS); status&(nvme.CSTSReady|nvme.CSTSFatal) != nvme.CSTSReady {
-		return fmt.Errorf("CSTS reads as %#x in a running controller", status)
+	if status := h.bus.ReadRegister(nvme.RegCSTS); status&(nvme.CSTSReady|nvme.CSTSFatal) != nvme.CSTSReady {
+		h.breach("CSTS reads as %#x in a running controller", status)
 	}
-	return nil
 }
 
 // checkMappings holds the Bus to its own contract: one mapping of several pages
-// lies at consecutive addresses, and can be taken back.
-func checkMappings(s *session) error {
-	blocks := s.blocksIn(2 * nvme.PageBytes)
-	a, err := s.prepare(blocks)
-	if err != nil {
-		return err
+// lies at consecutive addresses, and can be unmapped.
+func checkMappings(h *harness) {
+	blocks, memory := h.blocksIn(2*nvme.PageBytes), device.NewPages(2)
+	a := h.prepare(blocks)
+	if h.ended() {
+		return
 	}
-	memory := device.NewPages(2)
-	address, err := s.bus.Map(memory, device.Write)
+	address, err := h.bus.Map(memory, device.Write)
 	if err != nil {
-		return fmt.Errorf("map two pages: %w", err)
+		h.breach("map two pages: %w", err)
+		return
 	}
-	// It stays listed until the read is known to be over.
-	s.mapped = append(s.mapped, address)
 	if address == 0 || address%device.PageBytes != 0 {
-		return fmt.Errorf("a mapping starts at %#x", address)
+		h.breach("a mapping starts at %#x", address)
 	}
-	read := s.rangeCommand(nvme.OpRead, a.first, blocks)
+	read := h.rangeCommand(nvme.OpRead, a.first, blocks)
 	read.SetPRP1(nvme.IOVA(address))
 	read.SetPRP2(nvme.IOVA(address) + nvme.PageBytes)
-	if err := s.demand(read); err != nil {
-		return err
+	if h.mustSucceed(read); h.ended() {
+		// The read may still be running, so the memory stays mapped until the suite ends.
+		h.mapped = append(h.mapped, address)
+		return
 	}
-	s.mapped = s.mapped[:len(s.mapped)-1]
-	return errors.Join(a.compare(a.first, memory), s.bus.Unmap(address))
+	a.compare(a.first, memory)
+	h.outcome = errors.Join(h.outcome, h.bus.Unmap(address))
 }
 
-func checkAdminRing(s *session) error {
-	entries := int(s.bus.ReadRegister(nvme.RegAQA)&0xfff) + 1
-	for range laps * entries {
-		info, err := s.identifyController()
-		if err != nil {
-			return err
-		}
-		if info.Serial != s.geometry.Serial {
-			return fmt.Errorf("the serial number was %q, and is now %q", s.geometry.Serial, info.Serial)
+func checkAdminRing(h *harness) {
+	entries := int(h.bus.ReadRegister(nvme.RegAQA)&0xfff) + 1
+	for i := 0; i < laps*entries && !h.ended(); i++ {
+		if info := h.identifyController(); info.Serial != h.geometry.Serial {
+			h.breach("the serial number was %q, and is now %q", h.geometry.Serial, info.Serial)
 		}
 	}
-	return nil
 }
 
-func (s *session) identifyController() (nvme.ControllerInfo, error) {
+func (h *harness) identifyController() nvme.ControllerInfo {
 	var data [nvme.IdentifyBytes]byte
-	completion, err := s.host.Admin(adminCommand(nvme.AdminIdentify, nvme.CNSController), &data)
-	if err == nil && completion.Status() != nvme.StatusSuccess {
-		err = fmt.Errorf("a legal Identify failed with %v", completion.Status())
+	completion, err := h.host.Admin(adminCommand(nvme.AdminIdentify, nvme.CNSController), &data)
+	if h.end(err); completion.Status() != nvme.StatusSuccess {
+		h.breach("a legal Identify failed with %v", completion.Status())
 	}
-	return nvme.DecodeController(&data), err
+	return nvme.DecodeController(&data)
 }
 
 func adminCommand(opcode nvme.Opcode, dword10 uint32) (command nvme.Command) {
@@ -90,48 +83,30 @@ func adminCommand(opcode nvme.Opcode, dword10 uint32) (command nvme.Command) {
 	return command
 }
 
-func checkRing(s *session) error {
-	entries := s.geometry.Depth + 1
+func checkRing(h *harness) {
+	entries := h.geometry.Depth + 1
 	for range laps * entries {
-		read := s.transfer(nvme.OpRead, s.options.Window.First, 1, placement{})
-		completion, err := s.exchange(read)
-		if err != nil {
-			return err
-		}
-		if completion.Status() != nvme.StatusSuccess {
-			return legalFailure(&read, completion.Status())
-		}
-		if head := int(completion.SQHead()); head != s.submitted%entries {
-			return fmt.Errorf("the queue's head is reported as %d when all before %d has completed", head, s.submitted%entries)
+		completion := h.mustSucceed(h.transfer(nvme.OpRead, h.options.Window.First, 1, placement{}))
+		if head := int(completion.SQHead()); head != h.submitted%entries {
+			h.breach("the queue's head is reported as %d when all before %d has completed", head, h.submitted%entries)
 		}
 	}
-	return nil
 }
 
-func checkFullQueue(s *session) error {
-	a, err := s.prepare(nvme.Blocks(s.geometry.Depth))
-	for lap := 0; lap < laps && err == nil; lap++ {
-		err = a.fillQueueTwice()
+// checkFullQueue writes a block with every entry of the queue, and then reads them back with every entry.
+func checkFullQueue(h *harness) {
+	blocks := nvme.Blocks(h.geometry.Depth)
+	a := h.prepare(blocks)
+	for range laps {
+		commands := a.queueOfWrites()
+		h.allMustSucceed(commands)
+		got := h.fillWithCanary(h.bytesIn(blocks))
+		for i := range commands {
+			commands[i].SetOpcode(nvme.OpRead)
+		}
+		h.allMustSucceed(commands)
+		a.compare(a.first, got)
 	}
-	return err
-}
-
-// fillQueueTwice writes a block with every entry, then reads it with every entry.
-func (a *area) fillQueueTwice() error {
-	writes := a.queueOfWrites()
-	if err := a.demandAll(writes); err != nil {
-		return err
-	}
-	got := a.data.memory[:a.bytesIn(nvme.Blocks(len(writes)))]
-	fill(got, canary)
-	reads := writes
-	for i := range reads {
-		reads[i].SetOpcode(nvme.OpRead)
-	}
-	if err := a.demandAll(reads); err != nil {
-		return err
-	}
-	return a.compare(a.first, got)
 }
 
 // queueOfWrites returns as many one-block writes as the queue holds.

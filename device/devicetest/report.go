@@ -1,6 +1,7 @@
 package devicetest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -62,7 +63,7 @@ func (r Report) String() string {
 	return text.String()
 }
 
-// remark ends a case early without accusing the device.
+// remark is an outcome that is not a breach.
 type remark struct {
 	verdict Verdict
 	detail  string
@@ -70,10 +71,20 @@ type remark struct {
 
 func (r remark) Error() string { return r.detail }
 
-func skip(format string, values ...any) error { return remark{Skipped, fmt.Sprintf(format, values...)} }
+// ended reports whether the current case has its outcome.
+func (h *harness) ended() bool { return h.outcome != nil }
 
-func differs(format string, values ...any) error {
-	return remark{Differs, fmt.Sprintf(format, values...)}
+// end gives the current case its outcome, unless it has one already or outcome is nil.
+func (h *harness) end(outcome error) { h.outcome = cmp.Or(h.outcome, outcome) }
+
+func (h *harness) breach(format string, values ...any) { h.end(fmt.Errorf(format, values...)) }
+
+func (h *harness) skip(format string, values ...any) {
+	h.end(remark{Skipped, fmt.Sprintf(format, values...)})
+}
+
+func (h *harness) differs(format string, values ...any) {
+	h.end(remark{Differs, fmt.Sprintf(format, values...)})
 }
 
 func resultOf(c testCase, outcome error) Result {

@@ -2,7 +2,6 @@ package devicetest
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
@@ -14,67 +13,47 @@ var resetCases = []testCase{
 	{name: "reset-ends-dma", run: checkResetEndsDMA},
 }
 
-func checkReset(s *session) error {
-	a, err := s.prepare(someBlocks)
-	if err != nil {
-		return err
-	}
-	if err := s.reset(); err != nil {
-		return err
-	}
-	return a.verify()
+func checkReset(h *harness) {
+	a := h.prepare(someBlocks)
+	h.resetStep()
+	a.verify()
 }
 
-// checkResetUnderWrites relies on writes of one block, which are always atomic.
-func checkResetUnderWrites(s *session) error {
-	blocks := nvme.Blocks(s.geometry.Depth)
-	a, err := s.prepare(blocks)
-	if err != nil {
-		return err
+// checkResetUnderWrites relies on writes of one block, which are always atomic: each block must be old or new.
+func checkResetUnderWrites(h *harness) {
+	blocks := nvme.Blocks(h.geometry.Depth)
+	a := h.prepare(blocks)
+	if h.ended() {
+		return
 	}
 	old := slices.Clone(a.expected(a.first, blocks))
 	for _, write := range a.queueOfWrites() {
-		s.submit(write)
+		h.submit(write)
 	}
-	if err := s.reset(); err != nil {
-		return err
-	}
-	if err := s.expectSilence(); err != nil {
-		return err
-	}
+	h.resetStep()
+	h.expectNoCompletion()
 	for i := range blocks {
-		got, err := s.read(a.first+nvme.LBA(i), 1, placement{})
-		if err != nil {
-			return err
-		}
-		if bytes.HasPrefix(old[s.bytesIn(i):], got) {
+		if got := h.read(a.first+nvme.LBA(i), 1, placement{}); bytes.HasPrefix(old[h.bytesIn(i):], got) {
 			copy(a.expected(a.first+nvme.LBA(i), 1), got)
 		}
 	}
-	return a.verify()
+	a.verify()
 }
 
-// checkResetEndsDMA checks what lets a host reuse a buffer after a timeout.
-func checkResetEndsDMA(s *session) error {
-	blocks := nvme.Blocks(s.geometry.Depth)
-	a, err := s.prepare(blocks)
-	if err != nil {
-		return err
+// checkResetEndsDMA checks the guarantee that lets a host reuse a buffer after a timeout.
+func checkResetEndsDMA(h *harness) {
+	blocks := nvme.Blocks(h.geometry.Depth)
+	a := h.prepare(blocks)
+	if h.ended() {
+		return
 	}
 	for i := range blocks {
-		s.submit(s.transfer(nvme.OpRead, a.first+nvme.LBA(i), 1, placement{dataBytes: s.bytesIn(i)}))
+		h.submit(h.transfer(nvme.OpRead, a.first+nvme.LBA(i), 1, placement{dataBytes: h.bytesIn(i)}))
 	}
-	if err := s.host.Disable(); err != nil {
-		return err
+	h.end(h.host.Disable())
+	memory := h.fillWithCanary(h.bytesIn(blocks))
+	h.clock.Sleep(quietTime)
+	if h.resetStep(); !all(memory, canary) {
+		h.breach("a read changed memory after CSTS.RDY had fallen")
 	}
-	memory := s.data.memory[:s.bytesIn(blocks)]
-	fill(memory, canary)
-	s.clock.Sleep(quietTime)
-	if err := s.reset(); err != nil {
-		return err
-	}
-	if !all(memory, canary) {
-		return errors.New("a read changed memory after CSTS.RDY had fallen")
-	}
-	return nil
 }

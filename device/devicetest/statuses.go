@@ -1,7 +1,6 @@
 package devicetest
 
 import (
-	"errors"
 	"math"
 
 	"github.com/doorbell/doorbell/device/nvme"
@@ -18,73 +17,68 @@ var statusCases = []testCase{
 	{name: "status-bad-identify", illegal: true, run: checkBadIdentify},
 }
 
-// judgeRefusal allows a status other than the usual one: where several errors
+// expectFailure allows a status other than the usual one: where several errors
 // apply, NVMe lets the controller choose.
-func judgeRefusal(completion nvme.Completion, err error, usual nvme.Status) error {
-	switch status := completion.Status(); {
-	case err != nil || status == usual:
-		return err
-	case status == nvme.StatusSuccess:
-		return errors.New("the command succeeded; it must fail, usually with " + usual.String())
-	default:
-		return differs("it failed with %v, not the usual %v", status, usual)
+func (h *harness) expectFailure(completion nvme.Completion, usual nvme.Status) {
+	if status := completion.Status(); status == nvme.StatusSuccess {
+		h.breach("the command succeeded; it must fail, usually with %v", usual)
+	} else if status != usual {
+		h.differs("it failed with %v, not the usual %v", status, usual)
 	}
 }
 
-func (s *session) expectRefusal(command nvme.Command, usual nvme.Status) error {
-	completion, err := s.exchange(command)
-	return judgeRefusal(completion, err, usual)
+func (h *harness) mustFail(command nvme.Command, usual nvme.Status) {
+	h.expectFailure(h.exchange(command), usual)
 }
 
-func checkBadOpcode(s *session) error {
+func checkBadOpcode(h *harness) {
 	// This one is not assigned, not a vendor's, and by its low bits moves no data.
 	const reserved = 0x7c
-	return s.expectRefusal(s.rangeCommand(reserved, s.options.Window.First, 1), nvme.StatusInvalidOpcode)
+	h.mustFail(h.rangeCommand(reserved, h.options.Window.First, 1), nvme.StatusInvalidOpcode)
 }
 
-func checkBadNamespace(s *session) error {
-	read := s.transfer(nvme.OpRead, s.options.Window.First, 1, placement{})
+func checkBadNamespace(h *harness) {
+	read := h.transfer(nvme.OpRead, h.options.Window.First, 1, placement{})
 	read.SetNamespace(0)
-	return s.expectRefusal(read, nvme.StatusInvalidNamespace)
+	h.mustFail(read, nvme.StatusInvalidNamespace)
 }
 
-func checkPastTheEnd(s *session) error {
-	return s.expectRefusal(s.transfer(nvme.OpRead, nvme.LBA(s.geometry.Capacity), 1, placement{}), nvme.StatusLBARange)
+func checkPastTheEnd(h *harness) {
+	h.mustFail(h.transfer(nvme.OpRead, nvme.LBA(h.geometry.Capacity), 1, placement{}), nvme.StatusLBARange)
 }
 
-func checkOverflow(s *session) error {
-	return s.expectRefusal(s.transfer(nvme.OpRead, math.MaxUint64, 1, placement{}), nvme.StatusLBARange)
+func checkOverflow(h *harness) {
+	h.mustFail(h.transfer(nvme.OpRead, math.MaxUint64, 1, placement{}), nvme.StatusLBARange)
 }
 
-func checkTooLong(s *session) error {
-	info, err := s.identifyController()
-	if err != nil {
-		return err
+func checkTooLong(h *harness) {
+	info, blocks := h.identifyController(), h.geometry.MaxTransfer+1
+	if h.blocksIn(nvme.PageBytes)<<info.TransferShift != h.geometry.MaxTransfer {
+		h.skip("the controller takes more than the adapter's limit of %d blocks", h.geometry.MaxTransfer)
 	}
-	blocks := s.geometry.MaxTransfer + 1
-	if s.blocksIn(nvme.PageBytes)<<info.TransferShift != s.geometry.MaxTransfer {
-		return skip("the controller takes more than the adapter's limit of %d blocks", s.geometry.MaxTransfer)
+	if blocks > h.options.Window.Blocks {
+		h.skip("it needs a window of %d blocks", blocks)
 	}
-	if blocks > s.options.Window.Blocks {
-		return skip("it needs a window of %d blocks", blocks)
+	if !h.ended() {
+		h.mustFail(h.transfer(nvme.OpRead, h.options.Window.First, blocks, placement{}), nvme.StatusInvalidField)
 	}
-	return s.expectRefusal(s.transfer(nvme.OpRead, s.options.Window.First, blocks, placement{}), nvme.StatusInvalidField)
 }
 
-func checkPRPOffset(s *session) error {
+func checkPRPOffset(h *harness) {
 	// The second page's part is short enough to fit that page even at the offset.
-	read := s.transfer(nvme.OpRead, s.options.Window.First, 1, placement{dataBytes: nvme.PageBytes - 256})
+	read := h.transfer(nvme.OpRead, h.options.Window.First, 1, placement{dataBytes: nvme.PageBytes - 256})
 	read.SetPRP2(read.PRP2() + 8)
-	completion, err := s.exchange(read)
-	if err == nil && completion.Status() == nvme.StatusSuccess {
-		return differs("an offset in PRP2 went unnoticed")
+	completion := h.exchange(read)
+	if completion.Status() == nvme.StatusSuccess {
+		h.differs("an offset in PRP2 went unnoticed")
 	}
-	return judgeRefusal(completion, err, nvme.StatusPRPOffset)
+	h.expectFailure(completion, nvme.StatusPRPOffset)
 }
 
-func checkBadIdentify(s *session) error {
+func checkBadIdentify(h *harness) {
 	const reservedCNS = 0xff
 	var data [nvme.IdentifyBytes]byte
-	completion, err := s.host.Admin(adminCommand(nvme.AdminIdentify, reservedCNS), &data)
-	return judgeRefusal(completion, err, nvme.StatusInvalidField)
+	completion, err := h.host.Admin(adminCommand(nvme.AdminIdentify, reservedCNS), &data)
+	h.end(err)
+	h.expectFailure(completion, nvme.StatusInvalidField)
 }

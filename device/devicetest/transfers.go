@@ -2,8 +2,8 @@ package devicetest
 
 import "github.com/doorbell/doorbell/device/nvme"
 
-// shape is one way for PRPs to describe a transfer.
-type shape struct {
+// prpShape is one way for PRPs to describe a transfer.
+type prpShape struct {
 	name string
 	// The length is pages plus blocks. With neither, it is the longest allowed.
 	pages  int
@@ -14,7 +14,7 @@ type shape struct {
 // lastTwoSlots starts a list where only two entries fit before the page ends.
 const lastTwoSlots = nvme.PageBytes - 2*nvme.PRPBytes
 
-var shapes = []shape{
+var shapes = []prpShape{
 	{name: "one-block", blocks: 1},
 	{name: "one-block-at-offset", blocks: 1, at: placement{dataBytes: 4}},
 	{name: "one-block-across-pages", blocks: 1, at: placement{dataBytes: nvme.PageBytes - 4}},
@@ -38,20 +38,16 @@ func transferCases() (cases []testCase) {
 	return cases
 }
 
-func (h shape) check(s *session) error {
-	blocks := s.blocksIn(h.pages*nvme.PageBytes) + h.blocks
+func (p prpShape) check(h *harness) {
+	blocks := h.blocksIn(p.pages*nvme.PageBytes) + p.blocks
 	if blocks == 0 {
-		blocks = s.geometry.MaxTransfer
+		blocks = h.geometry.MaxTransfer
 	}
-	if blocks > s.geometry.MaxTransfer {
-		return skip("it needs %d blocks in one transfer; the limit is %d", blocks, s.geometry.MaxTransfer)
+	if blocks > h.geometry.MaxTransfer {
+		h.skip("it needs %d blocks in one transfer; the limit is %d", blocks, h.geometry.MaxTransfer)
 	}
-	a, err := s.prepare(blocks)
-	if err != nil {
-		return err
-	}
-	if err := a.verifyRead(a.first, blocks, h.at); err != nil {
-		return err
-	}
-	return a.demandAndVerify(a.write(a.first, blocks, h.at))
+	a := h.prepare(blocks)
+	a.compare(a.first, h.read(a.first, blocks, p.at))
+	h.mustSucceed(a.write(a.first, blocks, p.at))
+	a.verify()
 }
