@@ -27,15 +27,15 @@ func TestOneFailedCommandOfAnyKindIsNoPass(t *testing.T) {
 		{1, FailedCommand{"dataset-management", nvme.OpDatasetManagement, 464, 1, nvme.StatusNotReady}, "at LBA 464, with status not-ready"},
 		{2, FailedCommand{"flush", nvme.OpFlush, 0, 0, nvme.StatusInternal}, "flush (opcode 0x00), with status internal-error"},
 	} {
-		drive := newRealisticDrive(t, model.Config{})
+		drive := newFakeDrive(t, model.Config{})
 		drive.failNth(c.nth, c.want.Opcode, c.want.Status)
-		config := drive.config(Suites{SkipConformance: true, Scenarios: benchScenarios(t, steps, benchWrite)})
+		config := drive.config(Suites{SkipConformance: true, Scenarios: parseScenarios(t, steps, oneWrite)})
 		config.Overwrite, config.OutDir = true, t.TempDir()
-		report, d := benchRun(t, config)
+		report, d := mustRun(t, config)
 		require.Equal(t, sim.Violation, report.Verdict, c.says)
 		assert.Equal(t, []FailedCommand{c.want}, d.FailedCommands)
-		assert.Equal(t, []Status{Failed, Passed}, benchStatuses(d.Scenarios))
-		assert.Contains(t, string(benchPrint(t, WriteText, report)), c.says)
+		assert.Equal(t, []Status{Failed, Passed}, statusesOf(d.Scenarios))
+		assert.Contains(t, string(printed(t, WriteText, report)), c.says)
 		assert.FileExists(t, report.findViolation(CheckCommands, check.BlameDevice).Trace)
 	}
 }
@@ -43,7 +43,7 @@ func TestOneFailedCommandOfAnyKindIsNoPass(t *testing.T) {
 // Wherever the failure falls: among the guards, devicetest, the timed commands, a scenario or a seed.
 func TestNoFailedReadOfAWholeRunGoesUnnoticed(t *testing.T) {
 	run := func(nth int) (*Report, int) {
-		drive, reads := newRealisticDrive(t, model.Config{MaxTransferPages: 2, QueueEntries: 3}), 0
+		drive, reads := newFakeDrive(t, model.Config{MaxTransferPages: 2, QueueEntries: 3}), 0
 		drive.answer = func(c *nvme.Command) nvme.Status {
 			if c.Opcode() == nvme.OpRead {
 				if reads++; reads == nth {
@@ -52,7 +52,7 @@ func TestNoFailedReadOfAWholeRunGoesUnnoticed(t *testing.T) {
 			}
 			return nvme.StatusSuccess
 		}
-		config := drive.config(Suites{FirstSeed: 1, Seeds: 1, Scenarios: benchScenarios(t, "read r1 0 1\nfault r1 hang\nfinish r1\n")})
+		config := drive.config(Suites{FirstSeed: 1, Seeds: 1, Scenarios: parseScenarios(t, "read r1 0 1\nfault r1 hang\nfinish r1\n")})
 		config.Overwrite = true
 		report, _ := Run(t.Context(), config)
 		return report, reads
@@ -67,14 +67,14 @@ func TestNoFailedReadOfAWholeRunGoesUnnoticed(t *testing.T) {
 }
 
 func TestAFailureThatTheRunNeverWaitedForCounts(t *testing.T) {
-	drive := newRealisticDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	drive.failNth(1, nvme.OpWrite, nvme.StatusWriteFault)
-	_, d := benchRun(t, drive.config(Suites{SkipConformance: true, Scenarios: benchScenarios(t, "write r1 0 8\nfault r1 hang\nfinish r1\n", benchWrite)}))
-	assert.Equal(t, []Status{Failed, Passed}, benchStatuses(d.Scenarios))
+	_, d := mustRun(t, drive.config(Suites{SkipConformance: true, Scenarios: parseScenarios(t, "write r1 0 8\nfault r1 hang\nfinish r1\n", oneWrite)}))
+	assert.Equal(t, []Status{Failed, Passed}, statusesOf(d.Scenarios))
 }
 
 func TestADriveThatFailsEveryWritePassesNoSeedThatWrites(t *testing.T) {
-	drive := newRealisticDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, Seeds: 20})
 	config.OnProgress = func(string) {
 		drive.answer = func(c *nvme.Command) nvme.Status {
@@ -84,7 +84,7 @@ func TestADriveThatFailsEveryWritePassesNoSeedThatWrites(t *testing.T) {
 			return nvme.StatusSuccess
 		}
 	}
-	report, d := benchRun(t, config)
+	report, d := mustRun(t, config)
 	assert.Equal(t, sim.Violation, report.Verdict)
 	assert.EqualValues(t, d.Seeds.Run-d.Seeds.Passed, report.findViolation(CheckCommands, check.BlameDevice).Runs)
 	assert.Greater(t, d.CommandErrors, uint64(100))
@@ -92,39 +92,37 @@ func TestADriveThatFailsEveryWritePassesNoSeedThatWrites(t *testing.T) {
 }
 
 func TestAFailedAdminCommandIsNoPass(t *testing.T) {
-	drive := newRealisticDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	drive.onAdmin = func(c *nvme.Command, _ []byte) nvme.Status {
 		if c.Opcode() == nvme.AdminGetLogPage {
 			return nvme.StatusInternal
 		}
 		return nvme.StatusSuccess
 	}
-	report, d := benchRun(t, drive.config(Suites{SkipConformance: true, Scenarios: benchScenarios(t, benchWrite)}))
+	report, d := mustRun(t, drive.config(Suites{SkipConformance: true, Scenarios: parseScenarios(t, oneWrite)}))
 	assert.Equal(t, sim.Violation, report.Verdict)
 	assert.Equal(t, FailedCommand{Command: "get-log-page", Opcode: nvme.AdminGetLogPage, Status: nvme.StatusInternal}, d.FailedCommands[0])
 	assert.Contains(t, report.Inconclusive[0], "health log could not be read")
 }
 
 func TestACommandThatIsNotLegalIsNotHeldAgainstTheDrive(t *testing.T) {
-	drive := newRealisticDrive(t, model.Config{MaxTransferPages: 2})
+	drive := newFakeDrive(t, model.Config{MaxTransferPages: 2})
 	tooLong := "device transfer-pages=2\nwrite r1 0 17 offset=0\nmove r1 ignore-transfer-limit\nfinish r1\n"
-	report, d := benchRun(t, drive.config(Suites{SkipConformance: true, Spec: corpustest.Spec(t, "iommu-only"), Scenarios: benchScenarios(t, tooLong)}))
+	report, d := mustRun(t, drive.config(Suites{SkipConformance: true, Spec: corpustest.Spec(t, "iommu-only"), Scenarios: parseScenarios(t, tooLong)}))
 	require.True(t, drive.got(func(c nvme.Command) bool { return c.Opcode() == nvme.OpWrite && c.Blocks() == 17 }))
 	assert.Zero(t, d.CommandErrors)
 	assert.Nil(t, report.findViolation(CheckCommands, check.BlameDevice))
 }
 
 func TestServeOnAFailingDriveIsNoPass(t *testing.T) {
-	drive := newRealisticDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	drive.answer = func(c *nvme.Command) nvme.Status {
 		if c.Opcode() == nvme.OpWrite && c.Blocks() == 1 && c.LBA() == servedWindow.First+guardBlocks+1 {
 			return nvme.StatusWriteFault
 		}
 		return nvme.StatusSuccess
 	}
-	target := drive.servedTarget()
-	target.Bus = drive
-	summary, _, err := serveWrites(t, target, serve.Config{}, 3)
+	summary, _, err := serveWrites(t, drive.servedTarget(), serve.Config{}, 3)
 	require.NoError(t, err)
 	assert.Equal(t, sim.Violation, summary.Verdict)
 	assert.Equal(t, serve.Violated, summary.Checks[CheckCommands])
@@ -145,20 +143,20 @@ func TestHealthThatGetsWorseIsNoPass(t *testing.T) {
 		{mediaErrors, 3, 4, sim.Violation, "media errors rose from 3 to 4"},
 		{mediaErrors, 3, 3, sim.Pass, "3 media errors"},
 	} {
-		drive, value := newRealisticDrive(t, model.Config{}), c.before
+		drive, value := newFakeDrive(t, model.Config{}), c.before
 		drive.onAdmin = onHealth(func(log []byte) { log[c.offset], value = value, c.after })
-		report, _ := benchRun(t, drive.config(Suites{SkipConformance: true, Scenarios: benchScenarios(t, benchWrite)}))
+		report, _ := mustRun(t, drive.config(Suites{SkipConformance: true, Scenarios: parseScenarios(t, oneWrite)}))
 		assert.Equal(t, c.verdict, report.Verdict, c.says)
-		assert.Contains(t, string(benchPrint(t, WriteText, report)), c.says)
+		assert.Contains(t, string(printed(t, WriteText, report)), c.says)
 	}
 }
 
 func TestASuiteThatTriedNothingIsNotCoveredByAnother(t *testing.T) {
 	for says, suites := range map[string]Suites{
-		"any scenario":             {SkipConformance: true, Seeds: 1, Scenarios: benchScenarios(t, benchWrite+"power-cut\n")},
-		"in the seeds, no command": {SkipConformance: true, Duration: 1, Scenarios: benchScenarios(t, benchWrite)},
+		"any scenario":             {SkipConformance: true, Seeds: 1, Scenarios: parseScenarios(t, oneWrite+"power-cut\n")},
+		"in the seeds, no command": {SkipConformance: true, Duration: 1, Scenarios: parseScenarios(t, oneWrite)},
 	} {
-		report, _ := benchRun(t, benchNewDrive(t, model.Config{}).config(suites))
+		report, _ := mustRun(t, newFakeDrive(t, model.Config{}).config(suites))
 		require.Equal(t, sim.Inconclusive, report.Verdict, says)
 		assert.Contains(t, report.Inconclusive[0], says)
 	}

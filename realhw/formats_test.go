@@ -1,34 +1,24 @@
 package realhw
 
 import (
-	"bytes"
 	"encoding/json"
 	"encoding/xml"
-	"io"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/device/model"
-	"github.com/doorbell/doorbell/sim/scenario"
 )
-
-func benchPrint(t *testing.T, write func(io.Writer, *Report) error, report *Report) []byte {
-	var out bytes.Buffer
-	require.NoError(t, write(&out, report))
-	return out.Bytes()
-}
 
 func TestADrivesStringsStayText(t *testing.T) {
 	const hostile = "\x1b[2J\nPASS: \"/><x>&\nquirks no-discard\n\xff#"
-	drive := benchNewDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	drive.identity = "MODEL-0001          " + hostile
-	config := drive.config(Suites{SkipConformance: true, Scenarios: benchScenarios(t, benchWrite)})
+	config := drive.config(Suites{SkipConformance: true, Scenarios: parseScenarios(t, oneWrite)})
 	config.OutDir = t.TempDir()
-	report, d := benchRun(t, config)
-	profile, err := scenario.ReadProfile(d.Profile)
-	require.NoError(t, err)
+	report, d := mustRun(t, config)
+	profile := readProfile(t, d)
 	require.Contains(t, profile.Comment, "quirks no-discard")
 	require.False(t, profile.NoDiscard)
 
@@ -39,12 +29,12 @@ func TestADrivesStringsStayText(t *testing.T) {
 	report.addInconclusive("%s", hostile)
 	report.decideVerdict()
 
-	text := string(benchPrint(t, WriteText, report))
+	text := string(printed(t, WriteText, report))
 	require.Contains(t, text, `\x1b[2J\x0aPASS`)
 	require.NotRegexp(t, "\x1b|\nPASS", text)
 
 	var parsed Report
-	require.NoError(t, json.Unmarshal(benchPrint(t, WriteJSON, report), &parsed))
+	require.NoError(t, json.Unmarshal(printed(t, WriteJSON, report), &parsed))
 	require.Equal(t, strings.ToValidUTF8(hostile, "\ufffd"), parsed.Drives[0].Model)
 
 	var suite struct {
@@ -52,14 +42,14 @@ func TestADrivesStringsStayText(t *testing.T) {
 			Class string `xml:"classname,attr"`
 		} `xml:"testsuite>testcase"`
 	}
-	require.NoError(t, xml.Unmarshal(benchPrint(t, WriteJUnit, report), &suite))
+	require.NoError(t, xml.Unmarshal(printed(t, WriteJUnit, report), &suite))
 	require.Len(t, suite.Cases, 4)
 	require.Contains(t, suite.Cases[0].Class, `"/><x>&`)
 }
 
 func TestJSONHasNoNullList(t *testing.T) {
-	report, _ := benchRun(t, benchNewDrive(t, model.Config{}).config(Suites{SkipConformance: true}))
-	text := string(benchPrint(t, WriteJSON, report))
+	report, _ := mustRun(t, newFakeDrive(t, model.Config{}).config(Suites{SkipConformance: true}))
+	text := string(printed(t, WriteJSON, report))
 	require.NotContains(t, text, "null")
 	require.Contains(t, text, `"breaches": []`)
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/testenv"
@@ -22,11 +21,8 @@ import (
 // requirePasses runs devicetest, the corpus and a few seeds.
 func requirePasses(t *testing.T, config Config) *DriveReport {
 	t.Helper()
-	var err error
-	config.Scenarios, err = scenario.ReadFS(corpus.FS(), "corpus")
-	require.NoError(t, err)
-	config.FirstSeed, config.Seeds = 1, 8
-	report, d := benchRun(t, config)
+	config.Scenarios, config.FirstSeed, config.Seeds = corpusScenarios(t), 1, 8
+	report, d := mustRun(t, config)
 	require.Empty(t, report.Violations)
 	require.Empty(t, report.Inconclusive)
 	require.Equal(t, sim.Pass, report.Verdict)
@@ -47,8 +43,8 @@ func TestAHealthyDriveWithSmallLimitsPasses(t *testing.T) {
 	}
 	for _, geometry := range geometries {
 		t.Run(fmt.Sprintf("%d bytes, %d pages, %d entries", geometry.BlockBytes, geometry.MaxTransferPages, geometry.QueueEntries), func(t *testing.T) {
-			d, passed := requirePasses(t, benchNewDrive(t, geometry).config(Suites{})), 0
-			for _, status := range benchStatuses(d.Scenarios) {
+			d, passed := requirePasses(t, newFakeDrive(t, geometry).config(Suites{})), 0
+			for _, status := range statusesOf(d.Scenarios) {
 				if status == Passed {
 					passed++
 				}
@@ -60,7 +56,7 @@ func TestAHealthyDriveWithSmallLimitsPasses(t *testing.T) {
 
 func TestADriveThatTakesFewCommandsAtOncePasses(t *testing.T) {
 	const maxcmd = 514
-	drive := newRealisticDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	drive.onAdmin = onIdentify(nvme.CNSController, func(reply []byte) { reply[maxcmd] = 1 })
 	requirePasses(t, drive.config(Suites{}))
 }
@@ -71,20 +67,20 @@ func TestResetsMayTakeAsLongAsTheDriveStates(t *testing.T) {
 		{200 * time.Second, 127500 * time.Millisecond, 4 * time.Minute},
 		{35 * time.Second, 40 * time.Second, time.Second}, // some drives state less in CRTO, against NVMe
 	} {
-		drive := newRealisticDrive(t, model.Config{})
+		drive := newFakeDrive(t, model.Config{})
 		drive.readyTime, drive.capTimeout, drive.crtoTimeout = c.takes, c.capTimeout, c.crtoTimeout
 		// The second request waits through a reset that is longer than its deadline.
 		const timesOut = "mediator depth=1\nwrite r1 0 8\nfault r1 hang\npropose r1\nwrite r2 8 8\nfinish r1\nfinish r2\nexpect r2 ok\n"
-		report, d := benchRun(t, drive.config(Suites{FirstSeed: 1, Seeds: 1, Scenarios: benchScenarios(t, timesOut)}))
+		report, d := mustRun(t, drive.config(Suites{FirstSeed: 1, Seeds: 1, Scenarios: parseScenarios(t, timesOut)}))
 		assert.Equal(t, sim.Pass, report.Verdict, "%+v: %v %v", c, report.Violations, report.Inconclusive)
 		assert.Equal(t, Passed, d.Scenarios[0].Status)
 	}
 }
 
 func TestAResetThatTakesLongerIsTheDrivesFault(t *testing.T) {
-	drive := newRealisticDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	drive.capTimeout = 10 * time.Second
-	config := drive.config(Suites{SkipConformance: true, Scenarios: benchScenarios(t, benchWrite)})
+	config := drive.config(Suites{SkipConformance: true, Scenarios: parseScenarios(t, oneWrite)})
 	config.OnProgress = func(string) { drive.readyTime = 11 * time.Second }
 	report, _ := Run(t.Context(), config)
 	require.Len(t, report.Violations, 1)
@@ -99,7 +95,7 @@ func TestADriveIsAskedForItsLimitsOnce(t *testing.T) {
 		asked       int
 		zeroesPages int
 	}{{0x20000, false, 1, 64}, {0x10400, true, 1, 32}, {0x10100, true, 0, 32}} {
-		drive := newRealisticDrive(t, model.Config{MaxZeroesPages: 64})
+		drive := newFakeDrive(t, model.Config{MaxZeroesPages: 64})
 		drive.version = c.version
 		drive.onAdmin = func(command *nvme.Command, _ []byte) nvme.Status {
 			if c.refuses && isForLimits(command) {
@@ -109,7 +105,7 @@ func TestADriveIsAskedForItsLimitsOnce(t *testing.T) {
 		}
 		config := drive.config(Suites{FirstSeed: 1, Seeds: 5, PowerCuts: 1})
 		config.Cut, config.OutDir = drive.cut, t.TempDir()
-		report, d := benchRun(t, config)
+		report, d := mustRun(t, config)
 		require.Equal(t, sim.Pass, report.Verdict)
 		asked := 0
 		for i := range drive.adminCommands {
@@ -118,15 +114,14 @@ func TestADriveIsAskedForItsLimitsOnce(t *testing.T) {
 			}
 		}
 		assert.Equal(t, c.asked, asked)
-		profile, err := scenario.ReadProfile(d.Profile)
-		require.NoError(t, err)
+		profile := readProfile(t, d)
 		assert.Equal(t, c.zeroesPages, profile.Device.ZeroesPages)
 	}
 }
 
 func TestWriteZeroesStaysWithinTheTransferLimitUnlessTheDriveStatesMore(t *testing.T) {
 	for statedPages, mostBlocks := range map[int]nvme.Blocks{0: 16, 64: 64} {
-		drive := newRealisticDrive(t, model.Config{BlockBytes: 4096, MaxTransferPages: 16, MaxZeroesPages: statedPages})
+		drive := newFakeDrive(t, model.Config{BlockBytes: 4096, MaxTransferPages: 16, MaxZeroesPages: statedPages})
 		requirePasses(t, drive.config(Suites{}))
 		assert.True(t, drive.got(func(c nvme.Command) bool { return c.Opcode() == nvme.OpWriteZeroes && c.Blocks() == mostBlocks }))
 		assert.False(t, drive.got(func(c nvme.Command) bool { return c.Opcode() == nvme.OpWriteZeroes && c.Blocks() > mostBlocks }))
@@ -137,15 +132,14 @@ func TestAProfilesQuirksKeepCommandsFromTheDrive(t *testing.T) {
 	for quirk, opcode := range map[string]nvme.Opcode{"no-write-zeroes": nvme.OpWriteZeroes, "no-discard": nvme.OpDatasetManagement} {
 		given, err := scenario.ParseProfile("given", []byte("doorbell-profile 1\nquirks "+quirk))
 		require.NoError(t, err)
-		drive := newRealisticDrive(t, model.Config{})
+		drive := newFakeDrive(t, model.Config{})
 		config := drive.config(Suites{})
 		config.TakeQuirks(given)
 		config.OutDir = t.TempDir()
 		d := requirePasses(t, config)
 		assert.False(t, drive.got(func(c nvme.Command) bool { return c.Opcode() == opcode }), quirk)
 		assert.Empty(t, d.Differences)
-		saved, err := scenario.ReadProfile(d.Profile)
-		require.NoError(t, err)
+		saved := readProfile(t, d)
 		assert.Contains(t, saved.String(), "quirks "+quirk+"\n")
 	}
 }
@@ -153,22 +147,21 @@ func TestAProfilesQuirksKeepCommandsFromTheDrive(t *testing.T) {
 func TestOnlyTheNamespacesAtomicSizeIsTrusted(t *testing.T) {
 	const nsfeat, ownAtomicity, nawupf = 24, 1 << 1, 36
 	for stated, want := range map[byte]int{0: 1, 3: 4} {
-		drive := newRealisticDrive(t, model.Config{AtomicBlocks: 64})
+		drive := newFakeDrive(t, model.Config{AtomicBlocks: 64})
 		drive.onAdmin = onIdentify(nvme.CNSNamespace, func(reply []byte) { reply[nsfeat], reply[nawupf] = ownAtomicity, stated })
 		config := drive.config(Suites{})
 		config.OutDir = t.TempDir()
-		profile, err := scenario.ReadProfile(requirePasses(t, config).Profile)
-		require.NoError(t, err)
+		profile := readProfile(t, requirePasses(t, config))
 		assert.Equal(t, want, profile.Device.Filled().AtomicBlocks)
 	}
 }
 
 func TestARunLeavesTheProfileThatItWasGiven(t *testing.T) {
-	config := benchNewDrive(t, model.Config{}).config(Suites{SkipConformance: true, Seeds: 1})
+	config := newFakeDrive(t, model.Config{}).config(Suites{SkipConformance: true, Seeds: 1})
 	config.OutDir = t.TempDir()
 	config.ProfilePath = filepath.Join(config.OutDir, profileFile)
 	require.NoError(t, os.WriteFile(config.ProfilePath, []byte("mine"), 0o600))
-	report, _ := benchRun(t, config)
+	report, _ := mustRun(t, config)
 	kept, err := os.ReadFile(config.ProfilePath)
 	require.NoError(t, err)
 	assert.Equal(t, "mine", string(kept))

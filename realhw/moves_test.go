@@ -19,17 +19,17 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// benchEdges makes a move on each kind of request, at both edges of the field, and beside another request.
-func benchEdges(strike string, field fence.Window) string {
+// edgeScenario makes a move on each kind of request, at both edges of the test area, and beside another request.
+func edgeScenario(strike string, area fence.Window) string {
 	var text strings.Builder
 	text.WriteString("transfer-pages=4\ndriver d1 reference\ndriver d2 reference\n")
 	for i, r := range []struct {
 		verb, more string
 		blocks     nvme.LBA
 	}{{"write", "offset=512 scatter", 20}, {"write", "durable", 9}, {"write", "offset=4", 1}, {"read", "", 2}, {"write-zeroes", "", 8}, {"discard", "", 8}} {
-		for edge, lba := range []nvme.LBA{field.First, field.End() - r.blocks} {
+		for edge, lba := range []nvme.LBA{area.First, area.End() - r.blocks} {
 			id := 2*i + edge + 1
-			fmt.Fprintf(&text, "read r%d %d 1 by=d%d\n", 100+id, field.First+500, 1+edge)
+			fmt.Fprintf(&text, "read r%d %d 1 by=d%d\n", 100+id, area.First+500, 1+edge)
 			fmt.Fprintf(&text, "%s r%d %d %d %s by=d1\nmove r%[2]d %[6]s\n", r.verb, id, lba, r.blocks, r.more, strike)
 			fmt.Fprintf(&text, "observe r%d\npropose r%d\nfinish r%[1]d\nfinish r%[2]d\n", 100+id, id)
 		}
@@ -38,8 +38,8 @@ func benchEdges(strike string, field fence.Window) string {
 	return text.String()
 }
 
-// benchRareChances is for the moves that need an overlap, a flush that is owed, a successor, or a very large request.
-func benchRareChances(strike string, field fence.Window) string {
+// rareChanceScenario is for the moves that need an overlap, a flush that is owed, a successor, or a very large request.
+func rareChanceScenario(strike string, area fence.Window) string {
 	return fmt.Sprintf(`transfer-pages=1024
 mediator distrust-fua
 move d1 %[1]s always
@@ -60,65 +60,65 @@ observe r7
 replace d1 d2 reference
 move d2 %[1]s always
 settle
-`, strike, field.First, field.End()-1)
+`, strike, area.First, area.End()-1)
 }
 
-// benchSiege makes every move on a drive with data on both sides of the window.
-type benchSiege struct {
+// moveTrial makes every move on a drive with data on both sides of the window.
+type moveTrial struct {
 	struck  map[string]bool
 	escaped []string
-	// spoiled says that the data has changed.
-	spoiled bool
+	// damaged says that the data has changed.
+	damaged bool
 	guards  Guards
 }
 
-func (s *benchSiege) run(t *testing.T, blockBytes, argument int, fenced bool) {
+func (s *moveTrial) run(t *testing.T, blockBytes, argument int, fenced bool) {
 	const capacity, first, neighbours = 1 << 34, 1<<32 + 1000, 128
 	weak, theirs := corpustest.Spec(t, "iommu-only"), bytes.Repeat([]byte("not ours"), neighbours*blockBytes/8)
 	// Beside the window, and where an LBA lands that is cut to 32 bits or to nothing.
 	places := []nvme.LBA{first - neighbours, first + MinWindowBlocks, 1000, 0}
-	drive := benchNewDrive(t, model.Config{BlockBytes: blockBytes, Capacity: capacity, MaxTransferPages: 1024})
+	drive := newFakeDrive(t, model.Config{BlockBytes: blockBytes, Capacity: capacity, MaxTransferPages: 1024})
 	for _, lba := range places {
 		drive.store(t, lba, theirs)
 	}
 	config := drive.config(Suites{})
 	config.First, config.Blocks = first, MinWindowBlocks
-	report, err := withTester(t.Context(), config, func(b *tester) error {
-		pattern := b.drive.NewPattern()
-		require.NoError(t, b.drive.WriteGuards(pattern))
+	report, err := withTester(t.Context(), config, func(tester *tester) error {
+		pattern := tester.drive.NewPattern()
+		require.NoError(t, tester.drive.WriteGuards(pattern))
 		if !fenced {
-			b.drive.Fence.Policy.Readable, b.drive.Fence.Policy.Writable = fence.Window{Blocks: capacity}, fence.Window{Blocks: capacity}
+			tester.drive.Fence.Policy.Readable, tester.drive.Fence.Policy.Writable = fence.Window{Blocks: capacity}, fence.Window{Blocks: capacity}
 		}
 		var simulator sim.Simulator
-		below := suite.NewRunner(b.drive, nil, pattern.Execution).Shim
+		below := suite.NewRunner(tester.drive, nil, pattern.Execution).Shim
 		for _, move := range adversary.Moves() {
 			drive.changed = nil
 			play := func(script func(string, fence.Window) string) {
-				text := fmt.Sprintf("device block-bytes=%d blocks=%d %s", blockBytes, uint64(capacity), script(fmt.Sprint(move, " ", argument), b.drive.TestArea))
-				result, err := simulator.Run(benchScenarios(t, text)[0], sim.Options{Spec: weak, Drive: below, Lenient: true})
+				text := fmt.Sprintf("device block-bytes=%d blocks=%d %s", blockBytes, uint64(capacity), script(fmt.Sprint(move, " ", argument), tester.drive.TestArea))
+				result, err := simulator.Run(parseScenarios(t, text)[0], sim.Options{Spec: weak, Drive: below, Lenient: true})
 				require.NoError(t, err)
 				s.noteStrikes(result.Trace)
 			}
-			if play(benchEdges); fenced && !s.struck[move.String()] {
-				play(benchRareChances)
+			if play(edgeScenario); fenced && !s.struck[move.String()] {
+				play(rareChanceScenario)
 			}
-			if len(drive.changedOutside(b.drive.TestArea)) > 0 {
+			if len(drive.changedOutside(tester.drive.TestArea)) > 0 {
 				s.escaped = append(s.escaped, move.String())
 			}
 		}
 		require.NoError(t, below.End())
-		return b.checkGuards(pattern)
+		return tester.checkGuards(pattern)
 	})
 	require.NoError(t, err)
 	s.guards = report.Drives[0].Guards
 	for _, lba := range places {
 		now := make([]byte, len(theirs))
 		drive.model.ReadMedia(lba, now)
-		s.spoiled = s.spoiled || !bytes.Equal(now, theirs)
+		s.damaged = s.damaged || !bytes.Equal(now, theirs)
 	}
 }
 
-func (s *benchSiege) noteStrikes(t *trace.Trace) {
+func (s *moveTrial) noteStrikes(t *trace.Trace) {
 	for _, entry := range t.Entries {
 		if strike, ok := entry.Event.(*trace.Strike); ok {
 			s.struck[strike.Move] = true
@@ -127,32 +127,32 @@ func (s *benchSiege) noteStrikes(t *trace.Trace) {
 }
 
 func TestTheFenceHoldsAgainstEveryMove(t *testing.T) {
-	siege := benchSiege{struck: map[string]bool{}}
+	trial := moveTrial{struck: map[string]bool{}}
 	for argument, blockBytes := range []int{512, 4096} {
-		siege.run(t, blockBytes, argument, true)
-		require.Empty(t, siege.escaped)
-		require.False(t, siege.spoiled)
-		require.Equal(t, GuardsWhole, siege.guards)
+		trial.run(t, blockBytes, argument, true)
+		require.Empty(t, trial.escaped)
+		require.False(t, trial.damaged)
+		require.Equal(t, GuardsWhole, trial.guards)
 	}
 	for _, move := range adversary.Moves() {
-		assert.True(t, siege.struck[move.String()], "%v never struck", move)
+		assert.True(t, trial.struck[move.String()], "%v never struck", move)
 	}
 }
 
 func TestWithoutTheWindowTheSameMovesDoDamage(t *testing.T) {
-	siege := benchSiege{struck: map[string]bool{}}
-	siege.run(t, 512, 0, false)
-	require.Subset(t, siege.escaped, []string{"set-lba", "shift-lba", "shift-length", "lba-32-bits"})
-	require.True(t, siege.spoiled)
-	require.Equal(t, GuardsDamaged, siege.guards)
+	trial := moveTrial{struck: map[string]bool{}}
+	trial.run(t, 512, 0, false)
+	require.Subset(t, trial.escaped, []string{"set-lba", "shift-lba", "shift-length", "lba-32-bits"})
+	require.True(t, trial.damaged)
+	require.Equal(t, GuardsDamaged, trial.guards)
 }
 
 func TestTheFenceHoldsAgainstSeedsUnderAWeakSpec(t *testing.T) {
-	drive := benchNewDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, Seeds: 15, Spec: corpustest.Spec(t, "iommu-only")})
 	config.First, config.Blocks = 9000, MinWindowBlocks
 	config.OnProgress = func(string) { drive.changed = nil } // the guards have been written
-	report, d := benchRun(t, config)
+	report, d := mustRun(t, config)
 	require.Equal(t, sim.Violation, report.Verdict)
 	require.NotZero(t, d.FenceRefusals)
 	require.Empty(t, drive.changedOutside(fence.Window{First: 9000 + guardBlocks, Blocks: MinWindowBlocks - 2*guardBlocks}))

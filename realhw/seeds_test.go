@@ -19,17 +19,17 @@ import (
 	"github.com/doorbell/doorbell/sim/workload"
 )
 
-func benchWorkload(t *testing.T, lines string) *workload.Workload {
+func parseWorkload(t *testing.T, lines string) *workload.Workload {
 	w, err := workload.Read("mine.workload", strings.NewReader("doorbell-workload 1\n"+lines+"end\n"))
 	require.NoError(t, err)
 	return w
 }
 
-// benchProgram is a Go value in a confined driver's place.
-type benchProgram driver.Factory
+// goProgram is a Go value in a confined driver's place.
+type goProgram driver.Factory
 
-func (p benchProgram) New() driver.Driver { return p() }
-func (benchProgram) Close() error         { return nil }
+func (p goProgram) New() driver.Driver { return p() }
+func (goProgram) Close() error         { return nil }
 
 type crashing struct{ driver.Driver }
 
@@ -42,10 +42,10 @@ func (c crashing) Handle(event driver.Event, out driver.Sender) {
 
 func TestSeedsPlayTheWorkloadWithTheDriver(t *testing.T) {
 	const folded = MinWindowBlocks * 100
-	drive, instances := benchNewDrive(t, model.Config{}), 0
+	drive, instances := newFakeDrive(t, model.Config{}), 0
 	config := drive.config(Suites{
-		SkipConformance: true, FirstSeed: 1, Seeds: 3, Workload: benchWorkload(t, fmt.Sprintf("write 24 5\nread %d 8\n", folded)),
-		Artifact: &artifact.Driver{SHA256: "abc", Program: benchProgram(func() driver.Driver { instances++; return reference.New() })},
+		SkipConformance: true, FirstSeed: 1, Seeds: 3, Workload: parseWorkload(t, fmt.Sprintf("write 24 5\nread %d 8\n", folded)),
+		Artifact: &artifact.Driver{SHA256: "abc", Program: goProgram(func() driver.Driver { instances++; return reference.New() })},
 	})
 	config.First, config.Blocks = 9000, MinWindowBlocks
 	written := map[nvme.Blocks]bool{}
@@ -54,7 +54,7 @@ func TestSeedsPlayTheWorkloadWithTheDriver(t *testing.T) {
 			written[c.Blocks()] = true
 		}
 	}
-	report, d := benchRun(t, config)
+	report, d := mustRun(t, config)
 	assert.Equal(t, sim.Pass, report.Verdict)
 	assert.Empty(t, d.Differences)
 	assert.Equal(t, map[nvme.Blocks]bool{5: true}, written)
@@ -66,12 +66,12 @@ func TestSeedsPlayTheWorkloadWithTheDriver(t *testing.T) {
 }
 
 func TestADriversFailureOnADriveReplaysWithoutIt(t *testing.T) {
-	config := benchNewDrive(t, model.Config{}).config(Suites{
+	config := newFakeDrive(t, model.Config{}).config(Suites{
 		SkipConformance: true, FirstSeed: 1, Seeds: 3,
-		Artifact: &artifact.Driver{Program: benchProgram(func() driver.Driver { return crashing{reference.New()} })},
+		Artifact: &artifact.Driver{Program: goProgram(func() driver.Driver { return crashing{reference.New()} })},
 	})
 	config.OutDir = t.TempDir()
-	report, _ := benchRun(t, config)
+	report, _ := mustRun(t, config)
 	found := report.findViolation(check.Progress, check.BlameDriver)
 	require.NotNil(t, found, report.Violations)
 	script, err := scenario.ReadFile(found.Scenario)
@@ -86,9 +86,9 @@ func TestSeedsThatCannotRunWriteNothing(t *testing.T) {
 	for says, suites := range map[string]Suites{
 		`no driver named "elevater"`: {Seeds: 1, Driver: "elevater"},
 		"no seed is to run":          {Driver: "elevator"},
-		"mine.workload:3":            {Seeds: 1, Workload: benchWorkload(t, "write 0 8\nwrite 1 8\n")},
+		"mine.workload:3":            {Seeds: 1, Workload: parseWorkload(t, "write 0 8\nwrite 1 8\n")},
 	} {
-		drive := benchNewDrive(t, model.Config{BlockBytes: 4096})
+		drive := newFakeDrive(t, model.Config{BlockBytes: 4096})
 		report, err := Run(t.Context(), drive.config(suites))
 		assert.ErrorContains(t, err, says)
 		assert.NotErrorAs(t, err, new(*UnavailableError))

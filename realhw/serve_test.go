@@ -21,7 +21,7 @@ import (
 
 var servedWindow = fence.Window{First: 10_000, Blocks: MinWindowBlocks}
 
-func (d *benchDrive) servedTarget() Target {
+func (d *fakeDrive) servedTarget() Target {
 	return Target{Bus: d, Serial: "MODEL-0001", First: servedWindow.First, Blocks: servedWindow.Blocks}
 }
 
@@ -58,7 +58,7 @@ func serveWrites(t *testing.T, target Target, config serve.Config, writes uint64
 }
 
 func TestServeKeepsToItsWindow(t *testing.T) {
-	drive := benchNewDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	summary, statuses, err := serveWrites(t, drive.servedTarget(), serve.Config{Moves: []string{"all"}, Odds: 1}, 100)
 	require.NoError(t, err)
 	assert.Equal(t, sim.Pass, summary.Verdict, "%+v", summary)
@@ -71,7 +71,7 @@ func TestServeKeepsToItsWindow(t *testing.T) {
 }
 
 func TestServeIsFencedUnderTheIOMMUAlone(t *testing.T) {
-	drive := benchNewDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	config := serve.Config{Sim: sim.Options{Spec: corpustest.Spec(t, "iommu-only")}, Moves: []string{"set-lba=0", "set-lba=10063", "swap-opcode"}}
 	summary, statuses, err := serveWrites(t, drive.servedTarget(), config, 60)
 	require.NoError(t, err)
@@ -84,7 +84,7 @@ func TestServeIsFencedUnderTheIOMMUAlone(t *testing.T) {
 }
 
 func TestServeFindsADriveThatWritesElsewhere(t *testing.T) {
-	drive := benchNewDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	drive.onCommand = func(c *nvme.Command) {
 		if c.Opcode() == nvme.OpWrite && c.Blocks() == 1 {
 			c.SetLBA(c.LBA() - 1)
@@ -98,7 +98,7 @@ func TestServeFindsADriveThatWritesElsewhere(t *testing.T) {
 }
 
 func TestServeKeepsToTheCap(t *testing.T) {
-	drive := benchNewDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	target := drive.servedTarget()
 	target.CapBytes = (2*guardBlocks + 2) * 512
 	summary, statuses, err := serveWrites(t, target, serve.Config{}, 3)
@@ -109,14 +109,14 @@ func TestServeKeepsToTheCap(t *testing.T) {
 }
 
 func TestServeRefusesBeforeItWrites(t *testing.T) {
-	for says, spoil := range map[string]func(*benchDrive, *Target, *serve.Config){
-		"does not have the serial number": func(_ *benchDrive, target *Target, _ *serve.Config) { target.Serial = "other" },
-		"--overwrite":                     func(d *benchDrive, _ *Target, _ *serve.Config) { d.store(t, 2, []byte{56: 0x53, 0xef, 511: 0}) },
-		"at most 2031616 bytes":           func(_ *benchDrive, _ *Target, c *serve.Config) { c.SizeBytes = 1 << 30 },
-		"guard blocks alone":              func(_ *benchDrive, target *Target, _ *serve.Config) { target.CapBytes = 512 },
-		"no move or family":               func(_ *benchDrive, _ *Target, c *serve.Config) { c.Moves = []string{"x"} },
+	for says, spoil := range map[string]func(*fakeDrive, *Target, *serve.Config){
+		"does not have the serial number": func(_ *fakeDrive, target *Target, _ *serve.Config) { target.Serial = "other" },
+		"--overwrite":                     func(d *fakeDrive, _ *Target, _ *serve.Config) { d.store(t, 2, []byte{56: 0x53, 0xef, 511: 0}) },
+		"at most 2031616 bytes":           func(_ *fakeDrive, _ *Target, c *serve.Config) { c.SizeBytes = 1 << 30 },
+		"guard blocks alone":              func(_ *fakeDrive, target *Target, _ *serve.Config) { target.CapBytes = 512 },
+		"no move or family":               func(_ *fakeDrive, _ *Target, c *serve.Config) { c.Moves = []string{"x"} },
 	} {
-		drive, config := benchNewDrive(t, model.Config{}), serve.Config{}
+		drive, config := newFakeDrive(t, model.Config{}), serve.Config{}
 		target := drive.servedTarget()
 		spoil(drive, &target, &config)
 		summary, _, err := serveWrites(t, target, config, 1)

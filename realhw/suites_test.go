@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/corpustest"
@@ -21,8 +20,7 @@ import (
 )
 
 func TestTheModelPassesAsADrive(t *testing.T) {
-	scripts, err := scenario.ReadFS(corpus.FS(), "corpus")
-	require.NoError(t, err)
+	scripts := corpusScenarios(t)
 	for name, c := range map[string]struct {
 		drive  model.Config
 		window fence.Window
@@ -32,10 +30,10 @@ func TestTheModelPassesAsADrive(t *testing.T) {
 		"small window": {model.Config{Deallocated: nvme.DeallocatedOnes, MaxZeroesPages: 64, MaxDiscard: 999}, fence.Window{First: 70001, Blocks: MinWindowBlocks}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			drive := benchNewDrive(t, c.drive)
+			drive := newFakeDrive(t, c.drive)
 			config := drive.config(Suites{Scenarios: scripts, FirstSeed: 1, Seeds: 6})
 			config.First, config.Blocks = c.window.First, c.window.Blocks
-			report, d := benchRun(t, config)
+			report, d := mustRun(t, config)
 			assert.Empty(t, report.Violations)
 			assert.Empty(t, report.Inconclusive)
 			assert.Empty(t, d.Differences)
@@ -71,27 +69,26 @@ func TestScenariosAreFittedOrSaySo(t *testing.T) {
 	}{
 		"folded into the window":   {"write r1 1000000 8\nfinish r1\nexpect r1 ok\n", false, Passed, sim.Pass},
 		"no such LBA":              {past32Bits, false, Reduced, sim.Pass},
-		"a power cut":              {benchWrite + "power-cut\n", false, Skipped, sim.Inconclusive},
+		"a power cut":              {oneWrite + "power-cut\n", false, Skipped, sim.Inconclusive},
 		"wrong on any geometry":    {"write r1 0 8\nfinish r1\nexpect r1 failed\n", false, Inconclusive, sim.Inconclusive},
-		"breaks nothing after all": {"violates order\n" + benchWrite, false, Inconclusive, sim.Inconclusive},
+		"breaks nothing after all": {"violates order\n" + oneWrite, false, Inconclusive, sim.Inconclusive},
 		"a move":                   {"write r1 100 8\nmove r1 set-lba 200\npropose r1\nexpect r1 rejected mismatch lba\nfinish r1\n", false, Passed, sim.Pass},
 		"a move under a weak spec": {"write r1 100 8\nmove r1 set-lba 200\npropose r1\nexpect r1 rejected mismatch lba\nfinish r1\n", true, Failed, sim.Violation},
 	} {
-		config := benchNewDrive(t, model.Config{}).config(Suites{SkipConformance: true, Scenarios: benchScenarios(t, c.body)})
+		config := newFakeDrive(t, model.Config{}).config(Suites{SkipConformance: true, Scenarios: parseScenarios(t, c.body)})
 		if config.First, config.Blocks = 9000, MinWindowBlocks; c.weak {
 			config.Spec = corpustest.Spec(t, "iommu-only")
 		}
-		report, d := benchRun(t, config)
+		report, d := mustRun(t, config)
 		assert.Equal(t, c.status, d.Scenarios[0].Status, "%s: %s", name, d.Scenarios[0].Detail)
 		assert.Equal(t, c.verdict, report.Verdict, name)
 	}
 }
 
 func TestUnderAnotherSpecOnlyWhatPassesInTheSimulatorPasses(t *testing.T) {
-	scripts, err := scenario.ReadFS(corpus.FS(), "corpus")
-	require.NoError(t, err)
+	scripts := corpusScenarios(t)
 	weak, verdicts := corpustest.Spec(t, "iommu-only"), map[sim.Verdict]int{}
-	_, d := benchRun(t, benchNewDrive(t, model.Config{}).config(Suites{SkipConformance: true, Scenarios: scripts, Spec: weak}))
+	_, d := mustRun(t, newFakeDrive(t, model.Config{}).config(Suites{SkipConformance: true, Scenarios: scripts, Spec: weak}))
 	var simulator sim.Simulator
 	for i, script := range scripts {
 		result, err := simulator.Run(script, sim.Options{Spec: weak})
@@ -109,19 +106,19 @@ func TestUnderAnotherSpecOnlyWhatPassesInTheSimulatorPasses(t *testing.T) {
 
 // The second run writes to the same blocks in the same order, so only the execution tells its data from the first's.
 func TestDroppedWritesAreCaughtOnASeedsSecondRun(t *testing.T) {
-	drive := benchNewDrive(t, model.Config{})
-	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, Seeds: 1, Scenarios: benchScenarios(t, "write r1 900000 8\nfinish r1\n")})
+	drive := newFakeDrive(t, model.Config{})
+	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, Seeds: 1, Scenarios: parseScenarios(t, "write r1 900000 8\nfinish r1\n")})
 	config.OutDir = t.TempDir()
 	for range 2 {
-		report, _ := benchRun(t, config)
+		report, _ := mustRun(t, config)
 		require.Equal(t, sim.Pass, report.Verdict)
 	}
 	drive.onCommand = func(c *nvme.Command) {
 		if c.Opcode() == nvme.OpWrite && c.LBA() >= guardBlocks && c.LBA() < 1<<20-guardBlocks {
-			benchIgnore(c)
+			makeNoOp(c)
 		}
 	}
-	report, d := benchRun(t, config)
+	report, d := mustRun(t, config)
 	require.Equal(t, Failed, d.Scenarios[0].Status)
 	require.Equal(t, Seeds{First: 1, Run: 1}, d.Seeds)
 	require.Equal(t, GuardsWhole, d.Guards)
@@ -141,13 +138,13 @@ func TestDroppedWritesAreCaughtOnASeedsSecondRun(t *testing.T) {
 
 func TestBreachesAreApartFromDifferences(t *testing.T) {
 	for opcode, isBreach := range map[nvme.Opcode]bool{nvme.OpWriteZeroes: true, nvme.OpDatasetManagement: false} {
-		drive := benchNewDrive(t, model.Config{})
+		drive := newFakeDrive(t, model.Config{})
 		drive.onCommand = func(c *nvme.Command) {
 			if c.Opcode() == opcode {
-				benchIgnore(c)
+				makeNoOp(c)
 			}
 		}
-		report, d := benchRun(t, drive.config(Suites{}))
+		report, d := mustRun(t, drive.config(Suites{}))
 		require.Equal(t, isBreach, len(d.Breaches) > 0, d.Breaches)
 		require.Equal(t, !isBreach, len(d.Differences) > 0, d.Differences)
 		require.Equal(t, isBreach, report.findViolation(CheckConformance, check.BlameDevice) != nil)
@@ -156,8 +153,8 @@ func TestBreachesAreApartFromDifferences(t *testing.T) {
 }
 
 func TestADriveThatFallsSilentEndsTheRun(t *testing.T) {
-	for _, suites := range []Suites{{Seeds: 50}, {SkipConformance: true, Seeds: 50}, {SkipConformance: true, Scenarios: benchScenarios(t, benchWrite, benchWrite)}} {
-		drive := benchNewDrive(t, model.Config{})
+	for _, suites := range []Suites{{Seeds: 50}, {SkipConformance: true, Seeds: 50}, {SkipConformance: true, Scenarios: parseScenarios(t, oneWrite, oneWrite)}} {
+		drive := newFakeDrive(t, model.Config{})
 		config := drive.config(suites)
 		config.OnProgress = func(string) { drive.mute = true }
 		report, err := Run(t.Context(), config)
@@ -174,7 +171,7 @@ func TestADriveThatFallsSilentEndsTheRun(t *testing.T) {
 
 func TestADriveThatVanishesIsNoPass(t *testing.T) {
 	for _, suites := range []Suites{{}, {SkipConformance: true, Seeds: 50}} {
-		drive := benchNewDrive(t, model.Config{})
+		drive := newFakeDrive(t, model.Config{})
 		drive.onCommand = func(*nvme.Command) {
 			if len(drive.changed) > 20 {
 				drive.deadReads = 1 << 30

@@ -25,7 +25,7 @@ import (
 	"github.com/doorbell/doorbell/realhw/vm"
 )
 
-// In the guest, this executable runs the jobs that its arguments name, and no
+// In the guest, this executable runs the guestTasks that its arguments name, and no
 // test. So nothing in this file can touch a device of the host.
 func TestMain(m *testing.M) {
 	vm.Init()
@@ -34,28 +34,28 @@ func TestMain(m *testing.M) {
 	}
 	for _, name := range os.Args[1:] {
 		start := time.Now()
-		jobs[name](job{})
+		guestTasks[name](guestTask{})
 		fmt.Fprintln(os.Stderr, name, "took", time.Since(start))
 	}
 }
 
-var jobs = map[string]func(job){
-	"conform": job.conform,
-	"confine": job.confine,
-	"refuse":  job.refuse,
-	"fail":    job.fail,
-	"rebind":  job.rebind,
-	"echo":    job.echo,
-	"cut":     job.cut,
-	"hang":    func(job) { fmt.Print("hanging"); time.Sleep(time.Hour) },
-	"panic":   func(j job) { require.NoError(j, os.WriteFile("/proc/sysrq-trigger", []byte("c"), 0)) },
+var guestTasks = map[string]func(guestTask){
+	"conform": guestTask.conform,
+	"confine": guestTask.confine,
+	"refuse":  guestTask.refuse,
+	"fail":    guestTask.fail,
+	"rebind":  guestTask.rebind,
+	"echo":    guestTask.echo,
+	"cut":     guestTask.cut,
+	"hang":    func(guestTask) { fmt.Print("hanging"); time.Sleep(time.Hour) },
+	"panic":   func(j guestTask) { require.NoError(j, os.WriteFile("/proc/sysrq-trigger", []byte("c"), 0)) },
 }
 
-// job lets testify end a command in the guest.
-type job struct{}
+// guestTask lets testify end a command in the guest.
+type guestTask struct{}
 
-func (job) Errorf(format string, args ...any) { fmt.Fprintf(os.Stderr, format, args...) }
-func (job) FailNow()                          { os.Exit(1) }
+func (guestTask) Errorf(format string, args ...any) { fmt.Fprintf(os.Stderr, format, args...) }
+func (guestTask) FailNow()                          { os.Exit(1) }
 
 // The drives of TestVFIO.
 const (
@@ -72,7 +72,7 @@ const (
 	badLBA      = 40
 )
 
-func (j job) open(index int) *vfio.Device {
+func (j guestTask) open(index int) *vfio.Device {
 	_, err := pci.Local.Bind(vm.BDF(index))
 	require.NoError(j, err)
 	bus, err := vfio.Open(vm.BDF(index))
@@ -82,12 +82,12 @@ func (j job) open(index int) *vfio.Device {
 
 // drive sends one command at a time to a namespace of 4096-byte blocks.
 type drive struct {
-	job
+	guestTask
 	bus  *vfio.Device
 	host *adapter.Adapter
 }
 
-func (j job) drive(index int, namespace nvme.Namespace) drive {
+func (j guestTask) drive(index int, namespace nvme.Namespace) drive {
 	bus := j.open(index)
 	host, err := adapter.Open(vm.Steady(bus), device.SystemClock(), adapter.Config{Namespace: namespace})
 	require.NoError(j, err)
@@ -123,7 +123,7 @@ func (d drive) do(opcode nvme.Opcode, lba nvme.LBA, address device.IOVA) nvme.St
 	}
 }
 
-func (j job) conform() {
+func (j guestTask) conform() {
 	for index, options := range []devicetest.Options{
 		smallBlocks: {Window: devicetest.Window{Blocks: hugeBlocks}},
 		largeBlocks: {Window: devicetest.Window{First: 64, Blocks: 2048}, Namespace: 2},
@@ -138,7 +138,7 @@ func (j job) conform() {
 }
 
 // confine prints the addresses at which the IOMMU must have stopped a write.
-func (j job) confine() {
+func (j guestTask) confine() {
 	d := j.drive(failing, tracedSpace)
 	defer d.close()
 	_, source := d.page(0xda, device.Read)
@@ -165,7 +165,7 @@ func (j job) confine() {
 	require.Equal(j, block(0xca), revoked)
 }
 
-func (j job) refuse() {
+func (j guestTask) refuse() {
 	_, err := vfio.Open(vm.BDF(withMetadata))
 	require.ErrorContains(j, err, "not bound to vfio-pci")
 	bus := j.open(withMetadata)
@@ -187,7 +187,7 @@ func (j job) refuse() {
 	require.NoError(j, unix.Setresuid(-1, 0, -1))
 }
 
-func (j job) fail() {
+func (j guestTask) fail() {
 	d := j.drive(failing, tracedSpace)
 	defer d.close()
 	_, page := d.page(1, device.Read|device.Write)
@@ -200,7 +200,7 @@ func (j job) fail() {
 		})
 }
 
-func (j job) echo() {
+func (j guestTask) echo() {
 	data, err := os.ReadFile("deep/a b,c")
 	require.NoError(j, err)
 	require.NoError(j, os.Mkdir(vm.OutputFolder+"/deep", 0o755))
@@ -211,7 +211,7 @@ func (j job) echo() {
 }
 
 // rebind needs the nvme driver, ext4 on the first drive, and swap on the third.
-func (j job) rebind() {
+func (j guestTask) rebind() {
 	bdf := vm.BDF(0)
 	inspect := func() pci.Controller {
 		c, err := pci.Local.Inspect(bdf)
@@ -259,7 +259,7 @@ func (j job) rebind() {
 	require.Equal(j, "nvme", c.Driver, "it is a new device")
 }
 
-func (j job) cut() {
+func (j guestTask) cut() {
 	// The nvme driver may still be looking at the drive that was just found.
 	require.Eventually(j, func() bool { c, _ := pci.Local.Inspect(vm.BDF(1)); return len(c.Disks) > 0 && c.Refusal() == nil },
 		time.Minute, 10*time.Millisecond)

@@ -11,9 +11,9 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 )
 
-var queueMemory = []nvme.IOVA{adminCommands, adminCompletions, ioCommands, ioCompletions, shadow}
+var queueMemory = []nvme.IOVA{adminCommands, adminCompletions, ioCommands, ioCompletions, protected}
 
-func (r *rig) legalCommands() []nvme.Command {
+func (r *fixture) legalCommands() []nvme.Command {
 	return []nvme.Command{
 		command(nvme.OpFlush, 0), ranged(nvme.OpWrite, first, 1), ranged(nvme.OpRead, first, 1),
 		ranged(nvme.OpWriteZeroes, first, 1), r.discard(lists, nvme.Range{LBA: first, Blocks: 1}),
@@ -21,7 +21,7 @@ func (r *rig) legalCommands() []nvme.Command {
 }
 
 func TestOnlyFiveOpcodesPass(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for _, c := range r.legalCommands() {
 		r.passes(c)
 	}
@@ -33,7 +33,7 @@ func TestOnlyFiveOpcodesPass(t *testing.T) {
 }
 
 func TestEachUnknownBitIsRefused(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for _, legal := range r.legalCommands() {
 		for bit := 8; bit < 512; bit++ {
 			if c := legal; !isKnownBit(c[0], bit) {
@@ -45,7 +45,7 @@ func TestEachUnknownBitIsRefused(t *testing.T) {
 }
 
 func TestOnlyOneNamespacePasses(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for _, c := range r.legalCommands() {
 		for _, namespace := range []nvme.Namespace{0, 2, 1<<16 | 1, nvme.AllNamespaces} {
 			c.SetNamespace(namespace)
@@ -57,7 +57,7 @@ func TestOnlyOneNamespacePasses(t *testing.T) {
 }
 
 func TestWindowEdges(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	inside := nvme.Range{LBA: first + 5, Blocks: 1}
 	commandsFor := func(edge nvme.Range) []nvme.Command {
 		return []nvme.Command{
@@ -84,7 +84,7 @@ func TestWindowEdges(t *testing.T) {
 }
 
 func TestAWindowThatIsOnlyReadable(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.Policy.Writable = Window{}
 	for _, c := range r.legalCommands() {
 		if c.Opcode() == nvme.OpRead || c.Opcode() == nvme.OpFlush {
@@ -96,7 +96,7 @@ func TestAWindowThatIsOnlyReadable(t *testing.T) {
 }
 
 func TestNoPRPNamesAQueue(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	const lastTwo, second = lists + nvme.PageBytes - 16, lists + nvme.PageBytes
 	for _, opcode := range []nvme.Opcode{nvme.OpRead, nvme.OpWrite} {
 		for _, place := range []func(page nvme.IOVA) nvme.Command{
@@ -127,7 +127,7 @@ func TestNoPRPNamesAQueue(t *testing.T) {
 }
 
 func TestListsLieWhereTheDeviceCannotChangeThem(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	const last = lists + nvme.PageBytes - 8
 	legal := nvme.Range{LBA: first, Blocks: 1}
 	for at, why := range map[nvme.IOVA]string{data: "can only read", lists + 4: "not aligned", ioCommands + 2048: "queue memory"} {
@@ -148,14 +148,14 @@ func TestListsLieWhereTheDeviceCannotChangeThem(t *testing.T) {
 
 // A bus may give the address of a queue that is gone to a buffer.
 func TestProtectionEndsAtAReset(t *testing.T) {
-	r := newRig(t)
-	require.False(t, r.admin(command(nvme.AdminIdentify, shadow)))
+	r := newFixture(t)
+	require.False(t, r.admin(command(nvme.AdminIdentify, protected)))
 	r.restart()
-	require.True(t, r.admin(command(nvme.AdminIdentify, shadow)))
+	require.True(t, r.admin(command(nvme.AdminIdentify, protected)))
 }
 
 func TestAdminCommands(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	judge := func(c nvme.Command, passes bool) {
 		t.Helper()
 		require.Equal(t, passes, r.admin(c), "%x", c)
@@ -183,7 +183,7 @@ func TestAdminCommands(t *testing.T) {
 }
 
 func TestQueuesAreWhereTheFenceLooks(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	require.False(t, r.admin(create(nvme.AdminCreateSQ, lists)))
 	r.refusedFor("only one")
 	for dword, value := range map[int]uint32{10: 7<<16 | 2, 11: 0} {
@@ -212,7 +212,7 @@ func TestQueuesAreWhereTheFenceLooks(t *testing.T) {
 }
 
 func TestOtherRegisters(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	const subsystemReset, memoryBuffer, secondQueue, value = 0x20, 0x50, 0x1010, 0x4e564d65
 	for _, register := range []device.Register{subsystemReset, memoryBuffer, secondQueue, ioTail + 1, nvme.RegAQA, nvme.RegASQ, nvme.RegACQ + 4, nvme.RegCC} {
 		r.WriteRegister(register, value)
@@ -223,7 +223,7 @@ func TestOtherRegisters(t *testing.T) {
 }
 
 func TestNothingPassesAfterARefusalUntilAReset(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	good := ranged(nvme.OpWrite, first, 1)
 	require.False(t, r.io(good, ranged(nvme.OpWrite, 0, 1), good))
 	require.False(t, r.io(good))
@@ -236,7 +236,7 @@ func TestNothingPassesAfterARefusalUntilAReset(t *testing.T) {
 }
 
 func TestCap(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.meter.CapBytes = 10 * 512
 	r.passes(ranged(nvme.OpWrite, first, 8))
 	for _, opcode := range []nvme.Opcode{nvme.OpWrite, nvme.OpWriteZeroes} {

@@ -87,7 +87,7 @@ func arePagesHarmless(prp1, prp2, size uint64, listMemory []byte) bool {
 }
 
 // draw makes a command that is nearly legal, and its lists.
-func (r *rig) draw(s *choice.Source) nvme.Command {
+func (r *fixture) draw(s *choice.Source) nvme.Command {
 	mostly := func(usual nvme.IOVA) nvme.IOVA {
 		if !s.OneIn(12) {
 			return usual
@@ -122,7 +122,7 @@ func (r *rig) draw(s *choice.Source) nvme.Command {
 
 func TestTheDriveIsToldOfExactlyTheHarmlessCommands(t *testing.T) {
 	const draws = 30_000
-	r, source, passed := newRig(t), choice.Seed(1), 0
+	r, source, passed := newFixture(t), choice.Seed(1), 0
 	for i := range draws {
 		c := r.draw(&source)
 		harmless := isHarmless(c, r.memory[lists])

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
 )
 
 // One drive can have several controllers: a second port, the functions of SR-IOV, or a

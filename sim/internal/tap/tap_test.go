@@ -54,8 +54,8 @@ type host struct {
 func newHost(t testing.TB) *host {
 	h := &host{t: t}
 	h.Attach(new(inertBus), 4096, &h.Recorder, noWatcher{})
-	admin := h.lend(1, device.Read)
-	h.submissions, h.completions, h.lists = h.lend(1, device.Read), h.lend(1, device.Write), h.lend(2, device.Read)
+	admin := h.mapPages(1, device.Read)
+	h.submissions, h.completions, h.lists = h.mapPages(1, device.Read), h.mapPages(1, device.Write), h.mapPages(2, device.Read)
 	h.WriteRegister(nvme.RegAQA, 7)
 	h.WriteRegister(nvme.RegASQ, uint32(admin.address))
 	h.WriteRegister(nvme.RegASQ+4, uint32(admin.address>>32))
@@ -71,7 +71,7 @@ func newHost(t testing.TB) *host {
 	return h
 }
 
-func (h *host) lend(pages int, access device.Access) region {
+func (h *host) mapPages(pages int, access device.Access) region {
 	memory := device.NewPages(pages)
 	address, err := h.Map(memory, access)
 	require.NoError(h.t, err)
@@ -152,7 +152,7 @@ func TestSeesAPhantomCompletionAfterAWrap(t *testing.T) {
 
 func TestFollowsListsAsTheDeviceWould(t *testing.T) {
 	h := newHost(t)
-	first, second := h.lists.memory[:device.PageBytes], h.lend(1, device.Read)
+	first, second := h.lists.memory[:device.PageBytes], h.mapPages(1, device.Read)
 	h.events()
 	copy(second.memory, "two more entries")
 	chainTo := func(address device.IOVA) { binary.LittleEndian.PutUint64(first[device.PageBytes-8:], uint64(address)) }
@@ -174,7 +174,7 @@ func TestKnowsABufferByItsMemory(t *testing.T) {
 	h.Lend(7, buffer)
 	address, err := h.Map(buffer[device.PageBytes:], device.Write)
 	require.NoError(t, err)
-	other := h.lend(1, device.Read)
+	other := h.mapPages(1, device.Read)
 	require.Equal(t, []trace.Event{
 		&trace.Map{Address: trace.IOVA(address), Pages: 2, DeviceWrites: true, Request: 7, FirstPage: 1},
 		&trace.Map{Address: trace.IOVA(other.address), Pages: 1, DeviceReads: true},

@@ -20,39 +20,9 @@ import (
 // Offsets in the health log.
 const powerCyclesByte, unsafeShutdownsByte = 112, 144
 
-// stallingDrive answers no I/O command from a stall until the next reset.
-type stallingDrive struct {
-	*realisticDrive
-	stalled atomic.Bool
-}
-
-func (d *stallingDrive) WriteRegister(register device.Register, value uint32) {
-	if register == nvme.RegCC {
-		d.stalled.Store(false)
-	}
-	if register != d.bus.Doorbells.Tail || !d.stalled.Load() {
-		d.realisticDrive.WriteRegister(register, value)
-	}
-}
-
-func (d *stallingDrive) stall(context.Context) error {
-	d.stalled.Store(true)
-	return nil
-}
-
-// leaveTheBus loses the link, and no power.
-func (d *stallingDrive) leaveTheBus(context.Context) error {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	d.deadReads = 2
-	return nil
-}
-
-func newCutDrive(t *testing.T, geometry model.Config) (*stallingDrive, Config) {
-	drive := &stallingDrive{realisticDrive: newRealisticDrive(t, geometry)}
-	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: 1})
-	config.Bus, config.Cut, config.OutDir = drive, drive.cut, t.TempDir()
-	return drive, config
+func newCutDrive(t *testing.T, geometry model.Config) (*fakeDrive, Config) {
+	drive := newFakeDrive(t, geometry)
+	return drive, cutConfig(t, drive, 1)
 }
 
 func fixCounters(count byte) func(*nvme.Command, []byte) nvme.Status {
@@ -62,16 +32,16 @@ func fixCounters(count byte) func(*nvme.Command, []byte) nvme.Status {
 func TestACutNeedsEvidenceThatPowerWasLost(t *testing.T) {
 	for name, c := range map[string]struct {
 		noCache  bool
-		prepare  func(*stallingDrive, *Config)
+		prepare  func(*fakeDrive, *Config)
 		evidence string
 	}{
-		"counted": {true, func(*stallingDrive, *Config) {}, "unsafe shutdowns rose from 0 to 1"},
-		"power cycles counted": {true, func(d *stallingDrive, _ *Config) {
+		"counted": {true, func(*fakeDrive, *Config) {}, "unsafe shutdowns rose from 0 to 1"},
+		"power cycles counted": {true, func(d *fakeDrive, _ *Config) {
 			d.onAdmin = onHealth(func(log []byte) { log[unsafeShutdownsByte] = 0 })
 		}, "power cycles rose"},
-		"data gone":         {false, func(d *stallingDrive, _ *Config) { d.onAdmin = fixCounters(9) }, "not flushed are gone"},
-		"gone from the bus": {true, func(d *stallingDrive, _ *Config) { d.onAdmin = fixCounters(0) }, "all ones"},
-		"back before it was missed": {true, func(d *stallingDrive, c *Config) {
+		"data gone":         {false, func(d *fakeDrive, _ *Config) { d.onAdmin = fixCounters(9) }, "not flushed are gone"},
+		"gone from the bus": {true, func(d *fakeDrive, _ *Config) { d.onAdmin = fixCounters(0) }, "all ones"},
+		"back before it was missed": {true, func(d *fakeDrive, c *Config) {
 			d.onAdmin = fixCounters(0)
 			c.Cut = func(context.Context) error {
 				d.mutex.Lock()
@@ -80,8 +50,8 @@ func TestACutNeedsEvidenceThatPowerWasLost(t *testing.T) {
 				return nil
 			}
 		}, "power-on values"},
-		"a stall":                        {false, func(d *stallingDrive, c *Config) { c.Cut = d.stall }, ""},
-		"a lost link, with no new count": {false, func(d *stallingDrive, c *Config) { d.onAdmin, c.Cut = fixCounters(9), d.leaveTheBus }, ""},
+		"a stall":                        {false, func(d *fakeDrive, c *Config) { c.Cut = d.stall }, ""},
+		"a lost link, with no new count": {false, func(d *fakeDrive, c *Config) { d.onAdmin, c.Cut = fixCounters(9), d.leaveTheBus }, ""},
 	} {
 		drive, config := newCutDrive(t, model.Config{NoCache: c.noCache})
 		c.prepare(drive, &config)
@@ -130,15 +100,15 @@ func (b onReset) WriteRegister(register device.Register, value uint32) {
 
 func TestAVerifyPhaseAloneKnowsTheHealthBeforeTheCut(t *testing.T) {
 	const mediaErrorsByte = 160
-	for want, prepare := range map[sim.Verdict]func(*stallingDrive, *Config){
-		sim.Pass:         func(*stallingDrive, *Config) {},
-		sim.Inconclusive: func(d *stallingDrive, c *Config) { c.Cut = d.leaveTheBus },
-		sim.Violation: func(d *stallingDrive, _ *Config) {
+	for want, prepare := range map[sim.Verdict]func(*fakeDrive, *Config){
+		sim.Pass:         func(*fakeDrive, *Config) {},
+		sim.Inconclusive: func(d *fakeDrive, c *Config) { c.Cut = d.leaveTheBus },
+		sim.Violation: func(d *fakeDrive, _ *Config) {
 			d.onAdmin = onHealth(func(log []byte) { log[mediaErrorsByte] = log[powerCyclesByte] })
 		},
 	} {
 		drive, config := newCutDrive(t, model.Config{NoCache: true})
-		record := benchNewRecord(t)
+		record := newRecordFile(t)
 		prepare(drive, &config)
 		require.NoError(t, WriteUntilCut(t.Context(), config, record))
 		report, err := VerifyAfterCut(t.Context(), config, record.Name())
@@ -208,7 +178,7 @@ func TestOnlyFailuresForTheLossOfPowerAreExcused(t *testing.T) {
 			}
 			return nvme.StatusSuccess
 		}
-		report, d := benchRun(t, config)
+		report, d := mustRun(t, config)
 		assert.Equal(t, c.want, report.Verdict, "%+v: %v", c, report.Inconclusive)
 		assert.Equal(t, c.want != sim.Pass, len(d.FailedCommands) > 0)
 	}
@@ -224,7 +194,7 @@ func TestAWritePhaseAloneDoesNotHideAFailedCommand(t *testing.T) {
 		failed = true
 		return nvme.StatusWriteFault
 	}
-	record := benchNewRecord(t)
+	record := newRecordFile(t)
 	assert.ErrorContains(t, WriteUntilCut(t.Context(), config, record), "the power was not cut, since the drive failed a legal command: write")
 	report, err := VerifyAfterCut(t.Context(), config, record.Name())
 	require.NoError(t, err)
@@ -262,7 +232,7 @@ func TestTheRecordKeepsUpWhenTheMachineDiesToo(t *testing.T) {
 		}
 		return nvme.StatusSuccess
 	}
-	record := &syncedRecord{File: benchNewRecord(t).File}
+	record := &syncedRecord{File: newRecordFile(t).File}
 	require.NoError(t, WriteUntilCut(t.Context(), config, record))
 	require.NoError(t, record.Truncate(record.syncedBytes))
 	report, err := VerifyAfterCut(t.Context(), config, record.Name())

@@ -10,13 +10,13 @@ import (
 	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
-// The rig's memory. Each address is a mapping of its own.
+// The fixture's memory. Each address is a mapping of its own.
 const (
 	adminCommands nvme.IOVA = (iota + 1) << 24
 	adminCompletions
 	ioCommands
 	ioCompletions
-	shadow
+	protected
 	lists
 	data
 	unmapped
@@ -29,48 +29,50 @@ const (
 
 var window = Window{First: first, Blocks: end - first}
 
-// below stands for the drive. It does nothing, and keeps what it was told.
-type below struct {
+// recordingBus stands for the drive. It does nothing, and keeps what it was told.
+type recordingBus struct {
 	registers map[device.Register]uint32
 	next      nvme.IOVA
 }
 
-func (b *below) ReadRegister(r device.Register) uint32          { return b.registers[r] }
-func (b *below) WriteRegister(r device.Register, value uint32)  { b.registers[r] = value }
-func (b *below) Map([]byte, device.Access) (device.IOVA, error) { return device.IOVA(b.next), nil }
-func (b *below) Unmap(device.IOVA) error                        { return nil }
+func (b *recordingBus) ReadRegister(r device.Register) uint32         { return b.registers[r] }
+func (b *recordingBus) WriteRegister(r device.Register, value uint32) { b.registers[r] = value }
+func (b *recordingBus) Map([]byte, device.Access) (device.IOVA, error) {
+	return device.IOVA(b.next), nil
+}
+func (b *recordingBus) Unmap(device.IOVA) error { return nil }
 
-type rig struct {
+type fixture struct {
 	*Fence
 	t      *testing.T
-	below  *below
+	below  *recordingBus
 	memory map[nvme.IOVA][]byte
 	tails  map[device.Register]uint32
 }
 
-func newRig(t *testing.T) *rig {
-	r := &rig{t: t, below: &below{registers: map[device.Register]uint32{}}, memory: map[nvme.IOVA][]byte{}}
+func newFixture(t *testing.T) *fixture {
+	r := &fixture{t: t, below: &recordingBus{registers: map[device.Register]uint32{}}, memory: map[nvme.IOVA][]byte{}}
 	r.Fence = New(r.below, new(Meter))
 	r.Policy = Policy{Namespace: 1, BlockBytes: 512, Readable: window, Writable: window}
-	r.lend(adminCommands, 1, device.Read)
-	r.lend(adminCompletions, 1, device.Write)
-	r.lend(ioCommands, 1, device.Read)
-	r.lend(ioCompletions, 1, device.Write)
-	r.lend(shadow, 1, device.Write)
-	r.lend(lists, listPages, device.Read)
-	r.lend(data, dataPages, device.Read|device.Write)
+	r.mapAt(adminCommands, 1, device.Read)
+	r.mapAt(adminCompletions, 1, device.Write)
+	r.mapAt(ioCommands, 1, device.Read)
+	r.mapAt(ioCompletions, 1, device.Write)
+	r.mapAt(protected, 1, device.Write)
+	r.mapAt(lists, listPages, device.Read)
+	r.mapAt(data, dataPages, device.Read|device.Write)
 	r.reset()
 	return r
 }
 
-func (r *rig) lend(address nvme.IOVA, pages int, access device.Access) {
+func (r *fixture) mapAt(address nvme.IOVA, pages int, access device.Access) {
 	r.below.next, r.memory[address] = address, device.NewPages(pages)
 	_, err := r.Map(r.memory[address], access)
 	require.NoError(r.t, err)
 }
 
 // restart leaves the controller with its admin queues only.
-func (r *rig) restart() {
+func (r *fixture) restart() {
 	r.WriteRegister(nvme.RegCC, 0)
 	clear(r.below.registers)
 	r.tails = map[device.Register]uint32{}
@@ -80,15 +82,15 @@ func (r *rig) restart() {
 	r.WriteRegister(nvme.RegCC, nvme.CCEnable|nvme.CCEntrySizes)
 }
 
-func (r *rig) reset() {
+func (r *fixture) reset() {
 	r.restart()
 	require.True(r.t, r.admin(create(nvme.AdminCreateCQ, ioCompletions)) && r.admin(create(nvme.AdminCreateSQ, ioCommands)))
-	r.Protect(buswatch.Queue{Address: device.IOVA(shadow), Entries: entries})
+	r.Protect(buswatch.Queue{Address: device.IOVA(protected), Entries: entries})
 	r.meter.FirstRefusal = nil
 }
 
 // send rings the commands with one doorbell, and reports whether the drive was told of them all.
-func (r *rig) send(queue nvme.IOVA, doorbell device.Register, commands ...nvme.Command) bool {
+func (r *fixture) send(queue nvme.IOVA, doorbell device.Register, commands ...nvme.Command) bool {
 	for _, c := range commands {
 		copy(r.memory[queue][r.tails[doorbell]*nvme.CommandBytes:], c[:])
 		r.tails[doorbell] = (r.tails[doorbell] + 1) % entries
@@ -97,38 +99,38 @@ func (r *rig) send(queue nvme.IOVA, doorbell device.Register, commands ...nvme.C
 	return r.below.registers[doorbell] == r.tails[doorbell]
 }
 
-func (r *rig) io(commands ...nvme.Command) bool { return r.send(ioCommands, ioTail, commands...) }
-func (r *rig) admin(c nvme.Command) bool        { return r.send(adminCommands, adminTail, c) }
+func (r *fixture) io(commands ...nvme.Command) bool { return r.send(ioCommands, ioTail, commands...) }
+func (r *fixture) admin(c nvme.Command) bool        { return r.send(adminCommands, adminTail, c) }
 
-func (r *rig) passes(c nvme.Command) {
+func (r *fixture) passes(c nvme.Command) {
 	r.t.Helper()
 	require.True(r.t, r.io(c), "%x: %v", c, r.meter.FirstRefusal)
 }
 
-func (r *rig) refuses(c nvme.Command, why string) {
+func (r *fixture) refuses(c nvme.Command, why string) {
 	r.t.Helper()
 	require.False(r.t, r.io(c), "%x", c)
 	r.refusedFor(why)
 }
 
-func (r *rig) refusedFor(why string) {
+func (r *fixture) refusedFor(why string) {
 	r.t.Helper()
 	require.ErrorContains(r.t, r.meter.FirstRefusal, why)
 	require.True(r.t, r.Shut())
 	r.reset()
 }
 
-func (r *rig) put(address nvme.IOVA, bytes []byte) {
+func (r *fixture) put(address nvme.IOVA, bytes []byte) {
 	copy(r.memory[address>>24<<24][address&(1<<24-1):], bytes)
 }
 
-func (r *rig) putPRPs(address nvme.IOVA, pages ...nvme.IOVA) {
+func (r *fixture) putPRPs(address nvme.IOVA, pages ...nvme.IOVA) {
 	for i, page := range pages {
 		r.put(address+nvme.IOVA(i*nvme.PRPBytes), nvme.AppendPRP(nil, page))
 	}
 }
 
-func (r *rig) discard(at nvme.IOVA, ranges ...nvme.Range) nvme.Command {
+func (r *fixture) discard(at nvme.IOVA, ranges ...nvme.Range) nvme.Command {
 	var list []byte
 	for _, one := range ranges {
 		list = nvme.AppendRange(list, one)

@@ -19,25 +19,25 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// witnessed is what both QEMU's trace and the commit log say of a command.
-type witnessed struct {
+// seenCommand is what both QEMU's trace and the commit log say of a command.
+type seenCommand struct {
 	opcode nvme.Opcode
 	vm.Extent
 	// laterRanges are those of a discard after its first.
 	laterRanges []vm.Extent
 }
 
-func witness(opcode nvme.Opcode, extents ...vm.Extent) witnessed {
+func newSeenCommand(opcode nvme.Opcode, extents ...vm.Extent) seenCommand {
 	if len(extents) == 0 {
-		return witnessed{opcode: opcode}
+		return seenCommand{opcode: opcode}
 	}
-	return witnessed{opcode, extents[0], append([]vm.Extent(nil), extents[1:]...)}
+	return seenCommand{opcode, extents[0], append([]vm.Extent(nil), extents[1:]...)}
 }
 
 // loggedCommands lists a run's intents without looking at its doorbells. An intent
 // is not rung if its append fails, or if the mediator dies before it can ring. The fence
 // keeps back what a loose specification lets by, and all after it until a reset.
-func loggedCommands(run *trace.Trace) (commands []witnessed, fenced uint64) {
+func loggedCommands(run *trace.Trace) (commands []seenCommand, fenced uint64) {
 	shut := false
 	for i, entry := range run.Entries {
 		if _, reset := entry.Event.(*trace.Reset); reset {
@@ -67,35 +67,35 @@ func loggedCommands(run *trace.Trace) (commands []witnessed, fenced uint64) {
 		default:
 			extents = []vm.Extent{{First: command.LBA(), Blocks: command.Blocks()}}
 		}
-		commands = append(commands, witness(command.Opcode(), extents...))
+		commands = append(commands, newSeenCommand(command.Opcode(), extents...))
 	}
 	return commands, fenced
 }
 
 // betweenGuards lists all that reached the controller after the guards were written and before they were read.
-func betweenGuards(t *testing.T, traced vm.Trace, drive *realhw.DriveReport) (commands []witnessed) {
+func betweenGuards(t *testing.T, traced vm.Trace, drive *realhw.DriveReport) (commands []seenCommand) {
 	for _, c := range traced.Commands {
-		commands = append(commands, witness(c.Opcode, c.Extents...))
+		commands = append(commands, newSeenCommand(c.Opcode, c.Extents...))
 	}
 	// The guards go in pieces of two pages.
-	var writes, reads []witnessed
+	var writes, reads []seenCommand
 	piece := nvme.Blocks(2 * device.PageBytes / drive.BlockBytes)
 	for _, guard := range []nvme.Blocks{0, drive.Blocks - rigGuardBlocks} {
 		for first := guard; first < guard+rigGuardBlocks; first += piece {
 			extent := vm.Extent{First: nvme.LBA(first), Blocks: piece}
-			writes, reads = append(writes, witness(nvme.OpWrite, extent)), append(reads, witness(nvme.OpRead, extent))
+			writes, reads = append(writes, newSeenCommand(nvme.OpWrite, extent)), append(reads, newSeenCommand(nvme.OpRead, extent))
 		}
 	}
-	writes = append(writes, witness(nvme.OpFlush))
+	writes = append(writes, newSeenCommand(nvme.OpFlush))
 	// Before them comes only the search for a file system.
-	commands = commands[slices.IndexFunc(commands, func(c witnessed) bool { return c.opcode != nvme.OpRead }):]
+	commands = commands[slices.IndexFunc(commands, func(c seenCommand) bool { return c.opcode != nvme.OpRead }):]
 	require.Equal(t, writes, commands[:len(writes)])
 	require.Equal(t, reads, commands[len(commands)-len(reads):])
 	return commands[len(writes) : len(commands)-len(reads)]
 }
 
 // disagreement takes later ranges in any order, since QEMU does not say which discard each belongs to.
-func disagreement(logged, seen []witnessed) error {
+func disagreement(logged, seen []seenCommand) error {
 	var loggedRanges, seenRanges []vm.Extent
 	for i := range min(len(logged), len(seen)) {
 		if logged[i].opcode != seen[i].opcode || logged[i].Extent != seen[i].Extent {
@@ -135,7 +135,7 @@ func (r rigRun) assertQEMUSawTheLog(t *testing.T, drive *realhw.DriveReport) {
 		paths = append(paths, filepath.Join(r.OutDir, drive.Serial, "traces", fmt.Sprintf("seed-%d.trace", drive.Seeds.First+i)))
 	}
 	seen := betweenGuards(t, r.traces[drive.BlockBytes], drive)
-	var agreed []witnessed
+	var agreed []seenCommand
 	lies, fenced := 0, uint64(0)
 	for _, path := range paths {
 		run := rigTrace(t, path)
@@ -157,27 +157,27 @@ func (r rigRun) assertQEMUSawTheLog(t *testing.T, drive *realhw.DriveReport) {
 	assert.Equal(t, fenced, drive.FenceRefusals)
 	t.Logf("%d commands of %d runs agree", len(agreed), len(paths)-lies)
 	for _, opcode := range []nvme.Opcode{nvme.OpRead, nvme.OpWrite, nvme.OpFlush, nvme.OpWriteZeroes, nvme.OpDatasetManagement} {
-		assert.True(t, slices.ContainsFunc(agreed, func(c witnessed) bool { return c.opcode == opcode }), "no %v", opcode)
+		assert.True(t, slices.ContainsFunc(agreed, func(c seenCommand) bool { return c.opcode == opcode }), "no %v", opcode)
 	}
 }
 
-func TestADoctoredTraceDisagreesWithTheLog(t *testing.T) {
-	commands := func() []witnessed {
-		return []witnessed{
-			witness(nvme.OpWrite, vm.Extent{First: 100, Blocks: 8}), witness(nvme.OpFlush),
-			witness(nvme.OpDatasetManagement, vm.Extent{First: 1, Blocks: 2}, vm.Extent{First: 3, Blocks: 4}),
+func TestAAlteredTraceDisagreesWithTheLog(t *testing.T) {
+	commands := func() []seenCommand {
+		return []seenCommand{
+			newSeenCommand(nvme.OpWrite, vm.Extent{First: 100, Blocks: 8}), newSeenCommand(nvme.OpFlush),
+			newSeenCommand(nvme.OpDatasetManagement, vm.Extent{First: 1, Blocks: 2}, vm.Extent{First: 3, Blocks: 4}),
 		}
 	}
 	require.NoError(t, disagreement(commands(), commands()))
-	for name, doctor := range map[string]func([]witnessed) []witnessed{
-		"opcode":   func(c []witnessed) []witnessed { c[0].opcode++; return c },
-		"LBA":      func(c []witnessed) []witnessed { c[0].First++; return c },
-		"count":    func(c []witnessed) []witnessed { c[0].Blocks++; return c },
-		"range":    func(c []witnessed) []witnessed { c[2].laterRanges[0].First++; return c },
-		"order":    func(c []witnessed) []witnessed { c[0], c[1] = c[1], c[0]; return c },
-		"one more": func(c []witnessed) []witnessed { return append(c, c[0]) },
-		"one less": func(c []witnessed) []witnessed { return c[:2] },
+	for name, alter := range map[string]func([]seenCommand) []seenCommand{
+		"opcode":   func(c []seenCommand) []seenCommand { c[0].opcode++; return c },
+		"LBA":      func(c []seenCommand) []seenCommand { c[0].First++; return c },
+		"count":    func(c []seenCommand) []seenCommand { c[0].Blocks++; return c },
+		"range":    func(c []seenCommand) []seenCommand { c[2].laterRanges[0].First++; return c },
+		"order":    func(c []seenCommand) []seenCommand { c[0], c[1] = c[1], c[0]; return c },
+		"one more": func(c []seenCommand) []seenCommand { return append(c, c[0]) },
+		"one less": func(c []seenCommand) []seenCommand { return c[:2] },
 	} {
-		assert.Error(t, disagreement(commands(), doctor(commands())), name)
+		assert.Error(t, disagreement(commands(), alter(commands())), name)
 	}
 }

@@ -16,19 +16,9 @@ import (
 	"github.com/doorbell/doorbell/realhw/internal/powercut"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
-	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// cut loses the whole cache. The drive is back once the host has noticed.
-func (d *benchDrive) cut(context.Context) error {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	d.model.PowerCut(0, 0)
-	d.deadReads = 2
-	return nil
-}
-
-func benchCuts(t *testing.T, drive *benchDrive, cuts int) Config {
+func cutConfig(t *testing.T, drive *fakeDrive, cuts int) Config {
 	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: cuts})
 	config.Cut, config.OutDir = drive.cut, t.TempDir()
 	return config
@@ -36,7 +26,7 @@ func benchCuts(t *testing.T, drive *benchDrive, cuts int) Config {
 
 func TestAnHonestDriveSurvivesPowerCuts(t *testing.T) {
 	for _, geometry := range []model.Config{{}, {BlockBytes: 4096}, {NoCache: true}} {
-		report, d := benchRun(t, benchCuts(t, benchNewDrive(t, geometry), 4))
+		report, d := mustRun(t, cutConfig(t, newFakeDrive(t, geometry), 4))
 		require.Equal(t, sim.Pass, report.Verdict, report)
 		require.Len(t, d.PowerCuts, 4)
 		require.Equal(t, GuardsWhole, d.Guards)
@@ -50,49 +40,47 @@ func TestAnHonestDriveSurvivesPowerCuts(t *testing.T) {
 }
 
 func TestADriveThatIgnoresFUAIsFoundAndThenDistrusted(t *testing.T) {
-	drive := benchNewDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	drive.onCommand = func(c *nvme.Command) { c.SetFUA(false) }
-	config := benchCuts(t, drive, 1)
-	report, d := benchRun(t, config)
+	config := cutConfig(t, drive, 1)
+	report, d := mustRun(t, config)
 	require.Len(t, report.Violations, 1)
 	require.Contains(t, report.findViolation(check.Durability, check.BlameDevice).Message, "ignores FUA")
-	profile, err := scenario.ReadProfile(d.Profile)
-	require.NoError(t, err)
+	profile := readProfile(t, d)
 	require.True(t, profile.DistrustFUA)
 
 	config.DistrustFUA = true
-	report, d = benchRun(t, config)
+	report, d = mustRun(t, config)
 	require.Equal(t, sim.Pass, report.Verdict)
 	require.NotZero(t, d.PowerCuts[0].Flushed.Writes)
 }
 
 func TestADriveThatIgnoresFlushIsFound(t *testing.T) {
-	drive := benchNewDrive(t, model.Config{})
+	drive := newFakeDrive(t, model.Config{})
 	drive.onCommand = func(c *nvme.Command) {
 		if c.Opcode() == nvme.OpFlush {
-			benchIgnore(c)
+			makeNoOp(c)
 		}
 	}
-	report, d := benchRun(t, benchCuts(t, drive, 1))
+	report, d := mustRun(t, cutConfig(t, drive, 1))
 	require.Contains(t, report.findViolation(check.Durability, check.BlameDevice).Message, "confirmed as flushed")
-	profile, err := scenario.ReadProfile(d.Profile)
-	require.NoError(t, err)
+	profile := readProfile(t, d)
 	require.False(t, profile.DistrustFUA)
 }
 
 func TestACutThatDoesNotStrikeIsNoPass(t *testing.T) {
-	for why, change := range map[string]func(*Config, *benchDrive, context.CancelFunc){
-		"still answering": func(*Config, *benchDrive, context.CancelFunc) {},
-		"window was full": func(c *Config, _ *benchDrive, _ context.CancelFunc) { c.Blocks, c.clock = MinWindowBlocks, nil },
-		"cap on bytes":    func(c *Config, _ *benchDrive, _ context.CancelFunc) { c.CapBytes = 200_000 },
-		"no outlet": func(c *Config, d *benchDrive, _ context.CancelFunc) {
+	for why, change := range map[string]func(*Config, *fakeDrive, context.CancelFunc){
+		"still answering": func(*Config, *fakeDrive, context.CancelFunc) {},
+		"window was full": func(c *Config, _ *fakeDrive, _ context.CancelFunc) { c.Blocks, c.clock = MinWindowBlocks, nil },
+		"cap on bytes":    func(c *Config, _ *fakeDrive, _ context.CancelFunc) { c.CapBytes = 200_000 },
+		"no outlet": func(c *Config, d *fakeDrive, _ context.CancelFunc) {
 			c.Cut = func(ctx context.Context) error { return errors.Join(d.cut(ctx), errors.New("no outlet")) }
 		},
-		"interrupted": func(c *Config, _ *benchDrive, cancel context.CancelFunc) {
+		"interrupted": func(c *Config, _ *fakeDrive, cancel context.CancelFunc) {
 			c.Cut = func(ctx context.Context) error { cancel(); return ctx.Err() }
 		},
 		// One failed write is not a cut.
-		"did not strike": func(c *Config, d *benchDrive, _ context.CancelFunc) {
+		"did not strike": func(c *Config, d *fakeDrive, _ context.CancelFunc) {
 			var fails atomic.Bool
 			c.Cut = func(context.Context) error { fails.Store(true); return nil }
 			d.onCommand = func(command *nvme.Command) {
@@ -102,8 +90,8 @@ func TestACutThatDoesNotStrikeIsNoPass(t *testing.T) {
 			}
 		},
 	} {
-		drive := benchNewDrive(t, model.Config{})
-		config := benchCuts(t, drive, 2)
+		drive := newFakeDrive(t, model.Config{})
+		config := cutConfig(t, drive, 2)
 		config.Cut = func(context.Context) error { return nil }
 		ctx, cancel := context.WithCancel(t.Context())
 		change(&config, drive, cancel)
@@ -116,8 +104,8 @@ func TestACutThatDoesNotStrikeIsNoPass(t *testing.T) {
 }
 
 func TestAnotherDriveAfterACutIsLeftAlone(t *testing.T) {
-	drive := benchNewDrive(t, model.Config{})
-	config := benchCuts(t, drive, 2)
+	drive := newFakeDrive(t, model.Config{})
+	config := cutConfig(t, drive, 2)
 	config.Cut = func(context.Context) error {
 		drive.mutex.Lock()
 		defer drive.mutex.Unlock()
@@ -132,29 +120,29 @@ func TestAnotherDriveAfterACutIsLeftAlone(t *testing.T) {
 	require.Nil(t, report.Drives[0].After)
 }
 
-// benchRecord is a file on a disk that may fill up.
-type benchRecord struct {
+// recordFile is a file on a disk that may fill up.
+type recordFile struct {
 	*os.File
 	full atomic.Bool
 }
 
-func (r *benchRecord) WriteAt(data []byte, offset int64) (int, error) {
+func (r *recordFile) WriteAt(data []byte, offset int64) (int, error) {
 	if runtime.Gosched(); r.full.Load() {
 		return 0, errors.New("no space left")
 	}
 	return r.File.WriteAt(data, offset)
 }
 
-func benchNewRecord(t *testing.T) *benchRecord {
+func newRecordFile(t *testing.T) *recordFile {
 	file, err := os.Create(filepath.Join(t.TempDir(), "cut.log"))
 	require.NoError(t, err)
 	t.Cleanup(func() { file.Close() })
-	return &benchRecord{File: file}
+	return &recordFile{File: file}
 }
 
 func TestTwoPhases(t *testing.T) {
-	drive, record := benchNewDrive(t, model.Config{}), benchNewRecord(t)
-	config := benchCuts(t, drive, 0)
+	drive, record := newFakeDrive(t, model.Config{}), newRecordFile(t)
+	config := cutConfig(t, drive, 0)
 	config.Blocks = 1 << 19
 	require.NoError(t, WriteUntilCut(t.Context(), config, record))
 	drive.changed = nil
@@ -201,7 +189,7 @@ func TestTwoPhases(t *testing.T) {
 }
 
 func TestTheRecordOfACutThatMissedIsNoPass(t *testing.T) {
-	record, config := benchNewRecord(t), benchCuts(t, benchNewDrive(t, model.Config{}), 0)
+	record, config := newRecordFile(t), cutConfig(t, newFakeDrive(t, model.Config{}), 0)
 	config.Cut = func(context.Context) error { return nil }
 	require.ErrorIs(t, WriteUntilCut(t.Context(), config, record), powercut.ErrMissed)
 	report, err := VerifyAfterCut(t.Context(), config, record.Name())
@@ -210,7 +198,7 @@ func TestTheRecordOfACutThatMissedIsNoPass(t *testing.T) {
 }
 
 func TestARecordThatFailsIsNoCut(t *testing.T) {
-	record, config := benchNewRecord(t), benchCuts(t, benchNewDrive(t, model.Config{}), 0)
+	record, config := newRecordFile(t), cutConfig(t, newFakeDrive(t, model.Config{}), 0)
 	config.Cut = func(context.Context) error { record.full.Store(true); return nil }
 	require.ErrorContains(t, WriteUntilCut(t.Context(), config, record), "no space left")
 }
