@@ -199,7 +199,7 @@ func (d *fakeDrive) note(c *nvme.Command) {
 func (d *fakeDrive) store(t *testing.T, lba nvme.LBA, data []byte) {
 	bus, all := fence.New(d.model, new(fence.Meter)), fence.Window{Blocks: 1 << 48}
 	bus.Policy = fence.Policy{Namespace: 1, BlockBytes: d.blockBytes, Writable: all}
-	disk, err := direct.Open(bus, new(fakeClock), 1)
+	disk, err := direct.Open(t.Context(), bus, new(fakeClock), 1)
 	require.NoError(t, err)
 	require.NoError(t, disk.Write(lba, data))
 	require.NoError(t, disk.Flush())

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"math"
 	"os"
 	"path/filepath"
 
@@ -69,7 +67,7 @@ func VerifyAfterCut(ctx context.Context, config Config, recordPath string) (*Rep
 }
 
 func verifyAfterCut(ctx context.Context, config Config, recordPath string, signs powercut.Signs) (*Report, error) {
-	record, err := readRecord(recordPath)
+	record, err := powercut.ReadRecord(recordPath)
 	if err != nil {
 		return nil, err
 	}
@@ -86,19 +84,6 @@ func verifyAfterCut(ctx context.Context, config Config, recordPath string, signs
 		return nil, fmt.Errorf("%s is the record of another drive, namespace or window: give those of the write phase", recordPath)
 	}
 	return report, err
-}
-
-func readRecord(path string) (*powercut.Record, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	record, err := powercut.ReadRecord(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return record, nil
 }
 
 // runPowerCuts repeats both phases, for a cut that leaves this machine running.
@@ -128,11 +113,10 @@ func (t *tester) runPowerCut(cycle int) error {
 	}
 	var record *powercut.Record
 	signs, err := t.writeUntilCut(t.FirstSeed+uint64(cycle-1), file, false)
-	if err == nil {
-		record, err = powercut.ReadRecord(io.NewSectionReader(file, 0, math.MaxInt64))
-	}
 	if err = errors.Join(err, file.Close()); errors.Is(err, powercut.ErrAbandoned) {
 		return err // the power may be off, or about to go
+	} else if err == nil {
+		record, err = powercut.ReadRecord(path)
 	}
 	// Even a cut that missed may have left another drive at the address.
 	if err = errors.Join(err, t.drive.Reconnect()); err != nil {

@@ -23,6 +23,11 @@
 //
 // The report's types are declared here, so that users can read their documentation. A few
 // have a twin with the same fields in an internal package, and a conversion keeps the two in step.
+//
+// Most tests run on a fake drive that is built on the model. Those named TestRig run in QEMU,
+// and most of them only with DOORBELL_LONG=1. TestRigRunsTheCorpusAndSeeds also compares QEMU's
+// own trace with the commit log, which shows that no rejected proposal reached the controller.
+// The refusals that need a real kernel are tested in cmd/doorbell.
 package realhw
 
 import (

@@ -104,7 +104,7 @@ type rigDrive struct {
 	distrustsFUA bool
 }
 
-func (d *rigDrive) plan(blockBytes int, inputs *rigjob.PackedInputs) *rigjob.Plan {
+func (d *rigDrive) plan(blockBytes int, inputs rigjob.PackedInputs) *rigjob.Plan {
 	plan := &rigjob.Plan{
 		Drive: vm.Drive{
 			Image: filepath.Join(d.ImageDir, ImageName(blockBytes)), Serial: d.serial, BlockBytes: blockBytes,

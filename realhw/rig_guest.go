@@ -22,7 +22,7 @@ func InitGuest() {
 
 // runJob is the guest's side of [RunInRig].
 func runJob(ctx context.Context, job *rigjob.Job, config Config) error {
-	in, err := job.Manifest.Unpack(ctx)
+	in, err := job.Inputs.Unpack(ctx)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,5 @@
-// Package rigtest says what a test does on a machine without the QEMU rig.
+// Package rigtest is for tests that need the QEMU rig. On a machine without QEMU or a kernel,
+// such a test is skipped with the reason, or fails if DOORBELL_REQUIRE_TOOLS=1.
 package rigtest
 
 import (
@@ -8,7 +9,7 @@ import (
 	"github.com/doorbell/doorbell/realhw/vm"
 )
 
-// Need returns only if the rig can run, with any extra modules named.
+// Need ends the test unless the rig can run, with any extra kernel modules named.
 func Need(t testing.TB, modules ...string) {
 	t.Helper()
 	if err := vm.Check(vm.Config{Modules: modules}); err != nil {
@@ -16,7 +17,7 @@ func Need(t testing.TB, modules ...string) {
 	}
 }
 
-// NeedLong is [Need] for a long test.
+// NeedLong is [Need] for a test that runs only with DOORBELL_LONG=1.
 func NeedLong(t testing.TB, modules ...string) {
 	t.Helper()
 	testenv.NeedLong(t)

@@ -14,7 +14,7 @@ import (
 )
 
 // Map implements [device.Bus]. The memory stays alive until Unmap or Close. The
-// pages on both sides of a mapping are unmapped, and an address comes round
+// pages on both sides of a mapping are unmapped, and an address is used
 // again only after 4 GiB of others.
 func (d *Device) Map(memory []byte, access device.Access) (device.IOVA, error) {
 	switch {
@@ -32,7 +32,7 @@ func (d *Device) Map(memory []byte, access device.Access) (device.IOVA, error) {
 	populate(memory)
 	if err := mapDMA(d.container, memory, address, access); err != nil {
 		d.space.release(address)
-		return 0, fmt.Errorf("vfio: map %d bytes: %w%s", len(memory), err, mendForMap(err))
+		return 0, fmt.Errorf("vfio: map %d bytes: %w%s", len(memory), err, adviceForMapError(err))
 	}
 	return address, nil
 }
@@ -46,7 +46,7 @@ func populate(memory []byte) {
 	}
 }
 
-func mendForMap(err error) string {
+func adviceForMapError(err error) string {
 	switch {
 	case errors.Is(err, unix.ENOMEM):
 		return "; mapped memory counts against the memlock limit: run as root, or raise it with ulimit -l"

@@ -64,7 +64,7 @@ func TestMappingsKeepApartAndAddressesComeRoundLate(t *testing.T) {
 	assert.False(t, ok)
 }
 
-func TestOpenNamesTheMend(t *testing.T) {
+func TestOpenSaysWhatToDo(t *testing.T) {
 	if os.Getpagesize() != device.PageBytes {
 		t.Skip("this kernel's pages are refused before anything else")
 	}

@@ -12,13 +12,13 @@ import (
 // cleared just after doorbells were rung. The wrapper sleeps first, and QEMU
 // fetches the commands meanwhile, in the same loop that ends the guest's sleep.
 // So the rig does not try a reset that meets commands yet to be fetched.
-func Steady(bus device.Bus) device.Bus { return steadyBus{bus} }
+func Steady(bus device.Bus) device.Bus { return slowResetBus{bus} }
 
-type steadyBus struct{ device.Bus }
+type slowResetBus struct{ device.Bus }
 
-func (steadyBus) IsPhysical() {}
+func (slowResetBus) IsPhysical() {}
 
-func (b steadyBus) WriteRegister(register device.Register, value uint32) {
+func (b slowResetBus) WriteRegister(register device.Register, value uint32) {
 	if register == nvme.RegCC && value&nvme.CCEnable == 0 {
 		// The first sleep may be ended by a turn of the loop that had already begun.
 		time.Sleep(time.Millisecond)

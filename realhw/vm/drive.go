@@ -70,11 +70,11 @@ type InjectedError struct {
 	// Opcode is read, write or flush. QEMU completes a flush that has nothing
 	// to write without asking blkdebug, and makes one of its own at a shutdown.
 	Opcode nvme.Opcode
-	// LBA, if not nil, spares reads and writes that do not touch that block.
+	// LBA, if not nil, limits the error to reads and writes that touch that block.
 	LBA *nvme.LBA
-	// After spares this many commands with the opcode first, up to 256. Only one
+	// After lets this many commands with the opcode succeed first, up to 256. Only one
 	// of a drive's errors can have it.
 	After int
-	// Once ends the error after it has struck.
+	// Once fails only one command.
 	Once bool
 }

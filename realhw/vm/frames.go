@@ -112,9 +112,9 @@ func (r *receiver) apply(kind frameKind, payload []byte) error {
 		r.Outputs = append(r.Outputs, Output{ExitStatus: Interrupted})
 		r.started()
 	case kind == frameStdout && running:
-		return keep(payload, &r.Outputs[last].Stdout, r.config.Commands[last].Stdout)
+		return appendOutput(payload, &r.Outputs[last].Stdout, r.config.Commands[last].Stdout)
 	case kind == frameStderr && running:
-		return keep(payload, &r.Outputs[last].Stderr, r.config.Commands[last].Stderr)
+		return appendOutput(payload, &r.Outputs[last].Stderr, r.config.Commands[last].Stderr)
 	case kind == frameExit && running && len(payload) == 1:
 		r.Outputs[last].ExitStatus = int(payload[0])
 	case kind == frameFile && fs.ValidPath(string(payload)):
@@ -122,7 +122,7 @@ func (r *receiver) apply(kind frameKind, payload []byte) error {
 		r.Files = slices.DeleteFunc(r.Files, func(f File) bool { return f.Name == string(payload) })
 		r.Files = append(r.Files, File{Name: string(payload)})
 	case kind == frameFileData && len(r.Files) > 0:
-		return keep(payload, &r.Files[len(r.Files)-1].Data, nil)
+		return appendOutput(payload, &r.Files[len(r.Files)-1].Data, nil)
 	case kind == frameCut && !r.config.AllowCut:
 		return errors.New("it asked for a power cut, which this run does not allow")
 	case kind == frameCut:
@@ -135,7 +135,7 @@ func (r *receiver) apply(kind frameKind, payload []byte) error {
 	return nil
 }
 
-func keep(payload []byte, kept *[]byte, live io.Writer) (err error) {
+func appendOutput(payload []byte, kept *[]byte, live io.Writer) (err error) {
 	*kept = append(*kept, payload...)
 	if live != nil {
 		_, err = live.Write(payload)

@@ -24,8 +24,8 @@ const (
 	deviceTimeout = 30 * time.Second
 )
 
-// plan is what the host tells the guest to do.
-type plan struct {
+// bootPlan is what the host tells the guest to do.
+type bootPlan struct {
 	// Modules are paths, in the order of loading.
 	Modules []string
 	// Disks is how many namespaces the nvme driver will find, counted once for each port.
@@ -60,7 +60,7 @@ func Init() {
 }
 
 // RequestCut asks the host to cut the power, and returns without waiting, so
-// that the cut strikes whatever the guest does next. Everything printed before
+// that the cut interrupts whatever the guest does next. Everything printed before
 // the call reaches the host. Of later output, some first part does.
 func RequestCut() error {
 	if !InGuest() {
@@ -86,7 +86,7 @@ func serveHost() error {
 	return r.send(frameDone, nil)
 }
 
-func startSystem() (p plan, err error) {
+func startSystem() (p bootPlan, err error) {
 	text, err := os.ReadFile(planPath)
 	if err == nil {
 		err = json.Unmarshal(text, &p)

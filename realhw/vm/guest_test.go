@@ -225,7 +225,7 @@ func (j guestTask) rebind() {
 	}
 	c := inspect()
 	require.Equal(j, []string{"a, b", "QEMU NVMe Ctrl"}, []string{c.Serial, c.Model})
-	node := "/dev/" + c.Disks[0]
+	node := c.Namespaces[0].Node
 
 	require.NoError(j, unix.Mount(node, "/tmp", "ext4", unix.MS_RDONLY, ""))
 	refused("is mounted on /tmp")
@@ -238,7 +238,7 @@ func (j guestTask) rebind() {
 
 	swap, err := pci.Local.Inspect(vm.BDF(2))
 	require.NoError(j, err)
-	_, _, errno := unix.Syscall(unix.SYS_SWAPON, uintptr(unsafe.Pointer(&[]byte("/dev/" + swap.Disks[0] + "\x00")[0])), 0, 0)
+	_, _, errno := unix.Syscall(unix.SYS_SWAPON, uintptr(unsafe.Pointer(&[]byte(swap.Namespaces[0].Node + "\x00")[0])), 0, 0)
 	require.Zero(j, errno)
 	_, err = pci.Local.Bind(swap.BDF)
 	require.ErrorContains(j, err, "in use as swap")
@@ -261,7 +261,7 @@ func (j guestTask) rebind() {
 
 func (j guestTask) cut() {
 	// The nvme driver may still be looking at the drive that was just found.
-	require.Eventually(j, func() bool { c, _ := pci.Local.Inspect(vm.BDF(1)); return len(c.Disks) > 0 && c.Refusal() == nil },
+	require.Eventually(j, func() bool { c, _ := pci.Local.Inspect(vm.BDF(1)); return len(c.Namespaces) > 0 && c.Refusal() == nil },
 		time.Minute, 10*time.Millisecond)
 	d := j.drive(1, 1)
 	_, flushed := d.page('f', device.Read)

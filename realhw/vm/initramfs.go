@@ -29,7 +29,7 @@ func buildInitramfs(config Config, modules []File) ([]byte, error) {
 	if err := a.addProgram(); err != nil {
 		return nil, fmt.Errorf("copy this program into the guest: %w", err)
 	}
-	p := plan{Commands: config.Commands}
+	p := bootPlan{Commands: config.Commands}
 	if slices.Contains(config.Modules, "nvme") {
 		for index, drive := range config.Drives {
 			p.Disks += len(drive.ports(index)) * (1 + len(drive.MoreNamespaces))

@@ -30,7 +30,7 @@ func (m *machine) boot(ctx context.Context) (Result, error) {
 	defer runtime.UnlockOSThread()
 	power, kill := context.WithCancelCause(ctx)
 	defer kill(nil)
-	var console tail
+	var console consoleTail
 	qemu, channel, err := m.start(power, &console)
 	if err != nil {
 		return Result{}, err
@@ -38,22 +38,22 @@ func (m *machine) boot(ctx context.Context) (Result, error) {
 	defer channel.Close()
 
 	var watchdog *time.Timer
-	allow := func(limit time.Duration, activity string) {
+	setDeadline := func(limit time.Duration, activity string) {
 		if watchdog != nil {
 			watchdog.Stop()
 		}
 		watchdog = time.AfterFunc(limit, func() { kill(fmt.Errorf("%s took over %v: %w", activity, limit, os.ErrDeadlineExceeded)) })
 	}
-	allow(bootTimeout, "the boot")
+	setDeadline(bootTimeout, "the boot")
 	defer func() { watchdog.Stop() }()
 	r := &receiver{config: m.config, cut: func() { kill(nil) }}
-	r.started = func() { allow(cmp.Or(m.config.Timeout, defaultTimeout), fmt.Sprint("command ", len(r.Outputs))) }
+	r.started = func() { setDeadline(cmp.Or(m.config.Timeout, defaultTimeout), fmt.Sprint("command ", len(r.Outputs))) }
 
 	if err = r.receive(channel); err != nil {
 		kill(err)
 	} else if !r.Cut {
 		// On SIGTERM, QEMU flushes its drives.
-		allow(exitTimeout, "QEMU's exit")
+		setDeadline(exitTimeout, "QEMU's exit")
 		_ = qemu.Process.Signal(syscall.SIGTERM) // Wait tells if it has gone already
 	}
 	if exit := qemu.Wait(); exit != nil && !r.Cut {
@@ -71,7 +71,7 @@ func (m *machine) boot(ctx context.Context) (Result, error) {
 }
 
 // start returns QEMU, which gets SIGKILL when power ends, and the guest's channel.
-func (m *machine) start(power context.Context, console *tail) (*exec.Cmd, *os.File, error) {
+func (m *machine) start(power context.Context, console *consoleTail) (*exec.Cmd, *os.File, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, err
@@ -89,15 +89,15 @@ func (m *machine) start(power context.Context, console *tail) (*exec.Cmd, *os.Fi
 	return qemu, ours, nil
 }
 
-// tail keeps the end of what is written to it.
-type tail struct{ kept []byte }
+// consoleTail keeps the end of what is written to it.
+type consoleTail struct{ kept []byte }
 
-func (t *tail) Write(data []byte) (int, error) {
+func (t *consoleTail) Write(data []byte) (int, error) {
 	t.kept = append(t.kept, data...)
 	t.kept = t.kept[max(0, len(t.kept)-consoleBytes):]
 	return len(data), nil
 }
 
-func (t *tail) String() string {
+func (t *consoleTail) String() string {
 	return strings.ToValidUTF8(strings.ReplaceAll(string(t.kept), "\r", ""), "?")
 }

@@ -27,11 +27,11 @@ const (
 
 // Check returns a [MissingError] if this machine lacks something that Run needs.
 func Check(config Config) error {
-	_, err := findParts(config)
+	_, err := findRequirements(config)
 	return err
 }
 
-func findParts(config Config) (kernel, error) {
+func findRequirements(config Config) (kernel, error) {
 	if runtime.GOARCH != "amd64" {
 		return kernel{}, &MissingError{What: "Linux on amd64, not on " + runtime.GOARCH}
 	}
@@ -47,18 +47,23 @@ func findParts(config Config) (kernel, error) {
 // [GuestError], and the Result then holds what had arrived. When the context
 // ends, QEMU is killed and Run returns the context's cause.
 func Run(ctx context.Context, config Config) (result Result, err error) {
-	k, err := findParts(config)
+	k, err := findRequirements(config)
 	if err != nil {
 		return Result{}, err
+	}
+	if len(config.Drives) > maxDrives {
+		return Result{}, fmt.Errorf("the rig takes at most %d drives, not %d", maxDrives, len(config.Drives))
 	}
 	folder, err := os.MkdirTemp("", "doorbell-vm-")
 	if err != nil {
 		return Result{}, err
 	}
 	m := &machine{config: config, folder: folder, arguments: baseArguments(config)}
-	defer func() { err = errors.Join(err, m.dismantle()) }()
-	if err := m.addDrives(); err != nil {
-		return Result{}, err
+	defer func() { err = errors.Join(err, m.cleanUp()) }()
+	for index, drive := range config.Drives {
+		if err := m.addDrive(index, drive); err != nil {
+			return Result{}, fmt.Errorf("drive %d: %w", index, err)
+		}
 	}
 	if err := m.addSystem(k); err != nil {
 		return Result{}, err
@@ -110,18 +115,6 @@ func baseArguments(config Config) []string {
 		}
 	}
 	return arguments
-}
-
-func (m *machine) addDrives() error {
-	if len(m.config.Drives) > maxDrives {
-		return fmt.Errorf("the rig takes %d drives, not %d", maxDrives, len(m.config.Drives))
-	}
-	for index, drive := range m.config.Drives {
-		if err := m.addDrive(index, drive); err != nil {
-			return fmt.Errorf("drive %d: %w", index, err)
-		}
-	}
-	return nil
 }
 
 func (m *machine) addDrive(index int, drive Drive) error {
@@ -186,7 +179,7 @@ func (m *machine) readTrace() (Trace, error) {
 	return parseTrace(file)
 }
 
-func (m *machine) dismantle() (failures error) {
+func (m *machine) cleanUp() (failures error) {
 	for _, stop := range m.servers {
 		failures = errors.Join(failures, stop())
 	}

@@ -1,8 +1,6 @@
 package vm
 
-import (
-	"github.com/doorbell/doorbell/device/nvme"
-)
+import "github.com/doorbell/doorbell/device/nvme"
 
 // Trace is QEMU's own account of a run, which no code in the guest can change.
 type Trace struct {

@@ -36,9 +36,9 @@ type traceParser struct {
 	epoch int
 	// open holds the commands that have not completed, oldest first.
 	open []openCommand
-	// lacking holds the discards that are short of a range. One that has completed
-	// stays, since its range may have gone to another, whose own is yet to come.
-	lacking []openCommand
+	// incompleteDiscards are those that still lack a range. One that has completed stays
+	// listed, because its range may have been given to another, whose own range is still to come.
+	incompleteDiscards []openCommand
 }
 
 type openCommand struct{ index, ranges int }
@@ -100,16 +100,16 @@ func (p *traceParser) extent(v []uint64) {
 
 func (p *traceParser) discard(v []uint64) {
 	if len(p.open) > 0 {
-		p.lacking = append(p.lacking, openCommand{p.open[len(p.open)-1].index, int(v[0])})
+		p.incompleteDiscards = append(p.incompleteDiscards, openCommand{p.open[len(p.open)-1].index, int(v[0])})
 	}
 }
 
 // discardRange goes to the newest discard that still lacks a range.
 func (p *traceParser) discardRange(v []uint64) {
-	if last := len(p.lacking) - 1; last >= 0 {
-		newest := p.lacking[last]
+	if last := len(p.incompleteDiscards) - 1; last >= 0 {
+		newest := p.incompleteDiscards[last]
 		if p.addExtent(newest, v); len(p.Commands[newest.index].Extents) >= newest.ranges {
-			p.lacking = p.lacking[:last]
+			p.incompleteDiscards = p.incompleteDiscards[:last]
 		}
 	}
 }

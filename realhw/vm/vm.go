@@ -8,6 +8,22 @@
 // executable once for each command line and sends back what it printed.
 //
 // In the guest, wrap each drive's Bus in [Steady]. The host must be Linux on amd64.
+//
+// # How it works
+//
+// Run builds an initramfs that holds the executable, its libraries, the kernel modules and
+// the input files. In the guest, process 1 loads the modules, runs the commands, and sends
+// their output and files to the host as checksummed frames on a virtio serial port. A power
+// cut is a SIGKILL of QEMU. A volatile drive is served to QEMU over NBD, by a server that
+// holds back what was not flushed, so that the kill loses it.
+//
+// # Defects of QEMU 7.2 that matter here
+//
+//   - It ignores FUA.
+//   - A reset just after doorbells were rung can crash it. See [Steady].
+//   - It fails a transfer of 1,024 pages that starts inside a page. See [Drive.TransferPages].
+//   - A read into memory that the IOMMU blocks can report success. [Trace.Faults] still shows it.
+//   - An address inside the controller's own BAR fails, so package vfio never hands one out.
 package vm
 
 import (
@@ -52,7 +68,7 @@ type Config struct {
 
 // Command is one run of the executable in the guest.
 type Command struct {
-	// Args lacks the program's name.
+	// Args does not include the program's name.
 	Args []string
 	// Env holds NAME=value pairs. Nothing comes from the host's environment.
 	Env []string
@@ -74,7 +90,7 @@ type Result struct {
 	Files   []File
 	// Cut says that the run ended in a power cut.
 	Cut bool
-	// CacheDropped says that it took the cache of a [Drive.Volatile] that had been written to.
+	// CacheDropped says that the cut dropped the cache of a [Drive.Volatile] that had been written to.
 	CacheDropped bool
 	Trace        Trace
 	// Console is the end of what the guest's kernel and QEMU printed.

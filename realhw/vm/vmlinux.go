@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 
 	"github.com/ulikunitz/xz/lzma"
+
+	"github.com/doorbell/doorbell/internal/atomicfile"
 )
 
 // bootImage returns the path of the kernel to boot. That is the uncompressed
@@ -24,30 +26,20 @@ func bootImage(vmlinuz string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if folder := cacheFolder(); folder != "" && os.MkdirAll(folder, 0o755) == nil {
-		cached := filepath.Join(folder, fmt.Sprintf("vmlinux-%.12x", sha256.Sum256(packed)))
-		if _, err := os.Stat(cached); err == nil || cacheKernel(cached, packed) == nil {
-			return cached, nil
+	folder := cacheFolder()
+	cached := filepath.Join(folder, fmt.Sprintf("vmlinux-%.12x", sha256.Sum256(packed)))
+	unpack := func(file io.Writer) error {
+		image, err := unpackKernel(packed)
+		if err != nil {
+			image = packed // so that the attempt is not made at every boot
 		}
+		_, err = file.Write(image)
+		return err
+	}
+	if _, err := os.Stat(cached); folder != "" && (err == nil || atomicfile.Write(cached, unpack) == nil) {
+		return cached, nil
 	}
 	return filepath.Abs(vmlinuz)
-}
-
-func cacheKernel(path string, packed []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "unpacking-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	image, err := unpackKernel(packed)
-	if err != nil {
-		image = packed // so that the attempt is not made at every boot
-	}
-	_, err = file.Write(image)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }
 
 // unpackKernel takes the ELF file out of an x86 bzImage with an xz payload.

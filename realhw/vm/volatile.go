@@ -26,14 +26,14 @@ const (
 // is the guest's, so the file itself is never synced.
 type volatileImage struct {
 	file      *os.File
-	held      []change
+	held      []cachedWrite
 	heldBytes int
 	// used, if not nil, is set by the first change.
 	used *atomic.Bool
 }
 
-// change is a write, or zeros if it has no data.
-type change struct {
+// cachedWrite is a write, or zeros if it has no data.
+type cachedWrite struct {
 	offset, length int64
 	data           []byte
 }
@@ -57,11 +57,11 @@ func (v *volatileImage) Read(data []byte, offset int64) error {
 }
 
 func (v *volatileImage) Write(data []byte, offset int64, durable bool) error {
-	return v.hold(change{offset, int64(len(data)), slices.Clone(data)}, durable)
+	return v.hold(cachedWrite{offset, int64(len(data)), slices.Clone(data)}, durable)
 }
 
 func (v *volatileImage) Zero(offset, length int64, durable bool) error {
-	return v.hold(change{offset: offset, length: length}, durable)
+	return v.hold(cachedWrite{offset: offset, length: length}, durable)
 }
 
 func (v *volatileImage) Trim(offset, length int64, durable bool) error {
@@ -69,7 +69,7 @@ func (v *volatileImage) Trim(offset, length int64, durable bool) error {
 }
 
 // hold keeps even a durable change, or a flush would put older ones over it.
-func (v *volatileImage) hold(c change, durable bool) error {
+func (v *volatileImage) hold(c cachedWrite, durable bool) error {
 	if len(v.held) >= maxHeldChanges || v.heldBytes >= maxHeldBytes {
 		if err := v.Flush(); err != nil {
 			return err
@@ -95,7 +95,7 @@ func (v *volatileImage) Flush() error {
 	return nil
 }
 
-func (v *volatileImage) store(c change) error {
+func (v *volatileImage) store(c cachedWrite) error {
 	if c.data == nil {
 		return unix.Fallocate(int(v.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, c.offset, c.length)
 	}

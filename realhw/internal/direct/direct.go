@@ -1,8 +1,10 @@
-// Package direct reads and writes a drive one command at a time, through the bare
-// adapter, for the chores around a test: looking at the drive, guarding it, timing it.
+// Package direct reads and writes a drive one command at a time, through the fence and the bare
+// adapter, with no mediator. It is for Doorbell's own I/O around a test: looking for volumes,
+// reading logs, writing the guard blocks, timing commands, and reading back after a power cut.
 package direct
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -22,31 +24,30 @@ const (
 // Disk is an open namespace.
 type Disk struct {
 	*adapter.Adapter
+	ctx     context.Context
 	fence   *fence.Fence
 	clock   device.Clock
 	buffer  []byte
 	address device.IOVA
 	lastID  nvme.CommandID
-	// lost is set once a command has gone unanswered, and may still be using the buffer.
+	// lost is set once a command has gone unanswered. It may still be using the buffer, so no other is sent.
 	lost error
-	// Interrupt, once closed, ends the wait for a drive that is not ready.
-	Interrupt <-chan struct{}
 }
 
-// Open resets the controller and brings it up.
-func Open(bus *fence.Fence, clock device.Clock, namespace nvme.Namespace) (*Disk, error) {
+// Open resets the controller and brings it up. The end of the context only stops the wait for a namespace that is not ready.
+func Open(ctx context.Context, bus *fence.Fence, clock device.Clock, namespace nvme.Namespace) (*Disk, error) {
 	controller, err := adapter.Open(bus, clock, adapter.Config{Namespace: namespace})
 	if err != nil {
 		return nil, err
 	}
-	d := &Disk{Adapter: controller, fence: bus, clock: clock, buffer: device.NewPages(bufferPages)}
+	d := &Disk{Adapter: controller, ctx: ctx, fence: bus, clock: clock, buffer: device.NewPages(bufferPages)}
 	if d.address, err = bus.Map(d.buffer, device.Read|device.Write); err != nil {
 		return nil, errors.Join(err, controller.Close())
 	}
 	return d, nil
 }
 
-// Close halts the controller and takes back the memory.
+// Close halts the controller and unmaps the memory.
 func (d *Disk) Close() error {
 	if err := d.Adapter.Close(); err != nil {
 		return err
@@ -72,7 +73,7 @@ func (d *Disk) Write(lba nvme.LBA, data []byte) error { return d.transfer(nvme.O
 func (d *Disk) Flush() error { return d.run(nvme.Command{}) }
 
 func (d *Disk) transfer(opcode nvme.Opcode, lba nvme.LBA, data []byte) error {
-	// The count is 0's-based, so a command for no whole block would be one for 65,536.
+	// NVMe stores the count less one, so a command for no whole block would be one for 65,536.
 	if blockBytes := d.Geometry().BlockBytes; len(data)%blockBytes != 0 {
 		return fmt.Errorf("%d bytes are not whole blocks of %d", len(data), blockBytes)
 	}
@@ -106,7 +107,7 @@ func (d *Disk) transfer(opcode nvme.Opcode, lba nvme.LBA, data []byte) error {
 type StatusError struct {
 	Opcode nvme.Opcode
 	Status nvme.Status
-	// DoNotRetry is the completion's DNR.
+	// DoNotRetry is the completion's DNR bit.
 	DoNotRetry bool
 }
 

@@ -18,7 +18,7 @@ func TestDisk(t *testing.T) {
 	meter := new(fence.Meter)
 	bus := fence.New(drive, meter)
 	bus.Policy = fence.Policy{Namespace: 1, BlockBytes: 512, Readable: fence.Window{Blocks: 200}, Writable: fence.Window{First: 10, Blocks: 50}}
-	disk, err := Open(bus, device.SystemClock(), 1)
+	disk, err := Open(t.Context(), bus, device.SystemClock(), 1)
 	require.NoError(t, err)
 
 	written, read := make([]byte, 41*512), make([]byte, 41*512)

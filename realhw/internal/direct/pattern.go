@@ -8,8 +8,8 @@ import (
 	"github.com/doorbell/doorbell/internal/choice"
 )
 
-// Pattern is data that names its execution and its LBA, and that a drive can
-// neither compress nor share between blocks.
+// Pattern is test data that a drive can neither compress nor share between blocks. Each block
+// starts with its LBA and with Execution, a number that tells this use of the drive from earlier ones.
 type Pattern struct {
 	Execution  uint64
 	BlockBytes int

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// maxRetries is what Linux gives a command that fails with DNR clear.
+	// maxRetries is how often Linux retries a command that fails with DNR clear.
 	maxRetries = 5
 	retryPause = 100 * time.Millisecond
 	// recoveryTime is how long a namespace may stay not ready, beyond the time that the controller
@@ -17,13 +17,13 @@ const (
 	recoveryTime = 2 * time.Minute
 )
 
-// IsNotReady reports whether the drive only asks for the command to be sent again later.
-func (e *StatusError) IsNotReady() bool {
+// isNotReady reports whether the drive only asks for the command to be sent again later.
+func (e *StatusError) isNotReady() bool {
 	return !e.DoNotRetry && (e.Status == nvme.StatusNotReady || e.Status == nvme.StatusInterrupted)
 }
 
 // run sends a command again for as long as the drive says that this may help. Each
-// failure stays on the fence's record, unless the drive was only not ready.
+// failure still counts against the drive, unless the drive was only not ready.
 func (d *Disk) run(command nvme.Command) error {
 	var waited time.Duration
 	for retries := 0; ; d.clock.Sleep(retryPause) {
@@ -32,9 +32,9 @@ func (d *Disk) run(command nvme.Command) error {
 		switch {
 		case !failed || failure.DoNotRetry:
 			return err
-		case failure.IsNotReady():
+		case failure.isNotReady():
 			d.fence.ExcuseLastFailure()
-			if waited += retryPause; waited > buswatch.ReadyTimeout(d.fence)+recoveryTime || d.isInterrupted() {
+			if waited += retryPause; waited > buswatch.ReadyTimeout(d.fence)+recoveryTime || d.ctx.Err() != nil {
 				return err
 			}
 		case retries == maxRetries:
@@ -42,14 +42,5 @@ func (d *Disk) run(command nvme.Command) error {
 		default:
 			retries++
 		}
-	}
-}
-
-func (d *Disk) isInterrupted() bool {
-	select {
-	case <-d.Interrupt:
-		return true
-	default:
-		return false
 	}
 }

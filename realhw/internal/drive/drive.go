@@ -89,11 +89,10 @@ func (d *Drive) CanContinue() bool { return d.ctx.Err() == nil && !d.Meter.Cappe
 func (d *Drive) WithDisk(writable fence.Window, work func(*direct.Disk) error) error {
 	d.allow(d.Window, writable)
 	defer d.allow(d.TestArea, d.TestArea)
-	disk, err := direct.Open(d.Fence, d.Clock, d.target.Namespace)
+	disk, err := direct.Open(d.ctx, d.Fence, d.Clock, d.target.Namespace)
 	if err != nil {
 		return err
 	}
-	disk.Interrupt = d.ctx.Done()
 	return errors.Join(work(disk), disk.Close())
 }
 

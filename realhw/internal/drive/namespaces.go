@@ -23,13 +23,9 @@ func (d *Drive) DescribeNamespace(id nvme.Namespace) pci.Namespace {
 	return described
 }
 
-func (d *Drive) survey() (identify.Survey, error) {
-	return d.identity.Survey(d.bus, d.Clock, d.target.Namespace, &d.Meter)
-}
-
 // checkNamespaceKind is for a controller that may have namespaces of other kinds than plain blocks.
 func (d *Drive) checkNamespaceKind() error {
-	found, err := d.survey()
+	found, err := d.identity.Survey(d.bus, d.Clock, d.target.Namespace, &d.Meter)
 	if err != nil {
 		return UnavailableError{fmt.Errorf("cannot tell whether namespace %d is of plain blocks: %w; nothing was written", d.target.Namespace, err)}
 	}
@@ -40,7 +36,7 @@ func (d *Drive) checkNamespaceKind() error {
 func (d *Drive) explainOpenFailure(cause error) error {
 	// Only a drive that answered Identify is asked again. Any other would just time out a second time.
 	if d.identity.IsIdentified {
-		if found, err := d.survey(); err == nil {
+		if found, err := d.identity.Survey(d.bus, d.Clock, d.target.Namespace, &d.Meter); err == nil {
 			return cmp.Or[error](d.checkSurvey(found), UnavailableError{cause})
 		}
 	}

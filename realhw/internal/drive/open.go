@@ -28,7 +28,7 @@ func (d *Drive) open() error {
 		}
 	}
 	d.Fence = d.newFence()
-	disk, err := direct.Open(d.Fence, d.Clock, d.target.Namespace)
+	disk, err := direct.Open(d.ctx, d.Fence, d.Clock, d.target.Namespace)
 	if err != nil {
 		return d.explainOpenFailure(err)
 	}
@@ -66,7 +66,7 @@ func (d *Drive) Reconnect() error {
 		return err
 	}
 	unconfirmed := d.newFence()
-	disk, err := direct.Open(unconfirmed, d.Clock, d.target.Namespace)
+	disk, err := direct.Open(d.ctx, unconfirmed, d.Clock, d.target.Namespace)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ const (
 	rangeCountBits = nvme.MaxRanges - 1
 )
 
-// knownBits are the bits that may be set in each dword of our five commands.
+// knownBits are the bits that may be set in each dword of the five allowed commands.
 var knownBits = map[nvme.Opcode][16]uint32{
 	nvme.OpFlush:             {opcodeAndID, all},
 	nvme.OpRead:              {opcodeAndID, all, 6: all, all, all, all, all, all, countAndFUA},
@@ -28,14 +28,14 @@ var optional = map[nvme.Opcode]nvme.OptionalCommands{
 	nvme.OpWriteZeroes: nvme.HasWriteZeroes, nvme.OpDatasetManagement: nvme.HasDatasetManagement,
 }
 
-// admit judges an I/O command.
+// admit checks an I/O command.
 func (f *Fence) admit(c *nvme.Command) error {
-	known, ours := knownBits[c.Opcode()]
-	if !ours {
-		return fmt.Errorf("opcode %#02x is not one of our five", uint8(c.Opcode()))
+	known, allowed := knownBits[c.Opcode()]
+	if !allowed {
+		return fmt.Errorf("opcode %#02x is not read, write, flush, write-zeroes or discard", uint8(c.Opcode()))
 	}
 	if f.Policy.Lacks&optional[c.Opcode()] != 0 {
-		return fmt.Errorf("the drive takes no %v", c.Opcode())
+		return fmt.Errorf("the drive must not be sent a %v", c.Opcode())
 	}
 	for i, mask := range known {
 		if unknown := c.Dword(i) &^ mask; unknown != 0 {
@@ -90,7 +90,7 @@ func (f *Fence) admitRanges(c *nvme.Command) error {
 	return err
 }
 
-// admitAdmin lets by what brings a controller up and reads its logs. Format,
+// admitAdmin allows what brings a controller up and reads its logs. Format,
 // Sanitize, firmware and namespace management are not among that.
 func (f *Fence) admitAdmin(c *nvme.Command) error {
 	if c.Dword(0)&^opcodeAndID != 0 || c.PRP2() != 0 {
@@ -114,13 +114,13 @@ func (f *Fence) admitAdmin(c *nvme.Command) error {
 	case nvme.AdminCreateCQ:
 		return admitQueue(c, &f.completions)
 	}
-	return fmt.Errorf("the admin command %#02x (%#x) is not one that we use", uint8(c.Opcode()), c.Dword(10))
+	return fmt.Errorf("the admin command %#02x (%#x) is not one that Doorbell uses", uint8(c.Opcode()), c.Dword(10))
 }
 
 // admitQueue allows each queue once between resets, since the fence cannot see a creation fail.
 func admitQueue(c *nvme.Command, queue *buswatch.Queue) error {
-	created, ours := buswatch.CreatedBy(c)
-	if !ours || c.Dword(11)&nvme.QueueContiguous == 0 || queue.Entries != 0 {
+	created, isIOQueue := buswatch.CreatedBy(c)
+	if !isIOQueue || c.Dword(11)&nvme.QueueContiguous == 0 || queue.Entries != 0 {
 		return errors.New("only one contiguous I/O queue pair may be created")
 	}
 	*queue = created

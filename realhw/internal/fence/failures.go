@@ -39,7 +39,8 @@ func (m *Meter) TakeFailures() (taken Failures) {
 	return taken
 }
 
-// ExcuseLastFailure is for a sender with one command outstanding, which the drive has just asked it to send again later.
+// ExcuseLastFailure takes back the latest failure. It is for a sender with only one
+// command outstanding, when the drive has just asked it to send that again later.
 func (f *Fence) ExcuseLastFailure() {
 	if failures := &f.meter.failures; failures.Count > 0 {
 		failures.Count--
@@ -47,7 +48,7 @@ func (f *Fence) ExcuseLastFailure() {
 	}
 }
 
-// readAnswers goes through what the drive has posted. The sender has yet to act on it, so each command's memory is as it was.
+// readAnswers reads the completions that the drive has posted. The sender has not acted on them yet, so each command's memory is unchanged.
 func (f *Fence) readAnswers() {
 	if !f.enabled {
 		return // the queues hold what an earlier start left
@@ -70,7 +71,7 @@ func (f *Fence) readQueue(queue *buswatch.Queue, unanswered commandsByID, descri
 	}
 }
 
-// adminFailure leaves out what a controller is free to refuse.
+// adminFailure does not count as legal what a controller is free to refuse.
 func (f *Fence) adminFailure(c *nvme.Command) (_ Failure, legal bool) {
 	switch structure := c.Dword(10); c.Opcode() {
 	case nvme.AdminGetFeatures:
@@ -82,7 +83,8 @@ func (f *Fence) adminFailure(c *nvme.Command) (_ Failure, legal bool) {
 	return Failure{Opcode: c.Opcode(), IsAdmin: true}, legal
 }
 
-// ioFailure leaves out what can do no harm, and so was rung, but is not legal. Only a loose specification lets that by.
+// ioFailure does not count as legal a command that the fence passed because it is
+// harmless, but that NVMe forbids. Only a weakened specification lets the mediator send one.
 func (f *Fence) ioFailure(c *nvme.Command) (failure Failure, legal bool) {
 	failure = Failure{Opcode: c.Opcode(), Range: Window{c.LBA(), c.Blocks()}}
 	isWithin := func(limit nvme.Blocks) bool { return limit == 0 || c.Blocks() <= limit }

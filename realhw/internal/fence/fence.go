@@ -1,12 +1,13 @@
-// Package fence is the last thing between a test and a drive that somebody owns.
+// Package fence is the last check between a test and a real drive. It keeps every
+// command inside the blocks and the memory that the test was given.
 //
-// It lies below the mediator and takes no part of its word, so it holds under a
-// weakened specification too. It is an allow-list: a command is rung only if every
-// bit of it is known and every block and page of it is within the policy. A command
-// that is refused is never rung, and neither is any after it until the controller is
-// reset. To its sender it looks like a command that was lost.
+// It lies below the mediator and trusts nothing that the mediator does, so it holds under
+// a weakened specification too. It is an allow-list: a command reaches the drive only if every
+// bit of it is known and every block and page of it is within the [Policy]. After it refuses
+// a command, it passes no other until the controller is reset. To the sender, the
+// command seems to have been lost.
 //
-// Since every command and every completion passes it, it also notes each legal
+// Since every command and every completion passes through it, it also notes each legal
 // command that the drive fails, whoever sent it.
 package fence
 
@@ -21,8 +22,8 @@ import (
 
 // Window is a range of blocks.
 type Window struct {
-	First  nvme.LBA    `json:"first"`
-	Blocks nvme.Blocks `json:"blocks"`
+	First  nvme.LBA
+	Blocks nvme.Blocks
 }
 
 // End returns the first block past the window.
@@ -38,10 +39,10 @@ type Policy struct {
 	Namespace          nvme.Namespace
 	BlockBytes         int
 	Readable, Writable Window
-	// Lacks are the commands that the drive does not have, or must not be sent.
+	// Lacks are the optional commands that the drive does not have, or must not be sent.
 	Lacks nvme.OptionalCommands
 	// MaxTransfer and MaxZeroes are the drive's limits, unless zero. A longer
-	// command passes, but that the drive fails it is no [Failure].
+	// command passes, but it is not a [Failure] if the drive fails it.
 	MaxTransfer, MaxZeroes nvme.Blocks
 }
 
@@ -53,21 +54,21 @@ type Meter struct {
 	WrittenBytes uint64
 	// Capped says that a write was refused for the cap.
 	Capped bool
-	// Refusals counts the others, and FirstRefusal says why the first was.
+	// Refusals counts the commands refused for any other reason, and FirstRefusal gives the first reason.
 	Refusals     uint64
 	FirstRefusal error
 
 	failures Failures
 }
 
-// Fence is a device.Bus.
+// Fence is a [device.Bus].
 type Fence struct {
 	Policy Policy
 
 	// bus is not embedded, so that no caller can reach around the fence.
 	bus   buswatch.Bus
 	meter *Meter
-	// commands and completions are the I/O queues; protected is one that the device does not know of.
+	// commands and completions are the I/O queues; protected is the one given to [Fence.Protect].
 	commands, completions, protected buswatch.Queue
 	// unanswered and unansweredAdmin hold the commands that were rung, as they were then.
 	unanswered, unansweredAdmin commandsByID
@@ -89,7 +90,8 @@ func (*Fence) IsPhysical() {}
 // Shut reports whether a command was refused since the last reset.
 func (f *Fence) Shut() bool { return f.shut }
 
-// Protect has a completion queue count as queue memory until the next reset, though the device was given another.
+// Protect keeps data out of a queue that the drive does not know of, until the next reset.
+// The shim needs it for the adapter's completion queue, which it hides from the drive.
 func (f *Fence) Protect(queue buswatch.Queue) { f.protected = queue }
 
 func (f *Fence) ReadRegister(register device.Register) uint32 { return f.bus.ReadRegister(register) }
@@ -121,7 +123,7 @@ func (f *Fence) WriteRegister(register device.Register, value uint32) {
 	case nvme.RegCC:
 		f.configure(value)
 	default:
-		f.refuse(fmt.Errorf("register %#x is not one that we write", register))
+		f.refuse(fmt.Errorf("register %#x is not one that Doorbell writes", register))
 	}
 }
 
@@ -130,7 +132,7 @@ const ccKnownBits = nvme.CCEnable | 3<<14 | nvme.CCEntrySizes
 
 func (f *Fence) configure(value uint32) {
 	if value&nvme.CCEnable != 0 && value&^ccKnownBits != 0 {
-		f.refuse(fmt.Errorf("the configuration %#x is not one that we use", value))
+		f.refuse(fmt.Errorf("the configuration %#x is not one that Doorbell uses", value))
 		return
 	}
 	// An answer that nobody waited for counts too.
@@ -143,7 +145,7 @@ func (f *Fence) configure(value uint32) {
 	f.bus.WriteRegister(nvme.RegCC, value)
 }
 
-// ring passes on a doorbell, as far as the commands before it are admitted.
+// ring passes on a doorbell, but only up to the first command that admit refuses.
 func (f *Fence) ring(doorbell device.Register, tail uint32, queue *buswatch.Queue, admit func(*nvme.Command) error, unanswered commandsByID) {
 	switch {
 	case !f.enabled:
@@ -152,7 +154,7 @@ func (f *Fence) ring(doorbell device.Register, tail uint32, queue *buswatch.Queu
 	case tail >= queue.Entries:
 		f.refuse(fmt.Errorf("a doorbell names entry %d of a queue of %d", tail, queue.Entries))
 	case queue.Address%device.PageBytes != 0:
-		// A controller may ignore the offset, and fetch other entries than those judged.
+		// A controller may ignore the offset, and fetch other entries than those checked.
 		f.refuse(fmt.Errorf("a submission queue starts inside a page, at %#x", queue.Address))
 	}
 	rung := queue.Next

@@ -27,7 +27,7 @@ func TestOnlyFiveOpcodesPass(t *testing.T) {
 	}
 	for opcode := range 256 {
 		if !slices.Contains([]int{0, 1, 2, 8, 9}, opcode) {
-			r.refuses(ranged(nvme.Opcode(opcode), first, 1), "not one of our five")
+			r.refuses(ranged(nvme.Opcode(opcode), first, 1), "is not read, write")
 		}
 	}
 }

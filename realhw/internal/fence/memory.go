@@ -47,7 +47,7 @@ func visitLaterPage(address nvme.IOVA, visit func(nvme.IOVA) error) error {
 	return visit(address)
 }
 
-// admitData keeps data out of the queues, where it could become commands that nobody judged.
+// admitData keeps data out of the queues, where it could become commands that nobody checked.
 func (f *Fence) admitData(address nvme.IOVA) error {
 	mapping := f.bus.Mappings.Find(device.IOVA(address))
 	if mapping == nil {
@@ -63,7 +63,7 @@ func (f *Fence) admitData(address nvme.IOVA) error {
 	return nil
 }
 
-// list returns a PRP list or discard ranges, which the device must be unable to change once judged.
+// list returns a PRP list or discard ranges, which the device must be unable to change once checked.
 func (f *Fence) list(address nvme.IOVA, lengthBytes int) ([]byte, error) {
 	if err := f.admitData(address); err != nil {
 		return nil, err

@@ -1,8 +1,8 @@
-// Package identify stands between the tests and a drive's Identify command.
+// Package identify wraps a drive's Bus, to read and change its answers to the Identify command.
 //
 // A run resets the controller hundreds of times, and the adapter asks for the optional
-// limits (CNS 06h) after each. A drive that lacks them logs every request as an error,
-// for good. So the drive is asked once, and later requests get its first answer.
+// limits (CNS 06h) after each. A drive that lacks them adds an entry to its
+// permanent error log for every request. So the drive is asked once, and later requests get its first answer.
 //
 // It also hides the optional commands that the drive is known to get wrong, and surveys its namespaces.
 package identify
@@ -21,38 +21,39 @@ const LimitsVersion = 0x00010200
 
 // Drive is what is known of one drive. It outlives a Bus, which ends with a power cut.
 type Drive struct {
-	// Hidden are the commands that it is to seem to lack.
+	// Hidden are the optional commands that the drive is made to seem to lack.
 	Hidden nvme.OptionalCommands
 	// IsIdentified says that the next two are known: MAXCMD, and the subsystem's name if it has one.
 	IsIdentified   bool
 	MaxOutstanding int
 	Subsystem      string
 
-	// limits is all zeros if it refused, which says the same: that there are none.
+	// limits is the answer to CNS 06h. It is all zeros, which means no limits, if the drive refused.
 	limits      [nvme.IdentifyBytes]byte
 	knowsLimits bool
 }
 
 // Wrap returns the bus with the drive's answers changed. It relies on a host that
 // sends one admin command at a time, and rings the head doorbell before it reads a reply.
-func (d *Drive) Wrap(below device.Bus) device.Bus { return d.wrap(below) }
+func (d *Drive) Wrap(below device.Bus) device.Bus { return d.wrap(below, false) }
 
-func (d *Drive) wrap(below device.Bus) *bus {
+func (d *Drive) wrap(below device.Bus, surveying bool) device.Bus {
 	d.knowsLimits = d.knowsLimits || below.ReadRegister(nvme.RegVS) < LimitsVersion
-	b := &bus{drive: d}
+	b := &identifyBus{drive: d, surveying: surveying}
 	b.Attach(below)
 	return b
 }
 
-type bus struct {
+type identifyBus struct {
 	buswatch.Bus
-	drive     *Drive
+	drive *Drive
+	// surveying is set for [Drive.Survey].
 	surveying bool
 	// sent is the last admin command, as the drive got it.
 	sent nvme.Command
 }
 
-func (b *bus) WriteRegister(register device.Register, value uint32) {
+func (b *identifyBus) WriteRegister(register device.Register, value uint32) {
 	switch register {
 	case b.Doorbells.AdminTail:
 		for queue := &b.AdminCommands; queue.Behind(value); queue.Advance() {
@@ -73,7 +74,7 @@ func (b *bus) WriteRegister(register device.Register, value uint32) {
 }
 
 // replyTo returns the page that a command's reply goes to, if it asks for that structure of the NVM command set.
-func (b *bus) replyTo(command *nvme.Command, structure uint32) []byte {
+func (b *identifyBus) replyTo(command *nvme.Command, structure uint32) []byte {
 	if command.Opcode() != nvme.AdminIdentify || command.Dword(10) != structure || command.Dword(11) != 0 {
 		return nil
 	}
@@ -82,7 +83,7 @@ func (b *bus) replyTo(command *nvme.Command, structure uint32) []byte {
 
 // answerLimits fills in the reply itself. The host still waits for a completion,
 // so the drive gets a command that moves no data and that every controller has.
-func (b *bus) answerLimits(command *nvme.Command) {
+func (b *identifyBus) answerLimits(command *nvme.Command) {
 	reply := b.replyTo(command, nvme.CNSLimits)
 	if reply == nil || !b.drive.knowsLimits {
 		return
@@ -95,7 +96,7 @@ func (b *bus) answerLimits(command *nvme.Command) {
 	*command = harmless
 }
 
-func (b *bus) readReply(status nvme.Status) {
+func (b *identifyBus) readReply(status nvme.Status) {
 	if reply := b.replyTo(&b.sent, nvme.CNSLimits); reply != nil {
 		if b.drive.knowsLimits = true; status == nvme.StatusSuccess {
 			copy(b.drive.limits[:], reply)

@@ -14,7 +14,7 @@ import (
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 )
 
-// CommandSet is a namespace's kind (CSI).
+// CommandSet is the kind of a namespace: its Command Set Identifier.
 type CommandSet uint8
 
 // Blocks is the NVM command set.
@@ -30,7 +30,7 @@ func (c CommandSet) String() string {
 // Survey is what a controller says of its namespaces, and of the one that was asked about.
 type Survey struct {
 	Serial string
-	// Active has the first 1,024.
+	// Active has the first 1,024 active namespaces.
 	Active     []nvme.Namespace
 	IsActive   bool
 	CommandSet CommandSet
@@ -56,7 +56,7 @@ func selectCommandSets(bus device.Bus, configuration uint32) uint32 {
 	return configuration
 }
 
-// describePlainNamespace lets the adapter open a controller whose first namespace it would refuse.
+// describePlainNamespace replaces a reply to Identify Namespace. That lets the adapter open a controller whose first namespace it would refuse.
 func describePlainNamespace(reply []byte) {
 	const size, capacity, firstBlockShift = 0, 8, 130
 	clear(reply)
@@ -65,9 +65,7 @@ func describePlainNamespace(reply []byte) {
 
 // Survey resets the controller and sends it only admin commands, through a fence that passes no I/O.
 func (d *Drive) Survey(below device.Bus, clock device.Clock, id nvme.Namespace, meter *fence.Meter) (found Survey, err error) {
-	surveyed := d.wrap(below)
-	surveyed.surveying = true
-	controller, err := adapter.Open(fence.New(surveyed, meter), clock, adapter.Config{})
+	controller, err := adapter.Open(fence.New(d.wrap(below, true), meter), clock, adapter.Config{})
 	if err != nil {
 		return found, err
 	}
@@ -80,7 +78,7 @@ func (d *Drive) Survey(below device.Bus, clock device.Clock, id nvme.Namespace, 
 	if len(from) == nvme.IdentifyBytes/4 && id > from[len(from)-1] {
 		from, err = activeAfter(controller, id-1)
 	}
-	// Some older drives hang when asked for descriptors, so only one that may have another kind is.
+	// Some older drives hang when asked for descriptors, so only a drive that may have other kinds is asked.
 	if found.IsActive = slices.Contains(from, id); found.IsActive && HasOtherCommandSets(below) {
 		found.CommandSet, err = commandSetOf(controller, id)
 	}

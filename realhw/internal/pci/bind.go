@@ -26,37 +26,37 @@ func (s System) Bind(address string) (restore func() error, err error) {
 	if _, err := os.Stat(s.path("sys/bus/pci/drivers", VFIODriver)); err != nil {
 		return nil, errors.New("the vfio-pci driver is not loaded; run: sudo modprobe vfio-pci")
 	}
-	override := text(s.device(c.BDF, "driver_override"))
+	override := readText(s.devicePath(c.BDF, "driver_override"))
 	if override == "(null)" {
 		override = ""
 	}
 	restore = func() error {
 		// The override may name a driver other than the one that had the device.
-		if err := errors.Join(s.move(c.BDF, c.Driver), s.override(c.BDF, override)); err != nil {
+		if err := errors.Join(s.moveToDriver(c.BDF, c.Driver), s.setOverride(c.BDF, override)); err != nil {
 			return fmt.Errorf("give %s back to the driver %q: %w", c.BDF, c.Driver, err)
 		}
 		return nil
 	}
-	if err := s.override(c.BDF, VFIODriver); err != nil {
+	if err := s.setOverride(c.BDF, VFIODriver); err != nil {
 		return nil, err // nothing has changed
 	}
-	if err := s.move(c.BDF, VFIODriver); err != nil {
+	if err := s.moveToDriver(c.BDF, VFIODriver); err != nil {
 		return nil, errors.Join(fmt.Errorf("bind %s to vfio-pci: %w", c.BDF, err), restore())
 	}
 	return restore, nil
 }
 
-// move leaves the device with the driver, or with none if that is "".
-func (s System) move(bdf, driver string) error {
+// moveToDriver leaves the device with the driver, or with none if that is "".
+func (s System) moveToDriver(bdf, driver string) error {
 	current := s.driverOf(bdf)
 	if current == driver {
 		return nil
 	}
-	if err := s.override(bdf, driver); err != nil {
+	if err := s.setOverride(bdf, driver); err != nil {
 		return err
 	}
 	if current != "" {
-		if err := tell(s.device(bdf, "driver/unbind"), bdf); err != nil {
+		if err := writeLine(s.devicePath(bdf, "driver/unbind"), bdf); err != nil {
 			return err
 		}
 	}
@@ -64,11 +64,11 @@ func (s System) move(bdf, driver string) error {
 		return nil
 	}
 	// Unlike drivers_probe, this waits for the driver and returns its error.
-	return tell(s.path("sys/bus/pci/drivers", driver, "bind"), bdf)
+	return writeLine(s.path("sys/bus/pci/drivers", driver, "bind"), bdf)
 }
 
-func (s System) override(bdf, driver string) error {
-	return tell(s.device(bdf, "driver_override"), driver)
+func (s System) setOverride(bdf, driver string) error {
+	return writeLine(s.devicePath(bdf, "driver_override"), driver)
 }
 
 const rescanPause = 250 * time.Millisecond
@@ -81,15 +81,15 @@ func (s System) Rediscover(ctx context.Context, address string) (Controller, err
 	c, err := s.Inspect(address)
 	if err == nil {
 		// A slot without hot-plug keeps its old entry, whose BARs the drive forgot.
-		if err = c.refuse(Kind.IsUse); err == nil {
-			err = tell(s.device(c.BDF, "remove"), "1")
+		if err = c.refusalFor(Kind.IsUse); err == nil {
+			err = writeLine(s.devicePath(c.BDF, "remove"), "1")
 		}
 	}
 	if err != nil && !errors.Is(err, ErrAbsent) {
 		return Controller{}, err
 	}
 	for {
-		if err := tell(s.path("sys/bus/pci/rescan"), "1"); err != nil {
+		if err := writeLine(s.path("sys/bus/pci/rescan"), "1"); err != nil {
 			return Controller{}, err
 		}
 		if c, err = s.Inspect(address); !errors.Is(err, ErrAbsent) {
@@ -97,14 +97,14 @@ func (s System) Rediscover(ctx context.Context, address string) (Controller, err
 		}
 		select {
 		case <-ctx.Done():
-			return Controller{}, fmt.Errorf("%w: it did not come back: %w", err, context.Cause(ctx))
+			return Controller{}, fmt.Errorf("%w: the drive did not come back (%w); if its slot needs a reboot to find it again, use --write-until-cut and --verify-after-cut", err, context.Cause(ctx))
 		case <-time.After(rescanPause):
 		}
 	}
 }
 
-// tell writes a line to a sysfs file, and never creates one.
-func tell(path, line string) error {
+// writeLine writes a line to a sysfs file, and never creates one.
+func writeLine(path, line string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC, 0)
 	if errors.Is(err, os.ErrPermission) {
 		return fmt.Errorf("%w; run as root", err)

@@ -8,7 +8,7 @@ import (
 	"strconv"
 )
 
-// Kind is a sort of obstacle.
+// Kind classifies an obstacle. Its values are printed by hw list.
 type Kind string
 
 // These say that the drive is, or may be, in use.
@@ -17,14 +17,14 @@ const (
 	Swap    Kind = "swap"
 	// Held is a claim by device-mapper, md, or whatever else opened it exclusively.
 	Held Kind = "held"
-	// Unchecked is a drive of which it could not be told whether it is in use.
+	// Unchecked says that it cannot be told whether the drive is in use.
 	Unchecked Kind = "unchecked"
 )
 
 // PossiblePort is a warning of [System.List], for a controller whose identity sysfs does not show. [System.InUse] settles it.
 const PossiblePort Kind = "possible-port"
 
-// These say that VFIO cannot drive it as things stand.
+// These say that VFIO cannot use it until the machine is set up differently.
 const (
 	NoIOMMU        Kind = "no-iommu"
 	NoIOMMUMode    Kind = "no-iommu-mode"
@@ -36,7 +36,7 @@ const (
 // IsUse reports whether the kind says that the drive is, or may be, in use.
 func (k Kind) IsUse() bool { return k == Mounted || k == Swap || k == Held || k == Unchecked }
 
-// Obstacle is one reason why a controller cannot be driven, and what to do about it.
+// Obstacle is one reason why a controller cannot be used, and what to do about it (Mend).
 type Obstacle struct {
 	Kind          Kind
 	Problem, Mend string
@@ -46,10 +46,10 @@ func (o Obstacle) Error() string { return o.Problem + "; " + o.Mend }
 
 // Refusal returns the obstacles that binding would not remove, or nil.
 func (c Controller) Refusal() error {
-	return c.refuse(func(k Kind) bool { return k != NotBound && k != PossiblePort })
+	return c.refusalFor(func(k Kind) bool { return k != NotBound && k != PossiblePort })
 }
 
-func (c Controller) refuse(counts func(Kind) bool) (refusal error) {
+func (c Controller) refusalFor(counts func(Kind) bool) (refusal error) {
 	for _, obstacle := range c.Obstacles {
 		if counts(obstacle.Kind) {
 			refusal = errors.Join(refusal, fmt.Errorf("%s: %w", c.BDF, obstacle))
@@ -65,11 +65,11 @@ func (s System) setupObstacles(c Controller) (found []Obstacle) {
 	if c.Group == "" {
 		found = append(found, Obstacle{NoIOMMU, "no IOMMU covers it",
 			"turn on VT-d, AMD-Vi or the SMMU in the firmware, and on Intel boot with intel_iommu=on"})
-	} else if text(s.device(c.BDF, "iommu_group/name")) == "vfio-noiommu" {
+	} else if readText(s.devicePath(c.BDF, "iommu_group/name")) == "vfio-noiommu" {
 		found = append(found, Obstacle{NoIOMMUMode, "VFIO is in no-IOMMU mode, where DMA reaches all memory",
 			"turn on the IOMMU and unset vfio.enable_unsafe_noiommu_mode"})
 	}
-	for _, other := range names(s.device(c.BDF, "iommu_group/devices")) {
+	for _, other := range listNames(s.devicePath(c.BDF, "iommu_group/devices")) {
 		if driver := s.driverOf(other); other != c.BDF && !doesNoDMA(driver) {
 			found = append(found, Obstacle{GroupNotViable,
 				fmt.Sprintf("IOMMU group %s is not viable: it also holds %s, which %s drives", c.Group, other, driver),
@@ -99,14 +99,14 @@ var (
 
 func (s System) lockLimitBytes() (limit uint64, limited bool) {
 	const capIPCLock = 1 << 14
-	if held, _ := s.number("proc/self/status", capabilitiesPattern, 16); held&capIPCLock != 0 {
+	if held, _ := s.findNumber("proc/self/status", capabilitiesPattern, 16); held&capIPCLock != 0 {
 		return 0, false
 	}
-	return s.number("proc/self/limits", lockLimitPattern, 10)
+	return s.findNumber("proc/self/limits", lockLimitPattern, 10)
 }
 
-func (s System) number(file string, pattern *regexp.Regexp, base int) (uint64, bool) {
-	match := pattern.FindStringSubmatch(text(s.path(file)))
+func (s System) findNumber(file string, pattern *regexp.Regexp, base int) (uint64, bool) {
+	match := pattern.FindStringSubmatch(readText(s.path(file)))
 	if match == nil {
 		return 0, false
 	}

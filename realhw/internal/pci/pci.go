@@ -1,5 +1,10 @@
 // Package pci finds NVMe controllers through Linux's sysfs, says what stands in
-// the way of driving each one through VFIO, and moves them between drivers.
+// the way of using each one through VFIO, and moves them between kernel drivers.
+//
+// [System.Inspect] describes a controller, with an [Obstacle] for each reason not to take it:
+// a mount, swap, a holder, an open file, or a use through another port of the same drive.
+// If it cannot writeLine whether a disk is in use, that is an obstacle too. [System.Bind] checks again
+// before it moves the controller to vfio-pci. Tests use a [System] that is a temporary folder.
 package pci
 
 import (
@@ -35,13 +40,11 @@ type Controller struct {
 	BDF string
 	// ID is its PCI vendor and device, as in "1b36:0010".
 	ID string
-	// Model, Serial and Firmware are known only while the kernel's nvme driver
+	// Model and Serial are known only while the kernel's nvme driver
 	// has the controller running. Otherwise they take an Identify command.
-	Model, Serial, Firmware string
+	Model, Serial string
 	// Driver and Group (the IOMMU group) are empty if there is none.
 	Driver, Group string
-	// Disks names the block devices of its namespaces, as in "nvme0n1".
-	Disks []string
 	// Namespaces are in order of id. They too are known only while the nvme driver has it.
 	Namespaces []Namespace
 	Obstacles  []Obstacle
@@ -78,13 +81,13 @@ func (n Namespace) String() string {
 
 // List returns every NVMe controller, in order of address.
 func (s System) List() ([]Controller, error) {
-	entries, err := os.ReadDir(s.device(""))
+	entries, err := os.ReadDir(s.devicePath(""))
 	if err != nil {
 		return nil, fmt.Errorf("no PCI bus to look at; this needs Linux, with sysfs mounted: %w", err)
 	}
 	var controllers []Controller
 	for _, entry := range entries {
-		if text(s.device(entry.Name(), "class")) == nvmeClass {
+		if readText(s.devicePath(entry.Name(), "class")) == nvmeClass {
 			c := s.describe(entry.Name())
 			c.Obstacles = append(s.possiblePorts(c), c.Obstacles...)
 			controllers = append(controllers, c)
@@ -103,13 +106,13 @@ func (s System) Inspect(address string) (Controller, error) {
 	if err != nil {
 		return Controller{}, err
 	}
-	switch class := text(s.device(bdf, "class")); class {
+	switch class := readText(s.devicePath(bdf, "class")); class {
 	case nvmeClass:
 		return s.describe(bdf), nil
 	case "":
 		return Controller{}, fmt.Errorf("%s: %w", bdf, ErrAbsent)
 	default:
-		return Controller{}, fmt.Errorf("%s is not an NVMe controller: its PCI class is %s", bdf, class)
+		return Controller{}, fmt.Errorf("%s is not an NVMe controller: its PCI class is %s; `doorbell hw list` shows those that are", bdf, class)
 	}
 }
 
@@ -132,25 +135,23 @@ func (s System) describe(bdf string) Controller {
 		BDF:    bdf,
 		ID:     s.idOf(bdf),
 		Driver: s.driverOf(bdf),
-		Group:  linkName(s.device(bdf, "iommu_group")),
+		Group:  linkName(s.devicePath(bdf, "iommu_group")),
 	}
 	var drive Identity
 	for _, folder := range s.controllerFolders(bdf) {
 		// Until the driver has identified a controller that it just found, these files hold nonsense.
-		if state := text(folder + "/state"); state == "live" || state == "" {
-			c.Model, c.Serial, c.Firmware = text(folder+"/model"), text(folder+"/serial"), text(folder+"/firmware_rev")
+		if state := readText(folder + "/state"); state == "live" || state == "" {
+			c.Model, c.Serial = readText(folder+"/model"), readText(folder+"/serial")
 			drive = identityIn(folder)
 		}
-		for _, namespace := range namespacesIn(folder) {
-			c.Disks, c.Namespaces = append(c.Disks, namespace.disk()), append(c.Namespaces, namespace)
-		}
+		c.Namespaces = append(c.Namespaces, namespacesIn(folder)...)
 	}
 	slices.SortStableFunc(c.Namespaces, func(a, b Namespace) int { return cmp.Compare(a.ID, b.ID) })
 	c.Obstacles = slices.Concat(s.uses(c), s.usesElsewhere(c, drive), s.setupObstacles(c))
 	return c
 }
 
-func (s System) controllerFolders(bdf string) []string { return paths(s.device(bdf, "nvme")) }
+func (s System) controllerFolders(bdf string) []string { return listPaths(s.devicePath(bdf, "nvme")) }
 
 // diskPattern matches nvme0n1, and nvme0c2n1, which is a hidden path to the
 // multipath disk nvme0n1. It is the latter that gets mounted.
@@ -158,11 +159,11 @@ var diskPattern = regexp.MustCompile(`^(nvme\d+)(?:c\d+)?(n\d+)$`)
 
 func namespacesIn(folder string) (found []Namespace) {
 	const sectorBytes = 512
-	for _, path := range paths(folder) {
+	for _, path := range listPaths(folder) {
 		if match := diskPattern.FindStringSubmatch(filepath.Base(path)); match != nil {
-			id, _ := strconv.ParseUint(text(path+"/nsid"), 10, 32)
-			sectors, _ := strconv.ParseUint(text(path+"/size"), 10, 64)
-			found = append(found, Namespace{nvme.Namespace(id), sectors * sectorBytes, "/dev/" + match[1] + match[2], strings.HasPrefix(text(path+"/queue/zoned"), "host-")})
+			id, _ := strconv.ParseUint(readText(path+"/nsid"), 10, 32)
+			sectors, _ := strconv.ParseUint(readText(path+"/size"), 10, 64)
+			found = append(found, Namespace{nvme.Namespace(id), sectors * sectorBytes, "/dev/" + match[1] + match[2], strings.HasPrefix(readText(path+"/queue/zoned"), "host-")})
 		}
 	}
 	return found
@@ -172,25 +173,25 @@ func (s System) path(parts ...string) string {
 	return filepath.Join(string(s), filepath.Join(parts...))
 }
 
-func (s System) device(bdf string, parts ...string) string {
+func (s System) devicePath(bdf string, parts ...string) string {
 	return s.path("sys/bus/pci/devices", bdf, filepath.Join(parts...))
 }
 
 func (s System) idOf(bdf string) string {
-	return strings.ReplaceAll(text(s.device(bdf, "vendor"))+":"+text(s.device(bdf, "device")), "0x", "")
+	return strings.ReplaceAll(readText(s.devicePath(bdf, "vendor"))+":"+readText(s.devicePath(bdf, "device")), "0x", "")
 }
 
-func (s System) driverOf(bdf string) string { return linkName(s.device(bdf, "driver")) }
+func (s System) driverOf(bdf string) string { return linkName(s.devicePath(bdf, "driver")) }
 
-// text, names, paths and linkName give nothing for what is not there, which is how
+// These four return nothing for a file that is not there, which is how
 // sysfs says that a device lacks something.
 
-func text(path string) string {
+func readText(path string) string {
 	content, _ := os.ReadFile(path)
 	return strings.TrimSpace(string(content))
 }
 
-func names(folder string) (found []string) {
+func listNames(folder string) (found []string) {
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
 		found = append(found, entry.Name())
@@ -198,8 +199,8 @@ func names(folder string) (found []string) {
 	return found
 }
 
-func paths(folder string) (found []string) {
-	for _, name := range names(folder) {
+func listPaths(folder string) (found []string) {
+	for _, name := range listNames(folder) {
 		found = append(found, filepath.Join(folder, name))
 	}
 	return found

@@ -39,13 +39,13 @@ func put(t *testing.T, s System, lines ...string) {
 	}
 }
 
-// fake has an idle drive, whose second namespace is reached through multipath.
-func fake(t *testing.T, changes ...string) System {
+// fakeSystem has an idle drive, whose second namespace is reached through multipath.
+func fakeSystem(t *testing.T, changes ...string) System {
 	s := System(t.TempDir())
 	put(t, s,
 		drive+"class=0x010802", drive+"vendor=0x144d", drive+"device=0xa808", drive+"driver_override=(null)", drive+"remove=",
 		drive+"driver->"+drivers+"nvme", drive+"iommu_group->"+group, group+"devices/"+bdf+"=", sibling+"class=0x020000",
-		drive+"nvme/nvme3/model=Fast  ", drive+"nvme/nvme3/serial= S1", drive+"nvme/nvme3/firmware_rev=2B",
+		drive+"nvme/nvme3/model=Fast  ", drive+"nvme/nvme3/serial= S1",
 		drive+"nvme/nvme3/nvme3n1/nsid=9", drive+"nvme/nvme3/nvme3n1/size=8", drive+"nvme/nvme3/nvme3n1/queue/zoned=none",
 		drive+"nvme/nvme3/nvme5c3n2/nsid=1", drive+"nvme/nvme3/nvme5c3n2/queue/zoned=host-managed", drive+"nvme/nvme3/ng3n1/x=",
 		block+"nvme3n1/dev=259:0", block+"nvme3n1/nvme3n1p1/x=", block+"nvme3n1p1/dev=259:1", block+"nvme5n2/dev=259:2",
@@ -59,15 +59,15 @@ func fake(t *testing.T, changes ...string) System {
 }
 
 func TestList(t *testing.T) {
-	found, err := fake(t).List()
+	found, err := fakeSystem(t).List()
 	require.NoError(t, err)
 	require.Len(t, found, 1)
 	assert.NoError(t, found[0].Refusal())
 	require.Len(t, found[0].Obstacles, 1)
 	assert.Equal(t, NotBound, found[0].Obstacles[0].Kind)
 	found[0].Obstacles = nil
-	assert.Equal(t, Controller{BDF: bdf, ID: "144d:a808", Model: "Fast", Serial: "S1", Firmware: "2B",
-		Driver: "nvme", Group: "7", Disks: []string{"nvme3n1", "nvme5n2"},
+	assert.Equal(t, Controller{BDF: bdf, ID: "144d:a808", Model: "Fast", Serial: "S1",
+		Driver: "nvme", Group: "7",
 		Namespaces: []Namespace{{1, 0, "/dev/nvme5n2", true}, {9, 4096, "/dev/nvme3n1", false}}}, found[0])
 
 	_, err = System(t.TempDir()).List()
@@ -76,15 +76,15 @@ func TestList(t *testing.T) {
 
 func TestAControllerThatIsStartingHasNoIdentityYet(t *testing.T) {
 	for state, serial := range map[string]string{"live": "S1", "resetting": ""} {
-		c, err := fake(t, drive+"nvme/nvme3/state="+state).Inspect(bdf)
+		c, err := fakeSystem(t, drive+"nvme/nvme3/state="+state).Inspect(bdf)
 		require.NoError(t, err)
 		assert.Equal(t, serial, c.Serial)
-		assert.Len(t, c.Disks, 2)
+		assert.Len(t, c.Namespaces, 2)
 	}
 }
 
 func TestInspectChecksTheAddress(t *testing.T) {
-	s := fake(t)
+	s := fakeSystem(t)
 	c, err := s.Inspect("01:00.0")
 	require.NoError(t, err)
 	assert.Equal(t, bdf, c.BDF)
@@ -112,7 +112,7 @@ func TestEachObstacleStopsBind(t *testing.T) {
 		{Held, "nvme3n1p1 is held by loop2", []string{block + "loop2/loop/backing_file=/dev/nvme3n1p1"}},
 		{Held, "exported by the NVMe target t", []string{target + "device_path=/dev/nvme5n2", target + "enable=1"}},
 		{Held, "nvme3n1 is open in process 41 (qemu)", []string{"proc/41/comm=qemu", "proc/41/fd/9->dev/nvme3n1p1"}},
-		{Unchecked, "cannot tell whether nvme5n2", []string{"-dev/nvme5n2"}},
+		{Unchecked, "cannot writeLine whether nvme5n2", []string{"-dev/nvme5n2"}},
 		{Unchecked, "uio_pci_generic", []string{drive + "driver->" + drivers + "uio_pci_generic"}},
 		{NoIOMMU, "intel_iommu=on", []string{"-" + drive + "iommu_group"}},
 		{NoIOMMUMode, "noiommu_mode", []string{group + "name=vfio-noiommu"}},
@@ -121,24 +121,24 @@ func TestEachObstacleStopsBind(t *testing.T) {
 		{NotBound, "", []string{lowLimit, "proc/self/status=CapEff:\t0000000000004000"}},
 		{NotBound, "", []string{shared, sibling + "driver->" + drivers + "pcieport"}},
 	} {
-		s := fake(t, c.changes...)
+		s := fakeSystem(t, c.changes...)
 		found, err := s.Inspect(bdf)
 		require.NoError(t, err)
 		assert.Equal(t, c.kind, found.Obstacles[0].Kind, c.changes)
 		if c.kind != NotBound {
 			_, err = s.Bind(bdf)
 			assert.ErrorContains(t, err, c.says)
-			assert.Equal(t, "(null)", text(s.path(drive, "driver_override")))
-			assert.Empty(t, text(s.path(drivers, "nvme/unbind")))
+			assert.Equal(t, "(null)", readText(s.path(drive, "driver_override")))
+			assert.Empty(t, readText(s.path(drivers, "nvme/unbind")))
 		}
 	}
 }
 
 func TestBindAndRestore(t *testing.T) {
-	s := fake(t, drive+"driver_override=pci-stub")
+	s := fakeSystem(t, drive+"driver_override=pci-stub")
 	written := func() (lines []string) {
 		for _, path := range []string{drivers + "nvme/unbind", drivers + "vfio-pci/bind", drivers + "vfio-pci/unbind", drivers + "nvme/bind", drive + "driver_override"} {
-			lines = append(lines, text(s.path(path)))
+			lines = append(lines, readText(s.path(path)))
 		}
 		return lines
 	}
@@ -149,25 +149,25 @@ func TestBindAndRestore(t *testing.T) {
 	require.NoError(t, restore())
 	assert.Equal(t, []string{bdf, bdf, bdf, bdf, "pci-stub"}, written())
 
-	s = fake(t, "-"+drivers+"vfio-pci/bind")
+	s = fakeSystem(t, "-"+drivers+"vfio-pci/bind")
 	_, err = s.Bind(bdf)
 	assert.ErrorContains(t, err, "bind "+bdf)
-	assert.Empty(t, text(s.path(drive, "driver_override")), "a failed Bind restores")
+	assert.Empty(t, readText(s.path(drive, "driver_override")), "a failed Bind restores")
 
-	_, err = fake(t, "-"+drivers+"vfio-pci").Bind(bdf)
+	_, err = fakeSystem(t, "-"+drivers+"vfio-pci").Bind(bdf)
 	assert.ErrorContains(t, err, "modprobe")
 }
 
 func TestRediscover(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	s := fake(t, "-"+drive)
+	s := fakeSystem(t, "-"+drive)
 	_, err := s.Rediscover(ended, bdf)
 	assert.ErrorIs(t, err, ErrAbsent)
-	assert.Equal(t, "1", text(s.path("sys/bus/pci/rescan")))
+	assert.Equal(t, "1", readText(s.path("sys/bus/pci/rescan")))
 
-	s = fake(t, block+"nvme3n1/holders/dm-0=")
+	s = fakeSystem(t, block+"nvme3n1/holders/dm-0=")
 	_, err = s.Rediscover(ended, bdf)
 	assert.ErrorContains(t, err, "held")
-	assert.Empty(t, text(s.path(drive, "remove")))
+	assert.Empty(t, readText(s.path(drive, "remove")))
 }

@@ -19,7 +19,7 @@ type Identity struct {
 }
 
 func identityIn(folder string) Identity {
-	return Identity{text(folder + "/serial"), text(folder + "/subsysnqn")}
+	return Identity{readText(folder + "/serial"), readText(folder + "/subsysnqn")}
 }
 
 func (d Identity) is(other Identity) bool {
@@ -33,23 +33,23 @@ func (s System) InUse(c Controller, drive Identity) error {
 	return c.Refusal()
 }
 
-// usesElsewhere leaves out the controller's own disks.
+// usesElsewhere finds uses of the drive through its other controllers.
 func (s System) usesElsewhere(c Controller, drive Identity) (found []Obstacle) {
-	seen := slices.Clone(c.Disks)
+	seen := slices.Clone(c.Namespaces)
 	look := func(folder, through string) {
 		for _, namespace := range namespacesIn(folder) {
-			if slices.Contains(seen, namespace.disk()) {
+			if slices.ContainsFunc(seen, func(n Namespace) bool { return n.Node == namespace.Node }) {
 				continue
 			}
-			seen = append(seen, namespace.disk())
-			for _, use := range s.diskUses(namespace.disk()) {
+			seen = append(seen, namespace)
+			for _, use := range s.namespaceUses(namespace) {
 				use.Problem += ", through " + through + " of the same drive"
 				found = append(found, use)
 			}
 		}
 	}
 	functions := s.functionsWith(c.BDF)
-	for _, bdf := range names(s.device("")) {
+	for _, bdf := range listNames(s.devicePath("")) {
 		isFunction := slices.Contains(functions, bdf)
 		for _, folder := range s.controllerFolders(bdf) {
 			if isFunction || drive.is(identityIn(folder)) {
@@ -62,7 +62,7 @@ func (s System) usesElsewhere(c Controller, drive Identity) (found []Obstacle) {
 		}
 	}
 	// These have the controllers that are not on PCI, and the disks that have lost all their paths.
-	for _, folder := range slices.Concat(paths(s.path("sys/class/nvme")), paths(s.path("sys/class/nvme-subsystem"))) {
+	for _, folder := range slices.Concat(listPaths(s.path("sys/class/nvme")), listPaths(s.path("sys/class/nvme-subsystem"))) {
 		if drive.is(identityIn(folder)) {
 			look(folder, filepath.Base(folder))
 		}
@@ -72,26 +72,24 @@ func (s System) usesElsewhere(c Controller, drive Identity) (found []Obstacle) {
 
 // functionsWith returns the other functions of the SR-IOV device that an address belongs to.
 func (s System) functionsWith(bdf string) (others []string) {
-	physical := cmp.Or(linkName(s.device(bdf, "physfn")), bdf)
-	for _, other := range names(s.device("")) {
-		if other != bdf && (other == physical || linkName(s.device(other, "physfn")) == physical) {
+	physical := cmp.Or(linkName(s.devicePath(bdf, "physfn")), bdf)
+	for _, other := range listNames(s.devicePath("")) {
+		if other != bdf && (other == physical || linkName(s.devicePath(other, "physfn")) == physical) {
 			others = append(others, other)
 		}
 	}
 	return others
 }
 
-// possiblePorts names the controllers in use that a controller of unknown identity is of a kind with.
+// possiblePorts warns of controllers that are in use and have the same PCI id as one whose identity is unknown.
 func (s System) possiblePorts(c Controller) (found []Obstacle) {
-	for _, bdf := range names(s.device("")) {
+	for _, bdf := range listNames(s.devicePath("")) {
 		if c.Serial != "" || bdf == c.BDF || s.idOf(bdf) != c.ID {
 			continue
 		}
 		var uses []Obstacle
 		for _, folder := range s.controllerFolders(bdf) {
-			for _, namespace := range namespacesIn(folder) {
-				uses = append(uses, s.diskUses(namespace.disk())...)
-			}
+			uses = append(uses, s.namespaceUses(namespacesIn(folder)...)...)
 		}
 		if len(uses) > 0 {
 			found = append(found, Obstacle{PossiblePort, fmt.Sprintf("it may be another port of the drive at %s, where %s", bdf, uses[0].Problem),

@@ -10,13 +10,17 @@ import (
 	"syscall"
 )
 
-// uses finds who has the controller's disks. What it cannot rule out, it reports.
+// uses finds what is using the controller's disks. A use that it cannot rule out is an obstacle too.
 func (s System) uses(c Controller) (found []Obstacle) {
 	if c.Driver != "nvme" && !doesNoDMA(c.Driver) {
 		return []Obstacle{{Unchecked, "the driver " + c.Driver + " has it, and may be using it", "stop its user and unbind it"}}
 	}
-	for _, disk := range c.Disks {
-		found = append(found, s.diskUses(disk)...)
+	return s.namespaceUses(c.Namespaces...)
+}
+
+func (s System) namespaceUses(namespaces ...Namespace) (found []Obstacle) {
+	for _, namespace := range namespaces {
+		found = append(found, s.diskUses(namespace.disk())...)
 	}
 	return found
 }
@@ -42,9 +46,9 @@ type volume struct {
 }
 
 func (s System) volumes(disk string) (found []volume) {
-	for _, name := range append([]string{disk}, names(s.path("sys/class/block", disk))...) {
+	for _, name := range append([]string{disk}, listNames(s.path("sys/class/block", disk))...) {
 		if name == disk || strings.HasPrefix(name, disk+"p") {
-			found = append(found, volume{name, text(s.path("sys/class/block", name, "dev"))})
+			found = append(found, volume{name, readText(s.path("sys/class/block", name, "dev"))})
 		}
 	}
 	return found
@@ -61,10 +65,10 @@ func (s System) isNode(path string, v volume) bool {
 	return filepath.Base(path) == v.name
 }
 
-// mounts goes by number, since the root may be called /dev/root, and also by
+// mounts matches by device number, since the root may be called /dev/root, and also by
 // name, since btrfs shows a number of its own making.
 func (s System) mounts(v volume) (found []Obstacle) {
-	for line := range strings.Lines(text(s.path("proc/self/mountinfo"))) {
+	for line := range strings.Lines(readText(s.path("proc/self/mountinfo"))) {
 		before, after, _ := strings.Cut(line, " - ")
 		mount, source := strings.Fields(before), strings.Fields(after)
 		if len(mount) >= 5 && (mount[2] == v.number || len(source) >= 2 && s.isNode(source[1], v)) {
@@ -77,7 +81,7 @@ func (s System) mounts(v volume) (found []Obstacle) {
 }
 
 func (s System) swaps(v volume) []Obstacle {
-	for line := range strings.Lines(text(s.path("proc/swaps"))) {
+	for line := range strings.Lines(readText(s.path("proc/swaps"))) {
 		if fields := strings.Fields(line); len(fields) > 0 && s.isNode(fields[0], v) {
 			return []Obstacle{{Swap, v.name + " is in use as swap", "run: sudo swapoff /dev/" + v.name}}
 		}
@@ -86,7 +90,7 @@ func (s System) swaps(v volume) []Obstacle {
 }
 
 func (s System) holders(v volume) (found []Obstacle) {
-	for _, holder := range names(s.path("sys/class/block", v.name, "holders")) {
+	for _, holder := range listNames(s.path("sys/class/block", v.name, "holders")) {
 		found = append(found, Obstacle{Held, fmt.Sprintf("%s is held by %s", v.name, holder),
 			"if its data may be destroyed, stop " + holder + " (dmsetup remove, mdadm --stop)"})
 	}
@@ -104,5 +108,5 @@ func (s System) claims(disk string) []Obstacle {
 	case errors.Is(err, syscall.EBUSY):
 		return []Obstacle{{Held, disk + " is claimed, perhaps by a mount in a container or by a storage pool", "find its user and stop it"}}
 	}
-	return []Obstacle{{Unchecked, fmt.Sprintf("cannot tell whether %s is in use (%v)", disk, err), "run as root, outside any container"}}
+	return []Obstacle{{Unchecked, fmt.Sprintf("cannot writeLine whether %s is in use (%v)", disk, err), "run as root, outside any container"}}
 }

@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
@@ -58,30 +59,35 @@ type confirmedWrite struct {
 }
 
 // ReadRecord parses the commit log that [Write] made.
-func ReadRecord(from io.Reader) (*Record, error) {
+func ReadRecord(path string) (*Record, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
 	type intent struct {
 		command nvme.Command
 		// confirmedBefore counts the writes that a flush submitted now would cover.
 		confirmedBefore int
 		followsFailure  bool
 	}
-	r, open, log := new(Record), map[uint64]intent{}, commitlog.NewReader(from)
+	r, open, log := new(Record), map[uint64]intent{}, commitlog.NewReader(file)
 	for {
 		entry, err := log.Next()
 		switch {
 		case errors.Is(err, io.EOF) && r.Execution == 0:
-			return nil, errors.New("the record holds no command of a write phase; give the file that --write-until-cut made")
+			return nil, fmt.Errorf("%s: the record holds no command of a write phase; give the file that --write-until-cut made", path)
 		case errors.Is(err, io.EOF):
 			r.InFlight += uint64(len(open))
 			return r, nil
 		case err != nil:
-			return nil, fmt.Errorf("the record: %w", err)
+			return nil, fmt.Errorf("%s: the record: %w", path, err)
 		case entry.Kind == commitlog.Start:
 			r.Missed = r.Execution != 0
 		case entry.Kind == commitlog.Intent:
 			command := nvme.Command(entry.Command)
-			if err := r.addSent(entry.Request, &command); err != nil {
-				return nil, err
+			if !r.addSent(entry.Request, &command) {
+				return nil, fmt.Errorf("%s: the record is a commit log, but not that of one write phase; give the file that --write-until-cut made", path)
 			}
 			open[entry.Sequence] = intent{command, len(r.writes), r.Failures.Count > 0}
 		case entry.Kind == commitlog.Dropped:
@@ -101,10 +107,11 @@ func ReadRecord(from io.Reader) (*Record, error) {
 	}
 }
 
-func (r *Record) addSent(request uint64, command *nvme.Command) error {
+// addSent reports false for a command that this write phase cannot have sent.
+func (r *Record) addSent(request uint64, command *nvme.Command) bool {
 	execution, isWrite := request>>32<<32, command.Opcode() == nvme.OpWrite
 	if execution == 0 || r.Execution != 0 && r.Execution != execution || !isWrite && command.Opcode() != nvme.OpFlush {
-		return errors.New("the record is a commit log, but not that of one write phase; give the file that --write-until-cut made")
+		return false
 	}
 	if r.Execution == 0 {
 		r.firstNumber = uint32(request)
@@ -112,7 +119,7 @@ func (r *Record) addSent(request uint64, command *nvme.Command) error {
 	if r.Execution = execution; isWrite {
 		r.WrittenBlocks += uint64(command.Blocks())
 	}
-	return nil
+	return true
 }
 
 func (r *Record) addFailed(command nvme.Command, status nvme.Status) {

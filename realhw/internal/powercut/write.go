@@ -81,8 +81,8 @@ func (l *watchedLog) Append(record *commitlog.Record) error {
 	return err
 }
 
-// writer keeps writes in flight until the drive stops answering.
-type writer struct {
+// cutWriter keeps writes in flight until the drive stops answering.
+type cutWriter struct {
 	WriteOptions
 	ctx      context.Context
 	drive    *drive.Drive
@@ -122,7 +122,7 @@ func Write(ctx context.Context, d *drive.Drive, options WriteOptions) (Signs, er
 	if err := writeHealthNote(d, pattern.Execution); err != nil {
 		return Signs{}, err
 	}
-	w := &writer{
+	w := &cutWriter{
 		WriteOptions: options, ctx: ctx, drive: d, source: choice.Seed(options.Seed), pattern: pattern, firstID: pattern.Execution | uint64(firstRequestNumber(d)),
 		log: watchedLog{Log: commitlog.New(options.Record, commitlog.SyncNever)}, power: powerWatch{Fence: d.Fence},
 		testsFUA: options.Seed%2 == 1, next: d.TestArea.First, buffers: map[driver.RequestID][]byte{}, cutDone: make(chan error, 1),
@@ -158,7 +158,7 @@ func Write(ctx context.Context, d *drive.Drive, options WriteOptions) (Signs, er
 
 // excuseFailures deals with the commands that failed after the cut was asked for, as they
 // may when the power fades. If the cut struck, [Record.FailuresVerdict] decides what they mean.
-func (w *writer) excuseFailures(missed error) error {
+func (w *cutWriter) excuseFailures(missed error) error {
 	if missed == nil {
 		w.drive.Meter.TakeFailures()
 	} else if failures := w.TakeFailures(); failures != "" {
@@ -169,7 +169,7 @@ func (w *writer) excuseFailures(missed error) error {
 
 // awaitCut waits for the cut command. It closes the device first, because a command that makes
 // the kernel remove it, such as a write to the slot's power file, cannot end while we hold it.
-func (w *writer) awaitCut() error {
+func (w *cutWriter) awaitCut() error {
 	err := w.drive.Disconnect()
 	if w.cutReturned {
 		return err
@@ -186,7 +186,7 @@ func (w *writer) awaitCut() error {
 	return err
 }
 
-func (w *writer) run() error {
+func (w *cutWriter) run() error {
 	for {
 		isDue := w.acknowledged >= w.cutAfter && !w.cutStarted
 		if isDue || w.cutStarted && w.SyncDuringCut && w.acknowledged >= w.syncedAt+syncRequests {
@@ -220,7 +220,7 @@ func (w *writer) run() error {
 
 // confirmStop tells a drive that stalls from one that loses power. After a stall the cut
 // could still come, but it would find the drive idle, with all the time to empty its cache.
-func (w *writer) confirmStop() error {
+func (w *cutWriter) confirmStop() error {
 	for deadline := w.drive.Clock.Now() + fadeTime; w.power.sign == "" && w.drive.Clock.Now() < deadline; w.drive.Clock.Sleep(fadeTime / 100) {
 		w.power.ReadRegister(nvme.RegCC)
 	}
@@ -231,7 +231,7 @@ func (w *writer) confirmStop() error {
 }
 
 // checkCut polls the cut command, and returns an error if the cut can no longer strike during writes.
-func (w *writer) checkCut() error {
+func (w *cutWriter) checkCut() error {
 	select {
 	case w.cutErr = <-w.cutDone:
 		w.cutReturned, w.cutReturnedAt = true, w.drive.Clock.Now()
@@ -257,7 +257,7 @@ func (w *writer) checkCut() error {
 }
 
 // step fills the queue and collects what has ended. An error is the first sign of trouble.
-func (w *writer) step() error {
+func (w *cutWriter) step() error {
 	for len(w.freeBuffers) > 0 {
 		if err := w.submit(); err != nil {
 			return err
@@ -284,7 +284,7 @@ func (w *writer) step() error {
 	return nil
 }
 
-func (w *writer) submit() error {
+func (w *cutWriter) submit() error {
 	w.submitted++
 	request := mediator.Request{ID: driver.RequestID(w.firstID + w.submitted), Op: driver.Flush}
 	buffer := w.freeBuffers[len(w.freeBuffers)-1]

@@ -32,7 +32,8 @@ type Job struct {
 	// CacheDropped is [vm.Result.CacheDropped] of the cut that is to be verified.
 	CacheDropped bool
 	Settings     any
-	Manifest     Manifest
+	// Inputs are empty in the phases of a power cut.
+	Inputs PackedInputs
 }
 
 // Serve returns at once unless this process was started for a job. If it was, Serve

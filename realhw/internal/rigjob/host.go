@@ -32,7 +32,7 @@ type Plan struct {
 	Kernel string
 	// Settings goes into each job as JSON, and comes out in the argument of [Serve].
 	Settings any
-	Inputs   *PackedInputs
+	Inputs   PackedInputs
 	// HasSuites says that the first boot has a phase for the suites.
 	HasSuites bool
 	PowerCuts int
@@ -60,7 +60,7 @@ func (p *Plan) Run(ctx context.Context) error {
 		if cycle > 0 {
 			jobs = append(jobs, Job{Phase: Verify, Cycle: cycle, CacheDropped: p.cacheDropped})
 		} else if p.HasSuites {
-			jobs = append(jobs, Job{Phase: Suites, Manifest: p.Inputs.manifest})
+			jobs = append(jobs, Job{Phase: Suites, Inputs: p.Inputs})
 		}
 		if cycle < p.PowerCuts {
 			jobs = append(jobs, Job{Phase: Write, Cycle: cycle + 1})
@@ -91,8 +91,8 @@ func makeImage(path string, blockBytes int) error {
 // timeout is how long a job may take before the guest counts as hung.
 func (p *Plan) timeout() time.Duration {
 	const base, perRun, confinedSlowdown = 5 * time.Minute, 5 * time.Second, 6
-	timeout := base + time.Duration(min(p.Seeds, 1<<24)+uint64(len(p.Inputs.manifest.Scenarios)))*perRun
-	if p.Inputs.manifest.HasDriver {
+	timeout := base + time.Duration(min(p.Seeds, 1<<24)+uint64(len(p.Inputs.Scenarios)))*perRun
+	if p.Inputs.HasDriver {
 		timeout *= confinedSlowdown
 	}
 	return timeout + p.Duration
@@ -105,7 +105,7 @@ func (p *Plan) memoryMiB() int {
 	for _, file := range p.Inputs.files {
 		total += 3 * len(file.Data) >> 20
 	}
-	if p.Inputs.manifest.HasDriver {
+	if p.Inputs.HasDriver {
 		total += driverMiB
 	}
 	return total

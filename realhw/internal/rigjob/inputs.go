@@ -33,27 +33,23 @@ type Inputs struct {
 	Workload  *workload.Workload
 }
 
-// Manifest is the inputs as a job carries them.
-type Manifest struct {
+// PackedInputs are the inputs as a job carries them.
+type PackedInputs struct {
 	Spec                   string
 	Scenarios              []vm.File
 	HasDriver, HasWorkload bool
-}
-
-// PackedInputs can be shared by several plans.
-type PackedInputs struct {
-	manifest Manifest
-	files    []vm.File
+	// files go into the guest beside the job.
+	files []vm.File
 }
 
 // Pack copies the same bytes that the host has opened, so the guest builds nothing.
-func (in Inputs) Pack() (*PackedInputs, error) {
-	p := &PackedInputs{manifest: Manifest{HasDriver: in.Driver != nil, HasWorkload: in.Workload != nil}}
+func (in Inputs) Pack() (p PackedInputs, err error) {
+	p.HasDriver, p.HasWorkload = in.Driver != nil, in.Workload != nil
 	if in.Spec != nil {
-		p.manifest.Spec = in.Spec.Source()
+		p.Spec = in.Spec.Source()
 	}
 	for _, script := range in.Scenarios {
-		p.manifest.Scenarios = append(p.manifest.Scenarios, vm.File{Name: script.File, Data: []byte(script.String())})
+		p.Scenarios = append(p.Scenarios, vm.File{Name: script.File, Data: []byte(script.String())})
 	}
 	if in.Driver != nil {
 		p.files = append(p.files, vm.File{Name: driverFile, Data: in.Driver.Image})
@@ -61,7 +57,7 @@ func (in Inputs) Pack() (*PackedInputs, error) {
 	if in.Workload != nil {
 		var text bytes.Buffer
 		if err := in.Workload.Write(&text); err != nil {
-			return nil, fmt.Errorf("copying the workload for the guest: %w", err)
+			return p, fmt.Errorf("copying the workload for the guest: %w", err)
 		}
 		p.files = append(p.files, vm.File{Name: workloadFile, Data: text.Bytes()})
 	}
@@ -69,18 +65,18 @@ func (in Inputs) Pack() (*PackedInputs, error) {
 }
 
 // Unpack opens the inputs in the guest. The driver need not be closed, because the guest ends with the job.
-func (m Manifest) Unpack(ctx context.Context) (in Inputs, err error) {
-	if m.Spec != "" {
-		in.Spec, err = spec.Compile("the specification", []byte(m.Spec))
+func (p PackedInputs) Unpack(ctx context.Context) (in Inputs, err error) {
+	if p.Spec != "" {
+		in.Spec, err = spec.Compile("the specification", []byte(p.Spec))
 	}
-	in.Scenarios = make([]*scenario.Scenario, len(m.Scenarios))
-	for i := 0; err == nil && i < len(m.Scenarios); i++ {
-		in.Scenarios[i], err = scenario.Parse(m.Scenarios[i].Name, m.Scenarios[i].Data)
+	in.Scenarios = make([]*scenario.Scenario, len(p.Scenarios))
+	for i := 0; err == nil && i < len(p.Scenarios); i++ {
+		in.Scenarios[i], err = scenario.Parse(p.Scenarios[i].Name, p.Scenarios[i].Data)
 	}
-	if err == nil && m.HasWorkload {
+	if err == nil && p.HasWorkload {
 		in.Workload, err = workload.Open(workloadFile)
 	}
-	if err == nil && m.HasDriver {
+	if err == nil && p.HasDriver {
 		in.Driver, err = artifact.Open(ctx, driverFile, artifact.Options{
 			Process: process.Config{Patience: emulatedTimeout}, Wasm: wasm.Config{CompileTimeout: emulatedCompileTimeout},
 		})

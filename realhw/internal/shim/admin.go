@@ -22,14 +22,14 @@ func (s *Shim) ringAdmin(tail uint32) {
 		}
 		queue.Advance()
 		s.fence.WriteRegister(s.Doorbells.AdminTail, queue.Next)
-		if completion := s.answerAdmin(); completion != nil && sent.Opcode() == nvme.AdminIdentify {
-			s.stateLimits(&sent, completion)
+		if completion := s.awaitAdminCompletion(); completion != nil && sent.Opcode() == nvme.AdminIdentify {
+			s.applyLimits(&sent, completion)
 		}
 	}
 }
 
-// answerAdmin waits for the next admin completion, and returns it in place, or nil.
-func (s *Shim) answerAdmin() (entry *nvme.Completion) {
+// awaitAdminCompletion waits for the next admin completion, and returns it in place, or nil.
+func (s *Shim) awaitAdminCompletion() (entry *nvme.Completion) {
 	s.awaitAnswer(func() bool {
 		entry = s.AdminCompletions.TakeCompletion(s.Mappings)
 		return entry != nil || s.fence.Shut() || s.fence.ReadRegister(nvme.RegCSTS)&nvme.CSTSFatal != 0
@@ -44,15 +44,15 @@ func (s *Shim) followCreation(command *nvme.Command) {
 	case nvme.AdminCreateSQ:
 		s.commands = created
 	case nvme.AdminCreateCQ:
-		s.host, s.drive = created, buswatch.Queue{Address: s.private.Address, Entries: created.Entries}
+		s.toAdapter, s.fromDrive = created, buswatch.Queue{Address: s.privateQueue.Address, Entries: created.Entries}
 		s.fence.Protect(created)
-		clear(s.private.Memory)
-		command.SetPRP1(nvme.IOVA(s.private.Address))
+		clear(s.privateQueue.Memory)
+		command.SetPRP1(nvme.IOVA(s.privateQueue.Address))
 	}
 }
 
-// stateLimits puts the run's limits into a reply to Identify, before the adapter reads it.
-func (s *Shim) stateLimits(command *nvme.Command, completion *nvme.Completion) {
+// applyLimits puts the run's limits into a reply to Identify, before the adapter reads it.
+func (s *Shim) applyLimits(command *nvme.Command, completion *nvme.Completion) {
 	const mdts, awupf, wzsl, dmsl = 77, 528, 1, 8
 	reply := s.Mappings.Bytes(device.IOVA(command.PRP1()), nvme.IdentifyBytes)
 	shift := func(pages int) byte { return byte(bits.TrailingZeros(uint(pages))) }
@@ -62,7 +62,7 @@ func (s *Shim) stateLimits(command *nvme.Command, completion *nvme.Completion) {
 		if wanted := shift(s.limits.TransferPages); reply[mdts] == 0 || reply[mdts] > wanted {
 			reply[mdts] = wanted
 		}
-		// The run's adapter does not know that the drive is real, and would trust this.
+		// The run's adapter does not know that the drive is real, and would trust AWUPF, which it ignores on a real drive.
 		clear(reply[awupf:][:2])
 	case structure == nvme.CNSLimits:
 		// Many drives refuse this structure.

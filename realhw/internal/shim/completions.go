@@ -11,16 +11,16 @@ import (
 // queues is the state that a reset clears.
 type queues struct {
 	commands buswatch.Queue
-	// The drive posts to drive, and the shim to host.
-	drive, host buswatch.Queue
-	hostHead    uint32
-	// rung are the commands whose completions are yet to be passed on, and released those that wait for room.
-	rung     []command
+	// These are the two completion queues.
+	fromDrive, toAdapter buswatch.Queue
+	adapterHead          uint32
+	// sent are the commands whose completions are held back. released are the completions that wait for room in the adapter's queue.
+	sent     []sentCommand
 	released []nvme.Completion
-	lie      foretold
+	lie      plannedLie
 }
 
-type command struct {
+type sentCommand struct {
 	id nvme.CommandID
 	// fenced commands never reached the drive.
 	fenced, answered bool
@@ -32,36 +32,36 @@ func (s *Shim) ring(tail uint32) {
 		entry := s.commands.Command(s.Mappings)
 		s.commands.Advance()
 		original := *entry
-		lied := s.tellLie(entry)
+		lied := s.injectLie(entry)
 		s.fence.WriteRegister(s.Doorbells.Tail, s.commands.Next)
-		s.rung = append(s.rung, command{id: entry.ID(), fenced: s.fence.Shut()})
+		s.sent = append(s.sent, sentCommand{id: entry.ID(), fenced: s.fence.Shut()})
 		if lied {
-			s.answer(entry.ID())
+			s.awaitCompletion(entry.ID())
 			*entry = original
 		}
 	}
 }
 
-// reap takes what the drive has posted. A completion that answers nothing goes on at once.
-func (s *Shim) reap() {
-	for entry := s.drive.TakeCompletion(s.Mappings); entry != nil; entry = s.drive.TakeCompletion(s.Mappings) {
+// collectCompletions takes what the drive has posted. A completion for no outstanding command is passed on at once.
+func (s *Shim) collectCompletions() {
+	for entry := s.fromDrive.TakeCompletion(s.Mappings); entry != nil; entry = s.fromDrive.TakeCompletion(s.Mappings) {
 		completion := *entry
-		s.fence.WriteRegister(s.Doorbells.Head, s.drive.Next)
-		if i := slices.IndexFunc(s.rung, func(c command) bool { return c.id == completion.ID() && !c.answered }); i >= 0 {
-			s.rung[i].answered, s.rung[i].completion = true, completion
+		s.fence.WriteRegister(s.Doorbells.Head, s.fromDrive.Next)
+		if i := slices.IndexFunc(s.sent, func(c sentCommand) bool { return c.id == completion.ID() && !c.answered }); i >= 0 {
+			s.sent[i].answered, s.sent[i].completion = true, completion
 		} else {
 			s.release(completion)
 		}
 	}
 }
 
-// answer waits until the drive has completed a command, and returns its index, or -1.
-func (s *Shim) answer(id nvme.CommandID) int {
-	i := slices.IndexFunc(s.rung, func(c command) bool { return c.id == id })
-	if i < 0 || s.rung[i].fenced {
+// awaitCompletion waits until the drive has completed a command, and returns its index, or -1.
+func (s *Shim) awaitCompletion(id nvme.CommandID) int {
+	i := slices.IndexFunc(s.sent, func(c sentCommand) bool { return c.id == id })
+	if i < 0 || s.sent[i].fenced {
 		return -1
 	}
-	if !s.awaitAnswer(func() bool { s.reap(); return s.rung[i].answered }) {
+	if !s.awaitAnswer(func() bool { s.collectCompletions(); return s.sent[i].answered }) {
 		return -1
 	}
 	return i
@@ -71,9 +71,9 @@ func (s *Shim) Execute(id nvme.CommandID, how model.Execution) bool {
 	if s.failed {
 		return false
 	}
-	i := s.answer(id)
-	if i >= 0 && s.rung[i].completion.Status() == nvme.StatusSuccess {
-		s.rung[i].completion.SetStatus(how.Status)
+	i := s.awaitCompletion(id)
+	if i >= 0 && s.sent[i].completion.Status() == nvme.StatusSuccess {
+		s.sent[i].completion.SetStatus(how.Status)
 	}
 	return i >= 0
 }
@@ -82,26 +82,26 @@ func (s *Shim) Complete(id nvme.CommandID) bool {
 	if s.failed {
 		return false
 	}
-	i := s.answer(id)
+	i := s.awaitCompletion(id)
 	if i >= 0 {
-		s.release(s.rung[i].completion)
-		s.rung = slices.Delete(s.rung, i, i+1)
+		s.release(s.sent[i].completion)
+		s.sent = slices.Delete(s.sent, i, i+1)
 	}
 	return i >= 0
 }
 
 func (s *Shim) release(completion nvme.Completion) {
 	s.released = append(s.released, completion)
-	s.passOn()
+	s.postReleased()
 }
 
-// passOn posts to the adapter's queue, while that has room.
-func (s *Shim) passOn() {
-	for len(s.released) > 0 && s.host.Entries != 0 && (s.host.Next+1)%s.host.Entries != s.hostHead {
+// postReleased posts to the adapter's queue, while that has room.
+func (s *Shim) postReleased() {
+	for len(s.released) > 0 && s.toAdapter.Entries != 0 && (s.toAdapter.Next+1)%s.toAdapter.Entries != s.adapterHead {
 		completion := s.released[0]
-		completion.SetPhase(s.host.Phase())
-		copy(s.Mappings.From(s.host.NextAddress(nvme.CompletionBytes)), completion[:])
-		s.host.Advance()
+		completion.SetPhase(s.toAdapter.Phase())
+		copy(s.Mappings.From(s.toAdapter.NextAddress(nvme.CompletionBytes)), completion[:])
+		s.toAdapter.Advance()
 		s.released = s.released[1:]
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 )
 
-// Linger has nothing to do: the command runs some time before the reset ends, unanswered.
+// Linger has nothing to do: the drive runs the command some time before the reset ends, and the shim never passes on its completion.
 func (s *Shim) Linger(nvme.CommandID, model.Execution) bool { return true }
 
 func (s *Shim) Post(id nvme.CommandID, status nvme.Status) {
@@ -22,26 +22,26 @@ func (s *Shim) Fail() { s.failed = true }
 
 func (s *Shim) JamReset(jammed bool) { s.jammed, s.resetIgnored = jammed, s.resetIgnored && jammed }
 
-// TakeDMAFault has none to give: VFIO tells the kernel of a fault, not us. The canaries still tell.
+// TakeDMAFault never has one, because VFIO reports IOMMU faults only to the kernel. Stray DMA still shows in the canaries around buffers.
 func (s *Shim) TakeDMAFault() (model.DMAFault, bool) { return model.DMAFault{}, false }
 
-type foretold struct {
+type plannedLie struct {
 	id  nvme.CommandID
 	lie model.Lie
 }
 
-// CanInject reports whether the shim can make an honest drive seem to tell a lie.
+// CanInject reports whether the shim can make a correct drive seem to misbehave in this way.
 func CanInject(lie model.Lie) bool { return lie == model.DropWrite || lie == model.MisdirectWrite }
 
-func (s *Shim) Foretell(id nvme.CommandID, lie model.Lie) { s.lie = foretold{id, lie} }
+func (s *Shim) Foretell(id nvme.CommandID, lie model.Lie) { s.lie = plannedLie{id, lie} }
 
-// tellLie changes a command, in the queue, into what the lying device would do instead.
-func (s *Shim) tellLie(entry *nvme.Command) bool {
+// injectLie changes a command, in the queue, into what the lying device would do instead.
+func (s *Shim) injectLie(entry *nvme.Command) bool {
 	if s.lie.id != entry.ID() || !CanInject(s.lie.lie) {
 		return false
 	}
 	window, lie := fence.Window{First: s.terms.First, Blocks: s.terms.Blocks}, s.lie.lie
-	s.lie = foretold{}
+	s.lie = plannedLie{}
 	for _, elsewhere := range [...]nvme.LBA{entry.LBA() + 1, entry.LBA() - 1} {
 		if lie == model.MisdirectWrite && window.Holds(elsewhere, entry.Blocks()) {
 			entry.SetLBA(elsewhere)

@@ -11,7 +11,7 @@ import (
 // readyGrace is added to the timeout that a drive states, which may be 0.
 const readyGrace = 500 * time.Millisecond
 
-// configure writes CC, and returns when the drive has followed. A slow reset thus
+// configure writes CC, and returns when the drive has started or reset. A slow reset thus
 // costs the run no virtual time, in which the deadlines of its requests would pass.
 func (s *Shim) configure(value uint32) {
 	enables, wasEnabled := value&nvme.CCEnable != 0, s.fence.ReadRegister(nvme.RegCC)&nvme.CCEnable != 0
@@ -19,8 +19,8 @@ func (s *Shim) configure(value uint32) {
 		if s.resetIgnored = s.jammed && wasEnabled; s.resetIgnored {
 			return
 		}
-		for i := 0; s.DrainsBeforeReset && i < len(s.rung); i++ {
-			s.answer(s.rung[i].id)
+		for i := 0; s.DrainsBeforeReset && i < len(s.sent); i++ {
+			s.awaitCompletion(s.sent[i].id)
 		}
 		s.queues, s.failed = queues{}, false
 	}

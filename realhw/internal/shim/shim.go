@@ -1,10 +1,13 @@
-// Package shim lets a run steer a real controller as it does the model.
+// Package shim lets the simulator control a real drive as it controls the model.
 //
 // Commands go from the adapter's own queue straight to the drive, and run when the
-// drive likes. Only the completions are held back: the drive posts them to a queue
-// of the shim's, which passes each on when the run says so. That is enough to stage
-// every order of completions, and every fault but a power cut: the command has
-// really run, and is reported as failed, twice, or never.
+// drive likes. Only the completions are held back: the drive posts them to a private
+// queue, and the shim passes each on when the run says so. That is enough to produce
+// every order of completions, and every fault but a power cut: the command has really
+// run, and is reported as failed, twice, or never. For a dropped or misdirected write,
+// the shim changes the command before the drive fetches it.
+//
+// It also lowers the limits that the drive states to those of the run's scenario.
 package shim
 
 import (
@@ -33,21 +36,22 @@ type Shim struct {
 	terms sim.Terms
 	// DrainsBeforeReset lets the drive finish every command first. QEMU can crash otherwise.
 	DrainsBeforeReset bool
-	// Timeout, unless nil, says what the drive left undone in its time. No command is waited for after that.
+	// Timeout, unless nil, says what the drive failed to do in time. No command is waited for after that.
 	Timeout error
 
 	// readyTimeout is how long the drive may take to start or to reset.
 	readyTimeout time.Duration
 	limits       scenario.Device
-	private      buswatch.Mapping
+	privateQueue buswatch.Mapping
 
 	queues
+	// failed makes the controller seem to have a fatal status. jammed is the jam-reset fault.
 	failed, jammed bool
-	// resetIgnored holds while a jam keeps a reset from the drive.
+	// resetIgnored is set while the jam-reset fault keeps a reset from reaching the drive.
 	resetIgnored bool
 }
 
-// New returns a shim whose runs have executions after that of the terms.
+// New returns a shim. Each run gets the next execution number after terms.Execution.
 func New(below *fence.Fence, clock device.Clock, terms sim.Terms) *Shim {
 	s := &Shim{fence: below, clock: clock, terms: terms, readyTimeout: buswatch.ReadyTimeout(below)}
 	s.Attach(below)
@@ -62,12 +66,12 @@ func (s *Shim) Begin(limits scenario.Device) (err error) {
 	}
 	s.limits = limits
 	s.terms.Execution++
-	s.private = buswatch.Mapping{Memory: device.NewPages(1)}
-	s.private.Address, err = s.Map(s.private.Memory, device.Write)
+	s.privateQueue = buswatch.Mapping{Memory: device.NewPages(1)}
+	s.privateQueue.Address, err = s.Map(s.privateQueue.Memory, device.Write)
 	return err
 }
 
-// End halts the controller, and then takes back all that the last run left mapped.
+// End halts the controller, and then unmaps all that the last run left mapped.
 func (s *Shim) End() error {
 	if len(s.Mappings) == 0 {
 		return nil
@@ -75,11 +79,11 @@ func (s *Shim) End() error {
 	s.JamReset(false)
 	s.WriteRegister(nvme.RegCC, 0)
 	if s.fence.ReadRegister(nvme.RegCSTS)&nvme.CSTSReady != 0 {
-		return errors.New("the controller does not reset")
+		return errors.New("the controller does not reset, so its memory stays mapped; cycle the drive's power before the next run")
 	}
 	for len(s.Mappings) > 0 {
 		if err := s.Unmap(s.Mappings[0].Address); err != nil {
-			return fmt.Errorf("taking back a run's memory: %w", err)
+			return fmt.Errorf("unmapping a run's memory: %w", err)
 		}
 	}
 	return nil
@@ -143,8 +147,8 @@ func (s *Shim) WriteRegister(register device.Register, value uint32) {
 	case s.Doorbells.Tail:
 		s.ring(value)
 	case s.Doorbells.Head:
-		s.hostHead = value
-		s.passOn()
+		s.adapterHead = value
+		s.postReleased()
 	case s.Doorbells.AdminTail:
 		s.ringAdmin(value)
 	case nvme.RegCC:

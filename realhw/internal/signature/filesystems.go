@@ -2,8 +2,8 @@ package signature
 
 import "encoding/binary"
 
-func fileSystems(size int64) []mark {
-	return []mark{
+func fileSystems(size int64) []rule {
+	return []rule{
 		// Linux. An external ext journal has the superblock of a file system.
 		{"ext2/3/4", oneOf("\x53\xef"), at(kib + 56), isExt},
 		{"XFS", oneOf("XFSB"), at(0), nil},

@@ -1,7 +1,7 @@
 package signature
 
-func partitionTables(size int64) []mark {
-	return []mark{
+func partitionTables(size int64) []rule {
+	return []rule{
 		{"GPT", oneOf("EFI PART"), doubling(sectorBytes, pageBytes), nil},
 		{"GPT backup", oneOf("EFI PART"), blocksFromEnd(size, 1), nil},
 		{"MBR or boot sector", oneOf("\x55\xaa"), at(510), isBootSector},

@@ -1,12 +1,12 @@
 package signature
 
 // raidMembers are mostly marked at the end of the drive, which leaves the start to the array's data.
-func raidMembers(size int64) []mark {
+func raidMembers(size int64) []rule {
 	lastSector := sectorsFromEnd(size, 1)
 	// DRBD takes the last whole page, or the first of a drive that holds only
 	// metadata. libblkid looks at the last 4 KiB instead, aligned or not.
 	drbd := at(roundDown(size, pageBytes)-pageBytes, 0, size-pageBytes)
-	return []mark{
+	return []rule{
 		// Versions 1.1, 1.2, 1.0 and 0.90 of the superblock.
 		{"md RAID", bothOrders("\xfc\x4e\x2b\xa9"), at(0, 4*kib, roundDown(size, 4*kib)-8*kib, roundDown(size, 64*kib)-64*kib), nil},
 		{"Intel RAID", oneOf("Intel Raid ISM Cfg Sig. "), blocksFromEnd(size, 2), nil},

@@ -13,12 +13,12 @@ const (
 
 var le, be = binary.LittleEndian, binary.BigEndian
 
-// mark is one way to recognise a format: any of the magics at any of the offsets.
-type mark struct {
+// rule is one way to recognise a format: any of the magics at any of the offsets.
+type rule struct {
 	name string
 	// A magic must end in the 512-byte sector in which it starts.
 	magics []string
-	// Offsets outside the drive are passed over.
+	// Offsets outside the drive are skipped.
 	offsets []int64
 	// confirm, if set, must accept the sector that holds the magic. A magic
 	// of two bytes needs it, or one drive of random data in 65,536 would match.

@@ -3,6 +3,10 @@
 // decides whether a drive may be overwritten: a volume that is damaged, or too
 // large for the drive, still counts. Finding none does not prove that a drive
 // holds nothing: plain dm-crypt, for one, has no signature.
+//
+// The rules cover what libblkid 2.42 names, except DASD, and some formats that it does not.
+// To add a format, add a [rule] to one of the four tables, and a sample to the tests. The
+// tests also check that random data, and the data that Doorbell writes, match no rule.
 package signature
 
 import (
@@ -26,9 +30,9 @@ func (m Match) String() string { return fmt.Sprintf("%s at byte %d", m.Name, m.O
 func Find(drive io.ReaderAt, sizeBytes int64) ([]Match, error) {
 	var found []Match
 	cache := pageCache{drive, sizeBytes, map[int64][]byte{}}
-	for _, m := range slices.Concat(partitionTables(sizeBytes), fileSystems(sizeBytes), raidMembers(sizeBytes), volumes(sizeBytes)) {
-		for _, offset := range m.offsets {
-			if offset < 0 || offset >= sizeBytes || slices.ContainsFunc(found, func(f Match) bool { return f.Name == m.name }) {
+	for _, r := range slices.Concat(partitionTables(sizeBytes), fileSystems(sizeBytes), raidMembers(sizeBytes), volumes(sizeBytes)) {
+		for _, offset := range r.offsets {
+			if offset < 0 || offset >= sizeBytes || slices.ContainsFunc(found, func(f Match) bool { return f.Name == r.name }) {
 				continue
 			}
 			sector, err := cache.sectorAround(offset)
@@ -36,8 +40,8 @@ func Find(drive io.ReaderAt, sizeBytes int64) ([]Match, error) {
 				return nil, err
 			}
 			isThere := func(magic string) bool { return bytes.HasPrefix(sector[offset%sectorBytes:], []byte(magic)) }
-			if slices.ContainsFunc(m.magics, isThere) && (m.confirm == nil || m.confirm(sector)) {
-				found = append(found, Match{m.name, offset})
+			if slices.ContainsFunc(r.magics, isThere) && (r.confirm == nil || r.confirm(sector)) {
+				found = append(found, Match{r.name, offset})
 			}
 		}
 	}

@@ -3,11 +3,11 @@ package signature
 const bcacheMagic = "\xc6\x85\x73\xf6\x4e\x1a\x45\xca\x82\x65\xf5\x7f\x48\xba\x6d\x81"
 
 // volumes are all that is not a partition table, a file system or a member of a RAID.
-func volumes(size int64) []mark {
+func volumes(size int64) []rule {
 	// Swap ends its first page with the magic, whatever size pages had.
 	swap := within(doubling(4*kib, 256*kib), -10)
 	zfsConfigs, zfsUberblocks := zfsLabels(size)
-	return []mark{
+	return []rule{
 		{"swap", oneOf("SWAPSPACE2", "SWAP-SPACE"), swap, nil},
 		{"hibernation image", oneOf("S1SUSPEND", "S2SUSPEND", "ULSUSPEND", "LINHIB0001"), swap, nil},
 		// TuxOnIce.

@@ -32,7 +32,7 @@ func TestShutdown(t *testing.T) {
 	open := func(below device.Bus) *Disk {
 		bus, window := fence.New(below, new(fence.Meter)), fence.Window{Blocks: 8}
 		bus.Policy = fence.Policy{Namespace: 1, BlockBytes: 512, Readable: window, Writable: window}
-		disk, err := Open(bus, new(virtualClock), 1)
+		disk, err := Open(t.Context(), bus, new(virtualClock), 1)
 		require.NoError(t, err)
 		return disk
 	}
