@@ -31,6 +31,8 @@ var unprinted = []string{
 	// What the history says as well: a buffer's contents, overheard tokens, and the last accepted command.
 	"mediator.Buffer.Segments", "adversary.Driver.heirlooms", "adversary.Driver.commands",
 	"adversary.target.last", "adversary.target.hasLast", "adversary.target.slot",
+	// A search keeps its trace, so its logs are never streamed.
+	"trace.LogStored.streamed", "trace.LogStored.streamedCount",
 	// Labels for a reader.
 	"trace.Crash.Point", "trace.PowerCut.Point",
 }
