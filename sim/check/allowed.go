@@ -75,24 +75,17 @@ func (l *ledger) flawInFlush(p *openProposal) flaw {
 	return flawInSideLength(p.event.Side, 0)
 }
 
-// shapeOf gives an operation's opcode, and the most blocks that one command may name.
-func (l *ledger) shapeOf(op trace.Op) (opcode uint8, limit trace.Blocks) {
-	switch op {
-	case trace.Read:
-		return opRead, l.setup.MaxTransfer
-	case trace.Write:
-		return opWrite, l.setup.MaxTransfer
-	case trace.WriteZeroes:
-		return opWriteZeroes, l.setup.MaxZeroes
-	case trace.Discard:
-		return opDiscard, l.setup.MaxDiscard
+// opcodeOf returns the opcode that carries out an operation.
+func opcodeOf(op trace.Op) uint8 {
+	if opcodes := [...]uint8{trace.Read: opRead, trace.Write: opWrite, trace.WriteZeroes: opWriteZeroes, trace.Discard: opDiscard}; int(op) < len(opcodes) {
+		return opcodes[op]
 	}
-	return opFlush, 0
+	return opFlush
 }
 
 func (l *ledger) flawInPiece(p *openProposal) flaw {
 	r, c := p.request, &p.command
-	opcode, limit := l.shapeOf(r.op)
+	opcode, limit := opcodeOf(r.op), l.setup.MaxBlocks(r.op)
 	next := r.lba + trace.LBA(r.confirmed)
 	switch {
 	case c.opcode != opcode:

@@ -1,101 +1,191 @@
 package check
 
 import (
+	"math"
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/check/internal/extents"
 	"github.com/doorbell/doorbell/sim/check/internal/media"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// blockChecker replays the commands at the doorbell against what NVMe allows each
-// block to hold. It serves two checks, order and durability.
-type blockChecker struct {
-	trace       *trace.Trace
-	media       media.Media
-	requests    blockRequests
-	tokens      blockTokens
+// maxOutstanding is far past any mediator's depth, and keeps the search for
+// conflicts short in a senseless trace.
+const maxOutstanding = 1024
+
+// blockTracker follows what each command at the doorbell does to the blocks, for the order and
+// durability checks. Unlike the ledger, it takes a phantom completion for none.
+type blockTracker struct {
+	ledger      *ledger
+	order       orderCheck
+	durability  durabilityCheck
 	outstanding []blockCommand
-	// proposal is the Propose that has no Verdict yet, if there is one.
-	proposal *trace.Propose
-	// lastCut is the entry of the latest power cut.
-	lastCut int
-	// lookahead is how many more entries the search for reads' results may visit.
-	lookahead int
-	// lostTrack says that completions could not be told apart, so that nothing is
-	// known of the blocks from there on.
-	lostTrack bool
-
-	order, durability *Violation
+	// lostTrack says that completions could not be told apart from lostTrackEntry on,
+	// so that nothing is known of the blocks any more.
+	lostTrack      bool
+	lostTrackEntry int
 }
 
-// check returns the first violation of order, if any, and then that of durability.
-func (c *blockChecker) check(t *trace.Trace) []Violation {
-	c.reset(t)
-	for at := range t.Entries {
-		c.step(at, t.Entries[at].Event)
-		if c.lostTrack {
-			break
-		}
-	}
-	var violations []Violation
-	for _, v := range [...]*Violation{c.order, c.durability} {
-		if v != nil {
-			violations = append(violations, *v)
-		}
-	}
-	return violations
+// pieceProgress is what the commands of a pending request have done for it.
+type pieceProgress struct {
+	// confirmed counts the blocks of its confirmed pieces.
+	confirmed trace.Blocks
+	// lastConfirmed is the entry at which its latest piece was confirmed: that of the
+	// Submit before the first, and media.Never while the latest is unconfirmed.
+	lastConfirmed int
+	lastDoorbell  int
+	lackedFUA     bool
 }
 
-func (c *blockChecker) reset(t *trace.Trace) {
-	cuts := 0
-	for i := range t.Entries {
-		if _, ok := t.Entries[i].Event.(*trace.PowerCut); ok {
-			cuts++
-		}
-	}
-	c.trace = t
-	c.media.Reset(t.Setup.Initial, cuts)
-	c.requests.clear()
-	c.tokens.reset(t)
-	c.outstanding, c.proposal, c.lostTrack = c.outstanding[:0], nil, false
-	c.lookahead = orderMaxPendingReads * len(t.Entries)
-	c.order, c.durability = nil, nil
+// blockCommand is a command as the device understands it. It acts on the media when it
+// ends, since no read of its blocks that is judged can overlap it.
+type blockCommand struct {
+	id     trace.CommandID
+	opcode uint8
+	fua    bool
+	// opaque says that its effect cannot be told: it leaves its blocks
+	// indeterminate, its data is not judged, and as a flush it covers nothing.
+	opaque bool
+	// doorbell is the entry at which it was submitted.
+	doorbell int
+	// span is its blocks; for a discard, the hull of its ranges.
+	span extents.Span
+	// request owns it, or is zero, and offset is its place in that request's buffer.
+	request trace.RequestID
+	offset  trace.Blocks
+	// shift is how far the LBAs that the request meant are from the command's.
+	shift trace.LBA
+	// ranges are those of a discard that deallocates.
+	ranges []byte
 }
 
-func (c *blockChecker) step(at int, event trace.Event) {
-	switch e := event.(type) {
-	case *trace.Submit:
-		c.requests.add(e, at)
-	case *trace.Refusal:
-		c.requests.remove(e.Request)
-	case *trace.Result:
-		if r := c.requests.find(e.Request); r != nil {
-			c.judgeAcknowledgement(r, e, at)
-			c.requests.remove(e.Request)
+func (b *blockCommand) blocks() trace.Blocks { return trace.Blocks(b.span.End - b.span.First) }
+
+func (t *blockTracker) begin(l *ledger, options Options) {
+	t.ledger, t.outstanding, t.lostTrack = l, t.outstanding[:0], false
+	t.order.begin(l, options)
+	t.durability = durabilityCheck{ledger: l}
+}
+
+func (t *blockTracker) startWindow() {
+	t.order.giveUpOnResults()
+	t.order.first, t.order.afterCut, t.durability.first = nil, nil, nil
+}
+
+// violations returns the first of each check. A wrong read after a power cut belongs to durability.
+func (t *blockTracker) violations() (order, durability *Violation) {
+	found := t.order.preview()
+	if broken := t.durability.first; found.afterCut == nil || broken != nil && slices.Max(broken.Entries) < found.afterCutEntry {
+		return found.first, broken
+	}
+	return found.first, found.afterCut
+}
+
+func (t *blockTracker) onDoorbell(e *trace.Doorbell, sent *command) {
+	if t.lostTrack {
+		return
+	}
+	t.outstanding = append(t.outstanding, blockCommand{doorbell: t.ledger.entry})
+	last := len(t.outstanding) - 1
+	b := &t.outstanding[last]
+	b.interpret(e, sent, t.ledger.setup.Namespace)
+	if b.opcode != opFlush {
+		b.attribute(t.ledger.proposal.request)
+	}
+	for i := range t.outstanding[:last] {
+		other := &t.outstanding[i]
+		if other.span.Overlaps(b.span) && (other.opcode != opRead || b.opcode != opRead) {
+			other.opaque, b.opaque = true, true
 		}
-	case *trace.Observe:
-		c.tokens.issue(e)
-	case *trace.Propose:
-		c.proposal = e
-	case *trace.Verdict:
-		c.proposal = nil
-	case *trace.Doorbell:
-		c.ring(e, at)
-	case *trace.Completion:
-		if !e.Phantom {
-			c.complete(e, at)
+		if other.id == b.id || last >= maxOutstanding {
+			t.outstanding, t.lostTrack, t.lostTrackEntry = t.outstanding[:0], true, t.ledger.entry
+			return
 		}
-	case *trace.Halted:
-		c.drop(media.Never)
-	case *trace.Crash:
-		c.crash()
-	case *trace.PowerCut:
-		c.crash()
-		c.lastCut = at
-		c.media.Cut()
-		c.drop(media.Settled)
 	}
 }
 
-func (c *blockChecker) crash() {
-	c.requests.clear()
-	c.proposal = nil
+func (b *blockCommand) interpret(doorbell *trace.Doorbell, d *command, namespace uint32) {
+	const allNamespaces = math.MaxUint32
+	b.id, b.opcode, b.fua = d.id, d.opcode, d.fua
+	b.span = extents.NewSpan(d.lba, d.blocks)
+	fusedOrSGL := doorbell.Command[1] != 0
+	b.opaque = fusedOrSGL || d.namespace != namespace
+	switch d.opcode {
+	case opRead, opWrite:
+	case opFlush:
+		b.opaque = d.namespace != namespace && d.namespace != allNamespaces
+	case opWriteZeroes:
+		if wholeNamespace := doorbell.Command[50]&0x80 != 0; wholeNamespace {
+			b.span, b.opaque = extents.Everywhere, true
+		}
+	case opDiscard:
+		if claim, _ := claimOf(d, doorbell.Side); claim.from < claim.to {
+			b.span = extents.Span{First: claim.from, End: claim.to}
+		}
+		if len(doorbell.Side) < d.ranges*discardRangeBytes {
+			b.span, b.opaque = extents.Everywhere, true
+		} else if d.deallocate {
+			b.ranges = doorbell.Side[:d.ranges*discardRangeBytes]
+		}
+	default:
+		b.span, b.opaque = extents.Everywhere, true
+	}
+}
+
+// attribute gives a command to the request whose token is being proposed, which may be nil.
+// Data is known only when it moves between the device and that request's own buffer.
+func (b *blockCommand) attribute(r *requestState) {
+	movesData := b.opcode == opRead || b.opcode == opWrite
+	if r == nil {
+		b.opaque = b.opaque || movesData
+		return
+	}
+	p := &r.pieces
+	b.request, b.offset, b.shift = r.id, p.confirmed, r.lba+trace.LBA(p.confirmed)-b.span.First
+	p.lastConfirmed, p.lastDoorbell, p.lackedFUA = media.Never, b.doorbell, p.lackedFUA || !b.fua
+	if movesData && (b.opcode != opcodeOf(r.op) || p.confirmed+b.blocks() > r.blocks) {
+		b.opaque = true
+	}
+}
+
+func (t *blockTracker) onCompletion(e *trace.Completion) {
+	i := 0
+	for i < len(t.outstanding) && t.outstanding[i].id != e.ID {
+		i++
+	}
+	if e.Phantom || i == len(t.outstanding) {
+		return
+	}
+	b, confirmed := &t.outstanding[i], e.Status == 0
+	r := t.ledger.request(b.request)
+	if confirmed && b.opcode == opFlush && !b.opaque {
+		t.durability.flushed = max(t.durability.flushed, b.doorbell)
+	} else if confirmed && r != nil {
+		r.pieces.confirmed += b.blocks()
+		r.pieces.lastConfirmed = t.ledger.entry
+	}
+	t.order.add(&mediaEvent{blockCommand: *b, at: t.ledger.entry, confirmed: confirmed && !b.opaque}, r)
+	last := len(t.outstanding) - 1
+	t.outstanding[i] = t.outstanding[last]
+	t.outstanding = t.outstanding[:last]
+}
+
+// dropOutstanding ends every command without a completion, at media.Never or media.Settled.
+func (t *blockTracker) dropOutstanding(at int) {
+	for i := range t.outstanding {
+		t.order.add(&mediaEvent{blockCommand: t.outstanding[i], at: at}, nil)
+	}
+	t.outstanding = t.outstanding[:0]
+}
+
+func (t *blockTracker) onPowerCut() {
+	t.order.add(&mediaEvent{powerCut: true, at: t.ledger.entry}, nil)
+	t.dropOutstanding(media.Settled)
+}
+
+func (t *blockTracker) onResult(e *trace.Result, r *requestState) {
+	t.order.onResult(e, r)
+	if !t.lostTrack {
+		t.durability.onResult(e, r)
+	}
 }

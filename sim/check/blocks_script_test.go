@@ -174,7 +174,7 @@ func blockRunRules(t *testing.T, rules []blockRule) {
 			for _, bad := range []bool{false, true} {
 				s := newBlockScript()
 				rule.script(s, bad)
-				violations := new(blockJudges).judge(t, &s.Trace)
+				violations := blockViolations(t, new(Checker), &s.Trace)
 				var refused []Name
 				for _, v := range violations {
 					refused = append(refused, v.Check)
@@ -187,17 +187,25 @@ func blockRunRules(t *testing.T, rules []blockRule) {
 	}
 }
 
-type blockJudges struct {
-	blocks  blockChecker
-	history historyChecker
+// recordAll begins a run and records a whole trace.
+func recordAll(c *Checker, run *trace.Trace, options Options) *Checker {
+	c.Begin(&run.Setup, options)
+	for _, entry := range run.Entries {
+		c.Record(entry)
+	}
+	return c
 }
 
-func (j *blockJudges) judge(t testing.TB, run *trace.Trace) []Violation {
-	violations := j.blocks.check(run)
-	violation, inconclusive := j.history.check(run, 0)
-	require.Empty(t, inconclusive)
-	if violation != nil {
-		violations = append(violations, *violation)
-	}
-	return violations
+// blockViolations returns what order, durability and linearizability find, before blame is settled.
+func blockViolations(t testing.TB, c *Checker, run *trace.Trace) []Violation {
+	order, durability := recordAll(c, run, Options{}).blocks.violations()
+	linearizability, gaveUp := c.linearizability.verdict()
+	require.Empty(t, gaveUp)
+	var report Report
+	report.add([]*Violation{order, durability, linearizability}, 0)
+	return report.Violations
+}
+
+func linearizabilityOf(c *Checker, run *trace.Trace, budget int) (violation *Violation, gaveUp string) {
+	return recordAll(c, run, Options{LinearizabilityBudget: budget}).linearizability.verdict()
 }

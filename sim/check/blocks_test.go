@@ -13,10 +13,10 @@ import (
 )
 
 func TestBlocksOfALegalDeviceRaiseNoAlarm(t *testing.T) {
-	var judges blockJudges
+	var checker Checker
 	for seed := range uint64(1500) {
 		workload := blockWorkload{requests: 100, blocks: 8 << (seed % 7), pending: 1 + int(seed%8), troubled: seed%10 != 0}
-		require.Empty(t, judges.judge(t, blockSimulate(seed, workload)), "seed %d", seed)
+		require.Empty(t, blockViolations(t, &checker, blockSimulate(seed, workload)), "seed %d", seed)
 	}
 }
 
@@ -35,11 +35,11 @@ func TestBlocksOfALyingDeviceAreCaught(t *testing.T) {
 		{"tears atomic writes", blockTearsAtomicWrites, []Name{Order}},
 	} {
 		t.Run(liar.name, func(t *testing.T) {
-			var judges blockJudges
+			var checker Checker
 			caught := map[Name]int{}
 			for seed := range uint64(seeds) {
 				run := blockSimulate(seed, blockWorkload{requests: 200, blocks: 24, pending: 4, troubled: true, lie: liar.lie})
-				violations := judges.judge(t, run)
+				violations := blockViolations(t, &checker, run)
 				for _, v := range violations {
 					caught[v.Check]++
 					require.Empty(t, v.Blame, "the mediator kept its rules")
@@ -56,14 +56,14 @@ func TestBlocksOfALyingDeviceAreCaught(t *testing.T) {
 }
 
 func TestBlocksOfASenselessTraceAreJudgedAlikeEveryTime(t *testing.T) {
-	var used blockJudges
+	var used Checker
 	for seed := range uint64(300) {
 		run := blockSimulate(seed, blockWorkload{requests: 40, blocks: 16, pending: 6, troubled: true})
 		random := rand.New(rand.NewPCG(seed, 1))
 		for range 1 + seed%40 {
 			blockGarble(run, random)
 		}
-		require.Equal(t, new(blockJudges).judge(t, run), used.judge(t, run), "seed %d", seed)
+		require.Equal(t, blockViolations(t, new(Checker), run), blockViolations(t, &used, run), "seed %d", seed)
 	}
 }
 
@@ -88,13 +88,16 @@ func blockGarble(run *trace.Trace, random *rand.Rand) {
 
 func TestBlocksNeedNoAllocationOnceWarm(t *testing.T) {
 	run := blockSimulate(1, blockWorkload{requests: 256, blocks: 256, pending: 8, troubled: true})
-	var c blockChecker
-	assert.Zero(t, testing.AllocsPerRun(3, func() { c.check(run) }))
+	var c Checker
+	allocations := func(options Options) float64 { return testing.AllocsPerRun(3, func() { recordAll(&c, run, options) }) }
+	// The script breaks the other checks' rules, and their messages allocate.
+	assert.Equal(t, allocations(Options{Unstamped: true}), allocations(Options{SkipLinearizability: true}))
 }
 
-// blockBenchmark checks a new run each time, as a campaign does, since a checker
+// BenchmarkBlocks checks a new run each time, as a campaign does, since a checker
 // remembers the windows of a run that it has seen.
-func blockBenchmark(b *testing.B, check func(*trace.Trace) (passed bool)) {
+func BenchmarkBlocks(b *testing.B) {
+	var c Checker
 	for _, load := range []struct {
 		name string
 		blockWorkload
@@ -110,24 +113,11 @@ func blockBenchmark(b *testing.B, check func(*trace.Trace) (passed bool)) {
 				b.StopTimer()
 				run := blockSimulate(uint64(i), load.blockWorkload)
 				b.StartTimer()
-				if !check(run) {
+				if blockViolations(b, &c, run) != nil {
 					b.Fatalf("seed %d did not pass", i)
 				}
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*load.requests), "ns/request")
 		})
 	}
-}
-
-func BenchmarkOrderAndDurability(b *testing.B) {
-	var c blockChecker
-	blockBenchmark(b, func(run *trace.Trace) bool { return c.check(run) == nil })
-}
-
-func BenchmarkLinearizability(b *testing.B) {
-	var c historyChecker
-	blockBenchmark(b, func(run *trace.Trace) bool {
-		violation, inconclusive := c.check(run, 0)
-		return violation == nil && inconclusive == ""
-	})
 }

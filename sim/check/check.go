@@ -8,6 +8,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/doorbell/doorbell/sim/trace"
@@ -85,99 +86,87 @@ type Report struct {
 // Trace runs every check on a trace.
 func Trace(t *trace.Trace, options Options) Report { return new(Checker).Check(t, options) }
 
-// Checker checks one trace after another, and reuses its memory between them. The
-// zero value is ready for use, by one goroutine at a time.
-type Checker struct {
-	protocol protocolChecker
-	blocks   blockChecker
-	history  historyChecker
-
-	buffer  trace.Trace
-	options Options
-	custom  []customCheck
-	stream  Stream
-	closed  bool
-}
-
-// Begin starts a run. The custom checks should have passed [ValidateCustom].
-func (c *Checker) Begin(setup *trace.Setup, options Options, custom ...Custom) {
-	c.buffer, c.options = trace.Trace{Setup: *setup, Entries: c.buffer.Entries[:0]}, options
-	c.custom, c.stream, c.closed = c.custom[:0], Stream{}, false
-	for _, definition := range custom {
-		c.custom = append(c.custom, startCustom(definition, &c.buffer.Setup))
-	}
-}
-
-// Record takes the run's next entry.
-func (c *Checker) Record(entry trace.Entry) {
-	if c.closed {
-		c.buffer.Entries, c.closed = c.buffer.Entries[:0], false
-		for i := range c.custom {
-			c.custom[i].first = nil
-		}
-	}
-	for i := range c.custom {
-		c.custom[i].record(entry, len(c.buffer.Entries))
-	}
-	if e, ok := entry.Event.(*trace.LogStored); ok && e != nil && e.Len() > len(e.Records) {
-		kept := &trace.LogStored{Damage: e.Damage}
-		for record := range e.All() {
-			kept.Records = append(kept.Records, *record)
-			kept.Records[len(kept.Records)-1].Side = slices.Clone(record.Side)
-		}
-		entry.Event = kept
-	}
-	c.buffer.Entries = append(c.buffer.Entries, entry)
-}
-
-// Report judges the entries so far.
-func (c *Checker) Report() (report Report) {
-	if c.options.Unstamped {
-		report, c.closed = c.stream.Check(&c.buffer), true
-	} else {
-		report = c.Check(&c.buffer, c.options)
-	}
-	for _, custom := range c.custom {
-		if custom.first != nil {
-			report.Violations = append(report.Violations, *custom.first)
-		}
-	}
-	return report
-}
-
-// Check runs every check on a trace. The report does not refer to the checker's memory.
+// Check runs every check on a trace: it calls Begin, Record for each entry, and Report.
 func (c *Checker) Check(t *trace.Trace, options Options) Report {
 	if t == nil {
 		return Report{Inconclusive: []string{"there is no trace"}}
 	}
-	violations, malformed := c.protocol.check(t)
-	report := Report{Violations: violations}
-	if malformed != "" {
-		report.Inconclusive = []string{malformed}
-		return report
+	c.Begin(&t.Setup, options)
+	for _, entry := range t.Entries {
+		c.Record(entry)
 	}
-	if !c.protocol.finished {
-		report.Inconclusive = []string{"the trace breaks off before the end of its run"}
+	return c.Report()
+}
+
+// Report judges the entries so far, as if the trace ended there. The report does not refer
+// to the checker's memory.
+//
+// A report that comes straight after a [trace.End] closes a window of a longer run. The next
+// entry starts a new window, whose report holds only its own violations, and numbers its entries
+// from 0 again. At any other time, Report has no effect on the checker.
+func (c *Checker) Report() (report Report) {
+	c.windowClosed = c.lastWasEnd
+	var found []*Violation
+	for _, check := range c.protocolChecks() {
+		found = append(found, cmp.Or(check.provisional, check.first))
 	}
-	report.Violations = append(report.Violations, c.blocks.check(t)...)
-	if c.blocks.lookahead == 0 && len(t.Entries) > 0 {
-		report.Inconclusive = append(report.Inconclusive, orderGaveUp)
+	if c.malformed == "" {
+		order, durability := c.blocks.violations()
+		linearizability, gaveUp := c.linearizability.verdict()
+		found = append(found, order, durability, linearizability)
+		c.linearizability.reported = linearizability != nil
+		report.Inconclusive = c.undecided(gaveUp)
+	} else {
+		report.Inconclusive = []string{c.malformed}
 	}
-	if !options.SkipLinearizability {
-		violation, inconclusive := c.history.check(t, options.LinearizabilityBudget)
-		if violation != nil {
-			report.Violations = append(report.Violations, *violation)
-		}
-		if inconclusive != "" {
-			report.Inconclusive = append(report.Inconclusive, inconclusive)
-		}
-	}
+	report.add(found, c.ledger.windowStart)
 	slices.SortStableFunc(report.Violations, func(a, b Violation) int {
 		return slices.Index(allNames[:], a.Check) - slices.Index(allNames[:], b.Check)
 	})
-	blameForWrongData(report.Violations)
-	excuseDrivers(report.Violations)
+	if c.malformed == "" {
+		blameForWrongData(report.Violations)
+		excuseDrivers(report.Violations)
+	}
+	for i := range c.custom {
+		report.add([]*Violation{c.custom[i].first}, c.ledger.windowStart)
+	}
 	return report
+}
+
+// undecided lists what keeps a well-formed trace from passing, besides its violations.
+func (c *Checker) undecided(linearizability string) (reasons []string) {
+	if !c.finished {
+		reasons = append(reasons, "the trace breaks off before the end of its run")
+	}
+	if c.blocks.lostTrack && c.blocks.lostTrackEntry < c.ledger.windowStart {
+		reasons = append(reasons, "order and durability stopped in an earlier window, where commands could not be told apart")
+	}
+	if linearizability != "" {
+		reasons = append(reasons, linearizability)
+	}
+	return reasons
+}
+
+// add copies the violations that are not nil, and numbers their entries from the start of the window.
+func (r *Report) add(violations []*Violation, windowStart int) {
+	for _, v := range violations {
+		if v != nil {
+			entries := slices.Clone(v.Entries)
+			for i := range entries {
+				entries[i] -= windowStart
+			}
+			r.Violations = append(r.Violations, Violation{v.Check, v.Blame, v.Request, v.Message, sortedEntries(entries...)})
+		}
+	}
+}
+
+// Failed reports whether a violation has been found so far. It is cheap, and may lag behind
+// Report, because some rules are judged a few thousand requests at a time.
+func (c *Checker) Failed() bool {
+	protocol := c.protocolChecks()
+	return slices.ContainsFunc(protocol[:], func(check *baseCheck) bool { return check.first != nil }) ||
+		slices.ContainsFunc(c.custom, func(check customCheck) bool { return check.first != nil }) ||
+		c.malformed == "" && cmp.Or(c.blocks.order.first, c.blocks.order.afterCut, c.blocks.durability.first, c.linearizability.first) != nil
 }
 
 // blameForWrongData settles the violations that name nobody. The device is at fault

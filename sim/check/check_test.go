@@ -7,8 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
 // cleanScript has every operation, pieces, a rejection, a timeout, a handover and both kinds of crash.
@@ -138,6 +139,7 @@ func TestBlameForWrongData(t *testing.T) {
 func scramble(random *rand.Rand, v reflect.Value) {
 	number := [...]uint64{0, 1, 2, random.Uint64N(300), 1<<63 - 1, 1 << 63, 1<<64 - 1, random.Uint64()}[random.IntN(8)]
 	switch kind := v.Kind(); {
+	case !v.CanSet():
 	case v.CanInt():
 		v.SetInt(int64(number))
 	case v.CanUint():
@@ -185,12 +187,12 @@ func TestMangledTracesNeverPanic(t *testing.T) {
 }
 
 func TestProtocolChecksDoNotAllocate(t *testing.T) {
-	var checker protocolChecker
+	var checker Checker
 	s := cleanScript()
 	for range 3 {
-		checker.check(&s.Trace)
+		recordAll(&checker, &s.Trace, Options{Unstamped: true})
 	}
-	require.Zero(t, testing.AllocsPerRun(10, func() { checker.check(&s.Trace) }))
+	require.Zero(t, testing.AllocsPerRun(10, func() { recordAll(&checker, &s.Trace, Options{Unstamped: true}) }))
 }
 
 // BenchmarkProtocol checks runs of 256 writes of one page, four at a time.
@@ -208,10 +210,10 @@ func BenchmarkProtocol(b *testing.B) {
 	s.readBack(len(s.records))
 	s.add(&trace.End{})
 	require.Equal(b, Report{}, Trace(&s.Trace, Options{}))
-	var checker protocolChecker
+	var checker Checker
 	b.ReportAllocs()
 	for b.Loop() {
-		checker.check(&s.Trace)
+		recordAll(&checker, &s.Trace, Options{Unstamped: true})
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*requests), "ns/request")
 }

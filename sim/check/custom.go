@@ -56,14 +56,14 @@ type customCheck struct {
 	first *Violation
 }
 
-func startCustom(definition Custom, setup *trace.Setup) (c customCheck) {
+func startCustom(definition Custom, setup trace.Setup) (c customCheck) {
 	c.name = definition.Name
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.check = func(trace.Entry) error { return fmt.Errorf("the check's New function panicked: %v", cause) }
 		}
 	}()
-	c.check = definition.New(setup)
+	c.check = definition.New(&setup)
 	return c
 }
 
@@ -87,6 +87,6 @@ func (c *customCheck) fail(err error, index int) {
 	earlier := slices.DeleteFunc(slices.Clone(details.Entries), func(entry int) bool { return entry > index })
 	c.first = &Violation{
 		Check: c.name, Blame: cmp.Or(details.Blame, BlameMediator), Request: details.Request,
-		Message: err.Error(), Entries: orderEntries(append(earlier, index)...),
+		Message: err.Error(), Entries: sortedEntries(append(earlier, index)...),
 	}
 }

@@ -9,7 +9,7 @@ import (
 // dmaCheck holds that the device can reach a request's data and nothing else, for
 // as long as it needs to and no longer. It walks PRPs as a device would, without
 // regard to what they should have been.
-type dmaCheck struct{ judge }
+type dmaCheck struct{ baseCheck }
 
 // onMap takes the request that owns the memory, or nil if that is not pending.
 func (c *dmaCheck) onMap(e *trace.Map, r *requestState) {

@@ -7,56 +7,47 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// bypassesCache says whether a write is durable as soon as it is confirmed.
-func (c *blockChecker) bypassesCache(b *blockCommand) bool {
-	return !c.trace.Setup.VolatileCache || b.fua && c.trace.Setup.TrustFUA
+// durabilityCheck holds that a promise of durability was earned by the commands, whether or not
+// the power ever fails. What blocks hold after a power cut is judged by the orderCheck.
+type durabilityCheck struct {
+	ledger *ledger
+	first  *Violation
+	// flushed is the Doorbell of the latest flush that was confirmed. Any request's flush will do.
+	flushed int
 }
 
-// judgeAcknowledgement refuses a promise of durability that the commands have not
-// earned, whether or not a power cut ever calls it in. Any request's flush will do.
-func (c *blockChecker) judgeAcknowledgement(r *blockRequest, result *trace.Result, at int) {
-	if result.Outcome != trace.OK || !c.trace.Setup.VolatileCache || c.durability != nil {
+func (c *durabilityCheck) onResult(e *trace.Result, r *requestState) {
+	if e.Outcome != trace.OK || !c.ledger.setup.VolatileCache || c.first != nil {
 		return
 	}
-	var message string
-	entries := [...]int{r.submitted, at, -1, -1}
-	switch {
-	case r.Op == trace.Flush && !c.media.FlushedSince(r.submitted):
-		message = fmt.Sprintf("a flush is acknowledged only after a confirmed flush submitted after it arrived: "+
-			"request %d had none", r.Request)
-	case r.Durable && (r.Op == trace.Write || r.Op == trace.WriteZeroes) && r.Blocks > 0:
-		lack := c.durabilityLack(r)
-		if lack == "" {
-			return
-		}
-		message = fmt.Sprintf("a durable %s is acknowledged only after FUA on all its pieces, or a confirmed flush "+
-			"submitted after the last completed: request %d, for LBA %d..%d, %s",
-			r.Op, r.Request, r.LBA, r.LBA+trace.LBA(r.Blocks)-1, lack)
-		if r.lastDoorbell != 0 {
-			entries[2] = r.lastDoorbell
-		}
-		if r.lastPiece != media.Never {
-			entries[3] = r.lastPiece
-		}
-	default:
-		return
+	if r.op == trace.Flush && c.flushed <= r.submitEntry {
+		c.fail(r, fmt.Sprintf("a flush is acknowledged only after a confirmed flush submitted after it arrived: request %d had none", r.id))
 	}
-	c.durability = &Violation{
-		Check: Durability, Blame: BlameMediator, Request: r.Request, Message: message,
-		Entries: orderEntries(entries[0], entries[1], entries[2], entries[3]),
+	if lack := c.lack(r); lack != "" {
+		message := fmt.Sprintf("a durable %s is acknowledged only after FUA on all its pieces, or a confirmed flush "+
+			"submitted after the last completed: request %d, for LBA %d..%d, %s", r.op, r.id, r.lba, r.lba+trace.LBA(r.blocks)-1, lack)
+		if r.pieces.lastConfirmed == media.Never {
+			c.fail(r, message, r.pieces.lastDoorbell)
+		} else {
+			c.fail(r, message, r.pieces.lastDoorbell, r.pieces.lastConfirmed)
+		}
 	}
 }
 
-// durabilityLack says why a write is not yet durable, or nothing when it is.
-func (c *blockChecker) durabilityLack(r *blockRequest) string {
-	switch {
-	case r.confirmed == 0 || r.lastPiece == media.Never:
+func (c *durabilityCheck) fail(r *requestState, message string, entries ...int) {
+	c.first = &Violation{Durability, BlameMediator, r.id, message, sortedEntries(append(entries, r.submitEntry, c.ledger.entry)...)}
+}
+
+// lack says why a write that asked to be durable is not, or returns "".
+func (c *durabilityCheck) lack(r *requestState) string {
+	switch p := &r.pieces; {
+	case !r.durable || r.op != trace.Write && r.op != trace.WriteZeroes || r.blocks == 0:
+	case p.confirmed == 0 || p.lastConfirmed == media.Never:
 		return "had no confirmed last piece"
-	case c.media.FlushedSince(r.lastPiece):
-		return ""
-	case r.lackedFUA:
+	case c.flushed > p.lastConfirmed:
+	case p.lackedFUA:
 		return "had neither"
-	case !c.trace.Setup.TrustFUA:
+	case !c.ledger.setup.TrustFUA:
 		return "had only FUA, which this device is not trusted with"
 	}
 	return ""

@@ -14,9 +14,10 @@ const noEntry = -1
 // checks share it and only read it. It judges nothing, and follows what happened
 // even when that broke a rule, so that one violation does not blind other checks.
 type ledger struct {
-	setup   *trace.Setup
-	entries []trace.Entry
-	entry   int
+	setup *trace.Setup
+	// entry is the index of the current entry, and windowStart that of its window's first.
+	// Inside the package, entries count from the start of the run.
+	entry, windowStart int
 	// changeEntry is the latest dispatch, or start or end of a command.
 	changeEntry int
 	now         time.Duration
@@ -57,13 +58,16 @@ type tenancy struct {
 
 // resetWindow is a stretch in which time passes while the mediator can do nothing but wait.
 type resetWindow struct {
-	lastEntry    int
+	entry        int
 	began, ended time.Duration
+	// open says that it may yet turn out to last longer, and returned that the mediator has been seen at other work.
+	open, returned bool
 }
 
 type driverState struct {
 	// These outlive an instance of the driver.
 	hostile, sawExpiry bool
+	deadTokens         int
 	driverInstance
 }
 
@@ -76,16 +80,16 @@ type driverInstance struct {
 	chatter
 }
 
-func (l *ledger) begin(t *trace.Trace) {
-	l.setup, l.entries, l.entry, l.now = &t.Setup, t.Entries, 0, 0
+func (l *ledger) begin(setup *trace.Setup) {
+	l.setup, l.entry, l.windowStart, l.now = setup, 0, 0, 0
 	l.lifecycle = lifecycle{
 		stopEntry: noEntry, doomEntry: noEntry, resetEntry: noEntry, crashEntry: noEntry,
-		lastReset: resetWindow{lastEntry: noEntry},
+		lastReset: resetWindow{entry: noEntry},
 	}
 	l.requestBook.reset()
 	l.commandBook.reset()
 	l.mappingBook.reset()
-	l.tokenBook.reset(len(t.Entries))
+	l.tokenBook.reset()
 	l.closeProposal()
 	l.drivers, l.changeEntry, l.lastSubmitted = l.drivers[:0], 0, 0
 }
@@ -165,10 +169,7 @@ func (l *ledger) crash() {
 	if !l.controllerOff {
 		l.crashEntry = l.entry
 	}
-	l.closeProposal()
-	for len(l.pending) > 0 {
-		l.retire(l.pending[len(l.pending)-1])
-	}
+	l.dropPending("was lost to a crash")
 	for i := range l.drivers {
 		l.drivers[i].driverInstance = driverInstance{}
 	}
@@ -187,30 +188,16 @@ func (l *ledger) registerWrite(e *trace.RegisterWrite) {
 
 func (l *ledger) beginReset() {
 	l.resetEntry = l.entry
-	last := l.endOfReset()
-	l.lastReset = resetWindow{lastEntry: last, began: l.now, ended: l.entries[last].At}
+	l.lastReset = resetWindow{entry: l.entry, began: l.now, ended: l.now, open: true}
 }
 
-// endOfReset looks ahead for the last entry of the reset that begins here: the last
-// register write of its bring-up, or whatever cuts it short.
-func (l *ledger) endOfReset() int {
-	last, returned := l.entry, false
-	for i := l.entry + 1; i < len(l.entries); i++ {
-		switch l.entries[i].Event.(type) {
-		case *trace.RegisterWrite, *trace.Halted:
-			last = i
-		case *trace.Result, *trace.Dispatch:
-			returned = true
-		case *trace.Stop, *trace.StartFailed, *trace.Crash, *trace.PowerCut, *trace.Panic, *trace.Livelock:
-			if returned {
-				return last
-			}
-			return i
-		case *trace.Reset, *trace.Start, *trace.Submit, *trace.Observe, *trace.Propose, *trace.Idle, *trace.End:
-			return last
+func (l *ledger) extendReset(until time.Duration) {
+	l.lastReset.ended = until
+	for _, r := range l.pending {
+		if r.dispatchEntry > l.lastReset.entry {
+			r.ownedFrom = l.lastReset.began
 		}
 	}
-	return last
 }
 
 func (l *ledger) halt() {

@@ -1,15 +1,20 @@
 package check
 
-import "github.com/doorbell/doorbell/sim/trace"
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
+	"github.com/doorbell/doorbell/sim/trace"
+)
 
 // dmaMapping is memory lent to the device. Once taken back it has no bytes.
 type dmaMapping struct {
 	address trace.IOVA
 	bytes   uint64
 	// bufferBytes is where it starts in its request's buffer.
-	bufferBytes uint64
-	deviceReads bool
-	entry       int
+	bufferBytes          uint64
+	deviceReads, removed bool
+	entry                int
 }
 
 func (m *dmaMapping) holds(address trace.IOVA) bool { return uint64(address-m.address) < m.bytes }
@@ -56,12 +61,12 @@ type mappingPlace struct {
 }
 
 type mappingBook struct {
-	byAddress table[mappingPlace]
+	byAddress hashtable.Table[mappingPlace]
 	host      mappingSet
 }
 
 func (b *mappingBook) reset() {
-	b.byAddress.reset()
+	b.byAddress.Reset(64)
 	b.host = mappingSet{mappings: b.host.mappings[:0]}
 }
 
@@ -73,12 +78,12 @@ func (b *mappingBook) setOf(r *requestState) *mappingSet {
 }
 
 func (b *mappingBook) mappingAt(address trace.IOVA) (mappingPlace, bool) {
-	return b.byAddress.get(tableKey{low: uint64(address)})
+	return b.byAddress.Get(hashtable.Key{Low: uint64(address)})
 }
 
 func (l *ledger) lend(e *trace.Map, r *requestState) {
 	set := l.setOf(r)
-	l.byAddress.put(tableKey{low: uint64(e.Address)}, mappingPlace{r, len(set.mappings)})
+	l.byAddress.Put(hashtable.Key{Low: uint64(e.Address)}, mappingPlace{r, len(set.mappings)})
 	set.mapped++
 	set.mappings = append(set.mappings, dmaMapping{
 		address: e.Address, bytes: uint64(e.Pages) * trace.PageBytes, bufferBytes: uint64(e.FirstPage) * trace.PageBytes,
@@ -89,9 +94,16 @@ func (l *ledger) lend(e *trace.Map, r *requestState) {
 func (b *mappingBook) takeBack(place mappingPlace) {
 	set := b.setOf(place.request)
 	m := &set.mappings[place.index]
-	b.byAddress.remove(tableKey{low: uint64(m.address)})
-	m.bytes = 0
+	b.byAddress.Remove(hashtable.Key{Low: uint64(m.address)})
+	m.bytes, m.removed = 0, true
+	// Mediators overlap across a restart, so the host's set may never be empty.
+	const maxUnmapped = 1 << 10
 	if set.mapped--; set.mapped == 0 {
 		set.mappings = set.mappings[:0]
+	} else if len(set.mappings) > 2*set.mapped+maxUnmapped {
+		set.mappings = slices.DeleteFunc(set.mappings, func(m dmaMapping) bool { return m.removed })
+		for i, m := range set.mappings {
+			b.byAddress.Put(hashtable.Key{Low: uint64(m.address)}, mappingPlace{place.request, i})
+		}
 	}
 }

@@ -1,8 +1,10 @@
 package check
 
 import (
+	"slices"
 	"time"
 
+	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
@@ -51,6 +53,7 @@ type requestState struct {
 	races         races
 
 	buffer mappingSet
+	pieces pieceProgress
 }
 
 func (r *requestState) name() trace.RequestID {
@@ -77,34 +80,71 @@ func (r *requestState) needsFlush(setup *trace.Setup) bool {
 	return r.durable && !r.flushed && (r.lacksFUA || !setup.TrustFUA)
 }
 
+// pastRequest is what a message says of a request that may not be pending.
+type pastRequest struct {
+	id                     trace.RequestID
+	submitEntry, fateEntry int
+	fate                   string
+}
+
+const (
+	// rememberedRequests is the least number of ended requests that messages can refer to.
+	rememberedRequests = 1 << 13
+	// recycledRequests bounds the memory that is kept for the next run.
+	recycledRequests = 1 << 12
+)
+
 // requestBook holds the pending requests, and recycles the memory of the others.
 type requestBook struct {
 	pending []*requestState
-	byID    table[*requestState]
+	byID    hashtable.Table[*requestState]
 	// starved are those for which a slot and a range are to be held.
 	starved []*requestState
 	// settled counts the pending requests that are owed their result.
 	settled       int
 	made, spare   []*requestState
 	lastSubmitted trace.RequestID
+	// retired lists the requests that ended last, and forgotSome says that there were more.
+	retired    []pastRequest
+	forgotSome bool
 }
 
 func (b *requestBook) reset() {
 	b.pending, b.starved, b.settled = b.pending[:0], b.starved[:0], 0
-	b.byID.reset()
+	b.retired, b.forgotSome = b.retired[:0], false
+	b.byID.Reset(64)
 	b.spare = append(b.spare[:0], b.made...)
 }
 
 // request finds a pending request, or returns nil.
 func (b *requestBook) request(id trace.RequestID) *requestState {
-	r, _ := b.byID.get(tableKey{low: uint64(id)})
+	r, _ := b.byID.Get(hashtable.Key{Low: uint64(id)})
 	return r
+}
+
+// lookUp finds the first request with an id in this window, or else the last before it. It is slow, and only for messages.
+func (l *ledger) lookUp(id trace.RequestID) pastRequest {
+	found := pastRequest{id, noEntry, noEntry, "was never submitted"}
+	if l.forgotSome {
+		found.fate = "ended long ago or was never submitted"
+	}
+	for _, past := range l.retired {
+		if past.id == id && found.submitEntry < l.windowStart {
+			found = past
+		}
+	}
+	if r := l.request(id); r != nil && found.submitEntry < l.windowStart {
+		found.submitEntry = r.submitEntry
+	}
+	return found
 }
 
 func (b *requestBook) blankRequest() *requestState {
 	if len(b.spare) == 0 {
 		r := new(requestState)
-		b.made = append(b.made, r)
+		if len(b.made) < recycledRequests {
+			b.made = append(b.made, r)
+		}
 		return r
 	}
 	r := b.spare[len(b.spare)-1]
@@ -123,8 +163,9 @@ func (l *ledger) submit(e *trace.Submit) {
 	}
 	r.submitEntry, r.position, r.token = l.entry, len(l.pending), -1
 	r.dispatchEntry, r.commandEntry, r.settledEntry = noEntry, noEntry, noEntry
+	r.pieces = pieceProgress{lastConfirmed: l.entry, lastDoorbell: noEntry}
 	l.pending, l.lastSubmitted = append(l.pending, r), r.id
-	l.byID.put(tableKey{low: uint64(r.id)}, r)
+	l.byID.Put(hashtable.Key{Low: uint64(r.id)}, r)
 }
 
 func (l *ledger) dispatch(r *requestState, owner trace.DriverID) {
@@ -133,7 +174,7 @@ func (l *ledger) dispatch(r *requestState, owner trace.DriverID) {
 	r.owner, r.orphaned, r.idles = owner, false, 0
 	r.spending, l.changeEntry = spending{}, l.entry
 	r.dispatchEntry, r.ownedFrom, r.dispatchedAt = l.entry, l.now, l.now
-	if l.lastReset.lastEntry != noEntry && l.now <= l.lastReset.ended {
+	if l.lastReset.entry != noEntry && l.now <= l.lastReset.ended {
 		r.ownedFrom = l.lastReset.began
 	}
 }
@@ -147,14 +188,26 @@ func (l *ledger) idle() {
 	}
 }
 
-// retire ends a request, or loses it to a crash.
-func (l *ledger) retire(r *requestState) {
+// dropPending ends the open proposal and every pending request, none of which gets an answer.
+func (l *ledger) dropPending(fate string) {
+	l.closeProposal()
+	for len(l.pending) > 0 {
+		l.retire(l.pending[len(l.pending)-1], fate)
+	}
+}
+
+// retire ends a request. Its fate completes the sentence "request 7 ...".
+func (l *ledger) retire(r *requestState, fate string) {
+	if len(l.retired) == 2*rememberedRequests {
+		l.retired, l.forgotSome = slices.Delete(l.retired, 0, rememberedRequests), true
+	}
+	l.retired = append(l.retired, pastRequest{r.id, r.submitEntry, l.entry, fate})
 	l.supersede(r)
 	l.endHold(r)
 	last := l.pending[len(l.pending)-1]
 	l.pending[r.position], last.position = last, r.position
 	l.pending, r.position = l.pending[:len(l.pending)-1], -1
-	l.byID.remove(tableKey{low: uint64(r.id)})
+	l.byID.Remove(hashtable.Key{Low: uint64(r.id)})
 	if r.settledEntry != noEntry {
 		l.settled--
 	}

@@ -2,28 +2,43 @@ package check
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 
+	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
 type issuedToken struct {
+	bits    hashtable.Key
 	request trace.RequestID
 	driver  trace.DriverID
 	// fate is Accepted while it lives, then Replayed or Superseded.
 	fate trace.Reason
 	// tried says that its driver has proposed with it, alive or not.
-	tried            bool
+	tried bool
+	// landmark marks a token that is never forgotten.
+	landmark bool
+	// deathNumber counts its driver's dead tokens, up to this one.
+	deathNumber      int
 	life             int
 	entry, fateEntry int
 	expires          time.Duration
 }
 
-// tokenBook remembers every token of a trace, since none may ever be issued again.
+// rememberedTokens is the least number of each driver's dead tokens that are remembered. An
+// older one must be refused as forged, so this is far more than a mediator remembers.
+const rememberedTokens = 1 << 11
+
+// tokenBook holds the live tokens and the recently dead. No token may ever be issued again, but
+// remembering them all would take memory without end. So of the older ones it keeps only the
+// 1st, 2nd, 4th, 8th and so on, which is enough to catch a source that cycles or starts again.
 type tokenBook struct {
-	tokens     []issuedToken
-	byBits     table[int]
-	liveTokens int
+	tokens             []issuedToken
+	byBits             hashtable.Table[int]
+	liveTokens, issued int
+	// forgetAt is the length at which old tokens are next forgotten.
+	forgetAt int
 }
 
 // openProposal is the Propose that awaits its Verdict, as things stood when it was made.
@@ -50,21 +65,32 @@ type openProposal struct {
 	flaw flaw
 }
 
-// These are about what a trace has when most proposals are accepted.
-const entriesPerToken, entriesPerRequest = 12, 16
-
-func (b *tokenBook) reset(entries int) {
-	b.tokens, b.liveTokens = b.tokens[:0], 0
-	b.byBits.resetFor(entries / entriesPerToken)
+func (b *tokenBook) reset() {
+	b.tokens, b.liveTokens, b.issued, b.forgetAt = b.tokens[:0], 0, 0, 4*rememberedTokens
+	b.byBits.Reset(255)
 }
 
-func tokenKey(token *trace.Token) tableKey {
-	return tableKey{binary.LittleEndian.Uint64(token[:]), binary.LittleEndian.Uint64(token[8:])}
+func (l *ledger) forgetOldTokens() {
+	l.tokens = slices.DeleteFunc(l.tokens, func(t issuedToken) bool {
+		return t.fate != trace.Accepted && !t.landmark && l.driver(t.driver).deadTokens-t.deathNumber >= rememberedTokens
+	})
+	l.forgetAt = len(l.tokens) + max(len(l.tokens)/2, 2*rememberedTokens)
+	l.byBits.Reset(l.forgetAt)
+	for i := range l.tokens {
+		token := &l.tokens[i]
+		if l.byBits.Put(token.bits, i); token.fate == trace.Accepted {
+			l.request(token.request).token = i
+		}
+	}
+}
+
+func tokenKey(token *trace.Token) hashtable.Key {
+	return hashtable.Key{Low: binary.LittleEndian.Uint64(token[:]), High: binary.LittleEndian.Uint64(token[8:])}
 }
 
 // findToken returns nil for bits that were never issued.
 func (b *tokenBook) findToken(token *trace.Token) *issuedToken {
-	if index, found := b.byBits.get(tokenKey(token)); found {
+	if index, found := b.byBits.Get(tokenKey(token)); found {
 		return &b.tokens[index]
 	}
 	return nil
@@ -72,7 +98,9 @@ func (b *tokenBook) findToken(token *trace.Token) *issuedToken {
 
 func (l *ledger) killToken(r *requestState, fate trace.Reason) {
 	token := &l.tokens[r.token]
-	token.fate, token.fateEntry, r.token = fate, l.entry, -1
+	driver := l.driver(token.driver)
+	driver.deadTokens++
+	token.fate, token.fateEntry, token.deathNumber, r.token = fate, l.entry, driver.deadTokens, -1
 	l.liveTokens--
 }
 
@@ -97,8 +125,13 @@ func (l *ledger) observe(e *trace.Observe, r *requestState) {
 		l.refuse(e.Driver, e.Reason)
 		return
 	}
+	if len(l.tokens) >= l.forgetAt {
+		l.forgetOldTokens()
+	}
+	l.issued++
 	token := issuedToken{
-		request: e.Request, driver: e.Driver, life: l.life, entry: l.entry, expires: l.now + l.setup.TokenLifetime,
+		bits: tokenKey(&e.Token), request: e.Request, driver: e.Driver, landmark: l.issued&(l.issued-1) == 0,
+		life: l.life, entry: l.entry, expires: l.now + l.setup.TokenLifetime,
 	}
 	if r == nil {
 		token.fate, token.fateEntry = trace.Superseded, l.entry
@@ -110,7 +143,7 @@ func (l *ledger) observe(e *trace.Observe, r *requestState) {
 			l.loseRace(r)
 		}
 	}
-	l.byBits.put(tokenKey(&e.Token), len(l.tokens))
+	l.byBits.Put(token.bits, len(l.tokens))
 	l.tokens = append(l.tokens, token)
 }
 

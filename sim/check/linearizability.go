@@ -1,10 +1,10 @@
 package check
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
+	"github.com/doorbell/doorbell/sim/check/internal/extents"
 	"github.com/doorbell/doorbell/sim/check/internal/media"
 	"github.com/doorbell/doorbell/sim/check/internal/register"
 	"github.com/doorbell/doorbell/sim/trace"
@@ -12,65 +12,157 @@ import (
 
 const (
 	// The default budget grows with the history, so that length alone never spends it.
-	historyBaseSteps       = 1 << 22
-	historyStepsPerRequest = 1 << 8
-	// Dividing a history by block is quadratic at worst, when many huge ranges cover
-	// many small ones. These bound the operations in all partitions together.
-	historyBaseVisits     = 1 << 26
-	historyVisitsPerPiece = 1 << 10
+	baseSteps       = 1 << 22
+	stepsPerRequest = 1 << 8
+	// A run of up to wholeCalls requests is judged as a whole. After that many, it is judged batchCalls at a time.
+	wholeCalls = 1 << 12
+	batchCalls = 1 << 9
+	// A block's history is checked and shortened when a batch leaves it longer than this.
+	longHistory = 3 * register.Kept
 )
 
-// historyChecker holds the clients' history to linearizability, block by block. It
+// linearizabilityCheck holds the clients' history to linearizability, block by block. It
 // looks at nothing that a client could not see.
-type historyChecker struct {
-	history clientHistory
-	// order lists the pieces by first block, then by call.
-	order []historyStart
-	// ops is the history of the blocks under the sweep, and ends holds where each op's piece ends.
-	ops      []register.Op
-	ends     []trace.LBA
-	register register.Checker
+//
+// It collects calls, and from time to time moves those that have ended into the histories of
+// their blocks. It then checks each history that has grown long, and forgets most of it.
+type linearizabilityCheck struct {
+	clientHistory
+	options Options
+	// blocks holds the calls that have been moved. trial is a copy, to which a report adds the rest.
+	blocks, trial extents.Map[register.Register]
+	checker       register.Checker
+	spentSteps    int
+	// batchAt is the number of calls at which they are next moved.
+	batchAt int
+	// The check stops at its first violation, or when it gives up.
+	first  *Violation
+	gaveUp string
+	// reported says that the last verdict was a violation.
+	reported bool
 }
 
-type historyStart struct {
-	first trace.LBA
-	piece int
+func (c *linearizabilityCheck) begin(setup *trace.Setup, options Options) {
+	c.clientHistory.begin(setup)
+	c.blocks.Reset((*register.Register).CopyFrom).Reset(historyInitial(setup))
+	c.options, c.spentSteps, c.batchAt, c.first, c.gaveUp, c.reported = options, 0, wholeCalls, nil, "", false
 }
 
-// check spends at most budget steps of Porcupine, or a default if that is zero.
-func (c *historyChecker) check(t *trace.Trace, budget int) (violation *Violation, inconclusive string) {
-	if violation = c.history.collect(t); violation != nil {
-		return violation, ""
+func (c *linearizabilityCheck) running() bool {
+	return !c.options.SkipLinearizability && !c.options.Unstamped && c.first == nil && c.gaveUp == ""
+}
+
+// startWindow gives up if the last window had a violation, which would otherwise be found again and again.
+func (c *linearizabilityCheck) startWindow() {
+	if c.reported {
+		c.first, c.gaveUp = nil, "linearizability stopped at a violation in an earlier window"
 	}
-	if budget <= 0 {
-		budget = historyBaseSteps + historyStepsPerRequest*len(c.history.calls)
+}
+
+func (c *linearizabilityCheck) onSubmit(e *trace.Submit, at int) {
+	if len(c.calls) >= c.batchAt && c.running() {
+		c.first, c.gaveUp = c.judgeBatch()
+		c.spentSteps = c.budget() - c.checker.Budget
+		c.forgetEnded()
+		// Each batch walks over all extents and pending calls, so it grows with them to keep the time linear.
+		c.batchAt = 2*len(c.calls) + max(batchCalls, c.blocks.Len()/8)
 	}
-	c.register.Budget = budget
-	initial := historyInitial(&t.Setup)
-	c.sortPieces()
-	c.ops, c.ends = c.ops[:0], c.ends[:0]
-	visits := historyBaseVisits + historyVisitsPerPiece*len(c.order)
-	// Between one edge of a piece and the next all blocks have the same history.
-	for waiting, at := c.order, trace.LBA(0); len(waiting) > 0 || len(c.ops) > 0; {
-		if len(c.ops) == 0 {
-			at = waiting[0].first
+	if c.running() {
+		c.submit(e, at)
+	}
+}
+
+func (c *linearizabilityCheck) budget() int {
+	if c.options.LinearizabilityBudget > 0 {
+		return c.options.LinearizabilityBudget
+	}
+	return baseSteps + stepsPerRequest*c.submitted
+}
+
+func (c *linearizabilityCheck) judgeBatch() (*Violation, string) {
+	var pending []*clientCall
+	for i := range c.calls {
+		if call := &c.calls[i]; !call.hasEnded() {
+			pending = append(pending, call)
+		} else if violation := c.addCall(&c.blocks, call); violation != nil {
+			return violation, ""
 		}
-		waiting = c.admit(waiting, at)
-		if visits -= len(c.ops); visits < 0 {
-			return nil, fmt.Sprintf("linearizability: too many requests overlap, from LBA %d on", at)
+	}
+	for _, call := range pending {
+		for range c.blocks.Within(call.asked()) { // so that it covers each extent wholly or not at all
 		}
-		switch verdict, culprit := c.register.Check(c.ops, initial, c.history.flushes); verdict {
-		case register.Illegal:
-			return c.history.explain(c.ops, culprit, at), ""
-		case register.OutOfBudget:
-			return nil, fmt.Sprintf("linearizability: the budget of %d steps ran out at LBA %d", budget, at)
+	}
+	c.checker.Budget = c.budget() - c.spentSteps
+	for span, history := range c.blocks.Within(extents.Everywhere) {
+		if len(history.Ops()) <= longHistory {
+			continue
 		}
-		at = slices.Min(c.ends)
-		if len(waiting) > 0 && waiting[0].first < at {
-			at = waiting[0].first
-		} else {
-			c.retire(at)
+		var pendingReads []int
+		for _, call := range pending {
+			if !call.asked().Overlaps(span) {
+				continue
+			}
+			if _, doubtful, changes := call.changeOps(c.setup); changes {
+				history.Add(&doubtful)
+			} else if call.Op == trace.Read {
+				pendingReads = append(pendingReads, call.called)
+			}
 		}
+		if violation, gaveUp := c.judgeBlock(history, span.First); violation != nil || gaveUp != "" {
+			return violation, gaveUp
+		}
+		history.Forget(pendingReads, c.flushes)
+	}
+	c.blocks.Merge((*register.Register).Equal)
+	return nil, ""
+}
+
+// verdict judges the whole history so far, and leaves it as it is.
+func (c *linearizabilityCheck) verdict() (violation *Violation, gaveUp string) {
+	if !c.running() {
+		return c.first, c.gaveUp
+	}
+	c.trial.CopyFrom(&c.blocks, extents.Everywhere)
+	for i := range c.calls {
+		if violation := c.addCall(&c.trial, &c.calls[i]); violation != nil {
+			return violation, ""
+		}
+	}
+	c.checker.Budget = c.budget() - c.spentSteps
+	for span, history := range c.trial.Within(extents.Everywhere) {
+		if violation, gaveUp = c.judgeBlock(history, span.First); violation != nil || gaveUp != "" {
+			break
+		}
+	}
+	return violation, gaveUp
+}
+
+// addCall adds a call to the histories of its blocks, unless it read what was never written there.
+func (c *linearizabilityCheck) addCall(blocks *extents.Map[register.Register], call *clientCall) *Violation {
+	add := func(span extents.Span, op register.Op) {
+		for _, history := range blocks.Within(span) {
+			history.Add(&op)
+		}
+	}
+	for span, run := range call.reads {
+		if violation := c.checkOrigin(call, span, run); violation != nil {
+			return violation
+		}
+		add(span, call.readOp(run))
+	}
+	if done, doubtful, changes := call.changeOps(c.setup); changes {
+		add(call.done(), done)
+		add(extents.Span{First: call.done().End, End: call.asked().End}, doubtful)
+	}
+	return nil
+}
+
+func (c *linearizabilityCheck) judgeBlock(history *register.Register, at trace.LBA) (violation *Violation, gaveUp string) {
+	switch verdict, culprit := c.checker.Check(history, c.flushes); verdict {
+	case register.Illegal:
+		return c.explain(history.Ops(), culprit, at), ""
+	case register.OutOfBudget:
+		return nil, fmt.Sprintf("linearizability: the budget of %d steps ran out at LBA %d", c.budget(), at)
 	}
 	return nil, ""
 }
@@ -84,68 +176,23 @@ func historyInitial(setup *trace.Setup) register.Plain {
 	return initial
 }
 
-func (c *historyChecker) sortPieces() {
-	c.order = c.order[:0]
-	for i := range c.history.pieces {
-		c.order = append(c.order, historyStart{c.history.pieces[i].span.First, i})
-	}
-	slices.SortFunc(c.order, func(a, b historyStart) int {
-		if a.first != b.first {
-			return cmp.Compare(a.first, b.first)
-		}
-		return a.piece - b.piece
-	})
-}
-
-// admit merges in the pieces that start at an LBA, by call, and returns the rest.
-func (c *historyChecker) admit(waiting []historyStart, at trace.LBA) []historyStart {
-	n := 0
-	for n < len(waiting) && waiting[n].first == at {
-		n++
-	}
-	old := len(c.ops)
-	c.ops, c.ends = slices.Grow(c.ops, n)[:old+n], slices.Grow(c.ends, n)[:old+n]
-	for i := n - 1; i >= 0; i-- {
-		piece := &c.history.pieces[waiting[i].piece]
-		for ; old > 0 && c.ops[old-1].Call > piece.op.Call; old-- {
-			c.ops[old+i], c.ends[old+i] = c.ops[old-1], c.ends[old-1]
-		}
-		c.ops[old+i], c.ends[old+i] = piece.op, piece.span.End
-	}
-	return waiting[n:]
-}
-
-// retire drops the pieces that end at an LBA.
-func (c *historyChecker) retire(at trace.LBA) {
-	kept := 0
-	for i, end := range c.ends {
-		if end > at {
-			c.ops[kept], c.ends[kept] = c.ops[i], end
-			kept++
-		}
-	}
-	c.ops, c.ends = c.ops[:kept], c.ends[:kept]
-}
-
 // explain words the violation by the read called at culprit, in the history of one block.
 func (h *clientHistory) explain(ops []register.Op, culprit int, at trace.LBA) *Violation {
 	i := slices.IndexFunc(ops, func(op register.Op) bool { return op.Call == culprit })
-	read, reader := ops[i], h.callAt(culprit)
+	read := ops[i]
 	message := fmt.Sprintf("every read returns the latest write, in some order that respects real time: "+
-		"request %d read %s at LBA %d, and no such order exists", reader.Request, h.describe(read, at), at)
-	entries := reader.entries()
-	if read.Stamp != 0 {
-		entries = append(entries, h.calls[read.Stamp-1].entries()...)
+		"request %d read %s at LBA %d, and no such order exists", read.Request, describeOp(read, at), at)
+	entries := []int{read.Call, read.Return}
+	if writer := h.find(read.Stamp); writer != nil {
+		entries = append(entries, writer.called, writer.answered)
 	}
 	for _, op := range slices.Backward(ops[:i]) {
 		if op.Kind == register.Maybe || op.Return > read.Call {
 			continue
 		}
 		if op.Stamp != read.Stamp || op.Plain != read.Plain {
-			earlier := h.callAt(op.Call)
-			message += fmt.Sprintf("; before it began, request %d's %s had ended with %s there",
-				earlier.Request, earlier.Op, h.describe(op, at))
-			entries = append(entries, earlier.entries()...)
+			message += fmt.Sprintf("; before it began, request %d's %s had ended with %s there", op.Request, op.Asked, describeOp(op, at))
+			entries = append(entries, op.Call, op.Return)
 			if op.Epoch != read.Epoch {
 				message += ", ahead of a power cut"
 				entries = append(entries, h.cuts[op.Epoch])
@@ -153,18 +200,18 @@ func (h *clientHistory) explain(ops []register.Op, culprit int, at trace.LBA) *V
 			break
 		}
 	}
-	return &Violation{Check: Linearizability, Request: reader.Request, Message: message, Entries: orderEntries(entries...)}
+	return &Violation{Check: Linearizability, Request: read.Request, Message: message, Entries: sortedEntries(entries...)}
 }
 
-func (h *clientHistory) describe(op register.Op, at trace.LBA) string {
+func describeOp(op register.Op, at trace.LBA) string {
 	value := media.Value{Content: trace.Unknown}
 	switch {
 	case op.Stamp != 0:
-		value = media.Value{Content: trace.Stamp, Writer: h.calls[op.Stamp-1].Request}
+		value = media.Value{Content: trace.Stamp, Writer: op.Stamp}
 	case op.Plain == register.Zeros:
 		value.Content = trace.Zeros
 	case op.Plain == register.Ones:
 		value.Content = trace.Ones
 	}
-	return orderDescribe(value, at)
+	return describeValue(value, at)
 }

@@ -2,123 +2,95 @@ package check
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
+	"github.com/doorbell/doorbell/sim/check/internal/extents"
+	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/check/internal/media"
 	"github.com/doorbell/doorbell/sim/check/internal/register"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// historyForever is the end of a request that may still take effect.
-const historyForever = math.MaxInt
-
 // clientHistory is a run as its clients saw it. Times are the indexes of entries.
 type clientHistory struct {
 	setup *trace.Setup
-	// calls are in order. The stamp of a write is its place here, from 1.
-	calls  []historyCall
-	stamps *table[register.Stamp]
-	// calls[:answerable] can get no result any more, and calls[:ended] have all ended.
-	answerable, ended int
-	// For each power cut, its time and the latest call before it of a flush that succeeded.
+	// calls are in order, and byID holds the index of the last with each id.
+	calls []clientCall
+	byID  hashtable.Table[int]
+	// No call that was made before unanswerable can get a result any more, and calls[:ended] have all ended.
+	unanswerable, ended int
+	// forgotSome says that calls have been dropped from the list.
+	forgotSome bool
+	// cuts are the times of the power cuts. flushes holds, for the epoch before each and for
+	// the current one, the latest call of a flush that succeeded.
 	cuts, flushes []int
-	flushed       int
-	pieces        []historyPiece
+	submitted     int
 }
 
-type historyCall struct {
-	*trace.Submit
+type clientCall struct {
+	trace.Submit
 	// result is nil when there was none, and outcome is then NotStarted or Failed.
 	result  *trace.Result
 	outcome trace.Outcome
+	epoch   int32
 	// The request took effect, if at all, between called and ended.
 	called, answered, ended int
-	epoch                   int32
 }
 
-func (c *historyCall) entries() []int { return []int{c.called, c.answered} }
-
-// historyPiece is blocks to which one request did the same.
-type historyPiece struct {
-	span media.Span
-	op   register.Op
+func (h *clientHistory) begin(setup *trace.Setup) {
+	h.setup, h.calls, h.cuts, h.flushes = setup, h.calls[:0], h.cuts[:0], append(h.flushes[:0], 0)
+	h.unanswerable, h.ended, h.forgotSome, h.submitted = 0, 0, false, 0
+	h.byID.Reset(127)
 }
 
-// collect reads a trace's history into pieces. It reports a read of data that no
-// write meant for that block, which no order could explain.
-func (h *clientHistory) collect(t *trace.Trace) *Violation {
-	if h.stamps == nil {
-		h.stamps = new(table[register.Stamp])
-	}
-	h.stamps.resetFor(len(t.Entries) / entriesPerRequest)
-	*h = clientHistory{
-		setup: &t.Setup, stamps: h.stamps,
-		calls: h.calls[:0], cuts: h.cuts[:0], flushes: h.flushes[:0], pieces: h.pieces[:0],
-	}
-	for at := range t.Entries {
-		h.step(at, t.Entries[at].Event)
-	}
-	for i := range h.calls {
-		switch call := &h.calls[i]; {
-		case call.outcome == trace.NotStarted:
-		case call.Op == trace.Read:
-			if violation := h.addRead(call); violation != nil {
-				return violation
-			}
-		case call.Op != trace.Flush:
-			h.addChange(call, register.Stamp(i+1))
-		}
+func (h *clientHistory) submit(e *trace.Submit, at int) {
+	h.byID.Put(hashtable.Key{Low: uint64(e.Request)}, len(h.calls))
+	h.calls = append(h.calls, clientCall{
+		Submit: *e, outcome: trace.Failed, called: at, answered: noEntry, ended: register.Forever, epoch: int32(len(h.cuts)),
+	})
+	h.submitted++
+}
+
+// find returns nil for a request that was not made, or has been forgotten.
+func (h *clientHistory) find(id trace.RequestID) *clientCall {
+	if i, found := h.byID.Get(hashtable.Key{Low: uint64(id)}); found {
+		return &h.calls[i]
 	}
 	return nil
 }
 
-func (h *clientHistory) step(at int, event trace.Event) {
-	switch e := event.(type) {
-	case *trace.Submit:
-		h.calls = append(h.calls, historyCall{
-			Submit: e, outcome: trace.Failed, called: at, answered: -1, ended: historyForever, epoch: int32(len(h.cuts)),
-		})
-		h.stamps.put(tableKey{low: uint64(e.Request)}, register.Stamp(len(h.calls)))
-	case *trace.Refusal:
-		if call := h.pending(e.Request); call != nil {
-			call.outcome, call.answered = trace.NotStarted, at
-		}
-	case *trace.Result:
-		if call := h.pending(e.Request); call != nil {
-			h.answer(call, e, at)
-		}
-	case *trace.Crash:
-		h.answerable = len(h.calls)
-	case *trace.Start:
-		h.endAll(at)
-	case *trace.PowerCut:
-		h.endAll(at)
-		h.cuts, h.flushes = append(h.cuts, at), append(h.flushes, h.flushed)
-	}
-}
-
-// stampOf is zero for a request that was not made.
-func (h *clientHistory) stampOf(id trace.RequestID) register.Stamp {
-	stamp, _ := h.stamps.get(tableKey{low: uint64(id)})
-	return stamp
-}
-
-func (h *clientHistory) pending(id trace.RequestID) *historyCall {
-	if stamp := int(h.stampOf(id)); stamp > h.answerable && h.calls[stamp-1].answered < 0 {
-		return &h.calls[stamp-1]
+func (h *clientHistory) pending(id trace.RequestID) *clientCall {
+	if call := h.find(id); call != nil && call.called >= h.unanswerable && call.answered == noEntry {
+		return call
 	}
 	return nil
 }
 
-func (h *clientHistory) answer(call *historyCall, result *trace.Result, at int) {
-	call.result, call.outcome, call.answered = result, result.Outcome, at
-	if !result.Withheld {
+func (h *clientHistory) onRefusal(e *trace.Refusal, at int) {
+	if call := h.pending(e.Request); call != nil {
+		call.outcome, call.answered, call.ended = trace.NotStarted, at, at
+	}
+}
+
+func (h *clientHistory) onResult(e *trace.Result, at int) {
+	call := h.pending(e.Request)
+	if call == nil {
+		return
+	}
+	call.result, call.outcome, call.answered = e, e.Outcome, at
+	if !e.Withheld {
 		call.ended = at
 	}
-	if call.Op == trace.Flush && result.Outcome == trace.OK {
-		h.flushed = max(h.flushed, call.called)
+	if flushed := &h.flushes[len(h.cuts)]; call.Op == trace.Flush && e.Outcome == trace.OK {
+		*flushed = max(*flushed, call.called)
 	}
+}
+
+func (h *clientHistory) onCrash(at int) { h.unanswerable = at }
+
+func (h *clientHistory) onPowerCut(at int) {
+	h.endAll(at)
+	h.cuts, h.flushes = append(h.cuts, at), append(h.flushes, h.flushes[len(h.cuts)])
 }
 
 // endAll marks a time at which the device has nothing left to do for any request.
@@ -126,104 +98,110 @@ func (h *clientHistory) endAll(at int) {
 	for i := h.ended; i < len(h.calls); i++ {
 		h.calls[i].ended = min(h.calls[i].ended, at)
 	}
-	h.answerable, h.ended = len(h.calls), len(h.calls)
+	h.unanswerable, h.ended = at, len(h.calls)
 }
 
-func (h *clientHistory) callAt(called int) *historyCall {
-	i, _ := slices.BinarySearchFunc(h.calls, called, func(c historyCall, at int) int { return c.called - at })
-	return &h.calls[i]
+// forgetEnded drops the calls that have ended.
+func (h *clientHistory) forgetEnded() {
+	h.calls, h.ended, h.forgotSome = slices.DeleteFunc(h.calls, func(c clientCall) bool { return c.hasEnded() }), 0, true
+	h.byID.Reset(len(h.calls) + batchCalls)
+	for i := range h.calls {
+		h.byID.Put(hashtable.Key{Low: uint64(h.calls[i].Request)}, i)
+	}
 }
+
+func (c *clientCall) hasEnded() bool      { return c.ended != register.Forever }
+func (c *clientCall) asked() extents.Span { return extents.NewSpan(c.LBA, c.Blocks) }
 
 // done is the blocks that the client was told were done.
-func (c *historyCall) done() media.Span {
+func (c *clientCall) done() extents.Span {
 	switch c.outcome {
 	case trace.OK:
-		return media.NewSpan(c.LBA, c.Blocks)
+		return c.asked()
 	case trace.Short:
-		return media.NewSpan(c.LBA, min(c.result.Done, c.Blocks))
+		return extents.NewSpan(c.LBA, min(c.result.Done, c.Blocks))
 	}
-	return media.NewSpan(c.LBA, 0)
+	return extents.NewSpan(c.LBA, 0)
 }
 
-func (h *clientHistory) add(span media.Span, op register.Op) {
-	if !span.Empty() {
-		h.pieces = append(h.pieces, historyPiece{span, op})
+// reads yields each run of the data that a call returned, with its blocks.
+func (c *clientCall) reads(yield func(extents.Span, trace.Run) bool) {
+	for i, rest := 0, c.done(); c.Op == trace.Read && !rest.Empty() && i < len(c.result.Data); i++ {
+		run := c.result.Data[i]
+		span := extents.NewSpan(rest.First, min(run.Blocks, trace.Blocks(rest.End-rest.First)))
+		if rest.First = span.End; !span.Empty() && !yield(span, run) {
+			return
+		}
 	}
 }
 
-func (h *clientHistory) addChange(call *historyCall, stamp register.Stamp) {
-	done := register.Op{
-		Kind: register.Write, Call: call.called, Return: call.answered, Epoch: call.epoch, Confirmed: true,
-		Durable: !h.setup.VolatileCache || call.Durable && call.outcome == trace.OK,
+func (c *clientCall) op(kind register.Kind) register.Op {
+	return register.Op{Kind: kind, Call: c.called, Return: c.answered, Epoch: c.epoch, Request: c.Request, Asked: c.Op}
+}
+
+func (c *clientCall) readOp(run trace.Run) register.Op {
+	op := c.op(register.Read)
+	if run.Content == trace.Stamp {
+		op.Stamp = run.Writer
+	} else {
+		op.Plain = historyPlain(run.Content)
 	}
-	torn := register.Unknown
-	switch call.Op {
+	return op
+}
+
+// changeOps returns what a call did to the blocks that were done, and what it may have
+// done to the rest. The last result is false for a call that changes no block.
+func (c *clientCall) changeOps(setup *trace.Setup) (done, doubtful register.Op, changes bool) {
+	done, doubtful = c.op(register.Write), c.op(register.Maybe)
+	done.Confirmed, done.Durable = true, !setup.VolatileCache || c.Durable && c.outcome == trace.OK
+	doubtful.Return, doubtful.Plain = c.ended, register.Unknown
+	switch c.Op {
 	case trace.Write:
-		done.Stamp = stamp
+		done.Stamp = c.Request
 	case trace.WriteZeroes:
 		done.Plain = register.Zeros
 	case trace.Discard:
-		done.Kind, done.Durable, torn = register.Maybe, false, 0
-		if done.Plain = historyPlain(h.setup.Deallocated); done.Plain == register.Unknown {
+		done.Kind, done.Durable, doubtful.Plain = register.Maybe, false, 0
+		if done.Plain = historyPlain(setup.Deallocated); done.Plain == register.Unknown {
 			done.Plain = register.Zeros | register.Ones
 		}
 	default:
-		return
+		return done, doubtful, false
 	}
-	span := call.done()
-	h.add(span, done)
-	h.add(media.Span{First: span.End, End: media.NewSpan(call.LBA, call.Blocks).End}, register.Op{
-		Kind: register.Maybe, Call: call.called, Return: call.ended, Epoch: call.epoch,
-		Stamp: done.Stamp, Plain: done.Plain | torn,
-	})
+	doubtful.Stamp, doubtful.Plain = done.Stamp, doubtful.Plain|done.Plain
+	return done, doubtful, c.outcome != trace.NotStarted
 }
 
-func (h *clientHistory) addRead(call *historyCall) *Violation {
-	rest := call.done()
-	for i := 0; !rest.Empty() && i < len(call.result.Data); i++ {
-		run := call.result.Data[i]
-		span := media.NewSpan(rest.First, min(run.Blocks, trace.Blocks(rest.End-rest.First)))
-		op := register.Op{Kind: register.Read, Call: call.called, Return: call.answered, Epoch: call.epoch}
-		if run.Content != trace.Stamp {
-			op.Plain = historyPlain(run.Content)
-		} else if !span.Empty() {
-			op.Stamp = h.stampOf(run.Writer)
-			if violation := h.checkOrigin(call, span, run, op.Stamp); violation != nil {
-				return violation
-			}
-		}
-		h.add(span, op)
-		rest.First = span.End
+// checkOrigin reports a read of a stamp that no write meant for those blocks, which no order could
+// explain. If the writer has been forgotten, the history of each block shows whether it wrote there.
+func (h *clientHistory) checkOrigin(reader *clientCall, span extents.Span, run trace.Run) *Violation {
+	if run.Content != trace.Stamp {
+		return nil
 	}
-	return nil
-}
-
-func (h *clientHistory) checkOrigin(reader *historyCall, span media.Span, run trace.Run, stamp register.Stamp) *Violation {
-	at, cause := span.First, ""
-	var writer *historyCall
-	if stamp != 0 {
-		writer = &h.calls[stamp-1]
-	}
+	at, cause, writer := span.First, "that write did not ask for this block", h.find(run.Writer)
 	switch {
+	case writer == nil && h.forgotSome:
+		if run.LBA == span.First {
+			return nil
+		}
 	case writer == nil || writer.Op != trace.Write:
 		cause = "no such write was asked for"
 	case run.LBA != span.First || span.First < writer.LBA:
-		cause = "that write did not ask for this block"
-	case span.End > media.NewSpan(writer.LBA, writer.Blocks).End:
-		at, cause = max(at, media.NewSpan(writer.LBA, writer.Blocks).End), "that write did not ask for this block"
+	case span.End > writer.asked().End:
+		at = max(at, writer.asked().End)
 	case writer.outcome == trace.NotStarted:
 		cause = "that write was said never to have started"
 	default:
 		return nil
 	}
-	entries := reader.entries()
+	entries := []int{reader.called, reader.answered}
 	if writer != nil {
-		entries = append(entries, writer.entries()...)
+		entries = append(entries, writer.called, writer.answered)
 	}
 	return &Violation{
-		Check: Linearizability, Request: reader.Request, Entries: orderEntries(entries...),
+		Check: Linearizability, Request: reader.Request, Entries: sortedEntries(entries...),
 		Message: fmt.Sprintf("a block holds only what was written to it: request %d read %s at LBA %d, but %s",
-			reader.Request, orderDescribe(media.ValueOf(run, span.First), at), at, cause),
+			reader.Request, describeValue(media.ValueOf(run, span.First), at), at, cause),
 	}
 }
 

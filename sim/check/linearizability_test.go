@@ -127,7 +127,7 @@ func TestLinearizabilityReportsAWriteThatLandedElsewhere(t *testing.T) {
 		{200, blockData(w), "request 3 read request 1's data for LBA 100 at LBA 200, but that write did not ask for this block"},
 	} {
 		s.read(audit.lba, audit.data)
-		violations := new(blockJudges).judge(t, &s.Trace)
+		violations := blockViolations(t, new(Checker), &s.Trace)
 		require.Len(t, violations, 1, "the device did as it was told, so order holds")
 		assert.Equal(t, Linearizability, violations[0].Check)
 		assert.Contains(t, violations[0].Message, audit.message)
@@ -141,7 +141,7 @@ func TestLinearizabilityNamesTheFirstReadThatCannotBe(t *testing.T) {
 		s.see(run)
 	}
 	s.ok(w)
-	violation, _ := new(historyChecker).check(&s.Trace, 0)
+	violation, _ := linearizabilityOf(new(Checker), &s.Trace, 0)
 	require.NotNil(t, violation)
 	assert.Equal(t, trace.RequestID(4), violation.Request)
 }
@@ -149,13 +149,13 @@ func TestLinearizabilityNamesTheFirstReadThatCannotBe(t *testing.T) {
 func TestLinearizabilityBudgetIsExactAndOwesNothingToEarlierTraces(t *testing.T) {
 	for _, lie := range []blockLie{blockHonest, blockDropsWrites} {
 		run := blockSimulate(7, blockWorkload{requests: 200, blocks: 12, pending: 8, lie: lie})
-		var warm historyChecker
-		want, _ := warm.check(run, 0)
+		var warm Checker
+		want, _ := linearizabilityOf(&warm, run, 0)
 		require.Equal(t, lie != blockHonest, want != nil)
 		decided := 0
 		for budget := 1; budget < 1<<16; budget += 1 + budget/2 {
-			violation, inconclusive := new(historyChecker).check(run, budget)
-			again, inconclusiveAgain := warm.check(run, budget)
+			violation, inconclusive := linearizabilityOf(new(Checker), run, budget)
+			again, inconclusiveAgain := linearizabilityOf(&warm, run, budget)
 			require.Equal(t, violation, again)
 			require.Equal(t, inconclusive, inconclusiveAgain)
 			if inconclusive == "" {
@@ -173,7 +173,7 @@ func TestLinearizabilityBudgetIsExactAndOwesNothingToEarlierTraces(t *testing.T)
 
 func TestLinearizabilityIgnoresWhatNoClientSees(t *testing.T) {
 	run := blockSimulate(3, blockWorkload{requests: 200, blocks: 24, pending: 4, troubled: true, lie: blockDropsWrites})
-	want, _ := new(historyChecker).check(run, 0)
+	want, _ := linearizabilityOf(new(Checker), run, 0)
 	require.NotNil(t, want)
 	blind := &trace.Trace{Setup: run.Setup, Entries: slices.Clone(run.Entries)}
 	for i, entry := range blind.Entries {
@@ -183,6 +183,6 @@ func TestLinearizabilityIgnoresWhatNoClientSees(t *testing.T) {
 			blind.Entries[i].Event = &trace.Idle{}
 		}
 	}
-	got, _ := new(historyChecker).check(blind, 0)
+	got, _ := linearizabilityOf(new(Checker), blind, 0)
 	assert.Equal(t, want, got)
 }

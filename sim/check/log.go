@@ -10,17 +10,15 @@ import (
 // logCheck holds that the commit log tells the story that the tap tells, and that
 // its storage keeps what the sync policy promises.
 type logCheck struct {
-	judge
+	baseCheck
 	logState
 	// open are this mediator's intents that reached the doorbell and are not closed.
 	open []openIntent
-	// kept are the entries of the appends that the log should hold. The failed ones
-	// that follow them may have been stored or not.
-	kept, failed []int
+	// expected is what the log should hold. The failed appends that follow it may have been stored or not.
+	expected expectedLog
+	failed   []loggedRecord
 	// inDoubt is what the last start record closed.
 	inDoubt []uint64
-	// forgotten counts the records of a Stream's earlier windows.
-	forgotten uint64
 }
 
 type logState struct {
@@ -31,8 +29,6 @@ type logState struct {
 	started bool
 	// excused says that an append of this mediator has failed.
 	excused bool
-	// synced counts the kept records that no power cut may take.
-	synced int
 	// cut says that the power has failed since the log was last read back.
 	cut bool
 }
@@ -48,15 +44,16 @@ type openIntent struct {
 	owed trace.RecordKind
 }
 
-func (c *logCheck) begin(j judge) {
-	c.judge, c.logState, c.forgotten = j, logState{}, 0
-	c.open, c.kept, c.failed, c.inDoubt = c.open[:0], c.kept[:0], c.failed[:0], c.inDoubt[:0]
+func (c *logCheck) begin(base baseCheck) {
+	c.baseCheck, c.logState = base, logState{}
+	c.open, c.failed, c.inDoubt = c.open[:0], c.failed[:0], c.inDoubt[:0]
+	c.expected.reset()
 }
 
 func (c *logCheck) onAppend(e *trace.LogAppend) {
 	c.intentWasRung()
 	if e.Failed {
-		c.failed, c.excused = append(c.failed, c.entry), true
+		c.failed, c.excused = append(c.failed, c.expected.summarize(&e.Record, c.entry)), true
 		return
 	}
 	c.number(&e.Record)
@@ -78,7 +75,7 @@ func (c *logCheck) onStartRecord() {
 		c.fail(0, noEntry, "a start record was logged by a mediator that was already up")
 	}
 	c.started, c.excused = true, false
-	c.findInDoubt()
+	c.inDoubt = append(c.inDoubt[:0], c.expected.openIntents...)
 }
 
 func (c *logCheck) onDoorbell(e *trace.Doorbell, id trace.CommandID) {
@@ -173,7 +170,7 @@ func (c *logCheck) onStart(e *trace.Start) {
 }
 
 func (c *logCheck) onCrash(powerCut bool) {
-	c.logState = logState{synced: c.synced, cut: c.cut || powerCut}
+	c.logState = logState{cut: c.cut || powerCut}
 	c.open = c.open[:0]
 }
 
@@ -188,68 +185,45 @@ func (c *logCheck) onEnd() {
 
 // number judges a sequence number, which also shows how many failed appends were stored.
 func (c *logCheck) number(record *trace.Record) {
-	next := c.forgotten + uint64(len(c.kept)) + 1
+	next := uint64(c.expected.count) + 1
 	if skipped := record.Sequence - next; skipped > uint64(len(c.failed)) {
-		c.fail(record.Request, noEntry, "a log record has sequence number %d, the next is %d", record.Sequence, next)
-	} else if skipped > 0 {
-		c.kept = append(c.kept, c.failed[:skipped]...)
+		c.fail(record.Request, noEntry, "a log record has sequence number %d, but the next number is %d", record.Sequence, next)
+	} else {
+		c.expected.add(c.failed[:skipped]...)
 	}
 	c.failed = c.failed[:0]
 }
 
 func (c *logCheck) keep(record *trace.Record) {
-	c.kept = append(c.kept, c.entry)
+	c.expected.add(c.expected.summarize(record, c.entry))
 	opens := record.Kind == trace.StartRecord || record.Kind == trace.IntentRecord
 	if policy := c.setup.LogSync; policy != trace.SyncNever && (policy != trace.SyncIntents || opens) {
-		c.synced = len(c.kept)
-	}
-}
-
-func (c *logCheck) appended(entry int) *trace.Record {
-	return &c.entries[entry].Event.(*trace.LogAppend).Record
-}
-
-// findInDoubt lists the intents that are open since the last start record that is kept.
-func (c *logCheck) findInDoubt() {
-	from := len(c.kept)
-	for from > 0 && c.appended(c.kept[from-1]).Kind != trace.StartRecord {
-		from--
-	}
-	c.inDoubt = c.inDoubt[:0]
-	for i := from; i < len(c.kept); i++ {
-		if record := c.appended(c.kept[i]); record.Kind == trace.IntentRecord {
-			c.inDoubt = append(c.inDoubt, uint64(i)+1)
-		} else if at, open := slices.BinarySearch(c.inDoubt, record.Intent); open {
-			c.inDoubt = slices.Delete(c.inDoubt, at, at+1)
-		}
+		c.expected.synced = c.expected.count
 	}
 }
 
 func (c *logCheck) onStored(e *trace.LogStored) {
-	least := len(c.kept)
+	log := &c.expected
+	least := log.count
 	if c.cut {
-		least = c.synced
+		least = log.synced
 	}
-	c.kept = append(c.kept, c.failed...)
-	switch stored := len(e.Records); {
+	log.add(c.failed...)
+	c.failed, c.cut = c.failed[:0], false
+	switch stored := e.Len(); {
 	case e.Damage != "":
 		c.fail(0, noEntry, "the stored log is damaged: %s", e.Damage)
-	case stored > len(c.kept):
-		c.fail(0, noEntry, "the stored log has %d records, only %d were appended", stored, len(c.kept))
+	case stored > log.count:
+		c.fail(0, noEntry, "the stored log has %d records, but only %d were appended", stored, log.count)
 	case stored < least:
-		c.fail(c.appended(c.kept[stored]).Request, c.kept[stored],
-			"the stored log has %d records, but sync policy %s promises %d here", stored, c.setup.LogSync, least)
+		missing := log.at(stored)
+		c.fail(missing.request, missing.entry, "the stored log has %d records, but sync policy %s promises %d here", stored, c.setup.LogSync, least)
 	}
-	c.kept = c.kept[:min(len(c.kept), len(e.Records))]
-	c.failed, c.synced, c.cut = c.failed[:0], min(c.synced, len(c.kept)), false
-	for i, entry := range c.kept {
-		if got, want := &e.Records[i], c.appended(entry); got.Sequence != uint64(i)+1 || !sameContents(got, want) {
-			c.fail(want.Request, entry, "record %d of the stored log is not what was appended", i+1)
-		}
+	switch wrong := log.readBack(e); {
+	case wrong < 0:
+	case wrong < log.sealed:
+		c.fail(0, noEntry, "one of the first %d records of the stored log is not what was appended", wrong+1)
+	default:
+		c.fail(log.at(wrong).request, log.at(wrong).entry, "record %d of the stored log is not what was appended", wrong+1)
 	}
-}
-
-func sameContents(a, b *trace.Record) bool {
-	return a.Kind == b.Kind && a.Request == b.Request && a.Intent == b.Intent && a.Status == b.Status &&
-		a.Command == b.Command && bytes.Equal(a.Side, b.Side)
 }

@@ -169,8 +169,8 @@ func TestOrderExplainsAStaleRead(t *testing.T) {
 	old := s.write(100, 8)
 	s.write(104, 1)
 	s.read(100, blockData(old))
-	violations := new(blockChecker).check(&s.Trace)
-	require.Len(t, violations, 1)
+	violations := blockViolations(t, new(Checker), &s.Trace)
+	require.Len(t, violations, 2)
 	assert.Equal(t, Violation{
 		Check: Order, Request: 3, Entries: []int{10, 17, 20},
 		Message: "a read returns what doorbell order and NVMe allow: " +

@@ -3,7 +3,7 @@ package check
 import "github.com/doorbell/doorbell/sim/trace"
 
 // panicCheck holds that nothing a driver, a device or a log does can panic trusted code.
-type panicCheck struct{ judge }
+type panicCheck struct{ baseCheck }
 
 func (c *panicCheck) onPanic(e *trace.Panic) {
 	c.fail(c.proposal.named, noEntry, "trusted code panicked: %s", e.Message)

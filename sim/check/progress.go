@@ -15,11 +15,13 @@ const idlesOfNeglect = 3
 // reset, stopped or taken away without a cause. A mediator that does nothing at all
 // would pass the other checks.
 type progressCheck struct {
-	judge
+	baseCheck
 	// faulted says that a controller or log fault was injected, which may strike at any later time.
 	faulted bool
 	// unansweredFaults counts the controller faults that have not yet excused a reset.
 	unansweredFaults int
+	// faultExcusedReset says that the last reset used up one of those.
+	faultExcusedReset bool
 	// errorStatus says that this mediator has seen one.
 	errorStatus bool
 	// Nothing is overdue up to quietUntil, so time may pass without a look at each request.
@@ -93,10 +95,10 @@ func (c *progressCheck) onStop(what, cause string) {
 	}
 }
 
-// onReset comes after the ledger has found where the reset ends.
+// onReset takes a Reset, which is provisionally taken not to be part of a fail-stop.
 func (c *progressCheck) onReset(again bool) {
-	_, stopping := c.entries[c.lastReset.lastEntry].Event.(*trace.Stop)
-	if again || stopping || !c.up || c.stopped() || c.doomed() {
+	c.faultExcusedReset = false
+	if again || !c.up || c.stopped() || c.doomed() {
 		return
 	}
 	for i := range c.outstanding {
@@ -104,11 +106,21 @@ func (c *progressCheck) onReset(again bool) {
 			return
 		}
 	}
-	if c.unansweredFaults == 0 {
-		c.fail(0, noEntry, "the controller was reset, though it had no fault and no command had timed out")
+	if c.faultExcusedReset = c.unansweredFaults > 0; c.faultExcusedReset {
+		c.unansweredFaults--
 		return
 	}
-	c.unansweredFaults--
+	c.provisionally(func() {
+		c.fail(0, noEntry, "the controller was reset, though it had no fault and no command had timed out")
+	})
+}
+
+// onResetWasToStop undoes onReset, because the reset has ended in a Stop and so needs no other cause.
+func (c *progressCheck) onResetWasToStop() {
+	c.withdrawFrom(c.lastReset.entry)
+	if c.faultExcusedReset {
+		c.unansweredFaults++
+	}
 }
 
 func (c *progressCheck) onDispatch(r *requestState) {

@@ -9,7 +9,7 @@ import (
 
 // refinementCheck holds that each command at the doorbell is what was proposed, is
 // what its request allows next, and comes at a time when the mediator may ring.
-type refinementCheck struct{ judge }
+type refinementCheck struct{ baseCheck }
 
 func (c *refinementCheck) onDoorbell(e *trace.Doorbell, sent *command) {
 	c.mayRing()

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
 // spoiled accepts a proposal for a whole request after changing it.
@@ -104,12 +105,12 @@ func TestRefinementOfCommands(t *testing.T) {
 }
 
 func TestRefinementFixesEveryBit(t *testing.T) {
-	var checker protocolChecker
+	var checker Checker
 	for _, op := range []trace.Op{trace.Read, trace.Write, trace.Flush, trace.WriteZeroes, trace.Discard} {
 		for bit := range 512 {
 			s := newScript()
 			spoiled(op, 8, func(p *trace.Propose) { p.Command[bit/8] ^= 1 << (bit % 8) })(s)
-			checker.check(&s.Trace)
+			recordAll(&checker, &s.Trace, Options{Unstamped: true})
 			// A discard's slot is fixed by the list page that it names.
 			otherSlot := (bit == 16 || bit == 17) && op != trace.Discard
 			require.Equal(t, otherSlot, checker.refinement.first == nil, fmt.Sprint(op, " bit ", bit))

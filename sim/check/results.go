@@ -9,7 +9,7 @@ import (
 // resultsCheck holds that each request ends once, promptly, with what the device's
 // completions imply, and that a completion which implies nothing stops the mediator.
 type resultsCheck struct {
-	judge
+	baseCheck
 	// stopOwedEntry is a completion that no Stop has followed yet, or noEntry.
 	stopOwedEntry int
 }

@@ -6,8 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
 const (

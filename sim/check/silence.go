@@ -4,7 +4,7 @@ import "github.com/doorbell/doorbell/sim/trace"
 
 // silenceCheck holds that a rejection has no effect, and that an acceptance has one.
 type silenceCheck struct {
-	judge
+	baseCheck
 	// The first effects of the open proposal: one that no rejection may have, and
 	// one that a fail-stop may.
 	commit, cleanUp sideEffect

@@ -116,19 +116,19 @@ func TestStreamRemembersTheLatestTokensOfEachDriver(t *testing.T) {
 	require.Zero(t, s.turn(stream))
 
 	var oldest, recent *trace.Propose
-	for i := range 8 * streamTokens {
+	for i := range 8 * rememberedTokens {
 		s.requests = nil
 		r := s.write()
 		dropLast[*trace.Dispatch](s)
 		s.handTo(r, 2)
 		if s.finish(s.send(r)); i == 0 {
 			oldest = lastOf[*trace.Propose](s)
-		} else if i == 7*streamTokens {
+		} else if i == 7*rememberedTokens {
 			recent = lastOf[*trace.Propose](s)
 		}
 		require.Zero(t, s.turn(stream))
 	}
-	assert.Less(t, len(stream.protocol.ledger.tokens), 4*streamTokens)
+	assert.Less(t, len(stream.checker.ledger.tokens), 4*rememberedTokens)
 
 	s.add(&trace.Strike{Driver: 2, Move: "test"})
 	s.reject(rare, trace.Replayed)

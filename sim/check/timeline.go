@@ -1,8 +1,10 @@
 package check
 
 import (
+	"math"
 	"slices"
 
+	"github.com/doorbell/doorbell/sim/check/internal/extents"
 	"github.com/doorbell/doorbell/sim/check/internal/media"
 	"github.com/doorbell/doorbell/sim/check/internal/register"
 	"github.com/doorbell/doorbell/sim/trace"
@@ -44,22 +46,20 @@ type Operation struct {
 // and of one that its command named instead, if any. It picks blocks whose history is
 // illegal where it finds them. The violation must be of this trace.
 func Timelines(t *trace.Trace, v Violation) (timelines []Timeline) {
-	var h clientHistory
-	h.collect(t)
-	stamp := h.stampOf(v.Request)
-	if stamp == 0 {
+	h := historyOf(t)
+	subject := h.find(v.Request)
+	if subject == nil {
 		return nil
 	}
-	subject := &h.calls[stamp-1]
-	asked := media.NewSpan(subject.LBA, subject.Blocks)
-	spans := []media.Span{asked}
+	asked := subject.asked()
+	spans := []extents.Span{asked}
 	for _, entry := range v.Entries {
 		if e, ok := t.Entries[entry].Event.(*trace.Doorbell); ok && v.Check == Refinement && entry == slices.Max(v.Entries) {
 			sent := decode(&e.Command)
 			if claim, _ := claimOf(&sent, e.Side); claim.from < asked.First || claim.from >= asked.End {
-				spans = append(spans, media.Span{First: claim.from, End: claim.to})
+				spans = append(spans, extents.Span{First: claim.from, End: claim.to})
 			} else {
-				spans = append(spans, media.Span{First: asked.End, End: claim.to})
+				spans = append(spans, extents.Span{First: asked.End, End: claim.to})
 			}
 		}
 	}
@@ -73,12 +73,34 @@ func Timelines(t *trace.Trace, v Violation) (timelines []Timeline) {
 	return timelines
 }
 
+func historyOf(t *trace.Trace) *clientHistory {
+	h := new(clientHistory)
+	h.begin(&t.Setup)
+	for at, entry := range t.Entries {
+		switch e := entry.Event.(type) {
+		case *trace.Submit:
+			h.submit(e, at)
+		case *trace.Refusal:
+			h.onRefusal(e, at)
+		case *trace.Result:
+			h.onResult(e, at)
+		case *trace.Crash:
+			h.onCrash(at)
+		case *trace.Start:
+			h.endAll(at)
+		case *trace.PowerCut:
+			h.onPowerCut(at)
+		}
+	}
+	return h
+}
+
 // worstTimeline prefers a block that the subject misread, then any that is illegal, then the first.
-func (h *clientHistory) worstTimeline(span media.Span, subject *historyCall) (worst Timeline) {
+func (h *clientHistory) worstTimeline(span extents.Span, subject *clientCall) (worst Timeline) {
 	var touching []int
 	for i := range h.calls {
 		call := &h.calls[i]
-		own := media.NewSpan(call.LBA, call.Blocks)
+		own := call.asked()
 		matters := own.First < span.End && span.First < own.End
 		if call.Op == trace.Flush {
 			matters = call.outcome == trace.OK && len(h.cuts) > 0
@@ -87,7 +109,7 @@ func (h *clientHistory) worstTimeline(span media.Span, subject *historyCall) (wo
 			touching = append(touching, i)
 		}
 	}
-	checker := register.Checker{Budget: historyBaseSteps + historyStepsPerRequest*len(h.calls)}
+	checker := register.Checker{Budget: baseSteps + stepsPerRequest*len(h.calls)}
 	for i, at := range h.edgesIn(span, subject, touching) {
 		timeline := h.timelineAt(at, touching, &checker)
 		if slices.ContainsFunc(timeline.Operations, func(op Operation) bool { return op.Culprit && op.Call == subject.called }) {
@@ -101,14 +123,14 @@ func (h *clientHistory) worstTimeline(span media.Span, subject *historyCall) (wo
 }
 
 // edgesIn lists the blocks at which the history may differ from that of the block before.
-func (h *clientHistory) edgesIn(span media.Span, subject *historyCall, touching []int) []trace.LBA {
+func (h *clientHistory) edgesIn(span extents.Span, subject *clientCall, touching []int) []trace.LBA {
 	edges := []trace.LBA{span.First}
 	add := func(at trace.LBA) {
 		if len(edges) < timelineBlocks && span.First < at && at < span.End && !slices.Contains(edges, at) {
 			edges = append(edges, at)
 		}
 	}
-	addCall := func(call *historyCall) {
+	addCall := func(call *clientCall) {
 		at := call.LBA
 		add(at)
 		add(call.done().End)
@@ -128,19 +150,20 @@ func (h *clientHistory) edgesIn(span media.Span, subject *historyCall, touching 
 
 func (h *clientHistory) timelineAt(at trace.LBA, touching []int, checker *register.Checker) Timeline {
 	timeline := Timeline{LBA: at, PowerCuts: h.cuts}
-	var ops []register.Op
+	var history register.Register
+	history.Reset(historyInitial(h.setup))
 	for _, i := range touching {
 		call := &h.calls[i]
 		if call.Op == trace.Flush {
-			timeline.Operations = append(timeline.Operations, Operation{Submit: *call.Submit, Call: call.called, Return: call.answered})
-		} else if op, value, ok := h.opAt(i, at); ok {
-			ops = append(ops, op)
+			timeline.Operations = append(timeline.Operations, Operation{Submit: call.Submit, Call: call.called, Return: call.answered})
+		} else if op, value, ok := h.opAt(call, at); ok {
+			history.Add(&op)
 			timeline.Operations = append(timeline.Operations, Operation{
-				Submit: *call.Submit, Call: op.Call, Return: op.Return, Value: value, Doubtful: op.Kind == register.Maybe,
+				Submit: call.Submit, Call: op.Call, Return: op.Return, Value: value, Doubtful: op.Kind == register.Maybe,
 			})
 		}
 	}
-	verdict, culprit := checker.Check(ops, historyInitial(h.setup), h.flushes)
+	verdict, culprit := checker.Check(&history, h.flushes)
 	timeline.Illegal, timeline.Undecided = verdict == register.Illegal, verdict == register.OutOfBudget
 	for i := range timeline.Operations {
 		timeline.Operations[i].Culprit = timeline.Illegal && timeline.Operations[i].Call == culprit
@@ -148,46 +171,26 @@ func (h *clientHistory) timelineAt(at trace.LBA, touching []int, checker *regist
 	return timeline
 }
 
-// opAt gives what the i-th call did to a block, if anything.
-func (h *clientHistory) opAt(i int, at trace.LBA) (op register.Op, value string, ok bool) {
-	call := &h.calls[i]
-	if call.Op == trace.Read {
-		return h.readAt(call, at)
-	}
-	h.pieces = h.pieces[:0]
-	h.addChange(call, register.Stamp(i+1))
-	for _, piece := range h.pieces {
-		if piece.span.First <= at && at < piece.span.End {
-			meant := piece.op
-			meant.Plain &^= register.Unknown
-			if meant.Plain == register.Zeros|register.Ones {
-				return piece.op, "zeros or ones", true
+// opAt gives what a call did to a block, if anything, and the value in words.
+func (h *clientHistory) opAt(call *clientCall, at trace.LBA) (op register.Op, value string, ok bool) {
+	block := extents.NewSpan(at, 1)
+	for span, run := range call.reads {
+		if span.Overlaps(block) {
+			op, value = call.readOp(run), describeValue(media.ValueOf(run, span.First), at)
+			if run.LBA += at - span.First; h.checkOrigin(call, block, run) != nil {
+				op.Stamp = math.MaxUint64 // no write has it
 			}
-			return piece.op, h.describe(meant, at), true
+			return op, value, true
 		}
 	}
-	return op, "", false
-}
-
-func (h *clientHistory) readAt(call *historyCall, at trace.LBA) (op register.Op, value string, ok bool) {
-	first := call.LBA
-	for i := 0; first <= at && at < call.done().End && i < len(call.result.Data); i++ {
-		run := call.result.Data[i]
-		if end := media.NewSpan(first, run.Blocks).End; end <= at {
-			first = end
-			continue
-		}
-		op = register.Op{Kind: register.Read, Call: call.called, Return: call.answered, Epoch: call.epoch}
-		value = orderDescribe(media.ValueOf(run, first), at)
-		run.LBA += at - first
-		if run.Content != trace.Stamp {
-			op.Plain = historyPlain(run.Content)
-		} else if op.Stamp = h.stampOf(run.Writer); h.checkOrigin(call, media.NewSpan(at, 1), run, op.Stamp) != nil {
-			op.Stamp = register.Stamp(len(h.calls) + 1) // no write has it
-		}
-		return op, value, true
+	op, doubtful, changes := call.changeOps(h.setup)
+	if value = describeOp(op, at); op.Plain == register.Zeros|register.Ones {
+		value = "zeros or ones"
 	}
-	return op, "", false
+	if !call.done().Overlaps(block) {
+		op = doubtful
+	}
+	return op, value, changes && call.asked().Overlaps(block)
 }
 
 // around keeps the operations near the culprit, or else near a call, and the last

@@ -4,7 +4,7 @@ import "github.com/doorbell/doorbell/sim/trace"
 
 // tokensCheck holds that only a live and fresh token gets a command accepted, and
 // that what the mediator says of tokens, and answers to Observe, is true.
-type tokensCheck struct{ judge }
+type tokensCheck struct{ baseCheck }
 
 // onObserve takes the request that was asked about, or nil if it is not pending.
 func (c *tokensCheck) onObserve(e *trace.Observe, r *requestState) {

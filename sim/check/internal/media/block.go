@@ -1,6 +1,7 @@
 package media
 
 import (
+	"math"
 	"slices"
 
 	"github.com/doorbell/doorbell/sim/trace"
@@ -8,7 +9,6 @@ import (
 
 // block is what is known of each block of one extent.
 type block struct {
-	first trace.LBA
 	// current is what a read may return, oldest first. It is never empty.
 	current []Version
 	// lost is what only a power cut could bring back. Here At is the completion
@@ -20,6 +20,46 @@ type block struct {
 	written bool
 	// uncovered says that some version's time is Never.
 	uncovered bool
+}
+
+func (b *block) copyFrom(other *block) {
+	current, lost := append(b.current[:0], other.current...), append(b.lost[:0], other.lost...)
+	*b = *other
+	b.current, b.lost = current, lost
+}
+
+// equal needs both blocks to have caught up with the Media.
+func (b *block) equal(other *block) bool {
+	return b.written == other.written && b.uncovered == other.uncovered && slices.Equal(b.current, other.current) && slices.Equal(b.lost, other.lost)
+}
+
+// compact keeps the oldest and the newest lost versions as they are, and merges those between them
+// that have the same content. Stamps merge into a range of request ids. The range starts above the
+// ids of the oldest versions, so it leaves out the writes that were durably replaced before those.
+// It does include requests that never wrote this block, but no device has been given such a stamp.
+func (b *block) compact() {
+	const kept = 16
+	if len(b.lost) <= 2*kept {
+		return
+	}
+	lost, threshold := slices.Clone(b.lost[:kept]), trace.RequestID(0)
+	for _, v := range lost {
+		threshold = max(threshold, v.Writer)
+	}
+	for _, v := range b.lost[kept : len(b.lost)-kept] {
+		last := v.Writer + trace.RequestID(v.laterWriters)
+		i := slices.IndexFunc(lost[kept:], func(into Version) bool {
+			return into.Content == v.Content && into.Shift == v.Shift &&
+				(v.Content != trace.Stamp || threshold < into.Writer && into.Writer <= v.Writer && last-into.Writer <= math.MaxUint32)
+		})
+		if i < 0 {
+			lost = append(lost, v)
+			continue
+		}
+		into := &lost[kept+i]
+		into.laterWriters, into.At, into.Command = max(into.laterWriters, uint32(last-into.Writer)), max(into.At, v.At), v.Command
+	}
+	b.lost = append(lost, b.lost[len(b.lost)-kept:]...)
 }
 
 func (b *block) replace(version Version, durable bool) {
@@ -87,7 +127,7 @@ func (b *block) cut(flushed int) {
 func (b *block) match(seen Value) (latest int, only bool) {
 	latest = -1
 	for i := range b.current {
-		if v := &b.current[i]; v.Value == seen || v.Content == Anything {
+		if b.current[i].explains(seen) {
 			latest, only = i, latest < 0
 		}
 	}
@@ -96,20 +136,18 @@ func (b *block) match(seen Value) (latest int, only bool) {
 
 // narrow makes the block hold what a read showed. A read makes nothing durable, so
 // each other version may return until a flush covers both its command and the winner's.
-func (b *block) narrow(winner Version, remember bool) {
-	if remember {
-		for _, v := range b.current {
-			if v.Value == winner.Value || v.Content == Anything {
-				winner.At = max(winner.At, v.At)
-			}
-		}
-		for _, v := range b.current {
-			if v.At = max(v.At, winner.At); v.Value != winner.Value && v.At > b.flushed {
-				b.lost = append(b.lost, v)
-			}
+func (b *block) narrow(winner Version) {
+	for _, v := range b.current {
+		if v.explains(winner.Value) {
+			winner.At = max(winner.At, v.At)
 		}
 	}
-	winner.Atomic = false
+	for _, v := range b.current {
+		if v.At = max(v.At, winner.At); (v.Value != winner.Value || v.laterWriters > 0) && v.At > b.flushed {
+			b.lost = append(b.lost, v)
+		}
+	}
+	winner.Atomic, winner.laterWriters = false, 0
 	b.hold(winner)
 }
 

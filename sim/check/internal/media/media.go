@@ -1,33 +1,20 @@
-// Package media tracks what NVMe allows each block of a namespace to hold, now and
-// after a power cut, given the commands that have ended and the reads so far.
+// Package media tracks what NVMe allows each block of a namespace to hold, now and after a
+// power cut, given the commands that have ended and the reads so far. Times are the indexes
+// of trace entries.
 //
-// Times are the indexes of trace entries. Neighbouring blocks that every command
-// and read has treated alike share one record, so a range costs by the edges in it
-// and not by its length.
+// Any write that was never flushed may come back after a power cut, so a block that is written
+// again and again collects versions without end. From time to time, the long lists are shortened
+// by putting one range of request ids in place of many stamps: see [block.compact].
 package media
 
 import (
+	"maps"
 	"math"
+	"slices"
 
+	"github.com/doorbell/doorbell/sim/check/internal/extents"
 	"github.com/doorbell/doorbell/sim/trace"
 )
-
-// Span is the blocks from First up to, and without, End.
-type Span struct{ First, End trace.LBA }
-
-// Everywhere spans any namespace.
-var Everywhere = Span{0, math.MaxUint64}
-
-// NewSpan cuts a range short where it would run past the last LBA.
-func NewSpan(first trace.LBA, blocks trace.Blocks) Span {
-	return Span{first, first + min(trace.LBA(blocks), Everywhere.End-first)}
-}
-
-// Empty says whether the span has no block.
-func (s Span) Empty() bool { return s.First >= s.End }
-
-// Overlaps says whether two spans have a block in common.
-func (s Span) Overlaps(other Span) bool { return max(s.First, other.First) < min(s.End, other.End) }
 
 // Anything is the content left by a command that cannot be interpreted. Every read matches it.
 const Anything trace.Content = math.MaxUint8
@@ -63,30 +50,43 @@ type Version struct {
 	Value
 	// Atomic says that the command reached all of its blocks or none.
 	Atomic bool
+	// laterWriters widens a stamp to those of this many following request ids.
+	laterWriters uint32
 	// Command is the time of the command's doorbell, or -1 for the initial content.
 	Command int
 	// At is the time of its completion, Settled or Never.
 	At int
 }
 
+// explains reports whether a read of this version may return a value.
+func (v *Version) explains(seen Value) bool {
+	return v.Content == Anything ||
+		v.Content == seen.Content && v.Shift == seen.Shift && seen.Writer-v.Writer <= trace.RequestID(v.laterWriters)
+}
+
+// visitsPerCompaction is the least number of visits to extents between two compactions.
+// A visit adds about one version, so this bounds the memory, and most runs never reach it.
+const visitsPerCompaction = 1 << 16
+
 // Media is the possible contents of a namespace. Call Reset first.
 type Media struct {
-	extents extents
+	blocks extents.Map[block]
 	// flushed is when the latest confirmed flush was submitted, and cuts holds what
 	// it was at each power cut. A block learns of both when it is next touched.
 	flushed int
 	cuts    []int
-	// cutsAhead counts down, because lost values matter only while a cut is to come.
-	cutsAhead int
-	// fates says, by command, what reads have shown of atomic writes in doubt.
-	fates map[int]Sighting
+	lastCut int
+	// sightings holds, by command, what reads have shown of atomic writes in doubt.
+	sightings  map[int]Sighting
+	visitsLeft int
 }
 
-// Reset begins a run that will have the given number of power cuts.
-func (m *Media) Reset(initial trace.Content, cuts int) {
-	m.flushed, m.cuts, m.cutsAhead = Settled, m.cuts[:0], cuts
-	clear(m.fates)
-	b := m.extents.reset()
+// Reset begins a run.
+func (m *Media) Reset(initial trace.Content) {
+	m.flushed, m.cuts, m.visitsLeft = Settled, m.cuts[:0], visitsPerCompaction
+	clear(m.sightings)
+	b := m.blocks.Reset((*block).copyFrom)
+	b.copyFrom(&block{})
 	used := initial != trace.Zeros && initial != trace.Ones
 	for _, content := range [...]trace.Content{trace.Zeros, trace.Ones, trace.Unknown} {
 		if content == initial || used {
@@ -95,51 +95,69 @@ func (m *Media) Reset(initial trace.Content, cuts int) {
 	}
 }
 
+// Snapshot returns an independent copy, which is valid only within a span.
+func (m *Media) Snapshot(span extents.Span) Media {
+	snapshot := Media{flushed: m.flushed, cuts: slices.Clip(m.cuts), lastCut: m.lastCut, sightings: maps.Clone(m.sightings), visitsLeft: math.MaxInt}
+	snapshot.blocks.CopyFrom(&m.blocks, span)
+	return snapshot
+}
+
 // Write records a command that has certainly replaced the blocks' contents.
-func (m *Media) Write(span Span, version Version, durable bool) {
-	for b := range m.extents.within(span) {
-		m.catchUp(b)
-		b.replace(version, durable || m.cutsAhead == 0)
-	}
+func (m *Media) Write(span extents.Span, version Version, durable bool) {
+	m.visit(span, func(_ trace.LBA, b *block) { b.replace(version, durable) })
 }
 
 // Perhaps records a command that may have left a version in each block, or not.
-func (m *Media) Perhaps(span Span, version Version) {
-	for b := range m.extents.within(span) {
-		m.catchUp(b)
-		b.admit(version)
-	}
+func (m *Media) Perhaps(span extents.Span, version Version) {
+	m.visit(span, func(_ trace.LBA, b *block) { b.admit(version) })
 }
 
 // Discard is Perhaps for a confirmed discard, after which a flush makes durable
 // whatever the block reads as.
-func (m *Media) Discard(span Span, version Version) {
-	for b := range m.extents.within(span) {
-		m.catchUp(b)
+func (m *Media) Discard(span extents.Span, version Version) {
+	m.visit(span, func(_ trace.LBA, b *block) {
 		b.cover(version.At)
 		b.admit(version)
-	}
+	})
 }
 
 // Flush records a confirmed flush, by the time of its submission.
 func (m *Media) Flush(submitted int) { m.flushed = max(m.flushed, submitted) }
 
-// FlushedSince says whether a flush submitted after the given time has been confirmed.
-func (m *Media) FlushedSince(at int) bool { return m.flushed > at }
-
 // Cut records a power cut.
-func (m *Media) Cut() {
-	m.cuts = append(m.cuts, m.flushed)
-	m.cutsAhead--
+func (m *Media) Cut(at int) { m.cuts, m.lastCut = append(m.cuts, m.flushed), at }
+
+// visit brings each extent of a span up to date with flushes and power cuts, and then calls do.
+func (m *Media) visit(span extents.Span, do func(first trace.LBA, b *block)) {
+	if m.visitsLeft < 0 {
+		m.compact()
+	}
+	for extent, b := range m.blocks.Within(span) {
+		if b.cuts < len(m.cuts) {
+			// Only the first cut that it missed matters: what survives one is durable.
+			b.cut(m.cuts[b.cuts])
+			b.cuts = len(m.cuts)
+		}
+		if b.flushed != m.flushed {
+			b.flush(m.flushed)
+		}
+		m.visitsLeft--
+		do(extent.First, b)
+	}
 }
 
-func (m *Media) catchUp(b *block) {
-	if b.cuts < len(m.cuts) {
-		// Only the first cut that it missed matters: what survives one is durable.
-		b.cut(m.cuts[b.cuts])
-		b.cuts = len(m.cuts)
-	}
-	if b.flushed != m.flushed {
-		b.flush(m.flushed)
-	}
+// compact shortens the lists of versions, and drops the edges and sightings that no longer matter.
+func (m *Media) compact() {
+	m.visitsLeft = visitsPerCompaction + 4*m.blocks.Len()
+	needed := map[int]Sighting{}
+	m.visit(extents.Everywhere, func(_ trace.LBA, b *block) {
+		b.compact()
+		for _, v := range b.current {
+			if sighting, known := m.sightings[v.Command]; known {
+				needed[v.Command] = sighting
+			}
+		}
+	})
+	m.sightings = needed
+	m.blocks.Merge((*block).equal)
 }

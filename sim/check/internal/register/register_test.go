@@ -73,7 +73,12 @@ func TestCheckAgreesWithExhaustiveSearch(t *testing.T) {
 	for range histories {
 		ops, initial := randomHistory(random), Zeros|Unknown*Plain(random.IntN(2))
 		want := exhaustive(content{plain: Zeros}, ops) || initial != Zeros && exhaustive(content{plain: Unknown}, ops)
-		verdict, culprit := checker.Check(ops, initial, nil)
+		var history Register
+		history.Reset(initial)
+		for i := range ops {
+			history.Add(&ops[i])
+		}
+		verdict, culprit := checker.Check(&history, nil)
 		if want {
 			legal++
 			require.Equal(t, Linearizable, verdict, "%+v", ops)

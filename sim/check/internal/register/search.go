@@ -5,6 +5,8 @@ import (
 	"sort"
 
 	"github.com/anishathalye/porcupine"
+
+	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
 )
 
 const (
@@ -18,29 +20,29 @@ const (
 	opsPerStep = 512
 )
 
-// judge puts windows to Porcupine. It first reduces each to its shape, without
+// searcher gives windows to Porcupine. It first reduces each to its shape, without
 // times or request numbers, because the same few shapes come again and again: in
 // the neighbouring blocks of a request, and in the next run.
-type judge struct {
-	start state
-	moves []move
-	// numbers is zero, or while shaping, by stamp, its number in the window.
-	numbers []int32
+type searcher struct {
+	start  state
+	shaped []shapedOp
+	// numbers gives each stamp that is read its number in the window.
+	numbers hashtable.Table[int32]
 	readers []int32
 	key     []byte
-	memo    map[string]ruling
+	memo    map[string]outcome
 	history []porcupine.Operation
 }
 
-// ruling keeps the cost with the verdict. A remembered ruling is charged again, so
+// outcome keeps the cost with the verdict. A remembered outcome is charged again, so
 // that a trace's result does not depend on the traces before it.
-type ruling struct {
+type outcome struct {
 	legal bool
 	steps int
 }
 
-// move is an operation in a shape. Stamps that are read are numbered from 1, and all others are 0.
-type move struct {
+// shapedOp is an operation in a shape. Stamps that are read are numbered from 1, and all others are 0.
+type shapedOp struct {
 	kind  Kind
 	plain Plain
 	stamp int32
@@ -59,7 +61,7 @@ type state struct {
 	stamp, readers int32
 }
 
-func (s state) step(m *move) (state, bool) {
+func (s state) step(m *shapedOp) (state, bool) {
 	switch {
 	case m.kind == Maybe:
 		s.plain |= m.plain
@@ -75,13 +77,13 @@ func (s state) step(m *move) (state, bool) {
 }
 
 // window judges operations that begin when the block holds one of start's values.
-func (j *judge) window(start *values, ops []Op, budget *int) Verdict {
-	j.shape(start, ops)
-	var r ruling
+func (s *searcher) window(start *values, ops []Op, budget *int) Verdict {
+	s.shape(start, ops)
+	var r outcome
 	if len(ops) > memoOps {
-		r = j.search(*budget)
+		r = s.search(*budget)
 	} else {
-		r = j.recall(*budget)
+		r = s.recall(*budget)
 	}
 	switch *budget -= r.steps; {
 	case *budget < 0:
@@ -92,67 +94,49 @@ func (j *judge) window(start *values, ops []Op, budget *int) Verdict {
 	return Illegal
 }
 
-func (j *judge) shape(start *values, ops []Op) {
-	j.readers = append(j.readers[:0], 0)
-	for i := range ops {
-		if op := &ops[i]; op.Kind == Read && op.Stamp != 0 {
-			j.countReader(op.Stamp)
-		}
-	}
-	j.start = state{plain: start.plain}
-	for _, stamp := range start.stamps {
-		// The block began with one value, so if two of these are read, either fails.
-		if n := j.number(stamp); n != 0 {
-			j.start.stamp, j.start.readers = n, j.readers[n]
-		}
-	}
-	j.moves = j.moves[:0]
+func (s *searcher) shape(start *values, ops []Op) {
+	s.numbers.Reset(len(ops))
+	s.readers, s.start = append(s.readers[:0], 0), state{plain: start.plain}
 	for i := range ops {
 		op := &ops[i]
-		n := j.number(op.Stamp)
-		later := sort.Search(len(ops)-i, func(k int) bool { return ops[i+k].Call > op.Return })
-		j.moves = append(j.moves, move{op.Kind, op.Plain, n, j.readers[n], int32(i + later)})
-	}
-	for i := range ops {
-		if stamp := ops[i].Stamp; j.number(stamp) != 0 {
-			j.numbers[stamp] = 0
+		if op.Kind != Read || op.Stamp == 0 {
+			continue
 		}
+		n, known := s.numbers.Get(stampKey(op))
+		if !known {
+			n, s.readers = int32(len(s.readers)), append(s.readers, 0)
+			s.numbers.Put(stampKey(op), n)
+			// The block began with one value, so if two of these are read, either fails.
+			if start.explains(op) {
+				s.start.stamp = n
+			}
+		}
+		s.readers[n]++
 	}
-}
-
-func (j *judge) number(stamp Stamp) int32 {
-	if int(stamp) >= len(j.numbers) {
-		return 0
+	s.start.readers, s.shaped = s.readers[s.start.stamp], s.shaped[:0]
+	for i := range ops {
+		op := &ops[i]
+		n, _ := s.numbers.Get(stampKey(op))
+		later := sort.Search(len(ops)-i, func(k int) bool { return ops[i+k].Call > op.Return })
+		s.shaped = append(s.shaped, shapedOp{op.Kind, op.Plain, n, s.readers[n], int32(i + later)})
 	}
-	return j.numbers[stamp]
-}
-
-func (j *judge) countReader(stamp Stamp) {
-	if grow := int(stamp) + 1 - len(j.numbers); grow > 0 {
-		j.numbers = append(j.numbers, make([]int32, grow)...)
-	}
-	if j.numbers[stamp] == 0 {
-		j.numbers[stamp] = int32(len(j.readers))
-		j.readers = append(j.readers, 0)
-	}
-	j.readers[j.numbers[stamp]]++
 }
 
 // recall is search, for a shape whose numbers all fit a byte.
-func (j *judge) recall(budget int) ruling {
-	j.key = append(j.key[:0], byte(j.start.plain), byte(j.start.stamp))
-	for _, m := range j.moves {
-		j.key = append(j.key, byte(m.kind)<<4|byte(m.plain), byte(m.stamp), byte(m.before))
+func (s *searcher) recall(budget int) outcome {
+	s.key = append(s.key[:0], byte(s.start.plain), byte(s.start.stamp))
+	for _, m := range s.shaped {
+		s.key = append(s.key, byte(m.kind)<<4|byte(m.plain), byte(m.stamp), byte(m.before))
 	}
-	r, known := j.memo[string(j.key)]
+	r, known := s.memo[string(s.key)]
 	if known {
 		return r
 	}
-	if r = j.search(budget); r.steps <= budget {
-		if j.memo == nil || len(j.memo) == memoWindows {
-			j.memo = make(map[string]ruling)
+	if r = s.search(budget); r.steps <= budget {
+		if s.memo == nil || len(s.memo) == memoWindows {
+			s.memo = make(map[string]outcome)
 		}
-		j.memo[string(j.key)] = r
+		s.memo[string(s.key)] = r
 	}
 	return r
 }
@@ -160,34 +144,34 @@ func (j *judge) recall(budget int) ruling {
 // search runs Porcupine on the shape. With one partition and no timeout it has one
 // goroutine, which ends before it returns, so the count of steps is deterministic.
 // Past the budget every step is refused, and the search soon unwinds.
-func (j *judge) search(budget int) ruling {
-	j.history = j.history[:0]
-	for i := range j.moves {
-		m := &j.moves[i]
-		j.history = append(j.history, porcupine.Operation{Input: m, Call: 2 * int64(i), Return: 2*int64(m.before) - 1})
+func (s *searcher) search(budget int) outcome {
+	s.history = s.history[:0]
+	for i := range s.shaped {
+		m := &s.shaped[i]
+		s.history = append(s.history, porcupine.Operation{Input: m, Call: 2 * int64(i), Return: 2*int64(m.before) - 1})
 	}
-	steps, price := 0, 1+len(j.moves)/opsPerStep
+	steps, price := 0, 1+len(s.shaped)/opsPerStep
 	legal := porcupine.CheckOperations(porcupine.Model{
-		Init: func() any { return j.start },
+		Init: func() any { return s.start },
 		Step: func(from, input, _ any) (bool, any) {
 			steps += price
-			if to, ok := from.(state).step(input.(*move)); ok && steps <= budget {
+			if to, ok := from.(state).step(input.(*shapedOp)); ok && steps <= budget {
 				return true, to
 			}
 			return false, nil
 		},
-	}, j.history)
-	return ruling{legal, steps}
+	}, s.history)
+	return outcome{legal, steps}
 }
 
 // culprit finds the call of the first read to return by which an illegal window has gone wrong.
-func (j *judge) culprit(start *values, ops []Op) int {
+func (s *searcher) culprit(start *values, ops []Op) int {
 	reads := slices.DeleteFunc(slices.Clone(ops), func(op Op) bool { return op.Kind != Read })
 	slices.SortStableFunc(reads, func(a, b Op) int { return a.Return - b.Return })
 	first := sort.Search(len(reads)-1, func(i int) bool {
 		sofar := slices.DeleteFunc(slices.Clone(ops), func(op Op) bool { return op.Kind == Read && op.Return > reads[i].Return })
 		budget := culpritSteps
-		return j.window(start, sofar, &budget) == Illegal
+		return s.window(start, sofar, &budget) == Illegal
 	})
 	return reads[first].Call
 }

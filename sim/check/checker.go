@@ -1,0 +1,421 @@
+package check
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/doorbell/doorbell/sim/check/internal/media"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// Checker judges a run entry by entry, in memory that does not grow with the length of the run.
+// Call Begin, Record for each entry, and Report; or Check for a whole trace. It reuses its memory
+// from one run to the next. It is for one goroutine at a time, and must not be copied after Begin.
+type Checker struct {
+	setup           trace.Setup
+	ledger          ledger
+	refinement      refinementCheck
+	silence         silenceCheck
+	tokens          tokensCheck
+	dma             dmaCheck
+	results         resultsCheck
+	log             logCheck
+	progress        progressCheck
+	panics          panicCheck
+	livelock        livelockCheck
+	blocks          blockTracker
+	linearizability linearizabilityCheck
+	custom          []customCheck
+
+	// malformed describes the window's first entry that no run could have recorded.
+	// The built-in checks stop there.
+	malformed string
+	// finished says that the window has an End, a Panic or a Livelock.
+	finished                 bool
+	lastWasEnd, windowClosed bool
+}
+
+// Begin starts a run. The custom checks, which should have passed [ValidateCustom], are
+// reported after the built-in ones.
+func (c *Checker) Begin(setup *trace.Setup, options Options, custom ...Custom) {
+	c.setup = *setup
+	c.ledger.begin(&c.setup)
+	named := func(name Name) baseCheck { return baseCheck{ledger: &c.ledger, name: name} }
+	c.refinement = refinementCheck{named(Refinement)}
+	c.silence = silenceCheck{baseCheck: named(Silence)}
+	c.tokens = tokensCheck{named(Tokens)}
+	c.dma = dmaCheck{named(DMA)}
+	c.results = resultsCheck{baseCheck: named(Results), stopOwedEntry: noEntry}
+	c.log.begin(named(Log))
+	c.progress = progressCheck{baseCheck: named(Progress)}
+	c.panics = panicCheck{named(Panic)}
+	c.livelock = livelockCheck{named(Livelock)}
+	c.blocks.begin(&c.ledger, options)
+	c.linearizability.begin(&c.setup, options)
+	c.custom = c.custom[:0]
+	for _, definition := range custom {
+		c.custom = append(c.custom, startCustom(definition, c.setup))
+	}
+	c.malformed, c.finished, c.lastWasEnd, c.windowClosed = "", false, false, false
+}
+
+// protocolChecks lists the checks that need no block contents.
+func (c *Checker) protocolChecks() [9]*baseCheck {
+	return [...]*baseCheck{
+		&c.refinement.baseCheck, &c.silence.baseCheck, &c.tokens.baseCheck, &c.dma.baseCheck, &c.results.baseCheck,
+		&c.log.baseCheck, &c.progress.baseCheck, &c.panics.baseCheck, &c.livelock.baseCheck,
+	}
+}
+
+// Record takes the run's next entry. Entries are numbered from 0. The checker may hold on to the
+// event for a while, so the event and its slices must not change afterwards.
+func (c *Checker) Record(entry trace.Entry) {
+	l := &c.ledger
+	if c.windowClosed {
+		c.startWindow()
+	}
+	_, c.lastWasEnd = entry.Event.(*trace.End)
+	if c.malformed == "" {
+		if why := c.whyMalformed(entry); why != "" {
+			c.malformed = fmt.Sprintf("entry %d %s, so no run could have recorded this trace", l.entry-l.windowStart, why)
+		} else {
+			c.passTime(entry)
+			c.step(entry.Event)
+		}
+	}
+	for i := range c.custom {
+		c.custom[i].record(entry, l.entry)
+	}
+	l.entry++
+}
+
+// startWindow forgets the violations that have been reported, and the requests that never ended.
+func (c *Checker) startWindow() {
+	for _, check := range c.protocolChecks() {
+		check.first, check.provisional = nil, nil
+	}
+	for i := range c.custom {
+		c.custom[i].first = nil
+	}
+	c.blocks.startWindow()
+	c.linearizability.startWindow()
+	c.ledger.dropPending("had been left unfinished")
+	c.ledger.windowStart, c.log.unrung = c.ledger.entry, nil
+	c.malformed, c.finished, c.windowClosed = "", false, false
+}
+
+func (c *Checker) whyMalformed(entry trace.Entry) string {
+	if event := reflect.ValueOf(entry.Event); event.Kind() != reflect.Pointer || event.IsNil() {
+		return "has no event"
+	}
+	if entry.At < c.ledger.now {
+		return "goes back in time"
+	}
+	if e, ok := entry.Event.(*trace.Submit); ok && (e.Request == 0 || c.ledger.request(e.Request) != nil) {
+		return "submits a request whose id is zero or taken"
+	}
+	return ""
+}
+
+// passTime holds the mediator to what it owed by the time of an entry, if it was free to act.
+func (c *Checker) passTime(entry trace.Entry) {
+	l := &c.ledger
+	if inReset := l.lastReset.open && c.followReset(entry); inReset || entry.At == l.now {
+		l.now = entry.At
+		return
+	}
+	l.now = entry.At
+	switch entry.Event.(type) {
+	case *trace.Crash, *trace.PowerCut:
+		return
+	}
+	switch {
+	case !l.up:
+	case l.lastReset.open:
+		quietUntil := c.progress.quietUntil
+		c.results.provisionally(c.results.onTimePassing)
+		c.progress.provisionally(c.progress.onTimePassing)
+		c.progress.quietUntil = quietUntil
+	default:
+		c.results.onTimePassing()
+		c.progress.onTimePassing()
+	}
+}
+
+// followReset takes an entry that comes while the last reset may still be going on, and reports
+// whether it is part of that reset. A reset lasts until the last register write of its bring-up,
+// or whatever cuts it short. Which write was the last shows only later, so what falls due after
+// each of them is provisional.
+func (c *Checker) followReset(entry trace.Entry) (inReset bool) {
+	reset := &c.ledger.lastReset
+	switch entry.Event.(type) {
+	case *trace.RegisterWrite, *trace.Halted:
+		inReset = true
+	case *trace.Result, *trace.Dispatch:
+		reset.returned = true
+	case *trace.Stop, *trace.StartFailed, *trace.Crash, *trace.PowerCut, *trace.Panic, *trace.Livelock:
+		inReset, reset.open = !reset.returned, false
+	case *trace.Reset, *trace.Start, *trace.Submit, *trace.Observe, *trace.Propose, *trace.Idle, *trace.End:
+		reset.open = false
+	}
+	if inReset {
+		c.ledger.extendReset(entry.At)
+		c.results.withdrawFrom(reset.entry + 1)
+		c.progress.withdrawFrom(reset.entry + 1)
+		if _, stops := entry.Event.(*trace.Stop); stops {
+			c.progress.onResetWasToStop()
+		}
+	}
+	if !reset.open {
+		c.results.confirm()
+		c.progress.confirm()
+	}
+	return inReset
+}
+
+// step gives an event first to the checks, which see the ledger as it stood before, and then
+// to the ledger. The few exceptions say so.
+func (c *Checker) step(event trace.Event) {
+	l := &c.ledger
+	switch e := event.(type) {
+	case *trace.Submit:
+		c.progress.wasAnswered()
+		c.linearizability.onSubmit(e, l.entry)
+		l.submit(e)
+	case *trace.Refusal:
+		c.refusal(e)
+	case *trace.Result:
+		c.result(e)
+
+	case *trace.Attach:
+		l.attach(e)
+	case *trace.Detach:
+		c.progress.onDetach(e)
+		l.detach(e)
+	case *trace.Strike:
+		l.driver(e.Driver).hostile = true
+	case *trace.Dispatch:
+		c.dispatch(e)
+	case *trace.Observe:
+		c.observe(e)
+	case *trace.Propose:
+		c.propose(e)
+	case *trace.Verdict:
+		c.verdict(e)
+
+	case *trace.Map:
+		c.lend(e)
+	case *trace.Unmap:
+		c.takeBack(e)
+	case *trace.Doorbell:
+		c.doorbell(e)
+	case *trace.Completion:
+		c.completion(e)
+	case *trace.LogAppend:
+		c.logAppend(e)
+	default:
+		c.rareStep(event)
+	}
+}
+
+// rareStep takes the events that most requests go without.
+func (c *Checker) rareStep(event trace.Event) {
+	l := &c.ledger
+	switch e := event.(type) {
+	case *trace.RegisterWrite:
+		c.silence.onCleanUp("wrote a register")
+		c.refinement.onRegisterWrite(e)
+		l.registerWrite(e)
+	case *trace.Reset:
+		again := l.resetting()
+		c.silence.onCleanUp("reset the controller")
+		l.beginReset()
+		c.progress.onReset(again)
+	case *trace.Halted:
+		c.log.onHalted()
+		c.progress.onHalted()
+		c.blocks.dropOutstanding(media.Never)
+		l.halt()
+	case *trace.MemoryChanged:
+		c.silence.onMemoryChanged(e)
+	case *trace.DMAFault:
+		c.dma.onFault(e)
+	case *trace.LogStored:
+		c.log.onStored(e)
+
+	case *trace.Start:
+		c.refinement.onRecovered("a mediator came up")
+		c.results.onStart()
+		c.log.onStart(e)
+		c.progress.onStart()
+		c.linearizability.endAll(l.entry)
+		l.start(e)
+	case *trace.StartFailed:
+		c.progress.onStop("failed to start", e.Cause)
+		c.dma.onLetGo("failed to start")
+		l.endTenancy()
+	case *trace.Stop:
+		c.results.onMediatorGone()
+		c.progress.onStop("stopped", e.Cause)
+		if l.closing {
+			c.dma.onLetGo("was closed")
+		}
+		l.stop()
+	case *trace.Crash:
+		c.crash(false)
+	case *trace.PowerCut:
+		c.crash(true)
+		c.blocks.onPowerCut()
+		c.linearizability.onPowerCut(l.entry)
+		l.halt()
+	case *trace.Fault:
+		c.progress.onFault(e)
+		l.fault(e)
+		c.results.afterFault()
+	case *trace.Idle:
+		l.idle()
+		c.progress.onIdle()
+
+	case *trace.Panic:
+		c.panics.onPanic(e)
+		c.finished = true
+	case *trace.Livelock:
+		c.livelock.onLivelock(e)
+		c.finished = true
+	case *trace.End:
+		c.results.onTimePassing()
+		c.log.onEnd()
+		c.progress.onEnd()
+		c.finished = true
+	}
+}
+
+func (c *Checker) refusal(e *trace.Refusal) {
+	r := c.ledger.request(e.Request)
+	c.results.onRefusal(e, r)
+	c.linearizability.onRefusal(e, c.ledger.entry)
+	if r != nil {
+		c.dma.onRefusal(r)
+		c.progress.onRefusal(e, r)
+		c.blocks.order.onResult(nil, r)
+		c.ledger.retire(r, "was refused")
+	}
+}
+
+func (c *Checker) result(e *trace.Result) {
+	r := c.ledger.request(e.Request)
+	c.silence.onCleanUp("gave a client a result")
+	c.dma.onResult(e, r)
+	c.results.onResult(e, r)
+	c.log.endsAreLogged(e.Request, "its result")
+	c.linearizability.onResult(e, c.ledger.entry)
+	if r != nil {
+		c.progress.onResult(e, r)
+		c.blocks.onResult(e, r)
+		c.ledger.retire(r, "had ended")
+	}
+}
+
+func (c *Checker) dispatch(e *trace.Dispatch) {
+	if r := c.ledger.request(e.Request); r != nil {
+		c.results.onDispatch(r)
+		c.progress.onDispatch(r)
+		c.ledger.dispatch(r, e.Driver)
+	}
+}
+
+func (c *Checker) observe(e *trace.Observe) {
+	r := c.ledger.request(e.Request)
+	c.ledger.heard(e.Driver, e.Move, r)
+	c.tokens.onObserve(e, r)
+	c.progress.wasAnswered()
+	c.progress.onObserve(e, r)
+	c.progress.observeKeepsHold(e, r)
+	if e.Reason == trace.OverBudget {
+		c.progress.onOverBudget(e.Driver, e.Request)
+	}
+	c.ledger.observe(e, r)
+}
+
+func (c *Checker) propose(e *trace.Propose) {
+	c.silence.onPropose()
+	c.log.intentWasRung()
+	c.progress.wasAnswered()
+	c.ledger.propose(e)
+	c.progress.onPropose()
+}
+
+func (c *Checker) verdict(e *trace.Verdict) {
+	c.silence.onVerdict(e)
+	c.log.intentWasRung()
+	if c.ledger.proposal.event != nil {
+		c.tokens.onVerdict(e)
+		c.progress.onVerdict(e)
+		c.ledger.verdict(e)
+	}
+}
+
+func (c *Checker) lend(e *trace.Map) {
+	r := c.ledger.request(e.Request)
+	c.silence.onCleanUp("mapped memory")
+	c.dma.onMap(e, r)
+	if place, mapped := c.ledger.mappingAt(e.Address); mapped {
+		c.dma.onRemap(place)
+		c.ledger.takeBack(place)
+	}
+	c.ledger.lend(e, r)
+}
+
+func (c *Checker) takeBack(e *trace.Unmap) {
+	c.silence.onCleanUp("unmapped memory")
+	if place, mapped := c.ledger.mappingAt(e.Address); mapped {
+		c.dma.onUnmap(place)
+		c.ledger.takeBack(place)
+	}
+}
+
+func (c *Checker) doorbell(e *trace.Doorbell) {
+	var sent command
+	sent.read(&e.Command)
+	c.refinement.onDoorbell(e, &sent)
+	c.tokens.onAccepted()
+	c.dma.onDoorbell(e, &sent)
+	c.log.onDoorbell(e, sent.id)
+	c.progress.onDoorbell()
+	c.progress.doorbellKeepsHold()
+	c.blocks.onDoorbell(e, &sent)
+	c.ledger.ring(e, &sent)
+}
+
+func (c *Checker) completion(e *trace.Completion) {
+	var ended *rungCommand
+	index := c.ledger.findCommand(e.ID)
+	if index >= 0 {
+		ended = &c.ledger.outstanding[index]
+	}
+	c.results.onCompletion(e, ended != nil)
+	c.log.onCompletion(e)
+	c.progress.onCompletion(e, ended)
+	c.blocks.onCompletion(e)
+	c.ledger.complete(e, index)
+}
+
+func (c *Checker) logAppend(e *trace.LogAppend) {
+	if e.Kind == trace.StartRecord {
+		c.refinement.onRecovered("a start record was logged")
+	}
+	c.log.onAppend(e)
+	if e.Failed {
+		c.ledger.appendFailed(&e.Record)
+	} else if e.Kind == trace.IntentRecord {
+		c.silence.onCommit("logged an intent")
+	}
+}
+
+func (c *Checker) crash(powerCut bool) {
+	c.results.onMediatorGone()
+	c.log.onCrash(powerCut)
+	c.blocks.order.giveUpOnResults()
+	c.linearizability.onCrash(c.ledger.entry)
+	c.ledger.crash()
+}
