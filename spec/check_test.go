@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 func check(t *testing.T, source string) *Envelope {
@@ -38,7 +40,7 @@ func TestEachConditionFailsAlone(t *testing.T) {
 		"enumerability":   {12, 3, "WRITE: outcome", "req.durable = 1, device.trusts_fua = 0"},
 		"durability":      {13, 5, "WRITE: ok when not req.durable or device.trusts_fua -> req.done", "neither trusted FUA"},
 	} {
-		names, findings := failing(t, readFile(t, "testdata/"+name+".spec"))
+		names, findings := failing(t, texttest.ReadFile(t, "testdata/"+name+".spec"))
 		assert.Equal(t, name, names)
 		require.Len(t, findings, 1, name)
 		assert.Contains(t, findings[0].Message, want.Message)
@@ -49,14 +51,14 @@ func TestEachConditionFailsAlone(t *testing.T) {
 
 func TestShippedSpecs(t *testing.T) {
 	for source, want := range map[string]string{
-		NVMe().Source():                    "",
-		readFile(t, "testdata/sound.spec"): "",
-		figure:                             "durability",
-		corpusSpec(t, "write-only"):        "durability",
-		corpusSpec(t, "no-durability"):     "durability",
-		corpusSpec(t, "block-fs"):          "legibility observability correlatability",
-		corpusSpec(t, "device-safety"):     "legibility correlatability durability",
-		corpusSpec(t, "iommu-only"):        "legibility correlatability completeness durability",
+		NVMe().Source(): "",
+		texttest.ReadFile(t, "testdata/sound.spec"): "",
+		figure:                         "durability",
+		corpusSpec(t, "write-only"):    "durability",
+		corpusSpec(t, "no-durability"): "durability",
+		corpusSpec(t, "block-fs"):      "legibility observability correlatability",
+		corpusSpec(t, "device-safety"): "legibility correlatability durability",
+		corpusSpec(t, "iommu-only"):    "legibility correlatability completeness durability",
 	} {
 		names, _ := failing(t, source)
 		assert.Equal(t, want, names, source)
@@ -109,7 +111,7 @@ func TestListingOutsideStateDoesNotMakeItObservable(t *testing.T) {
 
 func TestTooManyCasesIsNoPass(t *testing.T) {
 	const guard = "permit when req.lba + device.blocks + device.limit + device.nsid > 0 or req.len > 10 + 20 + 30 + 40 + 50 + 60 + 70 + 80\n"
-	names, findings := failing(t, edit(t, readFile(t, "testdata/sound.spec"), "permit\n", guard))
+	names, findings := failing(t, edit(t, texttest.ReadFile(t, "testdata/sound.spec"), "permit\n", guard))
 	require.Equal(t, "enumerability durability", names)
 	assert.Contains(t, findings[0].Message, "too many cases")
 }

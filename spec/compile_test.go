@@ -94,7 +94,7 @@ func FuzzCompile(f *testing.F) {
 		paths, err := filepath.Glob(pattern)
 		require.NoError(f, err)
 		for _, path := range paths {
-			f.Add([]byte(readFile(f, path)))
+			f.Add([]byte(texttest.ReadFile(f, path)))
 		}
 	}
 	f.Fuzz(func(t *testing.T, source []byte) {

@@ -2,11 +2,12 @@ package spec
 
 import (
 	"math/rand/v2"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 // figure is the WRITE clause as "Don't Trust the Code, Check Its Effects" prints it.
@@ -36,14 +37,8 @@ func (d *fakeDMA) IsSlotList() bool            { return d.slotList }
 func (d *fakeDMA) InGrant() bool               { return d.grant }
 func (d *fakeDMA) InAnyGrant() bool            { return d.anyGrant }
 
-func readFile(t testing.TB, path string) string {
-	source, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return string(source)
-}
-
 func corpusSpec(t testing.TB, name string) string {
-	return readFile(t, "../corpus/specs/"+name+".spec")
+	return texttest.ReadFile(t, "../corpus/specs/"+name+".spec")
 }
 
 func compile(t testing.TB, source string) *Spec {

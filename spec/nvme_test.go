@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 // nvmeAllows restates nvme.spec, but for overlap.
@@ -36,7 +38,7 @@ func nvmeAllows(f *Facts, c *Command) bool {
 }
 
 func TestNVMeAllowsExactlyTheRightCommands(t *testing.T) {
-	for name, s := range map[string]*Spec{"embedded": NVMe(), "version 1 sample": compile(t, readFile(t, "testdata/version1.spec"))} {
+	for name, s := range map[string]*Spec{"embedded": NVMe(), "version 1 sample": compile(t, texttest.ReadFile(t, "testdata/version1.spec"))} {
 		r := rand.New(rand.NewPCG(1, 2))
 		var seen [Undefined + 1]int
 		for range 200_000 {

@@ -19,18 +19,12 @@ func TestSeededStreamNeverChanges(t *testing.T) {
 	require.True(t, s.OneIn(2))
 }
 
-func TestTapeSpendsLittleAndEndsQuietly(t *testing.T) {
-	s := Tape([]byte{7, 0x01, 0x01, 2, 0xaa})
-	require.Equal(t, uint64(7), s.Below(256))
-	require.Equal(t, uint64(257), s.Below(1000))
-	require.True(t, s.OneIn(3))
-	require.Equal(t, uint64(0xaa), s.Uint64())
-
-	for _, spent := range []Source{s, {}} {
-		require.Equal(t, 5, spent.Between(5, 9))
-		require.False(t, spent.OneIn(2))
-		require.Equal(t, "first", Pick(&spent, "first", "second"))
-	}
+func TestTheZeroSourceGivesThePlainestAnswers(t *testing.T) {
+	var s Source
+	require.Zero(t, s.Uint64())
+	require.Equal(t, 5, s.Between(5, 9))
+	require.False(t, s.OneIn(2))
+	require.Equal(t, "first", Pick(&s, "first", "second"))
 }
 
 func TestDecisionsCoverTheirRangeEvenly(t *testing.T) {

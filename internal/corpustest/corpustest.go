@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -13,12 +15,8 @@ import (
 func Spec(t testing.TB, name string) *spec.Spec {
 	t.Helper()
 	source, err := fs.ReadFile(corpus.FS(), "specs/"+name+".spec")
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	compiled, err := spec.Compile(name, source)
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	return compiled
 }

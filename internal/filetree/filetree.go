@@ -31,9 +31,30 @@ func Read(root *os.Root, name string, limitBytes int64) ([]byte, error) {
 	}
 	defer file.Close()
 	if seen.Size() > limitBytes {
-		return nil, fmt.Errorf("%q is too large: there is room for %d bytes", name, limitBytes)
+		return nil, fmt.Errorf("%q is %w: there is room for %d bytes", name, ErrTooLarge, limitBytes)
 	}
 	return io.ReadAll(io.LimitReader(file, seen.Size()))
+}
+
+// ErrTooLarge is wrapped by the error for a file or a folder that is over the caller's limit.
+var ErrTooLarge = errors.New("too large")
+
+// List returns a folder's entries, sorted by name. It refuses a link in the folder's place.
+func List(root *os.Root, folder string, limit int) ([]fs.DirEntry, error) {
+	listing, _, err := open(root, folder, fs.ModeDir)
+	if err != nil {
+		return nil, err
+	}
+	defer listing.Close()
+	entries, err := listing.ReadDir(limit + 1)
+	if err != nil && err != io.EOF {
+		return nil, err
+	}
+	if len(entries) > limit {
+		return nil, ErrTooLarge
+	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return entries, nil
 }
 
 var errWrongType = errors.New("is a link, or otherwise not the kind of file expected")
@@ -79,19 +100,13 @@ type collector struct {
 }
 
 func (c *collector) walk(below string) error {
-	listing, _, err := open(c.root, path.Join(c.folder, below), fs.ModeDir)
-	if err != nil {
-		return err
-	}
-	defer listing.Close()
-	entries, err := listing.ReadDir(c.roomEntries + 1)
-	if err != nil && err != io.EOF {
-		return err
-	}
-	if c.roomEntries -= len(entries); c.roomEntries < 0 {
+	entries, err := List(c.root, path.Join(c.folder, below), c.roomEntries)
+	if err == ErrTooLarge {
 		return fmt.Errorf("%q has more than %d files and folders", c.folder, MaxEntries)
+	} else if err != nil {
+		return err
 	}
-	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	c.roomEntries -= len(entries)
 	for _, entry := range entries {
 		switch name := path.Join(below, entry.Name()); {
 		case strings.HasPrefix(entry.Name(), "."):
@@ -106,7 +121,7 @@ func (c *collector) walk(below string) error {
 		default:
 			c.leftOut = append(c.leftOut, name)
 		}
-		if err != nil && err != io.EOF {
+		if err != nil {
 			return err
 		}
 	}

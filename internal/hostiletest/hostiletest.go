@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 // PrebuiltVariable names the file of [Blank], for a test that runs where there is no Go.
@@ -55,9 +57,7 @@ func Module(t testing.TB, plan string) []byte { return withPlan(t, module, plan)
 func withPlan(t testing.TB, built func() ([]byte, error), plan string) []byte {
 	t.Helper()
 	image, err := built()
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	if len(plan) > len(blank) || !bytes.Contains(image, []byte(blank)) {
 		t.Fatalf("there is no room for the plan %q", plan)
 	}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -83,10 +84,8 @@ func run(o options, arguments []string) (problems []string, err error) {
 
 func (s *job) choose() (chosen []*mutant, err error) {
 	switch {
-	case s.only != "":
-		return findAll(s.all, s.only)
-	case s.overlay != "":
-		return findAll(s.all, s.overlay)
+	case s.only != "" || s.overlay != "":
+		return findAll(s.all, cmp.Or(s.only, s.overlay))
 	case s.sample:
 		chosen, err = findAll(s.all, sample...)
 	case s.since != "":
@@ -106,15 +105,4 @@ func (s *job) choose() (chosen []*mutant, err error) {
 		return nil, fmt.Errorf("no mutant matches %s", s.match)
 	}
 	return chosen, nil
-}
-
-func findAll(all []*mutant, names ...string) (found []*mutant, err error) {
-	for _, name := range names {
-		m, err := find(all, name)
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, m)
-	}
-	return found, nil
 }

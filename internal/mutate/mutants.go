@@ -50,6 +50,14 @@ func find(all []*mutant, name string) (*mutant, error) {
 	return nil, fmt.Errorf("no mutant is named %s; --list shows the names", name)
 }
 
+func findAll(all []*mutant, names ...string) (found []*mutant, err error) {
+	found = make([]*mutant, len(names))
+	for i := 0; i < len(names) && err == nil; i++ {
+		found[i], err = find(all, names[i])
+	}
+	return found, err
+}
+
 func (m *mutant) compile() error {
 	if m.code != nil {
 		return m.code.Check()

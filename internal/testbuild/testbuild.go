@@ -2,12 +2,13 @@
 package testbuild
 
 import (
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/internal/testenv"
 )
@@ -42,13 +43,10 @@ func ChangedSample(t testing.TB, folder, old, replacement string) string {
 	t.Helper()
 	dir := t.TempDir()
 	before, after, found := strings.Cut(string(Read(t, filepath.Join(folder, "sample.c"))), old)
-	if !found {
-		t.Fatalf("the sample has no %q", old)
-	}
+	require.True(t, found, "the sample has no %q", old)
 	path := filepath.Join(dir, "changed.c")
-	if err := errors.Join(os.CopyFS(dir, os.DirFS(folder)), os.WriteFile(path, []byte(before+replacement+after), 0o666)); err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, os.CopyFS(dir, os.DirFS(folder)))
+	require.NoError(t, os.WriteFile(path, []byte(before+replacement+after), 0o666))
 	return path
 }
 
@@ -56,9 +54,7 @@ func ChangedSample(t testing.TB, folder, old, replacement string) string {
 func Read(t testing.TB, path string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	return content
 }
 
@@ -81,7 +77,6 @@ func cBuild(t testing.TB, compiler, file string, flags []string) string {
 
 func run(t testing.TB, command *exec.Cmd) {
 	t.Helper()
-	if output, err := command.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %v\n%s", command, err, output)
-	}
+	output, err := command.CombinedOutput()
+	require.NoError(t, err, "%v\n%s", command, output)
 }

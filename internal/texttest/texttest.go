@@ -3,12 +3,25 @@ package texttest
 
 import (
 	"encoding/binary"
+	"os"
+	"path/filepath"
 	"strings"
+	"testing"
 	"unicode/utf16"
+
+	"github.com/stretchr/testify/require"
 )
 
 // NoMark is part of the error that every reader gives for UTF-16 with no byte order mark.
 const NoMark = "UTF-16 with no byte order mark"
+
+// ReadFile returns the text of the file at the joined path.
+func ReadFile(t testing.TB, path ...string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(path...))
+	require.NoError(t, err)
+	return string(content)
+}
 
 // UTF16 encodes text. The result has a byte order mark only if text starts with U+FEFF.
 func UTF16(text string, order binary.ByteOrder) string {

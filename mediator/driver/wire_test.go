@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,20 +15,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 )
 
-func wirePage(t testing.TB) string {
-	page, err := os.ReadFile("../../docs/wire.md")
-	require.NoError(t, err)
-	return string(page)
-}
-
 // vectors are the page's, which are thus the kept sample of version 1.
 func vectors(t testing.TB) map[string][]byte {
 	found := map[string][]byte{}
-	for _, block := range regexp.MustCompile("(?s)### (\\w+)\n\n```\n(.*?)```").FindAllStringSubmatch(wirePage(t), -1) {
+	for _, block := range regexp.MustCompile("(?s)### (\\w+)\n\n```\n(.*?)```").FindAllStringSubmatch(texttest.ReadFile(t, "../../docs/wire.md"), -1) {
 		for line := range strings.Lines(block[2]) {
 			digits, _, _ := strings.Cut(strings.TrimSpace(line), "  ")
 			b, err := hex.DecodeString(strings.ReplaceAll(digits, " ", ""))
@@ -104,7 +98,7 @@ func TestTheVectorsAreAConversation(t *testing.T) {
 }
 
 func TestThePageNumbersEveryName(t *testing.T) {
-	page := wirePage(t)
+	page := texttest.ReadFile(t, "../../docs/wire.md")
 	for _, reason := range append(driver.Rejections(), driver.Accepted) {
 		assert.Contains(t, page, fmt.Sprintf(" %d `%s`", reason, reason))
 	}

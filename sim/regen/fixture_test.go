@@ -93,10 +93,3 @@ func textOf(t *testing.T, r *Result) string {
 	require.NoError(t, Text(&text, r))
 	return text.String()
 }
-
-func read(t *testing.T, names ...string) string {
-	t.Helper()
-	content, err := os.ReadFile(filepath.Join(names...))
-	require.NoError(t, err)
-	return string(content)
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/gate"
@@ -33,15 +34,15 @@ func TestAGeneratorThatNeedsTheFeedbackConverges(t *testing.T) {
 	assert.Equal(t, sim.Pass, result.Verdict)
 	assert.Equal(t, result.Rounds[2].FreshSeed, result.Rounds[2].Gate.Settings.FirstSeed)
 
-	assert.Equal(t, "protection\nhints\n", read(t, l.OutDir, "round-01/driver/driver.wasm"))
-	assert.Equal(t, "hints\n", read(t, l.OutDir, "round-02/driver/driver.wasm"))
-	assert.Empty(t, read(t, result.Accepted.Path))
-	feedback := read(t, l.OutDir, "round-02", feedbackFile)
+	assert.Equal(t, "protection\nhints\n", texttest.ReadFile(t, l.OutDir, "round-01/driver/driver.wasm"))
+	assert.Equal(t, "hints\n", texttest.ReadFile(t, l.OutDir, "round-02/driver/driver.wasm"))
+	assert.Empty(t, texttest.ReadFile(t, result.Accepted.Path))
+	feedback := texttest.ReadFile(t, l.OutDir, "round-02", feedbackFile)
 	assert.Contains(t, feedback, "protection = 0 (by default)")
 	assert.NotContains(t, feedback, l.OutDir)
 
 	var stored Result
-	require.NoError(t, json.Unmarshal([]byte(read(t, l.OutDir, resultFile)), &stored))
+	require.NoError(t, json.Unmarshal([]byte(texttest.ReadFile(t, l.OutDir, resultFile)), &stored))
 	assert.Equal(t, result.Accepted, stored.Accepted)
 }
 
@@ -110,12 +111,12 @@ func TestAProposedSpecIsShownAndNeverApplied(t *testing.T) {
 	result := mustRun(t, l)
 	require.Equal(t, sim.Violation, result.Verdict)
 	for _, round := range result.Rounds[:2] {
-		assert.Contains(t, read(t, round.Folder, "proposed.diff"), "the change only loosens")
-		assert.Contains(t, read(t, round.Proposal.Path), "gaps = any")
+		assert.Contains(t, texttest.ReadFile(t, round.Folder, "proposed.diff"), "the change only loosens")
+		assert.Contains(t, texttest.ReadFile(t, round.Proposal.Path), "gaps = any")
 	}
-	assert.Equal(t, spec.NVMe().Source(), read(t, l.OutDir, "round-03/driver/seen"))
-	assert.Equal(t, spec.NVMe().Source(), read(t, l.OutDir, blueprintFolder, specFile))
-	assert.Contains(t, read(t, l.OutDir, "round-03", feedbackFile), "edits to the blueprint were ignored: README.md, helper/device/nvme/")
+	assert.Equal(t, spec.NVMe().Source(), texttest.ReadFile(t, l.OutDir, "round-03/driver/seen"))
+	assert.Equal(t, spec.NVMe().Source(), texttest.ReadFile(t, l.OutDir, blueprintFolder, specFile))
+	assert.Contains(t, texttest.ReadFile(t, l.OutDir, "round-03", feedbackFile), "edits to the blueprint were ignored: README.md, helper/device/nvme/")
 	text := textOf(t, result)
 	assert.Contains(t, text, "DISCARD: gaps = any")
 	assert.Contains(t, text, "it does not compile: proposed.spec:1:")
@@ -138,7 +139,7 @@ func TestLinksLeadNowhere(t *testing.T) {
 		assert.Nil(t, round.Proposal)
 		assert.NoFileExists(t, filepath.Join(round.Folder, driverFolder, moduleFile))
 	}
-	assert.Equal(t, "good\n", read(t, private, moduleFile))
+	assert.Equal(t, "good\n", texttest.ReadFile(t, private, moduleFile))
 }
 
 func TestAFailedGeneratorLosesNoFeedback(t *testing.T) {
@@ -151,8 +152,8 @@ func TestAFailedGeneratorLosesNoFeedback(t *testing.T) {
 	l.Rounds = 4
 	result := mustRun(t, l)
 	assert.Equal(t, []Outcome{FailedGate, GeneratorFailed, GeneratorFailed, FailedGate}, outcomesOf(result))
-	assert.Equal(t, "out of credit\n", read(t, l.OutDir, "round-02", logFile))
-	stdin := read(t, l.OutDir, "round-04", logFile)
+	assert.Equal(t, "out of credit\n", texttest.ReadFile(t, l.OutDir, "round-02", logFile))
+	stdin := texttest.ReadFile(t, l.OutDir, "round-04", logFile)
 	for _, want := range []string{"# Write an NVMe driver", "operation WRITE", "type Hello struct", "\nfirst\n", "printing more than 16 MiB", "stall: it stalls"} {
 		assert.Contains(t, stdin, want)
 	}
@@ -180,7 +181,7 @@ func TestAnInterruptKeepsTheRound(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, sim.Inconclusive, result.Verdict)
 	assert.Equal(t, []Outcome{Unfinished}, outcomesOf(result))
-	assert.Equal(t, "good\n", read(t, l.OutDir, "round-01/driver/driver.wasm"))
+	assert.Equal(t, "good\n", texttest.ReadFile(t, l.OutDir, "round-01/driver/driver.wasm"))
 	assert.FileExists(t, l.path(resultFile))
 	assert.NoError(t, os.Remove(scratch), "the scratch folder is left")
 }
@@ -207,10 +208,10 @@ func TestTheMachinesLackIsNotTheGenerators(t *testing.T) {
 func TestEarlierRunsAreNeverOverwritten(t *testing.T) {
 	first := testLoop(t, writeGood, passIfGood)
 	mustRun(t, first)
-	before := read(t, first.OutDir, resultFile)
+	before := texttest.ReadFile(t, first.OutDir, resultFile)
 	_, err := Run(t.Context(), first.Config)
 	assert.ErrorContains(t, err, "is not empty")
-	assert.Equal(t, before, read(t, first.OutDir, resultFile))
+	assert.Equal(t, before, texttest.ReadFile(t, first.OutDir, resultFile))
 
 	previous, err := ReadPrevious(first.OutDir)
 	require.NoError(t, err)

@@ -18,11 +18,9 @@ import (
 	"github.com/doorbell/doorbell/sim/gate"
 )
 
-const (
-	planHeader   = "doorbell-plan"
-	planVersion  = "1"
-	maxPlanBytes = 64 << 10
-)
+const maxPlanBytes = 64 << 10
+
+var planFormat = textfile.Format{Name: "plan", Version: 1}
 
 // Plan is what the user wants of a driver, beyond being right.
 type Plan struct {
@@ -122,14 +120,14 @@ func parsePlan(name string, file io.Reader) (Plan, error) {
 		if word, rest := splitLine(line); sawHeader {
 			err = p.parseLine(word, rest)
 		} else {
-			sawHeader, err = true, checkPlanHeader(word, valueOf(rest))
+			sawHeader, err = true, planFormat.CheckHeader([]string{word, valueOf(rest)})
 		}
 		if err != nil {
 			return Plan{}, fmt.Errorf("%s:%d: %w", name, number, err)
 		}
 	}
 	if !sawHeader {
-		return Plan{}, fmt.Errorf("%s:1: the file is empty; a plan starts with \"%s %s\"", name, planHeader, planVersion)
+		return Plan{}, fmt.Errorf("%s:1: %w", name, planFormat.CheckHeader(nil))
 	}
 	p.Goal = strings.TrimSpace(p.Goal)
 	return p, nil
@@ -163,16 +161,6 @@ func valueOf(rest string) string {
 	return strings.TrimSpace(rest)
 }
 
-func checkPlanHeader(word, version string) error {
-	switch {
-	case word != planHeader:
-		return fmt.Errorf("not a plan: the first line must be \"%s %s\"", planHeader, planVersion)
-	case version != planVersion:
-		return fmt.Errorf("version %.40q is unknown; this doorbell reads plans up to version %s", version, planVersion)
-	}
-	return nil
-}
-
 func (p *Plan) parseLine(word, rest string) error {
 	if word == "goal" {
 		if !utf8.ValidString(rest) || strings.ContainsFunc(rest, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
@@ -201,7 +189,7 @@ func (p *Plan) parseLine(word, rest string) error {
 
 // String returns the text of the plan's file.
 func (p Plan) String() string {
-	text := planHeader + " " + planVersion + "\n"
+	text := planFormat.Header() + "\n"
 	for line := range strings.Lines(plaintext.WithLF(p.Goal)) {
 		text += strings.TrimSpace("goal: "+line) + "\n"
 	}

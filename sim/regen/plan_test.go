@@ -46,6 +46,7 @@ func TestFlawsInAPlanAreNamed(t *testing.T) {
 	const header = "doorbell-plan 1\n"
 	for text, want := range map[string]string{
 		"# nothing":                                     "p:1: the file is empty",
+		texttest.Unmarked(header)[1]:                    texttest.NoMark,
 		"goal fast":                                     "p:1: not a plan",
 		"doorbell-plan 2":                               `p:1: version "2" is unknown`,
 		header + "goal fast\nand small":                 `p:3: "and" is unknown`,

@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,16 +19,7 @@ func ReadFile(path string) (*Scenario, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readAndClose(file, path)
-}
-
-func readAndClose(file io.ReadCloser, name string) (*Scenario, error) {
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	return Parse(name, data)
+	return readAndParse(file, path, MaxFileBytes, Parse)
 }
 
 // ReadFS parses every scenario file in a tree, in the order of their paths, and
@@ -44,7 +34,7 @@ func ReadFS(tree fs.FS, root string) (scripts []*Scenario, err error) {
 		var file fs.File
 		if file, err = tree.Open(paths[i]); err == nil {
 			var script *Scenario
-			script, err = readAndClose(file, filepath.Join(root, filepath.FromSlash(paths[i])))
+			script, err = readAndParse(file, filepath.Join(root, filepath.FromSlash(paths[i])), MaxFileBytes, Parse)
 			scripts = append(scripts, script)
 		}
 	}

@@ -14,7 +14,7 @@ const maxCommentBytes = 1 << 20
 func (s *Scenario) String() string {
 	var out strings.Builder
 	writeQuoted(&out, "#", s.Comment[:min(len(s.Comment), maxCommentBytes)])
-	out.WriteString(headerLine() + "\n")
+	out.WriteString(scenarioFormat.Header() + "\n")
 
 	defaultDevice, defaultMediator := Device{}.Filled(), Mediator{}.Filled()
 	writeSettings(&out, "device", s.Device.params(), defaultDevice.params())

@@ -1,22 +1,17 @@
 package scenario
 
 import (
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
-func recordedSample(t testing.TB) string {
-	data, err := os.ReadFile("testdata/version1-recorded.scenario")
-	require.NoError(t, err)
-	return string(data)
-}
-
 func TestAVersion1RecordingStillReads(t *testing.T) {
-	s := meaning(t, recordedSample(t))
-	require.Equal(t, recordedSample(t), s.String())
+	s := meaning(t, texttest.ReadFile(t, "testdata/version1-recorded.scenario"))
+	require.Equal(t, texttest.ReadFile(t, "testdata/version1-recorded.scenario"), s.String())
 	require.Equal(t, []string{"mine"}, s.Recorded)
 	require.Equal(t, []Message{
 		{Driver: 1, Request: 1, Kind: SayObserve, Answer: "clear"},

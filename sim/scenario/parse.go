@@ -4,39 +4,29 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/doorbell/doorbell/internal/plaintext"
+	"github.com/doorbell/doorbell/internal/textfile"
 )
 
-const header = "doorbell-scenario"
+var scenarioFormat = textfile.Format{Name: "scenario", Version: Version}
 
 // Parse reads a scenario. The file name is for messages. An error is an [*Error].
 func Parse(file string, data []byte) (*Scenario, error) {
-	p := parser{Scenario: &Scenario{File: file}}
-	if len(data) > MaxFileBytes {
-		return nil, p.Errorf(0, "the file is over the limit of %d bytes", MaxFileBytes)
-	}
-	text, err := plaintext.Decode(data)
+	text, err := decodeFile(file, data, MaxFileBytes)
 	if err != nil {
-		return nil, p.Errorf(1, "%v", err)
+		return nil, err
 	}
+	p := parser{Scenario: &Scenario{File: file}}
 	steps, lastLine := countSteps(text)
 	if steps > MaxSteps {
 		return nil, p.Errorf(lastLine, "%v", errTooManySteps)
 	}
 	p.Steps = slices.Grow(p.Steps, steps)
-	for line := range strings.Lines(text) {
-		p.line++
-		if err := p.parseLine(strings.TrimSuffix(line, "\n")); err != nil {
-			return nil, p.Errorf(p.line, "%v", err)
-		}
+	if p.Comment, err = parseLines(file, text, scenarioFormat, p.parseLine); err != nil {
+		return nil, err
 	}
-	if !p.sawHeader {
-		return nil, p.Errorf(1, "the file is empty; a scenario starts with %q", headerLine())
-	}
-	p.Comment, p.Spec = strings.TrimSpace(p.comment.String()), p.spec.String()
+	p.Spec = p.spec.String()
 	if err := p.checkReferences(); err != nil {
 		return nil, err
 	}
@@ -61,22 +51,16 @@ func countSteps(text string) (steps, lastLine int) {
 	return steps, lastLine
 }
 
-func headerLine() string { return fmt.Sprint(header, " ", Version) }
-
 type parser struct {
 	*Scenario
-	line          int
-	sawHeader     bool
-	sideWords     int
-	comment, spec strings.Builder
+	line      int
+	sideWords int
+	spec      strings.Builder
 }
 
-func (p *parser) parseLine(line string) error {
-	line = strings.TrimSpace(line)
-	if text, ok := strings.CutPrefix(line, "#"); ok && !p.sawHeader {
-		p.comment.WriteString(strings.TrimSpace(text) + "\n")
-	}
-	if text, ok := strings.CutPrefix(line, "|"); ok && p.sawHeader {
+func (p *parser) parseLine(number int, line string) error {
+	p.line = number
+	if text, ok := strings.CutPrefix(line, "|"); ok {
 		p.spec.WriteString(strings.TrimPrefix(text, " ") + "\n")
 		p.SpecLines = append(p.SpecLines, p.line)
 		return nil
@@ -84,37 +68,20 @@ func (p *parser) parseLine(line string) error {
 	if line, _, _ = strings.Cut(line, "#"); len(line) > MaxLineBytes {
 		return fmt.Errorf("the line is over the limit of %d bytes", MaxLineBytes)
 	}
-	switch words := splitWords(line); {
-	case len(words) == 0:
-		return nil
-	case !p.sawHeader:
-		p.sawHeader = true
-		return checkHeader(words)
-	case words[0] == "side":
+	words := splitWords(line)
+	if words[0] == "side" {
 		return p.addSide(words[1:])
-	default:
-		params, err := p.startLine(words[0])
-		if err != nil {
-			return err
-		}
-		if err := parseParams(params, words[1:]); err != nil {
-			return fmt.Errorf("%w (the form is: %s)", err, usage(words[0], params))
-		}
-		if words[0] == Expect.String() {
-			step := &p.Steps[len(p.Steps)-1]
-			step.Detail, _ = canonicalDetail(step)
-		}
-		return nil
 	}
-}
-
-func checkHeader(words []string) error {
-	if len(words) != 2 || words[0] != header {
-		return fmt.Errorf("not a scenario: the first line must be %q, not %.40q", headerLine(), strings.Join(words, " "))
+	params, err := p.startLine(words[0])
+	if err != nil {
+		return err
 	}
-	version, err := strconv.Atoi(words[1])
-	if err != nil || version < 1 || version > Version {
-		return fmt.Errorf("version %q is unknown; this doorbell reads scenarios up to version %d", words[1], Version)
+	if err := parseWords(params, words); err != nil {
+		return err
+	}
+	if words[0] == Expect.String() {
+		step := &p.Steps[len(p.Steps)-1]
+		step.Detail, _ = canonicalDetail(step)
 	}
 	return nil
 }
@@ -160,12 +127,4 @@ func (p *parser) startSetting(first string) (params []param, repeated bool) {
 		return p.Drivers[len(p.Drivers)-1].params(), false
 	}
 	return nil, false
-}
-
-// splitWords returns a line's words in lower case, without its comment. Space
-// around an equals sign does not part words.
-func splitWords(line string) []string {
-	line, _, _ = strings.Cut(line, "#")
-	line = strings.Join(strings.Fields(strings.ToLower(line)), " ")
-	return strings.Fields(strings.ReplaceAll(strings.ReplaceAll(line, " =", "="), "= ", "="))
 }

@@ -3,19 +3,16 @@ package scenario
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
-	"github.com/doorbell/doorbell/internal/plaintext"
+	"github.com/doorbell/doorbell/internal/textfile"
 )
 
-const (
-	profileHeader  = "doorbell-profile"
-	profileVersion = 1
-	// MaxProfileBytes is the limit of a profile's file.
-	MaxProfileBytes = 64 << 10
-)
+// MaxProfileBytes is the limit of a profile's file.
+const MaxProfileBytes = 64 << 10
+
+var profileFormat = textfile.Format{Name: "profile", Version: 1}
 
 // Profile is what is known of one drive, for the simulator to imitate. Its file
 // has a scenario's device line, and a line of quirks.
@@ -40,73 +37,36 @@ func ReadProfile(path string) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxProfileBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	return ParseProfile(path, data)
+	return readAndParse(file, path, MaxProfileBytes, ParseProfile)
 }
 
 // ParseProfile reads a profile. The file name is for messages. An error is an [*Error].
 func ParseProfile(file string, data []byte) (*Profile, error) {
-	if len(data) > MaxProfileBytes {
-		return nil, &Error{file, 0, fmt.Sprintf("the file is over the limit of %d bytes", MaxProfileBytes)}
-	}
-	text, err := plaintext.Decode(data)
+	text, err := decodeFile(file, data, MaxProfileBytes)
 	if err != nil {
-		return nil, &Error{file, 1, err.Error()}
+		return nil, err
 	}
-	p, number, sawHeader := new(Profile), 0, false
-	for line := range strings.Lines(text) {
-		number++
-		switch words := splitWords(line); {
-		case len(words) == 0 && !sawHeader:
-			p.Comment += strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line), "#")) + "\n"
-		case len(words) == 0:
-		case !sawHeader:
-			sawHeader, err = true, checkProfileHeader(words)
-		default:
-			err = p.parseLine(words, number)
-		}
-		if err != nil {
-			return nil, &Error{file, number, err.Error()}
-		}
+	p := new(Profile)
+	if p.Comment, err = parseLines(file, text, profileFormat, p.parseLine); err != nil {
+		return nil, err
 	}
-	if !sawHeader {
-		return nil, &Error{file, 1, fmt.Sprintf("the file is empty; a profile starts with \"%s %d\"", profileHeader, profileVersion)}
-	}
-	p.Comment = strings.TrimSpace(p.Comment)
 	if err := (&Scenario{File: file, Device: p.Device}).Validate(); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-func checkProfileHeader(words []string) error {
-	switch {
-	case len(words) != 2 || words[0] != profileHeader:
-		return fmt.Errorf("not a profile: the first line must be \"%s %d\"", profileHeader, profileVersion)
-	case words[1] != fmt.Sprint(profileVersion):
-		return fmt.Errorf("version %q is unknown; this doorbell reads profiles up to version %d", words[1], profileVersion)
-	}
-	return nil
-}
-
-func (p *Profile) parseLine(words []string, line int) error {
-	params := p.quirks()
+func (p *Profile) parseLine(number int, line string) error {
+	words, params := splitWords(line), p.quirks()
 	switch {
 	case words[0] == "device" && p.Device.Line != 0:
 		return errors.New("there is already a device line")
 	case words[0] == "device":
-		p.Device.Line, params = line, p.Device.params()
+		p.Device.Line, params = number, p.Device.params()
 	case words[0] != "quirks":
 		return fmt.Errorf("%q is unknown; a line starts with device or quirks", words[0])
 	}
-	if err := parseParams(params, words[1:]); err != nil {
-		return fmt.Errorf("%w (the form is: %s)", err, usage(words[0], params))
-	}
-	return nil
+	return parseWords(params, words)
 }
 
 // String returns the text of the profile's file.
@@ -114,7 +74,7 @@ func (p *Profile) String() string {
 	var out strings.Builder
 	// Marking its lines can make a comment several times as long.
 	writeQuoted(&out, "#", p.Comment[:min(len(p.Comment), MaxProfileBytes/8)])
-	fmt.Fprintln(&out, profileHeader, profileVersion)
+	fmt.Fprintln(&out, profileFormat.Header())
 	writeSettings(&out, "device", p.Device.params(), nil)
 	writeSettings(&out, "quirks", p.quirks(), nil)
 	return out.String()

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 func TestAVersion1ProfileStillReads(t *testing.T) {
@@ -22,10 +24,9 @@ func TestAVersion1ProfileStillReads(t *testing.T) {
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
 	require.Equal(t, string(text), want.String())
-	for _, saved := range []string{
-		string(text), "\ufeff" + strings.ReplaceAll(string(text), "\n", "\r\n"), strings.TrimSpace(strings.ReplaceAll(string(text), " no-", "\tno-")),
-		"\xff\xfe" + strings.Join(strings.Split(string(text), ""), "\x00") + "\x00",
-	} {
+	variants := texttest.Variants(string(text))
+	variants["tabs"] = strings.ReplaceAll(string(text), " no-", "\tno-")
+	for _, saved := range variants {
 		got, err := ParseProfile(path, []byte(saved))
 		require.NoError(t, err)
 		require.Equal(t, want, got)
@@ -50,6 +51,7 @@ func TestProfileErrorsNameTheLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                     "p:1: the file is empty",
 		"\ndoorbell-scenario 1\n":              "p:2: not a profile",
+		texttest.Unmarked(head)[0]:             "p:1: .*" + texttest.NoMark,
 		"doorbell-profile 2\n":                 `p:1: version "2" is unknown`,
 		head + "write r1 0 8\n":                `p:3: "write" is unknown`,
 		head + "quirks distrust-flush\n":       "p:3: .*distrust-flush",

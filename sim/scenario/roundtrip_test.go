@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 // requireRoundTrip requires that what parses is valid, and means the same when it is printed.
@@ -32,7 +34,7 @@ func requireRoundTrip(t *testing.T, text string) (parsed bool) {
 
 func TestChangedSamplesRoundTrip(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	sample := strings.Fields(strings.ReplaceAll(sampleText(t), "\n", " ; "))
+	sample := strings.Fields(strings.ReplaceAll(texttest.ReadFile(t, "testdata/version1.scenario"), "\n", " ; "))
 	parsed := 0
 	for range 3000 {
 		words := slices.Clone(sample)
@@ -53,8 +55,8 @@ func TestChangedSamplesRoundTrip(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	f.Add(sampleText(f))
-	f.Add(recordedSample(f))
+	f.Add(texttest.ReadFile(f, "testdata/version1.scenario"))
+	f.Add(texttest.ReadFile(f, "testdata/version1-recorded.scenario"))
 	f.Add(opening + "flush r1\nexpect r1 short 0x1\n|\xff")
 	f.Fuzz(func(t *testing.T, text string) { requireRoundTrip(t, text) })
 }

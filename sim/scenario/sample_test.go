@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"maps"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -12,12 +11,6 @@ import (
 
 	"github.com/doorbell/doorbell/internal/texttest"
 )
-
-func sampleText(t testing.TB) string {
-	data, err := os.ReadFile("testdata/version1.scenario")
-	require.NoError(t, err)
-	return string(data)
-}
 
 // meaning parses a text, and forgets where in it each thing stood.
 func meaning(t testing.TB, text string) *Scenario {
@@ -89,8 +82,8 @@ var version1 = &Scenario{
 }
 
 func TestVersion1KeepsItsMeaning(t *testing.T) {
-	require.Equal(t, version1, meaning(t, sampleText(t)))
-	require.Equal(t, sampleText(t), version1.String())
+	require.Equal(t, version1, meaning(t, texttest.ReadFile(t, "testdata/version1.scenario")))
+	require.Equal(t, texttest.ReadFile(t, "testdata/version1.scenario"), version1.String())
 	require.NoError(t, version1.Validate())
 }
 
@@ -105,8 +98,8 @@ func TestDefaultsNeverChange(t *testing.T) {
 }
 
 func TestHowAFileIsSavedChangesNothing(t *testing.T) {
-	text := sampleText(t)
-	start, end := strings.Index(text, header), strings.Index(text, "|")
+	text := texttest.ReadFile(t, "testdata/version1.scenario")
+	start, end := strings.Index(text, scenarioFormat.Header()), strings.Index(text, "|")
 	statements := func(change func(string) string) string { return text[:start] + change(text[start:end]) + text[end:] }
 	variants := map[string]string{
 		"blanks and indent": "\n" + strings.ReplaceAll(text, "\n", " \n\t\n  "),

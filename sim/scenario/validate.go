@@ -12,31 +12,28 @@ var errTooManySteps = fmt.Errorf("the scenario is over the limit of %d steps", M
 
 // Validate checks a scenario that was built in Go as [Parse] checks a file.
 func (s *Scenario) Validate() error {
-	device, mediator := s.Device, s.Mediator
-	if err := checkValues(device.params()); err != nil {
-		return s.Errorf(device.Line, "device: %v", err)
+	var err error
+	// Checking writes the values back, so each call gets the params of a copy.
+	check := func(line int, keyword string, params ...param) {
+		if cause := checkValues(params); cause != nil && err == nil {
+			err = s.Errorf(line, "%s: %v", keyword, cause)
+		}
 	}
-	if err := checkValues(mediator.params()); err != nil {
-		return s.Errorf(mediator.Line, "mediator: %v", err)
-	}
+	device, mediator, violates := s.Device, s.Mediator, s.Violates
+	check(device.Line, "device", device.params()...)
+	check(mediator.Line, "mediator", mediator.params()...)
 	for _, d := range s.Drivers {
-		if err := checkValues(d.params()); err != nil {
-			return s.Errorf(d.Line, "driver: %v", err)
-		}
+		check(d.Line, "driver", d.params()...)
 	}
-	violates := s.Violates
-	if err := checkValues([]param{word("CHECK", &violates).as(optional)}); err != nil {
-		return s.Errorf(s.ViolatesLine, "violates: %v", err)
-	}
+	check(s.ViolatesLine, "violates", word("CHECK", &violates).as(optional))
 	for _, name := range s.Recorded {
-		if err := checkValues([]param{word("NAME", &name)}); err != nil {
-			return s.Errorf(0, "recorded: %v", err)
-		}
+		check(0, "recorded", word("NAME", &name))
 	}
 	for _, m := range s.Messages {
-		if err := checkValues(m.params()); err != nil {
-			return s.Errorf(m.Line, "say: %v", err)
-		}
+		check(m.Line, "say", m.params()...)
+	}
+	if err != nil {
+		return err
 	}
 	if len(s.Steps) > MaxSteps {
 		return s.Errorf(s.Steps[MaxSteps].Line, "%v", errTooManySteps)

@@ -125,7 +125,7 @@ func (t *blkparseReader) readOtherAction(line int, e event) error {
 }
 
 func (t *blkparseReader) readAtStage(line, stage int, e event) error {
-	t.seen[stage] = Note{Line: cmp.Or(t.seen[stage].Line, line), Lines: t.seen[stage].Lines + 1}
+	t.seen[stage] = t.seen[stage].withLine(line)
 	if wanted := t.options.Action; e.action == wanted && t.converter == nil || wanted == "" && (t.converter == nil || stage < t.stage) {
 		t.stage, t.converter, t.fault = stage, newConverter(t.name, &t.options, "device"), nil
 		t.countsByCPU, t.format = countsByCPU{}, formatEvidence{customLine: t.format.customLine}

@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -45,7 +44,7 @@ func (f *formatEvidence) observeRange(line int, sector, sectors uint64) {
 	switch {
 	case sectors == 0:
 	case sectors%SectorBytes == 0:
-		f.maybeBytes = Note{Line: cmp.Or(f.maybeBytes.Line, line), Lines: f.maybeBytes.Lines + 1}
+		f.maybeBytes = f.maybeBytes.withLine(line)
 	case sector != 0: // With -f a pass-through command shows as any number of bytes at sector 0.
 		f.inSectors = true
 	}

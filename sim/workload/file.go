@@ -10,15 +10,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/doorbell/doorbell/internal/textfile"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-const (
-	header  = "doorbell-workload"
-	version = "1"
-	// trailer tells a whole file from one that was cut short.
-	trailer = "end"
-)
+var fileFormat = textfile.Format{Name: "workload", Version: 1}
+
+// trailer is the last line. It tells a whole file from one that was cut short.
+const trailer = "end"
 
 // Open reads the workload file at a path.
 func Open(path string) (*Workload, error) {
@@ -65,13 +64,11 @@ func Read(name string, r io.Reader) (*Workload, error) {
 }
 
 func checkHeader(fields []string) error {
-	switch {
-	case len(fields) != 2 || fields[0] != header:
-		return fmt.Errorf("not a workload: the first line must be \"%s %s\"; doorbell import makes one from a trace", header, version)
-	case fields[1] != version:
-		return fmt.Errorf("version %.20q is unknown; this doorbell reads workloads up to version %s", fields[1], version)
+	err := fileFormat.CheckHeader(fields)
+	if err != nil && fields[0] != fileFormat.Keyword() {
+		return fmt.Errorf("%w; doorbell import makes a workload from a trace", err)
 	}
-	return nil
+	return err
 }
 
 func parseRequest(fields []string) (r Request, err error) {
@@ -139,7 +136,7 @@ func (r Request) appendTo(line []byte) []byte {
 // Write writes the workload's file.
 func (w *Workload) Write(to io.Writer) (err error) {
 	out := bufio.NewWriter(to)
-	fmt.Fprintln(out, header, version)
+	fmt.Fprintln(out, fileFormat.Header())
 	var stretch []Request
 	for seed := uint64(1); seed <= w.stretches; seed++ {
 		if stretch, err = w.AppendStretch(stretch[:0], seed); err != nil {

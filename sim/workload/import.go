@@ -54,6 +54,9 @@ type Note struct {
 	Message string
 }
 
+// withLine returns the note with one more line counted.
+func (n Note) withLine(line int) Note { return Note{cmp.Or(n.Line, line), n.Lines + 1, n.Message} }
+
 // notes has one entry for each message, and the messages are few.
 type notes []Note
 
@@ -180,7 +183,7 @@ func (im *importer) detect(fields []string) error {
 		im.formatReader = &fioReader{notes: &im.notes, converter: newConverter(im.name, &im.options, "file"), names: map[string]bool{}}
 	case isBlkparseEvent(fields):
 		im.formatReader = &blkparseReader{importer: im, remaps: remaps{}}
-	case strings.EqualFold(fields[0], header):
+	case strings.EqualFold(fields[0], fileFormat.Keyword()):
 		return errors.New("this is a workload already; give it to --workload")
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 	"compress/gzip"
 	"encoding/binary"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -15,12 +14,6 @@ import (
 
 	"github.com/doorbell/doorbell/internal/texttest"
 )
-
-func sample(t testing.TB, name string) string {
-	data, err := os.ReadFile("testdata/" + name)
-	require.NoError(t, err)
-	return string(data)
-}
 
 func mustImport(t testing.TB, text string, options ImportOptions) *Imported {
 	t.Helper()
@@ -83,13 +76,13 @@ var samples = map[string]string{"v2.iolog": sampleFio, "v3.iolog": sampleFio, "s
 func TestATraceReadsTheSameHoweverItWasSaved(t *testing.T) {
 	for name, want := range samples {
 		for how, save := range savings {
-			for _, text := range []string{sample(t, name), "Tuesday's trace\n=====\n" + sample(t, name) + "6 requests, 1 read\nTotal: 6\n"} {
+			for _, text := range []string{texttest.ReadFile(t, "testdata", name), "Tuesday's trace\n=====\n" + texttest.ReadFile(t, "testdata", name) + "6 requests, 1 read\nTotal: 6\n"} {
 				imported, err := Import("t", iotest.OneByteReader(strings.NewReader(save(text))), ImportOptions{})
 				require.NoError(t, err, "%s, %s", name, how)
 				require.Equal(t, want, listed(t, imported.Workload), "%s, %s", name, how)
 			}
 		}
-		require.Equal(t, want+", "+want, listed(t, mustImport(t, sample(t, name)+"\ufeff"+sample(t, name), ImportOptions{}).Workload))
+		require.Equal(t, want+", "+want, listed(t, mustImport(t, texttest.ReadFile(t, "testdata", name)+"\ufeff"+texttest.ReadFile(t, "testdata", name), ImportOptions{}).Workload))
 	}
 }
 
@@ -165,7 +158,7 @@ func TestSyncfsFlushesEveryFile(t *testing.T) {
 func TestATraceReadsTheSameQuotedByMail(t *testing.T) {
 	for name, want := range samples {
 		for _, marks := range []string{">", "> ", "> > ", " >>> ", "&gt; "} {
-			quoted := "You wrote:\n" + marks + strings.ReplaceAll(sample(t, name), "\n", "\n"+marks) + "\nThanks\n"
+			quoted := "You wrote:\n" + marks + strings.ReplaceAll(texttest.ReadFile(t, "testdata", name), "\n", "\n"+marks) + "\nThanks\n"
 			require.Equal(t, want, listed(t, mustImport(t, quoted, ImportOptions{}).Workload), quoted)
 		}
 	}
@@ -187,42 +180,42 @@ func TestAPastedTrace(t *testing.T) {
 }
 
 func TestImportRefuses(t *testing.T) {
-	whole := gzipped(sample(t, "v2.iolog"))
+	whole := gzipped(texttest.ReadFile(t, "testdata", "v2.iolog"))
 	for text, want := range map[string]string{
-		"":                                                          "t: not a trace",
-		"\n0,4096,512\n":                                            "t:2: not a trace",
-		sample(t, "v1.workload"):                                    "t:2: this is a workload already",
-		"fio version 4 iolog\n":                                     `t:1: iolog version "4"`,
-		fio + "f add\n":                                             "t: the trace has no request",
-		fio + "f read 100 512\n":                                    "t:2: 512 bytes at byte 100 are not aligned",
-		fio + "f read 0 100\n":                                      "t:2: 100 bytes at byte 0 are not aligned",
-		fio + "f read -512 512\n":                                   `t:2: the offset is "-512"`,
-		fio + "f read 0 4k\n":                                       `t:2: the length is "4k"`,
-		fio + "f read 0 4294967808\n":                               "t:2: a read of 4294967808 bytes is out of range",
-		fio + "f trim 144115188075855872 512":                       "t:2: .* out of range",
-		fio + "f trim 512 18446744073709551104":                     "t:2: .* out of range",
-		fio + "a sync\nb sync\n":                                    `t:3: "b" is a second file, after "a"`,
-		fio + "f add\nf write 4096\n":                               "t:3: the form is",
-		fio + "f add\nf erase 0 512\n":                              "t:3: the form is",
-		fio + "f sync\n\nnoise\nmore\nf sync\n":                     `t:4: "noise" is inside the trace`,
-		"fio version 3 iolog\nf read 0 512\n":                       "t:2: in version 3 a line starts with its time",
-		fio + events("Q R 0 + 8 [a]"):                               "t:2: this is from blkparse",
-		events("Q R 0 + 8 [a]") + fio:                               "t:2: this starts a fio iolog",
-		events("Q R 0 + 8 [a]") + "8,16 0 2 0.1 1 Q R 0 + 8 [a]":    `t:2: "8,16" is a second device, after "8,0"`,
-		events("Q R 0 + 8 [a]") + "8,0 1":                           "t:2: the form is blkparse's default",
-		events("Q R 0 + 1"):                                         "t:1: the line is cut short",
-		events("Q R 0 8 [a]"):                                       `t:1: the sector is "0 8"`,
-		events("Q R 0 + [a]"):                                       `t:1: the count of sectors is ""`,
-		events("Q N 0 + 8 [a]"):                                     "t:1: the operation N has a range",
-		events("Q R 36028797018963968 + 8 [a]"):                     "t:1: .* out of range",
-		events("D R 0 + 8 [a]", "D ZA 0 + 8 [a]", "D ZR 0 + 8 [a]"): `t:2: the operation "ZA"`,
-		events("G R 0 + 8 [a]"):                                     "t: the trace has no event with the action Q, D or C",
-		whole[:len(whole)-20]:                                       `t:\d+: the file is cut short`,
-		whole[:len(whole)-8] + "12345678":                           "invalid checksum",
+		"":               "t: not a trace",
+		"\n0,4096,512\n": "t:2: not a trace",
+		texttest.ReadFile(t, "testdata", "v1.workload"):                        "t:2: this is a workload already",
+		"fio version 4 iolog\n":                                                `t:1: iolog version "4"`,
+		fio + "f add\n":                                                        "t: the trace has no request",
+		fio + "f read 100 512\n":                                               "t:2: 512 bytes at byte 100 are not aligned",
+		fio + "f read 0 100\n":                                                 "t:2: 100 bytes at byte 0 are not aligned",
+		fio + "f read -512 512\n":                                              `t:2: the offset is "-512"`,
+		fio + "f read 0 4k\n":                                                  `t:2: the length is "4k"`,
+		fio + "f read 0 4294967808\n":                                          "t:2: a read of 4294967808 bytes is out of range",
+		fio + "f trim 144115188075855872 512":                                  "t:2: .* out of range",
+		fio + "f trim 512 18446744073709551104":                                "t:2: .* out of range",
+		fio + "a sync\nb sync\n":                                               `t:3: "b" is a second file, after "a"`,
+		fio + "f add\nf write 4096\n":                                          "t:3: the form is",
+		fio + "f add\nf erase 0 512\n":                                         "t:3: the form is",
+		fio + "f sync\n\nnoise\nmore\nf sync\n":                                `t:4: "noise" is inside the trace`,
+		"fio version 3 iolog\nf read 0 512\n":                                  "t:2: in version 3 a line starts with its time",
+		fio + events("Q R 0 + 8 [a]"):                                          "t:2: this is from blkparse",
+		events("Q R 0 + 8 [a]") + fio:                                          "t:2: this starts a fio iolog",
+		events("Q R 0 + 8 [a]") + "8,16 0 2 0.1 1 Q R 0 + 8 [a]":               `t:2: "8,16" is a second device, after "8,0"`,
+		events("Q R 0 + 8 [a]") + "8,0 1":                                      "t:2: the form is blkparse's default",
+		events("Q R 0 + 1"):                                                    "t:1: the line is cut short",
+		events("Q R 0 8 [a]"):                                                  `t:1: the sector is "0 8"`,
+		events("Q R 0 + [a]"):                                                  `t:1: the count of sectors is ""`,
+		events("Q N 0 + 8 [a]"):                                                "t:1: the operation N has a range",
+		events("Q R 36028797018963968 + 8 [a]"):                                "t:1: .* out of range",
+		events("D R 0 + 8 [a]", "D ZA 0 + 8 [a]", "D ZR 0 + 8 [a]"):            `t:2: the operation "ZA"`,
+		events("G R 0 + 8 [a]"):                                                "t: the trace has no event with the action Q, D or C",
+		whole[:len(whole)-20]:                                                  `t:\d+: the file is cut short`,
+		whole[:len(whole)-8] + "12345678":                                      "invalid checksum",
 		texttest.UTF16("\ufeff"+fio+"f read 0 512", binary.LittleEndian) + "0": "t:2: the length is",
-		texttest.Unmarked(fio)[0]:        texttest.NoMark,
-		"\xfd7zXZ\x00":                   "packed with xz",
-		fio + strings.Repeat("f", 1<<20): "t:2: the line is over the limit",
+		texttest.Unmarked(fio)[0]:                                              texttest.NoMark,
+		"\xfd7zXZ\x00":                                                         "packed with xz",
+		fio + strings.Repeat("f", 1<<20):                                       "t:2: the line is over the limit",
 	} {
 		_, err := Import("t", strings.NewReader(text), ImportOptions{})
 		require.Error(t, err, want)
@@ -236,7 +229,7 @@ func TestImportRefuses(t *testing.T) {
 		{BlockBytes: 8192}:        "want 512",
 		{BlockBytes: 4096}:        "t:5: 512 bytes at byte 1048576 are not aligned to blocks of 4096",
 	} {
-		_, err := Import("t", strings.NewReader(sample(t, "v2.iolog")), options)
+		_, err := Import("t", strings.NewReader(texttest.ReadFile(t, "testdata", "v2.iolog")), options)
 		require.ErrorContains(t, err, want)
 	}
 	_, err := Import("t", strings.NewReader(fio+"f read 17592186044416 512\n"), ImportOptions{Join: true})
@@ -245,7 +238,7 @@ func TestImportRefuses(t *testing.T) {
 
 func FuzzImport(f *testing.F) {
 	for name := range samples {
-		f.Add(sample(f, name), false)
+		f.Add(texttest.ReadFile(f, "testdata", name), false)
 	}
 	f.Add(gzipped(fio+"a read 1 5000000\nb sync\n"), true)
 	f.Add(texttest.UTF16("\ufeff"+events("C FWFS 0 + 8 [0]"), binary.BigEndian), true)

@@ -28,7 +28,7 @@ func (rs remaps) add(line int, e event) {
 		return
 	}
 	r := remap{strings.Clone(upper), strings.Clone(e.device)}
-	rs[r] = Note{Line: cmp.Or(rs[r].Line, line), Lines: rs[r].Lines + 1}
+	rs[r] = rs[r].withLine(line)
 }
 
 // stackingMajors are those of loop devices and software RAID, and those that the device mapper usually gets.

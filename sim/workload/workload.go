@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"hash"
 	"math/bits"
+	"slices"
 
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -114,12 +115,7 @@ const tagShift = 56
 var verbs = [...]scenario.Verb{scenario.Read, scenario.Write, scenario.Flush, scenario.WriteZeroes, scenario.Discard}
 
 func (r Request) encode(record []byte) {
-	start, length := r.Sector, r.Sectors
-	for code, verb := range verbs {
-		if verb == r.Verb {
-			start |= uint64(code) << tagShift
-		}
-	}
+	start, length := r.Sector|uint64(slices.Index(verbs[:], r.Verb))<<tagShift, r.Sectors
 	if r.Durable {
 		length |= 1 << tagShift
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -31,7 +32,7 @@ func requireRoundTrip(t *testing.T, w *Workload) {
 
 func TestVersion1ReadsTheSameHoweverItWasSaved(t *testing.T) {
 	for how, save := range savings {
-		w := mustRead(t, save(sample(t, "v1.workload")))
+		w := mustRead(t, save(texttest.ReadFile(t, "testdata", "v1.workload")))
 		require.Equal(t, "read 2048 1, write 0 8, write 8589934592 8192 durable, flush, write-zeroes 16 8, write-zeroes 16 8 durable, discard 0 281474976710656", listed(t, w), how)
 		require.Equal(t, "1db95adb1b9c845e5413322f37d1cbe2222fbab9c89bd886eca0d9cdb721c521", w.SHA256(), how)
 		requireRoundTrip(t, w)
@@ -136,7 +137,7 @@ func TestCoverageCountsARequestOnce(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add(sample(f, "v1.workload"))
+	f.Add(texttest.ReadFile(f, "testdata", "v1.workload"))
 	f.Add(gzipped(opening + "flush\r\nend"))
 	f.Fuzz(func(t *testing.T, text string) {
 		if w, err := Read("w", strings.NewReader(text)); err == nil {

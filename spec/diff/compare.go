@@ -5,6 +5,7 @@ import (
 
 	"github.com/doorbell/doorbell/spec"
 	"github.com/doorbell/doorbell/spec/diff/internal/logic"
+	"github.com/doorbell/doorbell/spec/internal/envelope"
 	"github.com/doorbell/doorbell/spec/internal/syntax"
 )
 
@@ -159,7 +160,7 @@ func (c *comparison) outcomes() {
 			if shared == logic.False {
 				continue
 			}
-			for _, status := range statusClasses(p, q) {
+			for _, status := range envelope.StatusClasses(p, q) {
 				if !c.Spend(len(p.Outcomes) * len(q.Outcomes)) {
 					return
 				}

@@ -175,21 +175,3 @@ func (s *space) outcomeCasesOf(p *syntax.Permit, status uint16, names *environme
 	}
 	return append(list, outcomeCases{p.Outcome, stops, s.Not(anyChosen)})
 }
-
-// statusClasses returns one status for each set of lines, of either permit, that
-// some status selects. Success is a class of its own.
-func statusClasses(p, q *syntax.Permit) []uint16 {
-	statuses, seen := []uint16{0}, map[[2]uint64]bool{}
-	for status := uint16(1); status <= syntax.MaxStatus; status++ {
-		var lines [2]uint64
-		for i, permit := range []*syntax.Permit{p, q} {
-			for j := range permit.Outcomes {
-				lines[i] |= syntax.Truth(permit.Outcomes[j].Statuses.Has(status)) << j
-			}
-		}
-		if !seen[lines] {
-			seen[lines], statuses = true, append(statuses, status)
-		}
-	}
-	return statuses
-}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/mediator/confine/process"
 	"github.com/doorbell/doorbell/mediator/driver"
 )
@@ -25,7 +26,7 @@ type files = map[string]string
 func folderOf(t *testing.T, content files) string {
 	folder := t.TempDir()
 	for name, text := range content {
-		require.NoError(t, writeFiles(folder, map[string][]byte{name: []byte(text)}))
+		require.NoError(t, filetree.Files{name: []byte(text)}.Write(folder))
 	}
 	return folder
 }

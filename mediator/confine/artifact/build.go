@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/confine/internal/regular"
 )
@@ -83,7 +84,7 @@ func Build(ctx context.Context, folder string, timeout time.Duration) ([]byte, e
 	return module, nil
 }
 
-func compile(ctx context.Context, files map[string][]byte, timeout time.Duration) ([]byte, error) {
+func compile(ctx context.Context, files filetree.Files, timeout time.Duration) ([]byte, error) {
 	isCommand, err := checkSource(files)
 	if err != nil {
 		return nil, err
@@ -105,7 +106,7 @@ func compile(ctx context.Context, files map[string][]byte, timeout time.Duration
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(writeFiles(work, scaffold), writeFiles(filepath.Join(work, "driver"), files)); err != nil {
+	if err := errors.Join(filetree.Files(scaffold).Write(work), files.Write(filepath.Join(work, "driver"))); err != nil {
 		return nil, unavailable("no room to build: %v", err)
 	}
 	tools, err := findToolchain(ctx, work)

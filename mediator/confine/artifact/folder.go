@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/doorbell/doorbell/mediator/confine/internal/regular"
+	"github.com/doorbell/doorbell/internal/filetree"
 )
 
 const (
@@ -37,32 +37,36 @@ type source struct {
 // readFolder takes the regular Go files that a build for WebAssembly would use.
 func readFolder(folder string) (source, error) {
 	found := source{files: map[string][]byte{}}
-	names, err := listFolder(folder)
+	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return found, err
 	}
+	defer root.Close()
+	entries, err := filetree.List(root, ".", maxEntries)
+	if errors.Is(err, filetree.ErrTooLarge) {
+		return found, buildError("the folder has more than %d entries", maxEntries)
+	} else if err != nil {
+		return found, err
+	}
 	roomBytes := int64(maxSourceBytes)
-	for _, name := range names {
+	for _, entry := range entries {
+		name := entry.Name()
 		if slices.Contains(otherLanguages, filepath.Ext(name)) {
 			found.leaveOut(name, "only Go is built")
 		}
 		if filepath.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go") || name[0] == '.' || name[0] == '_' {
 			continue
 		}
-		path := filepath.Join(folder, name)
-		info, err := os.Lstat(path)
 		switch {
-		case err != nil:
-			return found, err
-		case !info.Mode().IsRegular():
+		case !entry.Type().IsRegular():
 			found.leaveOut(name, "it is a link, or otherwise no regular file")
 			continue
 		case !plainName.MatchString(name):
 			return found, buildError("%q: a file's name may have only letters, digits, spaces and _.+()-", name)
 		}
-		content, err := regular.ReadSame(path, info, roomBytes)
+		content, err := filetree.Read(root, name, roomBytes)
 		switch {
-		case errors.Is(err, regular.ErrTooLarge):
+		case errors.Is(err, filetree.ErrTooLarge):
 			return found, buildError("%s: the Go files have more than %d MiB", name, maxSourceBytes>>20)
 		case err != nil:
 			return found, err
@@ -84,28 +88,6 @@ func readFolder(folder string) (source, error) {
 
 func (s *source) leaveOut(name, reason string) {
 	s.leftOut = append(s.leftOut, fmt.Sprintf("%q was left out: %s", name, reason))
-}
-
-func listFolder(folder string) ([]string, error) {
-	opened, err := os.OpenRoot(folder) // Unlike Open, it takes nothing but a folder.
-	if err != nil {
-		return nil, err
-	}
-	defer opened.Close()
-	listing, err := opened.Open(".")
-	if err != nil {
-		return nil, err
-	}
-	defer listing.Close()
-	names, err := listing.Readdirnames(maxEntries + 1)
-	if err != nil && err != io.EOF {
-		return nil, err
-	}
-	if len(names) > maxEntries {
-		return nil, buildError("the folder has more than %d entries", maxEntries)
-	}
-	slices.Sort(names)
-	return names, nil
 }
 
 // builtForWasm is also true of a file whose constraint is malformed: the compiler says so best.

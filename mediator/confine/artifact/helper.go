@@ -2,9 +2,7 @@ package artifact
 
 import (
 	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"github.com/doorbell/doorbell"
@@ -37,17 +35,4 @@ func Scaffold() (map[string][]byte, error) {
 		return err
 	})
 	return files, err
-}
-
-func writeFiles(folder string, files map[string][]byte) error {
-	for name, content := range files {
-		target := filepath.Join(folder, filepath.FromSlash(name))
-		if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
-			return err
-		}
-		if err := os.WriteFile(target, content, 0o666); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -25,7 +25,7 @@ func TestDrawsAreValidAndVaried(t *testing.T) {
 	for verb := range all {
 		all[verb] = Usage{true, true, true}
 	}
-	require.NoError(t, drawScenario(choice.Tape(nil), all).Validate())
+	require.NoError(t, drawScenario(choice.Source{}, all).Validate())
 	verbs, past32Bits, chained := map[scenario.Verb]bool{}, false, false
 	for seed := range uint64(1000) {
 		script := drawScenario(choice.Seed(seed), all)

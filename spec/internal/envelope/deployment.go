@@ -59,7 +59,7 @@ func completeness(file *syntax.File) (found findings) {
 
 func enumerability(file *syntax.File) (found findings) {
 	for _, p := range permits(file) {
-		switch statuses := statusClasses(p); {
+		switch statuses := listedStatuses(p); {
 		case !slices.Contains(statuses, 0):
 			found.add(p.Outcome, "success is not listed")
 		case len(statuses) == 1:
@@ -69,19 +69,29 @@ func enumerability(file *syntax.File) (found findings) {
 	return found
 }
 
-// statusClasses returns, in order, one status for each set of lines that some status selects.
-func statusClasses(p *syntax.Permit) (statuses []uint16) {
-	seen := map[uint64]bool{0: true}
-	for status := range uint16(syntax.MaxStatus + 1) {
-		var lines uint64
-		for i, o := range p.Outcomes {
-			lines |= syntax.Truth(o.Statuses.Has(status)) << i
+// StatusClasses returns, in order, one status for each set of outcome lines that some status
+// selects, in one permit or two. Success comes first, and is a class of its own.
+func StatusClasses(permits ...*syntax.Permit) []uint16 {
+	statuses, seen := []uint16{0}, map[[2]uint64]bool{}
+	for status := uint16(1); status <= syntax.MaxStatus; status++ {
+		var lines [2]uint64
+		for i, permit := range permits {
+			for j := range permit.Outcomes {
+				lines[i] |= syntax.Truth(permit.Outcomes[j].Statuses.Has(status)) << j
+			}
 		}
 		if !seen[lines] {
 			seen[lines], statuses = true, append(statuses, status)
 		}
 	}
 	return statuses
+}
+
+// listedStatuses is [StatusClasses] without those that no line of the permit lists.
+func listedStatuses(p *syntax.Permit) []uint16 {
+	return slices.DeleteFunc(StatusClasses(p), func(status uint16) bool {
+		return !slices.ContainsFunc(p.Outcomes, func(o syntax.Outcome) bool { return o.Statuses.Has(status) })
+	})
 }
 
 // durability finds a specification that changes blocks and has no way to make them last.

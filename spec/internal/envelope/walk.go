@@ -66,7 +66,7 @@ func walk(file *syntax.File) *walker {
 }
 
 func prepare(p *syntax.Permit) walkedPermit {
-	walked := walkedPermit{Permit: p, shape: shapeOf(p), statuses: statusClasses(p), cost: 100 + size(p.Guard)}
+	walked := walkedPermit{Permit: p, shape: shapeOf(p), statuses: listedStatuses(p), cost: 100 + size(p.Guard)}
 	for _, opcode := range []uint64{syntax.OpFlush, syntax.OpWrite, syntax.OpRead, syntax.OpWriteZeroes, syntax.OpDiscard} {
 		if p.Opcodes.Has(opcode) {
 			walked.opcodes = append(walked.opcodes, opcode)

@@ -17,15 +17,10 @@ var ErrTooLarge = errors.New("too large")
 
 // Read returns the content of a regular file, or of the one that a link leads to.
 func Read(path string, limitBytes int64) ([]byte, error) {
-	info, err := os.Stat(path)
+	seen, err := os.Stat(path)
 	if err != nil {
 		return nil, err
 	}
-	return ReadSame(path, info, limitBytes)
-}
-
-// ReadSame is like [Read], but only if path still leads to the file that was seen there.
-func ReadSame(path string, seen os.FileInfo, limitBytes int64) ([]byte, error) {
 	if !seen.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
