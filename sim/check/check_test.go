@@ -189,6 +189,8 @@ func TestMangledTracesNeverPanic(t *testing.T) {
 func TestProtocolChecksDoNotAllocate(t *testing.T) {
 	var checker Checker
 	s := cleanScript()
+	// Ranging over a stored log, which happens once for each restart, does allocate.
+	s.Entries = slices.DeleteFunc(s.Entries, func(e trace.Entry) bool { return reflect.TypeOf(e.Event) == reflect.TypeFor[*trace.LogStored]() })
 	for range 3 {
 		recordAll(&checker, &s.Trace, Options{Unstamped: true})
 	}

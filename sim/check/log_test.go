@@ -21,7 +21,7 @@ func TestLogAppends(t *testing.T) {
 		{"other command", "does not hold the bytes", intent(func(e *trace.LogAppend) { e.Command[2]++ })},
 		{"other side", "does not hold the bytes", intent(func(e *trace.LogAppend) { e.Side = nil })},
 		{"other request", "names request 2", intent(func(e *trace.LogAppend) { e.Request++ })},
-		{"gap", "sequence number 3, the next is 2", intent(func(e *trace.LogAppend) { e.Sequence++ })},
+		{"gap", "sequence number 3, but the next number is 2", intent(func(e *trace.LogAppend) { e.Sequence++ })},
 		{"repeat", "sequence number 1", intent(func(e *trace.LogAppend) { e.Sequence-- })},
 		{"intent alone", "did not reach the doorbell", unrung(&trace.Verdict{Reason: trace.Busy})},
 		{"intent, then a crash", "", unrung(&trace.Crash{})},

@@ -121,7 +121,7 @@ func TestStreamRemembersTheLatestTokensOfEachDriver(t *testing.T) {
 		r := s.write()
 		dropLast[*trace.Dispatch](s)
 		s.handTo(r, 2)
-		if s.finish(s.send(r)); i == 0 {
+		if s.finish(s.send(r)); i == 1 {
 			oldest = lastOf[*trace.Propose](s)
 		} else if i == 7*rememberedTokens {
 			recent = lastOf[*trace.Propose](s)
