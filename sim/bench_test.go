@@ -39,7 +39,7 @@ func simulation(b *testing.B, runs int, draw generate.Drawer, options Options) *
 	return &contestant{turn: func() (requests uint64) {
 		for range runs {
 			seed++
-			result, err := simulator.runMix(seed, options, draw, nil)
+			result, err := simulator.runSeed(seed, options, draw, nil)
 			if err != nil || result.Verdict != Pass {
 				b.Fatalf("seed %d: %v, %+v", seed, err, result)
 			}

@@ -1,13 +1,16 @@
 package sim
 
 import (
-	"math"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/coverage"
+	"github.com/doorbell/doorbell/sim/internal/fault"
 )
-
-const reasonCount = driver.Stopped + 1
 
 // Coverage counts what runs have tried and reached. Sums of it do not depend on their order.
 type Coverage struct {
@@ -22,49 +25,28 @@ type Coverage struct {
 	// no fault and ample time, and HonestFinished those of them that ended ok.
 	HonestRequests, HonestFinished uint64
 
-	rejections [reasonCount]uint64
-	moves      [math.MaxUint8 + 1]moveCounts
-	faults     [faultCount]uint64
-	points     [pointCount]uint64
-	paths      [pathCount]uint64
+	counts coverage.Counts
 }
 
-type moveCounts struct {
-	strikes, handedOver, cutOff uint64
-	// answers counts the move's proposals and its refused observations.
-	answers [reasonCount]uint64
+// totals lists the exported counts, in the order of totalNames.
+func (c *Coverage) totals() [len(totalNames)]*uint64 {
+	return [...]*uint64{&c.Requests, &c.Commands, &c.FallbackCommands, &c.HonestProposals, &c.HonestStale, &c.HonestRequests, &c.HonestFinished}
 }
 
-var allMoves = adversary.Moves()
+var totalNames = [...]string{"requests", "commands", "fallback commands", "honest proposals", "honest stale", "honest requests", "honest finished"}
 
-func (c *Coverage) reset() { *c = Coverage{} }
+func (c *Coverage) setTotals(run *coverage.Run) {
+	c.Requests, c.Commands, c.FallbackCommands = run.Requests, run.Commands, run.FallbackCommands
+	c.HonestProposals, c.HonestStale, c.HonestRequests, c.HonestFinished = run.HonestProposals, run.HonestStale, run.HonestRequests, run.HonestFinished
+}
 
 // Add adds other's counts to c.
 func (c *Coverage) Add(other *Coverage) {
-	c.Requests += other.Requests
-	c.Commands += other.Commands
-	c.FallbackCommands += other.FallbackCommands
-	c.HonestProposals += other.HonestProposals
-	c.HonestStale += other.HonestStale
-	c.HonestRequests += other.HonestRequests
-	c.HonestFinished += other.HonestFinished
-	addCounts(c.rejections[:], other.rejections[:])
-	addCounts(c.faults[:], other.faults[:])
-	addCounts(c.points[:], other.points[:])
-	addCounts(c.paths[:], other.paths[:])
-	for _, move := range allMoves {
-		sum, part := &c.moves[move], &other.moves[move]
-		sum.strikes += part.strikes
-		sum.handedOver += part.handedOver
-		sum.cutOff += part.cutOff
-		addCounts(sum.answers[:], part.answers[:])
+	parts := other.totals()
+	for i, sum := range c.totals() {
+		*sum += *parts[i]
 	}
-}
-
-func addCounts(sum, part []uint64) {
-	for i, n := range part {
-		sum[i] += n
-	}
+	c.counts.Add(&other.counts)
 }
 
 // Count is how often a named thing happened.
@@ -74,9 +56,9 @@ type Count struct {
 }
 
 // Rejections counts the refused messages, for every reason.
-func (c *Coverage) Rejections() []Count { return reasonCounts(&c.rejections) }
+func (c *Coverage) Rejections() []Count { return reasonCounts(&c.counts.Rejections) }
 
-func reasonCounts(byReason *[reasonCount]uint64) (counts []Count) {
+func reasonCounts(byReason *[coverage.Reasons]uint64) (counts []Count) {
 	for _, reason := range driver.Rejections() {
 		counts = append(counts, Count{reason.String(), byReason[reason]})
 	}
@@ -95,46 +77,86 @@ type MoveCount struct {
 	HandedOver, CutOff uint64
 }
 
-// Moves has an entry for every move.
+// Moves has an entry for every built-in move, and for each move of a user's that has struck.
 func (c *Coverage) Moves() (counts []MoveCount) {
-	for _, move := range allMoves {
-		m := &c.moves[move]
-		counts = append(counts, MoveCount{move, m.strikes, m.answers[driver.Accepted], reasonCounts(&m.answers), m.handedOver, m.cutOff})
+	for _, move := range coverage.Moves() {
+		if m := &c.counts.Moves[move]; m.Strikes > 0 || int(move) <= len(builtInMoves) {
+			counts = append(counts, MoveCount{move, m.Strikes, m.Answers[driver.Accepted], reasonCounts(&m.Answers), m.HandedOver, m.CutOff})
+		}
 	}
 	return counts
 }
 
 // Faults counts every fault and crash point, and the lies that were told.
 func (c *Coverage) Faults() (counts []Count) {
-	for f := range faultCount {
-		if faults[f].lie == 0 || c.faults[f] > 0 {
-			counts = append(counts, Count{f.String(), c.faults[f]})
+	for i, f := range fault.All() {
+		if times := c.counts.Faults[i]; f.Lie == 0 || times > 0 {
+			counts = append(counts, Count{f.Name, times})
 		}
 	}
-	for p := pointAny + 1; p < pointCount; p++ {
-		counts = append(counts, Count{"crash-" + pointNames[p], c.points[p]})
+	for p := fault.Anywhere + 1; p < fault.Points; p++ {
+		counts = append(counts, Count{"crash-" + p.String(), c.counts.Points[p]})
 	}
 	return counts
 }
 
 // Unexercised says what runs with these options were meant to try, and with these counts have not. It is empty if there is nothing.
 func (c *Coverage) Unexercised(options *Options) string {
-	lie, lies := faultNamed(options.Lie)
-	switch {
+	switch lie := fault.Named(options.Lie); {
 	case c.Commands == 0:
 		return "no command reached the device, so nothing was exercised"
 	case options.Driver != "" && c.Commands == c.FallbackCommands:
 		return "only the fallback's commands reached the device, so the driver was not exercised"
-	case lies && c.faults[lie] == 0:
+	case lie != nil && c.counts.Faults[lie.Index()] == 0:
 		return "the device never had the chance to tell the lie " + options.Lie
+	}
+	for _, move := range options.Moves {
+		if c.counts.Moves[move].Strikes == 0 {
+			return fmt.Sprintf("the move %v was never made", move)
+		}
 	}
 	return ""
 }
 
 // Paths counts the rare situations that a campaign should reach.
 func (c *Coverage) Paths() (counts []Count) {
-	for p := range pathCount {
-		counts = append(counts, Count{pathNames[p], c.paths[p]})
+	for p := range coverage.Paths {
+		counts = append(counts, Count{p.String(), c.counts.Paths[p]})
 	}
 	return counts
+}
+
+// MarshalJSON writes every count above zero by its name, so that sums can be kept and added elsewhere.
+func (c Coverage) MarshalJSON() ([]byte, error) {
+	counts := map[string]uint64{}
+	c.eachCounter(func(name string, counter *uint64) {
+		if *counter > 0 {
+			counts[name] = *counter
+		}
+	})
+	return json.Marshal(counts)
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (c *Coverage) UnmarshalJSON(data []byte) error {
+	var counts map[string]uint64
+	if err := json.Unmarshal(data, &counts); err != nil {
+		return err
+	}
+	*c = Coverage{}
+	c.eachCounter(func(name string, counter *uint64) {
+		*counter = counts[name]
+		delete(counts, name)
+	})
+	if unknown := slices.Sorted(maps.Keys(counts)); len(unknown) > 0 {
+		return fmt.Errorf("nothing is counted as %q", unknown[0])
+	}
+	return nil
+}
+
+func (c *Coverage) eachCounter(visit func(name string, counter *uint64)) {
+	for i, counter := range c.totals() {
+		visit(totalNames[i], counter)
+	}
+	c.counts.Each(visit)
 }

@@ -1,18 +1,16 @@
 package sim
 
 import (
-	"errors"
 	"time"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/sim/scenario"
-	"github.com/doorbell/doorbell/sim/trace"
 )
 
 // Controller is a device that a run can steer. The methods mean what they do on
-// [model.Controller] with its Manual setting.
+// [model.Controller] with its Manual setting. It is for Doorbell's own packages, not for users.
 type Controller interface {
 	device.Bus
 	Execute(nvme.CommandID, model.Execution) bool
@@ -25,7 +23,7 @@ type Controller interface {
 }
 
 // Drive is a real controller in the model's place. The run's time stays virtual,
-// so a deadline of 30 seconds costs none. Its power cannot be cut.
+// so a deadline of 30 seconds costs none. Its power cannot be cut. Package realhw makes one of a drive.
 type Drive interface {
 	Controller
 	// Begin readies the drive for a run, and has it state these limits.
@@ -48,31 +46,4 @@ type Terms struct {
 	Blocks nvme.Blocks
 	// Execution goes into every written block. No two runs on one drive may share it.
 	Execution uint64
-}
-
-var errNoPowerSwitch = errors.New("the power of a real drive cannot be cut from within a run")
-
-// connect readies the model or the drive, and returns the bus for the tap to sit on.
-func (w *world) connect() (device.Bus, error) {
-	drive := w.options.Drive
-	if drive == nil {
-		w.terms = Terms{Namespace: nvme.Namespace(max(w.geometry.Namespace, 1)), Blocks: nvme.Blocks(w.geometry.Blocks)}
-		err := w.renewModel()
-		w.controller, w.initial = w.model, trace.Zeros
-		w.quirks.Attach(w.model, w.geometry.Variant, (*quirkHost)(w))
-		return &w.quirks, err
-	}
-	err := drive.Begin(w.geometry)
-	w.controller, w.terms, w.initial = drive, drive.Terms(), trace.Unknown
-	w.quirks.Attach(drive, w.geometry.Variant, (*quirkHost)(w))
-	return &w.quirks, err
-}
-
-// foretell passes on a lie that is armed for a command about to be rung.
-func (w *world) foretell(r *request, raw *nvme.Command) {
-	for _, armed := range r.faults {
-		if lie := faults[armed.fault].lie; w.options.Drive != nil && lie != 0 && lie.Applies(raw) {
-			w.options.Drive.Foretell(raw.ID(), lie)
-		}
-	}
 }

@@ -1,8 +1,10 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -13,8 +15,8 @@ import (
 func Judge(t *trace.Trace) *Result {
 	coverage := new(Coverage)
 	refused := func(reason trace.Reason) {
-		if int(reason) < len(coverage.rejections) {
-			coverage.rejections[reason]++
+		if int(reason) < len(coverage.counts.Rejections) {
+			coverage.counts.Rejections[reason]++
 		}
 	}
 	for _, entry := range t.Entries {
@@ -36,40 +38,39 @@ func Judge(t *trace.Trace) *Result {
 	if failed, found := failedByDrive(t); found && !slices.ContainsFunc(report.Violations, func(v check.Violation) bool { return v.Check == check.Refinement }) {
 		report.Violations = append(report.Violations, failed)
 	}
-	return new(Result).conclude(t, report, coverage)
+	return (&Result{Trace: t, Digest: t.Digest(), Coverage: coverage}).decide(report)
 }
 
-func (s *Simulator) judge(result *Result) *Result {
-	w := &s.world
-	w.releaseDrivers()
-	return w.conclude(result, s.checker.Check(&w.recorder.Trace, w.options.Checks))
-}
+// checkCommands is what a run on hardware calls a command that the drive itself failed.
+const checkCommands check.Name = "commands"
 
-// conclude adds to what the built-in checks have found, for every kind of run.
-func (w *world) conclude(result *Result, report check.Report) *Result {
-	if w.limitReached != nil {
-		result.Inconclusive = append(result.Inconclusive, w.limitReached.Error())
+// failedByDrive finds the first command of a saved trace that failed with no injected fault to explain it.
+func failedByDrive(t *trace.Trace) (_ check.Violation, found bool) {
+	rungAt, injected := map[trace.CommandID]int{}, 0
+	for i, entry := range t.Entries {
+		switch e := entry.Event.(type) {
+		case *trace.Doorbell:
+			rungAt[trace.CommandID((*nvme.Command)(&e.Command).ID())] = i
+		case *trace.Fault:
+			// A stray or repeated completion can carry any status, and the id of a command that is outstanding.
+			if e.Class == trace.CommandFault || e.Class == trace.ControllerFault {
+				injected++
+			}
+		case *trace.Halted, *trace.PowerCut:
+			clear(rungAt)
+			injected = 0
+		case *trace.Completion:
+			rung, isOutstanding := rungAt[e.ID]
+			if delete(rungAt, e.ID); e.Status == 0 || e.Phantom || !isOutstanding {
+				continue
+			}
+			if injected--; injected < 0 {
+				return check.Violation{
+					Check: checkCommands, Blame: check.BlameDevice, Entries: []int{rung, i},
+					Message: fmt.Sprintf("the drive failed a legal command, with status %v (%#03x)", nvme.Status(e.Status), e.Status),
+				}, true
+			}
+		}
 	}
-	if w.options.MoreChecks != nil {
-		report.Violations = append(report.Violations, w.options.MoreChecks(&w.recorder.Trace)...)
-	}
-	w.excuseDrivers(&report)
-	return result.conclude(&w.recorder.Trace, report, &w.coverage)
-}
-
-func (r *Result) conclude(t *trace.Trace, report check.Report, coverage *Coverage) *Result {
-	r.Violations, r.Inconclusive = report.Violations, append(r.Inconclusive, report.Inconclusive...)
-	r.Trace, r.Digest, r.Coverage = t, t.Digest(), coverage
-	if coverage.Requests == 0 {
-		r.Inconclusive = append(r.Inconclusive, "the run made no request")
-	}
-	switch {
-	case len(r.Violations) > 0:
-		r.Verdict = Violation
-	case len(r.Inconclusive) > 0:
-		r.Verdict = Inconclusive
-	default:
-		r.Verdict = Pass
-	}
-	return r
+	return check.Violation{}, false
 }

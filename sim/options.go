@@ -1,10 +1,19 @@
 package sim
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/drivers"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/internal/schedule"
+	"github.com/doorbell/doorbell/sim/internal/schedule/script"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/sim/workload"
@@ -15,7 +24,7 @@ import (
 type Options struct {
 	// Spec is enforced instead of the scenario's specification or the default one.
 	Spec *spec.Spec
-	// Drivers adds to the honest drivers that can be named.
+	// Drivers adds to the drivers that can be named.
 	Drivers map[string]driver.Factory
 	// Unavailable is an error that one of Drivers panics with when the machine, and not the
 	// driver, is at fault, such as confine.ErrUnavailable. The run is then inconclusive.
@@ -38,29 +47,92 @@ type Options struct {
 	// where the run would otherwise be inconclusive.
 	Lenient bool
 	Checks  check.Options
-	// MoreChecks judges each trace too. Its violations come after those of the built-in checks.
+	// CustomChecks are the caller's own. Each sees every entry of the trace in turn, and a
+	// scenario's "violates" line may name it. Their violations come after those of the built-in checks.
+	CustomChecks []check.Custom
+	// MoreChecks is for a check that needs the whole trace at once. Its violations come last.
 	// With it, a scenario's "violates" line may name any check.
 	MoreChecks func(*trace.Trace) []check.Violation
+	// Moves are the caller's own, from [adversary.Define], for seeds and tapes to draw besides the
+	// built-in ones. They change what every seed does. A scenario can name a defined move without this.
+	Moves []adversary.Move
+	// DiscardTrace lets a long run be checked in flat memory: a seed with over 4,096 requests in its
+	// Shape, or a scenario of over 32,768 steps. If it breaks no check, its result has no trace. If it
+	// breaks one, it is done again and keeps its trace, and a seed then stops soon after the violation.
+	// It has no effect with a Drive or with MoreChecks.
+	DiscardTrace bool
+}
+
+var builtInMoves = adversary.Moves()
+
+// Drivers lists the names of the built-in honest drivers.
+func Drivers() []string { return drivers.BuiltIn() }
+
+// Lies lists the ways in which the device can be made to lie.
+func Lies() (names []string) {
+	for _, f := range fault.Of(fault.LyingCommand) {
+		names = append(names, f.Name)
+	}
+	return names
 }
 
 // Validate reports a name in the options that stands for nothing, or parts of them that do not suit each other.
 func (o *Options) Validate() error {
-	if err := o.checkDriverNames(); err != nil {
-		return err
+	names := o.names()
+	for _, name := range names.Drivers {
+		// A failure's scenario file must be able to hold the name.
+		if (&scenario.Scenario{Drivers: []scenario.Driver{{ID: 1, Name: name}}}).Validate() != nil {
+			return fmt.Errorf("a driver cannot be named %q: use small letters, digits and hyphens", name)
+		}
+		if o.Drivers[name] == nil {
+			return fmt.Errorf("the driver %q has a nil factory", name)
+		}
 	}
-	if _, err := o.factory(o.Driver); o.Driver != "" && err != nil {
-		return err
+	if o.Driver != "" {
+		if err := names.CheckDriver(o.Driver); err != nil {
+			return err
+		}
 	}
 	if o.Profile != nil {
 		if err := (&scenario.Scenario{File: "profile", Device: o.Profile.Device}).Validate(); err != nil {
 			return err
 		}
 	}
-	if err := o.Shape.validate(); err != nil {
-		return err
-	}
 	if o.Lie != "" && !slices.Contains(Lies(), o.Lie) {
-		return unknownName("lie", o.Lie, Lies())
+		return script.Require("lie", o.Lie, Lies())
 	}
-	return o.checkWorkload()
+	for i, move := range o.Moves {
+		if !slices.Contains(adversary.Defined(), move) || slices.Contains(o.Moves[:i], move) {
+			return fmt.Errorf("the move %v cannot be in the options: each must come from adversary.Define, and be listed once", move)
+		}
+	}
+	return cmp.Or(o.Shape.validate(), check.ValidateCustom(o.CustomChecks), o.checkWorkload())
+}
+
+func (o *Options) names() *script.Names {
+	names := &script.Names{Drivers: slices.Sorted(maps.Keys(o.Drivers)), AnyCheck: o.MoreChecks != nil}
+	for _, custom := range o.CustomChecks {
+		names.Checks = append(names.Checks, custom.Name)
+	}
+	return names
+}
+
+// resolve validates the options and the scenario, if there is one, and settles the specification.
+func (o *Options) resolve(s *scenario.Scenario) (err error) {
+	if s == nil {
+		o.Spec = cmp.Or(o.Spec, spec.NVMe())
+		return o.Validate()
+	}
+	if err = errors.Join(o.Validate(), s.Validate()); err == nil {
+		err = o.names().Check(s)
+	}
+	if err == nil && o.Spec == nil {
+		o.Spec, err = script.Spec(s)
+	}
+	return err
+}
+
+func (o *Options) forSchedulers() schedule.Options {
+	moves := append(slices.Clip(builtInMoves), o.Moves...)
+	return schedule.Options{Spec: o.Spec, Profile: o.Profile, Driver: o.Driver, Lie: fault.Named(o.Lie), Moves: moves}
 }

@@ -57,7 +57,7 @@ func TestTheSeedInputsMakeEveryMoveAndMeetEveryFault(t *testing.T) {
 		require.NoError(t, err)
 		sum.Add(result.Coverage)
 	}
-	const remedy = "go test ./sim -run TestWriteSeedInputs -seed-inputs"
+	const remedy = "go test ./sim/internal/schedule/tape -run TestWriteSeedInputs -seed-inputs"
 	for _, move := range sum.Moves() {
 		assert.NotZero(t, move.Strikes, "%v; run %s", move.Move, remedy)
 	}

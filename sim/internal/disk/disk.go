@@ -7,8 +7,9 @@
 package disk
 
 import (
-	"bytes"
 	"errors"
+	"io"
+	"os"
 )
 
 var (
@@ -16,38 +17,73 @@ var (
 	errSync = errors.New("input/output error")
 )
 
+// spillBytes is the most that a File with Spill keeps in memory.
+const spillBytes = 1 << 20
+
 // File is a commitlog.Storage. The zero File is empty.
 type File struct {
-	data        []byte
-	syncedBytes int
+	// The file is the first spilledBytes of spilled, and then tail.
+	spilled                   *os.File
+	tail                      []byte
+	spilledBytes, syncedBytes int
 
 	// OnWrite runs before each write. It may have only some of the bytes stored, and the write fail.
 	OnWrite func(lengthBytes int) (storedBytes int, fail bool)
 	// OnSync runs before each sync, and may have it fail.
 	OnSync func() (fail bool)
+	// Spill, if set, has all but the end of a long file kept in a temporary file of the machine's.
+	// It is called with any error of that one, which is no simulated fault, and must not return.
+	Spill func(error)
 }
 
 // Reset empties the file.
-func (f *File) Reset() { f.data, f.syncedBytes = f.data[:0], 0 }
-
-// Bytes returns the file's contents, good until the next change.
-func (f *File) Bytes() []byte { return f.data }
-
-// UnsyncedBytes counts the bytes that a power cut may lose.
-func (f *File) UnsyncedBytes() int { return len(f.data) - f.syncedBytes }
-
-func (f *File) ReadAt(into []byte, offset int64) (int, error) {
-	return bytes.NewReader(f.data).ReadAt(into, offset)
+func (f *File) Reset() {
+	if f.spilled != nil {
+		_ = f.spilled.Close() // nothing of it is wanted
+	}
+	f.spilled, f.tail, f.spilledBytes, f.syncedBytes = nil, f.tail[:0], 0, 0
 }
 
-func (f *File) WriteAt(data []byte, offset int64) (n int, err error) {
+// Bytes returns the contents of a file without Spill. They are good until the next change.
+func (f *File) Bytes() []byte { return f.tail }
+
+// SizeBytes is the file's length.
+func (f *File) SizeBytes() int { return f.spilledBytes + len(f.tail) }
+
+// UnsyncedBytes counts the bytes that a power cut may lose.
+func (f *File) UnsyncedBytes() int { return f.SizeBytes() - f.syncedBytes }
+
+func (f *File) ReadAt(into []byte, offset int64) (n int, err error) {
+	if n = f.spilledPart(into, offset); n > 0 {
+		f.must(f.spilled.ReadAt(into[:n], offset))
+	}
+	if n += copy(into[n:], f.tailFrom(offset)); n < len(into) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+func (f *File) WriteAt(data []byte, offset int64) (_ int, err error) {
 	if f.OnWrite != nil {
 		if stored, fail := f.OnWrite(len(data)); fail {
 			data, err = data[:stored], errFull
 		}
 	}
-	f.resize(max(len(f.data), int(offset)+len(data)))
-	return copy(f.data[offset:], data), err
+	f.resize(max(f.SizeBytes(), int(offset)+len(data)))
+	n := f.spilledPart(data, offset)
+	if n > 0 {
+		f.must(f.spilled.WriteAt(data[:n], offset))
+	}
+	return n + copy(f.tailFrom(offset), data[n:]), err
+}
+
+// spilledPart counts the bytes of a transfer that come before the tail.
+func (f *File) spilledPart(data []byte, offset int64) int {
+	return min(max(f.spilledBytes-int(offset), 0), len(data))
+}
+
+func (f *File) tailFrom(offset int64) []byte {
+	return f.tail[min(max(int(offset)-f.spilledBytes, 0), len(f.tail)):]
 }
 
 func (f *File) Truncate(sizeBytes int64) error {
@@ -59,25 +95,45 @@ func (f *File) Sync() error {
 	if f.OnSync != nil && f.OnSync() {
 		return errSync
 	}
-	f.syncedBytes = len(f.data)
+	f.syncedBytes = f.SizeBytes()
 	return nil
 }
 
 // PowerCut keeps the first so many unsynced bytes. With zeroFill the file keeps
 // its length, as when its size reached the disk before its data.
 func (f *File) PowerCut(keptBytes int, zeroFill bool) {
-	sizeBytes := len(f.data)
+	sizeBytes := f.SizeBytes()
 	f.resize(f.syncedBytes + min(keptBytes, f.UnsyncedBytes()))
 	if zeroFill {
 		f.resize(sizeBytes)
 	}
-	f.syncedBytes = len(f.data)
+	f.syncedBytes = f.SizeBytes()
 }
 
 func (f *File) resize(sizeBytes int) {
-	if missing := sizeBytes - len(f.data); missing > 0 {
-		f.data = append(f.data, make([]byte, missing)...)
+	for f.SizeBytes() < sizeBytes {
+		if f.Spill != nil && len(f.tail) >= spillBytes {
+			f.spillTail()
+		}
+		f.tail = append(f.tail, make([]byte, min(sizeBytes-f.SizeBytes(), spillBytes))...)
 	}
-	f.data = f.data[:sizeBytes]
-	f.syncedBytes = min(f.syncedBytes, sizeBytes)
+	f.spilledBytes = min(f.spilledBytes, sizeBytes)
+	f.tail, f.syncedBytes = f.tail[:sizeBytes-f.spilledBytes], min(f.syncedBytes, sizeBytes)
+}
+
+func (f *File) spillTail() {
+	if f.spilled == nil {
+		file, err := os.CreateTemp("", "doorbell-log-")
+		f.must(0, err)
+		f.spilled = file
+		f.must(0, os.Remove(file.Name())) // so that it goes with the process, however that ends
+	}
+	f.must(f.spilled.WriteAt(f.tail, int64(f.spilledBytes)))
+	f.spilledBytes, f.tail = f.SizeBytes(), f.tail[:0]
+}
+
+func (f *File) must(_ int, err error) {
+	if err != nil {
+		f.Spill(err)
+	}
 }

@@ -20,7 +20,7 @@ type Failure uint8
 const (
 	MapFails Failure = iota
 	UnmapFails
-	// Removed has registers read as all ones, until Mend.
+	// Removed has registers read as all ones, until Repair.
 	Removed
 	NeverReady
 	FatalStart
@@ -34,7 +34,8 @@ const (
 	Unusable
 	// OtherDrive describes a namespace with another identifier.
 	OtherDrive
-	failureCount
+	// Failures counts them.
+	Failures
 )
 
 // Host is what the bus needs of its surroundings.
@@ -59,7 +60,7 @@ type Bus struct {
 	variant variant
 
 	armed     uint16
-	arguments [failureCount]uint64
+	arguments [Failures]uint64
 	removed   bool
 	// Until the next write of CC, these bits of CSTS read as 0, and as 1.
 	statusCleared, statusSet uint32
@@ -86,8 +87,8 @@ func (b *Bus) Arm(f Failure, argument uint64) {
 	b.arguments[f] = argument
 }
 
-// Mend disarms everything, and puts back a controller that was removed.
-func (b *Bus) Mend() { b.armed, b.removed = 0, false }
+// Repair disarms everything, and puts back a controller that was removed.
+func (b *Bus) Repair() { b.armed, b.removed = 0, false }
 
 // Stalls reports whether the host waits for something that the bus keeps from it, so that no real time need pass.
 func (b *Bus) Stalls() bool { return b.statusCleared != 0 || b.adminHung || b.removed }

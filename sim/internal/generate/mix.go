@@ -10,12 +10,6 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// Usage is how far a specification speaks of one kind of request.
-type Usage struct{ Defined, Durable, Pieces bool }
-
-// Vocabulary has a usage for each verb that submits a request.
-type Vocabulary [scenario.Discard + 1]Usage
-
 // Drawer draws a mix.
 type Drawer func(*choice.Source, Vocabulary) Mix
 

@@ -14,12 +14,12 @@ import (
 )
 
 var (
-	errUnsaid        = errors.New("its moment never came")
+	errNotSent       = errors.New("its moment never came")
 	errNoObservation = errors.New("the driver has had no such observation")
 	errNoPage        = errors.New("the driver was told of no such page")
 )
 
-// Playback says a scenario's messages in the place of its recorded drivers.
+// Playback sends a scenario's messages in the place of its recorded drivers.
 type Playback struct {
 	script    *scenario.Scenario
 	isRequest func(driver.RequestID) bool
@@ -28,8 +28,8 @@ type Playback struct {
 	obstacles []error
 }
 
-// NewPlayback is for one run of a valid scenario.
-func NewPlayback(script *scenario.Scenario) *Playback {
+// New is for one run of a valid scenario.
+func New(script *scenario.Scenario) *Playback {
 	return &Playback{script, requestsOf(script.Steps), map[scenario.DriverID]*player{}, make([]error, len(script.Messages))}
 }
 
@@ -38,10 +38,10 @@ func (b *Playback) Driver(id scenario.DriverID) driver.Driver {
 	if b.players[id] != nil {
 		return b.players[id]
 	}
-	p := &player{Playback: b, ledger: newLedger(b.isRequest), cued: map[scenario.Cue][]int{}, queues: map[driver.RequestID][]int{}}
+	p := &player{Playback: b, history: newHistory(b.isRequest), cued: map[scenario.Cue][]int{}, queues: map[driver.RequestID][]int{}}
 	for i := range b.script.Messages {
 		if m := &b.script.Messages[i]; m.Driver == id {
-			b.obstacles[i] = errUnsaid
+			b.obstacles[i] = errNotSent
 			p.cued[m.Cue], p.queues[labelOf(m)] = append(p.cued[m.Cue], i), append(p.queues[labelOf(m)], i)
 		}
 	}
@@ -65,7 +65,7 @@ func labelOf(m *scenario.Message) driver.RequestID {
 
 type player struct {
 	*Playback
-	ledger *ledger
+	history *history
 	// cued and queues hold the indices of its messages, by their cue and by their label.
 	cued   map[scenario.Cue][]int
 	queues map[driver.RequestID][]int
@@ -73,8 +73,8 @@ type player struct {
 }
 
 func (p *player) Handle(event driver.Event, out driver.Sender) {
-	h := hear(event, &p.pages)
-	cue, answered := p.ledger.enter(&h)
+	h := receive(event, &p.pages)
+	cue, answered := p.history.enter(&h)
 	if answered != noMessage {
 		if want := p.script.Messages[answered].Answer; want != "" && want != h.answer {
 			p.obstacles[answered] = fmt.Errorf("it was answered %s, not %s", h.answer, want)
@@ -82,19 +82,19 @@ func (p *player) Handle(event driver.Event, out driver.Sender) {
 	}
 	due := slices.Clone(p.cued[cue])
 	queue := p.queues[h.label]
-	for len(queue) > 0 && p.obstacles[queue[0]] != errUnsaid {
+	for len(queue) > 0 && p.obstacles[queue[0]] != errNotSent {
 		queue = queue[1:]
 	}
-	if p.queues[h.label] = queue; len(queue) > 0 && p.script.Messages[queue[0]].Cue.Event == "" && p.ledger.topic(h.label).ready() {
+	if p.queues[h.label] = queue; len(queue) > 0 && p.script.Messages[queue[0]].Cue.Event == "" && p.history.requestHistory(h.label).ready() {
 		due = append(due, queue[0])
 		slices.Sort(due)
 	}
 	for _, i := range due {
-		p.say(i, out)
+		p.send(i, out)
 	}
 }
 
-func (p *player) say(index int, out driver.Sender) {
+func (p *player) send(index int, out driver.Sender) {
 	m := &p.script.Messages[index]
 	p.obstacles[index] = nil
 	switch m.Kind {
@@ -109,13 +109,13 @@ func (p *player) say(index int, out driver.Sender) {
 		}
 		out.Propose(proposal)
 	}
-	t := p.ledger.topic(labelOf(m))
+	t := p.history.requestHistory(labelOf(m))
 	t.unanswered = append(t.unanswered, index)
 }
 
 func (p *player) proposal(m *scenario.Message) (proposal *driver.Proposal, obstacle error) {
 	proposal = &driver.Proposal{Request: labelOf(m)}
-	t := p.ledger.topic(cmp.Or(driver.RequestID(m.TokenOf), proposal.Request))
+	t := p.history.requestHistory(cmp.Or(driver.RequestID(m.TokenOf), proposal.Request))
 	switch seen := t.observation(m.TokenAge); {
 	case m.Token != "":
 		_, obstacle = hex.Decode(proposal.Token[:], []byte(m.Token))
@@ -125,7 +125,7 @@ func (p *player) proposal(m *scenario.Message) (proposal *driver.Proposal, obsta
 		proposal.Token = seen.token
 	}
 	resolve := func(a scenario.Address) uint64 {
-		word, ok := p.ledger.resolve(a, t.grant(m.TokenAge))
+		word, ok := p.history.resolve(a, t.grant(m.TokenAge))
 		if !ok {
 			obstacle = errNoPage
 		}

@@ -8,16 +8,16 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// Messages returns what is on the reel in its lasting form. The steps are those of its run.
-func (r *Reel) Messages(steps []scenario.Step) []scenario.Message {
+// Messages returns what is in the log in its lasting form. The steps are those of its run.
+func (l *Log) Messages(steps []scenario.Step) []scenario.Message {
 	writers, isRequest := map[scenario.DriverID]*writer{}, requestsOf(steps)
-	messages := make([]scenario.Message, 0, len(r.said))
-	for i := range r.turns {
-		turn := &r.turns[i]
+	messages := make([]scenario.Message, 0, len(l.sent))
+	for i := range l.turns {
+		turn := &l.turns[i]
 		if writers[turn.driver] == nil {
-			writers[turn.driver] = &writer{newLedger(isRequest), map[driver.RequestID]bool{}, map[driver.Token]origin{}}
+			writers[turn.driver] = &writer{newHistory(isRequest), map[driver.RequestID]bool{}, map[driver.Token]origin{}}
 		}
-		messages = writers[turn.driver].write(messages, turn, r.said[len(messages):turn.end])
+		messages = writers[turn.driver].write(messages, turn, l.sent[len(messages):turn.end])
 	}
 	return messages
 }
@@ -32,10 +32,10 @@ func requestsOf(steps []scenario.Step) func(driver.RequestID) bool {
 	return func(label driver.RequestID) bool { return submitted[label] }
 }
 
-// writer puts one driver's utterances into words.
+// writer turns one driver's logged messages into a scenario's.
 type writer struct {
-	*ledger
-	// missed holds the requests that were ready, and about which nothing has been said since.
+	*history
+	// missed holds the requests that were ready, and about which nothing has been sent since.
 	missed  map[driver.RequestID]bool
 	origins map[driver.Token]origin
 }
@@ -46,21 +46,21 @@ type origin struct {
 	index int
 }
 
-func (w *writer) write(messages []scenario.Message, turn *turn, said []utterance) []scenario.Message {
-	about := turn.heard.label
-	cue, answered := w.enter(&turn.heard)
+func (w *writer) write(messages []scenario.Message, turn *turn, sent []sentMessage) []scenario.Message {
+	about := turn.received.label
+	cue, answered := w.enter(&turn.received)
 	if answered != noMessage {
-		messages[answered].Answer = turn.heard.answer
+		messages[answered].Answer = turn.received.answer
 	}
 	switch cue.Event {
 	case "hello":
 		clear(w.origins)
 	case "observation":
-		w.origins[turn.heard.token] = origin{about, len(w.topic(about).observations) - 1}
+		w.origins[turn.received.token] = origin{about, len(w.requestHistory(about).observations) - 1}
 	}
-	for i := range said {
-		p := &said[i].proposal
-		m, t := scenario.Message{Driver: turn.driver, Request: w.request(p.Request), Kind: said[i].kind}, w.topic(p.Request)
+	for i := range sent {
+		p := &sent[i].proposal
+		m, t := scenario.Message{Driver: turn.driver, Request: w.request(p.Request), Kind: sent[i].kind}, w.requestHistory(p.Request)
 		if m.Request == 0 {
 			m.Label = uint64(p.Request)
 		}
@@ -77,16 +77,16 @@ func (w *writer) write(messages []scenario.Message, turn *turn, said []utterance
 		t.unanswered = append(t.unanswered, len(messages))
 		messages = append(messages, m)
 	}
-	if w.topic(about).ready() {
+	if w.requestHistory(about).ready() {
 		w.missed[about] = true
 	}
 	return messages
 }
 
 func (w *writer) writeProposal(m *scenario.Message, p *driver.Proposal) {
-	t := w.topic(p.Request)
+	t := w.requestHistory(p.Request)
 	if from, known := w.origins[p.Token]; known && w.isRequest(from.label) {
-		t = w.topic(from.label)
+		t = w.requestHistory(from.label)
 		if m.TokenAge = len(t.observations) - 1 - from.index; from.label != p.Request {
 			m.TokenOf = scenario.RequestID(from.label)
 		}

@@ -51,3 +51,10 @@ func (r *Recorder) Reset() {
 		*r = Recorder{}
 	}
 }
+
+// Discard lets go of the events so far, and goes on with the same set-up and time. Unlike Reset
+// it overwrites nothing, so whoever still holds one of them may go on using it.
+func (r *Recorder) Discard() {
+	clear(r.Trace.Entries)
+	*r = Recorder{Trace: trace.Trace{Setup: r.Trace.Setup, Entries: r.Trace.Entries[:0]}, Now: r.Now}
+}

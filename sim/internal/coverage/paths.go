@@ -1,0 +1,63 @@
+package coverage
+
+// Path is a rare situation that runs should reach.
+type Path uint8
+
+const (
+	Read Path = iota
+	Write
+	Flush
+	WriteZeroes
+	Discard
+	Durable
+	LargeBlocks
+	Past32Bits
+	OffsetBuffer
+	ScatteredBuffer
+	Pieces
+	FUA
+	TrailingFlush
+	PRPList
+	ChainedList
+	SeveralRanges
+	FullQueue
+	OutOfOrder
+	CommandIDWrap
+	SlowCompletion
+	NotStarted
+	Short
+	Failed
+	Withheld
+	BackPressure
+	Handover
+	HandoverInFlight
+	HeldForFallback
+	Replacement
+	DriverPanic
+	TimeoutReset
+	FailStop
+	Crash
+	PowerCut
+	CutInFlight
+	StartFailed
+	InDoubt
+	LostLogTail
+	TornLog
+	Paths
+)
+
+var pathNames = [Paths]string{
+	Read: "read", Write: "write", Flush: "flush", WriteZeroes: "write-zeroes", Discard: "discard",
+	Durable: "durable-request", LargeBlocks: "4096-byte-blocks", Past32Bits: "lba-past-32-bits",
+	OffsetBuffer: "offset-buffer", ScatteredBuffer: "scattered-buffer", Pieces: "request-in-pieces",
+	FUA: "fua", TrailingFlush: "flush-after-write", PRPList: "prp-list", ChainedList: "chained-prp-list",
+	SeveralRanges: "several-discard-ranges", FullQueue: "full-queue", OutOfOrder: "out-of-order-completion",
+	CommandIDWrap: "command-id-wrap", SlowCompletion: "slow-completion",
+	NotStarted: "ends-not-started", Short: "ends-short", Failed: "ends-failed", Withheld: "buffer-withheld",
+	BackPressure: "back-pressure", Handover: "handover", HandoverInFlight: "handover-in-flight",
+	HeldForFallback: "held-for-fallback", Replacement: "driver-replaced", DriverPanic: "driver-panic", TimeoutReset: "controller-reset",
+	FailStop: "fail-stop", Crash: "mediator-crash", PowerCut: "power-cut", CutInFlight: "power-cut-in-flight",
+	StartFailed: "start-failed", InDoubt: "command-in-doubt", LostLogTail: "log-tail-lost", TornLog: "log-tail-torn",
+}
+
+func (p Path) String() string { return pathNames[p] }

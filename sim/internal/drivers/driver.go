@@ -1,0 +1,203 @@
+package drivers
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/coverage"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// Driver is one driver of a run. It keeps its id across restarts, each of which gives it a fresh instance.
+type Driver struct {
+	ID       trace.DriverID
+	Fallback bool
+	// Hosted has its messages and events go through a [mediator.Host].
+	Hosted bool
+	// Hostile is set for good by its first move.
+	Hostile bool
+	// OverBudget says that the mediator has refused a message of its latest instance for that reason.
+	OverBudget bool
+	// Link and Hello are those of its latest instance.
+	Link  Link
+	Hello driver.Hello
+
+	set  *Set
+	name string
+	// external says that it is not built in.
+	external bool
+	// successor is the driver that replaced it.
+	successor *Driver
+
+	port      *mediator.Port
+	adversary *adversary.Driver
+	closer    io.Closer
+	detached  bool
+	inTransit int
+	// overflowed is set when it has sent more than the simulator will carry.
+	overflowed bool
+}
+
+// Current returns the driver that now has this one's place: itself, unless it was replaced.
+func (d *Driver) Current() *Driver {
+	for d.successor != nil {
+		d = d.successor
+	}
+	return d
+}
+
+// Port is where the client submits the driver's requests.
+func (d *Driver) Port() *mediator.Port { return d.port }
+
+// Detached reports whether its latest instance has panicked, flooded or been replaced.
+func (d *Driver) Detached() bool { return d.detached }
+
+// Arm has the driver make a move as soon as it can.
+func (d *Driver) Arm(strike adversary.Strike) { d.adversary.Arm(strike) }
+
+// Tamper has the driver scribble over a proposal that the mediator is working on.
+func (d *Driver) Tamper(p *driver.Proposal) { d.adversary.Tamper(p) }
+
+// attach connects a fresh instance.
+func (d *Driver) attach(port *mediator.Port) {
+	s := d.set
+	if d.adversary == nil || !s.config.ReuseAdversaries {
+		if s.adversariesUsed == len(s.adversaries) {
+			s.adversaries = append(s.adversaries, new(adversary.Driver))
+		}
+		d.adversary = s.adversaries[s.adversariesUsed]
+		s.adversariesUsed++
+	}
+	d.port, d.detached, d.inTransit, d.overflowed, d.OverBudget = port, false, 0, false, false
+	d.adversary.Renew(d.instantiate(), &s.coalition, d.struck)
+	if d.Link = port; d.Hosted {
+		d.Link = newHostedLink(d)
+	}
+	s.config.Recorder.Add(&trace.Attach{Driver: d.ID, Name: d.name, Fallback: d.Fallback})
+}
+
+func (d *Driver) struck(move adversary.Move, label driver.RequestID) {
+	config := &d.set.config
+	config.Counts.Moves[move].Strikes++
+	config.Host.Assignment(label).StruckBy = move
+	config.Host.Struck(d, move, label)
+	d.TurnHostile(label, move.String())
+}
+
+// TurnHostile records a move, after which the checks no longer expect the driver to be correct.
+func (d *Driver) TurnHostile(label driver.RequestID, move string) {
+	d.Hostile = true
+	recorder := d.set.config.Recorder
+	recorder.Add(recorder.Strikes.Keep(trace.Strike{Driver: d.ID, Request: trace.RequestID(label), Move: move}))
+}
+
+func (d *Driver) drain() {
+	for !d.detached {
+		event, ok := d.Link.Next()
+		if !ok {
+			return
+		}
+		host := d.set.config.Host
+		host.Spend()
+		if d.note(event) {
+			host.Pass(fault.Between)
+		}
+		d.Tell(event)
+	}
+}
+
+// note follows an event that answers no message, and reports whether it went into the trace.
+func (d *Driver) note(event driver.Event) bool {
+	config := &d.set.config
+	switch e := event.(type) {
+	case *driver.Hello:
+		d.Hello = *e
+		d.Hello.ListPages = CloneListPages[nvme.IOVA](e.ListPages)
+	case *driver.Dispatch:
+		d.dispatched(e)
+		return true
+	case *driver.Progress:
+		if a := config.Host.Assignment(e.Request); e.Done > a.done {
+			a.done = e.Done
+			config.Host.Progressed()
+		}
+	case *driver.Tick:
+		if e.Now != config.Recorder.Now {
+			panic("a tick told another time than the clock's")
+		}
+	}
+	return false
+}
+
+// CloneListPages copies the list pages of a Hello.
+func CloneListPages[Address ~uint64](slots [][]nvme.IOVA) [][]Address {
+	pagesPerSlot := len(slots[0])
+	clone, pages := make([][]Address, len(slots)), make([]Address, 0, len(slots)*pagesPerSlot)
+	for i, slot := range slots {
+		for _, page := range slot {
+			pages = append(pages, Address(page))
+		}
+		clone[i] = pages[len(pages)-len(slot):]
+	}
+	return clone
+}
+
+func (d *Driver) dispatched(e *driver.Dispatch) {
+	config := &d.set.config
+	if d.external && e.Op.MovesData() {
+		d.set.flood.bytes -= int(e.Blocks) * d.Hello.BlockBytes
+	}
+	config.Recorder.Add(config.Recorder.Dispatches.Keep(trace.Dispatch{Driver: d.ID, Request: trace.RequestID(e.Request)}))
+	a := config.Host.Assignment(e.Request)
+	if a.Owner != nil {
+		config.Host.HandedOver(a, d)
+	}
+	a.Owner = d
+	for _, strike := range a.Strikes {
+		d.Arm(strike)
+	}
+	a.Strikes = a.Strikes[:0]
+}
+
+// Tell gives the driver one event. Whatever it does then is its own failure, not the run's.
+func (d *Driver) Tell(event driver.Event) {
+	cause := d.handle(event)
+	if cause == "" && d.overflowed {
+		cause = fmt.Sprintf("over %d messages on their way", maxInTransit)
+	}
+	if cause == "" && d.external {
+		cause = d.set.flood.excess()
+	}
+	if cause != "" {
+		d.fail(cause)
+		d.port.Detach()
+	}
+}
+
+func (d *Driver) handle(event driver.Event) (panicked string) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			panicked = fmt.Sprint("panic: ", cause)
+			d.set.notePanic(cause)
+		}
+	}()
+	d.adversary.Handle(event, (*sender)(d))
+	return ""
+}
+
+func (d *Driver) fail(cause string) {
+	d.detach(cause)
+	d.set.config.Counts.Reach(coverage.DriverPanic)
+}
+
+func (d *Driver) detach(cause string) {
+	d.detached = true
+	d.release()
+	d.set.dropMessages(d)
+	d.set.config.Recorder.Add(&trace.Detach{Driver: d.ID, Panic: cause})
+}

@@ -1,0 +1,247 @@
+// Package drivers runs the drivers of a simulated run: it makes their instances, passes them the
+// mediator's events, queues the messages that they send, and detaches one that panics or floods.
+//
+// Events reach a driver at once. Its messages wait in a queue for each request, until a step has
+// the engine deliver them. That delay is where the races of a run come from.
+//
+// Every driver runs inside an [adversary.Driver], which changes nothing until a move is armed.
+package drivers
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/batcher"
+	"github.com/doorbell/doorbell/mediator/driver/elevator"
+	"github.com/doorbell/doorbell/mediator/driver/reference"
+	"github.com/doorbell/doorbell/sim/internal/coverage"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/internal/fingerprint"
+	"github.com/doorbell/doorbell/sim/internal/playback"
+	"github.com/doorbell/doorbell/sim/internal/tracebuf"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// Reference names the driver that does the read-back, and is the fallback of drawn runs.
+const Reference = "reference"
+
+// ReadBackID is the id of the driver that does the read-back. No scenario can use it.
+const ReadBackID = scenario.MaxDriverID + 1
+
+var builtIn = map[string]driver.Factory{Reference: reference.New, "elevator": elevator.New, "batcher": batcher.New}
+
+// BuiltIn lists the names of the drivers that ship with Doorbell.
+func BuiltIn() []string { return slices.Sorted(maps.Keys(builtIn)) }
+
+// Assignment is what the drivers have to do with one request.
+type Assignment struct {
+	Request trace.RequestID
+	// Owner is the driver that was last told to serve it.
+	Owner *Driver
+	// Token is the latest that an observation gave for it.
+	Token driver.Token
+	// StruckBy is the latest move that struck it.
+	StruckBy adversary.Move
+	// Messages are those about it that are on their way, in the order sent.
+	Messages Queue
+	// Strikes wait for it to be dispatched.
+	Strikes []adversary.Strike
+
+	// done is the most progress that a driver was told of.
+	done nvme.Blocks
+	// observedBytes is the size of the page list that came with the token.
+	observedBytes int
+}
+
+// Host is what the drivers need of the engine. Its methods may panic to end the run there, so
+// they are never called from inside a driver's own code, but for Assignment, Sent and Struck.
+type Host interface {
+	// Assignment returns that of the request which a driver means by a label. Request 0 stands for every unknown label.
+	Assignment(label driver.RequestID) *Assignment
+	// Assignments yields all that may have messages on their way.
+	Assignments(yield func(*Assignment) bool)
+	// Spend charges one step to the run's budget.
+	Spend()
+	// Pass goes by a crash point.
+	Pass(fault.Point)
+	// Sent tells of a new message in a request's queue.
+	Sent(*Assignment)
+	// Struck tells that a move of a driver has fired.
+	Struck(*Driver, adversary.Move, driver.RequestID)
+	// HandedOver tells that a request which had an owner is about to get another.
+	HandedOver(a *Assignment, to *Driver)
+	// Progressed tells that a request has finished another piece.
+	Progressed()
+	// NoteError tells of an error that trusted code has returned.
+	NoteError(error)
+}
+
+// Config is what a run's drivers are set up with.
+type Config struct {
+	Host     Host
+	Recorder *tracebuf.Recorder
+	Counts   *coverage.Counts
+	// External are the caller's own drivers, by name. Unavailable is as in sim.Options.
+	External    map[string]driver.Factory
+	Unavailable error
+	// NoRecording keeps no log of what external drivers say.
+	NoRecording bool
+	// ReuseAdversaries has a driver keep its adversary from one mediator to the next, for a run with restarts without end.
+	ReuseAdversaries bool
+}
+
+// Set is all the drivers of a run. The zero Set is ready for Begin.
+type Set struct {
+	runState
+
+	// The rest is memory that is used again by the next run.
+	log         playback.Log
+	adversaries []*adversary.Driver
+	spare       messagePool
+}
+
+type runState struct {
+	config Config
+	// all is in the order of their joining. Replaced drivers stay in it.
+	all []*Driver
+	// reader is the driver of the read-back, once the running mediator has needed one.
+	reader    *Driver
+	coalition adversary.Coalition
+	// adversariesUsed counts those of the Set's adversaries that this run has taken.
+	adversariesUsed int
+	external        externalDrivers
+	flood           floodBudget
+	// inTransit counts the messages on their way, sent all that were ever queued, and hostile those that moves sent.
+	inTransit, sent, hostile int
+}
+
+// Begin starts a run with a scenario's drivers. None is attached yet.
+func (s *Set) Begin(setting *scenario.Scenario, config Config) {
+	s.Release()
+	// One that this run does not need would keep an earlier run's driver and mediator alive.
+	s.adversaries = slices.Delete(s.adversaries, s.adversariesUsed, len(s.adversaries))
+	s.runState = runState{config: config, external: newExternalDrivers(setting)}
+	s.log.Reset()
+	for _, d := range setting.DriversOrDefault() {
+		s.all = append(s.all, &Driver{set: s, ID: trace.DriverID(d.ID), name: d.Name, Fallback: d.Fallback, Hosted: d.Hosted})
+	}
+}
+
+// Release gives back the processes and the memory of confined drivers.
+func (s *Set) Release() {
+	for _, d := range s.all {
+		d.release()
+	}
+}
+
+// All returns the drivers in the order of their joining, with those that were replaced, and without the read-back's.
+func (s *Set) All() []*Driver { return s.all }
+
+// Get returns the driver with this id. If there is none, it returns the first, since a
+// lenient run may have skipped the step that brings it in.
+func (s *Set) Get(id scenario.DriverID) *Driver {
+	for _, d := range s.all {
+		if d.ID == trace.DriverID(id) {
+			return d
+		}
+	}
+	return s.all[0]
+}
+
+// InTransit counts the messages that are on their way.
+func (s *Set) InTransit() int { return s.inTransit }
+
+// HostileMessages counts all the messages that moves have sent.
+func (s *Set) HostileMessages() int { return s.hostile }
+
+// AttachAll connects a fresh instance of each driver to a mediator that has just started.
+func (s *Set) AttachAll(m *mediator.Mediator) {
+	for _, d := range s.all {
+		switch {
+		case d.successor != nil:
+		case d.Fallback:
+			d.attach(m.AttachFallback())
+		default:
+			d.attach(m.Attach())
+		}
+	}
+}
+
+// Reader returns the driver of the read-back, which it attaches to the mediator if need be.
+func (s *Set) Reader(m *mediator.Mediator) *Driver {
+	if s.reader == nil {
+		s.reader = &Driver{set: s, ID: ReadBackID, name: Reference}
+		s.reader.attach(m.Attach())
+	}
+	return s.reader
+}
+
+// LoseMediator drops what dies with a mediator: the messages on their way, and the read-back's driver.
+func (s *Set) LoseMediator() {
+	s.reader = nil
+	s.dropMessages(nil)
+}
+
+// Drain passes on all the events that the mediator has for the drivers.
+func (s *Set) Drain() {
+	for _, d := range s.all {
+		d.drain()
+	}
+	if s.reader != nil {
+		s.reader.drain()
+	}
+}
+
+// ErrGone is why a step cannot use a driver that was detached or replaced.
+var ErrGone = errors.New("the driver is gone")
+
+// Replace puts a new driver, with its own id, in the place of an old one.
+func (s *Set) Replace(old *Driver, id trace.DriverID, name string) error {
+	if old.successor != nil {
+		return ErrGone
+	}
+	if !old.detached {
+		old.detach("")
+	}
+	old.successor = &Driver{set: s, ID: id, name: name, Fallback: old.Fallback, Hosted: old.Hosted}
+	s.all = append(s.all, old.successor)
+	old.successor.attach(old.port.Replace())
+	if h, isHosted := old.Link.(*hostedLink); isHosted {
+		h.asking = true // its program finds out at its next step, and the driver hears no more
+		h.step()
+	}
+	return nil
+}
+
+// RenewFailed forgets what the drivers have said, and gives a fresh instance to each that was
+// detached or went over a budget. After each it calls drain, to pass on the mediator's events.
+func (s *Set) RenewFailed(drain func()) {
+	s.log.Reset()
+	for _, d := range s.all {
+		if d.OverBudget && !d.detached {
+			d.detach("")
+		}
+		if d.detached {
+			d.attach(d.port.Replace())
+			drain()
+		}
+	}
+}
+
+// Print prints the state of the drivers, and of their ports.
+func (s *Set) Print(p *fingerprint.Printer) {
+	for _, d := range s.all {
+		p.Numbers(0, fingerprint.Bit(d.detached))
+		p.Walk(&d.adversary)
+	}
+	// By now every token that anyone holds has been printed.
+	for _, d := range s.all {
+		p.Walk(&d.port)
+	}
+}

@@ -1,0 +1,104 @@
+package drivers
+
+import (
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/reference"
+	"github.com/doorbell/doorbell/sim/internal/playback"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// externalDrivers are a run's drivers that are not built in: the caller's, and a scenario's recorded ones.
+type externalDrivers struct {
+	// recorded names those that the scenario has a recording of.
+	recorded []string
+	playback *playback.Playback
+	// attached names those that have taken part.
+	attached []string
+	// lastError is the last error value that one panicked with.
+	lastError error
+	// notRun is why one could not be run: the machine failed, or a user's move did.
+	notRun error
+}
+
+func newExternalDrivers(setting *scenario.Scenario) externalDrivers {
+	if len(setting.Recorded) == 0 {
+		return externalDrivers{}
+	}
+	return externalDrivers{recorded: setting.Recorded, playback: playback.New(setting)}
+}
+
+// One message past what is carried is enough to be detached for a flood.
+var logLimits = playback.Limits{MessagesPerEvent: maxInTransit + 1, SideBytes: maxSideBytes}
+
+// instantiate makes an instance that has seen no event, in place of the driver's last one.
+func (d *Driver) instantiate() driver.Driver {
+	d.release()
+	s, id := d.set, scenario.DriverID(d.ID)
+	var instance driver.Driver
+	switch factory := s.config.External[d.name]; {
+	case d == s.reader:
+		return reference.New()
+	case factory != nil:
+		instance = factory()
+		d.closer, _ = instance.(io.Closer)
+	case slices.Contains(s.external.recorded, d.name):
+		instance = s.external.playback.Driver(id)
+	default:
+		return builtIn[d.name]() // names are resolved before a run
+	}
+	if d.external = true; s.config.NoRecording {
+		return instance
+	}
+	if !slices.Contains(s.external.attached, d.name) {
+		s.external.attached = append(s.external.attached, d.name)
+	}
+	return s.log.Record(id, instance, logLimits)
+}
+
+// release gives back the process or the memory of a confined driver.
+func (d *Driver) release() {
+	if d.closer != nil {
+		_ = d.closer.Close() // the run has no more use for it, however it ends
+		d.closer = nil
+	}
+}
+
+func (s *Set) notePanic(cause any) {
+	err, isError := cause.(error)
+	if !isError {
+		return
+	}
+	s.external.lastError = err
+	if _, inMove := err.(*adversary.DefinitionPanic); inMove || errors.Is(err, s.config.Unavailable) {
+		s.external.notRun = err
+	}
+}
+
+// Report is what the trace does not show of a run's drivers.
+type Report struct {
+	// Error is the last error value that a driver panicked with.
+	Error error
+	// NotRun is why a driver could not be run, through no fault of its own.
+	NotRun error
+	// Diverged is the first message of a recorded driver that did not go as it was recorded.
+	Diverged error
+	// Recorded names the external drivers whose messages were logged.
+	Recorded []string
+}
+
+// Report describes the run so far.
+func (s *Set) Report() Report {
+	r := Report{Error: s.external.lastError, NotRun: s.external.notRun, Recorded: s.external.attached}
+	if s.external.playback != nil {
+		r.Diverged = s.external.playback.Obstacle()
+	}
+	return r
+}
+
+// Recording returns all that the external drivers said, in a run that took these steps.
+func (s *Set) Recording(steps []scenario.Step) []scenario.Message { return s.log.Messages(steps) }

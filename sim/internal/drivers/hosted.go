@@ -1,0 +1,138 @@
+package drivers
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// Link is how a driver's messages and events get to and from the mediator: a port, or a Host on one.
+type Link interface {
+	Observe(driver.RequestID, *driver.Observation) driver.Reason
+	Propose(*driver.Proposal) driver.Verdict
+	Next() (driver.Event, bool)
+}
+
+// hostedLink puts a [mediator.Host] between a driver and its port, as a program that embeds the
+// mediator would. The driver's messages travel as ever, and are given to the Host when they arrive.
+type hostedLink struct {
+	driver *Driver
+	host   *mediator.Host
+	sender driver.Sender
+	// While a message waits for its answer, events are kept from the driver.
+	asking bool
+	kept   []driver.Event
+	// inDriver stays set if the driver panics.
+	inDriver bool
+	// handled counts the events of one step, and handledLate those that came after a panic.
+	handled, handledLate int
+	err                  error
+}
+
+func newHostedLink(d *Driver) *hostedLink {
+	h := &hostedLink{driver: d}
+	h.host = mediator.NewHost(d.port, h)
+	return h
+}
+
+// Handle is called by the Host.
+func (h *hostedLink) Handle(event driver.Event, out driver.Sender) {
+	if h.handled++; h.inDriver {
+		h.handledLate++
+	}
+	if h.sender = out; h.asking {
+		h.kept = append(h.kept, cloneEvent(event))
+		return
+	}
+	h.driver.note(event)
+	h.inDriver = true
+	defer func() {
+		if cause := recover(); cause != nil {
+			h.driver.set.notePanic(cause)
+			panic(cause)
+		}
+	}()
+	h.driver.adversary.Handle(event, (*sender)(h.driver))
+	h.inDriver = false
+}
+
+// Next returns the events that were kept. The rest the Host gives to the driver itself.
+func (h *hostedLink) Next() (driver.Event, bool) {
+	if len(h.kept) > 0 {
+		return h.take(), true
+	}
+	for h.step() {
+	}
+	switch {
+	case h.err != nil && h.inDriver:
+		h.driver.fail(h.err.Error())
+	case h.err != nil:
+		h.driver.detach("")
+	}
+	return nil, false
+}
+
+func (h *hostedLink) step() (worked bool) {
+	run := h.driver.set.config.Host
+	run.Spend()
+	h.handled = 0
+	worked, h.err = h.host.Step()
+	if h.handledLate > 0 || h.err == nil && worked != (h.handled > 0) {
+		panic("the Host called a driver that had panicked, or misreported its work")
+	}
+	run.NoteError(h.err)
+	return worked
+}
+
+func (h *hostedLink) take() (event driver.Event) {
+	event, h.kept = h.kept[0], h.kept[1:]
+	return event
+}
+
+// answer fetches the answer to the message just sent, which comes before any other event.
+func (h *hostedLink) answer() driver.Event {
+	earlier := h.kept
+	h.asking, h.kept = true, nil
+	if worked := h.step(); !worked || len(h.kept) == 0 {
+		panic("the Host gave a message no answer")
+	}
+	answer := h.take()
+	h.asking, h.kept = false, append(earlier, h.kept...)
+	return answer
+}
+
+func (h *hostedLink) Observe(id driver.RequestID, into *driver.Observation) driver.Reason {
+	h.sender.Observe(id)
+	answer := h.answer()
+	if refusal, isRefusal := answer.(*driver.Verdict); isRefusal {
+		*into = driver.Observation{Pages: into.Pages[:0]}
+		return refusal.Reason
+	}
+	*into = *answer.(*driver.Observation)
+	return driver.Accepted
+}
+
+func (h *hostedLink) Propose(p *driver.Proposal) driver.Verdict {
+	h.sender.Propose(p)
+	return *h.answer().(*driver.Verdict)
+}
+
+// cloneEvent copies an event that can follow a Hello.
+func cloneEvent(event driver.Event) driver.Event {
+	switch e := event.(type) {
+	case *driver.Observation:
+		clone := *e
+		clone.Pages = slices.Clone(e.Pages)
+		return &clone
+	case *driver.Verdict:
+		return new(*e)
+	case *driver.Dispatch:
+		return new(*e)
+	case *driver.Progress:
+		return new(*e)
+	case *driver.Tick:
+		return new(*e)
+	}
+	return event
+}

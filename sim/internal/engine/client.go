@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/sim/internal/client"
+	"github.com/doorbell/doorbell/sim/internal/coverage"
+	"github.com/doorbell/doorbell/sim/internal/drivers"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+func (e *Engine) submitStep(r *request, step *scenario.Step) error {
+	if e.client.LentBytes()+e.bufferBytes(step) > maxPendingBytes {
+		return ErrTooMuchPending
+	}
+	asked := client.SubmitOf(step)
+	e.countRequest(&asked, step.Scatter)
+	e.addressed.AddRequest(&asked)
+	e.submit(r, asked, step.Scatter, e.drivers.Get(step.Driver).Current())
+	return nil
+}
+
+func (e *Engine) submit(r *request, asked trace.Submit, scatter bool, owner *drivers.Driver) {
+	e.budget = budget{}
+	call, pages := e.client.Open(&r.Request, asked, scatter)
+	r.firstOwner, e.pending = owner, append(e.pending, r)
+	if pages != nil {
+		e.tap.Lend(r.id(), pages)
+	}
+	e.recorder.Add(r.Submit)
+	e.forgetOldRequests()
+	e.pass(fault.Between)
+
+	e.spoilCall(r, &call)
+	err := e.mediator.Submit(call, owner.Port())
+	e.tap.Lend(0, nil)
+	if err != nil {
+		e.noteStop(e.mediator.Err())
+		e.noteError(err)
+		full := errors.Is(err, mediator.ErrFull)
+		e.recorder.Add(&trace.Refusal{Request: r.id(), Full: full, Cause: err.Error()})
+		e.coverage.ReachIf(full, coverage.BackPressure)
+		e.closeRequest(r, client.Refused, e.unmapFailed)
+	}
+	e.drain()
+}
+
+// drain passes on all that the mediator has for its drivers and its client.
+func (e *Engine) drain() {
+	e.drivers.Drain()
+	for reply, ok := e.mediator.Collect(); ok; reply, ok = e.mediator.Collect() {
+		e.pass(fault.BeforeReply)
+		r := e.requests.labelled(reply.Request)
+		result := e.client.Receive(&r.Request, reply)
+		if r.State == client.Pending {
+			r.outcome = reply.Outcome
+			e.countResult(r)
+			// A mediator that replies too early must not get the memory reused under the device.
+			e.closeRequest(r, client.Ended, reply.Withheld || e.commandOf(r) != nil)
+		}
+		e.recorder.Add(result)
+		e.pass(fault.Between)
+	}
+}
+
+func (e *Engine) closeRequest(r *request, state client.State, withholdBuffer bool) {
+	e.budget = budget{}
+	i := slices.Index(e.pending, r)
+	e.pending = slices.Delete(e.pending, i, i+1)
+	e.client.Close(&r.Request, state, withholdBuffer)
+}
+
+func (e *Engine) losePending() {
+	for len(e.pending) > 0 {
+		e.closeRequest(e.pending[0], client.LostInCrash, true)
+	}
+}
+
+// forgetOldRequests keeps the table of a long run from growing.
+func (e *Engine) forgetOldRequests() {
+	if e.config.DiscardTrace && !e.config.Scripted && e.requests.live >= 4*recentRequests+2*len(e.requests.older) {
+		e.requests.forget(func(r *request) bool {
+			return r.State == client.Pending || r.drivers.Messages.First() != nil || e.commandOf(r) != nil
+		}, e.countByOwners)
+	}
+}

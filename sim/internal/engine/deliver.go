@@ -1,0 +1,259 @@
+package engine
+
+import (
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/commitlog"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/client"
+	"github.com/doorbell/doorbell/sim/internal/drivers"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+const (
+	// scriptedMove stands in the trace for a scenario's own meddling with tokens.
+	scriptedMove = "scenario"
+	// maxLeadIn bounds the messages that a step delivers on the way to the one it names.
+	maxLeadIn = 4096
+	// maxTracedSideBytes is as much of a move's side bytes as the checks need, to see that they are too many.
+	maxTracedSideBytes = commitlog.MaxSideBytes + 1
+)
+
+// deliveryState is about the message that is in the mediator's hands.
+type deliveryState struct {
+	// delivering is nil between messages.
+	delivering *drivers.Message
+	// served is the request that a command from this proposal would be for.
+	served *request
+	// tamperArmed has the proposal scribbled over while the mediator works on it.
+	tamperArmed bool
+	// uncompared holds from a refusal until the device's memory has been compared with what it was before.
+	uncompared bool
+}
+
+// leadTo delivers a request's messages until the next is of the wanted kind.
+func (e *Engine) leadTo(r *request, isPropose bool) error {
+	for i := 0; i < maxLeadIn && r.drivers.Messages.First() != nil; i++ {
+		if r.drivers.Messages.First().IsPropose == isPropose {
+			return nil
+		}
+		e.deliverNext(r)
+	}
+	return errNoMessage
+}
+
+func (e *Engine) observeStep(r *request, step *scenario.Step) error {
+	switch owner := r.drivers.Owner; {
+	case !step.Again:
+		if err := e.leadTo(r, false); err != nil {
+			return err
+		}
+		e.deliverNext(r)
+	case r.State != client.Pending:
+		return errNotPending
+	case owner == nil || owner.Detached():
+		return drivers.ErrGone
+	default:
+		m := owner.NewObserve(driver.RequestID(r.id()))
+		owner.TurnHostile(driver.RequestID(r.id()), scriptedMove)
+		e.deliver(m, delivery{unheard: true})
+	}
+	if step.Token != 0 {
+		if e.namedTokens == nil {
+			e.namedTokens = map[scenario.TokenID]driver.Token{}
+		}
+		e.namedTokens[step.Token] = r.drivers.Token
+	}
+	return nil
+}
+
+func (e *Engine) proposeStep(r *request, step *scenario.Step) error {
+	if err := e.leadTo(r, true); err != nil {
+		return err
+	}
+	m := r.drivers.Messages.Pop()
+	if step.Token != 0 {
+		m.From.TurnHostile(driver.RequestID(r.id()), scriptedMove)
+	}
+	e.deliver(m, delivery{token: step.Token})
+	return nil
+}
+
+// delivery is how a scenario meddles with a message.
+type delivery struct {
+	// token, if set, goes in place of the driver's own.
+	token scenario.TokenID
+	// unheard keeps the answer from the driver, which did not send the message.
+	unheard bool
+}
+
+func (e *Engine) deliverNext(r *request) { e.deliver(r.drivers.Messages.Pop(), delivery{}) }
+
+// deliver hands a message to the mediator, and its answer to the driver.
+func (e *Engine) deliver(m *drivers.Message, how delivery) {
+	e.spend()
+	e.tap.Watch()
+	e.delivering = m
+	var answer driver.Event
+	if m.IsPropose {
+		answer = e.propose(m, how.token)
+	} else {
+		answer = e.observe(m)
+	}
+	from := m.From
+	e.endDelivery()
+	e.pass(fault.Between)
+	if !how.unheard {
+		from.Tell(answer)
+	}
+	if e.stopped || from.Hosted {
+		e.drain()
+	}
+}
+
+func (e *Engine) endDelivery() {
+	if e.delivering != nil {
+		e.drivers.Recycle(e.delivering)
+	}
+	e.delivering, e.served, e.tamperArmed = nil, nil, false
+}
+
+func (e *Engine) observe(m *drivers.Message) driver.Event {
+	id, seen := m.Proposal.Request, &e.observation
+	reason := m.From.Link.Observe(id, seen)
+	if reason != driver.Accepted {
+		e.verdict = driver.Verdict{Request: id, Reason: reason}
+		e.noteRefusal(m, false)
+	}
+	e.recordObserve(m, reason, seen)
+	if reason != driver.Accepted {
+		return &e.verdict
+	}
+	e.drivers.Observed(m, &e.requests.labelled(id).drivers, seen)
+	e.countObservation(seen)
+	return seen
+}
+
+func (e *Engine) propose(m *drivers.Message, substitute scenario.TokenID) driver.Event {
+	p, own := &m.Proposal, m.Proposal.Token
+	if substitute != 0 {
+		p.Token = e.namedTokens[substitute]
+	}
+	e.served = e.holderOf(p)
+	mayCommit := e.served.drivers.Token == p.Token
+	if mayCommit {
+		e.compareMemory()
+	}
+	e.recordPropose(m)
+	slot, sideBytes := int(p.Command.ID()), len(p.Side)
+	e.tamperArmed = m.Move != 0 && m.Move.Tampers()
+
+	e.verdict = m.From.Link.Propose(p)
+
+	e.tamperArmed = false
+	v := &e.verdict
+	if v.Reason == driver.Accepted {
+		m.Committed(&e.served.drivers, sideBytes, len(e.pending))
+		e.expectListWritten(m.From.Hello.ListPages, slot, sideBytes)
+	} else {
+		e.noteRefusal(m, mayCommit)
+	}
+	e.recordVerdict(v)
+	e.countProposal(m, v.Reason)
+	if substitute != 0 {
+		v.Token = own // so that the driver knows its answer
+	}
+	return v
+}
+
+// expectListWritten tells the tap that a commit has rightly changed its slot's list pages.
+func (e *Engine) expectListWritten(lists [][]nvme.IOVA, slot, sideBytes int) {
+	for i := 0; slot < len(lists) && i < len(lists[slot]) && sideBytes > 0; i, sideBytes = i+1, sideBytes-device.PageBytes {
+		e.tap.Expect(device.IOVA(lists[slot][i]), min(sideBytes, device.PageBytes))
+	}
+}
+
+func (e *Engine) recordObserve(m *drivers.Message, reason driver.Reason, seen *driver.Observation) {
+	o := e.recorder.Observes.New()
+	o.Driver, o.Request, o.Move, o.Reason = m.From.ID, trace.RequestID(m.Proposal.Request), moveName(m), trace.Reason(reason)
+	o.Token, o.Expires, o.FreeSlots, o.Done = trace.Token(seen.Token), seen.Expires, uint64(seen.FreeSlots), trace.Blocks(seen.Done)
+	o.AllFUA, o.InFlight, o.Busy = seen.AllFUA, seen.InFlight, seen.Busy
+	e.recorder.Add(o)
+}
+
+func (e *Engine) recordPropose(m *drivers.Message) {
+	event, p := e.recorder.Proposes.New(), &m.Proposal
+	event.Driver, event.Label, event.Move = m.From.ID, trace.RequestID(p.Request), moveName(m)
+	event.Token = trace.Token(p.Token)
+	event.Command = trace.Command(p.Command)
+	side := p.Side
+	if m.Move != 0 {
+		side = side[:min(len(side), maxTracedSideBytes)]
+	}
+	event.Side = e.recorder.Bytes.KeepAll(side)
+	e.recorder.Add(event)
+}
+
+func (e *Engine) recordVerdict(v *driver.Verdict) {
+	event := e.recorder.Verdicts.New()
+	event.Reason, event.Clause, event.Field, event.Want, event.Got = trace.Reason(v.Reason), v.Clause, v.Field, v.Want, v.Got
+	e.recorder.Add(event)
+}
+
+func moveName(m *drivers.Message) string {
+	if m.Move == 0 {
+		return ""
+	}
+	return m.Move.String()
+}
+
+// holderOf returns the request that a proposal's token is for, or else the one it names.
+func (e *Engine) holderOf(p *driver.Proposal) *request {
+	named := e.requests.labelled(p.Request)
+	for i := 0; i < len(e.pending) && named.drivers.Token != p.Token; i++ {
+		if e.pending[i].drivers.Token == p.Token {
+			return e.pending[i]
+		}
+	}
+	return named
+}
+
+// noteRefusal has the device's memory compared, since a refused message must leave it as it was. After a message
+// that could not have committed, that waits until just before the next thing that may rightly change the memory.
+func (e *Engine) noteRefusal(m *drivers.Message, mayCommit bool) {
+	if e.uncompared = true; mayCommit {
+		e.compareMemory()
+	}
+	switch e.verdict.Reason {
+	case driver.Stopped:
+		e.noteStop(e.mediator.Err())
+	case driver.OverBudget:
+		m.From.OverBudget = true
+	}
+	e.countRefusal(m, e.verdict.Reason)
+	if e.config.Scripted {
+		r := e.requests.labelled(e.verdict.Request)
+		r.rejections = append(r.rejections, e.verdict)
+	}
+}
+
+func (e *Engine) compareMemory() {
+	if e.uncompared {
+		e.uncompared = false
+		e.tap.Compare()
+	}
+}
+
+// CompareMemory brings the trace up to date, for a caller that checks it in the middle of a run.
+func (e *Engine) CompareMemory() { e.compareMemory() }
+
+// tamper runs when the mediator first calls out during a Propose: the earliest
+// moment at which a single goroutine can change the proposal behind its back.
+func (e *Engine) tamper() {
+	if e.tamperArmed {
+		e.tamperArmed = false
+		e.delivering.From.Tamper(&e.delivering.Proposal)
+	}
+}

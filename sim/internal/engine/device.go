@@ -1,0 +1,233 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/sim/internal/coverage"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/internal/faultybus"
+	"github.com/doorbell/doorbell/sim/internal/tap"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// Controller is a device that a run can steer, as sim.Controller is.
+type Controller interface {
+	faultybus.Controller
+	Execute(nvme.CommandID, model.Execution) bool
+	Complete(nvme.CommandID) bool
+	Linger(nvme.CommandID, model.Execution) bool
+	Post(nvme.CommandID, nvme.Status)
+	JamReset(jammed bool)
+	TakeDMAFault() (model.DMAFault, bool)
+}
+
+// Drive is what a run needs of a sim.Drive.
+type Drive interface {
+	Controller
+	Sleep(time.Duration)
+	Foretell(nvme.CommandID, model.Lie)
+}
+
+// Terms are as sim.Terms.
+type Terms struct {
+	Namespace nvme.Namespace
+	First     nvme.LBA
+	Blocks    nvme.Blocks
+	Execution uint64
+}
+
+// Stage is how far the device has taken a command.
+type Stage uint8
+
+const (
+	Fetched Stage = iota
+	Executed
+	posted
+)
+
+// command is one that is in the device and has no completion posted.
+type command struct {
+	request *request
+	raw     *nvme.Command
+	stage   Stage
+	// A stuck command goes no further: only a reset is rid of it.
+	stuck bool
+	// doubled has the completion posted twice.
+	doubled bool
+	status  nvme.Status
+}
+
+type deviceState struct {
+	controller Controller
+	commands   []command
+	// resets counts the times that the controller has lost its queues.
+	resets int
+	// controllerFailed holds until its next reset.
+	controllerFailed bool
+	// unpolled holds from the posting of a completion until the mediator polls.
+	unpolled bool
+}
+
+var deallocatedReads = map[string]nvme.DeallocatedRead{
+	"zeros": nvme.DeallocatedZeros, "ones": nvme.DeallocatedOnes, "either": nvme.DeallocatedUnspecified,
+}
+
+// connectDevice readies the model or the drive. The mediator's calls reach it through the tap, and then the faulty bus.
+func (e *Engine) connectDevice() error {
+	if e.controller = e.config.Drive; e.config.Drive == nil {
+		e.config.Terms = Terms{Namespace: nvme.Namespace(max(e.geometry.Namespace, 1)), Blocks: nvme.Blocks(e.geometry.Blocks)}
+		if err := e.renewModel(); err != nil {
+			return err
+		}
+		e.controller = e.model
+	}
+	e.bus.Attach(e.controller, e.geometry.Variant, (*busHost)(e))
+	e.tap.Attach(&e.bus, e.geometry.BlockBytes, &e.recorder, (*tapWatcher)(e))
+	return nil
+}
+
+func (e *Engine) renewModel() (err error) {
+	g := e.geometry
+	config := model.Config{
+		BlockBytes: g.BlockBytes, Capacity: nvme.Blocks(g.Blocks), MaxTransferPages: g.TransferPages,
+		QueueEntries: g.QueueEntries, DoorbellStride: g.DoorbellStride, AtomicBlocks: nvme.Blocks(g.AtomicBlocks),
+		NoCache: g.NoCache, Deallocated: deallocatedReads[g.Deallocated], ReadyPolls: g.ReadyPolls, Scatter: g.Scatter,
+		MaxZeroesPages: g.ZeroesPages, MaxDiscard: nvme.Blocks(g.DiscardBlocks), Namespace: e.config.Terms.Namespace, Manual: true,
+	}
+	if e.model != nil {
+		return e.model.Renew(config)
+	}
+	e.model, err = model.New(config)
+	return err
+}
+
+// commandOf returns the request's oldest command in the device, or nil.
+func (e *Engine) commandOf(r *request) *command {
+	for i := range e.commands {
+		if e.commands[i].request == r {
+			return &e.commands[i]
+		}
+	}
+	return nil
+}
+
+// advance takes a request's command to a stage, first getting one committed if it has none.
+func (e *Engine) advance(r *request, goal Stage) error {
+	for i := 0; r.drivers.Messages.First() != nil && e.commandOf(r) == nil && i < maxLeadIn; i++ {
+		e.deliverNext(r)
+	}
+	c := e.commandOf(r)
+	if c == nil || c.stuck || c.stage >= goal {
+		return errNoCommand
+	}
+	if c.stage == Fetched {
+		e.execute(c)
+	}
+	if goal == posted && c.stuck {
+		return errNoCommand
+	}
+	if goal == posted {
+		e.post(c)
+	}
+	return nil
+}
+
+func (e *Engine) completeStep(r *request) error {
+	if err := e.advance(r, posted); err != nil {
+		return err
+	}
+	if e.mediator != nil {
+		e.poll()
+	}
+	return nil
+}
+
+func (e *Engine) execute(c *command) {
+	e.spend()
+	effect := e.takeCommandFaults(c)
+	c.stuck, c.doubled = effect.Hangs || effect.Lingers || effect.Unanswered, effect.Doubled
+	if effect.Lingers {
+		e.controller.Linger(c.raw.ID(), effect.Execution)
+	} else if !effect.Hangs && !e.controller.Execute(c.raw.ID(), effect.Execution) {
+		c.stuck = true // the controller has failed
+	}
+	c.stage, c.status = Executed, effect.Status
+	e.recordDMAFaults()
+	e.addWork(CommandExecuted, c.request.id())
+	e.pass(fault.Between)
+}
+
+func (e *Engine) post(c *command) {
+	e.spend()
+	if !e.controller.Complete(c.raw.ID()) {
+		c.stuck = true
+		return
+	}
+	r, id := c.request, c.raw.ID()
+	e.coverage.ReachIf(c != &e.commands[0], coverage.OutOfOrder)
+	if c.doubled {
+		e.controller.Post(id, c.status)
+	}
+	r.completed, r.completedIn = id, e.resets
+	i := slices.IndexFunc(e.commands, func(other command) bool { return other.request == r })
+	e.commands = slices.Delete(e.commands, i, i+1)
+	e.unpolled = true
+	e.pass(fault.Between)
+}
+
+func (e *Engine) recordDMAFaults() {
+	for f, ok := e.controller.TakeDMAFault(); ok; f, ok = e.controller.TakeDMAFault() {
+		e.recorder.Add(&trace.DMAFault{Address: trace.IOVA(f.Address), Writing: f.Access&device.Write != 0})
+	}
+}
+
+// loseCommands is for when the controller has lost its queues.
+func (e *Engine) loseCommands() {
+	e.recordDMAFaults()
+	e.commands = e.commands[:0]
+	e.resets++
+	e.controllerFailed = false
+}
+
+// tapWatcher is the engine as a tap.Watcher.
+type tapWatcher Engine
+
+var busPoints = [...]fault.Point{
+	tap.CallRegister: fault.BeforeRegister, tap.CallDoorbell: fault.BeforeDoorbell, tap.CallCompletion: fault.BeforeCompletion,
+	tap.CallMap: fault.BeforeMap, tap.CallUnmap: fault.BeforeUnmap,
+}
+
+func (w *tapWatcher) Before(call tap.Call) {
+	e := (*Engine)(w)
+	e.spend()
+	if call == tap.CallRegister {
+		e.compareMemory() // a reset is about to change it
+	}
+	if call != tap.CallRead {
+		e.pass(busPoints[call])
+	}
+}
+
+func (w *tapWatcher) After(call tap.Call) { (*Engine)(w).pass(busPoints[call].After()) }
+
+func (w *tapWatcher) Halted() {
+	w.coverage.ReachIf(w.mediator != nil, coverage.TimeoutReset)
+	(*Engine)(w).loseCommands()
+}
+
+func (w *tapWatcher) Rang(doorbell *trace.Doorbell) {
+	e := (*Engine)(w)
+	r, raw := e.served, (*nvme.Command)(&doorbell.Command)
+	if r == nil {
+		r = e.requests.get(0)
+	}
+	e.commands = append(e.commands, command{request: r, raw: raw})
+	e.addWork(CommandRung, r.id())
+	e.foretellLies(r, raw)
+	e.addressed.AddCommand(r.Submit, raw, doorbell.Side)
+	e.countCommand(r, raw, doorbell.Side)
+}

@@ -1,0 +1,136 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/coverage"
+	"github.com/doorbell/doorbell/sim/internal/drivers"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// ensureUp starts a mediator if there is none, again and again if crashes wait in its way.
+func (e *Engine) ensureUp() {
+	for e.mediator == nil && !e.over {
+		e.guard(e.restart)
+	}
+}
+
+func (e *Engine) restart() {
+	if e.reopen(e.config.Spec) && e.needsReadBack {
+		e.needsReadBack = false
+		e.readBacks++
+		e.readBack(e.readBacks <= wholeReadBacks)
+	}
+}
+
+// reopen replaces the mediator, if any, with one that enforces the specification.
+func (e *Engine) reopen(enforced *spec.Spec) bool {
+	if e.mediator != nil {
+		e.recorder.Add(&trace.Crash{Point: "restart"})
+		e.loseMediator()
+	}
+	e.dropWork()
+	m, err := e.open(enforced)
+	if err != nil {
+		// An operator would repair what is broken, and try once more.
+		e.coverage.Reach(coverage.StartFailed)
+		e.repairDevice()
+		e.atSites[fault.LogWrite], e.atSites[fault.LogSync] = fault.Armed{}, fault.Armed{}
+		m, err = e.open(enforced)
+	}
+	if err == nil {
+		err = e.releaseOrphans()
+	}
+	if err != nil {
+		e.over = true
+		return false
+	}
+	e.client.Reclaim()
+	e.mediator = m
+	e.attachDrivers()
+	return true
+}
+
+// releaseOrphans unmaps what dead mediators left mapped, as a kernel would. No fault strikes there.
+func (e *Engine) releaseOrphans() error {
+	defer func(was bool) { e.quiet = was }(e.quiet)
+	e.quiet, e.unmapFailed = true, false
+	return e.tap.ReleaseOrphans()
+}
+
+func (e *Engine) open(enforced *spec.Spec) (*mediator.Mediator, error) {
+	s := e.settings
+	config := mediator.Config{
+		Bus: &e.tap, Clock: (*clock)(e), Random: (*randomSource)(e), Log: e.log.open(), Spec: enforced,
+		Namespace: e.config.Terms.Namespace, DistrustFUA: s.DistrustFUA,
+		Limits: mediator.Limits{
+			Depth: s.Depth, MaxPending: s.MaxPending,
+			TokenLifetime: s.TokenLifetime, CommandTimeout: s.CommandTimeout, Deadline: s.Deadline, TickInterval: s.TickInterval,
+			ObservationBudget: s.ObservationBudget, ProposalBudget: s.ProposalBudget, MessageBudget: s.MessageBudget,
+		},
+	}
+	// A host leaves out what is the default.
+	if config.Namespace == 1 {
+		config.Namespace = 0
+	}
+	if config.TokenLifetime == mediator.DefaultLimits().TokenLifetime {
+		config.TokenLifetime = 0
+	}
+	if enforced == spec.NVMe() {
+		config.Spec = nil
+	}
+	if flaw, fails := e.failsAt(fault.Open); fails {
+		fault.SpoilConfig(flaw, &config)
+	}
+	m, err := mediator.Open(config)
+	if err != nil {
+		e.recorder.Add(&trace.StartFailed{Cause: err.Error()})
+		e.noteError(err)
+		e.tap.Orphan()
+	}
+	return m, err
+}
+
+func (e *Engine) attachDrivers() {
+	start := new(trace.Start)
+	for _, intent := range e.mediator.InDoubt() {
+		start.InDoubt = append(start.InDoubt, intent.Sequence)
+		e.requests.labelled(driver.RequestID(intent.Request)).inDoubt = true
+		e.coverage.Reach(coverage.InDoubt)
+	}
+	e.recorder.Add(start)
+	e.drivers.AttachAll(e.mediator)
+	e.drain()
+	start.ListPages = drivers.CloneListPages[trace.IOVA](e.drivers.All()[0].Current().Hello.ListPages)
+}
+
+// clock is the engine as the mediator's source of time. Only a reset sleeps.
+type clock Engine
+
+func (c *clock) Now() time.Duration {
+	(*Engine)(c).tamper()
+	return c.recorder.Now
+}
+
+func (c *clock) Sleep(d time.Duration) {
+	c.spend()
+	c.recorder.Now += max(d, 0)
+	if c.config.Drive != nil && !c.bus.Stalls() {
+		c.config.Drive.Sleep(d)
+	}
+}
+
+// randomSource is the engine as the mediator's source of tokens.
+type randomSource Engine
+
+func (s *randomSource) Read(into []byte) (int, error) {
+	if _, fails := (*Engine)(s).failsAt(fault.RandomRead); fails {
+		return 0, errors.New("the source of randomness failed")
+	}
+	return s.tokenStream.Read(into)
+}

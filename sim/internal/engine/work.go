@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/doorbell/doorbell/sim/internal/client"
+	"github.com/doorbell/doorbell/sim/internal/coverage"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// Work is something that has come up, and waits for a step.
+type Work struct {
+	Kind    WorkKind
+	Request trace.RequestID
+}
+
+// WorkKind says what has come up.
+type WorkKind uint8
+
+const (
+	// MessageSent waits for an Observe or a Propose step.
+	MessageSent WorkKind = iota
+	// CommandRung waits for an Execute step.
+	CommandRung
+	// CommandExecuted waits for a Post or a Complete step.
+	CommandExecuted
+)
+
+// TakeWork returns the work that has come up since the last call, oldest first, for a scheduler that gives
+// each piece a step of its own. The slice is good until the next step. Work that nobody takes is done,
+// in that order, by the steps Finish and Settle.
+func (e *Engine) TakeWork() []Work {
+	work := e.work[e.workTaken:]
+	e.dropWork()
+	return work
+}
+
+func (e *Engine) addWork(kind WorkKind, id trace.RequestID) { e.work = append(e.work, Work{kind, id}) }
+
+func (e *Engine) poll() {
+	e.spend()
+	e.unpolled = false
+	e.noteStop(e.mediator.Poll())
+	e.drain()
+}
+
+func (e *Engine) noteStop(cause error) {
+	if cause != nil && !e.stopped {
+		e.stopped = true
+		e.noteError(cause)
+		e.recorder.Add(&trace.Stop{Cause: cause.Error()})
+		e.coverage.Reach(coverage.FailStop)
+	}
+}
+
+// nextWake returns when the mediator's next timer is due.
+func (e *Engine) nextWake() (time.Duration, bool) {
+	if e.mediator == nil {
+		return 0, false
+	}
+	return e.mediator.NextWake()
+}
+
+// waitUntil moves the clock, and wakes the mediator exactly at each of its timers.
+func (e *Engine) waitUntil(then time.Duration) {
+	for wake, ok := e.nextWake(); ok && wake <= then; wake, ok = e.nextWake() {
+		if wake > e.recorder.Now {
+			if e.drivers.InTransit() == 0 && len(e.commands) == 0 && !e.unpolled {
+				e.recorder.Add(&trace.Idle{})
+			}
+			e.recorder.Now = wake
+		}
+		e.poll()
+	}
+	e.recorder.Now = max(e.recorder.Now, then)
+}
+
+// workOn does the next thing that a request is waiting for, if that takes no time.
+func (e *Engine) workOn(r *request) bool {
+	if r.drivers.Messages.First() != nil {
+		e.deliverNext(r)
+		return true
+	}
+	return e.runCommand(r)
+}
+
+func (e *Engine) runCommand(r *request) bool {
+	c := e.commandOf(r)
+	if c == nil || c.stuck {
+		return false
+	}
+	// A command that gets stuck on the way is work done, too.
+	_ = e.completeStep(r)
+	return true
+}
+
+// workOnAnything does the oldest work there is, or else sleeps until the next timer.
+func (e *Engine) workOnAnything() bool {
+	e.flushIfDue()
+	wake, hasTimer := e.nextWake()
+	if e.mediator != nil && (e.unpolled || hasTimer && wake <= e.recorder.Now) {
+		e.poll()
+		return true
+	}
+	for e.workTaken < len(e.work) {
+		kind, r := e.work[e.workTaken].Kind, e.requests.get(e.work[e.workTaken].Request)
+		e.workTaken++
+		if kind == MessageSent && r.drivers.Messages.First() != nil {
+			e.deliverNext(r)
+			return true
+		}
+		if kind != MessageSent && e.runCommand(r) {
+			return true
+		}
+	}
+	e.dropWork()
+	if hasTimer {
+		e.waitUntil(wake)
+	}
+	return hasTimer
+}
+
+func (e *Engine) dropWork() { e.work, e.workTaken = e.work[:0], 0 }
+
+func (e *Engine) settle() {
+	for e.workOnAnything() {
+	}
+}
+
+func (e *Engine) finishStep(r *request) error {
+	if r.State != client.Pending && r.State != client.Ended {
+		return errNotPending
+	}
+	for r.State == client.Pending && (e.workOn(r) || e.workOnAnything()) {
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package fault
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/sim/internal/faultybus"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// The faults that seeds or tapes treat in a way of their own.
+var (
+	Error            = Named("error")
+	UnlistedStatus   = Named("unlisted-status")
+	Pattern          = Named("pattern")
+	RunLate          = Named("run-late")
+	BadCall          = Named("bad-request")
+	RepeatCompletion = Named("repeat-completion")
+	StrayCompletion  = Named("stray-completion")
+	Fatal            = Named("fatal")
+	JamReset         = Named("jam-reset")
+	LogFull          = Named("log-full")
+)
+
+// rarely are the odds of a fault that costs a reset or a restart. Most seeds leave it off.
+var rarely = []int{0, 0, 0, 0, 24}
+
+// busChances is how many chances a failure of the bus may let pass. A bring-up gives none of them more.
+const busChances = 7
+
+var (
+	// Requests map and unmap their buffers all the time, so these failures can do without a trigger.
+	onMapping = [3]Trigger{Restart, Reset, NoTrigger}
+	onBringUp = [3]Trigger{Restart, Reset, Restart}
+)
+
+// Seeds and tapes draw faults by their place here, so any change alters what a seed does.
+// Scenario files hold names, and keep their meaning.
+var catalogue = []*Fault{
+	{
+		Name: "error", Class: trace.CommandFault, Target: NextCommand, Odds: []int{0, 3, 12},
+		// Errors that a correct command can meet.
+		Statuses: []uint16{0x006, 0x004, 0x007, 0x020, 0x082, 0x280, 0x281, 0x286},
+		Alter:    func(e *Effect, a Armed) { e.Status = cmp.Or(a.Status, nvme.StatusInternal) },
+	},
+	{
+		Name: "unlisted-status", Class: trace.CommandFault, Target: NextCommand, Odds: rarely,
+		// Errors that a correct command cannot meet. 7C0h is a vendor's own.
+		Statuses: []uint16{0x7c0, 0x002, 0x080, 0x100, 0x200, 0x300, 0x400},
+		Alter:    func(e *Effect, a Armed) { e.Status = cmp.Or(a.Status, 0x7c0) },
+	},
+	// The argument of every fault on a command picks among what the device may do with it. This one does only that.
+	{Name: "pattern", Target: NextCommand, Odds: []int{0, 2, 8}, Alter: func(*Effect, Armed) {}},
+	{Name: "hang", Class: trace.ControllerFault, Target: NextCommand, Odds: rarely, Alter: func(e *Effect, _ Armed) { e.Hangs = true }},
+	{Name: "run-late", Class: trace.ControllerFault, Target: NextCommand, Odds: rarely, Alter: func(e *Effect, _ Armed) { e.Lingers = true }},
+	{Name: "lose-completion", Class: trace.ControllerFault, Target: NextCommand, Odds: rarely, Alter: func(e *Effect, _ Armed) { e.Unanswered = true }},
+	{Name: "double-completion", Class: trace.ControllerFault, Target: NextCommand, Odds: rarely, Alter: func(e *Effect, _ Armed) { e.Doubled = true }},
+
+	{Name: "ignore-flush", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.IgnoreFlush},
+	{Name: "ignore-fua", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.IgnoreFUA},
+	{Name: "misdirect-write", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.MisdirectWrite},
+	{Name: "drop-write", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.DropWrite},
+	{Name: "return-old-data", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.ReturnOldData},
+
+	{Name: "bad-request", Class: trace.Misuse, Target: ClientCall, Arguments: uint64(len(requestFlaws)), Inject: Host.ArmCall},
+
+	{Name: "repeat-completion", Class: trace.ControllerFault, Target: PastCommand, Inject: func(h Host, a Armed) error {
+		id, completed := h.LastCompleted(a.Request)
+		if !completed {
+			return errors.New("the device has completed no command of it since its last reset")
+		}
+		return h.PostCompletion(a, id)
+	}},
+	{Name: "stray-completion", Class: trace.ControllerFault, Target: Running, Inject: func(h Host, a Armed) error {
+		return h.PostCompletion(a, nvme.CommandID(a.Argument))
+	}},
+	{Name: "fatal", Class: trace.ControllerFault, Target: Running, Inject: always(Host.FailController)},
+	{Name: "jam-reset", Class: trace.ControllerFault, Target: Running, Inject: always(Host.JamReset)},
+	// The argument is how many bytes of the record are stored.
+	{Name: "log-full", Class: trace.LogFault, Target: Running, Arguments: 160, Inject: at(LogWrite)},
+	{Name: "log-sync-fails", Class: trace.LogFault, Target: Running, Inject: at(LogSync)},
+
+	{Name: "map-fails", Class: trace.MapFault, Target: Environment, Arguments: busChances, Triggers: onMapping, Inject: onBus(faultybus.MapFails)},
+	{Name: "unmap-fails", Class: trace.UnmapFault, Target: Environment, Arguments: busChances, Triggers: onMapping, Inject: onBus(faultybus.UnmapFails)},
+	{Name: "removed", Class: trace.Removal, Target: Environment, Arguments: busChances, Triggers: onBringUp, Inject: onBus(faultybus.Removed)},
+	{Name: "never-ready", Class: trace.BringUpFault, Target: Environment, Triggers: onBringUp, Inject: onBus(faultybus.NeverReady)},
+	{Name: "fatal-start", Class: trace.BringUpFault, Target: Environment, Triggers: onBringUp, Inject: onBus(faultybus.FatalStart)},
+	{Name: "admin-error", Class: trace.BringUpFault, Target: Environment, Arguments: busChances, Triggers: onBringUp, Inject: onBus(faultybus.AdminError)},
+	{Name: "admin-hang", Class: trace.BringUpFault, Target: Environment, Arguments: busChances, Triggers: onBringUp, Inject: onBus(faultybus.AdminHang)},
+	{Name: "admin-fatal", Class: trace.BringUpFault, Target: Environment, Arguments: busChances, Triggers: onBringUp, Inject: onBus(faultybus.AdminFatal)},
+	{Name: "admin-wrong-id", Class: trace.BringUpFault, Target: Environment, Arguments: busChances, Triggers: onBringUp, Inject: onBus(faultybus.AdminWrongID)},
+	{Name: "admin-slow", Target: Environment, Arguments: busChances, Triggers: onBringUp, Inject: onBus(faultybus.AdminSlow)},
+	{Name: "unusable", Class: trace.BringUpFault, Target: Environment, Arguments: uint64(faultybus.Flaws), Triggers: onBringUp, Inject: onBus(faultybus.Unusable)},
+	// A mediator that is starting has no earlier drive to compare with, so only a reset shows this one.
+	{Name: "other-drive", Class: trace.OtherDrive, Target: Environment, Triggers: [3]Trigger{Reset, Reset, Reset}, Inject: onBus(faultybus.OtherDrive)},
+	{Name: "random-fails", Class: trace.RandomFault, Target: Environment, Triggers: [3]Trigger{Restart}, Inject: at(RandomRead)},
+	{Name: "bad-config", Class: trace.Misuse, Target: Environment, Arguments: uint64(len(configFlaws)), Triggers: [3]Trigger{Restart, Restart, Restart}, Inject: at(Open)},
+	{Name: "close", Class: trace.Closing, Target: Environment, Inject: Host.CloseMediator},
+}
+
+func always(strike func(Host, Armed)) func(Host, Armed) error {
+	return func(h Host, a Armed) error {
+		strike(h, a)
+		return nil
+	}
+}
+
+func at(site Site) func(Host, Armed) error {
+	return func(h Host, a Armed) error { return h.ArmSite(a, site) }
+}
+
+func onBus(failure faultybus.Failure) func(Host, Armed) error {
+	return always(func(h Host, a Armed) { h.ArmBus(a, failure) })
+}

@@ -1,0 +1,89 @@
+package playback
+
+import (
+	"fmt"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// Log holds what the drivers of one run received and sent, as it was. That is cheap enough
+// for every run, and it has to be: a driver that is not deterministic may fail only once.
+type Log struct {
+	turns []turn
+	sent  []sentMessage
+	pages []nvme.IOVA
+	bytes []byte
+}
+
+// turn is one event, and the end of the messages that answered it.
+type turn struct {
+	driver   scenario.DriverID
+	received received
+	end      int
+}
+
+type sentMessage struct {
+	kind string
+	// proposal has only the label of an Observe. Its Side is the cause of a failure.
+	proposal driver.Proposal
+}
+
+// Limits keep what a flood leaves in the log to what the simulator would carry.
+type Limits struct{ MessagesPerEvent, SideBytes int }
+
+// Reset empties the log, and keeps its memory.
+func (l *Log) Reset() {
+	*l = Log{turns: l.turns[:0], sent: l.sent[:0], pages: l.pages[:0], bytes: l.bytes[:0]}
+}
+
+// Record wraps a driver, so that its events and messages go into the log.
+func (l *Log) Record(id scenario.DriverID, inner driver.Driver, limits Limits) driver.Driver {
+	return &recordedDriver{log: l, id: id, inner: inner, limits: limits}
+}
+
+type recordedDriver struct {
+	log    *Log
+	id     scenario.DriverID
+	inner  driver.Driver
+	limits Limits
+
+	out  driver.Sender
+	room int
+}
+
+func (m *recordedDriver) Handle(event driver.Event, out driver.Sender) {
+	l := m.log
+	l.turns = append(l.turns, turn{m.id, receive(event, &l.pages), len(l.sent)})
+	m.out, m.room = out, m.limits.MessagesPerEvent
+	defer func() {
+		if cause := recover(); cause != nil {
+			text := fmt.Sprint(cause)
+			m.keep(scenario.SayFail, &driver.Proposal{}, []byte(text[:min(len(text), scenario.MaxCauseBytes)]))
+			panic(cause)
+		}
+	}()
+	m.inner.Handle(event, m)
+}
+
+func (m *recordedDriver) Observe(id driver.RequestID) {
+	if m.room--; m.room >= 0 {
+		m.keep(scenario.SayObserve, &driver.Proposal{Request: id}, nil)
+		m.out.Observe(id)
+	}
+}
+
+func (m *recordedDriver) Propose(p *driver.Proposal) {
+	if m.room--; m.room >= 0 {
+		m.keep(scenario.SayPropose, p, p.Side[:min(len(p.Side), m.limits.SideBytes)])
+		m.out.Propose(p)
+	}
+}
+
+func (m *recordedDriver) keep(kind string, p *driver.Proposal, side []byte) {
+	l := m.log
+	l.bytes = append(l.bytes, side...)
+	l.sent = append(l.sent, sentMessage{kind, driver.Proposal{Request: p.Request, Token: p.Token, Command: p.Command, Side: l.bytes[len(l.bytes)-len(side):]}})
+	l.turns[len(l.turns)-1].end = len(l.sent)
+}

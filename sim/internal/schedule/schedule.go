@@ -1,0 +1,119 @@
+// Package schedule holds what the schedulers share. A scheduler chooses the steps of a run:
+//
+//   - script takes them from a scenario;
+//   - seed draws them from a seed;
+//   - tape reads them from a fuzzer's bytes;
+//   - search lists those that are possible, for a caller that tries them all.
+//
+// A scheduler sees the run through an [engine.View], and changes it only by steps. That is why the
+// steps of any run, written down as a scenario, replay to the same trace.
+package schedule
+
+import (
+	"time"
+
+	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/sim/internal/engine"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// Options are what seeds and tapes take from sim.Options. They have been validated.
+type Options struct {
+	Spec    *spec.Spec
+	Profile *scenario.Profile
+	// Driver, if set, names every driver but the fallback.
+	Driver string
+	// Lie is the one for the device to tell, or nil.
+	Lie *fault.Fault
+	// Moves are those to choose from.
+	Moves []adversary.Move
+}
+
+// Stepper takes the steps of a run that no scenario gave, and writes down those that happen.
+type Stepper struct {
+	engine.View
+	engine *engine.Engine
+	// transcript is nil when nobody wants one.
+	transcript *scenario.Scenario
+	// step is the one being taken. bare is one that never has more than a verb, a request and
+	// a duration, as most do not: a whole step is too large to copy each time.
+	step, bare scenario.Step
+}
+
+// NewStepper drives an engine that has begun a run. It appends the steps to the transcript,
+// unless that is nil. With a transcript the run must be scripted.
+func NewStepper(e *engine.Engine, transcript *scenario.Scenario) Stepper {
+	return Stepper{View: e.View(), engine: e, transcript: transcript}
+}
+
+// Do takes a step. One that cannot happen has changed nothing, and is left out of the transcript.
+func (s *Stepper) Do(step scenario.Step) {
+	s.step = step
+	s.attempt(&s.step)
+}
+
+// DoOn takes a step that has only a verb and a request, which may be none.
+func (s *Stepper) DoOn(verb scenario.Verb, id scenario.RequestID) {
+	s.bare.Verb, s.bare.Request, s.bare.Duration = verb, id, 0
+	s.attempt(&s.bare)
+}
+
+// WaitUntil takes a Wait step, unless the time has come.
+func (s *Stepper) WaitUntil(then time.Duration) {
+	if now := s.Now(); then > now {
+		s.bare.Verb, s.bare.Request, s.bare.Duration = scenario.Wait, 0, then-now
+		s.attempt(&s.bare)
+	}
+}
+
+func (s *Stepper) attempt(step *scenario.Step) {
+	if s.engine.Do(step) == nil && s.transcript != nil {
+		s.transcript.Steps = append(s.transcript.Steps, *step)
+	}
+}
+
+// DeliverNext delivers the oldest message about a request, if there is one.
+func (s *Stepper) DeliverNext(id scenario.RequestID) {
+	if verb := s.FirstMessage(id).Verb; verb != 0 {
+		s.DoOn(verb, id)
+	}
+}
+
+// Trigger has the mediator make the call that an armed fault will fail.
+func (s *Stepper) Trigger(trigger fault.Trigger) {
+	switch trigger {
+	case fault.Restart:
+		s.DoOn(scenario.Crash, 0)
+	case fault.Reset:
+		s.Do(fault.Fatal.Step(0))
+	}
+}
+
+// TakeWork is [engine.Engine.TakeWork].
+func (s *Stepper) TakeWork() []engine.Work { return s.engine.TakeWork() }
+
+// CountSlowCompletion is [engine.Engine.CountSlowCompletion].
+func (s *Stepper) CountSlowCompletion() { s.engine.CountSlowCompletion() }
+
+// Finish ends the run, and takes the steps that never struck out of the transcript.
+func (s *Stepper) Finish() {
+	s.engine.Finish()
+	if s.transcript != nil {
+		s.transcript.Steps = Without(s.transcript.Steps, s.Unstruck())
+	}
+}
+
+// Without removes, in place, the steps at these ascending indexes.
+func Without(steps []scenario.Step, indexes []int) []scenario.Step {
+	kept := steps[:0]
+	for i := range steps {
+		if len(indexes) > 0 && indexes[0] == i {
+			indexes = indexes[1:]
+		} else {
+			kept = append(kept, steps[i])
+		}
+	}
+	return kept
+}

@@ -1,0 +1,231 @@
+package seed
+
+import (
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/sim/internal/client"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// faultPlan is which faults a run has. Odds are one in so many, and zero is off.
+type faultPlan struct {
+	// commandOdds are for each command, by the fault's index. anyOnCommands says that some are not zero.
+	commandOdds        [fault.Max]int
+	anyOnCommands      bool
+	slowOdds, callOdds int
+	disruptions        []disruption
+	// left bounds the faults that cost a reset or a restart, so that they stop and work gets done.
+	left int
+	// changed has the blocks of the writes so far, in a run with a lie.
+	changed []client.Span
+}
+
+// disruption is a step that strikes more than one command: a fault, a crash or a replacement.
+type disruption struct {
+	verb  scenario.Verb
+	fault *fault.Fault
+}
+
+const maxDisruptions = 4
+
+var (
+	commandFaults     = fault.Of(fault.NextCommand, fault.LyingCommand)
+	callFaults        = fault.Of(fault.ClientCall)
+	runningFaults     = fault.Of(fault.PastCommand, fault.Running)
+	environmentFaults = fault.Of(fault.Environment)
+)
+
+func (p *faultPlan) setOdds(f *fault.Fault, odds int) {
+	p.commandOdds[f.Index()], p.anyOnCommands = odds, p.anyOnCommands || odds != 0
+}
+
+func (s *Scheduler) drawFaultPlan(onDrive bool) {
+	source, p := s.source, &s.faults
+	p.left = source.Between(1, maxDisruptions)
+	enable := func(on bool, d disruption) {
+		if on && (d.verb != scenario.PowerCut || !onDrive) {
+			p.disruptions = append(p.disruptions, d)
+		}
+	}
+	// A fault with no class is something that a good device may do, so a run with no faults has it too.
+	for _, f := range commandFaults {
+		if f.Class == 0 {
+			p.setOdds(f, choice.Pick(source, f.Odds...))
+		}
+	}
+	if s.mix.Faults {
+		for _, f := range commandFaults {
+			if f.Class != 0 && f.Target == fault.NextCommand {
+				p.setOdds(f, choice.Pick(source, f.Odds...))
+			}
+		}
+		p.slowOdds = choice.Pick(source, 0, 0, 24)
+		for _, f := range runningFaults {
+			enable(source.OneIn(5), disruption{scenario.Fault, f})
+		}
+		// Most faults of the environment end in a restart, so a run has few kinds of them.
+		for range choice.Pick(source, 0, 0, 1, 2) {
+			enable(!onDrive, disruption{scenario.Fault, choice.Pick(source, environmentFaults...)})
+		}
+		p.callOdds = choice.Pick(source, 0, 0, 0, 8)
+		enable(source.OneIn(3), disruption{verb: scenario.Replace})
+	}
+	if s.mix.Crashes {
+		kinds := source.Between(1, 3)
+		enable(kinds&1 != 0, disruption{verb: scenario.Crash})
+		enable(kinds&2 != 0, disruption{verb: scenario.PowerCut})
+	}
+	if lie := s.options.Lie; lie != nil {
+		p.setOdds(lie, choice.Pick(source, 1, 4))
+		// Only a power cut shows that something is not durable.
+		enable(true, disruption{verb: scenario.PowerCut})
+	}
+}
+
+// armCommandFaults decides what happens to a command that is about to execute.
+func (s *Scheduler) armCommandFaults(id scenario.RequestID, place int) {
+	p := &s.faults
+	if !p.anyOnCommands {
+		return
+	}
+	lieCouldShow := s.options.Lie != nil && s.lieCouldShow(s.run.RawCommandAt(place))
+	for _, f := range commandFaults {
+		odds := p.commandOdds[f.Index()]
+		costly := f == fault.UnlistedStatus || f.Class == trace.ControllerFault
+		if odds == 0 || f.Lie != 0 && !lieCouldShow || costly && p.left == 0 || !s.source.OneIn(odds) {
+			continue
+		}
+		step := f.Step(id)
+		if costly {
+			p.left--
+		}
+		if f.Lie == 0 {
+			step.Argument = s.drawPattern()
+		}
+		if len(f.Statuses) > 0 {
+			step.Status = choice.Pick(s.source, f.Statuses...)
+		}
+		s.run.Do(step)
+	}
+}
+
+// lieCouldShow reports whether the run's lie, told about this command, would make the device behave
+// wrongly. A lie that would not counts as told, and shows nothing. It must see every command.
+func (s *Scheduler) lieCouldShow(command nvme.Command) bool {
+	p, lie := &s.faults, s.options.Lie.Lie
+	blocks := client.Span{Start: trace.LBA(command.LBA()), End: trace.LBA(command.LBA()) + trace.LBA(command.Blocks())}
+	if opcode := command.Opcode(); opcode == nvme.OpWrite || opcode == nvme.OpWriteZeroes {
+		p.changed = append(p.changed, blocks)
+	}
+	switch {
+	case !lie.Applies(&command):
+		return false
+	case lie == model.IgnoreFlush:
+		return !s.mix.Device.NoCache && len(p.changed) > 0
+	case lie == model.IgnoreFUA:
+		return !s.mix.Device.NoCache
+	case lie == model.ReturnOldData:
+		return slices.ContainsFunc(p.changed, func(c client.Span) bool { return c.Start < blocks.End && blocks.Start < c.End })
+	}
+	return true
+}
+
+func (s *Scheduler) drawPattern() uint64 {
+	return choice.Pick(s.source, 0, 1, ^uint64(0), s.source.Below(256), s.source.Uint64())
+}
+
+// completionDelay is now and then long enough to reach past the timeout.
+func (s *Scheduler) completionDelay() time.Duration {
+	if p := &s.faults; p.left > 0 && s.source.OneIn(p.slowOdds) {
+		p.left--
+		s.run.CountSlowCompletion()
+		return s.mix.Mediator.Filled().CommandTimeout * 3 / 2
+	}
+	return s.mix.DeviceDelay / 2
+}
+
+// armCallFaults decides whether the client's next call is an invalid one.
+func (s *Scheduler) armCallFaults(id scenario.RequestID) {
+	if s.source.OneIn(s.faults.callOdds) {
+		f := choice.Pick(s.source, callFaults...)
+		step := f.Step(id)
+		step.Argument = s.source.Below(f.Arguments)
+		s.run.Do(step)
+	}
+}
+
+// planDisruption spreads the disruptions over the run's requests.
+func (s *Scheduler) planDisruption() {
+	if len(s.faults.disruptions) > 0 && s.source.OneIn(1+s.mix.Requests/3) {
+		s.after(s.mix.DeviceDelay+s.mix.MessageDelay, dueDisruption, 0)
+	}
+}
+
+func (s *Scheduler) disrupt() {
+	if s.faults.left == 0 {
+		return
+	}
+	s.faults.left--
+	switch d := choice.Pick(s.source, s.faults.disruptions...); {
+	case d.verb == scenario.Fault:
+		s.run.Do(s.drawFault(d.fault))
+		if d.fault.Target == fault.Environment {
+			s.run.Trigger(choice.Pick(s.source, d.fault.Triggers[:]...))
+		}
+	case d.verb != scenario.Replace:
+		s.crash(d.verb)
+	case s.run.Up():
+		old := s.run.CurrentDriver(scenario.DriverID(s.source.Between(1, s.run.Drivers())))
+		s.run.Do(scenario.Step{Verb: scenario.Replace, Driver: old, Successor: scenario.DriverID(s.run.Drivers() + 1), Name: s.drawDriver()})
+	}
+}
+
+func (s *Scheduler) drawFault(f *fault.Fault) scenario.Step {
+	source, step := s.source, f.Step(0)
+	if f.Target == fault.PastCommand {
+		// A recent request, whose slot may well hold a newer command by now.
+		step.Request = scenario.RequestID(max(1, s.submitted-source.Between(0, 2*s.mix.Window)))
+	}
+	if len(f.Statuses) > 0 {
+		step.Status = choice.Pick(source, f.Statuses...)
+	}
+	switch step.Argument = source.Below(f.Arguments); f {
+	case fault.StrayCompletion:
+		step.Argument = source.Below(1 << 16)
+		if commands := s.run.Commands(); commands > 0 && source.OneIn(2) {
+			outstanding := s.run.RawCommandAt(source.Between(0, commands-1))
+			step.Argument = uint64(outstanding.ID() ^ nvme.CommandID(1)<<source.Below(16))
+		}
+	case fault.JamReset:
+		// A jam shows only at a reset, so give it one to show at.
+		s.faults.setOdds(fault.RunLate, 4)
+		s.faults.left++
+	}
+	return step
+}
+
+// crash takes a Crash or a PowerCut step, most often one that waits for a point.
+func (s *Scheduler) crash(verb scenario.Verb) {
+	source, step := s.source, scenario.Step{Verb: verb}
+	if !source.OneIn(4) {
+		at := fault.Point(source.Between(int(fault.Anywhere)+1, int(fault.Points)-1))
+		step.Name, step.Skip = at.String(), choice.Pick(source, 0, 0, 1, 5)
+		if at.InRecovery() {
+			s.run.DoOn(scenario.Crash, 0)
+		}
+		if at >= fault.BeforeStart {
+			step.Skip = 0 // a recovery passes these only once
+		}
+	}
+	if verb == scenario.PowerCut {
+		step.Keep, step.Tear = s.drawPattern(), s.drawPattern()
+		step.LogBytes, step.ZeroFill = int(source.Below(choice.Pick[uint64](source, 1, 128, 4096))), source.OneIn(3)
+	}
+	s.run.Do(step)
+}

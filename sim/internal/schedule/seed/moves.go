@@ -1,0 +1,108 @@
+package seed
+
+import (
+	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/client"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// movePlan is which moves a run has, and who makes them.
+type movePlan struct {
+	moves []adversary.Move
+	// The drivers in the first so many places are Byzantine.
+	drivers int
+	// fallback is set when even the fallback is.
+	fallback bool
+}
+
+const (
+	// aimingTries is how many moves are drawn in search of one that can apply.
+	aimingTries = 4
+	// Requests of hugeBlocks are too rare to be spent on moves that any request would do for.
+	hugeBlocks = 512
+	// A flood on each of a thousand requests would fill hundreds of megabytes with its
+	// trace. So no move that stalls is armed while moves have sent more than this.
+	baseHostileMessages, hostileMessagesPerRequest = 1 << 15, 16
+)
+
+func (s *Scheduler) drawMovePlan() {
+	source, mix := s.source, &s.mix
+	s.moves = movePlan{moves: s.options.Moves, drivers: source.Between(1, mix.Drivers), fallback: mix.Fallback && mix.Faults && source.OneIn(4)}
+	if mix.MoveKinds > 0 {
+		s.moves.moves = nil
+		for range mix.MoveKinds {
+			s.moves.moves = append(s.moves.moves, choice.Pick(source, s.options.Moves...))
+		}
+	}
+}
+
+// armMoves decides which moves are made on the request that is about to be submitted.
+func (s *Scheduler) armMoves(request *scenario.Step, place int) {
+	if place >= s.moves.drivers || !s.source.OneIn(s.mix.MoveOdds) {
+		return
+	}
+	dispatch := driver.Dispatch{
+		Request: driver.RequestID(request.Request), Op: client.Op(request.Verb),
+		LBA: nvme.LBA(request.LBA), Blocks: nvme.Blocks(request.Blocks), Durable: request.Durable,
+	}
+	for range choice.Pick(s.source, 1, 1, 1, 2, 3) {
+		if step, ok := s.drawMove(&dispatch); ok {
+			step.Request = request.Request
+			s.run.Do(step)
+		}
+	}
+	if s.moves.fallback && s.source.OneIn(4) {
+		if step, ok := s.drawMove(&dispatch); ok {
+			step.Driver, step.Always = s.run.CurrentDriver(scenario.DriverID(s.mix.Drivers+1)), false
+			s.run.Do(step)
+		}
+	}
+}
+
+func (s *Scheduler) drawMove(dispatch *driver.Dispatch) (scenario.Step, bool) {
+	source := s.source
+	for try := range aimingTries {
+		moves := s.moves.moves
+		switch {
+		case try == 0 && dispatch.Blocks >= hugeBlocks && source.OneIn(2):
+			moves = s.movesForSize(dispatch)
+		case try == aimingTries-1:
+			moves = s.options.Moves // the run's few may suit none of its requests
+		}
+		move := choice.Pick(source, moves...)
+		if !s.run.MoveApplies(move, dispatch) || move.Stalls() && !s.mayStall() {
+			continue
+		}
+		step := scenario.Step{Verb: scenario.Move, Name: move.String()}
+		step.Argument = source.Below(choice.Pick[uint64](source, 4, 16, 512, 512, 1<<16, 1<<63))
+		step.Times = choice.Pick(source, 0, 0, 0, 0, 2, 5)
+		// A move that the mediator permits would only make the run slow if it were made for ever.
+		if step.Always = !move.Permitted() && source.OneIn(24); step.Always {
+			step.Times = 0
+		}
+		return step, true
+	}
+	return scenario.Step{}, false
+}
+
+func (s *Scheduler) mayStall() bool {
+	return !s.mix.NoStalls && s.run.HostileMessages() <= baseHostileMessages+hostileMessagesPerRequest*s.submitted
+}
+
+// movesForSize returns the moves that need a request this large, or all if none does.
+func (s *Scheduler) movesForSize(huge *driver.Dispatch) (moves []adversary.Move) {
+	smaller := *huge
+	smaller.Blocks = hugeBlocks / 2
+	for _, move := range s.options.Moves {
+		if s.run.MoveApplies(move, huge) && !s.run.MoveApplies(move, &smaller) {
+			moves = append(moves, move)
+		}
+	}
+	if len(moves) == 0 {
+		return s.options.Moves
+	}
+	return moves
+}

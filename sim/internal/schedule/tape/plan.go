@@ -1,0 +1,297 @@
+package tape
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/sim/internal/drivers"
+	"github.com/doorbell/doorbell/sim/internal/generate"
+	"github.com/doorbell/doorbell/sim/internal/schedule"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// A tape is a header, and then one record for each request. These are the header's bytes.
+// A fuzzer's tapes grow slowly, so the first few bytes arm a move and a fault on their own.
+const (
+	headMove = iota
+	headDisruption
+	headFault
+	headTarget
+	headMoveArgument
+	headDisruptionMoment
+	headDetail
+	headDepth
+	headPace
+	headLog
+	headFUA
+	headLimits
+	headFallback
+	headFirstDriver
+	headSecondDriver
+	headBlockBytes
+	headBlocks
+	headTransfer
+	headQueue
+	headZone
+	headOddity
+	headerBytes
+)
+
+// These are a record's.
+const (
+	recMove = iota
+	recArgumentLow
+	recArgumentHigh
+	recMoveTimes
+	recSecondMove
+	recSecondArgument
+	recKind
+	recAddress
+	recLength
+	recBuffer
+	recDriver
+	recFault
+	recFaultStatus
+	recFaultPattern
+	recFaultRound
+	recCompletion
+	recDisruption
+	recDisruptionA
+	recDisruptionB
+	recDisruptionC
+	// A delay for each kind of turn follows.
+	recDelays
+	recordBytes = recDelays + int(turnKinds)
+)
+
+const (
+	minRequests = 6
+	maxRequests = 32
+	// plainByte makes the plainest decision, and stands for each byte past the tape's
+	// end. It is what Go's minimizer writes wherever it can.
+	plainByte = '0'
+)
+
+// decision is a byte of a tape, as its distance from the plain one.
+type decision uint8
+
+func readDecisions(into []decision, tape []byte, offset int) {
+	for i := 0; i < len(into) && offset+i < len(tape); i++ {
+		into[i] = decision(tape[offset+i] - plainByte)
+	}
+}
+
+// among picks an option. The first is the plainest.
+func among[T any](d decision, options ...T) T { return options[int(d)%len(options)] }
+
+// seldom picks an option for the first few decisions after the plain one, and none for all the others.
+func seldom[T any](d decision, options ...T) (none T) {
+	if d == 0 || int(d) > len(options) {
+		return none
+	}
+	return options[d-1]
+}
+
+// plan is a tape, decoded. It follows from the tape and the options alone.
+type plan struct {
+	setting scenario.Scenario
+	// opening is what the header arms: a move that the first driver makes on any
+	// request, and a fault and a disruption for one of the first requests.
+	opening plannedRequest
+	// pace is the moments from one submission to the next.
+	pace     int
+	requests []plannedRequest
+
+	vocabulary generate.Vocabulary
+	kinds      []requestKind
+	// zone is the first of the few blocks where requests start, so that they meet.
+	zone uint64
+}
+
+// plannedRequest is a record, decoded. A step with no verb is none.
+type plannedRequest struct {
+	submit     scenario.Step
+	moves      [2]scenario.Step
+	fault      scenario.Step
+	faultRound uint8
+	// completion is Complete, or Post to leave it for a later poll.
+	completion scenario.Verb
+	disruption scenario.Step
+	delays     [turnKinds]int
+}
+
+type requestKind struct {
+	verb    scenario.Verb
+	durable bool
+}
+
+// The plain requests take these in turn, so that most moves find something to strike on the shortest tape.
+var (
+	requestKinds = []requestKind{
+		{scenario.Write, false}, {scenario.Read, false}, {scenario.Write, true}, {scenario.Discard, false},
+		{scenario.Flush, false}, {scenario.WriteZeroes, false}, {scenario.Read, false}, {scenario.Write, true},
+		{scenario.Write, false}, {scenario.WriteZeroes, true}, {scenario.Read, false},
+	}
+	plainLengths = []uint64{12, 24, 40, 8, 1, 2}
+)
+
+const (
+	plannedDrivers = 2
+	zoneBlocks     = 64
+)
+
+func (p *plan) read(tape []byte, options *schedule.Options) {
+	var header [headerBytes]decision
+	readDecisions(header[:], tape, 0)
+	p.readHeader(&header, options)
+
+	if p.requests = p.requests[:0]; len(p.kinds) == 0 {
+		return // the specification defines no request that the device has
+	}
+	p.opening = p.readOpening(&header, options)
+	records := (len(tape) - headerBytes + recordBytes - 1) / recordBytes
+	for i := 0; i < min(max(records, minRequests), maxRequests); i++ {
+		var record [recordBytes]decision
+		readDecisions(record[:], tape, headerBytes+i*recordBytes)
+		p.requests = append(p.requests, p.readRecord(&record, i, options))
+	}
+}
+
+func (p *plan) readHeader(h *[headerBytes]decision, options *schedule.Options) {
+	p.setting = scenario.Scenario{Device: readDevice(h), Mediator: readMediator(h), Drivers: p.setting.Drivers[:0:0]}
+	if profile := options.Profile; profile != nil {
+		p.setting.Device = profile.Device.Filled()
+		p.setting.Device.Line = 0
+		p.setting.Mediator.DistrustFUA = p.setting.Mediator.DistrustFUA || profile.DistrustFUA
+	}
+	for i, d := range h[headFirstDriver : headFirstDriver+plannedDrivers] {
+		p.setting.Drivers = append(p.setting.Drivers, scenario.Driver{ID: scenario.DriverID(i + 1), Name: readDriver(d, options)})
+	}
+	if among(h[headFallback], true, false, true) {
+		p.setting.Drivers = append(p.setting.Drivers, scenario.Driver{ID: plannedDrivers + 1, Name: drivers.Reference, Fallback: true})
+	}
+	p.pace = among(h[headPace], 4, 0, 2, 8, 16, 48)
+
+	// Arithmetic goes wrong at both ends, and around 2^32.
+	last := p.setting.Device.Blocks - min(p.setting.Device.Blocks, zoneBlocks)
+	p.zone = min(among(h[headZone], 1<<32, 0, last, 1<<32-4), last)
+
+	p.vocabulary, p.kinds = generate.VocabularyOf(options.Spec, options.Profile), p.kinds[:0]
+	for _, kind := range requestKinds {
+		if usage := p.vocabulary[kind.verb]; usage.Defined {
+			p.kinds = append(p.kinds, requestKind{kind.verb, kind.durable && usage.Durable})
+		}
+	}
+}
+
+func (p *plan) readOpening(h *[headerBytes]decision, options *schedule.Options) plannedRequest {
+	detail := h[headDetail]
+	opening := p.readRecord(&[recordBytes]decision{
+		recFault: h[headFault], recFaultStatus: detail, recFaultPattern: detail,
+		recDisruption: h[headDisruption], recDisruptionA: detail, recDisruptionB: detail / 4, recDisruptionC: detail / 16,
+		recDelays + turnDisruption: h[headDisruptionMoment],
+	}, among(h[headTarget], 4, 0, 1, 2, 3, 5), options)
+	move := &opening.moves[0]
+	*move = readMove(h[headMove], uint64(h[headMoveArgument]), options)
+	move.Driver, move.Times = 1, 2
+	return opening
+}
+
+func readDriver(d decision, options *schedule.Options) string {
+	if d == 0 {
+		return cmp.Or(options.Driver, drivers.Reference)
+	}
+	return cmp.Or(options.Driver, among(d, drivers.BuiltIn()...))
+}
+
+func readDevice(h *[headerBytes]decision) scenario.Device {
+	d := seldom(h[headOddity]%16,
+		scenario.Device{NoCache: true}, scenario.Device{AtomicBlocks: 4}, scenario.Device{ReadyPolls: 2},
+		scenario.Device{Deallocated: "ones"}, scenario.Device{Deallocated: "either"},
+		scenario.Device{DoorbellStride: 1}, scenario.Device{DoorbellStride: 4},
+		scenario.Device{Scatter: 1}, scenario.Device{Scatter: 2}, scenario.Device{Scatter: 3},
+	)
+	d.BlockBytes = among(h[headBlockBytes], 512, 4096, 512)
+	d.Blocks = among[uint64](h[headBlocks], 1<<33+17, 96, 1<<20, 1<<41)
+	// Only the largest limit has lists that chain, and its requests cost a thousand others.
+	d.TransferPages = cmp.Or(seldom(h[headTransfer], 1024, 32), among(h[headTransfer], 4, 2, 8))
+	d.QueueEntries = among(h[headQueue], 16, 2, 3, 5, 128, 16)
+	return d.Filled()
+}
+
+func readMediator(h *[headerBytes]decision) scenario.Mediator {
+	m := seldom(h[headLimits]%16,
+		scenario.Mediator{MaxPending: 2}, scenario.Mediator{ProposalBudget: 3}, scenario.Mediator{ObservationBudget: 8},
+		scenario.Mediator{CommandTimeout: 500 * time.Millisecond}, scenario.Mediator{CommandTimeout: 20 * time.Second},
+		scenario.Mediator{TokenLifetime: 20 * time.Second},
+	)
+	// A low budget and a near deadline make stalls cheap.
+	m.MessageBudget, m.Deadline = 128, 8*time.Second
+	m.Depth = among(h[headDepth], 3, 1, 2, 4, 8)
+	m.Log = among(h[headLog], "always", "intents", "never", "memory")
+	m.DistrustFUA = among(h[headFUA], false, true, false, false)
+	return m
+}
+
+func (p *plan) readRecord(r *[recordBytes]decision, index int, options *schedule.Options) plannedRequest {
+	id := scenario.RequestID(index + 1)
+	planned := plannedRequest{
+		submit:     p.readRequest(r, index),
+		moves:      readMoves(r, id, options),
+		fault:      readFault(r, id, options),
+		faultRound: among[uint8](r[recFaultRound], 0, 1, 0, 2),
+		completion: among(r[recCompletion], scenario.Complete, scenario.Post, scenario.Complete, scenario.Complete),
+		disruption: p.readDisruption(r, id, options),
+	}
+	for kind, d := range r[recDelays:] {
+		// Most delays pass a neighbour's turn or two. A few pass whole requests.
+		planned.delays[kind] = cmp.Or(4*max(int(d)-232, 0), int(d)%8)
+	}
+	planned.delays[turnDisruption] = (int(r[recDelays+turnDisruption])+plainMoments[turnDisruption])%(rounds*roundMoments) - plainMoments[turnDisruption]
+	return planned
+}
+
+func (p *plan) readRequest(r *[recordBytes]decision, index int) scenario.Step {
+	kind := p.kinds[(index+int(r[recKind]))%len(p.kinds)]
+	step := scenario.Step{Verb: kind.verb, Request: scenario.RequestID(index + 1), Durable: kind.durable}
+	if (index+int(r[recDriver]))%3 == 1 {
+		step.Driver = plannedDrivers
+	}
+	if step.Verb == scenario.Flush {
+		return step
+	}
+	device := &p.setting.Device
+	limit := device.Limit(step.Verb)
+	step.Blocks = min(p.length(r[recLength], index, step.Verb, limit), device.Blocks)
+	if !p.vocabulary[step.Verb].Pieces {
+		step.Blocks = min(step.Blocks, limit)
+	}
+	offset := uint64(r[recAddress]) % among[uint64](r[recAddress]/zoneBlocks, zoneBlocks, 8)
+	step.LBA = min(p.zone+offset, device.Blocks-step.Blocks)
+	if step.Verb == scenario.Read || step.Verb == scenario.Write {
+		step.OffsetBytes = among(r[recBuffer]/2, 0, 512, 0, 4, nvme.PageBytes-4, 0, nvme.PageBytes-512, 16*int(r[recBuffer]))
+		step.Scatter = r[recBuffer]%2 == 1
+	}
+	return step
+}
+
+// length is mostly a few blocks, and otherwise near a page's end or one command's limit.
+func (p *plan) length(d decision, index int, verb scenario.Verb, limit uint64) uint64 {
+	perPage := uint64(nvme.PageBytes / p.setting.Device.BlockBytes)
+	// A list page holds 512 entries, and PRP1 one more.
+	chains := (verb == scenario.Read || verb == scenario.Write) && limit > 512*perPage
+	switch {
+	case chains && (d%8 == 5 || d == 0 && index == 0):
+		return among[uint64](d/8, 514, 513, 512, 1024, 1025) * perPage
+	case d == 0:
+		return (plainLengths[index%len(plainLengths)]*perPage + 7) / 8
+	case d%4 != 1:
+		return 1 + uint64(d/4%8)
+	case d%8 == 1:
+		return among(d/8, perPage+1, 2*perPage, 2*perPage+1, 3*perPage)
+	case verb == scenario.Discard:
+		return among[uint64](d/8, 300, 1<<32-1, 1<<32, 1<<33, limit+1)
+	}
+	return among(d/8, limit+1, limit, limit-1, 2*limit, 2*limit+3)
+}

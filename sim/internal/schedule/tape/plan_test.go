@@ -1,0 +1,116 @@
+package tape
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/sim/internal/schedule"
+	"github.com/doorbell/doorbell/spec"
+)
+
+// These are for the tests that run tapes through package sim.
+const (
+	HeaderBytes, RecordBytes, MinRequests                = headerBytes, recordBytes, minRequests
+	HeadTransfer                                         = headTransfer
+	RecMove, RecKind, RecLength, RecFault, RecDisruption = recMove, recKind, recLength, recFault, recDisruption
+)
+
+var Disruptions = len(disruptions)
+
+func FirstMove(tape []byte, request int) string { return planOf(tape).requests[request].moves[0].Name }
+
+func Plain(requests int) []byte {
+	return bytes.Repeat([]byte{plainByte}, headerBytes+requests*recordBytes)
+}
+
+// Some is anything from nearly plain to noise.
+func Some(seed uint64) []byte {
+	random := rand.New(rand.NewPCG(seed, 0))
+	tape, odds := Plain(12)[:random.IntN(headerBytes+12*recordBytes)], 1+random.IntN(3)
+	for i := range tape {
+		if random.IntN(odds) == 0 {
+			tape[i] = byte(random.Uint32())
+		}
+	}
+	return tape
+}
+
+func planOf(tape []byte) (p plan) {
+	p.read(tape, &schedule.Options{Spec: spec.NVMe(), Moves: adversary.Moves()})
+	return p
+}
+
+// differences names the parts in which two planned requests differ.
+func differences(a, b plannedRequest) (parts []string) {
+	for name, same := range map[string]bool{
+		"submit": a.submit == b.submit, "move": a.moves[0] == b.moves[0], "second move": a.moves[1] == b.moves[1],
+		"fault": a.fault == b.fault, "round": a.faultRound == b.faultRound, "completion": a.completion == b.completion,
+		"disruption": a.disruption == b.disruption,
+	} {
+		if !same {
+			parts = append(parts, name)
+		}
+	}
+	for kind := range turnKinds {
+		if a.delays[kind] != b.delays[kind] {
+			parts = append(parts, "delay")
+		}
+	}
+	return parts
+}
+
+func TestOneByteOfARecordChangesOneThingAboutOneRequest(t *testing.T) {
+	matters := map[int]bool{}
+	for seed := range uint64(40) {
+		tape := Some(seed)
+		before := planOf(tape)
+		for at := headerBytes; at < len(tape); at++ {
+			changed := slices.Clone(tape)
+			changed[at] += byte(1 + seed*7)
+			after, index := planOf(changed), (at-headerBytes)/recordBytes
+
+			parts := differences(before.requests[index], after.requests[index])
+			require.LessOrEqual(t, len(parts), 1, "byte %d changes %v", at, parts)
+			if len(parts) == 1 {
+				matters[(at-headerBytes)%recordBytes] = true
+			}
+			after.requests[index] = before.requests[index]
+			require.True(t, slices.Equal(before.requests, after.requests) && reflect.DeepEqual(before.setting, after.setting), "byte %d", at)
+		}
+	}
+	assert.Len(t, matters, recordBytes, "every byte of a record decides something")
+}
+
+func TestTheHeaderMovesNoDecisionOfARecord(t *testing.T) {
+	for seed := range uint64(40) {
+		tape := append(Some(seed), Plain(1)...)
+		before := planOf(tape)
+		for at := range headerBytes {
+			changed := slices.Clone(tape)
+			changed[at]++
+			for i, got := range planOf(changed).requests {
+				// A range is stated in terms of the geometry, and a driver is one of those that there are.
+				want := before.requests[i]
+				got.submit.LBA, got.submit.Blocks, got.disruption.Driver = want.submit.LBA, want.submit.Blocks, want.disruption.Driver
+				require.Empty(t, differences(want, got), "byte %d, request %d", at, i+1)
+			}
+		}
+	}
+}
+
+func TestALongerTapeIsALongerRun(t *testing.T) {
+	tape := bytes.Repeat(Some(1), 100)
+	whole := planOf(tape).requests
+	require.Len(t, whole, maxRequests)
+	for requests := minRequests; requests < maxRequests; requests++ {
+		assert.Equal(t, whole[:requests], planOf(tape[:headerBytes+requests*recordBytes]).requests)
+	}
+	assert.Equal(t, planOf(nil), planOf(Plain(minRequests)))
+}

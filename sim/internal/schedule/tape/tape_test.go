@@ -1,0 +1,90 @@
+package tape_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/internal/schedule/tape"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+func TestEveryTapePassesAndReplaysAsAScenario(t *testing.T) {
+	t.Parallel()
+	var taped, replayed sim.Simulator
+	for seed := range uint64(600) {
+		data := tape.Some(seed)
+		want, err := taped.RunTape(data, sim.Options{})
+		require.NoError(t, err)
+		require.Equal(t, sim.Pass, want.Verdict, "tape %d: %v %v", seed, want.Violations, want.Inconclusive)
+		if seed%3 != 0 {
+			continue
+		}
+		transcript, err := taped.TapeScenario(data, sim.Options{})
+		require.NoError(t, err)
+		script, err := scenario.Parse("transcript", []byte(transcript.String()))
+		require.NoError(t, err, "tape %d", seed)
+		got, err := replayed.Run(script, sim.Options{})
+		require.NoError(t, err)
+		require.Empty(t, got.Inconclusive, "tape %d", seed)
+		require.Equal(t, want.Digest, got.Digest, "tape %d", seed)
+	}
+}
+
+// Every move is planned by one byte. These strike only with the help of a second or third.
+var movesThatNeedMore = []string{
+	"inherit-token", "token-from-past-life", "reissue-instead-of-flush", "never-flush", "untrusted-fua",
+	"wrong-chain", "needless-chain", "second-list-unfilled", "wrong-block-size", "discard-length-32-bits",
+}
+
+func TestEveryMoveAndFaultIsOneByteFromThePlainTape(t *testing.T) {
+	t.Parallel()
+	var simulator sim.Simulator
+	var sum sim.Coverage
+	planned := map[string]bool{}
+	for request := range tape.MinRequests {
+		for field, count := range map[int]int{tape.RecMove: len(adversary.Moves()), tape.RecFault: len(fault.Of(fault.NextCommand)), tape.RecDisruption: tape.Disruptions} {
+			for d := 1; d <= count; d++ {
+				data := tape.Plain(tape.MinRequests)
+				data[tape.HeaderBytes+request*tape.RecordBytes+field] += byte(d)
+				result, err := simulator.RunTape(data, sim.Options{})
+				require.NoError(t, err)
+				require.Equal(t, sim.Pass, result.Verdict, "%q: %v %v", data, result.Violations, result.Inconclusive)
+				sum.Add(result.Coverage)
+				planned[tape.FirstMove(data, request)] = true
+			}
+		}
+	}
+	var idle []string
+	for _, move := range sum.Moves() {
+		assert.True(t, planned[move.Move.String()], move.Move.String())
+		if move.Strikes == 0 {
+			idle = append(idle, move.Move.String())
+		}
+	}
+	assert.ElementsMatch(t, movesThatNeedMore, idle)
+	for _, count := range sum.Faults() {
+		assert.NotZero(t, count.Times, count.Name)
+	}
+}
+
+func BenchmarkTape(b *testing.B) {
+	for name, tapes := range map[string]uint64{"plain": 0, "mixed": 256} {
+		all := [][]byte{nil}
+		for seed := range tapes {
+			all = append(all, tape.Some(seed))
+		}
+		b.Run(name, func(b *testing.B) {
+			var simulator sim.Simulator
+			for i := 0; b.Loop(); i++ {
+				if _, err := simulator.RunTape(all[i%len(all)], sim.Options{}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

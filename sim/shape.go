@@ -1,0 +1,72 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/generate"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// Shape fixes some of what a seed draws. What is zero is still drawn.
+type Shape struct {
+	// Drivers counts them without the fallback. Window is the most requests that the client keeps pending.
+	Drivers, Depth, Window, Requests int
+	// Honest has no driver make a move, and no fallback cover for one.
+	Honest bool
+	// Calm has no fault and no crash, and the default limits, which honest work never meets.
+	Calm bool
+	// Budgets gives drivers the mediator's default budgets, where a seed would draw lower ones.
+	Budgets bool
+}
+
+const maxShapedDrivers = 32
+
+func (s *Shape) validate() error {
+	for _, part := range [...]struct {
+		name        string
+		value, most int
+	}{
+		{"drivers", s.Drivers, maxShapedDrivers}, {"depth", s.Depth, driver.MaxSlots},
+		{"window", s.Window, driver.MaxSlots}, {"requests", s.Requests, scenario.MaxRequestID},
+	} {
+		if part.value < 0 || part.value > part.most {
+			return fmt.Errorf("the shape's %s is %d, and must be from 0 to %d", part.name, part.value, part.most)
+		}
+	}
+	return nil
+}
+
+func (s *Shape) impose(mix *generate.Mix) {
+	if s.Honest {
+		mix.MoveOdds, mix.Fallback = 0, false
+	}
+	if limits := &mix.Mediator; s.Calm {
+		mix.Faults, mix.Crashes, mix.Tight = false, false, false
+		*limits = scenario.Mediator{Depth: limits.Depth, DistrustFUA: limits.DistrustFUA, Log: "memory"}
+	}
+	if m, limits := &mix.Mediator, mediator.DefaultLimits(); s.Budgets {
+		m.ObservationBudget, m.ProposalBudget, m.MessageBudget = limits.ObservationBudget, limits.ProposalBudget, limits.MessageBudget
+	}
+	mix.Drivers, mix.Mediator.Depth = cmp.Or(s.Drivers, mix.Drivers), cmp.Or(s.Depth, mix.Mediator.Depth)
+	mix.Window, mix.Requests = cmp.Or(s.Window, mix.Window), cmp.Or(s.Requests, mix.Requests)
+	if mix.Mediator.MessageBudget > 0 {
+		mix.Mediator.MessageBudget = max(mix.Mediator.MessageBudget, 16*s.Window)
+	}
+}
+
+// drawMix draws the character of a run, within what the options fix.
+func drawMix(source *choice.Source, seed uint64, options *Options, draw generate.Drawer) (generate.Mix, error) {
+	mix := draw(source, generate.VocabularyOf(options.Spec, options.Profile))
+	if drive := options.Drive; drive != nil {
+		mix.FitDrive(source, options.Profile, uint64(drive.Terms().First), uint64(drive.Terms().Blocks))
+	} else if options.Profile != nil {
+		mix.FitProfile(source, options.Profile)
+	}
+	options.Shape.impose(&mix)
+	err := playWorkload(&mix, seed, options)
+	return mix, err
+}
