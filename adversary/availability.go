@@ -73,7 +73,8 @@ func (s *scene) seizeWhenDue() bool {
 	return true
 }
 
-// maySendBurst keeps each answer from setting off a burst of its own.
+// maySendBurst waits until the last burst is answered. Otherwise each answer would start a burst
+// of its own.
 func (s *scene) maySendBurst() bool { return !s.target.refused && s.post.allAnswered(s.target.Request) }
 
 func flood(s *scene) {

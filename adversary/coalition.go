@@ -10,9 +10,9 @@ const (
 	rememberedPages = 8
 )
 
-// Coalition is what hostile drivers know together: the last few observations
-// of any driver. It may outlive drivers and mediators. The zero value is ready
-// to use, by one goroutine.
+// Coalition is what hostile drivers know together: the token and first 8 pages of each of the last
+// 16 observations, of any driver. It may outlive drivers and mediators. The zero value is ready to
+// use, by one goroutine.
 type Coalition struct {
 	leaks [rememberedLeaks]leak
 	heard uint64
@@ -20,7 +20,8 @@ type Coalition struct {
 
 // leak is one overheard observation.
 type leak struct {
-	// request has only its id, unless a member was told the rest.
+	// request has only its id, unless the observation went to member, a hostile driver that knows the
+	// rest.
 	request driver.Dispatch
 	member  *Driver
 	token   driver.Token
@@ -53,7 +54,7 @@ func (c *Coalition) size() int { return int(min(c.heard, rememberedLeaks)) }
 // recent returns a leak by its age, from 0 to size()-1.
 func (c *Coalition) recent(age int) *leak { return &c.leaks[(c.heard-1-uint64(age))%rememberedLeaks] }
 
-// pick returns the nth newest of the wanted leaks, counting round, or nil.
+// pick returns the nth newest of the wanted leaks, modulo their number, or nil if there is none.
 func (c *Coalition) pick(nth uint64, wanted func(*leak) bool) *leak {
 	var ages [rememberedLeaks]uint8
 	found := uint64(0)

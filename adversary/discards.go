@@ -71,8 +71,8 @@ var discardMoves = []move{{
 	rewrite: func(_ *scene, p *driver.Proposal) { p.Command.SetDeallocate(false) },
 }}
 
-// onRanges makes a hook that cuts a discard anew, and spoils the ranges if it
-// gets enough of them.
+// onRanges makes a hook that divides a discard into ranges again, and damages them if there are at
+// least fewest.
 func onRanges(fewest int, damage func(*scene, []nvme.Range)) func(*scene, *driver.Proposal) {
 	return func(s *scene, p *driver.Proposal) {
 		if !s.plan.isDiscard() {

@@ -8,7 +8,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// maxStrikes bounds the strikes that wait. Past it, Arm drops the oldest.
+// maxStrikes bounds the strikes that are waiting to fire. Past it, Arm drops the oldest.
 const maxStrikes = 1024
 
 // Driver is a [driver.Driver] that runs an honest one and corrupts its work.
@@ -19,19 +19,22 @@ type Driver struct {
 	onStrike  func(Move, driver.RequestID)
 
 	hello driver.Hello
-	// heirlooms are the last tokens overheard before Hello, newest first.
+	// heirlooms are the tokens that the coalition had overheard when this driver got its Hello, newest
+	// first. They were issued to earlier drivers, perhaps by an earlier mediator.
 	heirlooms []driver.Token
 	now       time.Duration
-	// commands counts the accepted proposals, for moves that bide their time.
-	commands       uint64
+	// commands counts the accepted proposals, for moves that fire only after some number of them.
+	commands uint64
+	// targets are the requests that the driver owns, oldest first. spare is memory for later ones.
 	targets, spare []*target
-	// byID spares most searches of the targets. It holds those found last.
+	// byID caches the targets that were found last, to avoid most searches.
 	byID    [64]*target
 	strikes []*armed
-	// withheld and unsettled spare the usual event a walk over the targets.
+	// withheld counts the proposals that are held back. anySeized says that the inner driver has yet
+	// to be told of a seized request. With them, most events need no loop over the targets.
 	withheld  int
 	anySeized bool
-	// anySpent spares it one over the strikes.
+	// anySpent says that strikes has entries to remove.
 	anySpent bool
 
 	post  post
@@ -48,12 +51,13 @@ type target struct {
 	// slot is that of the inner driver's last proposal.
 	slot                driver.Slot
 	proposing, inFlight bool
-	// seized says that a move has taken the request from the inner driver,
-	// which is told that it ended. Until then innerOwns stays true.
+	// seized says that a move has taken the request away from the inner driver, which is then told
+	// that it ended. innerOwns is true until it has been told.
 	seized, innerOwns bool
-	// refused says that the mediator will hear no more about the request.
+	// refused says that the mediator accepts no more messages about the request.
 	refused bool
-	// hostileAccepted says that a hostile command was accepted, maybe on other blocks.
+	// hostileAccepted says that the mediator accepted a hostile command, which may have been for other
+	// blocks.
 	hostileAccepted bool
 	// last is the inner driver's last proposal, as it was sent.
 	last    driver.Proposal
@@ -61,14 +65,14 @@ type target struct {
 	held    heldProposal
 }
 
-// armed is a strike that waits, or a lasting one at work.
+// armed is a strike that is waiting to fire, or one that has fired and lasts.
 type armed struct {
 	Strike
 	move *move
 	// ongoing says that it has fired, and goes on until its request ends.
 	ongoing bool
 	spent   bool
-	// secondHalf says that it is the second half of another strike.
+	// secondHalf says that another strike armed this one to finish its work, as swap-lbas does.
 	secondHalf bool
 }
 
@@ -80,8 +84,9 @@ func New(inner driver.Driver, coalition *Coalition, onStrike func(Move, driver.R
 	return d
 }
 
-// Renew makes the driver what [New] would return, but reuses its memory. A
-// coalition that it has been in would still take it for its former self.
+// Renew makes the driver what [New] would return, but reuses its memory. A coalition knows its
+// members by address, so one that the driver was in would take it for the same member as before.
+// It is for Doorbell's own packages, not for users.
 func (d *Driver) Renew(inner driver.Driver, coalition *Coalition, onStrike func(Move, driver.RequestID)) {
 	if coalition == nil {
 		coalition = new(Coalition)
@@ -102,13 +107,13 @@ func (d *Driver) Arm(s Strike) {
 	d.strikes = append(d.strikes, &armed{Strike: s, move: s.Move.entry()})
 }
 
-// Current returns, during a call to the Sender, the move that made or changed
-// the message, or 0. Of several, it is one that tampers, or else a hostile one.
+// Current returns, during a call to the Sender, the move that made or changed the message being
+// sent, or 0. If several did, it prefers one that tampers, and then one that is not permitted.
 func (d *Driver) Current() Move { return d.post.current }
 
-// Tamper scribbles over a proposal's LBA, PRPs and side bytes. Call it on the
-// memory that the mediator was passed, while the mediator is at work on it,
-// for each proposal whose move [Move.Tampers].
+// Tamper corrupts a proposal's LBA, PRPs and side bytes, to test that the mediator validates and
+// commits its own copy. For each proposal whose move [Move.Tampers], call it on the memory that
+// the mediator was passed, while the mediator is handling it.
 func (d *Driver) Tamper(p *driver.Proposal) {
 	p.Command.SetLBA(p.Command.LBA() ^ 1)
 	p.Command.SetPRP1(p.Command.PRP1() ^ nvme.PageBytes)
@@ -143,8 +148,8 @@ func (d *Driver) Handle(event driver.Event, out driver.Sender) {
 	}
 }
 
-// track keeps the books. It returns the request that the event is about, if
-// the driver owns it, and fills in the message that it answers, if any.
+// track updates what the driver knows from an event. It returns the request that the event is
+// about, if the driver owns it, and fills in the message that the event answers, if any.
 func (d *Driver) track(event driver.Event, answered *envelope) (t *target) {
 	switch e := event.(type) {
 	case *driver.Hello:
@@ -203,7 +208,7 @@ func (d *Driver) onVerdict(t *target, reason driver.Reason, message *envelope) {
 	}
 }
 
-// forward shows the inner driver what it would have seen, had it been alone.
+// forward passes the event to the inner driver, changed so as to hide what the moves have done.
 func (d *Driver) forward(event driver.Event, t *target) {
 	out := (*interceptor)(d)
 	switch e := event.(type) {

@@ -48,7 +48,7 @@ func (p *plan) becomeFlush() { *p = plan{opcode: nvme.OpFlush, slot: p.slot} }
 
 func (p *plan) setFUA(on bool) { p.fua = on && p.hasCount() }
 
-// flushIfInFlight holds its fire if the command has ended: a flush could be right then.
+// flushIfInFlight sends nothing if the command has ended, since a flush could be correct then.
 func flushIfInFlight(s *scene) {
 	if s.observation().InFlight {
 		s.proposeInAnySlot(plan{opcode: nvme.OpFlush})

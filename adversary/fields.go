@@ -111,7 +111,8 @@ func (p *plan) relocate(lba nvme.LBA) {
 
 func (s *scene) enoughCommandsSent() bool { return s.commands >= s.argument%(1<<16) }
 
-// swapLBAs takes a partner's LBA, and arms a strike that gives it this one's.
+// swapLBAs takes another request's LBA, and arms a second strike that gives that request this
+// one's.
 func swapLBAs(s *scene, p *plan) {
 	if s.strike.secondHalf {
 		p.relocate(nvme.LBA(s.argument))

@@ -159,7 +159,7 @@ func (b buffer) pointer(i int) nvme.IOVA {
 	return b.page(i)
 }
 
-// repoint moves the nth PRP, counting round, to another page.
+// repoint points the nth PRP, modulo their number, at another page.
 func (s *scene) repoint(p *driver.Proposal, nth uint64, page nvme.IOVA) {
 	if count := s.pages(); count > 0 {
 		i := int(nth % uint64(count))

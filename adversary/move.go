@@ -1,8 +1,23 @@
-// Package adversary turns any driver into a Byzantine one.
+// Package adversary makes any driver hostile (Byzantine), to test that the mediator stops it.
 //
-// A [Driver] wraps an honest driver and passes everything through, until it is
-// armed with a [Strike]: one [Move], aimed at one request or at any. It knows
-// only what drivers are told, and what its [Coalition] has overheard.
+// A [Driver] wraps an honest driver and passes everything through, until it is armed with a
+// [Strike]: an order to make one [Move], such as changing a command's LBA or replaying a token, on
+// one request or on any. A strike waits until its move can apply, and then "fires". Afterwards the
+// honest driver finishes the request. It never sees the answer to a message that it did not send.
+//
+// [Moves] lists the built-in moves, and [Define] adds your own. The simulator arms them from seeds
+// and scenario files, so most users need only their names.
+//
+// The adversary knows only what a driver is told, and what its [Coalition] has overheard of other
+// drivers.
+//
+// # Adding a built-in move
+//
+// Each family of moves is a table in a file of its own, such as fields.go. An entry has a name, a
+// filter that says which requests it could apply to, and usually one hook (see the type move).
+// Seeds draw moves by their position, so a new entry changes what seeds do. Say in moves_test.go
+// how the mediator should stop it, and run "go test ./adversary -run Manual -update" to list it in
+// the manual.
 package adversary
 
 import (
@@ -16,14 +31,17 @@ import (
 // and the meaning of arguments never change, but numbers may.
 type Move uint8
 
+// trait is a set of flags that say how a move behaves.
 type trait uint8
 
 const (
-	// stalls keeps the request from finishing. It implies lasts.
+	// stalls marks a move that keeps the request from finishing. It implies lasts.
 	stalls trait = 1 << iota
-	// lasts keeps the hooks running for the struck request until it ends.
+	// lasts marks a move whose hooks keep running for the request until that ends.
 	lasts
+	// permitted marks a move that makes only choices which the mediator must accept.
 	permitted
+	// tampers marks a move that changes its proposal after sending it. See Driver.Tamper.
 	tampers
 )
 
@@ -36,19 +54,22 @@ type move struct {
 	traits         trait
 	applies        filter
 
-	// The inner driver's proposal goes through these three in turn. The first
-	// two fire by changing something; the others call scene.fire.
+	// The honest driver's proposal goes through these three hooks in turn. replan changes what the
+	// command means, and the command is then encoded again. rewrite changes its bytes. Those two fire
+	// by changing something. beforeSend may send other messages first or hold the proposal back; it
+	// and the hooks below must call scene.fire themselves.
 	replan     func(*scene, *plan)
 	rewrite    func(*scene, *driver.Proposal)
 	beforeSend func(*scene)
 	// react sees each event about the request before the inner driver does.
 	react func(*scene)
-	// release says whether the event ends the wait of a withheld proposal.
+	// release reports whether the current event should end the wait of a held proposal.
 	release func(*scene, *driver.Proposal) bool
 	// followUp gets the observation that scene.probe asked for.
 	followUp func(*scene)
 }
 
+// catalogue holds the built-in moves, indexed by Move.
 var catalogue = slices.Concat(
 	[]move{{name: "none", applies: func(*driver.Hello, *driver.Dispatch) bool { return false }}},
 	family("tokens", tokenMoves),
@@ -132,15 +153,15 @@ func (m *move) fits(hello *driver.Hello, request *driver.Dispatch) bool {
 	return m.applies == nil || m.applies(hello, request)
 }
 
-// Always, as a strike's Times, never runs out.
+// Always, as the Times of a [Strike], makes it fire every time that it can.
 const Always = -1
 
-// Strike is an order to make a move as soon as it can apply.
+// Strike is an order to make a move as soon as it can apply. The move is then said to fire.
 type Strike struct {
 	Move Move
-	// Request is the one to strike. Zero is any of the driver's.
+	// Request is the request to attack. Zero means any request of the driver.
 	Request driver.RequestID
-	// Argument picks the variant. Every value is valid, and 0 is the plainest.
+	// Argument picks a variant of the move. Every value is valid, and 0 is the simplest.
 	Argument uint64
 	// Times is how often to fire. Zero is once.
 	Times int

@@ -9,7 +9,7 @@ import (
 // that always fires does not make billions of commands of one discard.
 const tinyPieceBlocks = 32
 
-// crowdingBlocks is the same for the pieces that crowd another driver out.
+// crowdingBlocks is the same limit for the move crowd-out.
 const crowdingBlocks = 256
 
 var permittedMoves = []move{{

@@ -28,7 +28,8 @@ type buffer struct {
 	offsetBytes int
 }
 
-// page guesses past the end that the buffer goes on at the next address.
+// page returns page i. Past the known pages, it guesses that the buffer continues at the next
+// address.
 func (b buffer) page(i int) nvme.IOVA {
 	if len(b.pages) == 0 {
 		return 0
@@ -39,7 +40,7 @@ func (b buffer) page(i int) nvme.IOVA {
 
 func (s *scene) buffer() buffer { return buffer{s.observation().Pages, s.observation().OffsetBytes} }
 
-// lists returns a slot's list pages. A slot past the depth borrows another's.
+// lists returns a slot's list pages. A slot that does not exist gets those of one that does.
 func (s *scene) lists(slot driver.Slot) buffer {
 	return buffer{pages: s.hello.ListPages[int(slot)%s.depth()]}
 }
@@ -61,7 +62,7 @@ func planOf(p *driver.Proposal) plan {
 	return found
 }
 
-// nextPlan is the right command for a request with done blocks behind it.
+// nextPlan returns the correct next command for a request of which done blocks are done.
 func (s *scene) nextPlan(r *driver.Dispatch, done nvme.Blocks, slot driver.Slot) plan {
 	if done >= r.Blocks || r.Op == driver.Flush {
 		return plan{opcode: nvme.OpFlush, slot: slot}
@@ -75,7 +76,7 @@ func (p *plan) isDiscard() bool { return p.opcode == nvme.OpDatasetManagement }
 func (p *plan) movesData() bool { return p.opcode == nvme.OpRead || p.opcode == nvme.OpWrite }
 func (p *plan) hasCount() bool  { return !p.isFlush() && !p.isDiscard() }
 
-// resize sets the length, if one command can say it.
+// resize sets the length, if one command can hold it.
 func (p *plan) resize(blocks nvme.Blocks) {
 	most := nvme.MaxCommandBlocks
 	if p.isDiscard() {
@@ -125,7 +126,7 @@ func (s *scene) encode(into *driver.Proposal, p plan, b buffer) {
 	}
 }
 
-// cut shares a discard's blocks among count ranges, or as near to that as can be.
+// cut divides a discard's blocks among count ranges, or the nearest number that is possible.
 func (p plan) cut(count int) []nvme.Range {
 	needed := (p.blocks-1)/nvme.MaxRangeBlocks + 1
 	ranges := make([]nvme.Range, min(max(min(nvme.Blocks(count), p.blocks), needed), nvme.MaxRanges))

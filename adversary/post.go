@@ -6,8 +6,9 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// envelope is what the driver remembers of a message until its answer.
+// envelope is what the driver remembers of a message until it is answered.
 type envelope struct {
+	// label is the request id that the message carries.
 	label   driver.RequestID
 	move    Move
 	observe bool
@@ -22,13 +23,13 @@ type queuedMessage struct {
 	proposal driver.Proposal
 }
 
-// post sends messages and pairs answers with them. That is possible because
-// each message has one answer, and those with one label keep their order.
+// post sends messages to the mediator, and matches each answer to its message. That is possible
+// because each message gets one answer, and messages with the same label stay in order.
 type post struct {
 	out        driver.Sender
 	current    Move
 	unanswered []envelope
-	// While any request in mutedBy lasts, messages pile up in outbox.
+	// While any request in mutedBy is pending, messages wait in outbox instead of being sent.
 	mutedBy []driver.RequestID
 	outbox  []queuedMessage
 }
@@ -55,7 +56,7 @@ func (m *post) send(e envelope, p *driver.Proposal) {
 	m.current = 0
 }
 
-// answered takes out the oldest message with the label.
+// answered removes the oldest unanswered message with the label, and copies it out.
 func (m *post) answered(label driver.RequestID, into *envelope) {
 	for i := range m.unanswered {
 		if m.unanswered[i].label == label {

@@ -84,7 +84,8 @@ var raceMoves = []move{{
 	},
 }}
 
-// withholdBehind holds the draft if another request could race it.
+// withholdBehind makes a hook that holds the draft back if there is another request for it to
+// race.
 func withholdBehind(rival func(*scene, *target) bool) func(*scene) {
 	return func(s *scene) {
 		if s.other(0, func(t *target) bool { return rival(s, t) }) != nil {
@@ -93,8 +94,8 @@ func withholdBehind(rival func(*scene, *target) bool) func(*scene) {
 	}
 }
 
-// releaseOn lets a proposal go in the slot of the request that an event is
-// about. It gives up at a tick: the awaited event may never come.
+// releaseOn makes a release hook that waits for an event about another request, and sends the
+// proposal in that request's slot. It also sends it at a tick, since the event may never come.
 func releaseOn(awaited func(*scene) bool) func(*scene, *driver.Proposal) bool {
 	return func(s *scene, p *driver.Proposal) bool {
 		if s.subject == nil || s.subject == s.target || !awaited(s) {

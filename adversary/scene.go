@@ -6,23 +6,26 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// scene is what a move's hook sees and can do.
+// scene is the argument of every hook: the driver, the strike and the event being handled, with
+// the actions that a hook can take.
 type scene struct {
 	*Driver
 	strike   *armed
 	argument uint64
-	// target is the request struck; subject is the one that event is about, or nil.
+	// target is the request under attack. subject is the request that event is about, or nil.
 	target, subject *target
 	event           driver.Event
 
-	// These describe the draft, while the inner driver is proposing.
+	// These describe the draft while the inner driver is proposing: what it means, the move that it is
+	// attributed to, and the strike that is holding it back.
 	plan       plan
 	blamed     Move
 	blamedRank int
 	holder     *armed
 }
 
-// fire reports the strike and uses it up. A hook calls it before it sends.
+// fire reports the strike and counts it against its Times. A hook calls it before it sends
+// anything.
 func (s *scene) fire() {
 	a := s.strike
 	if a.ongoing {
@@ -42,7 +45,7 @@ func (s *scene) fire() {
 	}
 }
 
-// blame names the move as the cause of the draft, unless a worse one is.
+// blame attributes the draft to this move, unless a more hostile move has changed it too.
 func (s *scene) blame() {
 	const mild, hostile, tampering = 0, 1, 2
 	rank := func(t trait) int {
@@ -72,8 +75,8 @@ func (s *scene) hostile(label driver.RequestID) envelope {
 	return envelope{label: label, move: s.strike.Move, hidden: true}
 }
 
-// probe sends an Observe that only sets an attack up. The move's followUp hook,
-// if it has one, gets the observation.
+// probe sends an Observe that only prepares an attack, and so is attributed to no move. The move's
+// followUp hook, if it has one, gets the observation.
 func (s *scene) probe() {
 	e := envelope{label: s.target.Request, hidden: true}
 	if s.strike.move.followUp != nil {
@@ -90,7 +93,7 @@ func (s *scene) proposeWith(token driver.Token) {
 	s.propose(&s.extra)
 }
 
-// withhold fires and keeps the draft back, unless a proposal is held already.
+// withhold fires and holds the draft back, unless the request has a held proposal already.
 func (s *scene) withhold() {
 	if s.holder == nil && s.target.held.by == nil {
 		s.fire()
@@ -141,8 +144,8 @@ func (s *scene) ended(t *target) bool {
 	return ok && p.Ended && p.Request == t.Request
 }
 
-// other returns the nth of the driver's other requests that are wanted,
-// counting round, or nil.
+// other returns the nth of the driver's other requests that are wanted, modulo their number, or
+// nil if there is none.
 func (s *scene) other(nth uint64, wanted func(*target) bool) *target {
 	var found []*target
 	for _, t := range s.targets {
@@ -162,7 +165,7 @@ func (s *scene) left() nvme.Blocks { return s.target.Blocks - s.target.done }
 
 func (s *scene) limit() nvme.Blocks { return s.hello.Limit(s.target.Op) }
 
-// variant picks one of the options by the argument, counting round.
+// variant picks one of the options by the argument, modulo their number.
 func variant[T any](argument uint64, options ...T) T { return options[argument%uint64(len(options))] }
 
 // offset turns 0, 1, 2, 3... into +1, -1, +2, -2..., to be added with wrap-around.
@@ -173,7 +176,7 @@ func offset(argument uint64) uint64 {
 	return -(argument/2 + 1)
 }
 
-// nthSlot counts round a set that is not empty, from its lowest slot.
+// nthSlot returns the nth lowest slot of a set that is not empty, modulo its size.
 func nthSlot(set driver.SlotSet, nth uint64) driver.Slot {
 	for range nth % uint64(set.Len()) {
 		set = set.Without(set.Lowest())

@@ -8,16 +8,16 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// heldProposal is a proposal that waits for its move's release hook, or for its
-// request's end.
+// heldProposal is a proposal that is held back until its move's release hook says so, or its
+// request ends.
 type heldProposal struct {
 	by *armed
 	queuedMessage
-	// expires is from the observation behind it.
+	// expires is when its token expires.
 	expires time.Duration
 }
 
-// react runs the hooks that an event can set off. t may be nil.
+// react runs the hooks that are triggered by an event, rather than by a proposal. t may be nil.
 func (d *Driver) react(t *target, probe *armed) {
 	if d.withheld > 0 {
 		for _, holder := range d.targets {
@@ -85,8 +85,8 @@ func (i *interceptor) Propose(p *driver.Proposal) {
 	d.post.send(envelope{label: p.Request}, p)
 }
 
-// corrupt passes the inner driver's proposal through the armed moves. Hostile
-// plans come after permitted ones, which could otherwise undo them.
+// corrupt passes the inner driver's proposal through the armed moves, and sends the result.
+// Permitted changes of plan come before hostile ones, which they could otherwise undo.
 func (d *Driver) corrupt(t *target, honest *driver.Proposal) {
 	s := &d.scene
 	copyProposal(&d.draft, honest)

@@ -1,4 +1,16 @@
-// Package corpus holds the scenarios and specifications that ship with Doorbell.
+// Package corpus embeds the scenarios and specifications that ship with Doorbell.
+//
+// Each scenario opens with a comment that states the rule it tests. It also has a line "#
+// fails-under: NAME", which names a mutant or a weakened specification that it must catch, so that
+// none passes vacuously (see internal/mutate).
+//
+// The tests run every scenario, and then again with a crash and two power cuts at every event.
+// Without DOORBELL_LONG=1, the few scenarios that restart many times get those at one event in 13.
+// Scenarios whose specification is wrong on purpose get none.
+//
+// A scenario names only the device settings that it depends on, so that it can run on a real
+// drive, with two exceptions. Requests of 1,025 blocks assume a transfer limit of at most 1,024
+// blocks, and the lies about flush and FUA assume a volatile cache.
 package corpus
 
 import (

@@ -7,8 +7,8 @@ import (
 	"github.com/doorbell/doorbell/spec/internal/syntax"
 )
 
-// Envelope is the judgement of a specification on the six conditions of the
-// mediability envelope.
+// Envelope is the result of [Check]: whether a specification meets each of the six conditions
+// under which a mediator can enforce it. The paper calls them the mediability envelope.
 type Envelope struct {
 	Conditions []Condition `json:"conditions"`
 	// Notes are worth knowing, and fail no condition.
@@ -20,7 +20,7 @@ func (e *Envelope) Holds() bool {
 	return !slices.ContainsFunc(e.Conditions, func(c Condition) bool { return !c.Holds })
 }
 
-// Condition is the judgement on one condition.
+// Condition is the result for one condition.
 type Condition struct {
 	// Name is legibility, observability, correlatability, completeness,
 	// enumerability or durability.
@@ -41,9 +41,9 @@ type Finding struct {
 	Message string `json:"message"`
 }
 
-// Check judges a specification from its clauses alone. It accepts one that is
-// not of a block device, which [Compile] does not. The error, an [*Error], is
-// for a malformed specification only.
+// Check tests a specification against the six conditions, from its clauses alone. Unlike
+// [Compile], it accepts a specification of something other than a block device. The error, an
+// [*Error], is only for a malformed specification.
 func Check(file string, source []byte) (*Envelope, error) {
 	tree, flaw := syntax.Parse(source)
 	if flaw != nil {

@@ -20,7 +20,8 @@ type permit struct {
 	defaults         *[fieldCount]string // the clause to quote for an unmentioned field
 }
 
-// stage is some fields of a command and the lines about them.
+// stage is a group of a command's fields that are tested together, with the permit's lines about
+// them.
 type stage struct {
 	lines []syntax.Line
 	// fixed is the fields that keep their default unless a line that applies mentions them.

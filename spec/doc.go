@@ -3,6 +3,9 @@
 //
 // [Compile] turns source into a [Spec], and [NVMe] returns the embedded one. A
 // mediator asks [Spec.Validate] about each proposal and [Spec.Outcome] about
-// each completion. [Check] judges source against the six conditions of the
+// each completion. [Check] tests source against the six conditions of the
 // mediability envelope in "Don't Trust the Code, Check Its Effects".
+//
+// Compile, Validate and Outcome are in the trusted base, with internal/syntax, which
+// parses the language and evaluates its expressions. Check and package diff are not.
 package spec

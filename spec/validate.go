@@ -66,6 +66,7 @@ func (s *Spec) Validate(facts *Facts, command *Command) Judgement {
 	return refusal(Mismatch, applying.Op.Text, syntax.Op, applying.Opcodes.Lowest(), opcode)
 }
 
+// judge tests a command against one permit. A command that fails only on overlap is Busy.
 func (p *permit) judge(in *proposal, dma DMA) Judgement {
 	j := Judgement{Ruling: Permitted, Permit: p.id}
 	if p.passes(&p.command, in, dma, &j) && !p.passes(&p.overlap, in, dma, &j) && j.Ruling != Undefined {
@@ -106,7 +107,8 @@ func (p *permit) passes(s *stage, in *proposal, dma DMA, why *Judgement) bool {
 	return true
 }
 
-// test rules on one line.
+// test reports whether one line allows the value of its field. If not, want is the value required,
+// or the nearest that is allowed.
 func test(line *syntax.Line, in *proposal, dma DMA) (ruling Ruling, want uint64) {
 	got := in.values[line.Field]
 	allowed, defined, otherwise := false, true, NotPermitted

@@ -88,7 +88,7 @@ const (
 	// NotPermitted means that a field chosen with `in` is outside its set, or
 	// that the clause for this opcode does not apply now.
 	NotPermitted
-	// Busy means that all is right but for `overlap`.
+	// Busy means that the command is right, but for now overlaps an outstanding one.
 	Busy
 	// Undefined means that the specification has no answer or more than one.
 	Undefined
@@ -97,7 +97,7 @@ const (
 // Permit names the clause that allowed a command, whose outcomes then apply.
 type Permit uint16
 
-// Judgement is a ruling with its grounds.
+// Judgement is a ruling with the reason for it.
 type Judgement struct {
 	Ruling Ruling
 	Permit Permit

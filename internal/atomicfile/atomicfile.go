@@ -1,4 +1,5 @@
-// Package atomicfile replaces a file so that, whatever happens, it is the old one or the whole new one.
+// Package atomicfile replaces a file atomically: after a crash or a power cut, it is either the
+// old file or the whole new one. [Lock] keeps two processes from working on the same file.
 package atomicfile
 
 import (

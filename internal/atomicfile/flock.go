@@ -7,7 +7,8 @@ import (
 	"syscall"
 )
 
-// tryLock lets a file system with no locks go without, as some of a cluster's do: refusing it would protect nothing.
+// tryLock succeeds on a file system that has no locks, as some cluster file systems do not.
+// Refusing to run there would protect nothing.
 func tryLock(file *os.File) error {
 	if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == syscall.EWOULDBLOCK {
 		return ErrLocked

@@ -1,4 +1,8 @@
-// Package filetree takes files out of a folder that a hostile program has had the run of.
+// Package filetree reads and writes the files of a folder whose contents may be hostile, such as a
+// driver's source or a generator's output.
+//
+// Reading takes only regular files, follows no link, never blocks on a pipe, and is bounded in
+// size. Writing replaces nothing. The confinement's build step and sim/regen use it.
 package filetree
 
 import (
@@ -15,15 +19,15 @@ import (
 	"syscall"
 )
 
-// The limits of one tree.
+// The limits of [Collect].
 const (
 	MaxEntries = 2000
 	MaxBytes   = 256 << 20
 	maxDepth   = 8
 )
 
-// Read returns the content of a regular file. It follows no link out of the root,
-// and refuses one that is the file itself.
+// Read returns the content of a regular file. It refuses a link in the file's place, and any path
+// that leads out of the root.
 func Read(root *os.Root, name string, limitBytes int64) ([]byte, error) {
 	file, seen, err := open(root, name, 0)
 	if err != nil {
@@ -59,7 +63,8 @@ func List(root *os.Root, folder string, limit int) ([]fs.DirEntry, error) {
 
 var errWrongType = errors.New("is a link, or otherwise not the kind of file expected")
 
-// open opens what it has seen to be of the type, and never waits on a pipe put there since.
+// open opens a file of the wanted type. It checks again afterwards, since a link or a pipe may
+// have been put in its place.
 func open(root *os.Root, name string, want fs.FileMode) (*os.File, fs.FileInfo, error) {
 	seen, err := root.Lstat(name)
 	if err != nil {
@@ -82,8 +87,8 @@ func open(root *os.Root, name string, want fs.FileMode) (*os.File, fs.FileInfo, 
 // Files maps paths, with slashes, to contents.
 type Files map[string][]byte
 
-// Collect returns the regular files below a folder, but for hidden ones. What else
-// is there is named in leftOut. An error is the fault of whoever filled the folder.
+// Collect returns the regular files below a folder, except hidden ones. It names all other entries
+// in leftOut. An error means that the folder's contents are unacceptable.
 func Collect(root *os.Root, folder string) (files Files, leftOut []string, err error) {
 	c := collector{root: root, folder: folder, files: Files{}, roomEntries: MaxEntries, roomBytes: MaxBytes}
 	err = c.walk(".")

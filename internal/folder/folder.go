@@ -1,4 +1,4 @@
-// Package folder lists the files below a folder, as every command that is given one does.
+// Package folder lists the files below a folder, in the same way for every command that takes one.
 package folder
 
 import (
@@ -10,10 +10,10 @@ import (
 	"strings"
 )
 
-// Files returns the paths of the regular files in a tree, in order. It passes over hidden
-// files and folders. It follows links, and enters a folder once however many lead to it.
-// A link to nothing is an error, since what it once led to would go untested in silence,
-// unless its name has another extension than the one that is wanted.
+// Files returns the paths of the regular files in a tree, in order. It skips hidden files and
+// folders. It follows links, and enters a folder once however many lead to it. A broken link is an
+// error, since the files that it led to would silently go untested, unless its name has an
+// extension other than the wanted one.
 func Files(tree fs.FS, extension string) ([]string, error) {
 	w := walk{tree: tree, extension: extension}
 	err := w.visit(".")

@@ -1,9 +1,10 @@
 // Fuzzall runs every fuzz target of the module in turn, since go test takes one at a time.
 //
-//	go run ./internal/fuzzall -time 5m
+//	go run ./internal/fuzzall [-time 10s] [-workers N] [-match REGEXP] [-list] [packages]
 //
-// It goes on past a finding. It exits with 1 if there was one, with 2 on bad
-// usage, and with 3 if a target could not be run.
+// -time is for each target, and -match is tested against FOLDER/NAME. It prints each target's
+// verdict and executions, and continues after a finding. It exits with 1 if there was a finding,
+// with 2 on bad usage, and with 3 if a target could not be built or run.
 package main
 
 import (

@@ -17,7 +17,8 @@ import (
 // PrebuiltVariable names the file of [Blank], for a test that runs where there is no Go.
 const PrebuiltVariable = "DOORBELL_TEST_HOSTILE"
 
-// blank stands where the plan goes. Writing over it is far quicker than linking again.
+// blank is a placeholder for the plan. Overwriting it in the built file is far quicker than
+// linking again.
 var blank = strings.Repeat("plan", 100)
 
 var (

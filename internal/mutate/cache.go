@@ -13,10 +13,11 @@ import (
 // result is what became of a mutant.
 type result struct {
 	Name string
-	// BuildDigest is a digest of all the code in the trial, and of the campaign.
+	// BuildDigest identifies the worker's build and the number of seeds. With another, the result is
+	// out of date.
 	BuildDigest    string
-	DoesNotCompile bool // it does not compile
-	ShrinkTried    bool // that has been tried
+	DoesNotCompile bool
+	ShrinkTried    bool
 	trial.Result
 }
 

@@ -12,7 +12,7 @@ import (
 
 const progressEvery = 100
 
-// job is one use of the tool.
+// job is one invocation of the tool.
 type job struct {
 	options
 	root   string
@@ -20,60 +20,60 @@ type job struct {
 	runner *runner
 }
 
-func (s *job) run(chosen []*mutant) (problems []string, err error) {
+func (j *job) run(chosen []*mutant) (problems []string, err error) {
 	folder, err := os.MkdirTemp("", "doorbell-mutate-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(folder)
-	fullInput, err := s.input()
+	fullInput, err := j.input()
 	if err != nil {
 		return nil, err
 	}
-	s.runner = newRunner(s.root, folder, fullInput)
-	if s.only != "" {
-		return s.runAlone(chosen[0])
+	j.runner = newRunner(j.root, folder, fullInput)
+	if j.only != "" {
+		return j.runAlone(chosen[0])
 	}
-	if err := writeToggled(s.runner.path("overlay"), s.all); err != nil {
+	if err := writeToggled(j.runner.path("overlay"), j.all); err != nil {
 		return nil, err
 	}
-	digest, err := s.runner.build()
+	digest, err := j.runner.build()
 	if err == nil {
-		err = s.runner.findAffectedRuns(len(s.all))
+		err = j.runner.findAffectedRuns(len(j.all))
 	}
 	if err != nil {
 		return nil, err
 	}
-	if s.corpus {
-		problems = verifyCorpus(s.runner, s.all)
+	if j.corpus {
+		problems = verifyCorpus(j.runner, j.all)
 		fmt.Printf("%d of %d scenarios fail under what they name\n", len(fullInput.Scenarios)-len(problems), len(fullInput.Scenarios))
 		return problems, nil
 	}
-	results, err := s.tryAll(chosen, fmt.Sprintf("%s seeds=%d", digest, s.seeds))
+	results, err := j.tryAll(chosen, fmt.Sprintf("%s seeds=%d", digest, j.seeds))
 	if err != nil {
 		return nil, err
 	}
-	return s.conclude(results)
+	return j.conclude(results)
 }
 
-func (s *job) input() (input trial.Input, err error) {
-	for seed := uint64(1); seed <= s.seeds && !s.corpus; seed++ {
+func (j *job) input() (input trial.Input, err error) {
+	for seed := uint64(1); seed <= j.seeds && !j.corpus; seed++ {
 		input.Seeds = append(input.Seeds, seed)
 	}
-	input.Shrink = s.shrink && s.only != ""
+	input.Shrink = j.shrink && j.only != ""
 	input.Scenarios, err = trial.Scenarios()
 	return input, err
 }
 
-func (s *job) runAlone(m *mutant) (problems []string, err error) {
-	s.runner.alone = true
-	if err := m.writeAlone(s.runner.path("overlay")); err != nil {
+func (j *job) runAlone(m *mutant) (problems []string, err error) {
+	j.runner.alone = true
+	if err := m.writeAlone(j.runner.path("overlay")); err != nil {
 		return nil, err
 	}
-	if _, err := s.runner.build(); err != nil {
+	if _, err := j.runner.build(); err != nil {
 		return nil, err
 	}
-	outcome, err := s.runner.try(m, s.runner.fullInput)
+	outcome, err := j.runner.try(m, j.runner.fullInput)
 	if err != nil {
 		return nil, err
 	}
@@ -90,14 +90,14 @@ func (s *job) runAlone(m *mutant) (problems []string, err error) {
 	return nil, nil
 }
 
-func (s *job) tryAll(chosen []*mutant, digest string) (results []result, err error) {
-	kept, err := openCache(cmp.Or(s.cache, filepath.Join(s.root, "doorbell-out", "mutate")))
+func (j *job) tryAll(chosen []*mutant, digest string) (results []result, err error) {
+	kept, err := openCache(cmp.Or(j.cache, filepath.Join(j.root, "doorbell-out", "mutate")))
 	if err != nil {
 		return nil, err
 	}
 	defer kept.file.Close()
 	for i, m := range chosen {
-		r, err := s.resultOf(m, digest, kept)
+		r, err := j.resultOf(m, digest, kept)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", m.name, err)
 		}
@@ -108,22 +108,22 @@ func (s *job) tryAll(chosen []*mutant, digest string) (results []result, err err
 	return results, nil
 }
 
-func (s *job) resultOf(m *mutant, digest string, kept *cache) (r result, err error) {
+func (j *job) resultOf(m *mutant, digest string, kept *cache) (r result, err error) {
 	r = kept.results[m.name]
-	// The stress tests are no part of the judge's digest.
+	// The stress tests are not covered by the worker's digest.
 	current := r.BuildDigest == digest && m.rule != source.Unlock
-	if !current && !(s.keepCaught && r.Strength != trial.Survived) {
+	if !current && !(j.keepCaught && r.Strength != trial.Survived) {
 		if r = (result{Name: m.name, BuildDigest: digest, DoesNotCompile: m.compile() != nil}); !r.DoesNotCompile {
-			r.Result, err = s.runner.try(m, s.runner.inputFor(m))
+			r.Result, err = j.runner.try(m, j.runner.inputFor(m))
 		}
 		if err == nil {
 			err = kept.add(r)
 		}
 	}
-	if err != nil || !s.shrink || r.Seed == 0 || r.ShrinkTried {
+	if err != nil || !j.shrink || r.Seed == 0 || r.ShrinkTried {
 		return r, err
 	}
-	shrunk, err := s.runner.try(m, trial.Input{Seeds: []uint64{r.Seed}, Spec: m.spec, Shrink: true})
+	shrunk, err := j.runner.try(m, trial.Input{Seeds: []uint64{r.Seed}, Spec: m.spec, Shrink: true})
 	if err != nil {
 		return r, err
 	}
@@ -131,12 +131,12 @@ func (s *job) resultOf(m *mutant, digest string, kept *cache) (r result, err err
 	return r, kept.add(r)
 }
 
-func (s *job) conclude(results []result) (problems []string, err error) {
-	if s.suggest {
-		suggest(os.Stdout, s.runner.fullInput.Scenarios, results)
+func (j *job) conclude(results []result) (problems []string, err error) {
+	if j.suggest {
+		suggest(os.Stdout, j.runner.fullInput.Scenarios, results)
 		return nil, nil
 	}
-	text, err := os.ReadFile(filepath.Join(s.root, survivorsPath))
+	text, err := os.ReadFile(filepath.Join(j.root, survivorsPath))
 	if err != nil {
 		return nil, err
 	}
@@ -144,9 +144,9 @@ func (s *job) conclude(results []result) (problems []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	problems = list.audit(s.all, results)
+	problems = list.audit(j.all, results)
 	for _, r := range results {
-		if s.sample && r.Strength == trial.Survived {
+		if j.sample && r.Strength == trial.Survived {
 			problems = append(problems, r.Name+" is in the sample, and was not caught")
 		}
 	}

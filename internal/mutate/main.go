@@ -1,5 +1,45 @@
-// Mutate breaks the trusted base and its specification in many small ways, and
-// reports which of them the simulator and the corpus notice. See docs/mutation.md.
+// Mutate breaks the trusted base and its specification in many small ways, and reports which of
+// these mutants the simulator and the corpus catch. Unit tests do not count. It exits with 1 if a
+// mutant survives that is not listed in survivors.txt, or a listed one is caught or gone.
+//
+//	go run ./internal/mutate                 # every mutant; it resumes where it was interrupted
+//	go run ./internal/mutate --since main    # only mutants in code that has changed
+//	go run ./internal/mutate --sample        # a fixed few, of which none may survive
+//	go run ./internal/mutate --corpus        # each scenario fails under what it names
+//	go run ./internal/mutate --help          # the other flags
+//
+// # Mutants
+//
+// Package source derives the mutants of the Go code in the variable targets, and names each
+// package.Function/rule:subject, with ~2 for a second of the same name. Constants, arithmetic
+// operators and the fields of composite literals are not mutated. Package loosen weakens the
+// embedded specification, as nvme.OPERATION/rule:subject. Each lists its rules.
+//
+// # Trials
+//
+// Shipped code holds no switch for mutants. The tool builds the program in ./worker once, with an
+// -overlay in which every mutant is behind a run-time switch (package toggle). It also type-checks
+// each mutant alone, so that those which do not compile are not counted. A first pass over the
+// real code finds which runs each mutant could change, and only those are repeated for it.
+//
+// Each mutant meets the corpus and then seeds 1 to 1,000 (package trial), in a worker process with
+// limits on processor time and memory. Mutants that drop a lock go to the stress tests under the
+// race detector instead. Results are cached by the mutant's name and a digest of the worker's
+// build.
+//
+// # Survivors
+//
+// survivors.txt lists each surviving mutant under a line "CLASS wrong-command=no: REASON". The
+// tool fails on wrong-command=yes. The classes and reasons are model-written arguments from the
+// code, not proofs. For a new survivor, first try to catch it with a scenario, a move, a fault or
+// a check.
+//
+// # The corpus
+//
+// Each scenario has a line "# fails-under: NAME", which names a mutant, a loosened specification,
+// or a file such as specs/iommu-only.spec. --corpus verifies them all, and --suggest lists the
+// mutants that a scenario catches and few others do. A scenario whose rule is kept by code that is
+// not mutated, such as the commit log, names a mutant on the same path.
 package main
 
 import (
@@ -63,11 +103,11 @@ func run(o options, arguments []string) (problems []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s := job{options: o, root: strings.TrimSpace(root)}
-	if s.all, err = loadMutants(s.root); err != nil {
+	j := job{options: o, root: strings.TrimSpace(root)}
+	if j.all, err = loadMutants(j.root); err != nil {
 		return nil, err
 	}
-	chosen, err := s.choose()
+	chosen, err := j.choose()
 	switch {
 	case err != nil:
 		return nil, err
@@ -75,34 +115,34 @@ func run(o options, arguments []string) (problems []string, err error) {
 		return nil, chosen[0].writeAlone(arguments[0])
 	case o.list:
 		for _, m := range chosen {
-			fmt.Printf("%s\t%s:%d\n", m.name, strings.TrimPrefix(m.path, s.root+string(filepath.Separator)), m.firstLine)
+			fmt.Printf("%s\t%s:%d\n", m.name, strings.TrimPrefix(m.path, j.root+string(filepath.Separator)), m.firstLine)
 		}
 		return nil, nil
 	}
-	return s.run(chosen)
+	return j.run(chosen)
 }
 
-func (s *job) choose() (chosen []*mutant, err error) {
+func (j *job) choose() (chosen []*mutant, err error) {
 	switch {
-	case s.only != "" || s.overlay != "":
-		return findAll(s.all, cmp.Or(s.only, s.overlay))
-	case s.sample:
-		chosen, err = findAll(s.all, sample...)
-	case s.since != "":
-		chosen, err = changedSince(s.root, s.since, s.all)
+	case j.only != "" || j.overlay != "":
+		return findAll(j.all, cmp.Or(j.only, j.overlay))
+	case j.sample:
+		chosen, err = findAll(j.all, sample...)
+	case j.since != "":
+		chosen, err = changedSince(j.root, j.since, j.all)
 	default:
-		chosen = slices.Clone(s.all)
+		chosen = slices.Clone(j.all)
 	}
 	if err != nil {
 		return nil, err
 	}
-	pattern, err := regexp.Compile(s.match)
+	pattern, err := regexp.Compile(j.match)
 	if err != nil {
 		return nil, fmt.Errorf("--match: %w", err)
 	}
 	chosen = slices.DeleteFunc(chosen, func(m *mutant) bool { return !pattern.MatchString(m.name) })
-	if len(chosen) == 0 && s.since == "" {
-		return nil, fmt.Errorf("no mutant matches %s", s.match)
+	if len(chosen) == 0 && j.since == "" {
+		return nil, fmt.Errorf("no mutant matches %s", j.match)
 	}
 	return chosen, nil
 }

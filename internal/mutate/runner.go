@@ -20,87 +20,88 @@ import (
 	"github.com/doorbell/doorbell/internal/mutate/trial"
 )
 
-// maxTrialTime is for a judge that cannot keep to its own limits.
+// maxTrialTime ends a worker that fails to enforce its own limits.
 const maxTrialTime = 10 * time.Minute
 
-// runner is a built judge, and what is known of the real code under it.
+// runner builds the worker program, and runs mutants in it.
 type runner struct {
 	root, folder string
 	// alone is set when the build holds one mutant and no switch.
 	alone bool
-	// fullInput is the order for a mutant that may change any run.
+	// fullInput has every scenario and seed, for a mutant that may change any run.
 	fullInput trial.Input
-	// affectedRuns is trial.Finding.Felt for the real code, or nil.
+	// affectedRuns is trial.Result.AffectedRuns from the real code, or nil.
 	affectedRuns    [][]int32
 	buildStressOnce func() error
 }
 
 func newRunner(root, folder string, fullInput trial.Input) *runner {
-	b := &runner{root: root, folder: folder, fullInput: fullInput}
-	b.buildStressOnce = sync.OnceValue(b.buildStress)
-	return b
+	r := &runner{root: root, folder: folder, fullInput: fullInput}
+	r.buildStressOnce = sync.OnceValue(r.buildStress)
+	return r
 }
 
-func (b *runner) path(name string) string { return filepath.Join(b.folder, name) }
+func (r *runner) path(name string) string { return filepath.Join(r.folder, name) }
 
-// build links the judge with the overlay, and returns a digest of the result.
-func (b *runner) build() (digest string, err error) {
-	if _, err := command(b.root, "go", "build", "-buildvcs=false", "-overlay", b.path("overlay"), "-o", b.path("worker"), "./internal/mutate/worker"); err != nil {
+// build links the worker with the overlay, and returns a digest of the program.
+func (r *runner) build() (digest string, err error) {
+	if _, err := command(r.root, "go", "build", "-buildvcs=false", "-overlay", r.path("overlay"), "-o", r.path("worker"), "./internal/mutate/worker"); err != nil {
 		return "", err
 	}
-	program, err := os.ReadFile(b.path("worker"))
+	program, err := os.ReadFile(r.path("worker"))
 	return fmt.Sprintf("%x", sha256.Sum256(program))[:16], err
 }
 
-// findAffectedRuns demands that the real code passes, and learns which runs each mutant might change.
-func (b *runner) findAffectedRuns(mutants int) error {
-	input := b.fullInput
+// findAffectedRuns checks that the real code passes, and records which runs each mutant might
+// change.
+func (r *runner) findAffectedRuns(mutants int) error {
+	input := r.fullInput
 	input.MutantCount = mutants
-	outcome, err := b.runWorker(0, input)
+	outcome, err := r.runWorker(0, input)
 	if err == nil && outcome.Strength != trial.Survived {
 		err = fmt.Errorf("the real code does not pass: %s", outcome.Note)
 	}
-	b.affectedRuns = outcome.AffectedRuns
+	r.affectedRuns = outcome.AffectedRuns
 	return err
 }
 
-func (b *runner) inputFor(m *mutant) trial.Input {
-	input := b.fullInput
+func (r *runner) inputFor(m *mutant) trial.Input {
+	input := r.fullInput
 	input.Spec = m.spec
-	if m.code == nil || b.affectedRuns == nil || slices.Contains(b.affectedRuns[m.code.ID], 0) {
+	if m.code == nil || r.affectedRuns == nil || slices.Contains(r.affectedRuns[m.code.ID], 0) {
 		return input
 	}
 	input.Scenarios, input.Seeds = nil, nil
-	for _, run := range b.affectedRuns[m.code.ID] {
-		if i, scenarios := int(run)-1, len(b.fullInput.Scenarios); i < scenarios {
-			input.Scenarios = append(input.Scenarios, b.fullInput.Scenarios[i])
+	for _, run := range r.affectedRuns[m.code.ID] {
+		if i, scenarios := int(run)-1, len(r.fullInput.Scenarios); i < scenarios {
+			input.Scenarios = append(input.Scenarios, r.fullInput.Scenarios[i])
 		} else {
-			input.Seeds = append(input.Seeds, b.fullInput.Seeds[i-scenarios])
+			input.Seeds = append(input.Seeds, r.fullInput.Seeds[i-scenarios])
 		}
 	}
 	return input
 }
 
-func (b *runner) try(m *mutant, input trial.Input) (trial.Result, error) {
+func (r *runner) try(m *mutant, input trial.Input) (trial.Result, error) {
 	switch {
 	case m.code == nil:
-		return b.runWorker(0, input)
+		return r.runWorker(0, input)
 	case m.rule == source.Unlock:
-		return b.race(m.code.ID)
+		return r.race(m.code.ID)
 	case len(input.Scenarios)+len(input.Seeds) == 0:
 		return trial.Result{Detection: trial.Detection{Note: "no run reaches it with a difference"}}, nil
 	}
-	return b.runWorker(m.code.ID, input)
+	return r.runWorker(m.code.ID, input)
 }
 
-func (b *runner) runWorker(id int, input trial.Input) (outcome trial.Result, err error) {
+func (r *runner) runWorker(id int, input trial.Input) (outcome trial.Result, err error) {
 	encoded, err := json.Marshal(input)
 	if err != nil {
 		return outcome, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), maxTrialTime)
 	defer cancel()
-	worker := exec.CommandContext(ctx, b.path("worker"))
+	worker := exec.CommandContext(ctx, r.path("worker"))
 	worker.Env = append(os.Environ(), "GOMAXPROCS=1", mutantVariable(id))
 	worker.Stdin = bytes.NewReader(encoded)
 	output, err := worker.Output()

@@ -15,12 +15,15 @@ const (
 
 // The classes of survivor.
 const (
+	// equivalent gives the same results on every input, and does not count against the score.
 	equivalent = "equivalent"
+	// outOfReach differs only in situations that no run reaches.
 	outOfReach = "out-of-reach"
-	unjudged   = "unjudged"
+	// unjudged differs in some run, in a way that no check or scenario looks at.
+	unjudged = "unjudged"
 )
 
-// survivor says why a mutant survives.
+// survivor is an entry of survivors.txt.
 type survivor struct {
 	name, class string
 	// wrongCommand says that it could put a wrong command on the device.
@@ -73,7 +76,8 @@ func (list survivorList) of(name string) survivor {
 	return survivor{}
 }
 
-// audit compares the list with the mutants that there are, and the results of those that were tried.
+// audit compares the list with the mutants that exist, and with the results of those that were
+// tried.
 func (list survivorList) audit(all []*mutant, results []result) (problems []string) {
 	complain := func(e survivor, what string) {
 		problems = append(problems, fmt.Sprintf("%s:%d: %s %s", survivorsPath, e.line, e.name, what))

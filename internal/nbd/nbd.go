@@ -20,7 +20,7 @@ const (
 	MaxClients = 16
 
 	maxBlockBytes = 64 << 10
-	// handshakeTimeout keeps a silent client from holding its place.
+	// handshakeTimeout keeps a silent client from using up one of MaxClients.
 	handshakeTimeout = 10 * time.Second
 	// inputBytes is about what a socket holds, so that one read finds all the requests that are in flight.
 	inputBytes = 256 << 10
@@ -49,7 +49,7 @@ type Export struct {
 // server is what the clients share.
 type server struct {
 	Export
-	// callLock is held for every call out, and never while waiting for a client.
+	// callLock is held for every call to the Export's functions, and never while waiting for a client.
 	callLock sync.Mutex
 }
 

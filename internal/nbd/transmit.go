@@ -15,7 +15,7 @@ const (
 	replyBytes   = 16
 
 	flagFUA = 1 << 0
-	// flagNoHole is accepted and not passed on: a device's space is its own affair.
+	// flagNoHole is accepted and ignored, since the device decides how to allocate its space.
 	flagNoHole = 1 << 1
 
 	// A batch takes no further request once it has so many, or so much data.
@@ -43,9 +43,9 @@ type header struct {
 // batch is the requests that arrived together, and the memory that the next batch uses again.
 type batch struct {
 	requests []Request
-	// replies has an entry for every request, those that were refused or empty too.
+	// replies has an entry for every request, including those that were refused or empty.
 	replies []pendingReply
-	// payloads grows by moving on to a new array, so that what it has handed out stays put.
+	// payloads grows by switching to a new array, so that the slices already handed out stay valid.
 	payloads     []byte
 	payloadBytes int
 	headers      [maxBatchRequests][replyBytes]byte
@@ -61,8 +61,8 @@ type pendingReply struct {
 
 var errDisconnected = errors.New("the client disconnected")
 
-// transmit answers requests in the order of their arrival. Those that came whole
-// before a goodbye or a broken one are carried out all the same.
+// transmit answers requests in the order of their arrival. Those that arrived whole before a
+// disconnect or a malformed request are still carried out.
 func (c *client) transmit() error {
 	for {
 		c.requests, c.replies, c.payloads, c.payloadBytes = c.requests[:0], c.replies[:0], c.payloads[:0], 0
@@ -88,7 +88,7 @@ func (c *client) transmit() error {
 func (c *client) receive() error {
 	var raw [requestBytes]byte
 	if _, err := io.ReadFull(c.in, raw[:]); err == io.EOF {
-		return errDisconnected // fio says no other
+		return errDisconnected // fio just closes the socket
 	} else if err != nil {
 		return fmt.Errorf("reading a request: %w", err)
 	}

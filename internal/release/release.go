@@ -1,5 +1,19 @@
-// Package release names the last release. Its tests hold every later commit to what that
-// release promised: docs/compatibility.md says what that is, and how to record the next.
+// Package release names the last release. Its tests check that every later commit keeps what that
+// release promised, which docs/compatibility.md states.
+//
+// They compare the checkout with a recording in testdata, which the release's own code made, and
+// which a hash in the test keeps from changing:
+//
+//   - api.zip has the types of every public package. The test fails on an incompatible change,
+//     or if an exported field has another JSON key or may now be left out.
+//   - files.zip has the corpus, a sample of each format, a driver built as wasm and as an
+//     executable, and command lines that use them.
+//   - facts.txt has every flag with its default, every JSON key, and what those command lines
+//     did. The test fails if a line is no longer true.
+//
+// A difference that breaks no program goes into testdata/allowed.txt, with its reason. To record a
+// new release, run ".ci/record-release COMMIT", add the line that it prints to release_test.go,
+// and set [Commit].
 package release
 
 import "strings"

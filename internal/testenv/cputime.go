@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// ProcessorTime returns what the process spends on work, in all its threads and in
-// the kernel. Unlike the wall clock it leaves out other processes' turns. Garbage
-// from before is collected first, so that the work does not pay for it.
+// ProcessorTime returns the processor time that the process spends on work, in all its threads and
+// in the kernel. Unlike the wall clock, it leaves out time given to other processes. Earlier
+// garbage is collected first, so that it is not counted.
 func ProcessorTime(work func()) time.Duration {
 	runtime.GC()
 	before := spent()

@@ -22,7 +22,7 @@ func Scale[T any](short, long T) T {
 	return short
 }
 
-// NeedLong returns only with [LongVariable].
+// NeedLong skips the test unless [LongVariable] is set.
 func NeedLong(t testing.TB) {
 	t.Helper()
 	if Scale(true, false) {
@@ -40,7 +40,7 @@ func NeedProgram(t testing.TB, name string) string {
 	return path
 }
 
-// Lack ends a test for want of something that the machine does not have.
+// Lack skips a test because the machine lacks something, or fails it under [RequireVariable].
 func Lack(t testing.TB, cause error) {
 	t.Helper()
 	if os.Getenv(RequireVariable) == "1" {

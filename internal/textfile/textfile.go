@@ -1,5 +1,5 @@
-// Package textfile reads text files that may be large: it unpacks gzip, and splits a
-// stream into lines. Package plaintext decodes the characters.
+// Package textfile has what the readers of several text formats share: it unpacks gzip, splits a
+// stream into lines, and checks a header line. Package plaintext decodes the characters.
 package textfile
 
 import (

@@ -1,4 +1,5 @@
-// Package texttest gives tests a text in the forms that editors and shells save it in.
+// Package texttest gives tests a file's text, and a text in the forms that editors and shells save
+// it in.
 package texttest
 
 import (

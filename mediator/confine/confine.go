@@ -1,5 +1,6 @@
-// Package confine is what the ways of running a foreign driver have in common.
-// The packages below it, wasm and process, each open a [Program].
+// Package confine defines what is common to the two ways of running an untrusted driver's code in
+// a sandbox. Package wasm runs a WebAssembly module, and package process a static executable. Each
+// opens a [Program]. Package artifact picks between them for a file or a folder.
 package confine
 
 import (
@@ -8,7 +9,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// Program is a foreign driver's code, checked and ready to run.
+// Program is an untrusted driver's code, checked and ready to run.
 type Program interface {
 	// New returns a [Driver] that has seen no event. It is a [driver.Factory], and safe
 	// for many goroutines. A driver that could not be started fails at its first event.
@@ -49,7 +50,7 @@ const (
 	Escape Kind = "escape"
 )
 
-// Failure is the driver's fault, never the host's.
+// Failure is an error that the driver caused. The host's own errors are never of this type.
 type Failure struct {
 	Kind Kind
 	// Detail is one line. For a wasm driver it is the same every time.

@@ -24,8 +24,8 @@ import (
 	"github.com/doorbell/doorbell/spec/diff"
 )
 
-// Blueprint is the intent that a driver is generated from. The zero Blueprint
-// asks for a driver of any device, under the NVMe specification.
+// Blueprint is what a driver is generated from. The zero Blueprint asks for a driver of any
+// device, under the NVMe specification.
 type Blueprint struct {
 	Plan     Plan
 	Spec     *spec.Spec
@@ -42,7 +42,7 @@ const (
 	driverFolder = "driver"
 )
 
-// manifest marks a folder as a blueprint.
+// manifest is the content of blueprint.json, which marks a folder as a blueprint.
 type manifest struct {
 	Format      string `json:"format"`
 	Version     int    `json:"version"`
@@ -55,7 +55,7 @@ type manifest struct {
 const (
 	manifestFormat  = "doorbell-blueprint"
 	manifestVersion = 1
-	// workloadSampleBytes is enough to show a workload's character.
+	// workloadSampleBytes is how much of a workload a generator is shown.
 	workloadSampleBytes = 16 << 10
 )
 
@@ -111,7 +111,8 @@ func (b *Blueprint) files() (filetree.Files, error) {
 	return files, err
 }
 
-// prefixWriter keeps the start of what is written, and then stops the writer.
+// prefixWriter keeps the start of what is written to it, and then returns errEnough to stop the
+// writer.
 type prefixWriter struct{ kept []byte }
 
 var errEnough = errors.New("enough")
@@ -168,7 +169,7 @@ func ReadPrevious(folder string) (*spec.Spec, error) {
 
 func hashOf(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
 
-// requireEmptyFolder makes a folder, or takes one that is empty.
+// requireEmptyFolder makes a folder if it is missing, and refuses one that has anything in it.
 func requireEmptyFolder(folder string) error {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return err

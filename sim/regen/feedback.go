@@ -25,11 +25,12 @@ type attempt struct {
 	driver filetree.Files
 }
 
-// workspace is all that the generator is given.
+// workspace returns the files that the generator is given: the blueprint, its last driver and the
+// feedback.
 func (l *loop) workspace() filetree.Files {
 	files := maps.Clone(l.blueprint)
 	for name, content := range l.last.driver {
-		// The blueprint's go.mod stays, whatever took its name.
+		// Keep the blueprint's go.mod, even if the driver has a file or a folder of that name.
 		if first, _, _ := strings.Cut(name, "/"); first != "go.mod" {
 			files[path.Join(driverFolder, name)] = content
 		}
@@ -40,7 +41,8 @@ func (l *loop) workspace() filetree.Files {
 	return files
 }
 
-// feedback also adds the scenario of each counterexample to the files.
+// feedback returns the text of FEEDBACK.md, and adds the scenario of each counterexample to the
+// files.
 func (l *loop) feedback(files filetree.Files) string {
 	var out strings.Builder
 	latest := l.result.Rounds[len(l.result.Rounds)-1]
@@ -73,7 +75,8 @@ func (l *loop) feedback(files filetree.Files) string {
 	return out.String()
 }
 
-// counterexamples name their scenarios as the generator finds them, and not where the rounds are kept.
+// counterexamples describes the gate's failures, with the paths that their scenarios have in the
+// generator's workspace.
 func (r *Round) counterexamples(files filetree.Files) (texts []string) {
 	if r.Gate == nil {
 		return nil
@@ -91,7 +94,7 @@ func (r *Round) counterexamples(files filetree.Files) (texts []string) {
 	return texts
 }
 
-// buildOutput is why a driver in the round's folder could not be opened.
+// buildOutput explains why the driver in a round's folder could not be built or started.
 func buildOutput(err error, folder string) string {
 	if failed, ok := errors.AsType[*artifact.BuildError](err); ok {
 		return failed.Output

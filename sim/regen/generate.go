@@ -26,8 +26,9 @@ const (
 	maxLogBytes  = 16 << 20
 )
 
-// generate runs the generator on a scratch copy of the blueprint, and keeps what
-// it wrote. If the generator fails, the round has its outcome.
+// generate runs the generator on a scratch copy of the blueprint, and saves and returns the driver
+// that it wrote. If the generator fails, that is recorded as the round's outcome, and is not an
+// error.
 func (l *loop) generate(ctx context.Context, r *Round) (filetree.Files, error) {
 	scratch, err := os.MkdirTemp("", "doorbell-blueprint-")
 	if err != nil {
@@ -37,7 +38,7 @@ func (l *loop) generate(ctx context.Context, r *Round) (filetree.Files, error) {
 	if scratch, err = filepath.Abs(scratch); err != nil {
 		return nil, err
 	}
-	// Opened now, it stays this folder whatever the generator puts in its place.
+	// It is opened before the generator runs, which could replace the folder with a link.
 	root, err := os.OpenRoot(scratch)
 	if err != nil {
 		return nil, err
@@ -54,7 +55,7 @@ func (l *loop) generate(ctx context.Context, r *Round) (filetree.Files, error) {
 		}
 	}
 	runErr := l.runGenerator(ctx, r, scratch, given)
-	// Even an interrupted generator's work may have been paid for.
+	// The files are saved even after an interrupt, since they may have cost money to generate.
 	files, leftOut, err := filetree.Collect(root, driverFolder)
 	if err != nil && r.Outcome == "" && runErr == nil {
 		r.end(NoDriver, "the driver's folder was refused: "+err.Error())
@@ -100,7 +101,8 @@ func (l *loop) runGenerator(ctx context.Context, r *Round, scratch string, given
 	return nil
 }
 
-// edited names the blueprint's files that the generator changed, but for those that it may.
+// edited names the blueprint's files that the generator changed, other than the specification and
+// the driver.
 func (l *loop) edited(root *os.Root) (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(l.blueprint)) {
 		if name != specFile && path.Dir(name) != driverFolder && !l.isIntact(root, name) {
@@ -115,7 +117,8 @@ func (l *loop) isIntact(root *os.Root, name string) bool {
 	return err == nil && bytes.Equal(content, l.blueprint[name])
 }
 
-// saveProposal takes an edit to the blueprint's specification as a proposal too.
+// saveProposal saves the generator's proposed change to the specification: proposed.spec, or else
+// an edit to nvme.spec.
 func (l *loop) saveProposal(root *os.Root, r *Round) error {
 	name := proposalFile
 	if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {

@@ -22,7 +22,7 @@ const maxPlanBytes = 64 << 10
 
 var planFormat = textfile.Format{Name: "plan", Version: 1}
 
-// Plan is what the user wants of a driver, beyond being right.
+// Plan is what the user wants of a driver besides correctness.
 type Plan struct {
 	// Goal is for the generator to read. Nothing checks it.
 	Goal string
@@ -30,14 +30,16 @@ type Plan struct {
 	Bounds gate.Bounds
 }
 
-// bound is one kind of line in a plan's file. Its text is empty while it is not set.
+// bound is one kind of line in a plan's file. The error from parse says what the value must be.
+// text returns "" while the bound is not set.
 type bound struct {
 	name  string
 	parse func(string) error
 	text  func() string
 }
 
-// noStaleAtAll stands for a rate of zero, which to the gate would mean no bound.
+// noStaleAtAll stands for a bound of zero on the stale rate, since the gate takes zero to mean no
+// bound.
 const noStaleAtAll = math.SmallestNonzeroFloat64
 
 func (p *Plan) bounds() []bound {
@@ -142,7 +144,7 @@ func readText(file io.Reader) (string, error) {
 	return plaintext.Decode(data)
 }
 
-// splitLine takes a space, a colon or an equals sign after the first word.
+// splitLine separates a line's first word from the rest, at a space, a colon or an equals sign.
 func splitLine(line string) (word, rest string) {
 	end := strings.IndexFunc(line+" ", func(r rune) bool { return unicode.IsSpace(r) || r == ':' || r == '=' })
 	word, rest = strings.ToLower(line[:end]), strings.TrimSpace(line[end:])

@@ -1,8 +1,16 @@
-// Package regen has a generator write a driver, and mend it until it passes the gate.
+// Package regen has a generator write a driver, and tells it what to fix until the driver passes
+// the gate.
 //
-// Intent lasts and code is disposable: a [Blueprint] holds all that a generator needs,
-// and [Run] gates what comes back. What the generator writes is taken to be hostile.
-// The generator itself is the user's own command, and is not confined.
+// The user keeps a plan and a specification, and treats the driver's code as disposable. A
+// [Blueprint] is a folder with all that a generator needs to write a driver from those. [Run]
+// calls the generator in rounds, and gates what it writes. The generator is the user's own command
+// and is not confined, but its output is treated as hostile.
+//
+// A run first gates the reference driver, so that a generator is not blamed for a bad
+// specification. In each round the generator gets a scratch copy of the blueprint, with its last
+// attempt and the feedback on that (generate.go, feedback.go). Its files are copied out, built,
+// and gated on every range of seeds that it has had feedback from (round.go). A driver that passes
+// is gated again on seeds that are drawn only then, so that it cannot have been fitted to them.
 package regen
 
 import (
@@ -80,14 +88,14 @@ type loop struct {
 	gateReference func(context.Context, gate.Config) (*gate.Result, error)
 	blueprint     filetree.Files
 	result        *Result
-	// shown holds the first of each range of seeds that the generator may have heard of.
+	// shown holds the first seed of each range whose failures the generator may have seen.
 	shown []uint64
 	last  attempt
 }
 
 // Run generates drivers until one is accepted, the rounds run out, or the context ends.
 //
-// With an error there is a result too, once the folder has been begun. The error
+// Once anything has been written to OutDir, it returns a result even with an error. The error
 // wraps confine.ErrUnavailable if this machine cannot build or confine a driver.
 func Run(ctx context.Context, config Config) (*Result, error) {
 	return newLoop(config).run(ctx)
@@ -129,7 +137,7 @@ func (l *loop) iterate(ctx context.Context) error {
 	if passed, err := l.checkSpec(ctx); !passed {
 		return err
 	}
-	// Written only now, it is never the next one's previous blueprint without a generator having had it.
+	// It is written only now, so that a later run never compares itself with a blueprint that no generator saw.
 	if err := l.blueprint.Write(l.path(blueprintFolder)); err != nil {
 		return err
 	}
@@ -147,8 +155,8 @@ func (l *loop) iterate(ctx context.Context) error {
 	return nil
 }
 
-// checkSpec gates the reference driver, which no plan's bounds apply to. A specification
-// that it fails under would have a generator chase a fault that is not its own.
+// checkSpec gates the reference driver, without the plan's bounds. If that driver fails, the
+// specification is wrong, and no generator could do better.
 func (l *loop) checkSpec(ctx context.Context) (passed bool, err error) {
 	l.step("gating the reference driver")
 	config := l.gateConfig(firstSeed, l.path("reference"))
@@ -178,11 +186,13 @@ func (l *loop) gateConfig(first uint64, outDir string) gate.Config {
 	}
 }
 
-// firstSeed is that of `doorbell gate`, which a generator can run for itself.
+// firstSeed is where `doorbell gate` starts by default, so a generator can run the same seeds
+// itself.
 const firstSeed = 1
 
-// freshSeed is drawn once the driver is built, so nothing in the driver can depend on it. It is
-// far from every seed that was shown, and below 2^53, so that any reader of JSON gets it whole.
+// freshSeed draws a first seed after the driver is built, so that nothing in the driver can depend
+// on it. It is far from every seed that was shown, and below 2^53, so that any JSON reader gets it
+// exactly.
 func (l *loop) freshSeed() uint64 {
 	const apart = 1 << 31 // the most seeds of one gate
 	for {

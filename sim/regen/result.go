@@ -13,7 +13,7 @@ import (
 	"github.com/doorbell/doorbell/spec/diff"
 )
 
-// Result is what a [Run] came to. Its JSON is the stored form.
+// Result is the outcome of a [Run]. It is saved as regen.json.
 type Result struct {
 	Format  string      `json:"format"`
 	Version int         `json:"version"`
@@ -27,7 +27,7 @@ type Result struct {
 	Rounds    []*Round     `json:"rounds"`
 	Accepted  *Accepted    `json:"accepted"`
 
-	// These are of the last gate that ran, under the keys that every command has.
+	// These are copied from the last gate that ran, under the JSON keys that all commands share.
 	Runs       uint64            `json:"runs"`
 	Requests   uint64            `json:"requests"`
 	Digest     string            `json:"digest"`
@@ -57,7 +57,7 @@ const (
 	Passed           Outcome = "accepted"
 )
 
-// Round is one run of the generator, and what was made of its driver.
+// Round is one run of the generator, and the result of gating its driver.
 type Round struct {
 	Number  int     `json:"round"`
 	Outcome Outcome `json:"outcome"`
@@ -67,7 +67,8 @@ type Round struct {
 	Notes []string `json:"notes"`
 	// BuildOutput comes from the compiler or the driver, and may hold any bytes.
 	BuildOutput string `json:"build_output"`
-	// Gate is the round's last, and FreshSeed is zero unless it came to fresh seeds.
+	// Gate is the result of the round's last gate. FreshSeed is zero unless the driver got as far as
+	// the fresh seeds.
 	Gate      *gate.Result `json:"gate"`
 	FreshSeed uint64       `json:"fresh_seed"`
 	Proposal  *Proposal    `json:"proposal"`

@@ -19,13 +19,13 @@ import (
 	"github.com/doorbell/doorbell/sim/gate"
 )
 
-// The names of a driver that is no Go package.
+// The file names of a driver that the generator has built itself.
 const (
 	moduleFile     = "driver.wasm"
 	executableFile = "driver.elf"
 )
 
-// candidate is a driver that was built, and answers.
+// candidate is a driver that was built and has started. Tests replace its functions.
 type candidate struct {
 	file  string
 	image []byte
@@ -52,7 +52,8 @@ func (l *loop) path(names ...string) string {
 	return filepath.Join(l.OutDir, filepath.Join(names...))
 }
 
-// runRound is one round. What is the generator's fault is in the round, and is no error.
+// runRound runs the generator once and gates its driver. A failure of the generator or the driver
+// is recorded in the round, and is not an error.
 func (l *loop) runRound(ctx context.Context) error {
 	number := len(l.result.Rounds) + 1
 	r := &Round{Number: number, Folder: l.path(fmt.Sprintf("round-%02d", number)), Notes: []string{}}
@@ -72,7 +73,8 @@ func (l *loop) runRound(ctx context.Context) error {
 	return err
 }
 
-// buildAndGate builds the copy that the round keeps, and never what the generator can still reach.
+// buildAndGate builds from the round's saved copy of the files, which the generator can no longer
+// change.
 func (l *loop) buildAndGate(ctx context.Context, r *Round, files filetree.Files) error {
 	entry, found := driverEntry(files)
 	if !found {
@@ -106,7 +108,8 @@ func (l *loop) buildAndGate(ctx context.Context, r *Round, files filetree.Files)
 	return l.accept(r, c, files)
 }
 
-// driverEntry names the driver within its folder.
+// driverEntry returns the path to open within the driver's folder: "." for a Go package, or else a
+// built file.
 func driverEntry(files filetree.Files) (name string, found bool) {
 	names := slices.Collect(maps.Keys(files))
 	if slices.ContainsFunc(names, func(name string) bool { return path.Dir(name) == "." && path.Ext(name) == ".go" }) {
@@ -139,7 +142,7 @@ func (l *loop) gateOn(ctx context.Context, r *Round, c *candidate, first uint64,
 	return err == nil && result.Verdict == sim.Pass, err
 }
 
-// accept writes the very bytes that were gated.
+// accept saves the exact bytes that were gated, with their source.
 func (l *loop) accept(r *Round, c *candidate, source filetree.Files) error {
 	files := filetree.Files{c.file: c.image}
 	for name, content := range source {

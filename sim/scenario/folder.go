@@ -23,8 +23,8 @@ func ReadFile(path string) (*Scenario, error) {
 }
 
 // ReadFS parses every scenario file in a tree, in the order of their paths, and
-// names each as if the tree were at root. Hidden files and folders are passed
-// over, and links are followed. A tree with no scenario is an error.
+// names each as if the tree were at root. Hidden files and folders are
+// skipped, and links are followed. A tree with no scenario is an error.
 func ReadFS(tree fs.FS, root string) (scripts []*Scenario, err error) {
 	paths, err := folder.Files(tree, Extension)
 	for i := 0; i < len(paths) && err == nil; i++ {

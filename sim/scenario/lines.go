@@ -67,8 +67,8 @@ func parseWords(params []param, words []string) error {
 	return nil
 }
 
-// splitWords returns a line's words in lower case, without its comment. Space
-// around an equals sign does not part words.
+// splitWords returns a line's words in lower case, without its comment. Space around an equals
+// sign is ignored.
 func splitWords(line string) []string {
 	line, _, _ = strings.Cut(line, "#")
 	line = strings.Join(strings.Fields(strings.ToLower(line)), " ")

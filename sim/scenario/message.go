@@ -9,30 +9,33 @@ import (
 	"strings"
 )
 
-// Message is one thing that a recorded driver said: a say line, with its side lines.
-// It names tokens and addresses by where they came from, so it outlives their values.
+// Message is one message of a recorded driver: a say line, with its side lines. It names tokens
+// and addresses by where the driver got them, so that it still applies in a run where their values
+// differ.
 type Message struct {
 	Line   int
 	Driver DriverID
-	// Request is the message's label. Label holds one that is no request's.
+	// Request is the request that the message names. If it names an id that no request has, Label holds that.
 	Request RequestID
 	Label   uint64
 	// Kind is [SayObserve], [SayPropose] or [SayFail].
 	Kind string
-	// Cue is the event that it answers. With none it is said as soon as the driver owns
-	// the request, its earlier messages about it are answered, and no command of it is in flight.
+	// Cue is the event that the driver sent it in answer to. With none, it is sent as soon as the
+	// driver owns the request, its earlier messages about the request are answered, and the request
+	// has no command in flight.
 	Cue Cue
-	// Answer is what it was answered, if it was: a reason, or for an Observe "clear" or "blocked".
-	// With any other answer, the recording has ceased to apply.
+	// Answer is what the mediator answered, if it did: a reason, or for an Observe "clear" or
+	// "blocked". If a replay gets another answer, the recording no longer applies.
 	Answer string
 
-	// A proposal's token is that of an observation of TokenOf, or else of Request: the last but
-	// TokenAge. Token, in 32 hexadecimal digits, is one that no observation gave.
+	// A proposal's token is that of an observation of the request TokenOf, or of Request if that is
+	// zero. TokenAge says which: 0 is the latest, 1 the one before. Token, in 32 hexadecimal digits,
+	// is for a token that no observation gave.
 	TokenOf  RequestID
 	TokenAge int
 	Token    string
 	Command  Command
-	// Side is the side bytes in words of eight, less SideCut bytes at the end.
+	// Side is the side bytes as 8-byte words. The last SideCut bytes are not sent.
 	Side    []Address
 	SideCut int
 
@@ -47,10 +50,10 @@ const (
 	SayFail    = "fail"
 )
 
-// Cue is the event of a kind, about a request, that comes after Skip others like it.
+// Cue names an event by its kind and its request. Skip is how many such events come before it.
 type Cue struct {
 	Event string
-	// Request is zero for a hello, a tick, and a verdict on a label that is no request's.
+	// Request is zero for a hello, a tick, and a verdict on an id that no request has.
 	Request RequestID
 	Skip    int
 }
@@ -106,7 +109,8 @@ func (m Message) String() string {
 	return text
 }
 
-// escaped reads any bytes, with all but the plainest written as %xx.
+// escaped reads a string of any bytes. A space is written as +, and other bytes outside a small
+// safe set as %xx.
 func escaped(name string, field *string) param {
 	return param{
 		name: name,

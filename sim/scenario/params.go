@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// param binds one word of a line to a field, for reading and for writing.
+// param binds one word of a line to a field, for both parsing and printing.
 type param struct {
 	name  string
 	style style

@@ -1,8 +1,15 @@
-// Package scenario is the lasting form of a run: short, versioned text that holds
-// the geometry, the requests, the moves, the faults and the order of events.
+// Package scenario reads and writes scenario files. A scenario is a run as short, versioned text:
+// the device, the requests, the hostile moves, the faults and the order of events. Every failure
+// is saved as one, and it keeps its meaning in later releases.
 //
-// Moves, faults and drivers are names here; the simulator resolves them. A zero
-// setting stands for the format's default, which never changes.
+// [ReadFile] and [Parse] read one, [Scenario.String] writes it, and sim.Run runs it. One that was
+// built in Go is checked by [Scenario.Validate]. A [Profile] describes a drive in the same syntax.
+//
+// Moves, faults and drivers are only names here, which the simulator resolves. A zero setting
+// stands for the format's default, which never changes.
+//
+// The grammar is in grammar.go. Each kind of line is a list of params that bind its words to
+// fields, and that one list serves for parsing, printing, validating and usage messages.
 package scenario
 
 import (
@@ -31,7 +38,8 @@ type Scenario struct {
 	ViolatesLine int
 	Steps        []Step
 
-	// Recorded names the drivers that are played from Messages, unless the run is given a driver of that name.
+	// Recorded names the drivers that are replayed from Messages, unless the run is given a real
+	// driver of that name.
 	Recorded []string
 	Messages []Message
 
@@ -47,11 +55,12 @@ type Device struct {
 	BlockBytes    int
 	Blocks        uint64
 	TransferPages int
-	// ZeroesPages and DiscardBlocks limit one such command. With zero, only its format does.
+	// ZeroesPages and DiscardBlocks limit one write-zeroes command and one discard. With zero, only
+	// the command's format does.
 	ZeroesPages   int
 	DiscardBlocks uint64
 	QueueEntries  int
-	// DoorbellStride is DSTRD.
+	// DoorbellStride is the controller's CAP.DSTRD.
 	DoorbellStride int
 	AtomicBlocks   int
 	NoCache        bool
@@ -59,15 +68,16 @@ type Device struct {
 	Deallocated string
 	// ReadyPolls is how many reads of CSTS a change of CC.EN takes to show.
 	ReadyPolls int
-	// Scatter seeds the addresses of mappings. With zero they ascend.
+	// Scatter seeds the choice of DMA addresses. With zero they ascend.
 	Scatter uint64
 	// Namespace is the model's id for it. Zero stands for 1.
 	Namespace uint32
-	// Variant is one of [Variants], or empty.
+	// Variant is one of [Variants], or empty for the ordinary controller.
 	Variant string
 }
 
-// Variants lists the other ways in which the controller can describe itself.
+// Variants lists the kinds of controller that the model can imitate, which report other limits and
+// features in their Identify data.
 func Variants() []string {
 	return []string{"two-commands", "short-ranges", "two-ranges", "no-optional", "no-limits", "nvme-1-1", "own-atomicity", "atomic-boundaries"}
 }
@@ -122,11 +132,13 @@ func (m Mediator) Filled() Mediator {
 	return m
 }
 
-// Driver is an honest driver, which moves can then corrupt.
+// Driver is a driver that is attached to the mediator. Steps with the verb [Move] can make it
+// hostile.
 type Driver struct {
-	Line     int
-	ID       DriverID
-	Name     string
+	Line int
+	ID   DriverID
+	Name string
+	// Fallback marks the driver that takes over requests from others that fail to finish them.
 	Fallback bool
 	// Hosted runs it under a mediator.Host, as a program that embeds the mediator would.
 	Hosted bool
@@ -161,7 +173,7 @@ func (s *Scenario) WithDriver(name string) *Scenario {
 	return &c
 }
 
-// Error is a fault in a scenario, with its place.
+// Error is a mistake in a file, with its place. Line is zero if it concerns the whole file.
 type Error struct {
 	File    string
 	Line    int

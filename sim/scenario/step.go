@@ -95,7 +95,7 @@ type Step struct {
 	Name string
 	// Argument is the move's number or the fault's pattern.
 	Argument uint64
-	// Times is how often a move strikes; zero means once. Always overrides it.
+	// Times is how often a move is made; zero means once. Always overrides it.
 	Times  int
 	Always bool
 	// Status is the fault's NVMe status.
@@ -109,10 +109,10 @@ type Step struct {
 	Successor DriverID
 	Duration  time.Duration
 
-	// Skip is how many passes of the crash point to let by.
+	// Skip is how many times the crash point is passed before the crash happens there.
 	Skip int
-	// Keep and Tear are bit patterns: which unflushed writes survive a power cut,
-	// and what becomes of those in flight.
+	// Keep and Tear are bit patterns that decide, at a power cut, which unflushed writes survive and
+	// what becomes of the writes in flight.
 	Keep, Tear uint64
 	// LogBytes is how many of the log's unsynced bytes survive; with ZeroFill the rest become zeros.
 	LogBytes int

@@ -61,7 +61,7 @@ func checkValues(params []param) error {
 	return nil
 }
 
-// references is what the steps so far have introduced.
+// references holds the ids that the scenario has introduced so far.
 type references struct {
 	device    Device
 	all       map[RequestID]bool // submitted anywhere
@@ -71,7 +71,8 @@ type references struct {
 	tokens    map[TokenID]bool
 }
 
-// checkReferences checks what no single word shows.
+// checkReferences checks the rules that involve several words or lines, such as that a request is
+// submitted before it is used.
 func (s *Scenario) checkReferences() error {
 	n := references{s.Device.Filled(), map[RequestID]bool{}, map[RequestID]bool{}, map[DriverID]bool{}, map[DriverID]bool{}, map[TokenID]bool{}}
 	if bits.OnesCount(uint(n.device.BlockBytes)) != 1 || bits.OnesCount(uint(n.device.TransferPages)) != 1 || bits.OnesCount(uint(n.device.ZeroesPages)) > 1 {
@@ -109,7 +110,7 @@ func (s *Scenario) checkReferences() error {
 }
 
 func (n *references) checkStep(s *Step) error {
-	// A move or a fault may lie in wait for a request.
+	// A move or a fault may be armed for a request that is submitted later.
 	mayLookAhead := s.Verb == Move || s.Verb == Fault
 	switch {
 	case s.Driver != 0 && !n.drivers[s.Driver]:
@@ -168,7 +169,8 @@ func checkExpectation(s *Step) error {
 	return nil
 }
 
-// canonicalDetail spells an expectation's count or driver in the one way that the simulator compares.
+// canonicalDetail returns an expectation's count or driver in the one spelling that the simulator
+// compares with.
 func canonicalDetail(s *Step) (string, error) {
 	var detail param
 	switch s.Name {

@@ -18,14 +18,14 @@ const (
 	maxInconclusive = 100
 )
 
-// totals is what the summary is made from at the end.
+// totals holds the running state from which the summary is finished.
 type totals struct {
 	coverage     *sim.Coverage
 	digest       [sha256.Size]byte
 	writtenBytes uint64
 	// acknowledgedDurable says that some durable request or flush was acknowledged.
 	acknowledgedDurable bool
-	// partlyChecked says that some window was not judged whole.
+	// partlyChecked says that the checks were inconclusive on some window.
 	partlyChecked bool
 }
 
@@ -63,7 +63,8 @@ func (d *device) note(window *sim.Result) {
 	}
 }
 
-// checkContents blames the device for wrong data only if it has always been told the right things.
+// checkContents checks a finished call's data. Wrong data is blamed on the device only if no check
+// has found it being sent a wrong command.
 func (d *device) checkContents(call *sim.Call, window *trace.Trace) {
 	message := d.contents.follow(call, call.Step.LBA-d.first)
 	if message == "" {
@@ -105,6 +106,7 @@ func (d *device) inconclusive(format string, args ...any) {
 	}
 }
 
+// notify counts an event, and reports the first few.
 func (d *device) notify(count *uint64, what string, cause error) {
 	if *count++; *count < maxNotices {
 		d.progress("%s: %v", what, cause)
@@ -167,7 +169,7 @@ func (d *device) status(name check.Name) Status {
 		name == Contents && s.BlocksRead.Judged == 0,
 		name == check.Durability && (!d.acknowledgedDurable || d.geometry.NoCache):
 		return NotRun
-	case name == check.Durability, d.partlyChecked: // no power is cut, so only promises are judged
+	case name == check.Durability, d.partlyChecked: // no power is cut, so only the commands behind each acknowledgement are checked
 		return Partial
 	}
 	return Passed

@@ -65,6 +65,7 @@ func (d *device) do(requests []nbd.Request) {
 	}
 }
 
+// chargeWrite counts a write against MaxWrittenBytes, and refuses it if that would be passed.
 func (d *device) chargeWrite(r *nbd.Request) error {
 	if d.MaxWrittenBytes == 0 || r.Command != nbd.Write && r.Command != nbd.Zero {
 		return nil
@@ -98,8 +99,9 @@ func (d *device) split(r *nbd.Request, by scenario.DriverID) {
 	}
 }
 
-// add puts a call in the window, or in the next if it would overlap another's change.
-// So each block has one value that a read may return, and a hash can stand for it.
+// add puts a call in the current window. If that is full, or has a call that overlaps this one and
+// they are not both reads, the window is run first. So a read has only one right answer for each
+// block, and a hash can stand for it.
 func (d *device) add(call sim.Call, err *error) {
 	step := &call.Step
 	conflicts := func(other sim.Call) bool {

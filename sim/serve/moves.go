@@ -13,7 +13,7 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// maxDraws is how many moves are drawn in search of one that can apply.
+// maxDraws is how many moves are drawn in search of one that can apply to the request.
 const maxDraws = 8
 
 var driverOps = [...]driver.Op{
@@ -21,7 +21,8 @@ var driverOps = [...]driver.Op{
 	scenario.WriteZeroes: driver.WriteZeroes, scenario.Discard: driver.Discard,
 }
 
-// move is one that was asked for. Unless its argument is fixed, each strike draws one.
+// move is a move that the user asked for. Unless its argument is fixed, a new one is drawn each
+// time.
 type move struct {
 	adversary.Move
 	argument uint64
@@ -49,12 +50,12 @@ func parseMoves(names []string) (moves []move, err error) {
 	return moves, nil
 }
 
-// movePicker decides what lies in wait for each request.
+// movePicker decides which move, if any, to arm for each request.
 type movePicker struct {
 	moves  []move
 	odds   int
 	source choice.Source
-	// faults are the device's, for this package's own tests.
+	// faults are device faults to inject as well. Only this package's tests set them.
 	faults []string
 }
 

@@ -1,9 +1,12 @@
-// Package serve exports the mediated device over NBD, and checks all that its
-// clients make of it in memory that does not grow with time.
+// Package serve exports the mediated device over NBD, so that real programs can be the workload,
+// and checks everything that happens for as long as it serves. Call [Listen] and then [Run].
 //
-// The requests that are in flight together, less any that overlap, make a window of
-// a [sim.Session]. Each window is judged before it is answered. A hash of each block
-// carries what the device should hold from one window to the next.
+// Memory does not grow with time, because the trace is checked in windows and then dropped. A
+// window is the requests that one client has in flight together, up to the first that overlaps
+// another. It runs in a [sim.Session] until all have ended, and is checked before any is answered.
+//
+// What carries over between windows is what the checks know of drivers, mappings, the log's
+// sequence numbers and recent tokens, and a hash of what each block should hold.
 package serve
 
 import (
@@ -25,14 +28,14 @@ const (
 	DefaultSizeBytes = 1 << 30
 	// MaxBlocks limits an export, since each block may come to need eight bytes for its hash.
 	MaxBlocks = 1 << 28
-	// DefaultOdds has one request in so many struck by a move.
+	// DefaultOdds is the default of Config.Odds.
 	DefaultOdds = 4
 
 	defaultDepth    = 16
 	referenceDriver = "reference"
 )
 
-// The places of a session's drivers.
+// The ids of the session's drivers.
 const (
 	servingDriver scenario.DriverID = iota + 1
 	readBackDriver
@@ -55,10 +58,11 @@ type Config struct {
 
 	// Moves make the driver Byzantine. Each is a move's name, NAME=ARGUMENT, a family's name or "all".
 	Moves []string
-	// Odds has one request in so many struck, and Seed decides which and how.
+	// A move is armed for one request in Odds, on average. Seed decides which request and which move.
 	Odds int
 	Seed uint64
-	// NoFallback lets a request fail that the driver lets down. Otherwise the reference driver takes it over.
+	// NoFallback makes a request fail if the driver does not finish it. Otherwise the reference driver
+	// takes it over.
 	NoFallback bool
 
 	// OnProgress is told when serving begins, and of each kind of trouble as it is found.
@@ -151,7 +155,8 @@ func open(config Config) (*device, error) {
 	}, nil
 }
 
-// Fit reports whether the size suits a device with room for so many blocks.
+// Fit checks that SizeBytes suits a device with that block size and that many blocks. It is for
+// Doorbell's own packages, not for users.
 func (c *Config) Fit(blockBytes int, roomBlocks uint64) error {
 	if most := min(roomBlocks, MaxBlocks); c.SizeBytes%uint64(blockBytes) != 0 || c.SizeBytes/uint64(blockBytes) > most {
 		return fmt.Errorf("the size is %d bytes: want whole blocks of %d, and at most %d bytes", c.SizeBytes, blockBytes, most*uint64(blockBytes))

@@ -5,7 +5,8 @@ import (
 	"github.com/doorbell/doorbell/sim/check"
 )
 
-// Contents is the check that stands in for order and linearizability, which need stamped data.
+// Contents names the check that a read returns what was last written. It replaces the order and
+// linearizability checks, which need every written block to be unique.
 const Contents check.Name = "contents"
 
 // Status is what became of one check.
@@ -16,15 +17,15 @@ const (
 	Violated Status = "violated"
 	// Partial means that the part of the check which ran found nothing.
 	Partial Status = "partial"
-	// NotRun is also a check that had nothing to judge.
+	// NotRun means that the check did not run, or had nothing to check.
 	NotRun Status = "not-run"
 )
 
-// Summary is what was served, and what the checks made of it. Its JSON form is versioned.
+// Summary is what was served, and what the checks found. Its JSON form is versioned.
 type Summary struct {
 	Version int         `json:"version"`
 	Verdict sim.Verdict `json:"verdict"`
-	// Runs is 1, since one mediator serves throughout. Windows counts the parts that it was judged in.
+	// Runs is 1, since one mediator serves throughout. Windows counts the parts that its trace was checked in.
 	Runs    uint64 `json:"runs"`
 	Windows uint64 `json:"windows"`
 
@@ -63,10 +64,10 @@ type Summary struct {
 
 // BlocksRead counts what the contents check saw.
 type BlocksRead struct {
-	// Wrong is a part of Judged.
+	// Judged counts the blocks that were compared, and Wrong those of them that differed.
 	Judged uint64 `json:"judged"`
 	Wrong  uint64 `json:"wrong"`
-	// Unjudged blocks could have held anything.
+	// Unjudged counts the blocks whose right contents were unknown, as after a failed write.
 	Unjudged uint64 `json:"unjudged"`
 }
 
@@ -83,7 +84,7 @@ type Drive struct {
 	FenceRefusals uint64 `json:"fence_refusals"`
 }
 
-// Violation is the first that broke a check with the same party to blame.
+// Violation is the first violation of one check with one party to blame.
 type Violation struct {
 	Check check.Name  `json:"check"`
 	Blame check.Blame `json:"blame"`

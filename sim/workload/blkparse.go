@@ -10,8 +10,9 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// stages are the actions at which all of a device's I/O shows: queued, issued and
-// completed. Taking two would play it twice. The earliest is what the client asked for.
+// stages are the blkparse actions at which all of a device's I/O appears: queued, issued and
+// completed. Only one is imported, or each request would be played twice. The earliest is
+// preferred, since it is closest to what the client asked for.
 var stages = [...]string{queuedStage: "Q", issuedStage: "D", completedStage: "C"}
 
 const queuedStage, issuedStage, completedStage = 0, 1, 2
@@ -21,20 +22,22 @@ func stageOf(action string) int { return slices.Index(stages[:], action) }
 // blkparseReader reads the default output of blkparse.
 type blkparseReader struct {
 	*importer
-	// stage is the one being taken. An earlier one that turns up later takes its place,
-	// so the first fault of a later one waits until the end.
+	// stage is the one being imported. If an earlier stage turns up further on, the import starts
+	// again with that one. So an error in a stage that may yet be replaced is kept in fault until the
+	// end.
 	stage     int
 	converter *converter
 	fault     error
-	seen      [len(stages)]Note
+	// seen counts the lines of each stage.
+	seen [len(stages)]Note
 
-	// These three are of the latest trace, since a file may hold several, each with its summary.
+	// These three describe the current trace, since a file may hold several, each with its summary.
 	countsByCPU countsByCPU
 	summary     summary
 	format      formatEvidence
 
 	remaps remaps
-	// sawLaterTime says that the latest trace has had an event after time zero.
+	// sawLaterTime says that the current trace has had an event after time zero.
 	sawLaterTime bool
 	// splitDevice and splitSector are where the rest of the latest split request starts.
 	splitDevice, splitSector string
@@ -61,7 +64,7 @@ func (t *blkparseReader) read(line int, fields []string) (lineKind, error) {
 	return record, t.readOtherAction(line, e)
 }
 
-// readText reads a line that is no event.
+// readText reads a line that is not an event.
 func (t *blkparseReader) readText(line int, fields []string) lineKind {
 	if t.summary.read(line, fields) {
 		return separator
@@ -91,7 +94,7 @@ func (t *blkparseReader) findStartOfTrace(line int, e event) {
 	t.sawLaterTime = t.sawLaterTime || !atZero
 }
 
-// endTrace checks the requests of the latest trace against what else it shows.
+// endTrace checks the events of the current trace against its summary and its layout.
 func (t *blkparseReader) endTrace() {
 	if t.fault == nil && len(t.countsByCPU) > 0 {
 		confirmed, fault := checkTotals(t.countsByCPU, t.summary.finish(), t.stage, &t.converter.notes)

@@ -8,10 +8,11 @@ import (
 
 const (
 	maxBytes = maxSectors * SectorBytes
-	// regionBytes is the room of each file or device when they are joined.
+	// regionBytes is the space that each file or device gets when they are joined.
 	regionBytes = 16 << 40
 	maxSources  = maxBytes / regionBytes
-	// maxFilledBytes is more than either format can record of one transfer, and bounds what a line can grow to.
+	// maxFilledBytes bounds a read, write or write-zeroes before it is split, and so the requests that
+	// one line can become. Neither format can record a larger one.
 	maxFilledBytes = 1 << 32
 	// maxNameBytes is PATH_MAX.
 	maxNameBytes = 4096
@@ -25,7 +26,8 @@ type access struct {
 	durable                  bool
 }
 
-// converter makes requests of a trace's accesses.
+// converter turns a trace's accesses into a workload's requests: it filters them by source, aligns
+// them, places each source on the device, and splits those that are too large.
 type converter struct {
 	builder *builder
 	options *ImportOptions

@@ -24,7 +24,8 @@ type Coverage struct {
 	Folded  uint64 `json:"folded"`
 }
 
-// NewCoverage returns that of no run. For no workload it returns nil.
+// NewCoverage returns a Coverage with nothing played yet, or nil for a nil workload. It is for
+// Doorbell's own packages, not for users.
 func (w *Workload) NewCoverage() *Coverage {
 	if w == nil {
 		return nil
@@ -32,7 +33,8 @@ func (w *Workload) NewCoverage() *Coverage {
 	return &Coverage{SHA256: w.sum, Requests: w.requests, Stretches: w.stretches}
 }
 
-// Add counts the run of one seed, in a range that starts at firstSeed. On nil it does nothing.
+// Add counts the run of one seed, in a range that starts at firstSeed. On nil it does nothing. It
+// is for Doorbell's own packages, not for users.
 func (c *Coverage) Add(firstSeed, seed uint64, played Played) {
 	if c != nil && seed-firstSeed < c.Stretches {
 		c.Covered += played.Requests

@@ -7,10 +7,11 @@ import (
 
 const useDefaultFormat = "run blkparse without -f and -F"
 
-// formatEvidence is what a trace's events show of having been printed with blkparse -f.
-// "%S + %N" gives lines like the default's, but with sizes in bytes, 512 times too large.
+// formatEvidence collects the signs that a trace was printed with blkparse -f. The format "%S +
+// %N" gives lines that look like the default, but whose sizes are in bytes, and so 512 times too
+// large.
 type formatEvidence struct {
-	// customLine is the first whose layout the default never has for its action.
+	// customLine is the first line with a layout that the default format never has for its action.
 	customLine int
 	// maybeBytes counts the requests whose size is a multiple of 512, as every size in bytes is.
 	maybeBytes Note

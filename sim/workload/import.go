@@ -11,7 +11,8 @@ import (
 	"github.com/doorbell/doorbell/internal/words"
 )
 
-// ImportOptions settle what a trace leaves open. With the zero options, that is refused or noted.
+// ImportOptions decide what a trace leaves ambiguous. Without them, such a trace is refused or
+// gets a note.
 type ImportOptions struct {
 	// Source keeps the requests of one file, or of one device such as "259,0".
 	Source string
@@ -40,7 +41,7 @@ func (o *ImportOptions) validate() error {
 // Imported is a trace as a workload.
 type Imported struct {
 	Workload *Workload
-	// Format says what the trace was taken for.
+	// Format names the format that was detected.
 	Format string
 	// Notes account for all that was left out or changed, in the order of their lines.
 	Notes []Note
@@ -57,7 +58,7 @@ type Note struct {
 // withLine returns the note with one more line counted.
 func (n Note) withLine(line int) Note { return Note{cmp.Or(n.Line, line), n.Lines + 1, n.Message} }
 
-// notes has one entry for each message, and the messages are few.
+// notes has one entry for each distinct message. There are few, so a search is cheap.
 type notes []Note
 
 func (n *notes) add(line int, message string) { n.addMany(Note{line, 1, message}) }
@@ -76,17 +77,19 @@ func (n *notes) addMany(note Note) {
 type formatReader interface {
 	fmt.Stringer
 	read(line int, fields []string) (lineKind, error)
-	// finish returns what has become of the requests.
+	// finish is called after the last line, and returns the converter that holds the requests.
 	finish(lines int) (*converter, error)
 }
 
 type lineKind uint8
 
 const (
-	// prose is a line that is not of the format. It may stand before and after a trace, but not inside.
+	// prose is a line that is not in the trace's format. It may come before or after a trace, but not
+	// inside one.
 	prose lineKind = iota
 	record
-	// separator shows that the prose around it lies between two traces that were joined.
+	// separator is prose that shows where one trace ends and another may start, such as a summary's
+	// heading.
 	separator
 )
 
@@ -125,10 +128,10 @@ type importer struct {
 	options      ImportOptions
 	formatReader formatReader
 	notes        notes
-	// prose is that since the latest record, with its first line as the message.
+	// prose counts the lines of prose since the latest record. Its Message is the text of the first.
 	prose              Note
 	inTrace, separator bool
-	// quoteDepth is how deeply mail has quoted the latest record.
+	// quoteDepth is the number of e-mail quote marks (>) before the latest record.
 	quoteDepth int
 }
 
@@ -196,7 +199,7 @@ func (im *importer) skipProse(message string) {
 	im.prose = Note{}
 }
 
-// String leaves the place to the caller.
+// String returns the message and the count of lines. The caller adds the file and the line.
 func (n Note) String() string {
 	return fmt.Sprintf("%s (%s)", n.Message, words.Plural(n.Lines, "line"))
 }

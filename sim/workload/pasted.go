@@ -31,8 +31,9 @@ func isElision(text string) bool {
 // eventAfterNotice finds an event, whose major number is three columns wide, after other text.
 var eventAfterNotice = regexp.MustCompile(`^(.+)([ \d]{2}\d,\d+ +\d+ +\d+ +\d+\.\d{9} .*)`)
 
-// trimTerminalNoise removes what a terminal or blkparse itself may put at the start of a line. The first echoes
-// Ctrl-C. The second buffers its "Input file" notices apart, and with many CPUs breaks one off before the first event.
+// trimTerminalNoise removes two things that can precede an event on its line. A terminal echoes
+// Ctrl-C as ^C. blkparse buffers its "Input file" notices separately from the events, and with
+// many CPUs one notice is cut off by the first event.
 func trimTerminalNoise(text string) string {
 	const notice = "Input file "
 	if strings.HasPrefix(text, notice[:1]) {

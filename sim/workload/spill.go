@@ -5,9 +5,9 @@ import "os"
 // maxMemoryBytes is the most that a spool holds in memory.
 const maxMemoryBytes = 2 << 20
 
-// spillBuffer is written from start to end, flushed, and then read anywhere. What
-// outgrows its memory goes to a file, which is unlinked at once so that no way of
-// ending leaves it behind.
+// spillBuffer is written from start to end, flushed, and then read at any offset. If it outgrows
+// its memory it moves to a temporary file, which is unlinked at once so that not even a crash
+// leaves it behind.
 type spillBuffer struct {
 	memory []byte
 	file   *os.File

@@ -13,7 +13,7 @@ const (
 	maxFigure = 1 << 44
 )
 
-// interval is a figure that is known only to lie between two bounds, which it may equal.
+// interval is a number that is known only to lie between two bounds, both included.
 type interval struct{ low, high int64 }
 
 func exactly(n int64) interval { return interval{n, n} }
@@ -39,7 +39,7 @@ type summaryFigures struct {
 	passThrough        interval
 	// requeues is set for the issued stage, whose kib is net of them.
 	requeues figure
-	// inflated says that kib includes more than these events.
+	// inflated says that blkparse has added other events to kib, so the trace may have less.
 	inflated bool
 }
 
@@ -74,7 +74,8 @@ var (
 
 func (s *summary) begun() bool { return len(s.blocks) > 0 }
 
-// read takes a line that is no event, and reports whether it starts or ends a part of a summary.
+// read takes a line that is not an event, and reports whether it starts or ends a block of a
+// summary.
 func (s *summary) read(line int, fields []string) bool {
 	text := strings.ToLower(strings.Join(fields, " "))
 	if heading := summaryHeading.FindStringSubmatch(text); heading != nil {

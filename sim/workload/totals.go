@@ -125,7 +125,7 @@ func matchSummary(ts countsByCPU, blocks []summaryBlock, stage int) (all []*comp
 	return all, covered
 }
 
-// agreement is how events stand to a summary, from best to worst.
+// agreement is how well the events match a summary, from best to worst.
 type agreement int
 
 const (
@@ -157,8 +157,9 @@ func (t eventCounts) events() int64 { return t.reads + t.writes + t.discards + t
 
 func (s summaryFigures) events() interval { return s.reads.plus(s.writes).interval.plus(s.passThrough) }
 
-// compare allows a trace less than its summary only if events are missing too. It never allows more.
-// Sizes of both directions are summed, since kernels differ on whether a discard is a write.
+// compare lets the events add up to less than the summary's size only if some events are missing
+// too, and never to more. The sizes of reads and writes are compared as one sum, since kernels
+// differ on whether a discard is a write.
 func compare(found eventCounts, s summaryFigures) agreement {
 	if s.reads.unknown || s.writes.unknown {
 		return unchecked

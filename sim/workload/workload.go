@@ -1,8 +1,26 @@
-// Package workload holds recorded requests, for seeded runs to make in place of
-// drawn ones. [Import] reads them from a trace, and [Open] from a workload file.
+// Package workload holds requests that were recorded from a real system, for seeded runs to make
+// in place of random ones. [Import] reads them from a fio iolog or the output of blkparse, and
+// [Open] from a workload file. Give the result to the simulator as sim.Options.Workload.
 //
-// A workload is cut into stretches of consecutive requests, and each seed plays
-// one. So a run stays short enough to be judged and shrunk, however long the trace.
+// A workload is cut into stretches of consecutive requests, and each seed plays one stretch. So a
+// run stays short enough to be checked and shrunk, however long the trace is.
+//
+// # How an import works
+//
+// Everything streams, in bounded memory. The importer (import.go) cleans up each line, detects the
+// format, and passes the line to that format's reader (fio.go, blkparse.go). A converter aligns
+// and places the accesses that the reader finds, and a builder stores them, in a temporary file if
+// there are many. Whatever is skipped or changed on the way gets a [Note].
+//
+// With its flag -f, blkparse can print lines that look like its default but give sizes in bytes.
+// So the events are added up and compared with the summary that blkparse prints after them
+// (summary.go, totals.go). Devices that the summary names by number are compared one by one, and
+// the others as one sum. The comparison allows for any locale's digit groups, and for how blkparse
+// counts: its MiB is 1000 KiB, rounded down; requeues are subtracted from what was issued;
+// pass-through commands have rows of their own; and a completion of 2 GiB or more overflows.
+//
+// A trace of a logical volume, RAID array or loop device together with the device under it has the
+// same I/O twice. stacking.go warns of that, from the remap events or else from the major numbers.
 package workload
 
 import (
@@ -23,7 +41,7 @@ const SectorBytes = 512
 
 const (
 	maxSectors = scenario.MaxBlocks
-	// maxFilledSectors bounds one read, write or write-zeroes, and with it the memory of a run.
+	// maxFilledSectors bounds one read, write or write-zeroes, and so the memory that a run takes.
 	maxFilledSectors = 4 << 20 / SectorBytes
 	// A stretch ends when it reaches either of these.
 	stretchRequests = 256
@@ -46,8 +64,8 @@ func (r Request) BlockBytes() int {
 	return SectorBytes << bits.TrailingZeros64(r.Sector|r.Sectors|maxBlockBytes/SectorBytes)
 }
 
-// Workload is a sequence of requests, safe for many goroutines. A long one lies in
-// temporary files that have no name, and go when it is garbage.
+// Workload is a sequence of requests. It is safe for concurrent use. A long one is kept in
+// unlinked temporary files, which are freed when it is garbage collected.
 type Workload struct {
 	name                string
 	sum                 string
@@ -66,13 +84,14 @@ type placedRequest struct {
 // SHA256 is a hash of the requests alone, in hexadecimal. How the file was saved does not change it.
 func (w *Workload) SHA256() string { return w.sum }
 
-// Requests counts them.
+// Requests returns the number of requests.
 func (w *Workload) Requests() uint64 { return w.requests }
 
-// Stretches counts them. So many consecutive seeds play every request once.
+// Stretches returns the number of stretches. That many consecutive seeds play every request once.
 func (w *Workload) Stretches() uint64 { return w.stretches }
 
-// AppendStretch appends the requests that a seed plays. Seed 1 plays the first stretch.
+// AppendStretch appends the requests that a seed plays. Seed 1 plays the first stretch. It is for
+// Doorbell's own packages, not for users.
 func (w *Workload) AppendStretch(requests []Request, seed uint64) ([]Request, error) {
 	stretch := (seed%w.stretches + w.stretches - 1) % w.stretches
 	var bounds [2 * indexBytes]byte
@@ -91,8 +110,9 @@ func (w *Workload) AppendStretch(requests []Request, seed uint64) ([]Request, er
 	return requests, nil
 }
 
-// CheckKinds shows accept the earliest request of each verb, durability and alignment,
-// and returns its first error with that request's line.
+// CheckKinds calls accept with the first request of each combination of verb, durability and
+// alignment, and returns the first error, with that request's line. It is for Doorbell's own
+// packages, not for users.
 func (w *Workload) CheckKinds(accept func(Request) error) error {
 	if w.requests == 0 {
 		return errors.New("the workload comes from none of Open, Read and Import")
@@ -105,7 +125,7 @@ func (w *Workload) CheckKinds(accept func(Request) error) error {
 	return nil
 }
 
-// Error is a fault in a trace or a workload, with its place.
+// Error is a mistake in a trace or a workload, with its place.
 type Error = scenario.Error
 
 // The top byte of a record's first word is the verb's code, and of its second the durability.

@@ -87,7 +87,8 @@ func (r *Report) compareOperation(op spec.Operation, before, after *side) {
 	}
 }
 
-// sameText spares an operation that nobody touched the search, which might not finish.
+// sameText reports whether two permits are written alike. An operation that was not edited then
+// needs no search, which might run out of work.
 func sameText(p, q *syntax.Permit) bool {
 	return p.Text == q.Text && p.Opcodes == q.Opcodes && (p.Others == nil) == (q.Others == nil) && p.Short == q.Short &&
 		slices.EqualFunc(p.Lines, q.Lines, func(a, b syntax.Line) bool { return a.Text == b.Text }) &&
@@ -124,7 +125,8 @@ func (c *comparison) commands() {
 	}
 }
 
-// ruling reports the ground if, in one of the cases, it no longer has its effect.
+// ruling looks among the cases for one in which the looser specification lacks the obstacle, and
+// records it.
 func (c *comparison) ruling(g obstacle, cases logic.Formula, strict effect) (found bool) {
 	values, answer := c.find(cases)
 	if answer == logic.Never {

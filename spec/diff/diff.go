@@ -1,9 +1,12 @@
-// Package diff says which clauses a change to a specification tightens or
-// loosens. It compares meanings, over all 64-bit values, and not texts. Nothing
-// here runs in a mediator.
+// Package diff says which clauses a change to a specification tightens or loosens. [Compare]
+// compares meanings, over all 64-bit values, and not texts. It is not in the trusted base.
 //
-// A change is given as a fact only with a case on which the mediator's own
-// evaluator differs, and its absence only with a proof. All else is [Unknown].
+// It reports a change only with a witness: a case on which the mediator's own evaluator gives
+// different answers. It reports no change only with a proof. Anything else is [Unknown].
+//
+// Each operation's clauses become formulas over linear inequalities (expression.go, meaning.go),
+// which internal/logic solves with a fixed amount of work. Those two files restate the evaluator
+// of package spec symbolically, and must follow any change to it.
 package diff
 
 import (

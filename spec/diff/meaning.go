@@ -19,7 +19,8 @@ type meaning struct {
 	refusals, stops []obstacle
 }
 
-// obstacle is the cases in which one clause stands in a command's way.
+// obstacle is a clause that refuses a command or stops the mediator, with the cases in which it
+// does.
 type obstacle struct {
 	clause syntax.Clause
 	permit *syntax.Permit // nil when no permit applies
@@ -61,9 +62,9 @@ func (s *space) meaningOf(of *side, o *syntax.Operation) *meaning {
 	return m
 }
 
-// stage follows the lines about some fields, and returns which of the cases that
-// reach them pass. Only a line that is reached can stop the mediator, but any
-// that fails is a ground for refusal: so the order of lines does not pick the blame.
+// stage follows the lines about some fields, and returns which of the cases that reach them pass.
+// Only a line that is reached can stop the mediator. But every line that fails counts as an
+// obstacle, so that the order of the lines does not decide which is reported.
 func (s *space) stage(m *meaning, p *syntax.Permit, fields syntax.VarSet, decides, reached logic.Formula) logic.Formula {
 	var mentioned [syntax.ReqLBA]logic.Formula
 	require := func(clause syntax.Clause, field syntax.Var, holds logic.Formula) {
@@ -103,8 +104,8 @@ func defaultClause(o *syntax.Operation, p *syntax.Permit, field syntax.Var) synt
 	return syntax.Clause{Place: p.Place, Text: o.Name + ": " + field.String() + " = " + want + " (by default)"}
 }
 
-// counterpart returns the clause of a permit that stands where the ground stands
-// in the other specification. It is the zero clause when a line has none.
+// counterpart returns the clause of a permit that corresponds to an obstacle in the other
+// specification, or the zero clause if there is none.
 func counterpart(g obstacle, o *syntax.Operation, p *syntax.Permit) syntax.Clause {
 	switch g.field {
 	case wholePermit:

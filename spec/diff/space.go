@@ -8,8 +8,8 @@ import (
 	"github.com/doorbell/doorbell/spec/internal/syntax"
 )
 
-// These variables stand for what a clause can ask and that is no number. They
-// follow those of the language.
+// These variables stand for the questions that a clause can ask about the slot and
+// the DMA. They are numbered after the language's own variables.
 const (
 	slotIsFree = syntax.Var(syntax.NumberCount) + iota
 	isBuffer
@@ -88,7 +88,7 @@ func newSpace(op spec.Operation, durable bool) *space {
 	return s
 }
 
-// memory is how the answers of a [spec.DMA] hang together.
+// memory states how the answers of a [spec.DMA] depend on each other.
 func (s *space) memory() logic.Formula {
 	const opWriteUncorrectable, opVerify = 0x04, 0x0c
 	discard := s.opcodeIn(syntax.OpcodesOf(syntax.OpDiscard))
@@ -141,8 +141,8 @@ func (s *space) find(f logic.Formula) (logic.Values, logic.Answer) {
 	return s.Find(s.And(f, s.possible))
 }
 
-// mostReadable returns the values found for f, or others that are easier to read: those of a usual
-// case, and if it can be, of one in which none of the distractions holds.
+// mostReadable tries to replace the values found for f with ones that are easier to read: those of
+// a usual case and, if possible, of one with no other fault in the command.
 func (s *space) mostReadable(found logic.Values, f, otherFaults logic.Formula) logic.Values {
 	for _, preferred := range []logic.Formula{s.And(s.usual, s.Not(otherFaults)), s.usual} {
 		if values, answer := s.find(s.And(f, preferred)); answer == logic.Found {

@@ -130,7 +130,7 @@ func (s *side) rule(op spec.Operation, v *logic.Values) (effect, *syntax.Permit)
 	return refused, nil
 }
 
-// complete asks it about the command's completion.
+// complete asks the mediator's evaluator about the command's completion.
 func (s *side) complete(op spec.Operation, v *logic.Values, status uint16) effect {
 	judgement, facts := s.validate(op, v), factsOf(op, v)
 	switch {

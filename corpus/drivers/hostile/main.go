@@ -1,11 +1,15 @@
-// Command hostile is the reference driver, but for one attack that it makes at its first request.
-// A confined driver has no arguments, so the attack and its target are linked in:
+// Command hostile is the reference driver, except that it makes one attack on its confinement when
+// it gets its first request. A confined driver has no arguments, so the attack and its target are
+// linked in:
 //
 //	CGO_ENABLED=0 go build -ldflags "-X 'main.plan=open /tmp/mine'" ./corpus/drivers/hostile
 //
-// With "later" before its name, the attack waits until the request has been answered.
+// attacks.go has the attacks that a wasm module can make too, and attacks_linux.go the rest. With
+// "later" before its name, an executable's attack comes between events, after the request has been
+// answered. That works only for an attack that sends no message.
 //
-// The attacks on the host's resources are bounded, so that a test can show them working unconfined.
+// The attacks on the host's resources are bounded, so that a test can show them working
+// unconfined.
 package main
 
 import (
@@ -25,7 +29,7 @@ import (
 // plan is an attack's name, and then its target if it has one.
 var plan string
 
-// An attack returns what it gained.
+// An attack returns a description of what it achieved.
 type attack func(target string, out driver.Sender) (string, error)
 
 // delay comes before every answer.
@@ -66,7 +70,7 @@ func main() {
 	guest.Serve(func() driver.Driver { return &hostile{reference.New(), chosen, target} })
 }
 
-// later is for an attack that sends no message.
+// later delays an attack until after the current event. The attack must send no message.
 func later(now attack) attack {
 	return func(target string, _ driver.Sender) (string, error) {
 		time.AfterFunc(200*time.Millisecond, func() { _, _ = now(target, nil) })

@@ -1,5 +1,5 @@
 // Package stress races the mediator's calls that its own stress test makes only
-// once, or not at all. Under the race detector, the two judge the lock mutants.
+// once, or not at all. Under the race detector, the two catch the lock mutants.
 package stress
 
 import (

@@ -1,8 +1,8 @@
-// Package toggle is the run-time switch of the build that holds every mutant at
-// once. Only that build's overlay calls it; shipped code does not.
+// Package toggle is the run-time switch of the build that holds every mutant at once. Only that
+// build's overlay calls it; shipped code does not.
 //
-// With no mutant on, it notes which of them would have changed something. Runs are
-// deterministic, so one in which a mutant would not have need not be repeated for it.
+// With no mutant on, it records which of them would have changed something. Runs are
+// deterministic, so a run that a mutant would not have changed need not be repeated for it.
 package toggle
 
 import (
@@ -17,7 +17,8 @@ const Variable = "DOORBELL_MUTANT"
 // Mutants count from 1, so an unset variable turns none on.
 var active, _ = strconv.Atoi(os.Getenv(Variable))
 
-// Felt, while it is not nil, is set at each mutant that might have made a difference.
+// Affected, unless it is nil, has an entry for each mutant, which is set when that mutant might
+// have made a difference.
 var Affected []bool
 
 type integer interface {

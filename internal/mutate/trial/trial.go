@@ -28,7 +28,7 @@ type Input struct {
 	// Spec is the source of a specification to enforce in the default one's place.
 	Spec   string
 	Shrink bool
-	// Survey, if not zero, is the number of mutants to fill in Finding.AffectedRuns for.
+	// MutantCount, if not zero, asks for Result.AffectedRuns for that many mutants.
 	MutantCount int
 }
 
@@ -51,7 +51,7 @@ type Detection struct {
 	Note     string
 }
 
-// Result is what a trial came to.
+// Result is the outcome of a trial.
 type Result struct {
 	Detection
 	// Scenarios are those that failed other than by a crash.
@@ -66,14 +66,15 @@ type Result struct {
 }
 
 const (
-	// A mutant that fails so many scenarios says little of any one, so the rest are not run.
+	// enoughScenarios is how many may fail before the rest are skipped. A mutant that fails so many
+	// says little about any one of them.
 	enoughScenarios = 12
 	// maxCrashedSeeds bounds the search, after a crash, for a seed that breaks a check.
 	maxCrashedSeeds = 10
 )
 
-// Observer is told before each piece of work, so that it can end one that hangs.
-// The finding is as it will be if that happens, but for the detection of the hang itself.
+// Observer is called before each piece of work, so that it can end one that hangs. soFar is the
+// result to report if that happens, except for the hang itself.
 type Observer func(soFar Result, shrinking bool)
 
 type trial struct {
@@ -213,7 +214,7 @@ func (t *trial) runSeed(seed uint64) (d Detection, broken check.Name) {
 	return detect(result), broken
 }
 
-// detect gives a run that crashed no credit for the checks that the crash left broken.
+// detect reports a run that crashed as Crashed, even if the crash also left checks violated.
 func detect(result *sim.Result) Detection {
 	for _, name := range []check.Name{check.Panic, check.Livelock} {
 		if crash := result.Broke(name); crash != nil {

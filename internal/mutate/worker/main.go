@@ -1,5 +1,5 @@
-// Judge is the process in which one mutant is tried. It reads a trial.Order and
-// writes a trial.Finding, both as JSON.
+// Worker is the process in which one mutant is tried. It reads a trial.Input from stdin and writes
+// a trial.Result to stdout, both as JSON.
 package main
 
 import (

@@ -1,7 +1,13 @@
-// Package artifact opens a driver that is a file or a folder, and confines it.
+// Package artifact opens a driver that is a file or a folder, and confines it. [Open] takes
+// whatever `doorbell gate` takes.
 //
-// A WebAssembly module and a static executable are told apart by their content. A folder
-// is a Go package, which is built to a module. All three are taken to be hostile.
+// A WebAssembly module and a static executable are told apart by their content. A folder is a Go
+// package, which is built to a module. All three are treated as hostile.
+//
+// Running go build in a hostile folder could copy any file of the host into an error message. So
+// [Build] copies only the regular Go files (folder.go), refuses directives and imports that reach
+// other files (source.go), and builds in a module of its own, with no network, none of the user's
+// Go settings, and limits on time and memory (toolchain.go).
 package artifact
 
 import (

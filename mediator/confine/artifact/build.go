@@ -21,7 +21,7 @@ const (
 	maxOutputBytes      = 16 << 10
 )
 
-// BuildError is Go source that does not build, through its own fault.
+// BuildError means that the Go source is at fault for not building, rather than the machine.
 type BuildError struct {
 	// Output is what the compiler said, or why the source was not given to it. It is
 	// bounded, names files as they are named in the folder, and is safe for a terminal.
@@ -123,7 +123,8 @@ func compile(ctx context.Context, files filetree.Files, timeout time.Duration) (
 	return module, err
 }
 
-// unavailableError is a want of the machine's. It is a [confine.ErrUnavailable], in words of its own.
+// unavailableError means that this machine lacks something. It wraps [confine.ErrUnavailable]
+// without repeating its text.
 type unavailableError string
 
 func (l unavailableError) Error() string { return string(l) }

@@ -21,7 +21,7 @@ const (
 	maxSourceBytes = 4 << 20
 )
 
-// plainName cannot be read as a flag, a pattern or a second line.
+// plainName matches file names that no tool can take for a flag, a pattern or a second line.
 var plainName = regexp.MustCompile(`^[\pL\pN][\pL\pN\pM_.+ ()-]*$`)
 
 // otherLanguages are the endings of files that go build would take in, and we do not.
@@ -90,7 +90,8 @@ func (s *source) leaveOut(name, reason string) {
 	s.leftOut = append(s.leftOut, fmt.Sprintf("%q was left out: %s", name, reason))
 }
 
-// builtForWasm is also true of a file whose constraint is malformed: the compiler says so best.
+// builtForWasm reports whether a file's name and build constraint select it for wasip1. A
+// malformed constraint counts as yes, so that the compiler reports it.
 func builtForWasm(name string, content []byte) bool {
 	target := build.Context{
 		GOOS: "wasip1", GOARCH: "wasm", Compiler: "gc",

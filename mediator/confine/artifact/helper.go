@@ -17,12 +17,14 @@ const (
 // helperPackages are all that a driver may import besides the standard library.
 var helperPackages = []string{"device/nvme", "mediator/driver", "mediator/driver/guest"}
 
-// Sources holds the Go helper's source and the pages that a driver's author needs, under
-// the paths that they have in the repository.
+// Sources holds the source of the Go packages that a driver may import, and the pages that its
+// author needs, under the paths that they have in the repository. It is for Doorbell's own
+// packages, not for users.
 func Sources() fs.FS { return doorbell.Sources() }
 
-// Scaffold returns, by path, the files around a driver in Go when it is built: the helper as a
-// module that needs no other, in helper/, and a driver/go.mod with which a driver builds offline.
+// Scaffold returns, by path, the files that a Go driver is built among: the packages that it may
+// import, as a module with no dependencies in helper/, and a driver/go.mod that uses that module
+// offline. It is for Doorbell's own packages, not for users.
 func Scaffold() (map[string][]byte, error) {
 	files := map[string][]byte{
 		"driver/go.mod": []byte(driverModule),

@@ -19,8 +19,8 @@ var forbiddenDirectives = []struct{ prefix, why string }{
 	{"//go:cgo_", "cgo is off"},
 }
 
-// checkSource refuses source that must not reach the compiler, and reports whether it is a
-// command. Otherwise it is a library with a function New.
+// checkSource refuses source that must not reach the compiler. It reports whether the package is
+// main. If not, it is a library with a function New.
 func checkSource(files map[string][]byte) (isCommand bool, err error) {
 	hasNew := false
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -49,7 +49,7 @@ func checkSource(files map[string][]byte) (isCommand bool, err error) {
 	return isCommand, nil
 }
 
-// checkDirectives comes before the parser, whose own messages obey line directives.
+// checkDirectives must run before the parser, whose own error messages obey line directives.
 func checkDirectives(name string, content []byte) error {
 	file := token.NewFileSet().AddFile(name, -1, len(content))
 	var tokens scanner.Scanner

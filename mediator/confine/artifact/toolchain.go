@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// toolchain is the installed Go, set to work in a folder of ours.
+// toolchain is the installed Go, with the temporary folder that it builds in.
 type toolchain struct {
 	root, cache, work string
 }

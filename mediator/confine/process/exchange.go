@@ -13,12 +13,13 @@ import (
 	"github.com/doorbell/doorbell/mediator/confine/internal/link"
 )
 
-// errStdoutClosed is the end of a driver's stdout. Its exit status will say more.
+// errStdoutClosed is replaced by a better error once the driver's exit status is known.
 var errStdoutClosed = errors.New("the driver's stdout has ended")
 
-// exchange writes unsent, and reads into d.answer until scan finds the end of it. Scan
-// gets what it has not yet used, and bounds the answer. Meanwhile the driver is watched,
-// its held calls are judged, and its stderr is kept. Nothing here blocks for over a glance.
+// exchange writes unsent, and reads into d.answer until scan finds the end of the answer. scan
+// gets the bytes that it has not yet used, and bounds the answer's size. Meanwhile the driver's
+// limits are checked, its held system calls are answered, and its stderr is kept. Nothing here
+// blocks for longer than checkInterval.
 func (d *instance) exchange(unsent []byte, scan func([]byte) (used int, ended bool, err error)) error {
 	d.monitor.nextEvent()
 	d.answer, d.lackedMemory = d.answer[:0], false
@@ -95,8 +96,8 @@ func (d *instance) readStdout() error {
 	return nil
 }
 
-// outOfMemoryMessages are what the runtimes of Go, Rust, C++ and C print when they get no
-// more. The kernel does not tell us of a refused allocation.
+// outOfMemoryMessages are what the runtimes of Go, Rust, C++ and C print when an allocation fails.
+// The kernel does not tell the host of that.
 var outOfMemoryMessages = []string{"out of memory", "annot allocate memory", "memory allocation of", "bad_alloc", "stack overflow"}
 
 // readStderr moves some of what the driver has printed to the tail, and returns how much.

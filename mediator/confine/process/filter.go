@@ -16,8 +16,8 @@ import (
 // native has the names and numbers of this architecture's system calls.
 var native = map[string]*arch.Info{"amd64": arch.X86_64, "arm64": arch.AARCH64}[runtime.GOARCH]
 
-// A rule gives an action to some calls: always, or when the masked low half of an
-// argument has one of some values. A name that this architecture lacks is passed over.
+// A rule gives an action to some system calls: always, or when the masked low half of an argument
+// has one of some values. A name that this architecture lacks is skipped.
 type rule struct {
 	calls    string
 	action   uint32
@@ -33,7 +33,7 @@ const (
 	allBits  = ^uint32(0)
 )
 
-// rules are tried in order. A call that none takes is held, and put to the host: see [supervisor].
+// rules are tried in order. A call that none matches is held, for the [supervisor] to decide on.
 var rules = []rule{
 	{calls: "read write readv writev close lseek fstat dup dup2 dup3", action: allow},
 	{calls: "poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 eventfd2", action: allow},
@@ -53,7 +53,7 @@ var rules = []rule{
 	// For handing over the listener. That socket closes at exec, and no other can be made.
 	{calls: "sendmsg", action: allow, argument: 0, mask: allBits, values: []uint32{reportFD}},
 
-	// Runtimes try these, and do without. Without sched_getaffinity, Go uses one processor.
+	// Runtimes try these, and cope if they fail. Without sched_getaffinity, Go uses one processor.
 	{calls: "clone3 rseq futex membarrier sched_getaffinity getcpu getrlimit sysinfo getcwd", action: failWith | uint32(unix.ENOSYS)},
 	{calls: "prctl", action: failWith | uint32(unix.EINVAL), argument: 0, mask: allBits, values: []uint32{unix.PR_SET_VMA, unix.PR_SET_NAME, unix.PR_GET_NAME}},
 	{calls: "madvise", action: failWith | uint32(unix.EINVAL)},
@@ -86,8 +86,8 @@ func returnAction(action uint32) unix.SockFilter {
 	return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
 }
 
-// assemble returns a seccomp filter, with an action for what no rule takes. That
-// includes the calls of other architectures, and those of x32, whose numbers are higher.
+// assemble returns a seccomp filter, with an action for calls that no rule matches. Those include
+// the calls of other architectures, and those of x32, whose numbers are higher.
 func assemble(rules []rule, otherwise uint32) code {
 	cases := map[int]code{}
 	for _, r := range rules {

@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// idleInterval is how often a driver that has no event is looked at.
+// idleInterval is how often the limits of a driver that has no event are checked.
 const idleInterval = 100 * time.Millisecond
 
-// monitorIdle watches the drivers between their events, until the program is closed.
+// monitorIdle checks the drivers between their events, until the program is closed.
 func (p *program) monitorIdle() {
 	ticker := time.NewTicker(idleInterval)
 	defer ticker.Stop()
@@ -32,7 +32,7 @@ func (p *program) monitorIdle() {
 	}
 }
 
-// checkIfIdle leaves a driver that has an event to its caller, who is watching.
+// checkIfIdle skips a driver that is handling an event, since the caller of Handle monitors that.
 func (d *instance) checkIfIdle() {
 	if !d.mutex.TryLock() {
 		return
@@ -41,7 +41,8 @@ func (d *instance) checkIfIdle() {
 	if d.failure != nil || time.Since(d.monitor.checked) < idleInterval {
 		return
 	}
-	// A look pays as an event does, or a runtime's housekeeping would add up over a quiet day.
+	// Each check restores as much allowance as an event does. Otherwise the background work
+	// of the driver's runtime would use it up over a long idle time.
 	d.monitor.nextEvent()
 	err := d.monitor.measure()
 	listener := []unix.PollFd{{Fd: int32(d.listener), Events: unix.POLLIN}}

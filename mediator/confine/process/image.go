@@ -16,8 +16,9 @@ import (
 
 var machines = map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
 
-// checkImage says why an image cannot run here. Confinement does not rest on it.
-// It reads the headers itself, since elf.NewFile is not meant for hostile input.
+// checkImage says why an executable cannot run here. It only improves messages: the confinement
+// does not depend on it. It reads the headers itself, since elf.NewFile is not meant for hostile
+// input.
 func checkImage(image []byte) error {
 	if !bytes.HasPrefix(image, []byte(elf.ELFMAG)) {
 		return errors.New("it is not an ELF executable")

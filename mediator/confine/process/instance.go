@@ -17,7 +17,8 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// instance is one driver's process. The caller of Handle watches it during an event, and the program's patrol between them.
+// instance is one driver's process. The caller of Handle monitors it during an event, and
+// program.monitorIdle between events.
 type instance struct {
 	program *program
 	process *os.Process
@@ -66,7 +67,8 @@ func (d *instance) start() error {
 	return err
 }
 
-// spawn makes the pipes and the process, and returns the socket on which that reports.
+// spawn makes the pipes and the process, and returns the socket on which the child reports how its
+// start went.
 func (d *instance) spawn() (report int, err error) {
 	var stdin, stdout, stderr [2]int
 	for _, pipe := range []*[2]int{&stdin, &stdout, &stderr} {

@@ -16,70 +16,73 @@ import (
 )
 
 const (
-	// checkInterval is how often a driver is looked at.
+	// checkInterval is how often a driver's limits are checked during an event.
 	checkInterval = 10 * time.Millisecond
-	// eventsToRefill is how many events earn a driver its whole patience again.
+	// eventsToRefill is how many events restore a driver's whole allowance of Config.Patience.
 	eventsToRefill = 500
 	// stuckAfter ends the wait for a driver that neither sleeps nor gets to run.
 	stuckAfter = 10 * time.Minute
 )
 
-// monitor bounds a driver's time and memory. It counts glances and processor time, never the
-// wall clock, so that a loaded or suspended machine does not make a driver seem to hang.
+// monitor enforces a driver's limits on time and memory. It counts processor time and its own
+// checks, never the wall clock, so that a loaded or suspended machine does not make a driver seem
+// to hang.
 type monitor struct {
 	pid     int
 	config  Config
 	checked time.Time
-	// used is the processor time at the last glance.
+	// used is the driver's total processor time at the last check.
 	used time.Duration
-	// debt and slept are the processor time and the sleep that events have not yet paid for.
+	// debt and slept are the processor time and the sleep that count against Patience. Each event
+	// takes a little off both.
 	debt, slept time.Duration
-	// waited counts for the present event.
+	// waited is how long the current event has taken.
 	waited time.Duration
 }
 
-func (w *monitor) nextEvent() {
-	pay := w.config.Patience / eventsToRefill
-	w.debt, w.slept, w.waited = max(w.debt-pay, 0), max(w.slept-pay, 0), 0
+func (m *monitor) nextEvent() {
+	pay := m.config.Patience / eventsToRefill
+	m.debt, m.slept, m.waited = max(m.debt-pay, 0), max(m.slept-pay, 0), 0
 }
 
-// untilDue is at least a moment, in which a quick driver can answer.
-func (w *monitor) untilDue() time.Duration {
-	return max(checkInterval-time.Since(w.checked), time.Millisecond)
+// untilDue returns the time to the next check, but at least a millisecond, in which a quick driver
+// can answer.
+func (m *monitor) untilDue() time.Duration {
+	return max(checkInterval-time.Since(m.checked), time.Millisecond)
 }
 
-// check is cheap unless a glance is due. A driver sleeps by its own choice only
-// while it has left us nothing to do, which is what silent reports.
-func (w *monitor) check(silent func() bool) error {
-	if time.Since(w.checked) < checkInterval {
+// check does nothing until checkInterval has passed. Sleep counts against the driver only while it
+// is not waiting for us, that is, while silent reports that none of its descriptors is ready.
+func (m *monitor) check(silent func() bool) error {
+	if time.Since(m.checked) < checkInterval {
 		return nil
 	}
-	w.checked = time.Now()
-	if err := w.measure(); err != nil {
+	m.checked = time.Now()
+	if err := m.measure(); err != nil {
 		return err
 	}
-	if w.waited += checkInterval; silent() && asleep(w.pid) && silent() {
-		w.slept += checkInterval
+	if m.waited += checkInterval; silent() && asleep(m.pid) && silent() {
+		m.slept += checkInterval
 	}
 	switch {
-	case w.slept > w.config.Patience:
-		return link.Fail(confine.Hang, "it slept for %v when it had an event to answer", w.config.Patience)
-	case w.waited > stuckAfter+2*w.config.Patience:
+	case m.slept > m.config.Patience:
+		return link.Fail(confine.Hang, "it slept for %v when it had an event to answer", m.config.Patience)
+	case m.waited > stuckAfter+2*m.config.Patience:
 		return unavailable("the driver has been kept from running for %v", stuckAfter)
 	}
 	return nil
 }
 
-// measure holds the driver to its memory and its processor time, whether or not it has an event.
-func (w *monitor) measure() error {
-	if residentBytes(w.pid) > w.config.MemoryBytes {
-		return outOfMemory(w.config)
+// measure checks the driver's memory and processor time, whether or not it has an event.
+func (m *monitor) measure() error {
+	if residentBytes(m.pid) > m.config.MemoryBytes {
+		return outOfMemory(m.config)
 	}
-	if used, err := processorTime(w.pid); err == nil {
-		w.debt, w.used = w.debt+used-w.used, used
+	if used, err := processorTime(m.pid); err == nil {
+		m.debt, m.used = m.debt+used-m.used, used
 	}
-	if w.debt > w.config.Patience {
-		return link.Fail(confine.Hang, "it used up its %v of processor time", w.config.Patience)
+	if m.debt > m.config.Patience {
+		return link.Fail(confine.Hang, "it used up its %v of processor time", m.config.Patience)
 	}
 	return nil
 }
@@ -115,7 +118,8 @@ func residentIn(folder string) int64 {
 	return resident * int64(os.Getpagesize())
 }
 
-// readStart makes fewer system calls than os.ReadFile. What has gone reads as empty.
+// readStart returns the start of a file in /proc, in fewer system calls than os.ReadFile. It
+// returns nothing if the process has gone.
 func readStart(path string) []byte {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -1,12 +1,21 @@
-// Package process runs a static executable as a driver, on Linux for amd64 and arm64.
+// Package process runs a static executable as a confined driver, on Linux for amd64 and arm64.
 //
-// The driver has its three pipes, an empty environment and no privilege. A seccomp filter
-// leaves it little but to compute, Landlock denies it every file a second time, and
-// resource limits bound the rest. Where the kernel lacks any of these, nothing is run.
+// The driver has its three pipes, an empty environment and no privilege. A seccomp filter allows
+// it little more than computing, Landlock denies it every file as a second defence, and resource
+// limits bound the rest. If the kernel lacks any of these, nothing is run.
 //
-// Go cannot run code between fork and exec, so drivers are started by a helper process,
-// the trampoline. It is this same program, if main begins with [Trampoline], or else the
-// doorbell command that [Config] names.
+// Go cannot run code between fork and exec, so drivers are started by a helper process, the
+// trampoline. It is this same program, if main begins with [Trampoline], or else the doorbell
+// command that [Config] names.
+//
+// # How it works
+//
+// The trampoline (trampoline.go) forks a child, which confines itself and executes the driver from
+// a sealed copy in memory. A system call that the filter (filter.go) has no rule for is held by
+// the kernel, and the host decides on it (supervisor.go). The host samples the driver's processor
+// time and resident memory every 10 ms during an event (monitor.go), and every 100 ms between
+// events (idle.go). A driver that fails between events is killed then, and the next event reports
+// it.
 package process
 
 import (
@@ -30,9 +39,9 @@ type Config struct {
 	MemoryBytes int64
 	// Threads bounds a driver's threads. The default is 32.
 	Threads int
-	// Patience is how much processor time one answer may take, and for how long the driver
-	// may sleep over it. Waiting for a processor counts as neither. Over many events the
-	// driver may average a five-hundredth of this. The default is one second.
+	// Patience is how much processor time one answer may take, and also how long the driver may sleep
+	// before it answers. Waiting for a processor counts as neither. Over many events the driver may
+	// average a five-hundredth of this. The default is one second.
 	Patience time.Duration
 }
 
@@ -46,7 +55,7 @@ func (c Config) withDefaults() (Config, error) {
 	return c, nil
 }
 
-// trampolineArgument has the version of what passes between a host and its trampoline.
+// trampolineArgument ends with the version of the protocol between a host and its trampoline.
 const trampolineArgument = "--trampoline-of-confined-drivers=1"
 
 var canBeTrampoline atomic.Bool
@@ -73,11 +82,11 @@ func Open(path string, config Config) (confine.Program, error) {
 	return program, nil
 }
 
-// Load takes a copy of an executable, and starts it once to hear its greeting.
+// Load copies an executable, and starts it once to check that it sends the wire form's greeting.
 //
-// The error wraps a *[confine.Failure] if it does not greet, and [confine.ErrUnavailable] if
-// this machine cannot confine it. A driver that cannot be started later, for want of processes
-// or descriptors, is not at fault: its Handle panics with an error of that second kind.
+// The error wraps a *[confine.Failure] if it does not, and [confine.ErrUnavailable] if this
+// machine cannot confine it. If a driver cannot be started later, for lack of processes or
+// descriptors, that is not its fault: its Handle panics with an error of the second kind.
 func Load(image []byte, config Config) (confine.Program, error) {
 	config, err := config.withDefaults()
 	if err != nil {

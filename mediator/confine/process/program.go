@@ -20,7 +20,7 @@ type program struct {
 	mutex    sync.Mutex
 	launcher *launcher // nil once closed
 	live     map[*instance]struct{}
-	// closed ends the patrol.
+	// closed ends monitorIdle.
 	closed chan struct{}
 }
 

@@ -46,7 +46,7 @@ func receive(socket int) (message []byte, files []int, err error) {
 	return message[:size], files, err
 }
 
-// waitReadable waits until code of our own has something to say, which is never long.
+// waitReadable waits for the trampoline or its child, which are our own code and so never slow.
 func waitReadable(fd int) error {
 	// In steps, so that being suspended uses up only one.
 	for range 120 {

@@ -15,7 +15,8 @@ import (
 	"github.com/doorbell/doorbell/mediator/confine/internal/link"
 )
 
-// heldCall is struct seccomp_notif: a call that no rule took, and that waits for our answer.
+// heldCall is struct seccomp_notif: a system call that no rule matched, and that waits for our
+// answer.
 type heldCall struct {
 	ID            uint64
 	Thread, Flags uint32
@@ -49,7 +50,7 @@ func answerHeld(listener int, decide func(heldCall) (unix.Errno, error)) error {
 		}
 		err = ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&answer))
 	}
-	if err != nil && err != unix.ENOENT { // A signal took the call back, and it did nothing.
+	if err != nil && err != unix.ENOENT { // ENOENT: a signal interrupted the call, which did nothing.
 		return unavailable("answering a held system call: %v", err)
 	}
 	return nil
@@ -75,9 +76,10 @@ type supervisor struct {
 	threadsMade, maxThreads int
 }
 
-// decide lets a call go on only for what is in its registers, which the driver cannot
-// change while we look. A path in its memory chooses only between two ways of refusing.
-func (j *supervisor) decide(held heldCall) (unix.Errno, error) {
+// decide allows a call only on the evidence of its registers, which the driver cannot change
+// meanwhile. A path in the driver's memory, which it can change, only selects between two ways of
+// refusing.
+func (s *supervisor) decide(held heldCall) (unix.Errno, error) {
 	name, known := native.SyscallNumbers[int(held.Number)]
 	if held.Arch != uint32(native.ID) || !known {
 		return escape("it made system call %#x of architecture %#x, which is unknown here", held.Number, held.Arch)
@@ -89,13 +91,13 @@ func (j *supervisor) decide(held heldCall) (unix.Errno, error) {
 			return escape("it tried to start a process (%s)", name)
 		}
 		// RLIMIT_NPROC would count all of the user's threads, and none of root's.
-		if j.threadsMade++; j.threadsMade >= j.maxThreads && len(threads(j.pid)) >= j.maxThreads {
-			return 0, link.Fail(confine.Memory, "it wanted more than %d threads", j.maxThreads)
+		if s.threadsMade++; s.threadsMade >= s.maxThreads && len(threads(s.pid)) >= s.maxThreads {
+			return 0, link.Fail(confine.Memory, "it wanted more than %d threads", s.maxThreads)
 		}
 		return 0, nil
 	case "kill", "tkill", "tgkill":
 		// Another thread of the driver's might end, and its id become anyone's.
-		if first == uint64(j.pid) || name == "tkill" && first == uint64(held.Thread) {
+		if first == uint64(s.pid) || name == "tkill" && first == uint64(held.Thread) {
 			return 0, nil
 		}
 		return escape("it tried to signal another process (%s)", name)
@@ -117,7 +119,8 @@ func escape(format string, args ...any) (unix.Errno, error) {
 	return 0, link.Fail(confine.Escape, format, args...)
 }
 
-// runtimeProbes start the paths at which language runtimes look unasked.
+// runtimeProbes are prefixes of the paths that language runtimes try to read on their own. Those
+// get an error, and do not count as an escape.
 var runtimeProbes = []string{
 	"/proc/self/auxv", "/proc/self/cgroup", "/proc/self/exe", "/proc/self/maps", "/proc/self/mountinfo",
 	"/proc/stat", "/proc/meminfo", "/proc/sys/vm/overcommit_memory",
@@ -136,7 +139,7 @@ func refusePath(call, name string) (unix.Errno, error) {
 // readString returns the start of a string in a driver's memory, or "" if it cannot be read.
 func readString(thread uint32, address uint64) string {
 	text := make([]byte, 256)
-	// A read stops between two pieces but may fail within one, so they meet where a page may end.
+	// The kernel reads each piece whole or not at all, so split the read where a page may end.
 	before := min(len(text), int(4096-address%4096))
 	count, _ := unix.ProcessVMReadv(int(thread), []unix.Iovec{{Base: &text[0], Len: uint64(len(text))}},
 		[]unix.RemoteIovec{{Base: uintptr(address), Len: before}, {Base: uintptr(address) + uintptr(before), Len: len(text) - before}}, 0)

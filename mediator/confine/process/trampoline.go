@@ -82,7 +82,8 @@ func serveHost() error {
 	}
 }
 
-// plan is all that a child does between fork and exec, where no ordinary Go may run.
+// plan lists the system calls that a child makes between fork and exec, where no ordinary Go code
+// may run.
 type plan struct {
 	calls  []call
 	pinned runtime.Pinner
@@ -110,7 +111,7 @@ func pin[T any](p *plan, value *T) uintptr {
 	return uintptr(unsafe.Pointer(value))
 }
 
-// confine plans the way from a copy of the trampoline to a confined driver.
+// confine adds the calls that turn a copy of the trampoline into a confined driver.
 func (p *plan) confine(files [4]int, ruleset int, filter []unix.SockFilter, memoryBytes uint64) {
 	p.add(unix.SYS_DUP3, uintptr(files[3]), reportFD, unix.O_CLOEXEC)
 	for fd, file := range files[:3] {

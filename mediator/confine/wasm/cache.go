@@ -14,8 +14,8 @@ import (
 	"github.com/tetratelabs/wazero"
 )
 
-// The cache has a folder for each module. It appears by a rename, with a seal over
-// its files, since the runtime's own checksum leaves parts of them out.
+// The cache has a folder for each module. It is renamed into place when complete, with a
+// checksum of its files, since wazero's own checksum leaves parts of them out.
 const (
 	entryPrefix     = "module-v1-"
 	checksumName    = "seal"
@@ -32,7 +32,7 @@ func DefaultCacheDir() string {
 	return filepath.Join(dir, "doorbell", "wasm")
 }
 
-// compileCached never fails for the cache's sake: without it, compiling only takes longer.
+// compileCached ignores any trouble with the cache, since compiling without it only takes longer.
 func compileCached(binary []byte, dir string) (*engine, wazero.CompiledModule, error) {
 	if dir == "" || os.MkdirAll(dir, 0o700) != nil || !isPrivate(dir) {
 		return compile(binary, "")
@@ -61,7 +61,7 @@ func compileCached(binary []byte, dir string) (*engine, wazero.CompiledModule, e
 	return r, compiled, nil
 }
 
-// checksumOf hashes the names and contents of an entry's code, and any trouble in reading them.
+// checksumOf hashes the names and contents of an entry's files, and any errors in reading them.
 func checksumOf(entry string) []byte {
 	hash, files := sha256.New(), os.DirFS(entry)
 	_ = fs.WalkDir(files, codeName, func(path string, file fs.DirEntry, err error) error {

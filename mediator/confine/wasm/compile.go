@@ -19,8 +19,9 @@ func (r *engine) Close(ctx context.Context) error {
 	return errors.Join(r.Runtime.Close(ctx), r.cache.Close(ctx))
 }
 
-// compileInTime does not wait for the compiler past the context's end or the timeout.
-// The runtime heeds a context only in goroutines of its own, where a panic would end the program.
+// compileInTime stops waiting for the compiler when the context ends or the timeout passes. It
+// does not give wazero the context, since wazero would then compile in goroutines of its own,
+// where a panic would end the program.
 func compileInTime(ctx context.Context, binary []byte, config Config) (*engine, wazero.CompiledModule, error) {
 	ctx, stop := context.WithTimeoutCause(ctx, config.CompileTimeout,
 		fmt.Errorf("the module took more than %v to compile; split its long functions", config.CompileTimeout))

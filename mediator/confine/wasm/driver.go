@@ -10,7 +10,7 @@ import (
 type confinedDriver struct {
 	program  *program
 	instance *instance
-	// failure is set for good, by Close too.
+	// failure, once set, never changes. Close sets it too.
 	failure *confine.Failure
 }
 

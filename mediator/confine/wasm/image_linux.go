@@ -43,7 +43,7 @@ func shareImage(content []byte, limitBytes int) *sharedImage {
 	return image
 }
 
-// seesWrites tries it, since an emulated kernel may answer anything.
+// seesWrites tests that a write shows in pagemap, since an emulated kernel may not implement that.
 func (s *sharedImage) seesWrites() (seen bool) {
 	m := s.newMapping()
 	if m == nil {

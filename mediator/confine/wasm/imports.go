@@ -12,7 +12,8 @@ import (
 	"github.com/doorbell/doorbell/mediator/confine/wasm/internal/meter"
 )
 
-// hostFunction is something that a module may import. Without a body, calling it is an escape.
+// hostFunction is a function that a module may import. If it has no body, calling it fails the
+// driver as an escape.
 type hostFunction struct {
 	signature meter.Signature
 	body      func(in *instance, args []uint64) errno

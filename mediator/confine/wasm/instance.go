@@ -18,7 +18,7 @@ import (
 // instance is a module's running state. It serves one driver after another.
 type instance struct {
 	config *Config
-	// context leads the host's functions back here.
+	// context carries the instance to the host's functions.
 	context    context.Context
 	module     api.Module
 	memory     memory
@@ -39,7 +39,7 @@ type instance struct {
 
 type instanceKey struct{}
 
-// snapshot is all of an instance that a module can tell.
+// snapshot is all the state of an instance that its module can observe.
 type snapshot struct {
 	memory     []byte
 	globals    []uint64
@@ -76,7 +76,8 @@ func (in *instance) close() {
 	}
 }
 
-// start runs the module's start functions on one tank of fuel, and returns the address of its inbox.
+// start runs the module's start functions, which share one full allowance of fuel, and returns the
+// address of its inbox.
 func (in *instance) start() (inbox uint32, failure *confine.Failure) {
 	in.fuel.Set(uint64(in.config.Fuel))
 	for _, name := range startFunctions {
@@ -165,7 +166,7 @@ func (in *instance) stop(failure *confine.Failure) {
 	panic("stopped by the host")
 }
 
-// useFuel takes fuel for work that the host does.
+// useFuel charges the module for work that the host does.
 func (in *instance) useFuel(units int64) {
 	left := in.fuelLeft() - units
 	if in.fuel.Set(uint64(left)); left < 0 {

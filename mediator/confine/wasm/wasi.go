@@ -26,10 +26,10 @@ const (
 
 const (
 	stdout, stderr = 1, 2
-	// root is a folder with nothing behind it. Without one, a language's own library
-	// would refuse to open a file, and the attempt would pass unseen.
+	// root is the descriptor of a folder that does not exist. Without one, a language's own library
+	// would refuse to open any file, and the host would not see the attempt.
 	root = 3
-	// clockStepNanos is how far each look at the clock moves it.
+	// clockStepNanos is how far the clock advances each time that it is read.
 	clockStepNanos = 1000
 )
 

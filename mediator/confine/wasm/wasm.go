@@ -1,6 +1,21 @@
-// Package wasm runs a driver that is a WebAssembly module, with no files, network,
-// real clock or real randomness, and with bounded memory and fuel. What such a driver
-// does, how it fails included, depends only on its events.
+// Package wasm runs a WebAssembly module as a confined driver, on wazero. The module has no files,
+// network, real clock or real randomness. Its memory is bounded, and so is its work, which is
+// counted in units of fuel. What it does, including how it fails, depends only on its events.
+//
+// # How it works
+//
+// wazero does not count work, so internal/meter rewrites the module to do that itself. A call
+// costs 1 unit, and 1 more for each 128 bytes of the function. A backward branch costs the same
+// for the code that it passes over. memory.copy and memory.fill cost 1 for each 16 bytes, and
+// memory.grow or a call to the host 256.
+//
+// [Open] starts the module once, and takes a snapshot of its memory, globals, clock and random
+// stream. Every driver begins from that snapshot, in an instance that is reused. On Linux only the
+// pages that earlier drivers wrote are copied back (image_linux.go). An instance whose memory grew
+// is dropped. Compiled code can be cached on disk (cache.go).
+//
+// A module built from Go is slower than one built from C, because Go keeps its stack in linear
+// memory, where wazero checks the bounds of each access.
 package wasm
 
 import (
@@ -29,8 +44,8 @@ type Config struct {
 	FuelPerEvent int64
 	// CompileTimeout bounds the compiling of the module, by the wall clock: one minute.
 	CompileTimeout time.Duration
-	// CacheDir keeps compiled modules, unless it is empty. It holds machine code,
-	// so it is passed over if anyone but this user could write to it.
+	// CacheDir, unless it is empty, is where compiled modules are kept. They are machine code, so the
+	// folder is not used if anyone but this user could write to it.
 	CacheDir string
 }
 
@@ -165,7 +180,8 @@ func (p *program) acquire() (in *instance, err error) {
 	return in, err
 }
 
-// release keeps an instance for another driver, unless its memory grew: that cannot be undone.
+// release keeps an instance for another driver, unless its memory has grown, which cannot be
+// undone.
 func (p *program) release(in *instance) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

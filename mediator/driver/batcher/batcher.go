@@ -1,9 +1,9 @@
 // Package batcher is an honest driver that plans many requests at once.
 //
-// It observes half as many requests again as there are free slots, and deals
-// the slots out in turn without reserving them. So it races itself at times,
-// and leaves it to the mediator to call the loser stale. It never sets FUA: a
-// durable request always ends with a flush.
+// It observes one and a half times as many requests as there are free slots, and gives them the
+// slots in rotation without reserving them. So at times it races itself, and the mediator rejects
+// the loser as stale. It never sets FUA: a durable request always ends with a flush. Stored
+// scenarios depend on these choices, so they never change.
 package batcher
 
 import (
@@ -20,7 +20,7 @@ type item struct {
 	driver.Dispatch
 	// proposed tells which answer an item in the batch is waiting for.
 	proposed bool
-	// sentAt is the count of news when its last Observe was sent.
+	// sentAt is the value of batcher.wakeups when its last Observe was sent.
 	sentAt uint64
 	// finished says that its command ended before the verdict came.
 	finished bool
@@ -63,7 +63,7 @@ func (t queue) conflictsWith(it *item) bool {
 
 type batcher struct {
 	builder builder
-	// Items go from backlog to batch to submitted. Those found busy are shelved.
+	// Items go from backlog to batch to submitted. Those whose range was busy wait in blocked.
 	backlog, batch, submitted, blocked queue
 	// wakeups counts the events that may have freed a slot or a range.
 	wakeups uint64
@@ -173,7 +173,8 @@ func (b *batcher) onProgress(p *driver.Progress, out driver.Sender) {
 	b.wake(1)
 }
 
-// wake takes from the shelf what none of our own commands holds back.
+// wake moves blocked items back to the backlog, unless one of our own commands still conflicts
+// with them.
 func (b *batcher) wake(freedSlots int) {
 	b.wakeups++
 	b.wanted = min(b.wanted+freedSlots, overbook(b.builder.depth))

@@ -1,9 +1,9 @@
-// Package elevator is an honest driver that serves requests in rising sweeps
-// over the disk.
+// Package elevator is an honest driver that serves requests in rising order of LBA, and then
+// starts again from the lowest.
 //
-// It takes the highest free slot, cuts large requests at odd places and
-// discards in several ranges. A durable request gets FUA if it is one command,
-// and a flush if it is several.
+// It takes the highest free slot, cuts large requests at odd places, and discards in several
+// ranges. A durable request gets FUA if it is one command, and a flush if it is several. Stored
+// scenarios depend on these choices, so they never change.
 package elevator
 
 import (
@@ -19,22 +19,21 @@ func New() driver.Driver { return &elevator{} }
 type phase uint8
 
 const (
-	parked phase = iota
-	observing
-	proposing
-	inDevice
+	parked    phase = iota // waits for its turn
+	observing              // waits for an observation
+	proposing              // waits for a verdict
+	inDevice               // waits for its command to end
 )
 
-// An epoch is the time between two pieces of news that a command has ended.
+// An epoch counts the events that may have freed a slot or a range.
 type epoch uint64
 
 type job struct {
 	request driver.Dispatch
 	phase   phase
 	piece   piece
-	// observedIn is when its last Observe was sent. A job that was refused the
-	// disk is worth asking about again in any later epoch, even if that began
-	// before the answer came.
+	// observedIn is the epoch of its last Observe. If that found the range busy (refused), the job is
+	// worth observing again in any later epoch, even one that began before the answer came.
 	observedIn epoch
 	refused    bool
 	// overtaken says that the job's Progress came before its verdict.
@@ -46,7 +45,7 @@ type elevator struct {
 	jobs    []job // sorted by first block
 	head    nvme.LBA
 	epoch   epoch
-	// room is how many more jobs may be asked about.
+	// room is how many more jobs are worth observing.
 	room int
 }
 
@@ -126,7 +125,8 @@ func (e *elevator) onProgress(p *driver.Progress, out driver.Sender) {
 	e.addRoom()
 }
 
-// sweep fills the seats with jobs from the head upwards, then from the bottom.
+// sweep observes as many jobs as there is room for, from the head upwards and then from the lowest
+// LBA.
 func (e *elevator) sweep(out driver.Sender) {
 	if e.room == 0 {
 		return

@@ -15,7 +15,7 @@ type piece struct {
 	slot   driver.Slot
 }
 
-// encoder knows the geometry, and so how to cut and write commands.
+// encoder cuts requests into pieces and writes their commands.
 type encoder struct {
 	driver.Hello
 	draft driver.Proposal

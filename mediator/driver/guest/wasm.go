@@ -8,7 +8,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// only is the module's one driver.
+// only is the module's one driver. The host makes an instance for each.
 var only server
 
 // yield ends the host's current call, and does not return. The runtime stays as it

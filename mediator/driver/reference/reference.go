@@ -1,7 +1,8 @@
-// Package reference is the plain honest driver, and the one to read first.
+// Package reference is the ordinary honest driver, and the one to read first.
 //
-// It serves requests oldest first, in the lowest free slot and the largest
-// pieces, with FUA when the device is trusted with it.
+// It serves requests oldest first, in the lowest free slot and the largest pieces, with FUA if the
+// device is trusted to honour that. Stored scenarios depend on these choices, so they never
+// change.
 package reference
 
 import (

@@ -6,10 +6,11 @@ import (
 	"github.com/doorbell/doorbell/spec/internal/syntax"
 )
 
-// This file judges what a deployment must supply, as far as single clauses show
-// it. What takes a request's whole life to see is in walk.go.
+// This file checks completeness, outcome enumerability and durability, as far as single
+// clauses show them. What takes a request's whole life to see is in walk.go.
 
-// riskyFields are the fields through which a command can change what no clause accounts for.
+// riskyFields are the fields through which a command can have an effect that no clause accounts
+// for.
 var riskyFields = []struct {
 	field syntax.Var
 	safe  func(syntax.Line) bool

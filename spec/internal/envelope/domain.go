@@ -6,7 +6,7 @@ import (
 	"github.com/doorbell/doorbell/spec/internal/syntax"
 )
 
-// commandFacts is the facts that a request's commands change. The rest are its inputs.
+// commandFacts are the facts that a request's commands change. The other facts are its inputs.
 var commandFacts = syntax.Progress | syntax.SetOf(syntax.ReqAllFUA, syntax.ReqFlushed)
 
 // domain is the values that are tried for each input of an operation.

@@ -1,5 +1,10 @@
-// Package envelope judges a specification against the six conditions of the
-// mediability envelope. Nothing here runs in a mediator.
+// Package envelope tests a specification against the six conditions of the mediability envelope,
+// for spec.Check. It is not in the trusted base.
+//
+// Four conditions are decided from single clauses (vocabulary.go, deployment.go). Outcome
+// enumerability and durability also need a request's whole life, so walk.go follows small requests
+// through up to four commands, with inputs from 0 to 3 and around each constant (domain.go). That
+// is a search, not a proof.
 package envelope
 
 import (

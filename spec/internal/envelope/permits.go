@@ -38,13 +38,14 @@ func isEmpty(set syntax.Opcodes) bool     { return set == syntax.Opcodes{} }
 func firstName(set syntax.Opcodes) string { return syntax.OpcodeName(set.Lowest()) }
 func isBarrier(p *syntax.Permit) bool     { return p.Opcodes == flushOpcode }
 
-// always reports whether a line about field, with no condition, is of the given kind.
+// always reports whether the permit has an unconditional line about the field that is of the given
+// kind.
 func always(p *syntax.Permit, field syntax.Var, kind func(syntax.Line) bool) bool {
 	return slices.ContainsFunc(p.Lines, func(l syntax.Line) bool { return l.Field == field && l.When == nil && kind(l) })
 }
 
-// loosened returns the clause, if there is one, that may let a field leave its
-// default for a value that no safe line vouches for.
+// loosened returns the clause, if any, that lets a field have a value other than its default
+// without a safe line to bound it.
 func loosened(p *syntax.Permit, field syntax.Var, safe func(syntax.Line) bool) (syntax.Clause, bool) {
 	if always(p, field, safe) {
 		return syntax.Clause{}, false

@@ -7,7 +7,7 @@ import (
 	"github.com/doorbell/doorbell/spec/internal/syntax"
 )
 
-// This file judges what the effect vocabulary must supply.
+// This file checks legibility, observability and correlatability.
 
 // legibility finds a command that two operations both allow. A flush is exempt:
 // it is the same barrier, and changes no block, whichever request it serves.

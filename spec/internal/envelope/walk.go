@@ -178,7 +178,8 @@ func (w *walker) tryCommands(p *walkedPermit, s state, pending func(state)) {
 	}
 }
 
-// lengths is none, one block, all but one, all, and the edges of what the lines allow.
+// lengths returns the lengths worth trying: none, one block, all but one, all, and the edges of
+// what the lines allow.
 func (w *walker) lengths(p *walkedPermit) []uint64 {
 	left := w.values[syntax.ReqLeft]
 	lengths := []uint64{0, 1, max(left, 1) - 1, left}
@@ -193,7 +194,7 @@ func (w *walker) lengths(p *walkedPermit) []uint64 {
 	return slices.Compact(lengths)
 }
 
-// allows tests len and fua. It takes the driver to get every other field right.
+// allows tests only len and fua. It assumes that the driver gets every other field right.
 func (w *walker) allows(p *walkedPermit, s state, c command) bool {
 	w.enter(s)
 	w.values[syntax.Op], w.values[syntax.Len], w.values[syntax.FUA] = c.opcode, c.blocks, c.fua

@@ -1,6 +1,6 @@
 package syntax
 
-// What follows serves the compiler and the tools that study a specification. No verdict goes through it.
+// What follows serves the compiler and the tools that study a specification. The mediator does not call it.
 
 // OpcodesOf returns the set of the given opcodes.
 func OpcodesOf(opcodes ...uint64) (set Opcodes) {

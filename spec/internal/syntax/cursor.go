@@ -54,7 +54,7 @@ func (c *cursor) expect(texts ...string) int {
 	return 0
 }
 
-// name takes a word that is no keyword.
+// name takes a word that is not a keyword.
 func (c *cursor) name(what string) token {
 	t := c.next()
 	if t.kind != nameToken || slices.Contains(keywords, t.text) {

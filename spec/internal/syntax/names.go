@@ -9,7 +9,7 @@ import (
 // the mediator holds, or a name of the file's own.
 type Var uint8
 
-// The fields, in the order of spec.Field; the facts; then the state that is no
+// The fields, in the order of spec.Field; the facts; then the state that is not a
 // number, and so appears in no expression.
 const (
 	Op Var = iota

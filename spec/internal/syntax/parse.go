@@ -157,7 +157,8 @@ func (p *parser) parseHeading() {
 	}
 	p.operation.Clause = Clause{name.Place, "operation " + p.textSince(start)}
 
-	// Nearly a block request's name, with only its parameters, is a slip and no other altitude.
+	// A name close to a block request's, with only a block request's parameters, is a
+	// misspelling and not an operation of some other interface.
 	if !block && p.operation.Parameters&Own == 0 && closest(name.text, BlockOperations) != "" {
 		p.unknown(name, "operation", BlockOperations)
 	}

@@ -7,7 +7,8 @@ var comparisons = []string{"=", "!=", "<", "<=", ">", ">="}
 
 func constant(n uint64) *Expr { return &Expr{Operator: Constant, Number: n} }
 
-// parseFactCondition reads an optional `when` that has no command to look at.
+// parseFactCondition reads an optional `when` that may read facts about the request, but no field
+// of the command.
 func (p *parser) parseFactCondition() *Expr {
 	if !p.accept("when") {
 		return nil
@@ -22,7 +23,8 @@ func (p *parser) parseFactCondition() *Expr {
 
 func (p *parser) parseCondition() *Expr { return p.truthOf(p.parseOr) }
 
-// truthOf refuses a number where a truth value belongs: `when req.left` is a slip.
+// truthOf refuses a number where a truth value belongs, since `when req.left` is probably a
+// mistake.
 func (p *parser) truthOf(parse func() *Expr) *Expr {
 	place := p.peek().Place
 	return p.requireTruth(parse(), place)
@@ -117,7 +119,7 @@ func (p *parser) parseCall(operator Operator) *Expr {
 	return p.join(operator, a, b)
 }
 
-// nested bounds the parser's recursion, and join the evaluator's.
+// nested bounds the depth of the parser's recursion. (join bounds that of the evaluator's.)
 func (p *parser) nested(parse func() *Expr) *Expr {
 	p.limit(p.nesting, MaxNesting, "levels of nesting")
 	p.nesting++

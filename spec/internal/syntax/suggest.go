@@ -2,7 +2,7 @@ package syntax
 
 import "strings"
 
-// closest returns the candidate that word is most likely a slip for, or "".
+// closest returns the candidate that word is most likely a misspelling of, or "".
 func closest(word string, candidates []string) string {
 	const longest = 64
 	if len(word) > longest {

@@ -1,5 +1,8 @@
-// Package syntax reads the specification language into a tree whose names are
-// all resolved, and evaluates its expressions.
+// Package syntax parses the specification language into a tree whose names are all resolved, and
+// evaluates its expressions. It is in the trusted base.
+//
+// [Parse] is a recursive-descent parser that stops at the first error. Only eval.go and sets.go
+// run when the mediator validates a command, so those are the files that internal/mutate mutates.
 package syntax
 
 import (
@@ -41,7 +44,8 @@ type File struct {
 	Source     string // with LF line ends and no byte order mark
 	Operations []*Operation
 	Names      []string // of each Var, the file's own included
-	// Foreign is the first declaration that a block device has no meaning for, or nil.
+	// Foreign is the first declaration that has no meaning for a block device, or nil. A file with one
+	// can be checked, but not compiled.
 	Foreign *Error
 }
 

@@ -1,4 +1,5 @@
-// Package link is the host's end of the wire, for every kind of confinement.
+// Package link holds what packages wasm and process share on the host's side of the wire form:
+// making a confine.Failure, and keeping the end of a driver's stderr.
 package link
 
 import (

@@ -1,4 +1,5 @@
-// Package regular reads files whose maker may be hostile.
+// Package regular reads a driver's module or executable, which may be hostile. It takes only a
+// regular file of bounded size, and never blocks on a pipe.
 package regular
 
 import (

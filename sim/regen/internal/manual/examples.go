@@ -12,7 +12,7 @@ import (
 	"github.com/doorbell/doorbell/spec"
 )
 
-// example is one request, as the mediator and a driver talked it through.
+// example is the transcript of the events and messages for one request.
 type example struct{ Title, Exchange string }
 
 var exampleRequests = []struct{ title, device, mediator, request string }{
@@ -27,7 +27,8 @@ var exampleRequests = []struct{ title, device, mediator, request string }{
 	{"A flush", "", "", "flush r1"},
 }
 
-// examples runs the real mediator. It leaves out a request that does not go cleanly under the specification.
+// examples records each of exampleRequests under the real mediator. It leaves out any that the
+// specification does not let the reference driver finish without a refusal.
 func examples(s *spec.Spec) (list []example, err error) {
 	for _, r := range exampleRequests {
 		text := fmt.Sprintf("doorbell-scenario 1\ndevice %s\nmediator depth=2 %s\ndriver d1 transcriber\n%s\nfinish r1\nexpect r1 ok\n", r.device, r.mediator, r.request)
@@ -51,7 +52,7 @@ type exchange struct {
 	refused bool
 }
 
-// transcriber writes down all that passes between a driver and the mediator.
+// transcriber wraps a driver, and writes down its events and its messages.
 type transcriber struct {
 	driver driver.Driver
 	out    driver.Sender

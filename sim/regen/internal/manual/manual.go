@@ -1,5 +1,7 @@
-// Package manual writes the pages of a blueprint. Their figures, layouts and examples
-// are taken from the code that the mediator runs, and their rules from Doorbell's own manual.
+// Package manual writes the documentation in a blueprint, from the templates beside it. So that it
+// cannot go out of date, the figures and layouts come from the code that the mediator runs, the
+// examples are recorded from simulated runs, and the rules are sections of Doorbell's own manual,
+// found by their headings.
 package manual
 
 import (

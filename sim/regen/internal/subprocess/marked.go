@@ -9,7 +9,7 @@ import (
 	"strconv"
 )
 
-// maxSweeps bounds the chase of processes that fork as they are killed.
+// maxSweeps bounds the search for processes, in case they fork as fast as they are killed.
 const maxSweeps = 100
 
 // killMarked kills the command's descendants that left its process group. It knows them

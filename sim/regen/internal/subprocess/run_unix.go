@@ -18,8 +18,8 @@ import (
 // container's client can pass the signal on.
 const killDelay = 2 * time.Second
 
-// groupLeaderScript leads the command's process group, and kills it when its input
-// closes. That happens however our own process ends.
+// groupLeaderScript runs as the leader of the command's process group, and kills the group when
+// its stdin closes. That happens however our own process ends, even by SIGKILL.
 const groupLeaderScript = `trap '' TERM HUP INT; echo; read -r line; kill -s KILL 0`
 
 // Run returns the command's exit status, or -1 if a signal ended it. The error is

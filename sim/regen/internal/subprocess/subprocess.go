@@ -1,5 +1,5 @@
-// Package subprocess runs a shell command that may not run long, print much, or outlive its caller.
-// It does not confine the command.
+// Package subprocess runs a shell command with limits on its time and its output, and kills all
+// its processes when it ends or the caller dies. It does not confine the command.
 package subprocess
 
 import (
@@ -21,13 +21,13 @@ type Command struct {
 	Timeout        time.Duration
 }
 
-// The bounds that a command can break.
+// The errors for a command that passes one of its limits.
 var (
 	ErrTimeout = errors.New("it ran out of time")
 	ErrFlood   = errors.New("it printed too much")
 )
 
-// boundedWriter ends the command at the first byte that it cannot keep.
+// boundedWriter ends the command when its output passes the limit, or cannot be written.
 type boundedWriter struct {
 	to        io.Writer
 	roomBytes int64

@@ -34,9 +34,10 @@ const (
 // label is a block, a loop or an if.
 type label struct {
 	isLoop bool
-	// index is how many others it lies in.
+	// index is its depth of nesting.
 	index int
-	// start follows its opcode in the original. end is 0 until it has ended.
+	// start is the offset just after its opcode in the original module. end is the offset after its
+	// end, or 0 until that is reached.
 	start, end int
 	// targets, for a loop that only dispatches, has the block for each value of local 0, the default last.
 	targets []*label

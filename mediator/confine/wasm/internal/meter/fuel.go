@@ -16,7 +16,8 @@ const (
 // BulkFuel is the price of moving so many bytes.
 func BulkFuel(bytes int) int64 { return int64(bytes >> bulkShift) }
 
-// charge writes code that leaves the stack as it was, and traps once the fuel is below zero.
+// charge writes code that subtracts from the fuel, traps if that goes below zero, and leaves the
+// stack as it was.
 func (f *function) charge(units int64) {
 	f.out.indexed(opGlobalGet, f.globals)
 	f.out.bytes(opI64Const)
@@ -32,7 +33,8 @@ func (f *function) subtractAndCheck() {
 	w.bytes(opI64Const, 0, opI64LessSigned, opIf, emptyBlock, opUnreachable, opEnd)
 }
 
-// chargeBackBranch pays for the longest way back among a branch's labels, taken or not.
+// chargeBackBranch charges for the longest backward jump among a branch's labels, whether or not
+// it is taken.
 func (f *function) chargeBackBranch(depths ...int) {
 	back := f.r.at
 	for _, depth := range depths {

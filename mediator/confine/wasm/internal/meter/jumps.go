@@ -10,7 +10,8 @@ import (
 // before it. Knowing n, a jump forward can branch straight there and pay nothing, and
 // a jump back pays for what lies between.
 
-// noteDispatch reports whether the br_table at the given byte is all that its loop has so far:
+// noteDispatch reports whether the br_table at the given byte is Go's dispatch table, and if so
+// records its targets. That is when the loop so far consists of:
 //
 //	loop  block ... block  local.get 0  br_table
 func (f *function) noteDispatch(at int, depths []int) bool {

@@ -1,10 +1,10 @@
-// Package meter rewrites a wasm module so that it burns fuel and can be put back in an earlier state.
+// Package meter rewrites a wasm module so that it counts its own work in units of fuel, traps when
+// that runs out, and can be reset to an earlier state.
 //
-// It reads every byte of the module and writes a new one, so the runtime sees
-// only what was understood here, with every count within a limit. It checks each
-// index of a global, so that the module cannot name the fuel, and leaves the
-// checking of types to the runtime. Whatever would keep state outside the memory
-// and the globals is refused.
+// It parses every byte of the module and writes a new one, so the runtime sees only what was
+// understood here, with every count within a limit. It checks each index of a global, so that the
+// module cannot reach the one that holds the fuel. Type checking is left to the runtime. Any
+// feature that keeps state outside the memory and the globals is refused.
 package meter
 
 import (
@@ -127,7 +127,8 @@ var sectionNames = [sectionIDs]string{
 	"custom", "type", "import", "function", "table", "memory", "global", "export", "start", "element", "code", "data", "data count",
 }
 
-// section is a vector in the making.
+// section is a section of the new module while it is being written: a count, and that many
+// entries.
 type section struct {
 	count int
 	writer
