@@ -8,6 +8,9 @@
 // [Moves] lists the built-in moves, and [Define] adds your own. The simulator arms them from seeds
 // and scenario files, so most users need only their names.
 //
+// Only a proposal that answers an observation is attacked. Most moves act once. Those that
+// stall, and a few others such as mix-fua, go on until the request ends.
+//
 // The adversary knows only what a driver is told, and what its [Coalition] has overheard of other
 // drivers.
 //

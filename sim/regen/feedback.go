@@ -48,19 +48,19 @@ func (l *loop) feedback(files filetree.Files) string {
 	latest := l.result.Rounds[len(l.result.Rounds)-1]
 	fmt.Fprintf(&out, "# Feedback\n\nThis is round %d of at most %d. No driver has been accepted yet.\n", latest.Number+1, l.Rounds)
 	if latest != l.last.round {
-		fmt.Fprintf(&out, "\nRound %d gave no driver to judge:\n\n%s\n", latest.Number, manual.Fenced(latest.Message))
+		fmt.Fprintf(&out, "\nRound %d gave no driver to test:\n\n%s\n", latest.Number, manual.Fenced(latest.Message))
 	}
 	if len(latest.Notes) > 0 {
 		fmt.Fprintf(&out, "\n%s\n", manual.Fenced(strings.Join(latest.Notes, "\n")))
 	}
 	if latest.Proposal != nil {
-		out.WriteString("\nYour change to the specification is kept for a person to judge. It was not applied: `nvme.spec` still holds.\n")
+		out.WriteString("\nYour change to the specification is kept for a person to review. It was not applied: `nvme.spec` still holds.\n")
 	}
 	r := l.last.round
 	if r == nil {
 		return out.String()
 	}
-	fmt.Fprintf(&out, "\n`driver/` holds what round %d wrote. Mend each fault below at its cause: an example is the smallest of its kind,\n"+
+	fmt.Fprintf(&out, "\n`driver/` holds what round %d wrote. Fix the cause of each failure below. Each is only the smallest example of its kind,\n"+
 		"and the driver must then pass on seeds that you are not shown.\n", r.Number)
 	details := []string{r.Message}
 	if r.BuildOutput != "" {

@@ -174,7 +174,7 @@ func (l *loop) checkSpec(ctx context.Context) (passed bool, err error) {
 	case sim.Violation:
 		l.result.conclude(sim.Violation, "spec", "the reference driver fails, so the specification is to blame; the generator was not run")
 	case sim.Inconclusive:
-		l.result.conclude(sim.Inconclusive, "", "the reference driver could not be judged; the generator was not run")
+		l.result.conclude(sim.Inconclusive, "", "the gate was inconclusive on the reference driver; the generator was not run")
 	}
 	return result.Verdict == sim.Pass, nil
 }

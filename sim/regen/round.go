@@ -136,7 +136,7 @@ func (l *loop) gateOn(ctx context.Context, r *Round, c *candidate, first uint64,
 	case result.Nondeterministic:
 		r.end(otherwise, "the driver gave different answers to the same events")
 	case result.Verdict != sim.Pass:
-		r.end(Undecided, "the gate could not judge the driver")
+		r.end(Undecided, "the gate was inconclusive")
 	}
 	err = saveJSON(r.Folder, fmt.Sprintf("gate-%d.json", first), result, gate.JSON)
 	return err == nil && result.Verdict == sim.Pass, err

@@ -128,11 +128,11 @@ func (d *device) finish() *Summary {
 	case s.Requests == 0:
 		d.inconclusive("no client made a request")
 	case d.session.Err() != nil:
-		d.inconclusive("no request was served after this: %v", d.session.Err())
+		d.inconclusive("serving stopped, and later requests failed: %v", d.session.Err())
 	case s.BlocksRead.Judged == 0:
 		d.inconclusive("no block was read whose contents were known")
 	case len(d.Moves) > 0 && len(s.Strikes) == 0:
-		d.inconclusive("no move struck")
+		d.inconclusive("no hostile move was made")
 	}
 	for _, name := range append(check.Names(), Contents) {
 		s.Checks[name] = d.status(name)

@@ -123,7 +123,7 @@ func (d *device) runWindow() {
 		return
 	}
 	if result, err := d.session.Do(d.calls); err != nil {
-		d.inconclusive("no request was served after this: %v", err)
+		d.inconclusive("serving stopped, and later requests failed: %v", err)
 	} else {
 		d.note(result)
 		for i := range d.calls {

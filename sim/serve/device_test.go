@@ -158,7 +158,7 @@ func TestAFailStopEndsServiceAndIsNoPass(t *testing.T) {
 	s := u.finish()
 	assert.Empty(t, s.Violations)
 	assert.Equal(t, sim.Inconclusive, s.Verdict)
-	assert.Contains(t, s.Inconclusive[0], "no request was served after this")
+	assert.Contains(t, s.Inconclusive[0], "serving stopped, and later requests failed")
 	assert.Greater(t, s.Failed, s.Requests/2)
 	assert.Zero(t, u.misread)
 }
@@ -263,6 +263,6 @@ func TestWhatHadNothingToJudgeIsNotPassed(t *testing.T) {
 
 	harmless := newUser(t, Config{Moves: []string{"discards"}, Odds: 1})
 	harmless.do([]nbd.Request{write(0, false)})
-	assert.Equal(t, []string{"no move struck"}, harmless.finish().Inconclusive)
+	assert.Equal(t, []string{"no hostile move was made"}, harmless.finish().Inconclusive)
 	assert.Equal(t, NotRun, harmless.summary.Checks[check.Durability])
 }

@@ -73,7 +73,7 @@ func TestSummariesKeepTheirForm(t *testing.T) {
 	s.Operations["write"], s.Strikes["shift-lba"], s.Rejections["stale"], s.BlocksRead = 3, 1, 0, BlocksRead{Judged: 8, Wrong: 1}
 	s.Checks = map[check.Name]Status{check.DMA: Passed, check.Durability: Partial, check.Order: NotRun, check.Progress: Violated}
 	s.Violations = []Violation{{Check: check.Progress, Blame: check.BlameDriver, Seed: 1, Window: 2, Times: 1, Message: "it said\nPASS", Events: []string{"client r1"}}}
-	s.Inconclusive = []string{"no move struck"}
+	s.Inconclusive = []string{"no hostile move was made"}
 
 	var text, json strings.Builder
 	require.NoError(t, WriteText(&text, s))

@@ -37,7 +37,7 @@ func WriteText(w io.Writer, s *Summary) error {
 	line("requests", append(nonzero(s.Operations), counted(s.Failed, "failed"), counted(s.Refused, "refused"))...)
 	line("bytes", counted(s.BytesRead, "read"), counted(s.BytesWritten, "written"))
 	line("mediator", words.Plural(s.Commands, "command"), words.Plural(s.Windows, "window"), words.Plural(s.Handovers, "handover"))
-	line("strikes", nonzero(s.Strikes)...)
+	line("moves made", nonzero(s.Strikes)...)
 	line("rejections", nonzero(s.Rejections)...)
 	line("blocks read", counted(s.BlocksRead.Judged, "judged"), counted(s.BlocksRead.Wrong, "wrong"), counted(s.BlocksRead.Unjudged, "unjudged"))
 	for _, status := range []Status{Passed, Partial, NotRun, Violated} {

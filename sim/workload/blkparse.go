@@ -123,7 +123,7 @@ func (t *blkparseReader) readOtherAction(line int, e event) error {
 			t.splitDevice, t.splitSector = e.device, e.details[2]
 		}
 	}
-	t.notes.add(line, "an action other than Q, D and C is no request, and is skipped")
+	t.notes.add(line, "an action other than Q, D and C is not a request, and is skipped")
 	return nil
 }
 

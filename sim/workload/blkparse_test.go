@@ -117,7 +117,7 @@ func TestASummaryThatMayBeRight(t *testing.T) {
 	}
 	one := events("Q R 8 + 8 [a]")
 	requireImport(t, one+on("8,16 0", one)+total("sda", "1, 4KiB", none), ImportOptions{Source: "8,0"}, "read 8 8",
-		"2 1 what is not for", "3 2 text after", incomplete)
+		"2 1 a request for another", "3 2 text after", incomplete)
 }
 
 func TestBlkparseCountsAHugeCompletionWrongly(t *testing.T) {
@@ -143,5 +143,5 @@ func TestJoiningAStackIsNoted(t *testing.T) {
 
 	requireImport(t, volume+events("A W 64 + 8 <- (8,2) 16")+disk, join, both, "2 1 an action", "3 1 a further")
 	requireImport(t, volume+on("253,0 0", direct)+disk, join, both, "2 1 an action", "3 1 a further")
-	requireImport(t, volume+direct+disk, ImportOptions{Source: "8,0"}, "write 64 8", "1 1 what is not for", "2 1 an action")
+	requireImport(t, volume+direct+disk, ImportOptions{Source: "8,0"}, "write 64 8", "1 1 a request for another", "2 1 an action")
 }

@@ -48,7 +48,7 @@ func (f *converter) add(line int, a access) error {
 	}
 	switch {
 	case f.options.Source != "" && a.source != f.options.Source:
-		f.notes.add(line, "what is not for the --source is left out")
+		f.notes.add(line, "a request for another file or device than --source is left out")
 		return nil
 	case a.verb != scenario.Flush && a.lengthBytes == 0:
 		f.notes.add(line, "a request for no bytes is left out")

@@ -87,6 +87,7 @@ const (
 	// prose is a line that is not in the trace's format. It may come before or after a trace, but not
 	// inside one.
 	prose lineKind = iota
+	// record is a line of the trace itself.
 	record
 	// separator is prose that shows where one trace ends and another may start, such as a summary's
 	// heading.

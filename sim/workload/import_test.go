@@ -117,7 +117,7 @@ func TestWhatIsLeftOutOrChangedIsNoted(t *testing.T) {
 		{fio + "f read 511 2\nf trim 512 1\n", ImportOptions{Widen: true}, "read 0 2, discard 1 1", []string{"2 2 an unaligned"}},
 		{fio + "f read 0 4096\nf write 4608 4096\n", ImportOptions{Widen: true, BlockBytes: 4096}, "read 0 8, write 8 16", []string{"3 1 an unaligned"}},
 		{fio + "f read 0 4194304\nf write 512 8389120\n", ImportOptions{}, "read 0 8192, write 1 8192, write 8193 8192, write 16385 1", []string{"3 1 a request of over"}},
-		{fio + "unused add\na read 1 1\nmy b write 0 512\na sync 0 0\n", ImportOptions{Source: "my b"}, "write 0 1", []string{"3 2 what is not for"}},
+		{fio + "unused add\na read 1 1\nmy b write 0 512\na sync 0 0\n", ImportOptions{Source: "my b"}, "write 0 1", []string{"3 2 a request for another"}},
 		{fio + "a read 0 512\nb read 0 512\na read 512 512\n", ImportOptions{Join: true}, "read 0 1, read 34359738368 1, read 1 1", []string{"3 1 a further file"}},
 		// The trace began with requests in flight, and the first of them would be refused.
 		{events("C ZR 8 + 8 [0]", "D W 0 + 8 [a]", "Q WZ 16+8 [a]", "G W 16 + 8 [a]", "D W 16 + 8 [a]"), ImportOptions{}, "write-zeroes 16 8",

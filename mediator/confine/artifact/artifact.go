@@ -88,7 +88,7 @@ func load(ctx context.Context, path string, options Options) (Kind, []byte, erro
 	}
 	kind, err := kindOf(path, image)
 	if err != nil {
-		return "", nil, fmt.Errorf("%s is no driver: %w", path, err)
+		return "", nil, fmt.Errorf("%s is not a driver: %w", path, err)
 	}
 	return kind, image, nil
 }

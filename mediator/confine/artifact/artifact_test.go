@@ -59,8 +59,8 @@ func requireWorks(t *testing.T, path string, kind Kind) *Driver {
 
 func TestFilesThatAreNoDriver(t *testing.T) {
 	for _, c := range []struct{ name, content, want string }{
-		{"driver.wasm", "", "is no driver: it is empty"},
-		{"driver.wasm", "private", "is no driver: it starts as neither"},
+		{"driver.wasm", "", "is not a driver: it is empty"},
+		{"driver.wasm", "private", "is not a driver: it starts as neither"},
 		{"driver", "#!/bin/sh\necho", "it is a script"},
 		{"driver", "\xcf\xfa\xed\xfe....", "a macOS executable"},
 		{"driver.wasm", "!<arch>\n", "a package that is not main"},

@@ -7,7 +7,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/confine/wasm"
 )
 
-// A program's New is a driver.Factory. A file that is no driver gets no further than Open.
+// A program's New is a driver.Factory. A file that is not a driver gets no further than Open.
 func ExampleOpen() {
 	program, err := wasm.Open(context.Background(), []byte("\x00asm\x01\x00\x00\x00\x01\x05\x01"), wasm.Config{})
 	if err != nil {
