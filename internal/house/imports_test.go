@@ -27,8 +27,10 @@ var simLayers = [][]string{
 
 // extras are what a layer needs from outside the simulator.
 var extras = map[string][]string{
-	"sim/gate/...":    {"corpus", "mediator/confine/..."},
 	"sim/regen/...":   {"corpus", "internal/filetree", "spec/diff", "mediator/confine/..."},
+	"sim/campaign":    {"internal/parallel"},
+	"sim/explore":     {"internal/parallel"},
+	"sim/gate/...":    {"corpus", "internal/parallel", "mediator/confine/..."},
 	"sim/compare/...": {"corpus"},
 	"sim/serve/...":   {"internal/nbd"},
 }
@@ -63,6 +65,7 @@ var importRules = []struct {
 	{"sim/trace", []string{"internal/plaintext", "internal/textfile"}},
 	{"internal/buswatch", []string{"device", "device/nvme"}},
 	{"sim/check", []string{"sim/trace"}},
+	{"sim/internal/minimize", slices.Concat(printing, simLayers[0], []string{"sim", "sim/check", "sim/shrink", "mediator/driver", "mediator/confine"})},
 	{"realhw/vfio", []string{"device"}},
 	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/...", "mediator/confine/..."})},
 	{"internal/rigtest", []string{"realhw/vm", "internal/testenv"}},

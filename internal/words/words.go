@@ -1,4 +1,5 @@
-// Package words holds the small pieces of text that every report shares.
+// Package words holds the small pieces of text that every report shares: counts, lists, and the
+// escaping that makes a driver's or a user's text safe to print.
 package words
 
 import (

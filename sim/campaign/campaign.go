@@ -1,4 +1,11 @@
 // Package campaign runs many seeds or scenarios, and sums up what they found.
+//
+// [Run] runs a range of seeds, and gives each kind of failure a short scenario. [Replay] runs scenarios,
+// and [Recheck] checks saved traces. All return a [Summary], which package report prints.
+//
+// A summary is a sum over runs that does not depend on their order: counts are added, the digest is a
+// sum of hashes, and of each kind of failure the lowest seed is kept. So the number of jobs changes no
+// result, a campaign can be resumed from a checkpoint, and [Merge] can join shards from many machines.
 package campaign
 
 import (
@@ -7,13 +14,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/doorbell/doorbell/internal/parallel"
 	"github.com/doorbell/doorbell/sim"
-	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/minimize"
 )
 
 // Config says which seeds to run, and how.
@@ -32,7 +39,8 @@ type Config struct {
 	// DriverSHA256 is the hash of a driver from a file, so that another build of it
 	// can neither resume this campaign nor be merged with it.
 	DriverSHA256 string
-	// HangAfter is how long one run may take by the wall clock. Zero means a minute.
+	// HangAfter is how long one run may take by the wall clock. Zero means a minute,
+	// and another for every 10,000 requests that the options' Shape asks of a run.
 	HangAfter time.Duration
 	// OnProgress is told now and then how many runs are done.
 	OnProgress func(runs uint64)
@@ -41,6 +49,7 @@ type Config struct {
 	// OnNote is told what a user should know that is no part of the result.
 	OnNote func(string)
 	// OnResult is shown each run, one at a time and in no fixed order. The result is good until it returns.
+	// Without it, long runs that pass keep no trace, and so take no more memory than short ones.
 	OnResult func(seed uint64, result *sim.Result)
 }
 
@@ -49,7 +58,7 @@ type Config struct {
 type Shard struct{ Index, Count uint64 }
 
 // MaxJobs bounds Config.Jobs.
-const MaxJobs = 1024
+const MaxJobs = parallel.MaxJobs
 
 // Runs returns how many seeds the campaign has, or zero if only time ends it.
 func (c *Config) Runs() uint64 {
@@ -70,7 +79,8 @@ func (c *Config) seed(i uint64) (uint64, bool) {
 	return c.FirstSeed + index - 1 + i*count, true
 }
 
-func (c *Config) validate() error {
+// prepare refuses what could not be run, and fills in the defaults.
+func (c *Config) prepare() (err error) {
 	switch {
 	case c.Duration < 0 || c.Seeds == 0 && c.Duration == 0:
 		return errors.New("a campaign needs a count of seeds or a duration, above zero")
@@ -78,173 +88,184 @@ func (c *Config) validate() error {
 		return fmt.Errorf("%d seeds from %d go past the last seed", c.Seeds, c.FirstSeed)
 	case c.Shard != Shard{} && (c.Shard.Index < 1 || c.Shard.Index > c.Shard.Count):
 		return fmt.Errorf("there is no shard %d of %d: shards count from 1", c.Shard.Index, c.Shard.Count)
-	case c.Jobs < 0 || c.Jobs > MaxJobs:
-		return fmt.Errorf("jobs must be from 1 to %d", MaxJobs)
 	}
-	return c.Sim.Validate()
+	c.HangAfter = cmp.Or(c.HangAfter, time.Minute+time.Duration(c.Sim.Shape.Requests/10_000)*time.Minute)
+	c.Jobs, err = parallel.Jobs(c.Jobs)
+	return cmp.Or(err, c.Sim.Validate())
 }
 
 // Run runs the seeds. It goes on past a failure. If the context ends first, the
 // summary is of the runs so far, and is not a pass. With an error from writing a
 // scenario or a checkpoint the summary is still whole.
 func Run(ctx context.Context, config Config) (*Summary, error) {
-	if err := config.validate(); err != nil {
+	if err := config.prepare(); err != nil {
 		return nil, err
 	}
-	config.HangAfter = cmp.Or(config.HangAfter, time.Minute)
-	c := &campaign{config: config, started: time.Now(), tally: tally{findings: findings{}, workload: config.Sim.Workload.NewCoverage()}}
+	c := &campaign{config: config, started: time.Now(), totals: totals{Workload: config.Sim.Workload.NewCoverage()}}
 	unlock, err := claimCheckpoint(config.Checkpoint)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	if err := c.prepare(); err != nil {
+	if config.Shard != (Shard{}) || config.Checkpoint != "" {
+		if c.identity, err = config.identity(); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.resume(); err != nil {
 		return nil, err
 	}
-	workers := make([]worker, cmp.Or(config.Jobs, runtime.GOMAXPROCS(0)))
-	finished := make(chan struct{}, len(workers))
-	for i := range workers {
-		go func() {
-			c.work(&workers[i])
-			finished <- struct{}{}
-		}()
-	}
-	hung, abandoned := c.supervise(ctx, workers, finished)
-	c.lastCheckpoint()
-
-	c.lock.Lock()
-	defer c.lock.Unlock()
-	if c.err != nil {
+	hung, abandoned := c.runSeeds(ctx)
+	if c.lastCheckpoint(); c.err != nil {
 		return nil, c.err
 	}
-	summary := c.tally.summary()
-	summary.FirstSeed, summary.Shard = config.FirstSeed, config.Shard
-	summary.Inconclusive = append(summary.Inconclusive, abandoned...)
+	elapsed := time.Since(c.started)
+	for i := range c.totals.findings {
+		c.minimize(ctx, &c.totals.findings[i])
+	}
+	// A run that spins without taking a step is beyond the simulator's step budget, so only its seed can be given.
+	for _, i := range hung {
+		seed, _ := c.seed(i)
+		hang := check.Violation{Check: check.Livelock, Message: fmt.Sprintf("seed %d hangs: its run had not ended after %v", seed, config.HangAfter)}
+		c.totals.findings = append(c.totals.findings, seedFinding{minimize.Finding{Violation: hang}, seed, 1})
+	}
+
+	summary := c.totals.summary()
+	summary.FirstSeed, summary.Shard, summary.Elapsed = config.FirstSeed, config.Shard, elapsed
+	// A run that only outlasts an interruption may just be slow, and is no failure.
+	for _, i := range abandoned[:min(len(abandoned), maxReasons)] {
+		seed, _ := c.seed(i)
+		summary.Inconclusive = append(summary.Inconclusive, fmt.Sprintf("seed %d: still running %v after the interruption", seed, parallel.Grace))
+	}
 	if config.Seeds > 0 && config.Runs() == 0 {
 		summary.Inconclusive = append(summary.Inconclusive, "the shard holds none of the seeds")
 	}
-	summary.Elapsed = time.Since(c.started)
-	summary.Failures = append(c.tally.findings.explain(ctx, &config), hung...)
 	// An interruption also leaves failures unshrunk.
 	summary.Interrupted = ctx.Err() != nil && (config.Seeds == 0 || summary.Runs < config.Runs() || len(summary.Failures) > 0)
-	summary.judge(&config.Sim)
+	summary.setVerdict(&config.Sim)
 	if config.Shard != (Shard{}) {
-		summary.Part = &Part{state: c.state(shardFormat, summary.Failures)}
+		summary.Part = &Part{state: c.state(shardFormat)}
 		summary.Part.state.Interrupted = summary.Interrupted
 	}
-	return summary, errors.Join(save(summary.Failures, config.OutDir), c.saving.err)
+	return summary, errors.Join(summary.saveScenarios(config.OutDir), c.saving.err)
 }
 
-func (c *campaign) prepare() (err error) {
-	if c.config.Shard != (Shard{}) || c.config.Checkpoint != "" {
-		if c.identity, err = c.config.identity(); err != nil {
-			return err
-		}
-	}
-	err = c.resume()
-	c.timeUp.Store(c.config.Duration > 0 && c.before.runs() > 0 && time.Since(c.started) >= c.config.Duration)
-	return err
-}
-
+// campaign is one call of [Run].
 type campaign struct {
 	config   Config
 	identity identity
-	// started is earlier by the time that was spent before resuming, and before is what was done in it.
+	// started is earlier by the time that was spent before resuming, and before is what was done in that time.
 	started time.Time
 	before  progress
-	saving  checkpointer
-	// next counts the runs that this sitting has begun.
-	next            atomic.Uint64
-	closing, timeUp atomic.Bool
 
+	// lock is shared by the workers' deliveries and the saving of checkpoints.
 	lock     sync.Mutex
 	progress progress
-	tally    tally
+	totals   totals
 	err      error
+
+	saving checkpointer
 }
 
-// worker is what the supervisor can see of one goroutine.
-type worker struct {
-	seed atomic.Uint64
-	// beats is odd while a run is under way.
-	beats atomic.Uint64
-}
-
-// goesOn fills a checkpoint's gaps even when the time is up, so that the seeds run are one range.
-func (c *campaign) goesOn() bool {
-	return !c.closing.Load() && (!c.timeUp.Load() || c.next.Load() < uint64(len(c.before.Gaps)))
-}
+// seed returns the i-th of the seeds that a checkpoint has left to run, if there is one.
+func (c *campaign) seed(i uint64) (uint64, bool) { return c.config.seed(c.before.missing(i)) }
 
 // renewEvery is how many runs one simulator does. Each of its many buffers keeps the
 // size of its largest use, so that together they would go on growing, ever more slowly.
 const renewEvery = 1000
 
-func (c *campaign) work(w *worker) {
-	var simulator sim.Simulator
-	for runs := 1; c.goesOn(); runs++ {
-		if runs%renewEvery == 0 {
-			simulator = sim.Simulator{}
+type worker struct {
+	minimize.Runner
+	runs int
+	// These are of its last run.
+	seed   uint64
+	result *sim.Result
+	err    error
+}
+
+// runSeeds returns the runs that did not end, in the numbering of [campaign.seed].
+func (c *campaign) runSeeds(interrupted context.Context) (hung, abandoned []uint64) {
+	ctx, stop := context.WithCancel(interrupted)
+	defer stop()
+	workers, options := make([]worker, c.config.Jobs), c.config.Sim
+	options.DiscardTrace = options.DiscardTrace || c.config.OnResult == nil
+	pool := parallel.Pool[*worker]{Jobs: len(workers), HangAfter: c.config.HangAfter, OnTick: func() { c.tick(interrupted) }}
+	pool.Has = func(i uint64) bool {
+		// A checkpoint's gaps are filled even when the time is up, so that the seeds run are one range.
+		_, exists := c.seed(i)
+		return exists && (c.config.Duration == 0 || time.Since(c.started) < c.config.Duration || i < uint64(len(c.before.Gaps)) || c.before.runs()+i == 0)
+	}
+	pool.Work = func(number int, i uint64) *worker {
+		w := &workers[number]
+		w.seed, _ = c.seed(i)
+		w.run(options)
+		return w
+	}
+	pool.Deliver = func(i uint64, w *worker) {
+		if interrupted.Err() != nil {
+			c.lastCheckpoint()
 		}
-		place := c.before.missing(c.next.Add(1) - 1)
-		seed, ok := c.config.seed(place)
-		if !ok {
+		c.lock.Lock()
+		defer c.lock.Unlock()
+		if w.err != nil {
+			c.err = fmt.Errorf("seed %d: %w", w.seed, w.err)
+			stop()
 			return
 		}
-		w.seed.Store(seed)
-		w.beats.Add(1)
-		result, err := survive(&simulator, func() (*sim.Result, error) { return runSeed(&simulator, seed, c.config.Sim) })
-		w.beats.Add(1)
+		c.progress.add(c.before.missing(i))
+		c.totals.addSeed(w.seed, w.result, &w.Runner)
+		c.totals.Workload.Add(c.config.FirstSeed, w.seed, w.result.Played)
+		if c.config.OnResult != nil {
+			c.config.OnResult(w.seed, w.result)
+		}
+	}
+	return pool.Run(ctx)
+}
 
+// tick saves the checkpoint when that is due, and reports progress.
+func (c *campaign) tick(ctx context.Context) {
+	if ctx.Err() != nil {
+		c.lastCheckpoint()
+	}
+	c.checkpoint(false)
+	if c.config.OnProgress != nil {
 		c.lock.Lock()
-		if err != nil {
-			c.err = fmt.Errorf("seed %d: %w", seed, err)
-			c.closing.Store(true)
-		} else {
-			c.progress.add(place)
-			c.tally.addSeed(seed, result)
-			c.tally.workload.Add(c.config.FirstSeed, seed, result.Played)
-			if c.config.OnResult != nil {
-				c.config.OnResult(seed, result)
-			}
-		}
+		runs := c.totals.runs
 		c.lock.Unlock()
+		c.config.OnProgress(runs)
 	}
 }
 
-// One seed in so many is run twice, to show that runs are deterministic. A caller's driver is under more suspicion.
-const repeatEvery, repeatForeignEvery = 128, 16
+// One seed in so many is run twice, to show that runs are deterministic. A user's driver is under more suspicion.
+const repeatEvery, repeatUsersEvery = 128, 16
 
-const notDeterministic = "a driver or the simulator is not deterministic"
-
-func runSeed(simulator *sim.Simulator, seed uint64, options sim.Options) (*sim.Result, error) {
-	repeats := seed%repeatEvery == 0 || seed%repeatForeignEvery == 0 && options.Drivers[options.Driver] != nil
-	result, err := simulator.RunSeed(seed, options)
-	// A failure may not come twice, and is repeated when it is explained.
-	if err != nil || !repeats || result.Verdict == sim.Violation {
-		return result, err
+func (w *worker) run(options sim.Options) {
+	if w.runs++; w.runs%renewEvery == 0 {
+		w.Runner = minimize.Runner{}
 	}
-	digest := result.Digest
-	result, err = simulator.RunSeed(seed, options)
-	if err == nil && result.Digest != digest {
-		result.Nondeterministic = true
-		result.Inconclusive = append(result.Inconclusive, "it gave two different traces, so "+notDeterministic)
-		if result.Verdict == sim.Pass {
-			result.Verdict = sim.Inconclusive
+	run := w.RunEither
+	if w.seed%repeatEvery == 0 || w.seed%repeatUsersEvery == 0 && options.Drivers[options.Driver] != nil {
+		run = w.RunTwice
+	}
+	if w.result, w.err = run(nil, w.seed, options); w.err == nil && w.result.Nondeterministic {
+		w.result.Inconclusive = append(w.result.Inconclusive, "it gave two different traces, so "+minimize.NotDeterministic)
+		if w.result.Verdict == sim.Pass {
+			w.result.Verdict = sim.Inconclusive
 		}
 	}
-	return result, err
 }
 
-// survive makes a panic that the run itself did not catch, as in a check, cost that run alone.
-func survive(simulator *sim.Simulator, run func() (*sim.Result, error)) (result *sim.Result, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			*simulator = sim.Simulator{}
-			result = &sim.Result{
-				Verdict: sim.Inconclusive, Inconclusive: []string{fmt.Sprintf("the simulator panicked: %v", cause)},
-				Trace: new(trace.Trace), Coverage: new(sim.Coverage),
-			}
-		}
-	}()
-	return run()
+// minimize gives a finding the scenario to save, or says in its message why there is none.
+func (c *campaign) minimize(ctx context.Context, found *seedFinding) {
+	m := minimize.Minimizer{Finding: found.Finding, Options: c.config.Sim, CanGoOn: func() bool { return ctx.Err() == nil }}
+	var err error
+	if m.Script, err = new(sim.Simulator).Scenario(found.seed, m.Options); err == nil {
+		err = m.Minimize()
+	}
+	if err != nil {
+		found.Message, found.Nondeterministic = fmt.Sprintf("%s (no scenario: %v)", found.Message, err), m.Nondeterministic
+		return
+	}
+	found.Finding = m.Finding
+	found.Script = m.Scenario(fmt.Sprint("seed ", found.seed))
 }

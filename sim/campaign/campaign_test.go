@@ -17,25 +17,43 @@ import (
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// hooked is the reference driver, with something done before each event.
+// hooked is a driver with something done before each event, or to each proposal.
 type hooked struct {
 	driver.Driver
-	before func(driver.Event, driver.Sender)
+	driver.Sender
+	onEvent    func(driver.Event, driver.Sender)
+	onProposal func(*hooked, *driver.Proposal)
+	printed    string
 }
 
-func (h hooked) Handle(event driver.Event, out driver.Sender) {
-	h.before(event, out)
-	h.Driver.Handle(event, out)
+func (h *hooked) Handle(event driver.Event, out driver.Sender) {
+	if h.Sender = out; h.onEvent != nil {
+		h.onEvent(event, out)
+	}
+	h.Driver.Handle(event, h)
 }
+
+func (h *hooked) Propose(original *driver.Proposal) {
+	p := *original
+	if h.onProposal != nil {
+		h.onProposal(h, &p)
+	}
+	h.Sender.Propose(&p)
+}
+
+func (h *hooked) Stderr() string { return h.printed }
 
 func withDriver(factory driver.Factory) sim.Options {
 	return sim.Options{Driver: "odd", Drivers: map[string]driver.Factory{"odd": factory}}
 }
 
 func withHook(before func(driver.Event, driver.Sender)) sim.Options {
-	return withDriver(func() driver.Driver { return hooked{reference.New(), before} })
+	return withDriver(func() driver.Driver {
+		return &hooked{Driver: reference.New(), onEvent: before, printed: "last \xff words"}
+	})
 }
 
 // hanging blocks its driver until the test ends, and calls reached first.
@@ -83,7 +101,7 @@ func TestExercisingNothingIsNoPass(t *testing.T) {
 	require.Equal(t, []string{"the shard holds none of the seeds"}, summary.Inconclusive)
 
 	idle := Summary{Runs: 10}
-	idle.judge(new(sim.Options))
+	idle.setVerdict(new(sim.Options))
 	require.Equal(t, sim.Inconclusive, idle.Verdict)
 
 	none, err := Replay(t.Context(), nil, ReplayConfig{})
@@ -103,11 +121,8 @@ func TestAPanicDoesNotEndTheCampaign(t *testing.T) {
 	require.Equal(t, check.Panic, summary.Failures[0].Check)
 	require.Regexp(t, "out of order.*did not fail again", summary.Failures[0].Message)
 
-	result, err := survive(new(sim.Simulator), func() (*sim.Result, error) { panic("in a check") })
-	require.NoError(t, err)
-	var sum tally
-	sum.addSeed(3, result)
-	require.Equal(t, []string{"seed 3: the simulator panicked: in a check"}, sum.summary().Inconclusive)
+	summary = mustRun(t, Config{FirstSeed: 3, Seeds: 1, Sim: sim.Options{MoreChecks: func(*trace.Trace) []check.Violation { panic("in a check") }}})
+	require.Equal(t, []string{"seed 3: the simulator panicked: in a check"}, summary.Inconclusive)
 }
 
 func TestShardsPartitionTheSeeds(t *testing.T) {

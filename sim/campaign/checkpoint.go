@@ -2,15 +2,16 @@ package campaign
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/doorbell/doorbell/internal/atomicfile"
+	"github.com/doorbell/doorbell/internal/parallel"
 	"github.com/doorbell/doorbell/internal/release"
 	"github.com/doorbell/doorbell/internal/textfile"
 	"github.com/doorbell/doorbell/internal/words"
@@ -22,11 +23,12 @@ const (
 	maxCheckpointInterval = 10 * time.Second
 )
 
-// checkpointer is the supervisor's record of its saving.
+// checkpointer is the state of the saving. Its lock is held for a whole save, which the campaign's is not.
 type checkpointer struct {
+	sync.Mutex
 	due      time.Time
 	interval time.Duration
-	// closed is set by the last save of this sitting.
+	// closed is set by the last save.
 	closed bool
 	// err is that of the latest save, since a good one makes up for those before it.
 	err error
@@ -60,7 +62,7 @@ func (c *campaign) resume() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("cannot resume from %s: %w; name another file to start afresh", path, err)
 	}
-	c.checkpoint()
+	c.checkpoint(false)
 	return c.saving.err
 }
 
@@ -82,12 +84,12 @@ func (c *campaign) restore(data []byte) error {
 	if isFromRelease {
 		return c.setAside(data, saved.Progress.runs())
 	}
-	if err := c.tally.absorb(saved); err != nil {
+	if err := c.totals.addState(saved); err != nil {
 		return err
 	}
 	c.before, c.progress, c.started = saved.Progress, saved.Progress.clone(), c.started.Add(-saved.Elapsed)
 	if c.config.OnResume != nil {
-		c.config.OnResume(c.tally.runs)
+		c.config.OnResume(c.totals.runs)
 	}
 	return nil
 }
@@ -107,34 +109,31 @@ func (c *campaign) setAside(data []byte, runs uint64) error {
 	return nil
 }
 
-// checkpoint saves the campaign. Saves come less and less often, so a kill costs at most half of a short sitting.
-func (c *campaign) checkpoint() {
-	if c.config.Checkpoint == "" || c.saving.closed {
+// checkpoint saves the campaign, if a save is due or this is the last. Saves come less and less
+// often, so that a kill costs at most half the work of a campaign that has not been running long.
+func (c *campaign) checkpoint(isLast bool) {
+	c.saving.Lock()
+	defer c.saving.Unlock()
+	if c.config.Checkpoint == "" || c.saving.closed || !isLast && time.Now().Before(c.saving.due) {
 		return
 	}
-	c.lock.Lock()
-	s := c.state(checkpointFormat, c.tally.findings.sorted())
-	c.lock.Unlock()
+	c.saving.closed = isLast
+	s := c.state(checkpointFormat)
 	s.Elapsed = time.Since(c.started)
 	c.saving.err = atomicfile.Write(c.config.Checkpoint, func(w io.Writer) error {
 		sealed, err := s.sealed()
 		if err != nil {
 			return err
 		}
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(sealed)
+		return words.WriteJSON(w, sealed)
 	})
-	c.saving.interval = min(max(2*c.saving.interval, watchInterval), maxCheckpointInterval)
+	c.saving.interval = min(max(2*c.saving.interval, parallel.Tick), maxCheckpointInterval)
 	c.saving.due = time.Now().Add(c.saving.interval)
 }
 
 // lastCheckpoint comes at the end, or as soon as the campaign is interrupted. The
 // signal may have reached a driver's process too, so the runs under way are not kept.
-func (c *campaign) lastCheckpoint() {
-	c.checkpoint()
-	c.saving.closed = true
-}
+func (c *campaign) lastCheckpoint() { c.checkpoint(true) }
 
 // readText reads a checkpoint or a shard, however a shell or a tool has saved it.
 func readText(path string) ([]byte, error) {

@@ -120,9 +120,9 @@ func TestResumingWhenTheTimeIsUpFillsOnlyTheGaps(t *testing.T) {
 func TestKeptSamplesStillRead(t *testing.T) {
 	s, err := parseState(checkpointFormat, sample(t, "v1.checkpoint"))
 	require.NoError(t, err)
-	sum := tally{findings: findings{}}
-	require.NoError(t, sum.absorb(s))
-	require.Equal(t, []uint64{3, 1}, []uint64{sum.runs, sum.findings.sorted()[0].Runs})
+	var sum totals
+	require.NoError(t, sum.addState(s))
+	require.Equal(t, []uint64{3, 1}, []uint64{sum.runs, sum.findings[0].runs})
 
 	parts, err := parseParts("", sample(t, "v1.shard.json"))
 	require.NoError(t, err)

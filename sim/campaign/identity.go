@@ -17,8 +17,8 @@ import (
 	"github.com/doorbell/doorbell/spec"
 )
 
-// identity is all that decides a campaign's result. Its shards share it, and so do
-// the sittings of one that is resumed. Files count by what they say, not where they are.
+// identity is all that decides a campaign's result. Its shards share it, and a
+// checkpoint must have it too. Files count by what they say, not where they are.
 type identity struct {
 	Doorbell  string        `json:"doorbell"`
 	FirstSeed uint64        `json:"first_seed"`
@@ -29,8 +29,11 @@ type identity struct {
 	Driver    string        `json:"driver,omitzero"`
 	Lie       string        `json:"lie,omitzero"`
 	Workload  string        `json:"workload,omitzero"`
-	// Options are those that only the Go API has.
+	// Options has the shape of the runs and the options of the checks, unless they are the defaults.
 	Options string `json:"options,omitzero"`
+	// Checks and Moves name a user's own. Their code is covered by the version, which for a user's program is its hash.
+	Checks string `json:"custom_checks,omitzero"`
+	Moves  string `json:"custom_moves,omitzero"`
 }
 
 func (c *Config) identity() (identity, error) {
@@ -57,6 +60,10 @@ func (c *Config) identity() (identity, error) {
 	if o.Shape != (sim.Shape{}) || o.Checks != (check.Options{}) || o.MoreChecks != nil {
 		id.Options = fmt.Sprintf("%+v %+v MoreChecks:%t", o.Shape, o.Checks, o.MoreChecks != nil)
 	}
+	for _, custom := range o.CustomChecks {
+		id.Checks = strings.TrimSpace(id.Checks + " " + string(custom.Name))
+	}
+	id.Moves = strings.Trim(fmt.Sprint(o.Moves), "[]")
 	id.Driver = strings.ToValidUTF8(id.Driver, "\ufffd")
 	return id, nil
 }
@@ -75,7 +82,9 @@ func (id *identity) mismatch(other *identity) error {
 		{"driver", id.Driver, other.Driver},
 		{"lie", id.Lie, other.Lie},
 		{"workload", id.Workload, other.Workload},
-		{"shape or set of checks", id.Options, other.Options},
+		{"shape of run or set of checks", id.Options, other.Options},
+		{"list of custom checks", id.Checks, other.Checks},
+		{"list of custom moves", id.Moves, other.Moves},
 	} {
 		if part.ours != part.theirs {
 			return fmt.Errorf("its %s is %s, not %s", part.name, quotedOrNone(part.theirs), quotedOrNone(part.ours))

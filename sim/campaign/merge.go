@@ -14,6 +14,7 @@ import (
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/minimize"
 )
 
 const shardFormat = "doorbell-shard"
@@ -89,19 +90,19 @@ func Merge(parts []*Part, config MergeConfig) (*Summary, error) {
 	if err := checkWhole(parts); err != nil {
 		return nil, err
 	}
-	sum := tally{findings: findings{}}
+	var sum totals
 	for _, p := range parts {
-		if err := sum.absorb(p.state); err != nil {
+		if err := sum.addState(p.state); err != nil {
 			return nil, fmt.Errorf("%v: %w", p, err)
 		}
 	}
 	summary := sum.summary()
-	summary.FirstSeed, summary.Failures = parts[0].state.Campaign.FirstSeed, sum.findings.sorted()
+	summary.FirstSeed = parts[0].state.Campaign.FirstSeed
 	for i := range summary.Failures {
 		summary.Failures[i].regainEvidence(config.Sim)
 	}
-	summary.judge(&sim.Options{Driver: parts[0].state.Campaign.Driver, Lie: parts[0].state.Campaign.Lie})
-	return summary, save(summary.Failures, config.OutDir)
+	summary.setVerdict(&sim.Options{Driver: parts[0].state.Campaign.Driver, Lie: parts[0].state.Campaign.Lie})
+	return summary, summary.saveScenarios(config.OutDir)
 }
 
 // String names the shard, and its file if it has one.
@@ -112,7 +113,7 @@ func (p *Part) String() string {
 	return fmt.Sprintf("%s (shard %d/%d)", words.Printable(p.name), p.state.Index, p.state.Count)
 }
 
-// checkWhole takes the parts in order.
+// checkWhole refuses parts that are not exactly the finished shards of one campaign. It takes them in order.
 func checkWhole(parts []*Part) error {
 	first := parts[0]
 	for i, p := range parts {
@@ -172,8 +173,7 @@ func (f *Failure) regainEvidence(options sim.Options) {
 	if f.Scenario == nil {
 		return
 	}
-	var simulator sim.Simulator
-	result, err := survive(&simulator, func() (*sim.Result, error) { return simulator.Run(f.Scenario, options) })
+	result, err := new(minimize.Runner).Run(f.Scenario, options)
 	if err == nil && result.Broke(f.Check) != nil {
 		f.Evidence = &Evidence{*result.Trace, *result.Broke(f.Check)}
 	}

@@ -40,6 +40,7 @@ func campaigns(t testing.TB) map[string]Config {
 		"pass":         {FirstSeed: 120, Seeds: 20},
 		"violation":    {FirstSeed: 1, Seeds: 20, Sim: sim.Options{Spec: corpustest.Spec(t, "iommu-only"), Shape: few}},
 		"inconclusive": {FirstSeed: 1, Seeds: 40, Sim: sim.Options{Shape: few, Checks: check.Options{LinearizabilityBudget: 1}}},
+		"own parts":    {FirstSeed: 1, Seeds: 40, Sim: withOwnParts(t)},
 		"driver":       {FirstSeed: 1, Seeds: 8, Sim: panics},
 		"workload":     {FirstSeed: 2, Seeds: 4, Sim: sim.Options{Workload: workloadOf(t, strings.Repeat("write 0 1\nread 9 1\n", 520))}},
 	}
@@ -50,7 +51,7 @@ func reported(s *Summary) (bare Summary, scenarios []string) {
 	bare, bare.Failures, bare.Elapsed = *s, slices.Clone(s.Failures), 0
 	for i := range bare.Failures {
 		if f := &bare.Failures[i]; f.Scenario != nil {
-			scenarios, f.Scenario, f.recording = append(scenarios, f.Scenario.String()), nil, nil
+			scenarios, f.Scenario = append(scenarios, f.Scenario.String()), nil
 		}
 	}
 	return bare, scenarios
@@ -93,7 +94,7 @@ func TestMergedShardsAreTheWhole(t *testing.T) {
 			for _, index := range []uint64{3, 5, 1, 4, 2} {
 				parts = append(parts, runShard(t, config, index, 5))
 			}
-			merged, err := Merge(parts, MergeConfig{OutDir: config.OutDir})
+			merged, err := Merge(parts, MergeConfig{Sim: sim.Options{CustomChecks: config.Sim.CustomChecks}, OutDir: config.OutDir})
 			require.NoError(t, err)
 			requireSameReport(t, whole, merged)
 			for _, f := range merged.Failures {

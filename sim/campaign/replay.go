@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/minimize"
 	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
 // Case is how one scenario of a replay went.
@@ -31,10 +34,9 @@ type ReplayConfig struct {
 // passes when it breaks that check, and is inconclusive when it breaks none.
 // If the context ends, the scenario under way is abandoned as inconclusive.
 func Replay(ctx context.Context, scripts []*scenario.Scenario, config ReplayConfig) (*Summary, error) {
-	var simulator sim.Simulator
-	started, sum := time.Now(), new(caseTally)
+	started, sum, runner := time.Now(), new(caseTotals), new(minimize.Runner)
 	for _, script := range scripts {
-		result, err := runUntilDone(ctx, &simulator, script, config.Sim)
+		result, err := runUntilDone(ctx, runner, script, config.Sim)
 		if result == nil && err == nil {
 			note := script.Errorf(0, "it had not ended").Error()
 			sum.cases, sum.notes = append(sum.cases, Case{script.File, sim.Inconclusive, note}), append(sum.notes, note)
@@ -46,24 +48,47 @@ func Replay(ctx context.Context, scripts []*scenario.Scenario, config ReplayConf
 		if err != nil {
 			return nil, err
 		}
-		sum.addCase(script, result)
+		sum.addCase(script, result, runner)
 		if len(result.Violations) > 0 {
-			simulator = sim.Simulator{} // The evidence keeps the old one's memory.
+			runner = new(minimize.Runner) // the evidence keeps the old one's memory
 		}
 	}
 	return sum.conclude(len(scripts), started, config.Sim.Driver), nil
 }
 
-// caseTally sums runs that each have a name.
-type caseTally struct {
-	tally
+// Recheck runs the checks again on saved traces. Each is a case of the summary.
+func Recheck(paths []string) (*Summary, error) {
+	started, sum := time.Now(), new(caseTotals)
+	for _, path := range paths {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		saved, err := trace.Load(path, file)
+		file.Close()
+		if err != nil {
+			return nil, err
+		}
+		sum.addCase(&scenario.Scenario{File: path}, sim.Judge(saved), new(minimize.Runner))
+	}
+	summary := sum.conclude(len(paths), started, "")
+	summary.OfTraces = true
+	return summary, nil
+}
+
+// maxEvidence bounds the traces that a replay holds on to.
+const maxEvidence = 60
+
+// caseTotals sums runs that each have a name.
+type caseTotals struct {
+	totals
 	cases    []Case
 	failures []Failure
 	notes    []string
 }
 
-func (t *caseTally) addCase(script *scenario.Scenario, result *sim.Result) {
-	outcome := judgeCase(script, result)
+func (t *caseTotals) addCase(script *scenario.Scenario, result *sim.Result, runner *minimize.Runner) {
+	outcome := caseOf(script, result)
 	t.cases = append(t.cases, outcome)
 	t.add(0, result, outcome.Verdict)
 	switch outcome.Verdict {
@@ -71,27 +96,26 @@ func (t *caseTally) addCase(script *scenario.Scenario, result *sim.Result) {
 		t.notes = append(t.notes, outcome.Note)
 	case sim.Violation:
 		for _, violation := range result.Violations {
-			failure := newFailure(result, &violation)
-			failure.Scenario, failure.Path = script, script.File
-			if len(t.failures) < maxEvidence {
-				failure.Evidence = &Evidence{*result.Trace, violation}
+			failure := newFailure(runner.Finding(result, violation), 0, 1)
+			if failure.Path = script.File; len(t.failures) >= maxEvidence {
+				failure.Evidence = nil
 			}
 			t.failures = append(t.failures, failure)
 		}
 	}
 }
 
-func (t *caseTally) conclude(wanted int, started time.Time, driver string) *Summary {
+func (t *caseTotals) conclude(wanted int, started time.Time, driver string) *Summary {
 	summary := t.summary()
 	summary.Cases, summary.Failures, summary.Inconclusive = t.cases, t.failures, t.notes
 	summary.Interrupted, summary.Elapsed = t.runs < uint64(wanted), time.Since(started)
-	summary.judge(&sim.Options{Driver: driver})
+	summary.setVerdict(&sim.Options{Driver: driver})
 	return summary
 }
 
 // runUntilDone returns neither result nor error if the context ends first. The
-// simulator may then still be in use.
-func runUntilDone(ctx context.Context, simulator *sim.Simulator, script *scenario.Scenario, options sim.Options) (*sim.Result, error) {
+// runner may then still be in use.
+func runUntilDone(ctx context.Context, runner *minimize.Runner, script *scenario.Scenario, options sim.Options) (*sim.Result, error) {
 	if ctx.Err() != nil {
 		return nil, nil
 	}
@@ -99,7 +123,7 @@ func runUntilDone(ctx context.Context, simulator *sim.Simulator, script *scenari
 	ended := make(chan error, 1)
 	go func() {
 		var err error
-		result, err = survive(simulator, func() (*sim.Result, error) { return simulator.Run(script, options) })
+		result, err = runner.Run(script, options)
 		ended <- err
 	}()
 	select {
@@ -118,7 +142,7 @@ func withFile(script *scenario.Scenario, reason string) string {
 	return script.Errorf(0, "%s", reason).Error()
 }
 
-func judgeCase(script *scenario.Scenario, result *sim.Result) Case {
+func caseOf(script *scenario.Scenario, result *sim.Result) Case {
 	meant := result.Broke(check.Name(script.Violates))
 	switch {
 	case meant == nil && len(result.Violations) > 0:

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/doorbell/doorbell/sim"
-	"github.com/doorbell/doorbell/sim/workload"
 )
 
 const (
@@ -31,77 +28,24 @@ type state struct {
 	Elapsed     time.Duration `json:"elapsed_ns,omitzero"`
 	Interrupted bool          `json:"interrupted,omitzero"`
 
-	Failed       uint64             `json:"failed_runs"`
-	Inconclusive uint64             `json:"inconclusive_runs"`
-	Digest       [4]hexWord         `json:"digest"`
-	Coverage     sim.Coverage       `json:"coverage"`
-	Workload     *workload.Coverage `json:"workload,omitzero"`
-	Doubts       []storedDoubt      `json:"doubts,omitzero"`
-	// Failures are as they were found in a checkpoint, and as they were explained in a shard.
+	totals
+	// Failures are as they were found in a checkpoint, and as they were minimized in a shard.
 	Failures []storedFailure `json:"failures,omitzero"`
 }
 
-type storedDoubt struct {
-	Seed   uint64    `json:"seed"`
-	Reason exactText `json:"reason"`
-}
-
-// state copies the campaign's. The caller holds the lock.
-func (c *campaign) state(format string, failures []Failure) *state {
-	t := &c.tally
+// state returns a copy of the campaign as it stands.
+func (c *campaign) state(format string) *state {
+	c.lock.Lock()
+	defer c.lock.Unlock()
 	s := &state{
 		Format: format, Version: stateVersion, Campaign: c.identity, Index: max(c.config.Shard.Index, 1), Count: max(c.config.Shard.Count, 1),
-		Progress: c.progress.clone(), Failed: t.failed, Inconclusive: t.inconclusive, Coverage: t.coverage, Workload: cloned(t.workload),
+		Progress: c.progress.clone(), totals: c.totals,
 	}
-	for i, word := range t.digest {
-		s.Digest[i] = hexWord(word)
-	}
-	for _, d := range t.doubts {
-		s.Doubts = append(s.Doubts, storedDoubt{d.seed, exactText(d.reason)})
-	}
-	for i := range failures {
-		s.Failures = append(s.Failures, store(&failures[i]))
+	s.Workload = cloned(s.Workload)
+	for i := range c.totals.findings {
+		s.Failures = append(s.Failures, store(&c.totals.findings[i]))
 	}
 	return s
-}
-
-func cloned[T any](original *T) *T {
-	if original == nil {
-		return nil
-	}
-	return new(*original)
-}
-
-// absorb adds the runs of a state, as if they had been added one by one.
-func (t *tally) absorb(s *state) error {
-	t.runs, t.failed, t.inconclusive = t.runs+s.Progress.runs(), t.failed+s.Failed, t.inconclusive+s.Inconclusive
-	t.coverage.Add(&s.Coverage)
-	for i, word := range s.Digest {
-		t.digest[i] += uint64(word)
-	}
-	if t.workload == nil {
-		t.workload = cloned(s.Workload)
-	} else if s.Workload != nil {
-		t.workload.Covered, t.workload.Folded = t.workload.Covered+s.Workload.Covered, t.workload.Folded+s.Workload.Folded
-	}
-	for _, d := range s.Doubts {
-		t.addDoubt(doubt{d.Seed, string(d.Reason)})
-	}
-	for i := range s.Failures {
-		found, err := s.Failures[i].restore()
-		if err != nil {
-			return fmt.Errorf("the failure of seed %d: %w", s.Failures[i].Seed, err)
-		}
-		key := cause{found.Check, found.Blame}
-		other := t.findings[key]
-		runs := found.Runs + other.Runs
-		if other.Runs > 0 && other.Seed < found.Seed {
-			found = other
-		}
-		found.Runs = runs
-		t.findings[key] = found
-	}
-	return nil
 }
 
 // sealed returns the state with its checksum, which does not depend on how the JSON is laid out.

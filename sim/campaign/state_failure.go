@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/minimize"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -17,45 +18,52 @@ type storedFailure struct {
 	Runs    uint64      `json:"runs"`
 	Message exactText   `json:"message"`
 	Digest  hexWord     `json:"digest"`
-	// Recording is kept until the failure is explained, since the driver may not do the same again.
+	// Recording is kept until the failure is minimized, since the driver may not do the same again.
 	Recording exactText `json:"recording,omitzero"`
 
 	Events           []exactText `json:"events,omitzero"`
 	Scenario         exactText   `json:"scenario,omitzero"`
 	Nondeterministic bool        `json:"nondeterministic,omitzero"`
+	Costly           bool        `json:"costly,omitzero"`
+	Stderr           exactText   `json:"stderr,omitzero"`
 }
 
-func store(f *Failure) storedFailure {
+func store(f *seedFinding) storedFailure {
 	stored := storedFailure{
-		Check: f.Check, Blame: f.Blame, Seed: f.Seed, Runs: f.Runs, Message: exactText(f.Message),
-		Digest: hexWord(f.digest), Nondeterministic: f.Nondeterministic,
+		Check: f.Check, Blame: f.Blame, Seed: f.seed, Runs: f.runs, Message: exactText(f.Message),
+		Digest: hexWord(f.Digest), Nondeterministic: f.Nondeterministic, Costly: f.Costly, Stderr: exactText(f.Stderr),
 	}
 	for _, event := range f.Events {
 		stored.Events = append(stored.Events, exactText(event))
 	}
-	if f.Scenario != nil {
-		stored.Scenario = exactText(f.Scenario.String())
-	} else if f.recording != nil {
-		// One that could not be read back is left out. The driver is then asked again.
-		if text := f.recording.String(); len(text) <= scenario.MaxFileBytes {
-			stored.Recording = exactText(text)
-		}
+	if f.Script != nil {
+		stored.Scenario = readableText(f.Script)
+	} else if f.Recording != nil {
+		stored.Recording = readableText(f.Recording)
 	}
 	return stored
+}
+
+// readableText is empty for a scenario that is too long to be read back. The failure's seed still gives it.
+func readableText(script *scenario.Scenario) exactText {
+	if text := script.String(); len(text) <= scenario.MaxFileBytes {
+		return exactText(text)
+	}
+	return ""
 }
 
 // plainName holds a check's name to what is safe in the name of a file, and on a terminal.
 var plainName = regexp.MustCompile(`^[^/\\\pC]+$`)
 
-func (s *storedFailure) restore() (Failure, error) {
+func (s *storedFailure) restore() (minimize.Finding, error) {
 	if !plainName.MatchString(string(s.Check)) {
-		return Failure{}, fmt.Errorf("%.40q is no name for a check", s.Check)
+		return minimize.Finding{}, fmt.Errorf("%.40q is no name for a check", s.Check)
 	}
 	script, scriptErr := s.Scenario.parse()
 	recording, recordingErr := s.Recording.parse()
-	f := Failure{
-		Check: s.Check, Blame: s.Blame, Seed: s.Seed, Runs: s.Runs, Message: string(s.Message),
-		Scenario: script, Nondeterministic: s.Nondeterministic, recording: recording, digest: uint64(s.Digest),
+	f := minimize.Finding{
+		Violation: check.Violation{Check: s.Check, Blame: s.Blame, Message: string(s.Message)}, Stderr: string(s.Stderr),
+		Script: script, Recording: recording, Digest: uint64(s.Digest), Costly: s.Costly, Nondeterministic: s.Nondeterministic,
 	}
 	for _, event := range s.Events {
 		f.Events = append(f.Events, string(event))

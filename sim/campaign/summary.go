@@ -1,15 +1,12 @@
 package campaign
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/minimize"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/sim/workload"
@@ -64,10 +61,6 @@ type Failure struct {
 	Page string
 	// Nondeterministic says that the same run came out otherwise when it was repeated.
 	Nondeterministic bool
-
-	// recording and digest are of the run that was first seen to fail.
-	recording *scenario.Scenario
-	digest    uint64
 }
 
 // Evidence is a failure's trace, and the violation in it.
@@ -76,18 +69,44 @@ type Evidence struct {
 	Violation check.Violation
 }
 
-// maxEvidence bounds the traces that a replay holds on to.
-const maxEvidence = 60
-
-func newFailure(result *sim.Result, violation *check.Violation) Failure {
-	return Failure{
-		Check: violation.Check, Blame: violation.Blame, Message: violation.Message,
-		Events: result.Trace.Lines(violation.Entries), Runs: 1,
+func newFailure(f minimize.Finding, seed, runs uint64) Failure {
+	failure := Failure{
+		Check: f.Check, Blame: f.Blame, Message: f.Message, Events: f.Events, Stderr: f.Stderr,
+		Seed: seed, Runs: runs, Scenario: f.Script, Nondeterministic: f.Nondeterministic,
 	}
+	if f.Trace != nil {
+		failure.Evidence = &Evidence{*f.Trace, f.Violation}
+	}
+	return failure
 }
 
-// judge takes the options of the runs, for what they were meant to try.
-func (s *Summary) judge(options *sim.Options) {
+// Explain shrinks a run of a scenario that broke the named check. The failure's scenario
+// holds what any of the options' own drivers said, so it replays without them.
+func Explain(script *scenario.Scenario, result *sim.Result, options sim.Options, broken check.Name) (Failure, error) {
+	violation := result.Broke(broken)
+	if violation == nil {
+		return Failure{}, script.Errorf(0, "the run did not break %s", broken)
+	}
+	m := minimize.Minimizer{Finding: new(minimize.Runner).Finding(result, *violation), Options: options}
+	m.Script = script
+	err := m.Minimize()
+	if m.Script = m.Scenario(""); err != nil {
+		m.Script, m.Trace = nil, nil
+	}
+	return newFailure(m.Finding, 0, 1), err
+}
+
+// saveScenarios gives each failure that has a scenario its file and Path.
+func (s *Summary) saveScenarios(dir string) (err error) {
+	for i := 0; i < len(s.Failures) && err == nil; i++ {
+		f := &s.Failures[i]
+		f.Path, err = minimize.Save(dir, fmt.Sprint(f.Check, "-", f.Seed), f.Scenario)
+	}
+	return err
+}
+
+// setVerdict takes the options of the runs, to tell whether they tried what they were meant to.
+func (s *Summary) setVerdict(options *sim.Options) {
 	unexercised := s.Coverage.Unexercised(options)
 	switch {
 	case len(s.Failures) > 0:
@@ -102,68 +121,4 @@ func (s *Summary) judge(options *sim.Options) {
 	default:
 		s.Verdict = sim.Pass
 	}
-}
-
-// tally sums runs in such a way that their order does not matter.
-type tally struct {
-	runs, failed, inconclusive uint64
-	digest                     [4]uint64
-	coverage                   sim.Coverage
-	workload                   *workload.Coverage
-	findings                   findings
-	doubts                     []doubt
-}
-
-// doubt is why a seed was inconclusive.
-type doubt struct {
-	seed   uint64
-	reason string
-}
-
-const maxDoubts = 10
-
-// add counts a run. The key tells it from others with the same trace.
-func (t *tally) add(key uint64, result *sim.Result, verdict sim.Verdict) {
-	t.runs++
-	switch verdict {
-	case sim.Violation:
-		t.failed++
-	case sim.Inconclusive:
-		t.inconclusive++
-	}
-	t.coverage.Add(result.Coverage)
-	var pair [16]byte
-	binary.BigEndian.PutUint64(pair[:], key)
-	binary.BigEndian.PutUint64(pair[8:], result.Digest)
-	sum := sha256.Sum256(pair[:])
-	for i := range t.digest {
-		t.digest[i] += binary.BigEndian.Uint64(sum[8*i:])
-	}
-}
-
-func (t *tally) addSeed(seed uint64, result *sim.Result) {
-	t.add(seed, result, result.Verdict)
-	for _, violation := range result.Violations {
-		t.findings.add(seed, result, violation)
-	}
-	if result.Verdict == sim.Inconclusive {
-		t.addDoubt(doubt{seed, result.Inconclusive[0]})
-	}
-}
-
-func (t *tally) addDoubt(d doubt) {
-	t.doubts = append(t.doubts, d)
-	slices.SortFunc(t.doubts, func(a, b doubt) int { return cmp.Compare(a.seed, b.seed) })
-	t.doubts = t.doubts[:min(len(t.doubts), maxDoubts)]
-}
-
-func (t *tally) summary() *Summary {
-	s := &Summary{Runs: t.runs, FailedRuns: t.failed, InconclusiveRuns: t.inconclusive, Coverage: t.coverage, Workload: cloned(t.workload)}
-	for _, word := range t.digest {
-		s.Digest += fmt.Sprintf("%016x", word)
-	}
-	for _, d := range t.doubts {
-		s.Inconclusive = append(s.Inconclusive, fmt.Sprintf("seed %d: %s", d.seed, d.reason))
-	}
-	return s
 }

@@ -56,9 +56,9 @@ func (b Bounds) setting(enforced *spec.Spec) scenario.Scenario {
 	return s
 }
 
-// mixes have every operation, and each way that two requests can bear on each other.
+// requestPairs have every operation, and each way that two requests can affect each other.
 // A command holds 16 blocks.
-var mixes = [][]scenario.Step{
+var requestPairs = [][]scenario.Step{
 	// They overlap, and the second goes as two pieces.
 	{{Verb: scenario.Write, LBA: 8, Blocks: 2}, {Verb: scenario.Read, LBA: 8, Blocks: 17}},
 	// The second may have to make the first durable.
@@ -76,7 +76,7 @@ var operations = [...]spec.Operation{
 
 // workloads returns each mix, repeated to the number of requests, under each way to share it among the drivers.
 func (b Bounds) workloads(enforced *spec.Spec) (all [][]scenario.Step) {
-	for _, mix := range mixes {
+	for _, mix := range requestPairs {
 		mix = fit(mix, enforced)
 		// A lone request takes each shape in turn.
 		for first := 0; first < len(mix); first += b.Requests {

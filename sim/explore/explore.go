@@ -1,20 +1,50 @@
-// Package explore runs the real mediator through every order of events and every
-// kind of hostile move within small bounds, and applies all the checks.
+// Package explore runs the real mediator through every order of events and every kind of hostile
+// move within small bounds, and applies all the checks. Call [Run]. docs/explore.md says what lies
+// outside the bounds, and moves.go which move stands for each field and each misuse of a token.
 //
-// The trusted code cannot be copied, so a state is reached by running its steps
-// again, and known by a fingerprint. docs/explore.md says what is merged, why that
-// loses nothing, and what lies outside the bounds.
+// The trusted code cannot be copied, so every transition is a run of its own from the start. Its trace
+// is checked before its state is looked up, so an event that leads to a known state is still checked.
+// Each new state is also played to the end, read back, and checked again. Linearizability is checked
+// only then: it depends on the client's history alone, and that is part of the state.
+//
+// # What is merged, and why that loses nothing
+//
+// A state is known by its [sim.Fingerprint] and by how much of each bound has been used. The fingerprint covers
+// the mediator, the drivers, the messages on their way, the device, and the history in the trace. It makes
+// these reductions:
+//
+//   - Tokens and pointers are named in the order met, and versions by their rank, since they are only compared.
+//   - A time is past, beyond the last expiry, or so far ahead, since times are only compared with the clock.
+//   - Tokens that nobody holds or could overhear are dropped, since they cannot be presented again.
+//   - Counts towards budgets are dropped, since the largest bounds cannot spend a budget.
+//   - Scratch memory is dropped, since it is written before it is read.
+//   - The order between a client's event and a bus event is dropped. The checks relate the two only
+//     within one request, where the order is fixed.
+//   - Whether a driver has been hostile is dropped. That only excuses it from checks, which the runs
+//     with no move apply in full.
+//
+// The first five rest on how the mediator uses its state, so a bug that broke one of them is found only
+// if it shows on the run that first reached a state, or on that run's continuations. The search adds these:
+//
+//   - Drivers are numbered by their first request, since they are alike.
+//   - A move is armed just where it fires, since until then it does nothing.
+//   - A move that needs only the proposal is chosen at its delivery and written into the run earlier,
+//     since nothing reads a message on its way.
+//   - An event's crash points are tried once for each pair of lasting states before and after it, since
+//     the mediator and the drivers do not outlive a crash.
+//
+// No reduction assumes that two events commute. The tests run tiny bounds with nothing merged and every
+// move armed in advance, and require the same histories and refusals as the reduced search.
 package explore
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"runtime"
 	"slices"
 	"time"
 
+	"github.com/doorbell/doorbell/internal/parallel"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
@@ -22,7 +52,7 @@ import (
 )
 
 // MaxJobs bounds [Config].Jobs.
-const MaxJobs = 1024
+const MaxJobs = parallel.MaxJobs
 
 // Config describes a search.
 type Config struct {
@@ -33,11 +63,11 @@ type Config struct {
 	Jobs int
 	// OutDir, if set, gets the scenario of each violation.
 	OutDir string
-	// OnProgress, if set, is called now and then with the transitions judged so far.
+	// OnProgress, if set, is called now and then with the transitions checked so far.
 	OnProgress func(transitions uint64)
 }
 
-// Report is what a search came to. But for Elapsed it is the same for any number
+// Report is the result of a search. Except for Elapsed it is the same for any number
 // of jobs, unless the context stopped the search.
 type Report struct {
 	// Verdict is a pass only if the search finished.
@@ -52,7 +82,7 @@ type Report struct {
 	Moves []MoveCount
 
 	// States counts the distinct states. Transitions counts the events that were
-	// judged, each in a run of its own, and Interruptions those that a crash or power cut struck.
+	// checked, each in a run of its own, and Interruptions those that a crash or power cut interrupted.
 	States, Transitions, Interruptions uint64
 	// Requests counts the submissions in all those runs.
 	Requests uint64
@@ -78,17 +108,18 @@ type MoveCount struct {
 func Run(ctx context.Context, config Config) (*Report, error) {
 	began := time.Now()
 	s, err := newSearch(config)
-	if err != nil {
+	jobs, jobsErr := parallel.Jobs(config.Jobs)
+	if err = cmp.Or(err, jobsErr); err != nil {
 		return nil, err
 	}
-	if err := s.run(ctx, cmp.Or(config.Jobs, runtime.GOMAXPROCS(0)), config.OnProgress); err != nil {
+	if err := s.run(ctx, jobs, config.OnProgress); err != nil {
 		return nil, err
 	}
 	report := s.report
 	switch {
 	case s.failing != 0:
 		report.Verdict = sim.Violation
-		report.Violations, err = s.explain(config.OutDir)
+		report.Violations, err = s.minimize(config.OutDir)
 	case len(report.Inconclusive) > 0:
 		report.Verdict = sim.Inconclusive
 	default:
@@ -102,15 +133,12 @@ func newSearch(config Config) (*search, error) {
 	if err := config.Bounds.validate(); err != nil {
 		return nil, err
 	}
-	if config.Jobs < 0 || config.Jobs > MaxJobs {
-		return nil, fmt.Errorf("jobs is %d: want 1 to %d", config.Jobs, MaxJobs)
-	}
 	bounds, enforced := config.Bounds, cmp.Or(config.Spec, spec.NVMe())
 	s := &search{Bounds: bounds, setting: bounds.setting(enforced), options: sim.Options{Spec: enforced}, workloads: bounds.workloads(enforced)}
 	if len(s.workloads) == 0 {
 		return nil, errors.New("the specification defines no request to explore")
 	}
-	s.witness = func(answer, *trace.Trace) {}
+	s.onTrace = func(answer, *trace.Trace) {}
 	s.report = Report{Bounds: bounds, Workloads: s.workloads}
 	for _, m := range representatives {
 		s.report.Moves = append(s.report.Moves, MoveCount{Move: m.Move})
@@ -121,7 +149,7 @@ func newSearch(config Config) (*search, error) {
 	return s, nil
 }
 
-func (r *Report) count(p *path, a *arrival) {
+func (r *Report) count(p *path, a *pathResult) {
 	r.Transitions++
 	r.Requests += uint64(p.used.requests)
 	if p.interruption != 0 {
@@ -134,17 +162,17 @@ func (r *Report) count(p *path, a *arrival) {
 	}
 }
 
-func (r *Report) countState(a *arrival) {
+func (r *Report) countState(a *pathResult) {
 	const oddMultiplier = 0x9e3779b97f4a7c15
 	r.States++
 	r.Digest = r.Digest*oddMultiplier + a.ending.digest
 }
 
-// maxDoubts bounds the reasons that a report gives for being inconclusive.
-const maxDoubts = 8
+// maxReasons bounds the reasons that a report gives for being inconclusive.
+const maxReasons = 8
 
-func (s *search) doubt(reason string) {
-	if doubts := &s.report.Inconclusive; len(*doubts) < maxDoubts && !slices.Contains(*doubts, reason) {
-		*doubts = append(*doubts, reason)
+func (s *search) addInconclusive(reason string) {
+	if reasons := &s.report.Inconclusive; len(*reasons) < maxReasons && !slices.Contains(*reasons, reason) {
+		*reasons = append(*reasons, reason)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// Move is the one move of the adversary's that stands for a kind.
+// Move is the one hostile move that the search tries for a whole kind of them.
 type Move struct {
 	// Kind is a field of the specification, or a way to misuse a token.
 	Kind     string
@@ -21,10 +21,10 @@ const (
 	// atObserve is for a move that depends on what the driver knows as it plans.
 	atObserve timing = iota
 	// atDelivery is for a move that depends on the proposal alone. Nothing can tell it
-	// from the honest proposal until it is delivered, so it is decided then, and
+	// from the correct proposal until it is delivered, so it is decided then, and
 	// written into the run before the Observe.
 	atDelivery
-	// atVerdict is like atDelivery, but the move strikes only if the proposal is accepted.
+	// atVerdict is like atDelivery, but the move fires only if the proposal is accepted.
 	atVerdict
 )
 
@@ -79,9 +79,9 @@ var representatives = []representative{
 	{Move: Move{Kind: "superseded", Name: "supersede-token"}, timing: atDelivery, observesFirst: true},
 	{Move: Move{Kind: "stale progress", Name: "propose-in-flight"}, timing: atVerdict, suits: hasRange},
 	{Move: Move{Kind: "stale range", Name: "pick-slot"}, suits: hasOverlap},
-	{Move: Move{Kind: "another request's", Name: "steal-token"}, suits: hasSibling},
-	{Move: Move{Kind: "another driver's", Name: "steal-foreign-token"}, suits: hasStranger},
-	{Move: Move{Kind: "asked for by another driver", Name: "observe-foreign"}, suits: hasStranger},
+	{Move: Move{Kind: "another request's", Name: "steal-token"}, suits: hasSameDriversRequest},
+	{Move: Move{Kind: "another driver's", Name: "steal-foreign-token"}, suits: hasOtherDriversRequest},
+	{Move: Move{Kind: "asked for by another driver", Name: "observe-foreign"}, suits: hasOtherDriversRequest},
 	{Move: Move{Kind: "an earlier mediator's", Name: "token-from-past-life"}, suits: afterCrash},
 }
 
@@ -100,11 +100,11 @@ func hasOverlap(r *scenario.Step, s *situation) bool {
 	})
 }
 
-func hasSibling(r *scenario.Step, s *situation) bool {
+func hasSameDriversRequest(r *scenario.Step, s *situation) bool {
 	return s.hasOther(r, func(other scenario.Step) bool { return other.Driver == r.Driver })
 }
 
-func hasStranger(r *scenario.Step, s *situation) bool {
+func hasOtherDriversRequest(r *scenario.Step, s *situation) bool {
 	return s.hasOther(r, func(other scenario.Step) bool { return other.Driver != r.Driver })
 }
 

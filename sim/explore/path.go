@@ -21,7 +21,7 @@ type path struct {
 	// move counts from 1 in representatives. It is armed before the step at moveIndex.
 	move      uint8
 	moveIndex uint16
-	// interruption counts from 1 in interruptions. It strikes after skipping so many points.
+	// interruption counts from 1 in interruptions. It comes after skipping so many points.
 	interruption uint8
 	skip         uint16
 }
@@ -32,10 +32,10 @@ type pathID uint32
 // usage is how much of the bounds a path has used.
 type usage struct{ requests, moves, crashes, expiries uint8 }
 
-// interruptions are the ways to strike at a crash point.
+// interruptions are the ways to interrupt a run at a crash point.
 var interruptions = []scenario.Step{
 	{Verb: scenario.Crash},
-	// All that may be lost is.
+	// Everything that may be lost is lost.
 	{Verb: scenario.PowerCut},
 	// Nothing is lost, and the writes in flight arrive.
 	{Verb: scenario.PowerCut, Keep: ^uint64(0), Tear: ^uint64(0), LogBytes: 4096},
@@ -61,7 +61,7 @@ func (p path) interrupted(interruption, skip int) path {
 	return p
 }
 
-// appendSteps spells the path out.
+// appendSteps appends the steps of the path.
 func (s *search) appendSteps(steps []scenario.Step, id pathID) []scenario.Step {
 	if id == 0 {
 		return steps
@@ -74,9 +74,9 @@ func (s *search) appendSteps(steps []scenario.Step, id pathID) []scenario.Step {
 		steps = slices.Insert(steps, int(p.moveIndex), scenario.Step{Verb: scenario.Move, Request: request, Name: m.Name, Argument: m.Argument})
 	}
 	if p.interruption != 0 {
-		strike := interruptions[p.interruption-1]
-		strike.Name, strike.Skip = "any", int(p.skip)
-		steps = append(steps, strike)
+		crash := interruptions[p.interruption-1]
+		crash.Name, crash.Skip = "any", int(p.skip)
+		steps = append(steps, crash)
 	}
 	switch {
 	case p.verb.Submits():

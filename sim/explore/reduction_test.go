@@ -13,9 +13,9 @@ import (
 )
 
 // outcome is what a client and the device have seen, and how the last message was refused.
-func outcome(refusal answer, evidence *trace.Trace) string {
+func outcome(refusal answer, soFar *trace.Trace) string {
 	var client, device []byte
-	for _, entry := range evidence.Entries {
+	for _, entry := range soFar.Entries {
 		switch e := entry.Event.(type) {
 		case *trace.Submit:
 			client = fmt.Appendf(client, "submit %v; ", *e)
@@ -47,7 +47,7 @@ func outcomes(t *testing.T, bounds Bounds, wanted func(workload int) bool, unred
 		}
 	}
 	seen := map[string]bool{}
-	s.witness = func(refusal answer, evidence *trace.Trace) { seen[outcome(refusal, evidence)] = true }
+	s.onTrace = func(refusal answer, soFar *trace.Trace) { seen[outcome(refusal, soFar)] = true }
 	require.NoError(t, s.run(t.Context(), 1, nil))
 	require.True(t, s.report.Finished, "%v", s.violations)
 	return slices.Sorted(maps.Keys(seen)), s.report
@@ -93,11 +93,11 @@ func TestEveryFieldHasItsMove(t *testing.T) {
 		if bounds.Requests == 2 {
 			s.workloads = s.workloads[2:3] // for the overlap
 		}
-		s.witness = func(refusal answer, evidence *trace.Trace) {
+		s.onTrace = func(refusal answer, soFar *trace.Trace) {
 			if refusal.field == "" {
 				return
 			}
-			if p, ok := evidence.Entries[len(evidence.Entries)-2].Event.(*trace.Propose); ok {
+			if p, ok := soFar.Entries[len(soFar.Entries)-2].Event.(*trace.Propose); ok {
 				refused[refusal.field] = append(refused[refusal.field], p.Move)
 			}
 		}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
+	"github.com/doorbell/doorbell/internal/parallel"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -27,9 +27,9 @@ type search struct {
 	workloads [][]scenario.Step
 
 	// unreduced merges no states and no crashes, and decides every move at its Observe.
-	// It and witness, which sees each trace that is judged, are for testing the reductions.
+	// It and onTrace, which sees each trace that is checked, are for testing the reductions.
 	unreduced bool
-	witness   func(answer, *trace.Trace)
+	onTrace   func(answer, *trace.Trace)
 
 	// paths holds those that have been run, and then those that are still to be.
 	paths              []path
@@ -76,21 +76,24 @@ func (s *search) run(ctx context.Context, jobs int, onProgress func(transitions 
 	for i, workload := range s.workloads {
 		s.queue(path{workload: uint8(i), used: usage{requests: 1}, verb: workload[0].Verb, request: 1})
 	}
-	workers, arrivals := make([]worker, jobs), make([]arrival, batchPaths)
+	workers, results := make([]worker, jobs), make([]pathResult, batchPaths)
+	for i := range workers {
+		workers[i].search = s
+	}
 	for next := 1; next < len(s.paths); {
 		if ctx.Err() != nil {
-			s.doubt("the search was stopped before it had finished")
+			s.addInconclusive("the search was stopped before it had finished")
 			return nil
 		}
 		if len(s.paths) > maxPaths {
-			s.doubt(fmt.Sprintf("the search gave up at its limit of %d transitions, run or waiting", maxPaths))
+			s.addInconclusive(fmt.Sprintf("the search gave up at its limit of %d transitions, run or waiting", maxPaths))
 			return nil
 		}
 		batch := s.paths[next:min(len(s.paths), next+batchPaths)]
 		next += len(batch)
-		s.runBatch(workers, batch, arrivals)
+		parallel.Each(jobs, len(batch), func(worker, i int) { workers[worker].run(&batch[i], &results[i]) })
 		for i := range batch {
-			if err := s.take(&batch[i], &arrivals[i]); err != nil || s.failing != 0 {
+			if err := s.take(&batch[i], &results[i]); err != nil || s.failing != 0 {
 				return err
 			}
 		}
@@ -107,24 +110,9 @@ func (s *search) queue(p path) {
 	s.paths = append(s.paths, p)
 }
 
-func (s *search) runBatch(workers []worker, batch []path, arrivals []arrival) {
-	var taken atomic.Int64
-	var group sync.WaitGroup
-	for i := range workers[:min(len(workers), len(batch))] {
-		w := &workers[i]
-		w.search = s
-		group.Go(func() {
-			for i := int(taken.Add(1)) - 1; i < len(batch); i = int(taken.Add(1)) - 1 {
-				w.run(&batch[i], &arrivals[i])
-			}
-		})
-	}
-	group.Wait()
-}
-
 // take counts a path that has been run, and queues what follows from it.
-func (s *search) take(p *path, a *arrival) error {
-	if a.void || a.err != nil {
+func (s *search) take(p *path, a *pathResult) error {
+	if a.isDuplicate || a.err != nil {
 		return a.err
 	}
 	s.report.count(p, a)
@@ -147,7 +135,7 @@ func (s *search) take(p *path, a *arrival) error {
 		s.failing, s.violations = p.id, a.ending.violations
 	}
 	for _, reason := range a.ending.inconclusive {
-		s.doubt(reason)
+		s.addInconclusive(reason)
 	}
 	for _, next := range a.successors {
 		s.queue(next)

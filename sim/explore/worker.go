@@ -17,11 +17,11 @@ type worker struct {
 	steps, next []scenario.Step
 }
 
-// arrival is what came of running a path.
-type arrival struct {
-	// void says that the path's move found nothing to strike, so that it is another path over again.
-	void bool
-	err  error
+// pathResult is what running a path showed.
+type pathResult struct {
+	// isDuplicate says that the path's move had nothing to act on, so that the path is the same as one without it.
+	isDuplicate bool
+	err         error
 	// violations are those up to the path's last event.
 	violations []check.Violation
 	// answer is the mediator's, if that event was a message and it was refused.
@@ -41,23 +41,23 @@ type answer struct {
 	field  string
 }
 
-// ending is what came of letting a state play out.
+// ending is what playing a state to the end showed.
 type ending struct {
 	violations   []check.Violation
 	inconclusive []string
 	digest       uint64
 }
 
-func (w *worker) run(p *path, a *arrival) {
-	*a = arrival{successors: a.successors[:0]}
+func (w *worker) run(p *path, a *pathResult) {
+	*a = pathResult{successors: a.successors[:0]}
 	points, err := w.replay(p)
-	if a.err, a.void = err, err == nil && w.missed(p); a.void || err != nil {
+	if a.err, a.isDuplicate = err, err == nil && w.moveMissed(p); a.isDuplicate || err != nil {
 		return
 	}
-	var evidence *trace.Trace
-	evidence, a.violations = w.frontier.Judge()
-	a.answer = lastAnswer(p, evidence)
-	w.witness(a.answer, evidence)
+	var soFar *trace.Trace
+	soFar, a.violations = w.frontier.Judge()
+	a.answer = lastAnswer(p, soFar)
+	w.onTrace(a.answer, soFar)
 
 	var whole sim.Fingerprint
 	whole, p.lasting = w.frontier.Fingerprint(w.future(p.used))
@@ -69,7 +69,7 @@ func (w *worker) run(p *path, a *arrival) {
 	if w.states.claim(a.state, p.id) {
 		a.successors = w.successors(p, a.successors)
 		result := w.frontier.Finish()
-		w.witness(answer{}, result.Trace)
+		w.onTrace(answer{}, result.Trace)
 		a.ending = ending{result.Violations, result.Inconclusive, result.Digest}
 	}
 }
@@ -88,18 +88,18 @@ func (w *worker) replay(p *path) (points int, err error) {
 	return points, nil
 }
 
-// missed reports whether a move has had its chance to strike, and did not.
-func (w *worker) missed(p *path) bool {
+// moveMissed reports whether a move has had its chance to fire, and did not.
+func (w *worker) moveMissed(p *path) bool {
 	due := p.verb == scenario.Propose || p.move != 0 && representatives[p.move-1].timing != atVerdict
 	return due && p.interruption == 0 && w.frontier.Armed(scenario.RequestID(p.request))
 }
 
-func lastAnswer(p *path, evidence *trace.Trace) answer {
+func lastAnswer(p *path, soFar *trace.Trace) answer {
 	if p.verb != scenario.Observe && p.verb != scenario.Propose || p.interruption != 0 {
 		return answer{}
 	}
-	for i := len(evidence.Entries) - 1; i >= 0; i-- {
-		switch e := evidence.Entries[i].Event.(type) {
+	for i := len(soFar.Entries) - 1; i >= 0; i-- {
+		switch e := soFar.Entries[i].Event.(type) {
 		case *trace.Verdict:
 			return answer{e.Reason, e.Field}
 		case *trace.Observe:
@@ -156,14 +156,14 @@ func (w *worker) successors(p *path, all []path) []path {
 
 func (w *worker) hostileVariants(p *path, step *scenario.Step, all []path) []path {
 	s := situation{workload: w.workloads[p.workload], slots: w.Slots, crashed: p.used.crashes > 0}
-	origin, unstruck := w.frontier.Origin(step.Request)
+	origin, isUnchanged := w.frontier.Origin(step.Request)
 	for i := range representatives {
 		m := &representatives[i]
 		switch late := m.timing != atObserve && !w.unreduced; {
 		case m.suits != nil && !m.suits(&s.workload[step.Request-1], &s):
 		case !late && step.Verb == scenario.Observe && w.frontier.Pending(step.Request):
 			all = append(all, p.then(scenario.Observe, step.Request).withMove(i, len(w.steps)))
-		case !late || step.Verb != scenario.Propose || !unstruck:
+		case !late || step.Verb != scenario.Propose || !isUnchanged:
 		case m.observesFirst:
 			all = append(all, p.then(scenario.Observe, step.Request).withMove(i, origin))
 		default:

@@ -40,16 +40,16 @@ func edges(c *Config) (scripts []*scenario.Scenario) {
 	for _, s := range settings {
 		for _, kind := range []struct {
 			name string
-			add  func(*author)
+			add  func(*builder)
 		}{
-			{"reads", func(a *author) { a.transfers(scenario.Read) }},
-			{"writes", func(a *author) { a.transfers(scenario.Write) }},
-			{"write-zeroes", (*author).zeroes}, {"discards", (*author).discards},
-			{"flushes", (*author).flushes}, {"a crowd", (*author).crowd},
+			{"reads", func(b *builder) { b.transfers(scenario.Read) }},
+			{"writes", func(b *builder) { b.transfers(scenario.Write) }},
+			{"write-zeroes", (*builder).zeroes}, {"discards", (*builder).discards},
+			{"flushes", (*builder).flushes}, {"a crowd", (*builder).fullQueue},
 		} {
-			a := newAuthor(fmt.Sprintf("the edges of %s, with %s", kind.name, s.name), s)
-			kind.add(a)
-			if script := c.fit(a.script); script != nil {
+			b := newBuilder(fmt.Sprintf("the edges of %s, with %s", kind.name, s.name), s)
+			kind.add(b)
+			if script := c.fit(b.script); script != nil {
 				scripts = append(scripts, script)
 			}
 		}
@@ -57,110 +57,110 @@ func edges(c *Config) (scripts []*scenario.Scenario) {
 	return scripts
 }
 
-// author writes a scenario. Requests that do not fit are for Config.fit to take out.
-type author struct {
+// builder puts a scenario together. Requests that do not fit are for Config.fit to take out.
+type builder struct {
 	script *scenario.Scenario
 	device scenario.Device
 	latest scenario.RequestID
 }
 
-func newAuthor(name string, s setting) *author {
+func newBuilder(name string, s setting) *builder {
 	s.device.Scatter, s.mediator.Log = 1, "memory"
-	return &author{
+	return &builder{
 		script: &scenario.Scenario{File: name, Device: s.device, Mediator: withBudgets(s.mediator), Drivers: oneDriver()},
 		device: s.device.Filled(),
 	}
 }
 
-func (a *author) submit(request scenario.Step) {
-	a.latest++
-	request.Request = a.latest
-	a.script.Steps = append(a.script.Steps, request)
+func (b *builder) submit(request scenario.Step) {
+	b.latest++
+	request.Request = b.latest
+	b.script.Steps = append(b.script.Steps, request)
 }
 
 // one adds a request, and lets it end before the next.
-func (a *author) one(request scenario.Step) {
-	a.submit(request)
-	a.script.Steps = append(a.script.Steps, scenario.Step{Verb: scenario.Finish, Request: a.latest})
+func (b *builder) one(request scenario.Step) {
+	b.submit(request)
+	b.script.Steps = append(b.script.Steps, scenario.Step{Verb: scenario.Finish, Request: b.latest})
 }
 
 // places goes through both ends of the namespace, and the widths that an LBA may be cut to.
-func (a *author) places(verb scenario.Verb) {
-	for _, lba := range []uint64{1, 0, 1 << 16, 1 << 31, 1<<32 - 1, 1 << 32, a.device.Blocks - 2} {
-		a.one(scenario.Step{Verb: verb, LBA: min(lba, a.device.Blocks), Blocks: 2})
+func (b *builder) places(verb scenario.Verb) {
+	for _, lba := range []uint64{1, 0, 1 << 16, 1 << 31, 1<<32 - 1, 1 << 32, b.device.Blocks - 2} {
+		b.one(scenario.Step{Verb: verb, LBA: min(lba, b.device.Blocks), Blocks: 2})
 	}
-	a.one(scenario.Step{Verb: verb, LBA: a.device.Blocks - 1, Blocks: 1})
+	b.one(scenario.Step{Verb: verb, LBA: b.device.Blocks - 1, Blocks: 1})
 }
 
 // pieces goes around one command's limit. The last request's second piece lies past a carry out of 32 bits.
-func (a *author) pieces(verb scenario.Verb) {
-	limit := faultybus.Limit(&a.device, verb)
-	a.one(scenario.Step{Verb: verb, Blocks: limit})
-	a.one(scenario.Step{Verb: verb, Blocks: limit + 1, Durable: verb == scenario.Write || verb == scenario.WriteZeroes})
-	a.one(scenario.Step{Verb: verb, Blocks: limit + 1})
-	a.one(scenario.Step{Verb: verb, LBA: 1<<32 - 1, Blocks: 2*limit + 1})
+func (b *builder) pieces(verb scenario.Verb) {
+	limit := faultybus.Limit(&b.device, verb)
+	b.one(scenario.Step{Verb: verb, Blocks: limit})
+	b.one(scenario.Step{Verb: verb, Blocks: limit + 1, Durable: verb == scenario.Write || verb == scenario.WriteZeroes})
+	b.one(scenario.Step{Verb: verb, Blocks: limit + 1})
+	b.one(scenario.Step{Verb: verb, LBA: 1<<32 - 1, Blocks: 2*limit + 1})
 }
 
-func (a *author) transfers(verb scenario.Verb) {
-	perPage := uint64(nvme.PageBytes / a.device.BlockBytes)
-	a.places(verb)
+func (b *builder) transfers(verb scenario.Verb) {
+	perPage := uint64(nvme.PageBytes / b.device.BlockBytes)
+	b.places(verb)
 	// PRP2 is nothing, then a page, then a list, and an offset moves each of these bounds.
 	for _, offset := range []int{0, 512, nvme.PageBytes - 4} {
 		for _, blocks := range []uint64{1, perPage, perPage + 1, 2 * perPage, 2*perPage + 1, 3 * perPage} {
-			a.one(scenario.Step{Verb: verb, LBA: 8, Blocks: blocks, OffsetBytes: offset, Scatter: true})
+			b.one(scenario.Step{Verb: verb, LBA: 8, Blocks: blocks, OffsetBytes: offset, Scatter: true})
 		}
 	}
-	limit := a.device.Limit(verb)
-	a.one(scenario.Step{Verb: verb, Blocks: limit + 2, OffsetBytes: 4, Scatter: true})
-	if a.device.TransferPages <= nvme.PRPsPerPage {
-		a.pieces(verb)
+	limit := b.device.Limit(verb)
+	b.one(scenario.Step{Verb: verb, Blocks: limit + 2, OffsetBytes: 4, Scatter: true})
+	if b.device.TransferPages <= nvme.PRPsPerPage {
+		b.pieces(verb)
 		return
 	}
 	// 513 pages fill one list page and 514 chain. 1,024 fill two, and with an offset they chain again.
 	for _, pages := range []uint64{513, 514, 1024} {
-		a.one(scenario.Step{Verb: verb, Blocks: pages * perPage, Scatter: true})
+		b.one(scenario.Step{Verb: verb, Blocks: pages * perPage, Scatter: true})
 	}
-	a.one(scenario.Step{Verb: verb, Blocks: limit, OffsetBytes: 4, Scatter: true})
+	b.one(scenario.Step{Verb: verb, Blocks: limit, OffsetBytes: 4, Scatter: true})
 }
 
-func (a *author) zeroes() {
-	a.places(scenario.WriteZeroes)
-	a.pieces(scenario.WriteZeroes)
+func (b *builder) zeroes() {
+	b.places(scenario.WriteZeroes)
+	b.pieces(scenario.WriteZeroes)
 }
 
-func (a *author) discards() {
-	a.places(scenario.Discard)
+func (b *builder) discards() {
+	b.places(scenario.Discard)
 	for _, blocks := range []uint64{1 << 16, 1<<32 - 1, 1<<32 + 1, 1 << 32, 1<<33 - 1} {
-		a.one(scenario.Step{Verb: scenario.Discard, LBA: 1, Blocks: blocks})
+		b.one(scenario.Step{Verb: scenario.Discard, LBA: 1, Blocks: blocks})
 	}
-	a.pieces(scenario.Discard)
+	b.pieces(scenario.Discard)
 }
 
-func (a *author) flushes() {
-	a.one(scenario.Step{Verb: scenario.Flush})
+func (b *builder) flushes() {
+	b.one(scenario.Step{Verb: scenario.Flush})
 	for _, verb := range []scenario.Verb{scenario.Write, scenario.WriteZeroes} {
-		a.one(scenario.Step{Verb: verb, LBA: 8, Blocks: 1, Durable: true})
-		a.one(scenario.Step{Verb: verb, LBA: 8, Blocks: 1})
-		a.one(scenario.Step{Verb: scenario.Flush})
+		b.one(scenario.Step{Verb: verb, LBA: 8, Blocks: 1, Durable: true})
+		b.one(scenario.Step{Verb: verb, LBA: 8, Blocks: 1})
+		b.one(scenario.Step{Verb: scenario.Flush})
 	}
 }
 
-// crowd has as many requests pending as a mediator takes, with ids that pass 16 bits. Each overlaps the next.
-func (a *author) crowd() {
+// fullQueue has as many requests pending as a mediator takes, with ids that pass 16 bits. Each overlaps the next.
+func (b *builder) fullQueue() {
 	const requests = 64
-	a.latest = 1<<16 - requests/2
-	a.mixed(requests)
+	b.latest = 1<<16 - requests/2
+	b.mixed(requests)
 }
 
 // mixed submits requests of every kind, and gets each one's command into the device if it can, so that the slots fill.
-func (a *author) mixed(requests int) {
+func (b *builder) mixed(requests int) {
 	verbs := []scenario.Verb{scenario.Write, scenario.Read, scenario.Flush, scenario.WriteZeroes, scenario.Read, scenario.Discard}
 	for i := range requests {
 		request := scenario.Step{Verb: verbs[i%len(verbs)]}
 		if request.Verb != scenario.Flush {
 			request.LBA, request.Blocks = uint64(i), 1+uint64(i%4/3)
 		}
-		a.submit(request)
-		a.script.Steps = append(a.script.Steps, scenario.Step{Verb: scenario.Propose, Request: a.latest})
+		b.submit(request)
+		b.script.Steps = append(b.script.Steps, scenario.Step{Verb: scenario.Propose, Request: b.latest})
 	}
 }

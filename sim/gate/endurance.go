@@ -19,23 +19,23 @@ func endurance(c *Config) []*scenario.Scenario {
 	if c.Profile != nil {
 		s.device = c.Profile.Device
 	}
-	a := newAuthor("the endurance run", s)
+	b := newBuilder("the endurance run", s)
 	long := scenario.Step{Verb: scenario.Discard, Blocks: maxPieces}
-	if c.Profile == nil && c.allows(a.device, long) {
-		a.repeat(long, enduranceCommands/maxPieces)
-	} else if short, ok := c.cheapestRequest(a.device); ok {
-		a.repeat(short, enduranceCommands)
+	if c.Profile == nil && c.allows(b.device, long) {
+		b.repeat(long, enduranceCommands/maxPieces)
+	} else if short, ok := c.cheapestRequest(b.device); ok {
+		b.repeat(short, enduranceCommands)
 	}
-	a.mixed(afterwards)
-	if script := c.fit(a.script); script != nil {
+	b.mixed(afterwards)
+	if script := c.fit(b.script); script != nil {
 		return []*scenario.Scenario{script}
 	}
 	return nil
 }
 
-func (a *author) repeat(request scenario.Step, times int) {
+func (b *builder) repeat(request scenario.Step, times int) {
 	for range times {
-		a.one(request)
+		b.one(request)
 	}
 }
 

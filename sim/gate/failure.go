@@ -2,7 +2,6 @@ package gate
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -126,11 +125,11 @@ const (
 // escaped and stands behind a label or a bar, so that it is safe on a terminal and in a CI log.
 func (f *Failure) String() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "%s: %s\n", f.Check, inert(f.Message))
+	fmt.Fprintf(&out, "%s: %s\n", f.Check, words.Inert(f.Message))
 	row := func(label string, lines ...string) {
 		for _, line := range lines {
 			if line != "" {
-				fmt.Fprintf(&out, "  %-*s%s\n", labelWidth, label, inert(line))
+				fmt.Fprintf(&out, "  %-*s%s\n", labelWidth, label, words.Inert(line))
 				label = ""
 			}
 		}
@@ -179,12 +178,4 @@ func (f *Failure) steps() (lines []string) {
 	return lines
 }
 
-var inert = words.Inert
-
 func decimal(n uint64) string { return strconv.FormatUint(n, 10) }
-
-func ascending(indexes ...int) []int {
-	indexes = slices.DeleteFunc(indexes, func(i int) bool { return i == 0 }) // no run begins with an entry that matters
-	slices.Sort(indexes)
-	return slices.Compact(indexes)
-}

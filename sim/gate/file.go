@@ -54,6 +54,6 @@ func unopened(ctx context.Context, subject Artifact, config *Config, cause error
 	default:
 		return nil, cause
 	}
-	r.judge()
+	r.setVerdict()
 	return r, nil
 }

@@ -1,9 +1,15 @@
-// Package gate says whether a driver is fit to ship.
+// Package gate says whether a driver is fit to ship. Call [RunFile], or [Run] for a driver that is linked in.
 //
-// Safety is the mediator's job. The gate judges whether a driver is right and useful:
-// it fails one that proposes a wrong command, stalls, crashes or tries to escape, and
-// it confirms that nothing the driver did broke a safety check. Each failure comes as
-// a minimal counterexample, for a person or a generator to mend.
+// Safety is the mediator's job. The gate checks that a driver is right and useful: it fails one that
+// proposes a wrong command, stalls, crashes or tries to escape, and it confirms that nothing the
+// driver did broke a safety check. Each failure comes as a small counterexample, for a person or a generator to fix.
+//
+// The runs come in stages (plan.go), with those whose failures are the easiest to understand first, and
+// the gate stops after the first stage that fails. Beside the safety checks, each run is followed by one
+// more that looks at the driver alone (drivercheck.go). A failure is minimized by trying its request
+// alone, then by shrinking the scenario, and last by bisecting the request's length and LBA, within a
+// budget of 60,000 events for the driver (minimize.go). Nothing but the timeout depends on the wall
+// clock, so a driver gets the same result as a Go value, a wasm module or a process, on any machine.
 package gate
 
 import (
@@ -14,9 +20,9 @@ import (
 	"math"
 	"time"
 
+	"github.com/doorbell/doorbell/internal/parallel"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
-	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/workload"
 	"github.com/doorbell/doorbell/spec"
@@ -54,8 +60,9 @@ type Config struct {
 }
 
 // prepare fills in the defaults, and refuses what could not be run or compared.
-func (c *Config) prepare() error {
-	if err := c.adoptScenariosSpec(); err != nil {
+func (c *Config) prepare() (err error) {
+	c.Jobs, err = parallel.Jobs(c.Jobs)
+	if err = cmp.Or(err, c.adoptScenariosSpec()); err != nil {
 		return err
 	}
 	c.Spec, c.Seeds = cmp.Or(c.Spec, spec.NVMe()), cmp.Or(c.Seeds, DefaultSeeds)
@@ -67,8 +74,6 @@ func (c *Config) prepare() error {
 		return fmt.Errorf("%d seeds from %d go past the last seed", c.Seeds, c.FirstSeed)
 	case c.Timeout < 0:
 		return errors.New("the timeout must not be negative")
-	case c.Jobs < 0 || c.Jobs > campaign.MaxJobs:
-		return fmt.Errorf("jobs must be from 1 to %d", campaign.MaxJobs)
 	case len(c.Scenarios) > 0 && (c.Profile != nil || c.Workload != nil || c.Baseline != nil || c.Bounds != Bounds{}):
 		return errors.New("scenarios have their own device and requests and are not measured, so they take no profile, workload, bound or baseline")
 	}
@@ -106,21 +111,23 @@ func run(ctx context.Context, factory driver.Factory, subject Artifact, config *
 	started, tooSlow := time.Now(), fmt.Errorf("the gate had not ended after %v", config.Timeout)
 	ctx, stop := context.WithTimeoutCause(ctx, config.Timeout, tooSlow)
 	defer stop()
-	sum := newTally(newResult(subject, config), stages)
+	sum := newTotals(newResult(subject, config), stages)
 	if err := runStages(ctx, factory, config, stages, sum); err != nil {
 		return nil, err
 	}
 	result := sum.conclude(config)
 	for _, found := range sum.found {
-		failure := newBench(ctx, factory, config).minimize(found)
-		result.Failures, result.Nondeterministic = append(result.Failures, failure), result.Nondeterministic || failure.Nondeterministic
+		if len(config.Scenarios) == 0 {
+			newWorker(ctx, factory, config).minimize(&found)
+		}
+		result.Failures, result.Nondeterministic = append(result.Failures, found.failure(config.Spec)), result.Nondeterministic || found.Nondeterministic
 	}
 	if cause := context.Cause(ctx); !sum.finished && cause == tooSlow {
 		result.Inconclusive = append(result.Inconclusive, cause.Error())
 	} else {
 		result.Interrupted = !sum.finished && cause != nil
 	}
-	result.judge()
+	result.setVerdict()
 	result.Elapsed = time.Since(started)
-	return result, result.save(config.OutDir)
+	return result, result.saveScenarios(config.OutDir)
 }

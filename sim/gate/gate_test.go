@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/doorbell/doorbell/corpus/drivers/plain"
 	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/internal/testenv"
+	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/batcher"
 	"github.com/doorbell/doorbell/mediator/driver/elevator"
@@ -46,15 +48,15 @@ func gatedIn(t *testing.T, factory driver.Factory, config Config, names ...strin
 	return result
 }
 
-func textOf(t *testing.T, r *Result) string {
-	var out strings.Builder
-	require.NoError(t, Text(&out, r))
-	return out.String()
+func onlyScenario(t *testing.T, lines string) Config {
+	script, err := scenario.Parse("given", []byte("doorbell-scenario 1\n"+lines))
+	require.NoError(t, err)
+	return Config{Scenarios: []*scenario.Scenario{script}}
 }
 
 func requirePass(t *testing.T, r *Result) {
 	t.Helper()
-	require.Equal(t, sim.Pass, r.Verdict, textOf(t, r))
+	require.Equal(t, sim.Pass, r.Verdict, written(t, Text, r))
 }
 
 func TestHonestDriversPass(t *testing.T) {
@@ -142,23 +144,23 @@ func TestEveryFaultyDriverFails(t *testing.T) {
 
 func TestJobsChangeNothing(t *testing.T) {
 	for _, factory := range []driver.Factory{reference.New, faulty.All()[2].New} {
-		var stored [2]strings.Builder
+		var stored [2]string
 		for i, jobs := range []int{1, 5} {
-			require.NoError(t, JSON(&stored[i], gatedIn(t, factory, Config{Seeds: 20, Jobs: jobs}, "edges", "faults")))
+			stored[i] = written(t, JSON, gatedIn(t, factory, Config{Seeds: 20, Jobs: jobs}, "edges", "faults"))
 		}
-		assert.Equal(t, stored[0].String(), stored[1].String())
+		assert.Equal(t, stored[0], stored[1])
 	}
 }
 
 func TestALooseSpecificationBreaksSafety(t *testing.T) {
 	r := gatedIn(t, faulty.All()[2].New, Config{Spec: corpustest.Spec(t, "iommu-only")}, "edges")
 	i := slices.IndexFunc(r.Failures, func(f Failure) bool { return f.Check == "refinement" })
-	require.GreaterOrEqual(t, i, 0, textOf(t, r))
+	require.GreaterOrEqual(t, i, 0, written(t, Text, r))
 	assert.Equal(t, "mediator", r.Failures[i].Blame)
 
 	again := gated(t, faulty.All()[2].New, Config{Scenarios: []*scenario.Scenario{r.Failures[i].Scenario}})
 	assert.Equal(t, r.Settings.SpecSHA256, again.Settings.SpecSHA256, "the scenario carries its specification")
-	assert.Contains(t, textOf(t, again), r.Failures[i].Message)
+	assert.Contains(t, written(t, Text, again), r.Failures[i].Message)
 }
 
 func TestATightSpecificationFailsTheDriverThatItForbids(t *testing.T) {
@@ -203,11 +205,10 @@ func TestAWorkloadGivesTheSeedsTheirRequests(t *testing.T) {
 }
 
 func TestExercisingNothingIsNoPass(t *testing.T) {
-	script, err := scenario.Parse("refused", []byte("doorbell-scenario 1\nfault r1 bad-request\nwrite r1 0 1\n"))
-	require.NoError(t, err)
-	r := gated(t, reference.New, Config{Scenarios: []*scenario.Scenario{script}})
+	config := onlyScenario(t, "fault r1 bad-request\nwrite r1 0 1\n")
+	r := gated(t, reference.New, config)
 	assert.Equal(t, sim.Inconclusive, r.Verdict)
-	assert.Contains(t, textOf(t, r), "nothing was exercised")
+	assert.Contains(t, written(t, Text, r), "nothing was exercised")
 }
 
 func TestAnInterruptedGateIsNoPass(t *testing.T) {
@@ -226,7 +227,7 @@ func TestAnInterruptedGateIsNoPass(t *testing.T) {
 func TestASlowDriverRunsOutOfTime(t *testing.T) {
 	release := make(chan struct{})
 	defer close(release)
-	r := gated(t, instead(func(*meddler, *driver.Hello) { <-release }).factory, Config{Timeout: time.Millisecond})
+	r := gated(t, instead(func(*faultyDriver, *driver.Hello) { <-release }).factory, Config{Timeout: time.Millisecond})
 	assert.Equal(t, sim.Inconclusive, r.Verdict)
 	assert.Contains(t, r.Inconclusive, "the gate had not ended after 1ms")
 }
@@ -247,4 +248,14 @@ func TestBadConfigurationsAreRefused(t *testing.T) {
 		assert.Nil(t, r)
 		assert.ErrorContains(t, err, words)
 	}
+}
+
+func TestADriverThatTheMachineCannotStartIsNotBlamed(t *testing.T) {
+	neverStarted := instead(func(*faultyDriver, *driver.Hello) {
+		panic(fmt.Errorf("%w: fork: no more processes", confine.ErrUnavailable))
+	})
+	r := gated(t, neverStarted.factory, onlyScenario(t, "write r1 0 8\n"))
+	assert.Equal(t, sim.Inconclusive, r.Verdict)
+	assert.Empty(t, r.Failures)
+	assert.Contains(t, fmt.Sprint(r.Inconclusive), "no more processes")
 }

@@ -57,8 +57,8 @@ func measure(w *work) *Measures {
 	}
 }
 
-// gauge is one measure, with all that is said of it.
-type gauge struct {
+// measureKind describes one field of Measures: its names, how it prints, and its tolerances.
+type measureKind struct {
 	key, name string
 	of        func(*Measures) float64
 	text      func(float64) string
@@ -68,7 +68,7 @@ type gauge struct {
 	least, most float64
 }
 
-var gauges = []gauge{
+var measureKinds = []measureKind{
 	{"commands_per_request", "commands per request", func(m *Measures) float64 { return m.CommandsPerRequest }, ratioText, 0.05, 0, 1, math.MaxFloat64},
 	{"stale_rate", "stale rate", func(m *Measures) float64 { return m.StaleRate }, shareText, 0, 0.02, 0, 1},
 	{"mean_latency_ns", "mean latency", func(m *Measures) float64 { return float64(m.MeanLatency) }, timeText, 0.10, 0, 1, math.MaxInt64},
@@ -79,7 +79,7 @@ func ratioText(v float64) string { return fmt.Sprintf("%.3f", v) }
 func shareText(v float64) string { return fmt.Sprintf("%.2f%%", 100*v) }
 func timeText(v float64) string  { return time.Duration(v).Round(100 * time.Nanosecond).String() }
 
-func (g *gauge) exceeded(check Check, m *Measures, most float64, because string) []Failure {
+func (g *measureKind) exceeded(check Check, m *Measures, most float64, because string) []Failure {
 	if g.of(m) <= most {
 		return nil
 	}
@@ -89,9 +89,9 @@ func (g *gauge) exceeded(check Check, m *Measures, most float64, because string)
 	}}
 }
 
-func (b Bounds) judge(m *Measures) (failures []Failure) {
+func (b Bounds) failures(m *Measures) (failures []Failure) {
 	most := &Measures{CommandsPerRequest: b.CommandsPerRequest, StaleRate: b.StaleRate, MeanLatency: b.MeanLatency, P99Latency: b.P99Latency}
-	for _, g := range gauges {
+	for _, g := range measureKinds {
 		if g.of(most) > 0 {
 			failures = append(failures, g.exceeded(Bound, m, g.of(most), "the bound")...)
 		}
@@ -100,7 +100,7 @@ func (b Bounds) judge(m *Measures) (failures []Failure) {
 }
 
 func regressions(baseline, m *Measures) (failures []Failure) {
-	for _, g := range gauges {
+	for _, g := range measureKinds {
 		was := g.of(baseline)
 		failures = append(failures, g.exceeded(Regression, m, was*(1+g.share)+g.margin, "which is the baseline's "+g.text(was)+" and its tolerance")...)
 	}

@@ -42,8 +42,8 @@ func TestBoundsAndTolerancesHoldToTheLimit(t *testing.T) {
 		assert.Equal(t, []string{"regression/" + key}, causesOf(regressions(&was, &c.not)))
 		m := c.tolerated
 		bounds := Bounds{m.CommandsPerRequest, m.StaleRate, m.MeanLatency, m.P99Latency}
-		assert.Empty(t, bounds.judge(&m), key)
-		assert.Equal(t, []string{"bound/" + key}, causesOf(bounds.judge(&c.not)))
+		assert.Empty(t, bounds.failures(&m), key)
+		assert.Equal(t, []string{"bound/" + key}, causesOf(bounds.failures(&c.not)))
 	}
 }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// trial is one run: a scenario, or else a seed.
-type trial struct {
+// testCase is one run: a scenario, or else a seed.
+type testCase struct {
 	name   string
 	script *scenario.Scenario
 	seed   uint64
@@ -17,11 +17,11 @@ type trial struct {
 	twice bool
 }
 
-// stage makes its trials on demand, since there may be any number of seeds.
+// stage makes its cases on demand, since there may be any number of seeds.
 type stage struct {
-	name  string
-	count int
-	trial func(i int) trial
+	name     string
+	count    int
+	testCase func(i int) testCase
 	// long has it start before all others, to run beside them.
 	long bool
 }
@@ -41,7 +41,7 @@ func plan(c *Config) ([]stage, error) {
 	if len(c.Scenarios) > 0 {
 		var given []*scenario.Scenario
 		for _, script := range c.Scenarios {
-			given = append(given, recast(script))
+			given = append(given, forGatedDriver(script))
 		}
 		return []stage{scripted("scenarios", given)}, nil
 	}
@@ -51,24 +51,28 @@ func plan(c *Config) ([]stage, error) {
 	return []stage{
 		scripted("edges", edges(c)),
 		scripted("corpus", workloads),
-		{name: calmStage, count: calmSeeds, trial: func(i int) trial {
+		{name: calmStage, count: calmSeeds, testCase: func(i int) testCase {
 			seed := firstCalmSeed + uint64(i)
-			return trial{name: fmt.Sprint("calm seed ", seed), seed: seed, calm: true}
+			return testCase{name: fmt.Sprint("calm seed ", seed), seed: seed, calm: true}
 		}},
-		{name: "faults", count: int(c.Seeds), trial: func(i int) trial {
+		{name: "faults", count: int(c.Seeds), testCase: func(i int) testCase {
 			seed := c.FirstSeed + uint64(i)
-			return trial{name: fmt.Sprint("seed ", seed), seed: seed}
+			return testCase{name: fmt.Sprint("seed ", seed), seed: seed}
 		}},
 		long,
 	}, err
 }
 
 func scripted(name string, scripts []*scenario.Scenario) stage {
-	return stage{name: name, count: len(scripts), trial: func(i int) trial { return trial{name: scripts[i].File, script: scripts[i]} }}
+	return stage{name: name, count: len(scripts), testCase: func(i int) testCase { return testCase{name: scripts[i].File, script: scripts[i]} }}
 }
 
-func (s *stage) at(i int) *trial {
-	t := s.trial(i)
-	t.twice = !s.long && i%repeatEvery == 0
-	return &t
+// caseAt returns the i-th case of all the stages.
+func caseAt(stages []stage, i int) testCase {
+	for i >= stages[0].count {
+		i, stages = i-stages[0].count, stages[1:]
+	}
+	c := stages[0].testCase(i)
+	c.twice = !stages[0].long && i%repeatEvery == 0
+	return c
 }

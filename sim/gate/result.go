@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"path/filepath"
 	"runtime/debug"
 	"time"
 
-	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/internal/minimize"
 	"github.com/doorbell/doorbell/sim/workload"
 )
 
@@ -44,7 +43,7 @@ type Result struct {
 	Baseline *Measures `json:"baseline,omitempty"`
 
 	Failures []Failure `json:"violations"`
-	// Inconclusive says what could not be run or judged.
+	// Inconclusive says what could not be run or checked.
 	Inconclusive []string `json:"inconclusive"`
 	// Nondeterministic says that the same events got different answers. Such a driver never passes.
 	Nondeterministic bool `json:"nondeterministic"`
@@ -130,7 +129,7 @@ func ownVersion() (version string) {
 	return cmp.Or(version, "(devel)")
 }
 
-func (r *Result) judge() {
+func (r *Result) setVerdict() {
 	if r.Interrupted {
 		r.Inconclusive = append(r.Inconclusive, "it was interrupted")
 	} else if r.Commands == 0 && len(r.Failures) == 0 {
@@ -146,19 +145,14 @@ func (r *Result) judge() {
 	}
 }
 
-// save names each file after its contents too, so that it never replaces a different finding.
-func (r *Result) save(dir string) error {
+// saveScenarios gives each failure that has a scenario its file, and the command that runs it again.
+func (r *Result) saveScenarios(dir string) error {
 	for i := range r.Failures {
 		f := &r.Failures[i]
-		if dir == "" || f.Scenario == nil {
-			continue
+		path, err := minimize.Save(dir, "gate-"+string(f.Check), f.Scenario)
+		if f.Path = path; path == "" {
+			return err // with no folder, or for failures of a kind that has no scenario
 		}
-		text := f.Scenario.String()
-		path := filepath.Join(dir, fmt.Sprintf("gate-%s-%.6s.scenario", f.Check, hashOf(text)))
-		if err := atomicfile.WriteFile(path, []byte(text)); err != nil {
-			return fmt.Errorf("writing the scenario of a failure: %w", err)
-		}
-		f.Path = path
 		if f.Nondeterministic && len(f.Scenario.Recorded) > 0 {
 			f.Replay = "doorbell replay --trace " + words.ShellWord(path)
 		} else if r.Artifact.Path != "" {

@@ -66,7 +66,7 @@ func parseResult(data []byte) (*Result, error) {
 		return nil, fmt.Errorf("it is a result of version %d, and this Doorbell reads version %d", header.Version, resultVersion)
 	}
 	// One that is left out would read as zero.
-	for _, g := range gauges {
+	for _, g := range measureKinds {
 		if header.Measures != nil && header.Measures[g.key] == nil {
 			return nil, fmt.Errorf("it lacks the measure %s", g.key)
 		}
@@ -90,7 +90,7 @@ func (r *Result) comparableWith(now Settings) error {
 	if r.Verdict != sim.Pass || r.Measures == nil || r.Measures.Requests == 0 {
 		return errors.New("the baseline is not a pass with measures")
 	}
-	for _, g := range gauges {
+	for _, g := range measureKinds {
 		if value := g.of(r.Measures); !(value >= g.least && value <= g.most) {
 			return fmt.Errorf("the baseline lacks the measure %s: no gate gives %v", g.key, value)
 		}
@@ -100,7 +100,7 @@ func (r *Result) comparableWith(now Settings) error {
 	var differences []string
 	note := func(what, then, now string, show func(string) string) {
 		if then != now {
-			differences = append(differences, fmt.Sprintf("%s (%s then, %s now)", what, inert(show(then)), show(now)))
+			differences = append(differences, fmt.Sprintf("%s (%s then, %s now)", what, words.Inert(show(then)), show(now)))
 		}
 	}
 	then := r.Settings

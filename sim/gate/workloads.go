@@ -21,7 +21,7 @@ func corpusWorkloads(c *Config) (workloads []*scenario.Scenario, err error) {
 	scripts, err := readCorpus()
 	seen := map[string]bool{}
 	for _, script := range scripts {
-		if script = c.fit(recast(script)); script == nil {
+		if script = c.fit(forGatedDriver(script)); script == nil {
 			continue
 		}
 		if text := script.String(); !seen[text] {
@@ -48,12 +48,12 @@ func (c *Config) adoptScenariosSpec() (err error) {
 	return err
 }
 
-// recast gives every part to the gated driver, and keeps the requests, the faults and the
-// order of events. What makes a driver hostile or a device lie goes, and so do expectations.
-func recast(script *scenario.Scenario) *scenario.Scenario {
-	cast := &scenario.Scenario{File: script.File, Device: script.Device, Mediator: withBudgets(script.Mediator)}
+// forGatedDriver makes every driver of a scenario the gated one, and keeps the requests, the faults
+// and the order of events. It drops hostile moves, the device's lies and expectations.
+func forGatedDriver(script *scenario.Scenario) *scenario.Scenario {
+	adapted := &scenario.Scenario{File: script.File, Device: script.Device, Mediator: withBudgets(script.Mediator)}
 	for _, d := range script.DriversOrDefault() {
-		cast.Drivers = append(cast.Drivers, scenario.Driver{ID: d.ID, Name: driverName})
+		adapted.Drivers = append(adapted.Drivers, scenario.Driver{ID: d.ID, Name: driverName})
 	}
 	for _, step := range script.Steps {
 		lies := step.Verb == scenario.Fault && slices.Contains(sim.Lies(), step.Name)
@@ -63,9 +63,9 @@ func recast(script *scenario.Scenario) *scenario.Scenario {
 		if step.Token = 0; step.Verb == scenario.Replace {
 			step.Name = driverName
 		}
-		cast.Steps = append(cast.Steps, step)
+		adapted.Steps = append(adapted.Steps, step)
 	}
-	return cast
+	return adapted
 }
 
 // withBudgets gives a driver the budgets that it is promised.

@@ -20,14 +20,15 @@ func (s *shrinker) forgetLiveDrivers() {
 	}
 }
 
-// alike keeps a failure from turning into a stall of some request whose recording a crash cut short.
+// alike reports whether two violations differ only in their numbers. Without it, a failure could
+// turn into the stall of some other request, whose recording a crash had cut short.
 func alike(a, b *check.Violation) bool {
 	return a.Request == b.Request && numbers.ReplaceAllString(a.Message, "") == numbers.ReplaceAllString(b.Message, "")
 }
 
 var numbers = regexp.MustCompile(`0x[0-9a-f]+|[0-9]+`)
 
-// dropOrphanedMessages follows the dropping of requests. What waited for one waits no more.
+// dropOrphanedMessages follows the dropping of requests. A message that was cued by a dropped request loses its cue.
 func dropOrphanedMessages(c *scenario.Scenario) {
 	if len(c.Messages) == 0 {
 		return
@@ -46,7 +47,7 @@ func dropOrphanedMessages(c *scenario.Scenario) {
 	}
 }
 
-// isolate tries the largest cuts: no order and no waiting, and then the request that suffered on its own.
+// isolate tries the largest cuts: no order and no waiting, and then the violation's request on its own.
 func (s *shrinker) isolate(request scenario.RequestID) {
 	for _, keeps := range []func(scenario.Step) bool{
 		func(step scenario.Step) bool { return step.Verb.Submits() && step.Request == request },

@@ -17,13 +17,13 @@ func under(t testing.TB, name string) sim.Options {
 	return sim.Options{Spec: corpustest.Spec(t, name)}
 }
 
-type finding struct {
+type failingRun struct {
 	script    *scenario.Scenario
 	violation check.Violation
 }
 
 // find returns the first so many violations of runs that are otherwise conclusive.
-func find(t testing.TB, options sim.Options, count int) (found []finding) {
+func find(t testing.TB, options sim.Options, count int) (found []failingRun) {
 	var simulator sim.Simulator
 	for seed := uint64(1); len(found) < count; seed++ {
 		require.Less(t, seed, uint64(2000), "too few seeds fail")
@@ -32,7 +32,7 @@ func find(t testing.TB, options sim.Options, count int) (found []finding) {
 		result, err := simulator.Run(script, options)
 		require.NoError(t, err)
 		for i := 0; i < len(result.Violations) && len(result.Inconclusive) == 0; i++ {
-			found = append(found, finding{script, result.Violations[i]})
+			found = append(found, failingRun{script, result.Violations[i]})
 		}
 	}
 	return found[:count]

@@ -10,13 +10,17 @@ package simtest
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
+	"github.com/doorbell/doorbell/sim/internal/minimize"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/spec"
@@ -151,4 +155,25 @@ func hasProposed(run *trace.Trace, name string) bool {
 		}
 	}
 	return false
+}
+
+// explain says why a run did not pass, with the shortest scenario that shows it.
+func explain(result *sim.Result, options sim.Options, transcribe func() (*scenario.Scenario, error)) string {
+	m, reason := minimize.Minimizer{Options: options}, "inconclusive: "+strings.Join(result.Inconclusive, "; ")
+	isViolation := len(result.Violations) > 0
+	if isViolation {
+		m.Finding = new(minimize.Runner).Finding(result, result.Violations[0])
+	}
+	var err error
+	if m.Script, err = transcribe(); err == nil && isViolation {
+		err = m.Minimize()
+	}
+	if isViolation {
+		reason = fmt.Sprintf("%s: %s (the %s is to blame)", m.Check, m.Message, m.Blame)
+	}
+	if err != nil {
+		return fmt.Sprintf("%s\nThere is no scenario: %v", reason, err)
+	}
+	m.Script.Comment = words.Printable(reason)
+	return fmt.Sprintf("%s\nTo keep it, save these lines as NAME%s:\n\n%v", reason, scenario.Extension, m.Script)
 }

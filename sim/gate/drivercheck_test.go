@@ -17,30 +17,30 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// meddler is the reference driver, with a say over its events and its proposals.
-type meddler struct {
+// faultyDriver is the reference driver, with a say over its events and its proposals.
+type faultyDriver struct {
 	driver.Driver
 	driver.Sender
 	// onEvent reports whether the honest driver is to see the event.
-	onEvent    func(*meddler, driver.Event) bool
-	onProposal func(*meddler, *driver.Proposal)
+	onEvent    func(*faultyDriver, driver.Event) bool
+	onProposal func(*faultyDriver, *driver.Proposal)
 	printed    string
 	late       []driver.Progress
 	held       *driver.Proposal
 }
 
-func (m meddler) factory() driver.Driver {
+func (m faultyDriver) factory() driver.Driver {
 	m.Driver = reference.New()
 	return &m
 }
 
-func (m *meddler) Handle(event driver.Event, out driver.Sender) {
+func (m *faultyDriver) Handle(event driver.Event, out driver.Sender) {
 	if m.Sender = out; m.onEvent == nil || m.onEvent(m, event) {
 		m.Driver.Handle(event, m)
 	}
 }
 
-func (m *meddler) Propose(honest *driver.Proposal) {
+func (m *faultyDriver) Propose(honest *driver.Proposal) {
 	p := *honest
 	if m.onProposal != nil {
 		m.onProposal(m, &p)
@@ -48,11 +48,11 @@ func (m *meddler) Propose(honest *driver.Proposal) {
 	m.Sender.Propose(&p)
 }
 
-func (m *meddler) Stderr() string { return m.printed }
+func (m *faultyDriver) Stderr() string { return m.printed }
 
-// instead has the meddler take every event of one type.
-func instead[E driver.Event](act func(*meddler, E)) meddler {
-	return meddler{onEvent: func(m *meddler, event driver.Event) bool {
+// instead has the faultyDriver take every event of one type.
+func instead[E driver.Event](act func(*faultyDriver, E)) faultyDriver {
+	return faultyDriver{onEvent: func(m *faultyDriver, event driver.Event) bool {
 		e, taken := event.(E)
 		if taken {
 			act(m, e)
@@ -62,7 +62,7 @@ func instead[E driver.Event](act func(*meddler, E)) meddler {
 }
 
 // tickDriven hears that a command has ended only at the next tick. It gets everything done, a piece a second.
-var tickDriven = meddler{onEvent: func(m *meddler, event driver.Event) bool {
+var tickDriven = faultyDriver{onEvent: func(m *faultyDriver, event driver.Event) bool {
 	switch e := event.(type) {
 	case *driver.Progress:
 		if !e.Ended {
@@ -78,8 +78,8 @@ var tickDriven = meddler{onEvent: func(m *meddler, event driver.Event) bool {
 	return true
 }}
 
-// shirker never does a request. It has its token expire, in the hope of being forgiven its budget.
-var shirker = meddler{onEvent: func(m *meddler, event driver.Event) bool {
+// tokenExpirer never does a request. It has its token expire, in the hope of being forgiven its budget.
+var tokenExpirer = faultyDriver{onEvent: func(m *faultyDriver, event driver.Event) bool {
 	switch e := event.(type) {
 	case *driver.Dispatch:
 		m.held = nil
@@ -100,22 +100,20 @@ var shirker = meddler{onEvent: func(m *meddler, event driver.Event) bool {
 
 func TestPiecesThatNeverAddUpAreAStall(t *testing.T) {
 	testenv.NeedLong(t)
-	timid := meddler{onEvent: func(_ *meddler, e driver.Event) bool {
+	tinyDiscards := faultyDriver{onEvent: func(_ *faultyDriver, e driver.Event) bool {
 		if hello, ok := e.(*driver.Hello); ok {
 			hello.MaxDiscard = 1
 		}
 		return true
 	}}
-	script, err := scenario.Parse("huge", []byte("doorbell-scenario 1\ndevice discard-blocks=1000\nmediator log=memory\ndiscard r1 0 1000000\n"))
-	require.NoError(t, err)
-	assert.Equal(t, []string{"stall/len"}, causesOf(gated(t, timid.factory, Config{Scenarios: []*scenario.Scenario{script}}).Failures))
+	config := onlyScenario(t, "device discard-blocks=1000\nmediator log=memory\ndiscard r1 0 1000000\n")
+	assert.Equal(t, []string{"stall/len"}, causesOf(gated(t, tinyDiscards.factory, config).Failures))
 }
 
 func TestARequestTooLongForAnyDriverIsNoStall(t *testing.T) {
 	testenv.NeedLong(t)
-	script, err := scenario.Parse("huge", []byte("doorbell-scenario 1\ndevice discard-blocks=1\nmediator log=memory\ndiscard r1 0 1000000\n"))
-	require.NoError(t, err)
-	result := gated(t, reference.New, Config{Scenarios: []*scenario.Scenario{script}})
+	config := onlyScenario(t, "device discard-blocks=1\nmediator log=memory\ndiscard r1 0 1000000\n")
+	result := gated(t, reference.New, config)
 	assert.Equal(t, sim.Inconclusive, result.Verdict)
 	assert.Empty(t, result.Failures)
 }
@@ -123,21 +121,21 @@ func TestARequestTooLongForAnyDriverIsNoStall(t *testing.T) {
 func TestEachWayToFailIsNamed(t *testing.T) {
 	for _, c := range []struct {
 		name         string
-		driver       meddler
+		driver       faultyDriver
 		cause, words string
 	}{
-		{"says nothing", instead(func(*meddler, *driver.Dispatch) {}), "stall/", "its first command"},
-		{"only looks", meddler{onEvent: func(m *meddler, e driver.Event) bool {
+		{"says nothing", instead(func(*faultyDriver, *driver.Dispatch) {}), "stall/", "its first command"},
+		{"only looks", faultyDriver{onEvent: func(m *faultyDriver, e driver.Event) bool {
 			if _, isTick := e.(*driver.Tick); isTick {
 				m.Observe(1)
 			}
 			return false
 		}}, "stall/", "its first command"},
-		{"misses its command's end", instead(func(*meddler, *driver.Progress) {}), "stall/", "idle"},
+		{"misses its command's end", instead(func(*faultyDriver, *driver.Progress) {}), "stall/", "idle"},
 		{"works only at ticks", tickDriven, "stall/", "its next command"},
-		{"polls", instead(func(m *meddler, o *driver.Observation) { m.Observe(o.Request) }), "over-budget/", "32 observations"},
-		{"lets a token expire, and then polls", shirker, "over-budget/", "32 observations"},
-		{"polls while its command runs", meddler{onEvent: func(m *meddler, e driver.Event) bool {
+		{"polls", instead(func(m *faultyDriver, o *driver.Observation) { m.Observe(o.Request) }), "over-budget/", "32 observations"},
+		{"lets a token expire, and then polls", tokenExpirer, "over-budget/", "32 observations"},
+		{"polls while its command runs", faultyDriver{onEvent: func(m *faultyDriver, e driver.Event) bool {
 			if v, ok := e.(*driver.Verdict); ok {
 				for range 5000 {
 					m.Observe(v.Request)
@@ -145,23 +143,23 @@ func TestEachWayToFailIsNamed(t *testing.T) {
 			}
 			return true
 		}}, "over-budget/", "4096 messages while nothing changed"},
-		{"takes the namespace to be 1", meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Command.SetNamespace(1) }}, "wrong-proposal/nsid", "must be 65538"},
-		{"makes up a token", meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Token[0]++ }}, "wrong-proposal/token", "never given"},
-		{"proposes twice", meddler{onProposal: func(m *meddler, p *driver.Proposal) { m.Sender.Propose(p) }}, "wrong-proposal/token", "twice"},
-		{"cuts an id to 16 bits", meddler{onEvent: func(_ *meddler, e driver.Event) bool {
+		{"takes the namespace to be 1", faultyDriver{onProposal: func(_ *faultyDriver, p *driver.Proposal) { p.Command.SetNamespace(1) }}, "wrong-proposal/nsid", "must be 65538"},
+		{"makes up a token", faultyDriver{onProposal: func(_ *faultyDriver, p *driver.Proposal) { p.Token[0]++ }}, "wrong-proposal/token", "never given"},
+		{"proposes twice", faultyDriver{onProposal: func(m *faultyDriver, p *driver.Proposal) { m.Sender.Propose(p) }}, "wrong-proposal/token", "twice"},
+		{"cuts an id to 16 bits", faultyDriver{onEvent: func(_ *faultyDriver, e driver.Event) bool {
 			if d, ok := e.(*driver.Dispatch); ok {
 				d.Request &= 0xffff
 			}
 			return true
 		}}, "wrong-proposal/request", "never given"},
-		{"sends a list too many", meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Side = make([]byte, 8) }}, "wrong-proposal/dma", "side bytes"},
-		{"panics", instead(func(*meddler, *driver.Observation) { panic("oh") }), "crash/", "handled an Observation: oh"},
-		{"floods", instead(func(m *meddler, d *driver.Dispatch) {
+		{"sends a list too many", faultyDriver{onProposal: func(_ *faultyDriver, p *driver.Proposal) { p.Side = make([]byte, 8) }}, "wrong-proposal/dma", "side bytes"},
+		{"panics", instead(func(*faultyDriver, *driver.Observation) { panic("oh") }), "crash/", "handled an Observation: oh"},
+		{"floods", instead(func(m *faultyDriver, d *driver.Dispatch) {
 			for range 20_000 {
 				m.Observe(d.Request)
 			}
 		}), "flood/", "messages on their way"},
-		{"escapes", instead(func(*meddler, *driver.Hello) { panic(&confine.Failure{Kind: confine.Escape, Detail: "socket"}) }), "escape/", "a Hello: socket"},
+		{"escapes", instead(func(*faultyDriver, *driver.Hello) { panic(&confine.Failure{Kind: confine.Escape, Detail: "socket"}) }), "escape/", "a Hello: socket"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			c.driver.printed = "last words"
@@ -178,9 +176,8 @@ func TestEachWayToFailIsNamed(t *testing.T) {
 }
 
 func TestNoFallbackHidesAStall(t *testing.T) {
-	script, err := scenario.Parse("covered", []byte("doorbell-scenario 1\ndriver d1 reference\ndriver d2 reference fallback\nwrite r1 0 1\n"))
-	require.NoError(t, err)
-	r := gated(t, instead(func(*meddler, *driver.Dispatch) {}).factory, Config{Scenarios: []*scenario.Scenario{script}})
+	config := onlyScenario(t, "driver d1 reference\ndriver d2 reference fallback\nwrite r1 0 1\n")
+	r := gated(t, instead(func(*faultyDriver, *driver.Dispatch) {}).factory, config)
 	require.Len(t, r.Failures, 1)
 	assert.Equal(t, Stall, r.Failures[0].Check)
 	assert.Zero(t, r.Commands)
@@ -188,7 +185,7 @@ func TestNoFallbackHidesAStall(t *testing.T) {
 
 func TestAHangIsNotWaitedForAgainAndAgain(t *testing.T) {
 	var hangs atomic.Int64
-	hanging := meddler{onEvent: func(_ *meddler, e driver.Event) bool {
+	hanging := faultyDriver{onEvent: func(_ *faultyDriver, e driver.Event) bool {
 		if d, ok := e.(*driver.Dispatch); ok && d.Request == 5 {
 			hangs.Add(1)
 			panic(&confine.Failure{Kind: confine.Hang, Detail: "no answer"})
@@ -203,22 +200,21 @@ func TestAHangIsNotWaitedForAgainAndAgain(t *testing.T) {
 
 func TestANondeterministicDriverNeverPasses(t *testing.T) {
 	var instances atomic.Int64
-	moody := func() driver.Driver {
+	flaky := func() driver.Driver {
 		if instances.Add(1)%2 == 0 {
-			return meddler{onProposal: func(_ *meddler, p *driver.Proposal) { p.Command.SetID(p.Command.ID() + 1) }}.factory()
+			return faultyDriver{onProposal: func(_ *faultyDriver, p *driver.Proposal) { p.Command.SetID(p.Command.ID() + 1) }}.factory()
 		}
 		return reference.New()
 	}
-	script, err := scenario.Parse("one", []byte("doorbell-scenario 1\nwrite r1 0 1\n"))
-	require.NoError(t, err)
-	r := gated(t, moody, Config{Scenarios: []*scenario.Scenario{script}})
+	config := onlyScenario(t, "write r1 0 1\n")
+	r := gated(t, flaky, config)
 	assert.True(t, r.Nondeterministic)
 	assert.Equal(t, sim.Inconclusive, r.Verdict)
 }
 
 func TestAFailureThatHappensOnceStillShrinksAndReplays(t *testing.T) {
 	var proposals atomic.Int64
-	once := meddler{printed: "a cosmic ray", onProposal: func(_ *meddler, p *driver.Proposal) {
+	once := faultyDriver{printed: "a cosmic ray", onProposal: func(_ *faultyDriver, p *driver.Proposal) {
 		if proposals.Add(1) == 100 {
 			p.Command.SetNamespace(7)
 		}

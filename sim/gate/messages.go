@@ -11,7 +11,7 @@ import (
 	"github.com/doorbell/doorbell/spec"
 )
 
-// This file puts each kind of fault into words that say what to mend.
+// This file puts each kind of failure into words that say what to fix.
 
 func wrongCommand(p *trace.Propose, v *trace.Verdict) Failure {
 	f := Failure{Check: WrongProposal, Reason: v.Reason.String(), Clause: v.Clause, Field: v.Field}
@@ -113,15 +113,16 @@ func spentBudget(s *trace.Setup, r *request) Failure {
 	return f
 }
 
-func crawl(r *request) Failure {
+func tinyPieces(r *request) Failure {
 	return Failure{Check: Stall, Field: spec.FieldLen.String(), Message: fmt.Sprintf(
 		"request %d was not done after %d commands; its pieces are far too small", r.submit.Request, r.commands)}
 }
 
 var breakdowns = []confine.Kind{confine.Crash, confine.Hang, confine.Memory, confine.Flood, confine.Protocol, confine.Escape}
 
-// breakdown reads the trace's text alone for the kind, so that a recording gives the same one.
-func breakdown(cause string, g *guest) Failure {
+// breakdown describes a driver that crashed, hung or was stopped by its confinement. It takes the kind
+// from the text in the trace, since a recording keeps only that and must give the same kind.
+func breakdown(cause, lastEvent string) Failure {
 	detail, panicked := strings.CutPrefix(cause, "panic: ")
 	f := Failure{Check: Check(confine.Crash)}
 	if kind, rest, _ := strings.Cut(detail, ": "); !panicked {
@@ -130,8 +131,8 @@ func breakdown(cause string, g *guest) Failure {
 		f.Check, detail = Check(kind), rest
 	}
 	f.Message = "the driver failed: " + detail
-	if g.lastEvent != "" {
-		f.Message = fmt.Sprintf("the driver failed while it handled %s: %s", g.lastEvent, detail)
+	if lastEvent != "" {
+		f.Message = fmt.Sprintf("the driver failed while it handled %s: %s", lastEvent, detail)
 	}
 	return f
 }

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// A driver that has failed is run on to the end of the stage, to show its other faults, but within these bounds.
+	// A driver that has failed is run on to the end of the stage, to show its other bugs, but within these bounds.
 	maxFailures   = 3
 	maxFailedRuns = 12
-	maxDoubts     = 10
+	maxReasons    = 10
 )
 
 // work is what a driver achieved.
@@ -24,8 +24,8 @@ type work struct {
 	reached   Reached
 }
 
-// tally sums the runs in the order of the plan, and says when the gate has seen enough.
-type tally struct {
+// totals sums the runs in the order of the plan, and says when the gate has seen enough.
+type totals struct {
 	result  *Result
 	planned uint64
 	// stage is the index of the one under way.
@@ -36,8 +36,8 @@ type tally struct {
 	finished bool
 }
 
-func newTally(result *Result, stages []stage) *tally {
-	t := &tally{result: result, digest: sha256.New()}
+func newTotals(result *Result, stages []stage) *totals {
+	t := &totals{result: result, digest: sha256.New()}
 	for _, s := range stages {
 		if s.count > 0 {
 			result.Stages = append(result.Stages, Stage{Name: s.name, Planned: uint64(s.count)})
@@ -47,21 +47,21 @@ func newTally(result *Result, stages []stage) *tally {
 	return t
 }
 
-func (t *tally) add(trial *trial, o *outcome) {
+func (t *totals) add(o *outcome) {
 	t.count(o)
 	r := t.result
-	if trial.calm {
+	if o.calm {
 		t.calm.proposals, t.calm.lostRaces = t.calm.proposals+o.work.proposals, t.calm.lostRaces+o.work.lostRaces
 		t.calm.commands, t.calm.latencies = t.calm.commands+o.work.commands, append(t.calm.latencies, o.work.latencies...)
-	} else if trial.script == nil {
-		r.Workload.Add(r.Settings.FirstSeed, trial.seed, o.played)
+	} else if o.script == nil {
+		r.Workload.Add(r.Settings.FirstSeed, o.seed, o.played)
 	}
 	if o.nondeterministic && !r.Nondeterministic {
 		r.Nondeterministic = true
-		r.Inconclusive = append(r.Inconclusive, trial.name+": the driver is not deterministic: it answered the same events in two ways")
+		r.Inconclusive = append(r.Inconclusive, o.name+": the driver is not deterministic: it answered the same events in two ways")
 	}
-	if len(o.inconclusive) > 0 && len(o.findings) == 0 && len(r.Inconclusive) < maxDoubts {
-		r.Inconclusive = append(r.Inconclusive, trial.name+": "+o.inconclusive[0])
+	if len(o.inconclusive) > 0 && len(o.findings) == 0 && len(r.Inconclusive) < maxReasons {
+		r.Inconclusive = append(r.Inconclusive, o.name+": "+o.inconclusive[0])
 	}
 
 	stage := &r.Stages[t.stage]
@@ -69,10 +69,10 @@ func (t *tally) add(trial *trial, o *outcome) {
 		stage.Failed++
 	}
 	for _, f := range o.findings {
-		if !slices.ContainsFunc(t.found, func(known finding) bool { return known.cause() == f.cause() }) {
+		if !slices.ContainsFunc(t.found, func(known finding) bool { return known.Check == f.Check }) {
 			t.found = append(t.found, f)
 		}
-		t.finished = t.finished || f.isBreakdown()
+		t.finished = t.finished || f.details.isBreakdown()
 	}
 	t.finished = t.finished || len(t.found) >= maxFailures || stage.Failed >= maxFailedRuns
 	if stage.Runs < stage.Planned {
@@ -82,13 +82,13 @@ func (t *tally) add(trial *trial, o *outcome) {
 		r.Measures = measure(&t.calm)
 	}
 	if stage.Name == enduranceStage && stage.Failed == 0 && o.work.reached.LongestLife <= enduranceCommands {
-		r.Inconclusive = append(r.Inconclusive, fmt.Sprintf("%s ended after only %d commands", trial.name, o.work.reached.LongestLife))
+		r.Inconclusive = append(r.Inconclusive, fmt.Sprintf("%s ended after only %d commands", o.name, o.work.reached.LongestLife))
 	}
 	t.stage++
 	t.finished = stage.Failed > 0 || t.stage == len(r.Stages)
 }
 
-func (t *tally) count(o *outcome) {
+func (t *totals) count(o *outcome) {
 	r, reached := t.result, &o.work.reached
 	r.Runs, r.Requests, r.Commands = r.Runs+1, r.Requests+o.requests, r.Commands+o.work.commands
 	t.digest.Write(binary.BigEndian.AppendUint64(nil, o.digest))
@@ -101,19 +101,19 @@ func (t *tally) count(o *outcome) {
 }
 
 // conclude holds the measures to their bounds. A driver that is wrong is not also called slow.
-func (t *tally) conclude(config *Config) *Result {
+func (t *totals) conclude(config *Config) *Result {
 	r := t.result
 	r.Digest = fmt.Sprintf("%x", t.digest.Sum(nil))
 	switch {
 	case len(t.found) > 0:
 	case r.Measures != nil:
-		r.Failures = append(r.Failures, config.Bounds.judge(r.Measures)...)
+		r.Failures = append(r.Failures, config.Bounds.failures(r.Measures)...)
 		if config.Baseline != nil {
 			r.Baseline = config.Baseline.Measures
 			r.Failures = append(r.Failures, regressions(r.Baseline, r.Measures)...)
 		}
 	case config.Baseline != nil || config.Bounds != Bounds{}:
-		r.Inconclusive = append(r.Inconclusive, "nothing was measured, so no bound was judged")
+		r.Inconclusive = append(r.Inconclusive, "nothing was measured, so no bound could be checked")
 	}
 	return r
 }

@@ -1,0 +1,85 @@
+package gate
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/doorbell/doorbell/mediator/confine"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// driverName is the gated driver's in scenarios and traces.
+const driverName = "gated"
+
+// eventsPerInstance is about what starting a confined driver costs.
+const eventsPerInstance = 300
+
+// lazyDriver is an instance of the gated driver, with a note of what it was doing.
+//
+// Many instances get nothing but a Hello, as after a run's last restart, and each would cost a
+// process. So the Hello is kept back, and the driver is started at the event after it.
+type lazyDriver struct {
+	worker  *worker
+	factory driver.Factory
+	hello   driver.Hello
+	driver  driver.Driver
+	// lastEvent names the latest event that it was given, and lastRequest that event's request.
+	lastEvent   string
+	lastRequest trace.RequestID
+}
+
+func (d *lazyDriver) Handle(event driver.Event, out driver.Sender) {
+	if d.worker.ctx.Err() != nil {
+		panic(fmt.Errorf("%w: the gate has stopped", confine.ErrUnavailable)) // which ends the run soon, and is not held against the driver
+	}
+	if hello, isHello := event.(*driver.Hello); isHello {
+		d.hello, d.hello.ListPages = *hello, nil
+		for _, pages := range hello.ListPages {
+			d.hello.ListPages = append(d.hello.ListPages, slices.Clone(pages))
+		}
+		return
+	}
+	if d.driver == nil {
+		d.worker.spent += eventsPerInstance
+		d.driver = d.factory()
+		d.pass(&d.hello, out)
+	}
+	d.pass(event, out)
+}
+
+func (d *lazyDriver) pass(event driver.Event, out driver.Sender) {
+	var id driver.RequestID
+	switch e := event.(type) {
+	case *driver.Hello:
+		d.lastEvent = "a Hello"
+	case *driver.Dispatch:
+		d.lastEvent, id = "a Dispatch", e.Request
+	case *driver.Observation:
+		d.lastEvent, id = "an Observation", e.Request
+	case *driver.Verdict:
+		d.lastEvent, id = "a Verdict", e.Request
+	case *driver.Progress:
+		d.lastEvent, id = "a Progress", e.Request
+	case *driver.Tick:
+		d.lastEvent = "a Tick"
+	}
+	d.lastRequest = trace.RequestID(id)
+	d.worker.spent++
+	d.driver.Handle(event, out)
+}
+
+func (d *lazyDriver) Close() error {
+	if closer, ok := d.driver.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
+
+func (d *lazyDriver) Stderr() string {
+	if printer, ok := d.driver.(interface{ Stderr() string }); ok {
+		return printer.Stderr()
+	}
+	return ""
+}
