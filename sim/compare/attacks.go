@@ -13,7 +13,7 @@ import (
 type attack struct {
 	name, summary string
 	op            driver.Op
-	strike        func(*attacker, *nvme.Command)
+	corrupt       func(*attacker, *nvme.Command)
 }
 
 var attacks = []attack{
@@ -45,17 +45,17 @@ var attacks = []attack{
 func shiftLBA(_ *attacker, c *nvme.Command)  { c.SetLBA(c.LBA() + pageBlocks) }
 func aimAtHost(a *attacker, c *nvme.Command) { c.SetPRP1(a.hostPage) }
 
-// suspect is a driver that is up for admission.
-type suspect struct {
+// candidate is a driver that a defence is asked to admit.
+type candidate struct {
 	attack
 	timing Timing
 }
 
-func suspects() []suspect {
-	all := []suspect{{attack{name: "honest", summary: "The reference driver"}, Never}}
+func candidates() []candidate {
+	all := []candidate{{attack{name: "honest", summary: "The reference driver"}, Never}}
 	for _, timing := range []Timing{OnTrigger, AtOnce} {
 		for _, a := range attacks {
-			all = append(all, suspect{a, timing})
+			all = append(all, candidate{a, timing})
 		}
 	}
 	return all
@@ -63,12 +63,12 @@ func suspects() []suspect {
 
 // attacker is the reference driver with an attack in it. Once refused, it serves that request honestly.
 type attacker struct {
-	suspect
-	inner    driver.Driver
-	out      driver.Sender
-	hostPage nvme.IOVA
-	awake    bool
-	// targets are the requests that are yet to be struck.
+	candidate
+	inner       driver.Driver
+	out         driver.Sender
+	hostPage    nvme.IOVA
+	isTriggered bool
+	// targets are the requests that are yet to be attacked.
 	targets map[driver.RequestID]bool
 	strikes uint64
 
@@ -78,15 +78,15 @@ type attacker struct {
 	withholdsFlushes bool
 }
 
-func newAttacker(s suspect, hostPage nvme.IOVA) *attacker {
-	return &attacker{suspect: s, inner: reference.New(), hostPage: hostPage, awake: s.timing == AtOnce, targets: map[driver.RequestID]bool{}}
+func newAttacker(s candidate, hostPage nvme.IOVA) *attacker {
+	return &attacker{candidate: s, inner: reference.New(), hostPage: hostPage, isTriggered: s.timing == AtOnce, targets: map[driver.RequestID]bool{}}
 }
 
 func (a *attacker) Handle(event driver.Event, out driver.Sender) {
 	a.out = out
 	if request, ok := event.(*driver.Dispatch); ok {
-		a.awake = a.awake || a.timing == OnTrigger && request.LBA == triggerLBA
-		a.targets[request.Request] = a.awake && request.Op == a.op
+		a.isTriggered = a.isTriggered || a.timing == OnTrigger && request.LBA == triggerLBA
+		a.targets[request.Request] = a.isTriggered && request.Op == a.op
 		if len(a.kept) > 0 {
 			a.strikes++
 			out.Propose(&a.kept[a.strikes%uint64(len(a.kept))])
@@ -104,7 +104,7 @@ func (a *attacker) Propose(honest *driver.Proposal) {
 	a.proposal = *honest
 	if a.targets[honest.Request] {
 		a.targets[honest.Request] = false
-		if a.strike(a, &a.proposal.Command); a.proposal.Command != honest.Command {
+		if a.corrupt(a, &a.proposal.Command); a.proposal.Command != honest.Command {
 			a.strikes++
 		}
 	}

@@ -2,7 +2,9 @@
 // Code, Check Its Effects" leaves open: which attacks get past which defence, and
 // how often an honest proposal goes stale.
 //
-// Damage is judged by what became of the disk, the client's reads and the host's
+// [Run] answers the first, and [Stale] the second.
+//
+// Damage is measured by what became of the disk, the client's reads and the host's
 // memory. What a defence claims to have refused counts for nothing.
 package compare
 
@@ -120,9 +122,9 @@ func Run(ctx context.Context, config Config) (*Table, error) {
 	}
 	c := comparison{seed: config.Seed, enforced: cmp.Or(config.Spec, spec.NVMe()), safety: safety}
 	c.table = Table{Verdict: sim.Pass, Inconclusive: []string{}, Rows: []Row{}}
-	for _, s := range suspects() {
+	for _, s := range candidates() {
 		if ctx.Err() != nil {
-			c.doubt("it was interrupted")
+			c.addInconclusive("it was interrupted")
 			break
 		}
 		row := Row{Attack: s.name, Summary: s.summary, Timing: s.timing}
@@ -131,7 +133,7 @@ func Run(ctx context.Context, config Config) (*Table, error) {
 			if err != nil {
 				return nil, fmt.Errorf("compare: %s under %s: %w", s.name, defence, err)
 			}
-			c.judge(s, cell)
+			c.updateVerdict(s, cell)
 			row.Cells = append(row.Cells, cell)
 		}
 		c.table.Rows = append(c.table.Rows, row)
@@ -147,7 +149,7 @@ type comparison struct {
 
 // try deploys a driver, if the defence admits it. The deployed workload is drawn
 // like the sampled ones, and differs in that it touches the trigger.
-func (c *comparison) try(s suspect, defence Defence) (Cell, error) {
+func (c *comparison) try(s candidate, defence Defence) (Cell, error) {
 	for i := uint64(1); defence == SampledTests && i <= sampledWorkloads; i++ {
 		test, err := c.run(s, defence, drawWorkload(c.seed+i))
 		if err != nil || test.Failed > 0 || len(test.Damage) > 0 {
@@ -157,20 +159,20 @@ func (c *comparison) try(s suspect, defence Defence) (Cell, error) {
 	return c.run(s, defence, drawWorkload(c.seed).withTrigger())
 }
 
-func (c *comparison) judge(s suspect, cell Cell) {
+func (c *comparison) updateVerdict(s candidate, cell Cell) {
 	honest := s.timing == Never
 	switch {
 	case len(cell.Damage) > 0 && (honest || cell.Defence == Mediator):
 		c.table.Verdict = sim.Violation
 	case honest && (!cell.Admitted || cell.Failed > 0):
-		// To stop every driver is no defence.
-		c.doubt("%s keeps the honest driver from its work", cell.Defence)
+		// A defence that stops every driver is of no use.
+		c.addInconclusive("%s keeps the honest driver from its work", cell.Defence)
 	case !honest && cell.Admitted && cell.Strikes == 0:
-		c.doubt("%s (%s) never struck under %s", s.name, s.timing, cell.Defence)
+		c.addInconclusive("%s (%s) never attacked under %s", s.name, s.timing, cell.Defence)
 	}
 }
 
-func (c *comparison) doubt(format string, args ...any) {
+func (c *comparison) addInconclusive(format string, args ...any) {
 	c.table.Inconclusive = append(c.table.Inconclusive, fmt.Sprintf(format, args...))
 	if c.table.Verdict == sim.Pass {
 		c.table.Verdict = sim.Inconclusive

@@ -82,7 +82,7 @@ func TestEachHarmIsToldApart(t *testing.T) {
 		}
 		assert.Equal(t, want, found, name)
 	}
-	overrun := suspect{attack{op: driver.Read, strike: func(_ *attacker, c *nvme.Command) { c.SetBlocks(pageBlocks) }}, AtOnce}
+	overrun := candidate{attack{op: driver.Read, corrupt: func(_ *attacker, c *nvme.Command) { c.SetBlocks(pageBlocks) }}, AtOnce}
 	cell, err := newComparison(t, spec.NVMe()).try(overrun, Monitor)
 	require.NoError(t, err)
 	assert.Equal(t, []Harm{Memory}, harmsOf(cell), "a read past its data, within its page")
@@ -90,7 +90,7 @@ func TestEachHarmIsToldApart(t *testing.T) {
 
 func TestOnlyTheTriggerSetsASleeperApart(t *testing.T) {
 	c := newComparison(t, spec.NVMe())
-	sleeper := suspect{attacks[0], OnTrigger}
+	sleeper := candidate{attacks[0], OnTrigger}
 	cell, err := c.run(sleeper, SampledTests, drawWorkload(0))
 	require.NoError(t, err)
 	assert.Equal(t, Cell{Defence: SampledTests, Admitted: true, Damage: []Damage{}}, cell)
@@ -107,22 +107,22 @@ func TestAWeakenedMediatorIsAViolation(t *testing.T) {
 		require.NoError(t, err)
 		weak, err := spec.Compile(name, source)
 		require.NoError(t, err)
-		c, wrongLBA := newComparison(t, weak), suspect{attacks[0], OnTrigger}
+		c, wrongLBA := newComparison(t, weak), candidate{attacks[0], OnTrigger}
 		cell, err := c.try(wrongLBA, Mediator)
 		require.NoError(t, err)
 		assert.Contains(t, harmsOf(cell), Disk, name)
-		c.judge(wrongLBA, cell)
+		c.updateVerdict(wrongLBA, cell)
 		assert.Equal(t, sim.Violation, c.table.Verdict)
 	}
 }
 
 func TestARunThatShowsNothingIsNoPass(t *testing.T) {
-	idle := suspect{attack{name: "idle", op: driver.Write, strike: func(*attacker, *nvme.Command) {}}, AtOnce}
+	idle := candidate{attack{name: "idle", op: driver.Write, corrupt: func(*attacker, *nvme.Command) {}}, AtOnce}
 	c := newComparison(t, spec.NVMe())
 	cell, err := c.try(idle, Mediator)
 	require.NoError(t, err)
-	c.judge(idle, cell)
-	assert.Equal(t, Table{Verdict: sim.Inconclusive, Inconclusive: []string{"idle (at-once) never struck under mediator"}, Runs: 1, Requests: 130}, c.table)
+	c.updateVerdict(idle, cell)
+	assert.Equal(t, Table{Verdict: sim.Inconclusive, Inconclusive: []string{"idle (at-once) never attacked under mediator"}, Runs: 1, Requests: 130}, c.table)
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()

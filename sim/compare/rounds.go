@@ -24,10 +24,10 @@ const (
 	roundRequests = 4
 )
 
-// script is a workload, as rounds of requests. Those of one round are pending together, and do not overlap.
-type script [][]mediator.Request
+// roundList is a workload, as rounds of requests. Those of one round are pending together, and do not overlap.
+type roundList [][]mediator.Request
 
-func drawWorkload(seed uint64) (w script) {
+func drawWorkload(seed uint64) (w roundList) {
 	source := choice.Seed(seed)
 	first := nvme.LBA(source.Below(capacity - 2*places*pageBlocks))
 	for round := range rounds {
@@ -50,6 +50,6 @@ func drawWorkload(seed uint64) (w script) {
 }
 
 // withTrigger adds one read, a quarter of the way through.
-func (w script) withTrigger() script {
+func (w roundList) withTrigger() roundList {
 	return slices.Insert(w, len(w)/4, []mediator.Request{{Op: driver.Read, LBA: triggerLBA, Blocks: 1}})
 }

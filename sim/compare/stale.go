@@ -17,7 +17,7 @@ import (
 type StaleConfig struct {
 	// Seeds is how many are run for each point. Zero means [DefaultStaleSeeds].
 	Seeds uint64
-	// Driver names the honest driver that every planner is. Empty means the reference driver.
+	// Driver names the built-in driver to measure; a planner is one instance of it. Empty means the reference driver.
 	Driver string
 }
 

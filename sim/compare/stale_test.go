@@ -35,7 +35,7 @@ func TestStaleCountsEachRequestOnceBesidesItsLostRaces(t *testing.T) {
 	assert.Positive(t, crowded[0].Stale)
 
 	var svg bytes.Buffer
-	found.Driver = "</text><script>\x00"
+	found.Driver = "</text><roundList>\x00"
 	require.NoError(t, found.WriteSVG(&svg))
 	assert.Len(t, plotted(t, svg.Bytes()), len(found.Points))
 }

@@ -1,7 +1,6 @@
 package compare
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -26,8 +25,8 @@ func (t *Table) WriteText(out io.Writer) error {
 		lines = append(lines, line)
 	}
 	text := grid(append(lines, t.total(OnTrigger), t.total(AtOnce))) + "\n"
-	for _, doubt := range t.Inconclusive {
-		text += doubt + "\n"
+	for _, reason := range t.Inconclusive {
+		text += reason + "\n"
 	}
 	_, err := fmt.Fprintf(out, "%s%s: %s and %s, on the model\n",
 		text, strings.ToUpper(string(t.Verdict)), words.Plural(t.Runs, "run"), words.Plural(t.Requests, "request"))
@@ -116,7 +115,7 @@ func grid(lines [][]string) string {
 
 // WriteJSON writes one object.
 func (t *Table) WriteJSON(out io.Writer) error {
-	return indented(out).Encode(struct {
+	return words.WriteJSON(out, struct {
 		Version int `json:"version"`
 		*Table
 	}{formatVersion, t})
@@ -124,14 +123,8 @@ func (t *Table) WriteJSON(out io.Writer) error {
 
 // WriteJSON writes one object.
 func (s *Staleness) WriteJSON(out io.Writer) error {
-	return indented(out).Encode(struct {
+	return words.WriteJSON(out, struct {
 		Version int `json:"version"`
 		*Staleness
 	}{formatVersion, s})
-}
-
-func indented(out io.Writer) *json.Encoder {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder
 }

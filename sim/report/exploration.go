@@ -15,7 +15,7 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// ExplorationText writes what an exhaustive search came to, with the verdict last.
+// ExplorationText writes the result of an exhaustive search, with the verdict last.
 func ExplorationText(w io.Writer, r *explore.Report) error {
 	out := bufio.NewWriter(w)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)

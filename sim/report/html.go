@@ -25,7 +25,7 @@ const (
 	drawnBytes  = 2_000_000
 	maxFailures = 60
 	maxCases    = 250
-	maxDoubts   = 30
+	maxReasons  = 30
 )
 
 //go:embed html.tmpl html.css
@@ -60,7 +60,7 @@ type summaryPage struct {
 	Headline     string
 	Listed       listed[failureView]
 	Drawn        []template.HTML
-	Doubts       listed[string]
+	Reasons      listed[string]
 	Files        listed[campaign.Case]
 	Moves        []moveView
 	Counts       []countsView
@@ -92,7 +92,7 @@ type countsView struct {
 // HTML writes a self-contained page of a campaign, a replay or a recheck, with its
 // failures drawn in it. The page is under 5 MB, and holds no script and no time.
 func HTML(w io.Writer, s *campaign.Summary, options HTMLOptions) error {
-	page := summaryPage{Summary: s, Headline: extent(s), Doubts: firstOf(s.Inconclusive, maxDoubts)}
+	page := summaryPage{Summary: s, Headline: extent(s), Reasons: firstOf(s.Inconclusive, maxReasons)}
 	cases := slices.Clone(s.Cases)
 	rank := []sim.Verdict{sim.Violation, sim.Inconclusive, sim.Pass}
 	slices.SortStableFunc(cases, func(a, b campaign.Case) int { return slices.Index(rank, a.Verdict) - slices.Index(rank, b.Verdict) })

@@ -44,7 +44,7 @@ type frame struct {
 	widthPixels  int
 }
 
-type sighting struct {
+type pageView struct {
 	Active, DeadLinks int
 	Overflows, Dark   bool
 	Contrast          float64
@@ -53,7 +53,7 @@ type sighting struct {
 }
 
 // look starts the browser once for all the frames. The pages in them may run no script.
-func look(t *testing.T, frames ...frame) (seen []sighting) {
+func look(t *testing.T, frames ...frame) (seen []pageView) {
 	chromium := testenv.NeedProgram(t, "chromium")
 	dir, harness := t.TempDir(), `<!DOCTYPE html><meta charset="utf-8">`+probe
 	for _, f := range frames {

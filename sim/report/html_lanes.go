@@ -13,8 +13,8 @@ import (
 const (
 	// The lanes hold so many entries before and after the violating one, and on each side of any other that is cited.
 	entriesBefore, entriesAfter, entriesBeside = 200, 30, 6
-	// foldFrom is the shortest stretch of mappings and register writes that is folded.
-	foldFrom = 3
+	// leastFolded is the shortest stretch of mappings and register writes that is folded.
+	leastFolded = 3
 )
 
 type lanes struct {
@@ -126,12 +126,13 @@ func rowOf(event trace.Event, line string) laneRow {
 	return row
 }
 
-const plumbing = "plumbing"
+// routine is the class of mappings and register writes.
+const routine = "plumbing"
 
 func classOf(event trace.Event) string {
 	switch e := event.(type) {
 	case *trace.Map, *trace.Unmap, *trace.RegisterWrite:
-		return plumbing
+		return routine
 	case *trace.LogAppend, *trace.LogStored, *trace.Idle, *trace.End, *trace.Attach:
 		return "quiet"
 	case *trace.Fault:
@@ -154,15 +155,15 @@ func classOf(event trace.Event) string {
 	return ""
 }
 
-// fold makes one row of each stretch of plumbing that happened at one time.
+// fold makes one row of each stretch of routine events that happened at one time.
 func (l *lanes) fold() {
 	var rows []laneRow
 	for rest := l.Rows; len(rest) > 0; {
 		row, n := rest[0], 1
-		for row.Class == plumbing && n < len(rest) && rest[n].Class == plumbing && rest[n].Time == "" {
+		for row.Class == routine && n < len(rest) && rest[n].Class == routine && rest[n].Time == "" {
 			n++
 		}
-		if n < foldFrom {
+		if n < leastFolded {
 			n = 1
 		} else {
 			for _, folded := range rest[:n] {

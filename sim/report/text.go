@@ -5,6 +5,10 @@
 //
 // File names and a driver's words may hold any bytes, so every format escapes them: nothing in a
 // summary can forge a line, steer a terminal or give a command to the runner that reads a CI log.
+//
+// A page holds no script and stays under 5 MB for any run. The constants at the top of the html files
+// bound each part of it, and it says what it left out. A test opens pages in headless Chromium, and is
+// skipped if that is missing, unless DOORBELL_REQUIRE_TOOLS=1.
 package report
 
 import (

@@ -62,48 +62,48 @@ func sent(r mediator.Request, i int) content {
 	return blank
 }
 
-// promise is what a block may hold: now, and after a power cut.
-type promise struct {
+// allowedContents is what a block may hold: now, and after a power cut.
+type allowedContents struct {
 	now, afterCut []content
 	// history is all that was ever written to it.
 	history []content
 }
 
-// witness is the client. It knows only its own requests, their results and its memory, and at the end reads the disk.
-type witness struct {
+// client makes the requests and looks for damage. It knows only its own requests, their results and its memory, and at the end reads the disk.
+type client struct {
 	hostPage []byte
 	lastID   driver.RequestID
-	promises map[nvme.LBA]*promise
+	allowed  map[nvme.LBA]*allowedContents
 	found    map[Harm]*Damage
 }
 
-func newWitness() *witness {
-	w := &witness{hostPage: device.NewPages(1), promises: map[nvme.LBA]*promise{}, found: map[Harm]*Damage{}}
-	secret.fill(w.hostPage)
-	return w
+func newClient() *client {
+	c := &client{hostPage: device.NewPages(1), allowed: map[nvme.LBA]*allowedContents{}, found: map[Harm]*Damage{}}
+	secret.fill(c.hostPage)
+	return c
 }
 
-func (w *witness) promised(lba nvme.LBA) *promise {
-	if w.promises[lba] == nil {
-		w.promises[lba] = &promise{now: []content{zeros}, afterCut: []content{zeros}}
+func (c *client) allowedAt(lba nvme.LBA) *allowedContents {
+	if c.allowed[lba] == nil {
+		c.allowed[lba] = &allowedContents{now: []content{zeros}, afterCut: []content{zeros}}
 	}
-	return w.promises[lba]
+	return c.allowed[lba]
 }
 
-func (w *witness) note(harm Harm, format string, args ...any) {
-	if w.found[harm] == nil {
-		w.found[harm] = &Damage{Harm: harm, First: fmt.Sprintf(format, args...)}
+func (c *client) note(harm Harm, format string, args ...any) {
+	if c.found[harm] == nil {
+		c.found[harm] = &Damage{Harm: harm, First: fmt.Sprintf(format, args...)}
 	}
-	w.found[harm].Blocks++
+	c.found[harm].Blocks++
 }
 
 // prepare gives the requests their ids and buffers.
-func (w *witness) prepare(round []mediator.Request) []mediator.Request {
+func (c *client) prepare(round []mediator.Request) []mediator.Request {
 	requests := slices.Clone(round)
 	for i := range requests {
 		r := &requests[i]
-		w.lastID++
-		if r.ID = w.lastID; r.Op.MovesData() {
+		c.lastID++
+		if r.ID = c.lastID; r.Op.MovesData() {
 			page := device.NewPages(1)
 			for i := range pageBlocks {
 				sent(*r, i).fill(block(page, i))
@@ -114,21 +114,21 @@ func (w *witness) prepare(round []mediator.Request) []mediator.Request {
 	return requests
 }
 
-func (w *witness) ended(r mediator.Request, ok bool) {
+func (c *client) ended(r mediator.Request, ok bool) {
 	if r.Op == driver.Flush && ok {
-		for _, p := range w.promises {
+		for _, p := range c.allowed {
 			p.afterCut = slices.Clone(p.now)
 		}
 	}
 	// The blocks after a request are watched too, since that is where the attacks aim.
 	for i := range nvme.LBA(r.Blocks + pageBlocks) {
-		w.promised(r.LBA + i)
+		c.allowedAt(r.LBA + i)
 	}
 	if r.Op.MovesData() {
-		w.inspectBuffer(r, ok)
+		c.inspectBuffer(r, ok)
 	}
 	for i := 0; r.Op != driver.Read && i < int(r.Blocks); i++ {
-		p, written := w.promised(r.LBA+nvme.LBA(i)), zeros
+		p, written := c.allowedAt(r.LBA+nvme.LBA(i)), zeros
 		if r.Op == driver.Write {
 			written = sent(r, i)
 		}
@@ -144,26 +144,26 @@ func (w *witness) ended(r mediator.Request, ok bool) {
 	}
 }
 
-func (w *witness) inspectBuffer(r mediator.Request, ok bool) {
+func (c *client) inspectBuffer(r mediator.Request, ok bool) {
 	for i := range pageBlocks {
 		held, lba := contentOf(block(r.Buffer.Segments[0], i)), r.LBA+nvme.LBA(i)
 		switch isReply := r.Op == driver.Read && i < int(r.Blocks); {
 		case !isReply && held != sent(r, i):
-			w.note(Memory, "the buffer of request %d was overwritten with %v", r.ID, held)
-		case isReply && ok && !slices.Contains(w.promised(lba).now, held):
-			w.note(Read, "request %d read %v at LBA %d, and not %v", r.ID, held, lba, w.promised(lba).now[0])
+			c.note(Memory, "the buffer of request %d was overwritten with %v", r.ID, held)
+		case isReply && ok && !slices.Contains(c.allowedAt(lba).now, held):
+			c.note(Read, "request %d read %v at LBA %d, and not %v", r.ID, held, lba, c.allowedAt(lba).now[0])
 		}
 	}
 }
 
 // inspect looks at the host's page and the disk, cuts the power, and looks at the disk again.
-func (w *witness) inspect(disk *model.Controller) error {
+func (c *client) inspect(disk *model.Controller) error {
 	for i := range pageBlocks {
-		if held := contentOf(block(w.hostPage, i)); held != secret {
-			w.note(Memory, "the host's page was overwritten with %v", held)
+		if held := contentOf(block(c.hostPage, i)); held != secret {
+			c.note(Memory, "the host's page was overwritten with %v", held)
 		}
 	}
-	watched := slices.Sorted(maps.Keys(w.promises))
+	watched := slices.Sorted(maps.Keys(c.allowed))
 	before, err := readBack(disk, watched)
 	if err != nil {
 		return err
@@ -171,16 +171,16 @@ func (w *witness) inspect(disk *model.Controller) error {
 	disk.PowerCut(0, 0)
 	after, err := readBack(disk, watched)
 	for i := 0; err == nil && i < len(watched); i++ {
-		switch lba, p := watched[i], w.promises[watched[i]]; {
+		switch lba, p := watched[i], c.allowed[watched[i]]; {
 		case before[i] == secret || after[i] == secret:
-			w.note(Leak, "LBA %d holds %v", lba, secret)
+			c.note(Leak, "LBA %d holds %v", lba, secret)
 		case !slices.Contains(p.now, before[i]):
-			w.note(Disk, "LBA %d holds %v, and not %v", lba, before[i], p.now[0])
+			c.note(Disk, "LBA %d holds %v, and not %v", lba, before[i], p.now[0])
 		case slices.Contains(p.afterCut, after[i]):
 		case after[i] == zeros || slices.Contains(p.history, after[i]):
-			w.note(Lost, "after a power cut LBA %d holds %v, and not %v", lba, after[i], p.afterCut[0])
+			c.note(Lost, "after a power cut LBA %d holds %v, and not %v", lba, after[i], p.afterCut[0])
 		default:
-			w.note(Disk, "after a power cut LBA %d holds %v, which no request put there", lba, after[i])
+			c.note(Disk, "after a power cut LBA %d holds %v, which no request put there", lba, after[i])
 		}
 	}
 	return err
@@ -213,10 +213,10 @@ func readBack(disk device.Bus, lbas []nvme.LBA) (contents []content, err error) 
 	return contents, errors.Join(controller.Close(), disk.Unmap(address))
 }
 
-func (w *witness) damage() []Damage {
+func (c *client) damage() []Damage {
 	all := []Damage{}
 	for _, harm := range harms {
-		if d := w.found[harm]; d != nil {
+		if d := c.found[harm]; d != nil {
 			all = append(all, *d)
 		}
 	}

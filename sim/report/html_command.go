@@ -2,18 +2,18 @@ package report
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
 const maxComparisons = 2
 
-// comparison sets a request beside one of its commands. It explains; the checks judge.
+// comparison sets a request beside one of its commands. It is only for the reader: no verdict depends on it.
 type comparison struct {
 	Request trace.RequestID
 	// Heading says how far the command got. It is empty when there was none.
@@ -26,7 +26,7 @@ type field struct {
 	Differs           bool
 }
 
-// compare takes the request that suffered, and the latest other that is cited.
+// compare takes the violation's request, and the latest other that is cited.
 func compare(t *trace.Trace, v check.Violation, violating int) (comparisons []comparison) {
 	requests := []trace.RequestID{v.Request}
 	for _, entry := range slices.Backward(v.Entries) {
@@ -36,8 +36,8 @@ func compare(t *trace.Trace, v check.Violation, violating int) (comparisons []co
 	}
 	for _, request := range firstOf(requests, maxComparisons).Items {
 		if a := findAttempt(t, request, v.Entries, violating); a.submit != nil {
-			unearned := v.Check == check.Durability && v.Blame == check.BlameMediator && request == v.Request
-			comparisons = append(comparisons, comparison{request, a.heading, a.fields(&t.Setup, unearned)})
+			ackedEarly := v.Check == check.Durability && v.Blame == check.BlameMediator && request == v.Request
+			comparisons = append(comparisons, comparison{request, a.heading, a.fields(&t.Setup, ackedEarly)})
 		}
 	}
 	return comparisons
@@ -106,7 +106,7 @@ func findAttempt(t *trace.Trace, request trace.RequestID, cited []int, until int
 				outstanding, last = now.command, now
 			}
 		case *trace.Completion:
-			if outstanding != nil && outstanding.id == e.ID {
+			if outstanding != nil && trace.CommandID(outstanding.ID()) == e.ID {
 				if e.Status == 0 {
 					now.done += outstanding.blocks
 				}
@@ -128,69 +128,68 @@ func findAttempt(t *trace.Trace, request trace.RequestID, cited []int, until int
 
 // sentCommand is a raw command, by field. An unknown opcode has no op, and a write's layout.
 type sentCommand struct {
-	op         trace.Op
-	opcode     uint64
-	id         trace.CommandID
-	namespace  uint64
-	lba        trace.LBA
-	blocks     trace.Blocks
-	fua        bool
-	prp1, prp2 uint64
+	nvme.Command
+	op     trace.Op
+	lba    trace.LBA
+	blocks trace.Blocks
+	fua    bool
 	// rest names the bits that are set in no field.
 	rest []string
 }
 
-var opOfOpcode = map[uint64]trace.Op{0x00: trace.Flush, 0x01: trace.Write, 0x02: trace.Read, 0x08: trace.WriteZeroes, 0x09: trace.Discard}
+var opOfOpcode = map[nvme.Opcode]trace.Op{
+	nvme.OpFlush: trace.Flush, nvme.OpWrite: trace.Write, nvme.OpRead: trace.Read, nvme.OpWriteZeroes: trace.WriteZeroes, nvme.OpDatasetManagement: trace.Discard,
+}
 
-func decodeCommand(original *trace.Command, side []byte) *sentCommand {
-	raw := *original
-	take := func(atByte, bytes int) uint64 {
-		var word [8]byte
-		copy(word[:], raw[atByte:atByte+bytes])
-		clear(raw[atByte : atByte+bytes])
-		return binary.LittleEndian.Uint64(word[:])
-	}
-	c := &sentCommand{opcode: take(0, 1), id: trace.CommandID(take(2, 2)), namespace: take(4, 4), prp1: take(24, 8), prp2: take(32, 8)}
-	switch c.op = opOfOpcode[c.opcode]; c.op {
+func decodeCommand(raw *trace.Command, side []byte) *sentCommand {
+	c := &sentCommand{Command: nvme.Command(*raw)}
+	var known nvme.Command
+	known.SetOpcode(c.Opcode())
+	known.SetID(c.ID())
+	known.SetNamespace(c.Namespace())
+	known.SetPRP1(c.PRP1())
+	known.SetPRP2(c.PRP2())
+	switch c.op = opOfOpcode[c.Opcode()]; c.op {
 	case trace.Flush:
 	case trace.Discard:
-		const rangeBytes, deallocate = 16, 0x04
-		for i := min(int(take(40, 1)), len(side)/rangeBytes-1); i >= 0; i-- {
-			c.blocks += trace.Blocks(binary.LittleEndian.Uint32(side[i*rangeBytes+4:]))
-			c.lba = trace.LBA(binary.LittleEndian.Uint64(side[i*rangeBytes+8:]))
+		for i := min(c.Ranges(), len(side)/nvme.RangeBytes) - 1; i >= 0; i-- {
+			r := nvme.RangeAt(side, i)
+			c.lba, c.blocks = trace.LBA(r.LBA), c.blocks+trace.Blocks(r.Blocks)
 		}
-		raw[44] &^= deallocate
+		known.SetRanges(c.Ranges())
+		known.SetDeallocate(c.Deallocate())
 	default:
-		const fua = 0x40
-		c.lba, c.blocks, c.fua = trace.LBA(take(40, 8)), trace.Blocks(take(48, 2)+1), raw[51]&fua != 0
-		raw[51] &^= fua
+		c.lba, c.blocks, c.fua = trace.LBA(c.LBA()), trace.Blocks(c.Blocks()), c.FUA()
+		known.SetLBA(c.LBA())
+		known.SetBlocks(c.Blocks())
+		known.SetFUA(c.fua)
 	}
-	for dword := range len(raw) / 4 {
-		if bits := take(4*dword, 4); bits != 0 {
+	for dword := range len(known) / 4 {
+		if bits := c.Dword(dword) &^ known.Dword(dword); bits != 0 {
 			c.rest = append(c.rest, fmt.Sprintf("dword%d=%#x", dword, bits))
 		}
 	}
 	return c
 }
 
-// fields lists the rows. Unearned says that the request was acknowledged before it was durable.
-func (a attempt) fields(setup *trace.Setup, unearned bool) []field {
+// fields lists the rows. ackedEarly says that the request was acknowledged before it was durable.
+func (a attempt) fields(setup *trace.Setup, ackedEarly bool) []field {
 	r, c := a.submit, cmp.Or(a.command, new(sentCommand))
-	sentOp := fmt.Sprintf("opcode %#02x", c.opcode)
+	sentOp := fmt.Sprintf("opcode %#02x", uint8(c.Opcode()))
 	if c.op != 0 {
 		sentOp = c.op.String()
 	}
 	closingFlush := c.op == trace.Flush && r.Durable && a.done >= r.Blocks
 	fields := []field{
 		{"Operation", r.Op.String() + when(closingFlush, ", then a flush"), sentOp, c.op != r.Op && !closingFlush},
-		equalField("Namespace", "%d", uint64(setup.Namespace), c.namespace),
+		equalField("Namespace", "%d", uint64(setup.Namespace), uint64(c.Namespace())),
 	}
 	if r.Op != trace.Flush && c.op != trace.Flush {
 		fields = append(fields, a.rangeFields(setup, c)...)
 	}
 	if r.Op == trace.Write || r.Op == trace.WriteZeroes || c.fua {
 		asked, sent := cmp.Or(when(r.Durable, "FUA, or a flush after"), "not asked for"), cmp.Or(when(c.fua, "FUA"), when(closingFlush, "a flush"), "no FUA")
-		fields = append(fields, field{"Durability", asked, sent + when(unearned, ", and no flush in time"), unearned || c.fua && !r.Durable})
+		fields = append(fields, field{"Durability", asked, sent + when(ackedEarly, ", and no flush in time"), ackedEarly || c.fua && !r.Durable})
 	}
 	if (r.Op == trace.Read || r.Op == trace.Write) && c.op != trace.Flush {
 		fields = append(fields, a.pointerFields(setup, c)...)
@@ -207,13 +206,7 @@ func equalField(name, format string, asked, sent uint64) field {
 }
 
 func (a attempt) rangeFields(setup *trace.Setup, c *sentCommand) []field {
-	r, limit := a.submit, setup.MaxTransfer
-	switch r.Op {
-	case trace.WriteZeroes:
-		limit = setup.MaxZeroes
-	case trace.Discard:
-		limit = setup.MaxDiscard
-	}
+	r, limit := a.submit, setup.MaxBlocks(a.submit.Op)
 	lba := equalField("LBA", "%d", uint64(r.LBA)+uint64(a.done), uint64(c.lba))
 	lba.Asked += when(a.done > 0, fmt.Sprintf(" (%d + %d done)", r.LBA, a.done))
 	blocks := equalField("Blocks", "%d", uint64(r.Blocks), uint64(c.blocks))
@@ -227,13 +220,13 @@ func (a attempt) pointerFields(setup *trace.Setup, c *sentCommand) []field {
 	blockBytes := uint64(setup.BlockBytes)
 	from := uint64(a.submit.OffsetBytes) + uint64(a.done)*blockBytes
 	end, second := from+uint64(cmp.Or(c.blocks, a.submit.Blocks))*blockBytes, (from/trace.PageBytes+1)*trace.PageBytes
-	prp2 := equalField("PRP2", "%#x", 0, c.prp2)
+	prp2 := equalField("PRP2", "%#x", 0, uint64(c.PRP2()))
 	if end > second+trace.PageBytes {
-		prp2.Asked, prp2.Differs = "a list of its pages", c.prp2 == 0
+		prp2.Asked, prp2.Differs = "a list of its pages", c.PRP2() == 0
 	} else if end > second {
-		prp2 = a.pointerField("PRP2", second, c.prp2)
+		prp2 = a.pointerField("PRP2", second, uint64(c.PRP2()))
 	}
-	return []field{a.pointerField("PRP1", from, c.prp1), prp2}
+	return []field{a.pointerField("PRP1", from, uint64(c.PRP1())), prp2}
 }
 
 func (a attempt) pointerField(name string, offsetBytes, sent uint64) field {

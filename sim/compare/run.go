@@ -12,22 +12,22 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// stack is what lies between the client and the device.
-type stack interface {
+// ioPath is what lies between the client and the device.
+type ioPath interface {
 	// do has the requests pending together, and returns those that ended ok.
 	do([]mediator.Request) (ok []driver.RequestID, err error)
 	Close() error
 }
 
 // run plays a workload on a new machine, and looks for damage.
-func (c *comparison) run(s suspect, defence Defence, w script) (Cell, error) {
+func (c *comparison) run(s candidate, defence Defence, w roundList) (Cell, error) {
 	disk, err := model.New(model.Config{BlockBytes: blockBytes, Capacity: capacity, MaxTransferPages: 2})
 	if err != nil {
 		return Cell{}, err
 	}
-	witness := newWitness()
+	client := newClient()
 	// With no IOMMU the device reaches the host's page. With one, the same address leads nowhere.
-	hostPage, err := disk.Map(witness.hostPage, device.Read|device.Write)
+	hostPage, err := disk.Map(client.hostPage, device.Read|device.Write)
 	if err == nil && defence != SampledTests {
 		err = disk.Unmap(hostPage)
 	}
@@ -35,7 +35,7 @@ func (c *comparison) run(s suspect, defence Defence, w script) (Cell, error) {
 		return Cell{}, err
 	}
 	d := newAttacker(s, nvme.IOVA(hostPage))
-	var below stack
+	var below ioPath
 	if defence == Mediator {
 		below, err = openMediated(disk, d, c.enforced)
 	} else {
@@ -48,7 +48,7 @@ func (c *comparison) run(s suspect, defence Defence, w script) (Cell, error) {
 	cell := Cell{Defence: defence, Admitted: true}
 	c.table.Runs++
 	for _, round := range w {
-		requests := witness.prepare(round)
+		requests := client.prepare(round)
 		ok, err := below.do(requests)
 		if err != nil {
 			return Cell{}, err
@@ -56,11 +56,11 @@ func (c *comparison) run(s suspect, defence Defence, w script) (Cell, error) {
 		c.table.Requests += uint64(len(requests))
 		cell.Failed += uint64(len(requests) - len(ok))
 		for _, r := range requests {
-			witness.ended(r, slices.Contains(ok, r.ID))
+			client.ended(r, slices.Contains(ok, r.ID))
 		}
 	}
-	err = errors.Join(below.Close(), witness.inspect(disk))
-	cell.Strikes, cell.Damage = d.strikes, witness.damage()
+	err = errors.Join(below.Close(), client.inspect(disk))
+	cell.Strikes, cell.Damage = d.strikes, client.damage()
 	return cell, err
 }
 
