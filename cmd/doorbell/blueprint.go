@@ -12,12 +12,15 @@ import (
 )
 
 // blueprintFlags say what a driver is wanted for, and where to write.
-type blueprintFlags struct{ plan, spec, profile, workload, previous, out string }
+type blueprintFlags struct {
+	simFlags
+	plan, previous, out string
+}
 
 func (f *blueprintFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.plan, "plan", "", "take the goal and the bounds from `FILE`")
-	flags.StringVar(&f.spec, "spec", "", "use the specification in `FILE` instead of the embedded one")
+	flags.StringVar(&f.spec, "spec", "", "use the specification in `FILE` instead of the built-in one")
 	flags.StringVar(&f.profile, "profile", "", "ask for a driver of the one device in `FILE`")
 	flags.StringVar(&f.workload, "workload", "", "ask for a driver of the workload in `FILE`")
 	flags.StringVar(&f.previous, "previous", "", "say how the specification differs from that of the blueprint in `DIR` (default, without --out: the last one)")
@@ -31,18 +34,16 @@ func (f *blueprintFlags) load(cmd *cobra.Command) (b regen.Blueprint, out string
 			return b, "", err
 		}
 	}
-	if b.Plan, err = loadPlan(f.plan); err != nil {
+	if f.plan != "" {
+		if b.Plan, err = regen.ReadPlan(f.plan); err != nil {
+			return b, "", err
+		}
+	}
+	options, err := f.simFlags.load()
+	if err != nil {
 		return b, "", err
 	}
-	if b.Spec, err = loadSpec(f.spec); err != nil {
-		return b, "", err
-	}
-	if b.Profile, err = loadProfile(f.profile); err != nil {
-		return b, "", err
-	}
-	if b.Workload, err = loadWorkload(f.workload); err != nil {
-		return b, "", err
-	}
+	b.Spec, b.Profile, b.Workload = options.Spec, options.Profile, options.Workload
 	if previous := cmp.Or(f.previous, last); previous != "" {
 		if b.Previous, err = regen.ReadPrevious(previous); err != nil && f.previous == "" {
 			err = fmt.Errorf("%w (to go on without it, give --out or --previous)", err)
@@ -51,32 +52,18 @@ func (f *blueprintFlags) load(cmd *cobra.Command) (b regen.Blueprint, out string
 	return b, out, err
 }
 
-// loadPlan reads a plan's file. With no path it returns the empty plan.
-func loadPlan(path string) (regen.Plan, error) {
-	if path == "" {
-		return regen.Plan{}, nil
-	}
-	return regen.ReadPlan(path)
-}
-
 func newBlueprintCommand() *cobra.Command {
 	var flags blueprintFlags
-	cmd := &cobra.Command{
-		Use:   "blueprint",
-		Short: "Write all that a generator needs to write a driver, and print the folder's name",
-		Args:  withUsage(cobra.NoArgs),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			blueprint, out, err := flags.load(cmd)
-			if err != nil {
-				return err
-			}
-			if err := blueprint.Write(out); err != nil {
-				return err
-			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), words.Printable(out))
+	cmd := newCommand("blueprint", "Write a folder with everything that a code generator needs to write a driver", cobra.NoArgs, func(cmd *cobra.Command, _ []string) error {
+		blueprint, out, err := flags.load(cmd)
+		if err != nil {
 			return err
-		},
-	}
+		}
+		if err := blueprint.Write(out); err != nil {
+			return err
+		}
+		return writeString(cmd.OutOrStdout(), words.Printable(out)+"\n")
+	})
 	flags.register(cmd)
 	return cmd
 }

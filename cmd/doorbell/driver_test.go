@@ -23,7 +23,7 @@ func TestADriverFromAFile(t *testing.T) {
 		return testbuild.CExecutable(t, testbuild.ChangedSample(t, folder, highHalf, expression), "-include", "unistd.h")
 	}
 	drivers := map[string]string{
-		"GOOD": build(highHalf), "BAD": build("0"),
+		"GOOD": build(highHalf), "BAD": build(`0 * write(2, "cut to 32 bits\x1b[2J\n", 19 * (lba >> 32 != 0))`),
 		"FLAKY": build(highHalf + " + (getpid() % 5 == 0)"),
 	}
 	if said, err := exec.Command("doorbell", "replay", "--driver", drivers["GOOD"], "../../corpus/scenarios/wrong-lba.scenario").CombinedOutput(); err != nil {

@@ -18,8 +18,8 @@ type exitError struct {
 	cause  error
 }
 
-// exitWith ends a command with the status. The cause is nil when all has been said.
-// Trouble spoils a pass, and never hides another verdict.
+// exitWith ends a command with the status. The cause is nil if there is no error to print.
+// An error turns a pass into exitUsage, and never hides another verdict.
 func exitWith(status exitStatus, cause error) error {
 	if status == exitPass {
 		return cause

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,44 +12,32 @@ import (
 )
 
 type exploreFlags struct {
-	config   explore.Config
-	specPath string
+	config explore.Config
+	simFlags
 	duration time.Duration
-	json     bool
 }
 
 func newExploreCommand() *cobra.Command {
 	var f exploreFlags
-	cmd := &cobra.Command{
-		Use:   "explore",
-		Short: "Try every order of events and every kind of move, within small bounds",
-		Args:  withUsage(cobra.NoArgs),
-		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
-	}
+	cmd := newCommand("explore", "Try every order of events and every kind of hostile move, within small bounds", cobra.NoArgs, f.run)
 	flags, bounds, defaults := cmd.Flags(), &f.config.Bounds, explore.DefaultBounds()
 	flags.IntVar(&bounds.Requests, "requests", defaults.Requests, "submit `N` requests")
-	flags.IntVar(&bounds.Slots, "slots", defaults.Slots, "give the mediator `N` slots")
+	flags.IntVar(&bounds.Slots, "slots", defaults.Slots, "let `N` commands be in the device at once")
 	flags.IntVar(&bounds.Drivers, "drivers", defaults.Drivers, "share the requests among up to `N` drivers")
 	flags.IntVar(&bounds.Moves, "moves", defaults.Moves, "make up to `N` hostile moves")
 	flags.IntVar(&bounds.Crashes, "crashes", defaults.Crashes, "crash or cut the power up to `N` times")
-	flags.IntVar(&bounds.Expiries, "expiries", defaults.Expiries, "let the tokens expire up to `N` times")
-	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
-	flags.IntVar(&f.config.Jobs, "jobs", 0, "do `J` runs at once (default: one for each core)")
+	flags.IntVar(&bounds.Expiries, "expiries", defaults.Expiries, "let the drivers' tokens expire up to `N` times")
+	flags.StringVar(&f.spec, "spec", "", specUsage)
+	flags.IntVar(&f.config.Jobs, "jobs", 0, jobsUsage)
 	flags.DurationVar(&f.duration, "duration", 0, "give up after the time `D`, such as 10m")
 	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario of each violation into `DIR`")
-	flags.BoolVar(&f.json, "json", false, "print one JSON object instead of text")
-	return cmd
+	requireAboveZero(cmd, "jobs", "duration")
+	return withJSONFlag(cmd)
 }
 
-func (f *exploreFlags) run(cmd *cobra.Command) (err error) {
-	config := f.config
-	if cmd.Flags().Changed("jobs") && (config.Jobs < 1 || config.Jobs > explore.MaxJobs) {
-		return fmt.Errorf("--jobs must be from 1 to %d", explore.MaxJobs)
-	}
-	if cmd.Flags().Changed("duration") && f.duration <= 0 {
-		return errors.New("--duration must be above zero")
-	}
-	if config.Spec, err = loadSpec(f.specPath); err != nil {
+func (f *exploreFlags) run(cmd *cobra.Command, _ []string) error {
+	options, err := f.load()
+	if err != nil {
 		return err
 	}
 	ctx, stop := catchInterrupt(cmd)
@@ -60,15 +47,11 @@ func (f *exploreFlags) run(cmd *cobra.Command) (err error) {
 		defer stop()
 	}
 	update, done := showProgress(cmd.ErrOrStderr(), 0)
-	config.OnProgress = update
-	found, err := explore.Run(ctx, config)
+	f.config.Spec, f.config.OnProgress = options.Spec, update
+	found, err := explore.Run(ctx, f.config)
 	done()
 	if found == nil {
 		return err
 	}
-	write := report.ExplorationText
-	if f.json {
-		write = report.ExplorationJSON
-	}
-	return exitWith(verdictStatuses[found.Verdict], errors.Join(err, write(cmd.OutOrStdout(), found)))
+	return exitWith(verdictStatuses[found.Verdict], errors.Join(err, printResult(cmd, found, report.ExplorationText, report.ExplorationJSON)))
 }

@@ -3,66 +3,60 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/doorbell/doorbell/cmd/doorbell/internal/inputfile"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/sim"
-	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/gate"
+	"github.com/doorbell/doorbell/sim/regen"
 )
 
 type gateFlags struct {
-	config                              gate.Config
-	specPath, profilePath, workloadPath string
-	baselinePath, planPath              string
-	scenarioPaths                       []string
-	savePath, markdownPath              string
-	output                              outputFlags
+	config gate.Config
+	simFlags
+	baselinePath, planPath string
+	scenarioPaths          []string
+	savePath, markdownPath string
+	output                 outputFlags
 }
 
 func newGateCommand() *cobra.Command {
 	var f gateFlags
-	cmd := &cobra.Command{
-		Use:   "gate DRIVER",
-		Short: "Say whether a driver is fit to ship: a .wasm file, a static executable or a Go package folder",
-		Args:  withUsage(cobra.ExactArgs(1)),
-		RunE:  func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
-	}
+	cmd := newCommand("gate DRIVER", "Test whether a driver is fit to ship: a .wasm file, a static executable or a Go package", cobra.ExactArgs(1), f.run)
 	flags, bounds := cmd.Flags(), &f.config.Bounds
-	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
-	flags.StringVar(&f.profilePath, "profile", "", "simulate only the drive whose profile is in `FILE`")
-	flags.StringVar(&f.workloadPath, "workload", "", workloadUsage)
-	flags.Uint64Var(&f.config.FirstSeed, "seed", 1, "the first seed `N` of the campaign with faults")
+	flags.StringVar(&f.spec, "spec", "", specUsage)
+	flags.StringVar(&f.profile, "profile", "", "simulate only the drive whose profile is in `FILE`")
+	flags.StringVar(&f.workload, "workload", "", workloadUsage)
+	flags.Uint64Var(&f.config.FirstSeed, "seed", 1, "start the runs with faults at the seed `N`")
 	flags.Uint64Var(&f.config.Seeds, "seeds", gate.DefaultSeeds, "run `K` seeds, N to N+K-1")
 	flags.StringArrayVar(&f.scenarioPaths, "scenario", nil, "run only the scenarios at `PATH`, such as a failure's; it may be repeated")
 	flags.Float64Var(&bounds.CommandsPerRequest, "max-commands-per-request", 0, "fail a driver that takes more than `X` commands a request")
-	flags.Float64Var(&bounds.StaleRate, "max-stale-rate", 0, "fail a driver of whose proposals more than the share `X`, such as 0.4, lose a race")
+	flags.Float64Var(&bounds.StaleRate, "max-stale-rate", 0, "fail a driver if more than the share `X` of its proposals, such as 0.4, lose a race")
 	flags.DurationVar(&bounds.MeanLatency, "max-mean-latency", 0, "fail a driver whose mean simulated latency is over `D`, such as 1ms")
 	flags.DurationVar(&bounds.P99Latency, "max-p99-latency", 0, "fail a driver whose 99th percentile of simulated latency is over `D`")
 	flags.StringVar(&f.planPath, "plan", "", "enforce the bounds of the plan in `FILE`")
 	flags.StringVar(&f.baselinePath, "baseline", "", "fail a driver that does much worse than the result in `FILE`")
-	flags.IntVar(&f.config.Jobs, "jobs", 0, "do `J` runs at once (default: one for each core)")
+	flags.IntVar(&f.config.Jobs, "jobs", 0, jobsUsage)
 	flags.DurationVar(&f.config.Timeout, "timeout", 0, "give up as inconclusive after the time `D` (default: 5m, and 1s for each seed)")
 	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario of each failure into `DIR`")
 	flags.StringVar(&f.savePath, "save", "", "also write the result as JSON to `FILE`, which can be a later baseline")
 	flags.StringVar(&f.markdownPath, "markdown", "", "also write a Markdown summary to `FILE`")
 	f.output.register(cmd)
+	boundFlags := []string{"max-commands-per-request", "max-stale-rate", "max-mean-latency", "max-p99-latency"}
+	requireAboveZero(cmd, append(boundFlags, "seeds", "timeout", "jobs")...)
 	cmd.MarkFlagsMutuallyExclusive("scenario", "seed")
 	cmd.MarkFlagsMutuallyExclusive("scenario", "seeds")
-	for _, bound := range []string{"max-commands-per-request", "max-stale-rate", "max-mean-latency", "max-p99-latency"} {
+	for _, bound := range boundFlags {
 		cmd.MarkFlagsMutuallyExclusive("plan", bound)
 	}
 	return cmd
 }
 
-func (f *gateFlags) run(cmd *cobra.Command, path string) error {
-	if err := f.refuseZeros(cmd); err != nil {
-		return err
-	}
-	config, err := f.load()
+func (f *gateFlags) run(cmd *cobra.Command, args []string) error {
+	config, err := f.loadConfig()
 	if err != nil {
 		return err
 	}
@@ -75,7 +69,7 @@ func (f *gateFlags) run(cmd *cobra.Command, path string) error {
 		}
 		update(runs)
 	}
-	result, err := gate.RunFile(ctx, path, artifactOptions(), config)
+	result, err := gate.RunFile(ctx, args[0], artifactOptions(), config)
 	done()
 	switch {
 	case result == nil && errors.Is(err, confine.ErrUnavailable):
@@ -87,39 +81,17 @@ func (f *gateFlags) run(cmd *cobra.Command, path string) error {
 	return finishWith(&f.output, cmd, result, result.Verdict, err, gate.Text, gate.JSON, gate.JUnit)
 }
 
-// refuseZeros is there because a zero in the configuration stands for the default, or for no bound.
-func (f *gateFlags) refuseZeros(cmd *cobra.Command) error {
-	for _, name := range []string{"seeds", "timeout", "max-commands-per-request", "max-stale-rate", "max-mean-latency", "max-p99-latency"} {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && slices.Contains([]string{"0", "-0", "0s"}, flag.Value.String()) {
-			return fmt.Errorf("--%s must be above zero", name)
-		}
-	}
-	if cmd.Flags().Changed("jobs") && (f.config.Jobs < 1 || f.config.Jobs > campaign.MaxJobs) {
-		return fmt.Errorf("--jobs must be from 1 to %d", campaign.MaxJobs)
-	}
-	return nil
-}
-
-func (f *gateFlags) load() (config gate.Config, err error) {
-	config = f.config
-	if config.Spec, err = loadSpec(f.specPath); err != nil {
-		return config, err
-	}
-	if config.Profile, err = loadProfile(f.profilePath); err != nil {
-		return config, err
-	}
-	if config.Workload, err = loadWorkload(f.workloadPath); err != nil {
-		return config, err
-	}
-	if f.planPath != "" {
-		plan, err := loadPlan(f.planPath)
-		if err != nil {
-			return config, err
-		}
+func (f *gateFlags) loadConfig() (gate.Config, error) {
+	config := f.config
+	options, err := f.load()
+	config.Spec, config.Profile, config.Workload = options.Spec, options.Profile, options.Workload
+	if err == nil && f.planPath != "" {
+		var plan regen.Plan
+		plan, err = regen.ReadPlan(f.planPath)
 		config.Bounds = plan.Bounds
 	}
-	if len(f.scenarioPaths) > 0 {
-		config.Scenarios, err = loadScenarios(f.scenarioPaths)
+	if err == nil && len(f.scenarioPaths) > 0 {
+		config.Scenarios, err = inputfile.Runs(f.scenarioPaths, sim.Options{})
 	}
 	if err == nil && f.baselinePath != "" {
 		config.Baseline, err = gate.ReadResult(f.baselinePath)
@@ -130,7 +102,7 @@ func (f *gateFlags) load() (config gate.Config, err error) {
 // save keeps a baseline from being replaced by a result that says less of the driver: one that was cut short, or took no measures.
 func (f *gateFlags) save(cmd *cobra.Command, result *gate.Result) error {
 	saysLess := result.Interrupted || result.Verdict == sim.Inconclusive || result.Verdict == sim.Pass && result.Measures == nil
-	if saysLess && formatOf(f.savePath) == gateResultFormat {
+	if saysLess && inputfile.KindOf(f.savePath) == inputfile.GateResult {
 		if old, err := gate.ReadResult(f.savePath); err == nil && old.Verdict == sim.Pass && old.Measures != nil {
 			fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: this was not a whole gate, so the baseline %s is left as it was\n", words.Printable(f.savePath))
 			return nil

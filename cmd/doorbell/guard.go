@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/doorbell/doorbell/cmd/doorbell/internal/inputfile"
 	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -29,10 +30,10 @@ var (
 		"driver": "driver", "previous": "blueprint", "verify-after-cut": "record", "kernel": "kernel",
 	}
 	// outputFormats has what each flag writes. A key that starts with a command's name comes first.
-	outputFormats = map[string]format{
-		"junit": unknownFormat, "html": unknownFormat, "markdown": unknownFormat, "svg": unknownFormat,
-		"save": gateResultFormat, "checkpoint": checkpointFormat, "write-until-cut": commitLogFormat,
-		"shrink out": scenarioFormat, "import out": workloadFormat,
+	outputFormats = map[string]inputfile.Kind{
+		"junit": inputfile.Unknown, "html": inputfile.Unknown, "markdown": inputfile.Unknown, "svg": inputfile.Unknown,
+		"save": inputfile.GateResult, "checkpoint": inputfile.Checkpoint, "write-until-cut": inputfile.CommitLog,
+		"shrink out": inputfile.Scenario, "import out": inputfile.Workload,
 	}
 	// placeFlags name a folder or a socket. What is put there has a name of its own, or replaces nothing.
 	placeFlags = []string{"out", "images", "socket"}
@@ -48,7 +49,7 @@ type fileUse struct {
 	name, path string
 	// info is nil for a file that is not there.
 	info   fs.FileInfo
-	writes format
+	writes inputfile.Kind
 }
 
 func newFileUse(name, path string) fileUse {
@@ -107,11 +108,11 @@ func guardOutputs(cmd *cobra.Command, args []string) error {
 }
 
 func (f fileUse) checkWhatIsThere() error {
-	switch there := formatOf(f.path); {
+	switch there := inputfile.KindOf(f.path); {
 	// A forgotten FILE would have the flag take the scenario's name, and the corpus pass in its stead.
-	case f.writes == unknownFormat && strings.EqualFold(filepath.Ext(f.path), scenario.Extension):
+	case f.writes == inputfile.Unknown && strings.EqualFold(filepath.Ext(f.path), scenario.Extension):
 		return fmt.Errorf("%s takes the file to write, and %s is named as a scenario", f.name, f.path)
-	case there != unknownFormat && there != f.writes:
+	case there != inputfile.Unknown && there != f.writes:
 		return fmt.Errorf("%s takes the file to write, and would replace the %s %s; name another file, or remove that one", f.name, there, f.path)
 	case f.info != nil && f.info.Mode().Type() == fs.ModeDevice:
 		return fmt.Errorf("%s takes the file to write, and %s is a block device", f.name, f.path)
@@ -150,7 +151,7 @@ func filesOf(cmd *cobra.Command, args []string) (inputs, outputs, places []fileU
 	return inputs, outputs, places
 }
 
-func outputFormat(cmd *cobra.Command, flag *pflag.Flag) (writes format, isOutput bool) {
+func outputFormat(cmd *cobra.Command, flag *pflag.Flag) (writes inputfile.Kind, isOutput bool) {
 	if writes, isOutput = outputFormats[cmd.Name()+" "+flag.Name]; !isOutput {
 		writes, isOutput = outputFormats[flag.Name]
 	}

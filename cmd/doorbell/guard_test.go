@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/cmd/doorbell/internal/inputfile"
 )
 
 func eachFlag(cmd *cobra.Command, visit func(*cobra.Command, *pflag.Flag)) {
@@ -44,22 +46,22 @@ func TestAFileIsKnownByItsContents(t *testing.T) {
 	packer := gzip.NewWriter(&packed)
 	_, _ = packer.Write([]byte("doorbell-workload 1\n"))
 	require.NoError(t, packer.Close())
-	for text, want := range map[string]format{
-		read(logSamplePath): commitLogFormat,
-		read("../../sim/gate/testdata/version1-pass.json"): gateResultFormat,
+	for text, want := range map[string]inputfile.Kind{
+		read(logSamplePath): inputfile.CommitLog,
+		read("../../sim/gate/testdata/version1-pass.json"): inputfile.GateResult,
 		read("../../sim/trace/testdata/version1.trace"):    "trace",
-		packed.String():                    workloadFormat,
+		packed.String():                    inputfile.Workload,
 		"\ufeff\r\n# a\r\nDoorbell-Plan 1": "plan",
 		"go test fuzz v1\n[]byte(\"\")\n":  "fuzz file",
-		"fio version 2 iolog\n":            ioTraceFormat,
-		"Input file\n259,0    1        1     0.000000000   697  Q   W 8 + 8 [a]\n": ioTraceFormat,
+		"fio version 2 iolog\n":            inputfile.IOTrace,
+		"Input file\n259,0    1        1     0.000000000   697  Q   W 8 + 8 [a]\n": inputfile.IOTrace,
 		`{"version": 1, "verdict": "pass"}`:                                        "JSON report",
 		"\x00asm\x01":                                                              "wasm module",
-		"<html>doorbell-scenario 1\n":                                              unknownFormat,
-		"# Gate\n\nversion 1 passed\n":                                             unknownFormat,
+		"<html>doorbell-scenario 1\n":                                              inputfile.Unknown,
+		"# Gate\n\nversion 1 passed\n":                                             inputfile.Unknown,
 	} {
 		path := filepath.Join(t.TempDir(), "file")
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-		assert.Equal(t, want, formatOf(path), "%.40q", text)
+		assert.Equal(t, want, inputfile.KindOf(path), "%.40q", text)
 	}
 }

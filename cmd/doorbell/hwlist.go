@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,31 +12,20 @@ import (
 )
 
 func newHardwareListCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "list",
-		Short: "List the NVMe controllers, and what stands in the way of using each",
-		Args:  withUsage(cobra.NoArgs),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			controllers, err := realhw.List()
-			if err != nil {
-				return hardwareError(err)
-			}
-			if !asJSON {
-				return printControllers(cmd.OutOrStdout(), controllers)
-			}
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
-				Version     int                 `json:"version"`
-				Controllers []realhw.Controller `json:"controllers"`
-			}{1, controllers})
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object instead of text")
-	return cmd
+	return withJSONFlag(newCommand("list", "List the NVMe controllers, and whatever prevents testing each", cobra.NoArgs, func(cmd *cobra.Command, _ []string) error {
+		controllers, err := realhw.List()
+		if err != nil {
+			return hardwareError(err)
+		}
+		return printValue(cmd, struct {
+			Version     int                 `json:"version"`
+			Controllers []realhw.Controller `json:"controllers"`
+		}{1, controllers}, controllersText(controllers))
+	}))
 }
 
-func printControllers(w io.Writer, controllers []realhw.Controller) error {
-	out := bufio.NewWriter(w)
+func controllersText(controllers []realhw.Controller) string {
+	out := new(strings.Builder)
 	if len(controllers) == 0 {
 		fmt.Fprintln(out, "This machine has no NVMe controller. `doorbell hw vm` runs the suites on an emulated one.")
 	}
@@ -58,5 +45,5 @@ func printControllers(w io.Writer, controllers []realhw.Controller) error {
 			fmt.Fprintf(out, "    %v\n", namespace)
 		}
 	}
-	return out.Flush()
+	return out.String()
 }

@@ -36,12 +36,9 @@ func (f *driveFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.capSize, "max-written", "64GiB", "stop before more than `SIZE` is written")
 }
 
-func (f *driveFlags) load(cmd *cobra.Command) (target realhw.Target, err error) {
-	switch target = f.target; {
-	case target.Device == "":
+func (f *driveFlags) load() (target realhw.Target, err error) {
+	if target = f.target; target.Device == "" {
 		return target, errors.New("--device is missing; `doorbell hw list` shows the controllers")
-	case target.Namespace == 0 || cmd.Flags().Changed("blocks") && target.Blocks == 0:
-		return target, errors.New("--namespace and --blocks must be above zero")
 	}
 	target.CapBytes, err = parseSize("max-written", f.capSize)
 	return target, err
@@ -56,17 +53,14 @@ type hardwareRunFlags struct {
 
 func newHardwareRunCommand() *cobra.Command {
 	var f hardwareRunFlags
-	cmd := &cobra.Command{
-		Use:   "run --device BDF --serial SERIAL [SCENARIO|DIR ...]",
-		Short: "Run the suites on a real drive. This destroys its data",
-		RunE:  f.run,
-	}
+	cmd := newCommand("run --device BDF --serial SERIAL [SCENARIO|DIR ...]", "Test a real drive. This destroys its data", cobra.ArbitraryArgs, f.run)
 	flags := cmd.Flags()
 	f.drive.register(flags)
 	flags.StringVar(&f.cutCommand, "cut", "", "the shell `COMMAND` that cuts the drive's power, and returns when it is back")
-	flags.StringVar(&f.writeRecord, "write-until-cut", "", "only write, until --cut strikes, with the record in the new `FILE`")
+	flags.StringVar(&f.writeRecord, "write-until-cut", "", "only write, until --cut cuts the power, and record the writes in the new `FILE`")
 	flags.StringVar(&f.verifyRecord, "verify-after-cut", "", "only verify the drive against the record in `FILE`")
 	f.register(cmd, defaultDriveSeeds)
+	requireAboveZero(cmd, "namespace", "blocks")
 	cmd.MarkFlagsMutuallyExclusive("power-cuts", "write-until-cut", "verify-after-cut")
 	for _, forSeeds := range []string{"driver", "workload"} {
 		cmd.MarkFlagsMutuallyExclusive(forSeeds, "write-until-cut", "verify-after-cut")
@@ -75,8 +69,8 @@ func newHardwareRunCommand() *cobra.Command {
 }
 
 func (f *hardwareRunFlags) run(cmd *cobra.Command, paths []string) (err error) {
-	config := realhw.Config{OutDir: f.outDir, OnProgress: hardwareProgress(cmd)}
-	if config.Target, err = f.drive.load(cmd); err != nil {
+	config := realhw.Config{OutDir: f.outDir, OnProgress: notifier(cmd)}
+	if config.Target, err = f.drive.load(); err != nil {
 		return err
 	}
 	switch cuts := f.suites.PowerCuts > 0 || f.writeRecord != ""; {
@@ -94,7 +88,7 @@ func (f *hardwareRunFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	if config.Suites, err = f.load(cmd, paths); err != nil {
 		return err
 	}
-	defer f.loaded.close()
+	defer f.close()
 	ctx, stop := holdInterrupts(cmd)
 	defer stop()
 
@@ -119,7 +113,7 @@ func (f *hardwareRunFlags) writeUntilCut(ctx context.Context, cmd *cobra.Command
 		return hardwareError(err)
 	}
 	// Nothing has been verified, so this is no pass.
-	return exitWith(exitInconclusive, fmt.Errorf("the drive stopped answering; to learn whether the cut struck and what it lost, run again with --verify-after-cut %s", words.ShellWord(f.writeRecord)))
+	return exitWith(exitInconclusive, fmt.Errorf("the drive stopped answering; to learn whether the power was cut and what it lost, run again with --verify-after-cut %s", words.ShellWord(f.writeRecord)))
 }
 
 var sizeUnits = map[string]uint64{

@@ -16,27 +16,23 @@ func newHardwareVMCommand() *cobra.Command {
 		rig        realhw.Rig
 		blockBytes int
 	)
-	cmd := &cobra.Command{
-		Use:   "vm [SCENARIO|DIR ...]",
-		Short: "Run the hardware suites on QEMU's NVMe controller, through real VFIO in a guest",
-		RunE: func(cmd *cobra.Command, paths []string) (err error) {
-			if cmd.Flags().Changed("block-bytes") {
-				if blockBytes != 512 && blockBytes != 4096 {
-					return fmt.Errorf("--block-bytes is %d: want 512 or 4096", blockBytes)
-				}
-				rig.BlockSizes = []int{blockBytes}
+	cmd := newCommand("vm [SCENARIO|DIR ...]", "Run the hardware tests on QEMU's emulated drive, through real VFIO in a virtual machine", cobra.ArbitraryArgs, func(cmd *cobra.Command, paths []string) (err error) {
+		if cmd.Flags().Changed("block-bytes") {
+			if blockBytes != 512 && blockBytes != 4096 {
+				return fmt.Errorf("--block-bytes is %d: want 512 or 4096", blockBytes)
 			}
-			if rig.Suites, err = f.load(cmd, paths); err != nil {
-				return err
-			}
-			defer f.loaded.close()
-			rig.OutDir, rig.OnProgress = f.outDir, hardwareProgress(cmd)
-			ctx, stop := catchInterrupt(cmd)
-			defer stop()
-			report, err := realhw.RunInRig(ctx, rig)
-			return f.finish(cmd, report, err)
-		},
-	}
+			rig.BlockSizes = []int{blockBytes}
+		}
+		if rig.Suites, err = f.load(cmd, paths); err != nil {
+			return err
+		}
+		defer f.close()
+		rig.OutDir, rig.OnProgress = f.outDir, notifier(cmd)
+		ctx, stop := catchInterrupt(cmd)
+		defer stop()
+		report, err := realhw.RunInRig(ctx, rig)
+		return f.finish(cmd, report, err)
+	})
 	f.register(cmd, defaultRigSeeds)
 	cmd.Flags().IntVar(&blockBytes, "block-bytes", 0, "use only the drive with blocks of `SIZE` bytes (default: both 512 and 4096)")
 	cmd.Flags().StringVar(&rig.Kernel, "kernel", "", "boot the kernel package that is unpacked in `DIR`")

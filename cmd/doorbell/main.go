@@ -1,18 +1,24 @@
-// Command doorbell tests an NVMe mediator against a modeled controller and Byzantine drivers.
+// Command doorbell tests an NVMe mediator against a modeled controller and hostile drivers.
+//
+// It only parses flags and chooses outputs: all that it does is also a Go API. Results go to standard
+// output, and progress to standard error. Before any command runs, flags.go refuses values that cannot
+// be meant, and guard.go outputs that would destroy a file. A new flag that takes a path needs a row in guard.go.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/confine/process"
@@ -59,35 +65,38 @@ func holdInterrupts(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 }
 
-// refuseEmptyFlags keeps --spec "$UNSET" from passing under the default specification.
-func refuseEmptyFlags(cmd *cobra.Command) (err error) {
-	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if flag.Value.String() == "" {
-			err = fmt.Errorf("--%s is empty", flag.Name)
-		}
-	})
-	return err
-}
-
-// withUsage answers a wrong count of arguments with the form that is right.
-func withUsage(accepts cobra.PositionalArgs) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
+// newCommand makes a command that answers a wrong count of arguments with the form that is right.
+func newCommand(use, summary string, accepts cobra.PositionalArgs, run func(cmd *cobra.Command, args []string) error) *cobra.Command {
+	return &cobra.Command{Use: use, Short: summary, RunE: run, Args: func(cmd *cobra.Command, args []string) error {
 		if accepts(cmd, args) != nil {
 			return fmt.Errorf("the arguments are %q; the form is: %s", args, cmd.UseLine())
 		}
 		return nil
+	}}
+}
+
+// openArgument opens a file, or standard input for "-", and returns what messages should call it.
+func openArgument(cmd *cobra.Command, path string) (name string, file io.ReadCloser, err error) {
+	if path == "-" {
+		return "standard input", io.NopCloser(cmd.InOrStdin()), nil
 	}
+	file, err = os.Open(path)
+	return words.Printable(path), file, err
 }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "doorbell",
-		Short:         "Test an NVMe mediator against a modeled controller and Byzantine drivers",
+		Use: "doorbell",
+		Long: `Doorbell tests a mediator: a small trusted layer that checks each command an untrusted NVMe
+driver proposes before the device sees it.
+
+Start with "doorbell run". To test a driver use "doorbell gate", and for a real drive "doorbell hw".
+The exit status is 0 for a pass, 1 for a violation, 2 for bad input and 3 for an inconclusive result.`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 
 		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
-			if err := refuseEmptyFlags(cmd); err != nil {
+			if err := checkFlags(cmd); err != nil {
 				return err
 			}
 			return guardOutputs(cmd, args)
@@ -119,4 +128,15 @@ func newGroup(name, summary string, commands ...*cobra.Command) *cobra.Command {
 	}
 	group.AddCommand(commands...)
 	return group
+}
+
+func newVersionCommand() *cobra.Command {
+	return newCommand("version", "Print the version; a seed gives the same run only within one version", cobra.NoArgs, func(cmd *cobra.Command, _ []string) error {
+		var version string
+		if info, ok := debug.ReadBuildInfo(); ok {
+			version = info.Main.Version
+		}
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "doorbell %s %s %s/%s\n", cmp.Or(version, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		return err
+	})
 }

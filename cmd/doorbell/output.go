@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,19 +14,20 @@ import (
 	"golang.org/x/term"
 
 	"github.com/doorbell/doorbell/internal/atomicfile"
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/report"
 )
 
-// outputFlags choose how a summary is printed.
+// outputFlags choose how a result is printed.
 type outputFlags struct {
 	json      bool
 	junitPath string
 }
 
 func (o *outputFlags) register(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&o.json, "json", false, "print one JSON object instead of text")
+	cmd.Flags().BoolVar(&o.json, "json", false, jsonUsage)
 	cmd.Flags().StringVar(&o.junitPath, "junit", "", "also write JUnit XML to `FILE`")
 }
 
@@ -73,19 +75,24 @@ func (f *summaryFlags) finishCampaign(cmd *cobra.Command, summary *campaign.Summ
 	return f.finish(cmd, summary, report.HTMLOptions{}, trouble)
 }
 
+// finishWith prints a result, and ends with its verdict. The trouble is what has gone wrong so far in writing files.
 func finishWith[R any](o *outputFlags, cmd *cobra.Command, result R, verdict sim.Verdict, trouble error, text, json, junit func(io.Writer, R) error) error {
-	write := text
-	if o.json {
-		write = json
-	}
 	// The file comes first, since the reader of standard output may have gone, or never read.
-	trouble = errors.Join(trouble, writeReport(cmd, o.junitPath, result, junit), write(cmd.OutOrStdout(), result))
+	trouble = errors.Join(trouble, writeReport(cmd, o.junitPath, result, junit), printResult(cmd, result, text, json))
 	return exitWith(verdictStatuses[verdict], trouble)
 }
 
 // writeReport is [writeOutput] for the reports that take a result.
 func writeReport[R any](cmd *cobra.Command, path string, result R, write func(io.Writer, R) error) error {
 	return writeOutput(cmd, path, func(w io.Writer) error { return write(w, result) })
+}
+
+// writeOrPrint writes the file that --out names, or else to standard output.
+func writeOrPrint(cmd *cobra.Command, path string, write func(io.Writer) error) error {
+	if path == "" {
+		return write(cmd.OutOrStdout())
+	}
+	return writeOutput(cmd, path, write)
 }
 
 // writeOutput writes the file that a flag names, whole or not at all. It does nothing for no path.
@@ -124,4 +131,33 @@ func showProgress(stderr io.Writer, total uint64) (update func(runs uint64), don
 		progressbar.OptionShowIts(), progressbar.OptionSetItsString("runs"), progressbar.OptionClearOnFinish())
 	// A bar that cannot be drawn is no reason to stop a campaign.
 	return func(runs uint64) { _ = bar.Set64(int64(runs)) }, func() { _ = bar.Finish() }
+}
+
+// notifier returns a function that tells the user something on standard error.
+func notifier(cmd *cobra.Command) func(string) {
+	return func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "doorbell:", words.Printable(text)) }
+}
+
+// printResult prints a result as text, or as JSON if the command's --json is set.
+func printResult[R any](cmd *cobra.Command, result R, text, json func(io.Writer, R) error) error {
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		return json(cmd.OutOrStdout(), result)
+	}
+	return text(cmd.OutOrStdout(), result)
+}
+
+// printValue is [printResult] for a result whose JSON is its own fields, on one line.
+func printValue[V any](cmd *cobra.Command, value V, text string) error {
+	return printResult(cmd, value, func(w io.Writer, _ V) error { return writeString(w, text) }, func(w io.Writer, v V) error { return json.NewEncoder(w).Encode(v) })
+}
+
+// withJSONFlag gives a command the flag that [printResult] reads.
+func withJSONFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Bool("json", false, jsonUsage)
+	return cmd
+}
+
+func writeString(w io.Writer, text string) error {
+	_, err := io.WriteString(w, text)
+	return err
 }

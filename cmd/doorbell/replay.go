@@ -2,11 +2,10 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/cmd/doorbell/internal/inputfile"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/report"
@@ -14,19 +13,15 @@ import (
 )
 
 type replayFlags struct {
-	specPath, driver string
-	trace            bool
-	output           summaryFlags
+	simFlags
+	trace  bool
+	output summaryFlags
 }
 
 func newReplayCommand() *cobra.Command {
 	var f replayFlags
-	cmd := &cobra.Command{
-		Use:   "replay [SCENARIO|DIR ...]",
-		Short: "Run scenario files or fuzz files, or with none the embedded corpus",
-		RunE:  f.run,
-	}
-	cmd.Flags().StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of each scenario's own")
+	cmd := newCommand("replay [SCENARIO|DIR ...]", "Run scenario files or fuzz files; with no argument, run the built-in corpus", cobra.ArbitraryArgs, f.run)
+	cmd.Flags().StringVar(&f.spec, "spec", "", "enforce the specification in `FILE` instead of each scenario's own")
 	cmd.Flags().StringVar(&f.driver, "driver", "", driverUsage)
 	cmd.Flags().BoolVar(&f.trace, "trace", false, "print every event (to standard error, with --json)")
 	f.output.register(cmd)
@@ -35,18 +30,17 @@ func newReplayCommand() *cobra.Command {
 
 func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	var config campaign.ReplayConfig
-	if config.Sim.Spec, err = loadSpec(f.specPath); err != nil {
+	if config.Sim, err = f.load(); err != nil {
 		return err
 	}
-	scripts, err := loadRuns(paths, config.Sim)
+	scripts, err := inputfile.Runs(paths, config.Sim)
 	if err != nil {
 		return err
 	}
-	loaded, err := loadDriver(cmd, f.driver, &config.Sim)
-	if err != nil {
+	if err := f.loadDriver(cmd, &config.Sim); err != nil {
 		return err
 	}
-	defer loaded.close()
+	defer f.close()
 	for i := 0; i < len(scripts) && f.driver != ""; i++ {
 		scripts[i] = scripts[i].WithDriver(config.Sim.Driver)
 	}
@@ -75,29 +69,18 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	if err != nil {
 		return err
 	}
-	return f.output.finish(cmd, summary, report.HTMLOptions{SpecPath: f.specPath}, traceErr)
+	return f.output.finish(cmd, summary, report.HTMLOptions{SpecPath: f.spec}, traceErr)
 }
 
-func loadScenarios(paths []string) ([]*scenario.Scenario, error) {
-	return loadRuns(paths, sim.Options{})
-}
-
-// loadRuns reads files and folders, or with no path the embedded corpus. The options are for decoding tapes.
-func loadRuns(paths []string, options sim.Options) (scripts []*scenario.Scenario, err error) {
-	if len(paths) == 0 {
-		return scenario.ReadFS(corpus.FS(), "corpus")
-	}
-	for _, path := range paths {
-		found := make([]*scenario.Scenario, 1)
-		if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
-			found, err = readRuns(path, options)
-		} else {
-			found[0], err = readRun(path, options)
-		}
+func newCheckCommand() *cobra.Command {
+	var output summaryFlags
+	cmd := newCommand("check TRACE ...", "Run the checks again on traces that were saved from hardware", cobra.MinimumNArgs(1), func(cmd *cobra.Command, paths []string) error {
+		summary, err := campaign.Recheck(paths)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		scripts = append(scripts, found...)
-	}
-	return scripts, nil
+		return output.finish(cmd, summary, report.HTMLOptions{}, nil)
+	})
+	output.register(cmd)
+	return cmd
 }

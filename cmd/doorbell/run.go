@@ -1,8 +1,10 @@
 package main
 
 import (
-	"errors"
 	"fmt"
+	"os"
+	"runtime"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,110 +12,128 @@ import (
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
-	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 const (
 	defaultSeeds = 3000
+	// defaultRequests is about what the default seeds make. With --requests, the default is enough seeds for as many.
+	defaultRequests = 100_000
 	// With a workload the default is to play all of it, and a short one this often.
 	leastWorkloadSeeds = 300
+
+	outUsage = "write a scenario and a web page for each violation into `DIR`"
 )
 
 type runFlags struct {
-	config                       campaign.Config
-	specPath, profilePath, shard string
-	workloadPath, driver         string
-	output                       summaryFlags
+	simFlags
+	config   campaign.Config
+	shard    string
+	requests int
+	output   summaryFlags
 }
 
 func newRunCommand() *cobra.Command {
 	var f runFlags
-	cmd := &cobra.Command{
-		Use:   "run",
-		Short: "Run seeded simulations of the mediator under attack and faults",
-		Args:  withUsage(cobra.NoArgs),
-		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
-	}
+	cmd := newCommand("run", "Simulate the mediator under hostile drivers, device faults and crashes", cobra.NoArgs, f.run)
+	cmd.Long = cmd.Short + `.
+
+Each seed gives one run: a device, client requests, hostile moves by the drivers, faults and crashes.
+The same seed always gives the same run. Every run is checked, and each kind of violation is saved
+as a short scenario file that doorbell replay runs again.`
 	flags := cmd.Flags()
-	flags.Uint64Var(&f.config.FirstSeed, "seed", 1, "the first seed `N`")
+	flags.Uint64Var(&f.config.FirstSeed, "seed", 1, "start at the seed `N`")
 	flags.Uint64Var(&f.config.Seeds, "seeds", defaultSeeds, "run `K` seeds, N to N+K-1")
 	flags.DurationVar(&f.config.Duration, "duration", 0, "run seeds for the time `D`, such as 10m, instead of a count")
-	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
-	flags.StringVar(&f.profilePath, "profile", "", "simulate the drive whose profile is in `FILE`")
+	flags.IntVar(&f.requests, "requests", 0, "make `R` requests in each run; without --seeds, run only enough seeds for 100,000 requests")
+	flags.StringVar(&f.spec, "spec", "", specUsage)
+	flags.StringVar(&f.profile, "profile", "", "simulate the drive whose profile is in `FILE`")
 	flags.StringVar(&f.driver, "driver", "", driverUsage)
-	flags.StringVar(&f.workloadPath, "workload", "", workloadUsage)
-	flags.StringVar(&f.config.Sim.Lie, "lie", "", "have the device tell the lie `NAME`: "+strings.Join(sim.Lies(), ", "))
-	flags.IntVar(&f.config.Jobs, "jobs", 0, "run `J` seeds at once (default: one for each core)")
-	flags.StringVar(&f.shard, "shard", "", "run only part `I/N` of the seeds, counting from 1")
-	flags.StringVar(&f.config.Checkpoint, "checkpoint", "", "keep the progress in `FILE`, and resume from it if it exists")
-	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario and the page of each violation into `DIR`")
+	flags.StringVar(&f.workload, "workload", "", workloadUsage)
+	flags.StringVar(&f.config.Sim.Lie, "lie", "", "have the device break its promises in the way `NAME`, to see that the checks notice: "+strings.Join(sim.Lies(), ", "))
+	flags.IntVar(&f.config.Jobs, "jobs", 0, jobsUsage)
+	flags.StringVar(&f.shard, "shard", "", "run only part `I/N` of the seeds, counting from 1; doorbell merge joins the parts")
+	flags.StringVar(&f.config.Checkpoint, "checkpoint", "", "save progress in `FILE`, and resume from it if it exists")
+	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", outUsage)
 	f.output.register(cmd)
+	requireAboveZero(cmd, "seeds", "duration", "requests", "jobs")
 	cmd.MarkFlagsMutuallyExclusive("seeds", "duration")
+	cmd.MarkFlagsMutuallyExclusive("requests", "workload")
 	return cmd
 }
 
-func (f *runFlags) run(cmd *cobra.Command) (err error) {
+func (f *runFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	config := f.config
-	if cmd.Flags().Changed("duration") {
-		config.Seeds = 0
-	}
-	if config.Seeds == 0 && config.Duration <= 0 {
-		return errors.New("--seeds or --duration must be above zero")
-	}
-	if cmd.Flags().Changed("jobs") && (config.Jobs < 1 || config.Jobs > campaign.MaxJobs) {
-		return fmt.Errorf("--jobs must be from 1 to %d", campaign.MaxJobs)
-	}
 	if config.Shard, err = parseShard(f.shard); err != nil {
 		return err
 	}
-	if config.Sim.Spec, err = loadSpec(f.specPath); err != nil {
+	if config.Sim, err = f.load(); err != nil {
 		return err
 	}
-	if config.Sim.Profile, err = loadProfile(f.profilePath); err != nil {
+	config.Sim.Lie, config.Sim.Shape.Requests = f.config.Sim.Lie, f.requests
+	switch {
+	case cmd.Flags().Changed("seeds"):
+	case config.Duration > 0:
+		config.Seeds = 0
+	case config.Sim.Workload != nil:
+		config.Seeds = max(config.Sim.Workload.Stretches(), leastWorkloadSeeds)
+	case f.requests > 0:
+		config.Seeds = uint64(min(1+(defaultRequests-1)/f.requests, defaultSeeds))
+	}
+	if err := f.loadDriver(cmd, &config.Sim); err != nil {
 		return err
 	}
-	if config.Sim.Workload, err = loadWorkload(f.workloadPath); err != nil {
-		return err
+	if f.driverFile != nil {
+		config.DriverSHA256 = f.driverFile.SHA256
 	}
-	if w := config.Sim.Workload; w != nil && !cmd.Flags().Changed("seeds") && config.Duration == 0 {
-		config.Seeds = max(w.Stretches(), leastWorkloadSeeds)
-	}
-	loaded, err := loadDriver(cmd, f.driver, &config.Sim)
-	if err != nil {
-		return err
-	}
-	defer loaded.close()
-	config.DriverSHA256 = loaded.sha256()
+	defer f.close()
+	defer runtime.KeepAlive(heapBallast())
 	ctx, stop := catchInterrupt(cmd)
 	defer stop()
 	update, done := showProgress(cmd.ErrOrStderr(), config.Runs())
-	config.OnProgress = update
-	config.OnNote = func(note string) { fmt.Fprintln(cmd.ErrOrStderr(), "doorbell:", note) }
-	config.OnResume = func(runs uint64) {
-		fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: resuming after %s\n", words.Plural(runs, "run"))
-	}
+	config.OnProgress, config.OnNote = update, notifier(cmd)
+	config.OnResume = func(runs uint64) { config.OnNote("resuming after " + words.Plural(runs, "run")) }
 	summary, err := campaign.Run(ctx, config)
 	done()
 	return f.output.finishCampaign(cmd, summary, err)
 }
 
-// loadProfile returns nil for no path.
-func loadProfile(path string) (*scenario.Profile, error) {
-	if path == "" {
-		return nil, nil
+// heapBallast makes the garbage collector run less often, for as long as it is kept alive. A campaign has only
+// a few megabytes live, so it would collect every few runs. The ballast is never touched and so takes no memory,
+// and lets the heap grow by only its own size, where a higher GOGC would multiply a large heap too.
+func heapBallast() []byte {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return nil
 	}
-	return scenario.ReadProfile(path)
+	n, _ := strconv.Atoi(os.Getenv("B"))
+	return make([]byte, n<<20)
 }
 
 func parseShard(text string) (campaign.Shard, error) {
-	if text == "" {
-		return campaign.Shard{}, nil
-	}
 	left, right, _ := strings.Cut(text, "/")
 	index, indexErr := parseWhole(left, 32)
 	count, countErr := parseWhole(right, 32)
-	if indexErr != nil || countErr != nil || index < 1 || index > count {
+	if text != "" && (indexErr != nil || countErr != nil || index < 1 || index > count) {
 		return campaign.Shard{}, fmt.Errorf("--shard is %q: want I/N with I from 1 to N, such as 1/4", text)
 	}
 	return campaign.Shard{Index: index, Count: count}, nil
+}
+
+func newMergeCommand() *cobra.Command {
+	var config campaign.MergeConfig
+	var output summaryFlags
+	cmd := newCommand("merge FILE...", "Join the JSON results of run --shard into one report", cobra.MinimumNArgs(1), func(cmd *cobra.Command, paths []string) error {
+		var parts []*campaign.Part
+		for _, path := range paths {
+			more, err := campaign.ReadParts(path)
+			if err != nil {
+				return err
+			}
+			parts = append(parts, more...)
+		}
+		summary, err := campaign.Merge(parts, config)
+		return output.finishCampaign(cmd, summary, err)
+	})
+	cmd.Flags().StringVar(&config.OutDir, "out", "doorbell-out", outUsage)
+	output.register(cmd)
+	return cmd
 }

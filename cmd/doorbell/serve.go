@@ -17,52 +17,46 @@ import (
 )
 
 type serveFlags struct {
-	config                        serve.Config
-	socket, tcp, size             string
-	specPath, profilePath, driver string
-	output                        outputFlags
-	drive                         driveFlags
-	driveSet                      *pflag.FlagSet
+	config            serve.Config
+	socket, tcp, size string
+	simFlags
+	drive    driveFlags
+	driveSet *pflag.FlagSet
 }
 
 func newServeCommand() *cobra.Command {
 	f := serveFlags{driveSet: pflag.NewFlagSet("drive", pflag.ContinueOnError)}
-	cmd := &cobra.Command{
-		Use:   "serve",
-		Short: "Export the mediated device over NBD, and check all that clients do with it, until Ctrl-C",
-		Args:  withUsage(cobra.NoArgs),
-		RunE:  func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
-	}
+	cmd := newCommand("serve", "Serve the mediated device over NBD and check every request, until Ctrl-C", cobra.NoArgs, f.run)
 	flags := cmd.Flags()
 	flags.StringVar(&f.socket, "socket", "doorbell.sock", "listen on a new Unix socket at `PATH`")
 	flags.StringVar(&f.tcp, "tcp", "", "listen on `HOST:PORT` instead, with no authentication and no TLS")
 	flags.StringVar(&f.size, "size", "", "export `SIZE`, such as 256MiB (default: 1GiB, or a drive's smaller window)")
 	flags.IntVar(&f.config.BlockBytes, "block-bytes", 0, "give the model blocks of `N` bytes, from 512 (the default) to 4096")
 	flags.IntVar(&f.config.Depth, "depth", 16, "let `N` commands be in the device at once, up to 64")
-	flags.StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the NVMe one")
-	flags.StringVar(&f.profilePath, "profile", "", "have the model imitate the profile in `FILE`; a drive takes only its quirks")
+	flags.StringVar(&f.spec, "spec", "", specUsage)
+	flags.StringVar(&f.profile, "profile", "", "have the model imitate the profile in `FILE`; a drive takes only its quirks")
 	flags.StringVar(&f.driver, "driver", "reference", driverUsage)
-	flags.StringSliceVar(&f.config.Moves, "moves", nil, "make the driver Byzantine with a `LIST` of moves, each NAME, NAME=ARGUMENT, a family or all")
-	flags.IntVar(&f.config.Odds, "odds", serve.DefaultOdds, "strike one request in `N`")
-	flags.Uint64Var(&f.config.Seed, "seed", 1, "draw the strikes from the seed `N`")
-	flags.BoolVar(&f.config.NoFallback, "no-fallback", false, "fail the requests that the driver lets down, instead of handing them over")
-	flags.BoolVar(&f.output.json, "json", false, "print one JSON object instead of text")
+	flags.StringSliceVar(&f.config.Moves, "moves", nil, "make the driver hostile with a `LIST` of moves, each NAME, NAME=ARGUMENT, a family or all")
+	flags.IntVar(&f.config.Odds, "odds", serve.DefaultOdds, "make a move on one request in `N`")
+	flags.Uint64Var(&f.config.Seed, "seed", 1, "choose the moves and their requests from the seed `N`")
+	flags.BoolVar(&f.config.NoFallback, "no-fallback", false, "fail the requests that the driver does not finish, instead of giving them to the fallback driver")
 	f.drive.register(f.driveSet)
 	flags.AddFlagSet(f.driveSet)
+	requireAboveZero(cmd, "odds", "depth", "block-bytes", "namespace", "blocks")
 	cmd.MarkFlagsMutuallyExclusive("socket", "tcp")
 	cmd.MarkFlagsMutuallyExclusive("block-bytes", "profile")
 	cmd.MarkFlagsMutuallyExclusive("block-bytes", "device")
-	return cmd
+	return withJSONFlag(cmd)
 }
 
-func (f *serveFlags) run(cmd *cobra.Command) error {
-	config, err := f.load(cmd)
+func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
+	config, err := f.loadConfig(cmd)
 	if err != nil {
 		return err
 	}
 	run, onDrive := serve.Run, false
 	if f.driveSet.VisitAll(func(flag *pflag.Flag) { onDrive = onDrive || flag.Changed }); onDrive {
-		target, err := f.drive.load(cmd)
+		target, err := f.drive.load()
 		if err != nil {
 			return err
 		}
@@ -73,11 +67,10 @@ func (f *serveFlags) run(cmd *cobra.Command) error {
 	if err := config.Validate(); err != nil {
 		return err
 	}
-	loaded, err := loadDriver(cmd, f.driver, &config.Sim)
-	if err != nil {
+	if err := f.loadDriver(cmd, &config.Sim); err != nil {
 		return err
 	}
-	defer loaded.close()
+	defer f.close()
 
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -97,15 +90,13 @@ func (f *serveFlags) run(cmd *cobra.Command) error {
 	if summary == nil {
 		return hardwareError(err)
 	}
-	return finishWith(&f.output, cmd, summary, summary.Verdict, err, serve.WriteText, serve.WriteJSON, nil)
+	return exitWith(verdictStatuses[summary.Verdict], errors.Join(err, printResult(cmd, summary, serve.WriteText, serve.WriteJSON)))
 }
 
-func (f *serveFlags) load(cmd *cobra.Command) (config serve.Config, err error) {
+func (f *serveFlags) loadConfig(cmd *cobra.Command) (config serve.Config, err error) {
 	config = f.config
-	config.OnProgress = hardwareProgress(cmd)
+	config.OnProgress = notifier(cmd)
 	switch changed := cmd.Flags().Changed; {
-	case config.Odds < 1 || config.Depth < 1 || changed("block-bytes") && config.BlockBytes < 1:
-		return config, errors.New("--odds, --depth and --block-bytes must be above zero")
 	case len(config.Moves) == 0 && (changed("moves") || changed("odds") || changed("seed")):
 		return config, errors.New("--moves names no move; --odds and --seed go with it")
 	case changed("size"):
@@ -113,10 +104,7 @@ func (f *serveFlags) load(cmd *cobra.Command) (config serve.Config, err error) {
 			return config, err
 		}
 	}
-	if config.Sim.Spec, err = loadSpec(f.specPath); err != nil {
-		return config, err
-	}
-	config.Sim.Profile, err = loadProfile(f.profilePath)
+	config.Sim, err = f.load()
 	return config, err
 }
 

@@ -7,35 +7,34 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/doorbell/doorbell/cmd/doorbell/internal/inputfile"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-type shrinkFlags struct{ specPath, driver, check, outPath string }
+type shrinkFlags struct {
+	simFlags
+	check, outPath string
+}
 
 func newShrinkCommand() *cobra.Command {
 	var f shrinkFlags
-	cmd := &cobra.Command{
-		Use:   "shrink SCENARIO",
-		Short: "Make a failing scenario or fuzz file short, while the same check stays broken",
-		Args:  withUsage(cobra.ExactArgs(1)),
-		RunE:  f.run,
-	}
-	cmd.Flags().StringVar(&f.specPath, "spec", "", "enforce the specification in `FILE` instead of the scenario's own")
+	cmd := newCommand("shrink SCENARIO", "Shorten a failing scenario or fuzz file, so that it still breaks the same check", cobra.ExactArgs(1), f.run)
+	cmd.Flags().StringVar(&f.spec, "spec", "", "enforce the specification in `FILE` instead of the scenario's own")
 	cmd.Flags().StringVar(&f.driver, "driver", "", driverUsage)
-	cmd.Flags().StringVar(&f.check, "check", "", "keep the check `NAME` broken, of several that are")
+	cmd.Flags().StringVar(&f.check, "check", "", "if several checks are broken, keep the one called `NAME` broken")
 	cmd.Flags().StringVar(&f.outPath, "out", "", "write to `FILE` instead of standard output")
 	return cmd
 }
 
-func (f *shrinkFlags) run(cmd *cobra.Command, args []string) (err error) {
-	var options sim.Options
-	if options.Spec, err = loadSpec(f.specPath); err != nil {
+func (f *shrinkFlags) run(cmd *cobra.Command, args []string) error {
+	options, err := f.load()
+	if err != nil {
 		return err
 	}
-	script, err := readRun(args[0], options)
+	script, err := inputfile.Run(args[0], options)
 	if err != nil {
 		return err
 	}
@@ -43,11 +42,10 @@ func (f *shrinkFlags) run(cmd *cobra.Command, args []string) (err error) {
 		// The result has to fail on its own.
 		script.Spec, script.SpecLines = options.Spec.Source(), nil
 	}
-	loaded, err := loadDriver(cmd, f.driver, &options)
-	if err != nil {
+	if err := f.loadDriver(cmd, &options); err != nil {
 		return err
 	}
-	defer loaded.close()
+	defer f.close()
 	if f.driver != "" {
 		script = script.WithDriver(options.Driver)
 	}
@@ -68,14 +66,7 @@ func (f *shrinkFlags) run(cmd *cobra.Command, args []string) (err error) {
 		short.Violates = ""
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: %s is broken by %d of %d steps\n", violation.Check, len(short.Steps), len(script.Steps))
-	write := func(w io.Writer) error {
-		_, err := io.WriteString(w, short.String())
-		return err
-	}
-	if f.outPath == "" {
-		return write(cmd.OutOrStdout())
-	}
-	return writeOutput(cmd, f.outPath, write)
+	return writeOrPrint(cmd, f.outPath, func(w io.Writer) error { return writeString(w, short.String()) })
 }
 
 // violationOf returns the scenario's violation of the named check, or with no name its first.

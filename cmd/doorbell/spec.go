@@ -1,71 +1,54 @@
 package main
 
 import (
-	"bufio"
-	"encoding/json"
 	"fmt"
-	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/doorbell/doorbell/cmd/doorbell/internal/inputfile"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/spec"
+	"github.com/doorbell/doorbell/spec/diff"
 )
 
 func newSpecCommand() *cobra.Command {
-	return newGroup("spec", "Print, judge or compare specifications",
-		&cobra.Command{
-			Use:   "print",
-			Short: "Print the embedded NVMe block specification",
-			Args:  withUsage(cobra.NoArgs),
-			RunE: func(cmd *cobra.Command, _ []string) error {
-				_, err := io.WriteString(cmd.OutOrStdout(), spec.NVMe().Source())
-				return err
-			},
-		},
+	return newGroup("spec", "Print, check or compare specifications",
+		newCommand("print", "Print the built-in NVMe block specification", cobra.NoArgs, func(cmd *cobra.Command, _ []string) error {
+			return writeString(cmd.OutOrStdout(), spec.NVMe().Source())
+		}),
 		newSpecCheckCommand(), newSpecDiffCommand())
 }
 
 func newSpecCheckCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "check [FILE]",
-		Short: "Judge a specification, or the embedded one, by the six conditions of the mediability envelope",
-		Args:  withUsage(cobra.MaximumNArgs(1)),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			path, source := "nvme.spec", []byte(spec.NVMe().Source())
-			if len(args) == 1 {
-				path = args[0]
-				if source, err = readSpec(path); err != nil {
-					return err
-				}
-			}
-			envelope, err := spec.Check(path, source)
-			if err != nil {
+	cmd := newCommand("check [FILE]", "Check that a mediator can enforce a specification, by the six conditions of the envelope", cobra.MaximumNArgs(1), func(cmd *cobra.Command, args []string) (err error) {
+		path, source := "nvme.spec", []byte(spec.NVMe().Source())
+		if len(args) == 1 {
+			path = args[0]
+			if source, err = inputfile.Start(path, spec.MaxSourceBytes+1); err != nil {
 				return err
 			}
-			verdict := sim.Violation
-			if envelope.Holds() {
-				verdict = sim.Pass
-			}
-			if asJSON {
-				err = json.NewEncoder(cmd.OutOrStdout()).Encode(struct {
-					Version int         `json:"version"`
-					Verdict sim.Verdict `json:"verdict"`
-					*spec.Envelope
-				}{1, verdict, envelope})
-			} else {
-				err = printEnvelope(cmd.OutOrStdout(), path, envelope)
-			}
-			return exitWith(verdictStatuses[verdict], err)
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object instead of text")
-	return cmd
+		}
+		envelope, err := spec.Check(path, source)
+		if err != nil {
+			return err
+		}
+		verdict := sim.Violation
+		if envelope.Holds() {
+			verdict = sim.Pass
+		}
+		result := struct {
+			Version int         `json:"version"`
+			Verdict sim.Verdict `json:"verdict"`
+			*spec.Envelope
+		}{1, verdict, envelope}
+		return exitWith(verdictStatuses[verdict], printValue(cmd, result, envelopeText(path, envelope)))
+	})
+	return withJSONFlag(cmd)
 }
 
-func printEnvelope(w io.Writer, path string, envelope *spec.Envelope) error {
-	out := bufio.NewWriter(w)
+func envelopeText(path string, envelope *spec.Envelope) string {
+	out := new(strings.Builder)
 	holding := 0
 	for _, condition := range envelope.Conditions {
 		word := "FAIL"
@@ -85,22 +68,38 @@ func printEnvelope(w io.Writer, path string, envelope *spec.Envelope) error {
 		fmt.Fprintf(out, "note: %s\n", note)
 	}
 	fmt.Fprintf(out, "%s meets %d of the %d conditions\n", path, holding, len(envelope.Conditions))
-	return out.Flush()
+	return out.String()
 }
 
-// loadSpec compiles a specification file. With no path it returns nil, the default.
-func loadSpec(path string) (*spec.Spec, error) {
-	if path == "" {
-		return nil, nil
-	}
-	source, err := readSpec(path)
-	if err != nil {
-		return nil, err
-	}
-	return spec.Compile(path, source)
-}
-
-// readSpec reads no more than it takes to see that a file is too large.
-func readSpec(path string) ([]byte, error) {
-	return readStart(path, spec.MaxSourceBytes+1)
+func newSpecDiffCommand() *cobra.Command {
+	var failOn string
+	cmd := newCommand("diff [OLD] NEW", "Show which clauses NEW tightens or loosens, against OLD or the built-in specification", cobra.RangeArgs(1, 2), func(cmd *cobra.Command, args []string) (err error) {
+		if failOn != "" && failOn != "loosening" && failOn != "change" {
+			return fmt.Errorf("--fail-on is %q; it takes loosening or change", failOn)
+		}
+		specs := []*spec.Spec{spec.NVMe()}
+		for _, path := range args {
+			compiled, err := inputfile.Spec(path)
+			if err != nil {
+				return err
+			}
+			specs = append(specs, compiled)
+		}
+		report := diff.Compare(specs[len(specs)-2], specs[len(specs)-1])
+		verdict := sim.Pass
+		switch {
+		case failOn != "" && report.Has(diff.Loosens), failOn == "change" && report.Has(diff.Tightens):
+			verdict = sim.Violation
+		case report.Has(diff.Unknown):
+			verdict = sim.Inconclusive
+		}
+		result := struct {
+			Version int         `json:"version"`
+			Verdict sim.Verdict `json:"verdict"`
+			*diff.Report
+		}{1, verdict, report}
+		return exitWith(verdictStatuses[verdict], printValue(cmd, result, report.String()))
+	})
+	cmd.Flags().StringVar(&failOn, "fail-on", "", "exit with 1 on any `KIND` of difference: loosening or change")
+	return withJSONFlag(cmd)
 }

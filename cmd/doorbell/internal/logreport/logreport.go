@@ -1,0 +1,233 @@
+// Package logreport prints a mediator's commit log, as text or as one JSON object. [Show] and [Verify]
+// return the log's error, and leave write errors in the writer for its Flush to report.
+package logreport
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/commitlog"
+)
+
+// ErrNoRecord is not a pass: a mediator's first act is to log its start, so this may be a log that was lost.
+var ErrNoRecord = errors.New("the log holds no record, so there was nothing to verify")
+
+// ending ends the output of both commands.
+type ending struct {
+	Verdict   string  `json:"verdict"`
+	Damage    *damage `json:"damage,omitempty"`
+	Bytes     int64   `json:"bytes"`
+	TornBytes int64   `json:"torn_bytes"`
+	Head      string  `json:"head"`
+}
+
+type damage struct {
+	Offset int64  `json:"offset"`
+	Reason string `json:"reason"`
+}
+
+// newEnding returns false for an error that says nothing about the log, such as a failed read.
+func newEnding(err error, bytes, tornBytes int64, head commitlog.Hash) (_ ending, ok bool) {
+	verdict := ending{Verdict: "pass", Bytes: bytes, TornBytes: tornBytes, Head: head.String()}
+	if broken, isDamage := errors.AsType[*commitlog.DamageError](err); isDamage {
+		verdict.Verdict, verdict.Damage = "violation", &damage{broken.Offset, broken.Reason}
+	}
+	if err == ErrNoRecord {
+		verdict.Verdict = "inconclusive"
+	}
+	return verdict, err == nil || err == ErrNoRecord || verdict.Damage != nil
+}
+
+func (v ending) print(out io.Writer) {
+	if v.Damage != nil {
+		fmt.Fprintf(out, "violation: damage at offset %d\n", v.Damage.Offset)
+		return
+	}
+	if v.TornBytes > 0 {
+		fmt.Fprintf(out, "torn tail: %d bytes at offset %d, which recovery cuts\n", v.TornBytes, v.Bytes)
+	}
+	fmt.Fprintf(out, "%s: %d bytes, head %s\n", v.Verdict, v.Bytes, v.Head)
+}
+
+// Verify checks the whole log, and prints its counts and the verdict.
+func Verify(out *bufio.Writer, log io.Reader, asJSON bool) error {
+	s, err := commitlog.Verify(log)
+	if err == nil && s.Records == 0 {
+		err = ErrNoRecord
+	}
+	verdict, ok := newEnding(err, s.Bytes, s.TornBytes, s.Head)
+	if !ok {
+		return err
+	}
+	if asJSON {
+		fmt.Fprintf(out, "%s\n", marshal(struct {
+			ending
+			Records       uint64   `json:"records"`
+			Starts        uint64   `json:"starts"`
+			Intents       uint64   `json:"intents"`
+			Outcomes      uint64   `json:"outcomes"`
+			Dropped       uint64   `json:"dropped"`
+			InDoubt       uint64   `json:"in_doubt"`
+			LatestInDoubt []uint64 `json:"latest_in_doubt,omitempty"`
+		}{verdict, s.Records, s.Starts, s.Intents, s.Outcomes, s.Dropped, s.InDoubt, s.LatestInDoubt}))
+		return err
+	}
+	fmt.Fprintf(out, "records: %d (starts %d, intents %d, outcomes %d, dropped %d)\n", s.Records, s.Starts, s.Intents, s.Outcomes, s.Dropped)
+	fmt.Fprintf(out, "in doubt: %d", s.InDoubt)
+	if s.InDoubt > 0 {
+		fmt.Fprintf(out, ", latest %v", s.LatestInDoubt)
+	}
+	fmt.Fprintln(out)
+	verdict.print(out)
+	return err
+}
+
+// Show prints each record as it is read, the intents whose outcome is in doubt, and the verdict.
+func Show(out *bufio.Writer, log io.Reader, asJSON bool) error {
+	reader := commitlog.NewReader(log)
+	// The JSON object is written in pieces, so that its records need not be held.
+	const opening = `{"records":[`
+	lead := opening
+	record, err := reader.Next()
+	if err == io.EOF {
+		err = ErrNoRecord
+	}
+	for ; err == nil; record, err = reader.Next() {
+		entry := newRow(record)
+		entry.InDoubt = newRows(reader.InDoubt())
+		if asJSON {
+			entry.Hash = reader.Head().String()
+			_, err = fmt.Fprintf(out, "%s\n%s", lead, marshal(entry))
+			lead = ","
+		} else {
+			printInDoubt(out, entry.InDoubt)
+			_, err = fmt.Fprintf(out, "%8d %s\n", entry.Sequence, entry)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err == io.EOF {
+		err = nil
+	}
+	verdict, ok := newEnding(err, reader.Offset(), reader.TornBytes(), reader.Head())
+	switch inDoubt := newRows(reader.InDoubt()); {
+	case ok && asJSON:
+		if lead == opening {
+			fmt.Fprint(out, opening)
+		}
+		fmt.Fprintf(out, "\n],\"in_doubt\":%s,%s\n", marshal(inDoubt), marshal(verdict)[len("{"):])
+	case ok:
+		printInDoubt(out, inDoubt)
+		verdict.print(out)
+	}
+	return err
+}
+
+func printInDoubt(out io.Writer, intents []row) {
+	for _, intent := range intents {
+		fmt.Fprintf(out, "%8s in doubt: %d %s\n", "?", intent.Sequence, intent)
+	}
+}
+
+// row is a record, decoded for printing.
+type row struct {
+	Sequence uint64 `json:"sequence"`
+	Kind     string `json:"kind"`
+	Request  uint64 `json:"request,omitempty"`
+
+	Opcode string `json:"opcode,omitempty"`
+	*blockRange
+	Ranges    []blockRange `json:"ranges,omitempty"`
+	FUA       bool         `json:"fua,omitempty"`
+	Command   string       `json:"command,omitempty"`
+	SideBytes int          `json:"side_bytes,omitempty"`
+
+	Intent uint64 `json:"intent,omitempty"`
+	Status string `json:"status,omitempty"`
+
+	InDoubt []row  `json:"in_doubt,omitempty"`
+	Hash    string `json:"hash,omitempty"`
+}
+
+type blockRange struct {
+	LBA    nvme.LBA    `json:"lba"`
+	Blocks nvme.Blocks `json:"blocks"`
+}
+
+func newRows(records []commitlog.Record) []row {
+	entries := make([]row, len(records))
+	for i := range records {
+		entries[i] = newRow(&records[i])
+	}
+	return entries
+}
+
+func newRow(record *commitlog.Record) row {
+	entry := row{Sequence: record.Sequence, Request: record.Request, Intent: record.Intent}
+	switch record.Kind {
+	case commitlog.Start:
+		entry.Kind = "start"
+	case commitlog.Intent:
+		entry.Kind = "intent"
+		entry.decode((*nvme.Command)(&record.Command), record.Side)
+	case commitlog.Outcome:
+		entry.Kind, entry.Status = "outcome", nvme.Status(record.Status).String()
+	case commitlog.Dropped:
+		entry.Kind = "dropped"
+	}
+	return entry
+}
+
+func (e *row) decode(command *nvme.Command, side []byte) {
+	e.Opcode, e.Command, e.SideBytes = command.Opcode().String(), fmt.Sprintf("%x", command[:]), len(side)
+	switch command.Opcode() {
+	case nvme.OpRead, nvme.OpWrite, nvme.OpWriteZeroes, nvme.OpWriteUncorrectable, nvme.OpCompare, nvme.OpVerify:
+		e.blockRange, e.FUA = &blockRange{command.LBA(), command.Blocks()}, command.FUA()
+	case nvme.OpDatasetManagement:
+		for i := range min(command.Ranges(), len(side)/nvme.RangeBytes) {
+			r := nvme.RangeAt(side, i)
+			e.Ranges = append(e.Ranges, blockRange{r.LBA, r.Blocks})
+		}
+	}
+}
+
+func (e row) String() string {
+	if e.Kind == "start" {
+		return e.Kind
+	}
+	line := fmt.Appendf(nil, "%-7s request=%d", e.Kind, e.Request)
+	if e.Opcode != "" {
+		line = fmt.Appendf(line, " %s", e.Opcode)
+	}
+	extents := e.Ranges
+	if e.blockRange != nil {
+		extents = []blockRange{*e.blockRange}
+	}
+	for _, extent := range extents {
+		line = fmt.Appendf(line, " lba=%d blocks=%d", extent.LBA, extent.Blocks)
+	}
+	if e.FUA {
+		line = append(line, " fua"...)
+	}
+	if e.Intent != 0 {
+		line = fmt.Appendf(line, " intent=%d", e.Intent)
+	}
+	if e.Status != "" {
+		line = fmt.Appendf(line, " status=%s", e.Status)
+	}
+	return string(line)
+}
+
+// marshal is for this file's own types, which always marshal.
+func marshal[T any](value T) []byte {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return encoded
+}
