@@ -65,7 +65,7 @@ var importRules = []struct {
 	{"sim/trace", []string{"internal/plaintext", "internal/textfile"}},
 	{"internal/buswatch", []string{"device", "device/nvme"}},
 	{"sim/check", []string{"sim/trace"}},
-	{"sim/internal/minimize", slices.Concat(printing, simLayers[0], []string{"sim", "sim/check", "sim/shrink", "mediator/driver", "mediator/confine"})},
+	{"sim/internal/minimize", slices.Concat(printing, simLayers[0], []string{"sim", "sim/check", "sim/shrink", "sim/internal/schedule", "mediator/driver", "mediator/confine"})},
 	{"realhw/vfio", []string{"device"}},
 	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/...", "mediator/confine/..."})},
 	{"internal/rigtest", []string{"realhw/vm", "internal/testenv"}},

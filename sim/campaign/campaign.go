@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"sync"
 	"time"
 
@@ -90,6 +91,7 @@ func (c *Config) prepare() (err error) {
 		return fmt.Errorf("there is no shard %d of %d: shards count from 1", c.Shard.Index, c.Shard.Count)
 	}
 	c.HangAfter = cmp.Or(c.HangAfter, time.Minute+time.Duration(c.Sim.Shape.Requests/10_000)*time.Minute)
+	c.Sim.DiscardTrace = c.Sim.DiscardTrace || c.OnResult == nil
 	c.Jobs, err = parallel.Jobs(c.Jobs)
 	return cmp.Or(err, c.Sim.Validate())
 }
@@ -142,7 +144,7 @@ func Run(ctx context.Context, config Config) (*Summary, error) {
 	}
 	// An interruption also leaves failures unshrunk.
 	summary.Interrupted = ctx.Err() != nil && (config.Seeds == 0 || summary.Runs < config.Runs() || len(summary.Failures) > 0)
-	summary.setVerdict(&config.Sim)
+	summary.setVerdict(&sim.Options{Driver: config.Sim.Driver, Lie: config.Sim.Lie}, strings.Fields(config.moveNames()))
 	if config.Shard != (Shard{}) {
 		summary.Part = &Part{state: c.state(shardFormat)}
 		summary.Part.state.Interrupted = summary.Interrupted
@@ -187,8 +189,7 @@ type worker struct {
 func (c *campaign) runSeeds(interrupted context.Context) (hung, abandoned []uint64) {
 	ctx, stop := context.WithCancel(interrupted)
 	defer stop()
-	workers, options := make([]worker, c.config.Jobs), c.config.Sim
-	options.DiscardTrace = options.DiscardTrace || c.config.OnResult == nil
+	workers := make([]worker, c.config.Jobs)
 	pool := parallel.Pool[*worker]{Jobs: len(workers), HangAfter: c.config.HangAfter, OnTick: func() { c.tick(interrupted) }}
 	pool.Has = func(i uint64) bool {
 		// A checkpoint's gaps are filled even when the time is up, so that the seeds run are one range.
@@ -198,7 +199,7 @@ func (c *campaign) runSeeds(interrupted context.Context) (hung, abandoned []uint
 	pool.Work = func(number int, i uint64) *worker {
 		w := &workers[number]
 		w.seed, _ = c.seed(i)
-		w.run(options)
+		w.run(c.config.Sim)
 		return w
 	}
 	pool.Deliver = func(i uint64, w *worker) {

@@ -101,7 +101,7 @@ func TestExercisingNothingIsNoPass(t *testing.T) {
 	require.Equal(t, []string{"the shard holds none of the seeds"}, summary.Inconclusive)
 
 	idle := Summary{Runs: 10}
-	idle.setVerdict(new(sim.Options))
+	idle.setVerdict(new(sim.Options), nil)
 	require.Equal(t, sim.Inconclusive, idle.Verdict)
 
 	none, err := Replay(t.Context(), nil, ReplayConfig{})

@@ -50,6 +50,17 @@ func TestAUsersOwnCheckAndMoveAreFoundShrunkAndReplayed(t *testing.T) {
 	require.Equal(t, "own-check: it is forbidden", replayed.Cases[0].Note)
 }
 
+func TestAUsersMoveThatWasNeverMadeIsNoPassInShardsEither(t *testing.T) {
+	config := Config{Seeds: 2, Sim: withOwnParts(t)}
+	config.Sim.Shape.Honest = true
+	whole := mustRun(t, config)
+	require.Equal(t, sim.Inconclusive, whole.Verdict)
+	require.Equal(t, []string{"namespace-77"}, whole.UnmadeMoves)
+	merged, err := Merge([]*Part{runShard(t, config, 1, 1)}, MergeConfig{})
+	require.NoError(t, err)
+	requireSameReport(t, whole, merged)
+}
+
 func TestACheckpointIsForOneSetOfChecksAndMoves(t *testing.T) {
 	config := Config{Seeds: 1, Sim: withOwnParts(t), Checkpoint: filepath.Join(t.TempDir(), "checkpoint")}
 	mustRun(t, config)
@@ -63,7 +74,7 @@ func TestACheckpointIsForOneSetOfChecksAndMoves(t *testing.T) {
 
 func TestALateFailureOfALongRunGetsAShortScenario(t *testing.T) {
 	options := sim.Options{Shape: sim.Shape{Requests: 1_000_000, Calm: true, Honest: true}}
-	options.CustomChecks = forbidding(func(s *trace.Submit) bool { return s.Request == 8000 })
+	options.CustomChecks = forbidding(func(s *trace.Submit) bool { return s.Request == 5000 })
 	found := mustRun(t, Config{FirstSeed: 1, Seeds: 1, Sim: options}).Failures[0]
 	require.NotNil(t, found.Evidence, found.Message)
 	require.Len(t, found.Scenario.Steps, 1)

@@ -63,10 +63,13 @@ func (c *Config) identity() (identity, error) {
 	for _, custom := range o.CustomChecks {
 		id.Checks = strings.TrimSpace(id.Checks + " " + string(custom.Name))
 	}
-	id.Moves = strings.Trim(fmt.Sprint(o.Moves), "[]")
+	id.Moves = c.moveNames()
 	id.Driver = strings.ToValidUTF8(id.Driver, "\ufffd")
 	return id, nil
 }
+
+// moveNames lists the user's own moves, with spaces between them.
+func (c *Config) moveNames() string { return strings.Trim(fmt.Sprint(c.Sim.Moves), "[]") }
 
 func hashText(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))) }
 

@@ -96,12 +96,12 @@ func Merge(parts []*Part, config MergeConfig) (*Summary, error) {
 			return nil, fmt.Errorf("%v: %w", p, err)
 		}
 	}
-	summary := sum.summary()
-	summary.FirstSeed = parts[0].state.Campaign.FirstSeed
+	summary, id := sum.summary(), &parts[0].state.Campaign
+	summary.FirstSeed = id.FirstSeed
 	for i := range summary.Failures {
 		summary.Failures[i].regainEvidence(config.Sim)
 	}
-	summary.setVerdict(&sim.Options{Driver: parts[0].state.Campaign.Driver, Lie: parts[0].state.Campaign.Lie})
+	summary.setVerdict(&sim.Options{Driver: id.Driver, Lie: id.Lie}, strings.Fields(id.Moves))
 	return summary, summary.saveScenarios(config.OutDir)
 }
 

@@ -109,7 +109,7 @@ func (t *caseTotals) conclude(wanted int, started time.Time, driver string) *Sum
 	summary := t.summary()
 	summary.Cases, summary.Failures, summary.Inconclusive = t.cases, t.failures, t.notes
 	summary.Interrupted, summary.Elapsed = t.runs < uint64(wanted), time.Since(started)
-	summary.setVerdict(&sim.Options{Driver: driver})
+	summary.setVerdict(&sim.Options{Driver: driver}, nil)
 	return summary
 }
 

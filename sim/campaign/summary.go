@@ -1,7 +1,9 @@
 package campaign
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/doorbell/doorbell/sim"
@@ -20,6 +22,8 @@ type Summary struct {
 	// Digest is of all the traces, whatever order they were run in.
 	Digest   string
 	Coverage sim.Coverage
+	// UnmadeMoves names those of the options' own Moves that no run made. Coverage has no entry for them.
+	UnmadeMoves []string
 	// Workload is how much of the options' workload was played, or nil if they had none.
 	Workload *workload.Coverage
 	Failures []Failure
@@ -105,9 +109,15 @@ func (s *Summary) saveScenarios(dir string) (err error) {
 	return err
 }
 
-// setVerdict takes the options of the runs, to tell whether they tried what they were meant to.
-func (s *Summary) setVerdict(options *sim.Options) {
+// setVerdict takes the options of the runs, to tell whether they tried what they were meant to. A user's
+// own moves come by name, since the program that merges shards may not have defined one that was never made.
+func (s *Summary) setVerdict(options *sim.Options, ownMoves []string) {
 	unexercised := s.Coverage.Unexercised(options)
+	for _, name := range ownMoves {
+		if !slices.ContainsFunc(s.Coverage.Moves(), func(m sim.MoveCount) bool { return m.Move.String() == name }) {
+			s.UnmadeMoves, unexercised = append(s.UnmadeMoves, name), cmp.Or(unexercised, "the move "+name+" was never made")
+		}
+	}
 	switch {
 	case len(s.Failures) > 0:
 		s.Verdict = sim.Violation

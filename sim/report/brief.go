@@ -72,7 +72,7 @@ func overview(s *campaign.Summary) (lines []string) {
 		row("Let through", 1, "%s that the specification permits; each was checked", words.Plural(committed, "hostile proposal"))
 	}
 	if len(s.Cases) == 0 {
-		for i, line := range neverReachedLines(c, isShort) {
+		for i, line := range neverReachedLines(s, isShort) {
 			row(when(i == 0, "Never reached"), 2, "%s", line)
 		}
 	}
@@ -93,8 +93,8 @@ func ofKinds(counts []sim.Count, noun string) string {
 }
 
 // neverReachedLines has a line of names for each kind of thing, or one line of counts.
-func neverReachedLines(c *sim.Coverage, onlyCounts bool) (lines []string) {
-	for _, group := range unreached(c) {
+func neverReachedLines(s *campaign.Summary, onlyCounts bool) (lines []string) {
+	for _, group := range unreached(s) {
 		if len(group.names) > 0 {
 			lines = append(lines, words.Plural(uint64(len(group.names)), group.noun)+when(!onlyCounts, ": "+strings.Join(group.names, ", ")))
 		}

@@ -146,7 +146,7 @@ func (p *summaryPage) addCoverage(c *sim.Coverage) {
 			p.Counts[i].Most = max(p.Counts[i].Most, count.Times)
 		}
 	}
-	p.Never, p.WithoutMoves = NeverReached(c), withoutMoves(c)
+	p.Never, p.WithoutMoves = neverReached(p.Summary), withoutMoves(c)
 }
 
 // Percent is the length of a count's bar.

@@ -80,7 +80,7 @@ func JSON(w io.Writer, s *campaign.Summary) error {
 		Interrupted: s.Interrupted, Requests: c.Requests, Commands: c.Commands, Digest: s.Digest,
 		Rejections: byName(c.Rejections(), true), Violations: jsonViolations(s.Failures), Inconclusive: append([]string{}, s.Inconclusive...),
 		Honest: jsonHonest{c.HonestProposals, c.HonestStale, staleRate(c), c.HonestRequests, c.HonestFinished},
-		Moves:  map[string]jsonMove{}, Faults: byName(c.Faults(), true), Paths: byName(c.Paths(), true), NeverReached: NeverReached(c),
+		Moves:  map[string]jsonMove{}, Faults: byName(c.Faults(), true), Paths: byName(c.Paths(), true), NeverReached: neverReached(s),
 		Workload: s.Workload, Shard: s.Part,
 	}
 	for _, m := range c.Moves() {

@@ -109,6 +109,13 @@ func TestAUsersOwnCheckFailsInJUnit(t *testing.T) {
 	require.Equal(t, 1, suiteOf(t, &campaign.Summary{Verdict: sim.Violation, Failures: []campaign.Failure{{Check: "mine"}}}).Failures)
 }
 
+func TestAUsersOwnMoveThatWasNeverMadeIsListed(t *testing.T) {
+	s := &campaign.Summary{Runs: 1, UnmadeMoves: []string{"my-move"}}
+	for _, text := range []string{render(t, Brief, s), render(t, Text, s), render(t, JSON, s), pageOf(t, s, HTMLOptions{})} {
+		require.Contains(t, text, "my-move")
+	}
+}
+
 func TestEveryJSONKeyIsDocumented(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/commands.md")
 	require.NoError(t, err)

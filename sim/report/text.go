@@ -33,7 +33,7 @@ func Text(w io.Writer, s *campaign.Summary) error {
 	if len(s.Cases) > 0 {
 		writeCases(out, s.Cases)
 	} else if s.Runs > 0 {
-		writeCoverage(out, &s.Coverage)
+		writeCoverage(out, s)
 	}
 	for i := range s.Failures {
 		fmt.Fprintln(out, failureText(&s.Failures[i], len(s.Cases) == 0))
@@ -87,8 +87,8 @@ func writeCases(out io.Writer, cases []campaign.Case) {
 // stopsPerLine is how many of the ways in which a move was stopped fit on a line. The JSON has them all.
 const stopsPerLine = 3
 
-func writeCoverage(out io.Writer, c *sim.Coverage) {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+func writeCoverage(out io.Writer, s *campaign.Summary) {
+	c, table := &s.Coverage, tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "move\tmade\tcommitted\tstopped by")
 	for _, m := range c.Moves() {
 		stops := stoppedBy(m)
@@ -104,7 +104,7 @@ func writeCoverage(out io.Writer, c *sim.Coverage) {
 	words.WriteList(out, "rejections", countsText(c.Rejections(), true))
 	words.WriteList(out, "faults", countsText(c.Faults(), false))
 	words.WriteList(out, "reached", countsText(c.Paths(), false))
-	words.WriteList(out, "never reached", NeverReached(c))
+	words.WriteList(out, "never reached", neverReached(s))
 	words.WriteList(out, "without moves", withoutMoves(c))
 	fmt.Fprintln(out)
 }
@@ -131,12 +131,13 @@ type unreachedGroup struct {
 	names     []string
 }
 
-func unreached(c *sim.Coverage) []unreachedGroup {
+func unreached(s *campaign.Summary) []unreachedGroup {
+	c := &s.Coverage
 	var moves []sim.Count
 	for _, m := range c.Moves() {
 		moves = append(moves, sim.Count{Name: m.Move.String(), Times: m.Strikes})
 	}
-	groups := []unreachedGroup{{"move", "move", nil}, {"rejection", "rejection reason", nil}, {"fault", "fault", nil}, {"path", "rare situation", nil}}
+	groups := []unreachedGroup{{"move", "move", slices.Clone(s.UnmadeMoves)}, {"rejection", "rejection reason", nil}, {"fault", "fault", nil}, {"path", "rare situation", nil}}
 	for i, counts := range [][]sim.Count{moves, c.Rejections(), c.Faults(), c.Paths()} {
 		for _, count := range counts {
 			if count.Times == 0 {
@@ -148,9 +149,12 @@ func unreached(c *sim.Coverage) []unreachedGroup {
 }
 
 // NeverReached lists the moves, rejection reasons, faults and paths that no run got to.
-func NeverReached(c *sim.Coverage) []string {
+func NeverReached(c *sim.Coverage) []string { return neverReached(&campaign.Summary{Coverage: *c}) }
+
+// neverReached also has the user's own moves, of which only the summary knows.
+func neverReached(s *campaign.Summary) []string {
 	never := []string{}
-	for _, group := range unreached(c) {
+	for _, group := range unreached(s) {
 		for _, name := range group.names {
 			never = append(never, group.key+" "+name)
 		}

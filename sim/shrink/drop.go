@@ -14,21 +14,6 @@ func ordersEvents(step scenario.Step) bool {
 	return step.Verb >= scenario.Observe && step.Verb <= scenario.Wait
 }
 
-// keepEnd tries the last few requests of a long scenario on their own. A long run ends soon
-// after its failure, and halving it would use up all the work that shrinking may do.
-func (s *shrinker) keepEnd() {
-	const longSteps = 20_000
-	for size := 256; len(s.best.Steps) > max(longSteps, 2*size); size *= 8 {
-		end, submitted := s.best.Steps[len(s.best.Steps)-size:], map[scenario.RequestID]bool{0: true}
-		for _, step := range end {
-			submitted[step.Request] = submitted[step.Request] || step.Verb.Submits()
-		}
-		s.try(func(c *scenario.Scenario) {
-			c.Steps = slices.DeleteFunc(slices.Clone(end), func(step scenario.Step) bool { return !submitted[step.Request] })
-		})
-	}
-}
-
 // dropKindsOfStep tries the large cuts first: most failures need no timing and no order of their own.
 func (s *shrinker) dropKindsOfStep() {
 	s.tryWithout(ordersEvents)

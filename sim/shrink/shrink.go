@@ -11,6 +11,7 @@ import (
 
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/schedule"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -31,6 +32,7 @@ func Scenario(failing *scenario.Scenario, options sim.Options, broken check.Name
 // With is [Scenario] with the function that does each run, and one that ends the search by returning false,
 // which may be nil. It is for Doorbell's own packages, not for users.
 func With(simulate func(*scenario.Scenario, sim.Options) (*sim.Result, error), canGoOn func() bool, failing *scenario.Scenario, options sim.Options, broken check.Name) (*scenario.Scenario, error) {
+	options.DiscardTrace = false // the work is counted in trace entries
 	s := shrinker{simulate: simulate, canGoOn: canGoOn, options: options, broken: broken, best: *failing, eventsLeft: maxEvents}
 	s.forgetLiveDrivers()
 	result, err := s.simulate(&s.best, options)
@@ -42,7 +44,6 @@ func With(simulate func(*scenario.Scenario, sim.Options) (*sim.Result, error), c
 		s.original = result.Broke(broken)
 		s.isolate(scenario.RequestID(result.Broke(broken).Request))
 	}
-	s.keepEnd()
 	for improved := true; improved && s.eventsLeft > 0; improved = s.improved {
 		s.improved = false
 		s.tryEverything()
@@ -125,9 +126,7 @@ func (s *shrinker) try(change func(*scenario.Scenario)) bool {
 	// Taking one step away may leave later ones with nothing to do. They go too.
 	result := s.run(candidate)
 	if result != nil && len(result.Skipped) > 0 {
-		for _, i := range slices.Backward(result.Skipped) {
-			candidate.Steps = slices.Delete(candidate.Steps, i, i+1)
-		}
+		candidate.Steps = schedule.Without(candidate.Steps, result.Skipped)
 		result = s.run(candidate)
 	}
 	if result == nil || len(result.Skipped) > 0 || s.isLessConclusive(candidate) {

@@ -1,11 +1,10 @@
 package simtest
 
 import (
-	"slices"
-
 	"github.com/leanovate/gopter"
 
 	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/internal/schedule"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/shrink"
 )
@@ -60,8 +59,6 @@ func prune(simulator *sim.Simulator, script *scenario.Scenario, lenient sim.Opti
 		if len(result.Skipped) == 0 {
 			return true
 		}
-		for _, i := range slices.Backward(result.Skipped) {
-			script.Steps = slices.Delete(script.Steps, i, i+1)
-		}
+		script.Steps = schedule.Without(script.Steps, result.Skipped)
 	}
 }

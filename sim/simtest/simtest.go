@@ -116,6 +116,7 @@ func Replay(t *testing.T, folder string, options sim.Options) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	options.DiscardTrace = false
 	ran, isExercised := 0, options.Drivers[options.Driver] == nil
 	config := campaign.ReplayConfig{Sim: options, OnResult: func(_ *scenario.Scenario, result *sim.Result) error {
 		ran, isExercised = ran+1, isExercised || hasProposed(result.Trace, options.Driver)

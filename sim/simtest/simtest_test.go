@@ -2,6 +2,7 @@ package simtest_test
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/simtest"
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
 const weakSpec = "../../corpus/specs/iommu-only.spec"
@@ -50,6 +52,10 @@ func subject(t testing.TB) sim.Options {
 		return simtest.Driver(reference.New)
 	case "narrow":
 		return simtest.Driver(newNarrow)
+	case "own-check":
+		return sim.Options{CustomChecks: []check.Custom{{Name: "own-check", New: func(*trace.Setup) func(trace.Entry) error {
+			return func(trace.Entry) error { return errors.New("nothing pleases it") }
+		}}}}
 	case "untold-lie":
 		return sim.Options{Lie: "ignore-flush", Profile: &scenario.Profile{Device: scenario.Device{NoCache: true}}}
 	default:
@@ -94,6 +100,12 @@ func TestABadDriverFailsWithAShrunkScenario(t *testing.T) {
 		require.NoError(t, os.WriteFile(filepath.Join(folder, "found.scenario"), []byte(script.String()), 0o666))
 		assert.Contains(t, failureOf(t, "TestSubjectsScenarios", subjectVariable+"=narrow", "SIMTEST_FOLDER="+folder), "--- FAIL: TestSubjectsScenarios/found")
 		simtest.Replay(t, folder, sim.Options{})
+	}
+}
+
+func TestAUsersOwnCheckFailsItsTest(t *testing.T) {
+	for _, test := range []string{"TestSubject", "FuzzSubject"} {
+		assert.Contains(t, failureOf(t, test, subjectVariable+"=own-check"), "# own-check: nothing pleases it")
 	}
 }
 

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/internal/schedule"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/shrink"
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
 // NotDeterministic ends the messages about a run that did not come out the same way twice.
@@ -35,7 +38,7 @@ func (m *Minimizer) Minimize() error {
 	if m.Costly && m.ShrinkRecording() {
 		return nil
 	}
-	if m.Recording == nil || m.Repeats() {
+	if m.cutLongScript(); m.Recording == nil || m.Repeats() {
 		if m.Try(m.Shrink(m.Script)) {
 			return nil
 		}
@@ -47,9 +50,34 @@ func (m *Minimizer) Minimize() error {
 	return cmp.Or(m.err, errors.New("it did not fail again, so "+NotDeterministic))
 }
 
+// cutLongScript tries ever longer stretches of a long script on their own, around the violation's request
+// or else at the end. The whole may be too long to run as a scenario, and halving it would use up the shrinker's budget.
+func (m *Minimizer) cutLongScript() {
+	const longSteps = 20_000
+	middle := slices.IndexFunc(m.Script.Steps, func(s scenario.Step) bool { return s.Verb.Submits() && trace.RequestID(s.Request) == m.Request })
+	if middle < 0 {
+		middle = len(m.Script.Steps)
+	}
+	lenient := m.Options
+	lenient.Lenient = true
+	for reach := 128; len(m.Script.Steps) > max(longSteps, 2*reach); reach *= 8 {
+		part, submitted := *m.Script, map[scenario.RequestID]bool{0: true}
+		part.Steps = slices.Clone(part.Steps[max(middle-reach, 0):min(middle+reach, len(part.Steps))])
+		for _, step := range part.Steps {
+			submitted[step.Request] = submitted[step.Request] || step.Verb.Submits()
+		}
+		part.Steps = slices.DeleteFunc(part.Steps, func(step scenario.Step) bool { return !submitted[step.Request] })
+		if result, err := new(Runner).Run(&part, lenient); err == nil && result.Broke(m.Check) != nil && result.Broke(m.Check).Blame == m.Blame {
+			if part.Steps = schedule.Without(part.Steps, result.Skipped); m.Try(&part) {
+				return
+			}
+		}
+	}
+}
+
 func (m *Minimizer) run(script *scenario.Scenario) (*Runner, *sim.Result) {
 	runner, options := &Runner{After: m.After}, m.Options
-	options.Lenient = options.Lenient || m.Lenient
+	options.Lenient, options.DiscardTrace = options.Lenient || m.Lenient, false
 	result, err := runner.Run(script, options)
 	m.err = cmp.Or(m.err, err)
 	return runner, result
