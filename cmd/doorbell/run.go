@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -104,8 +103,7 @@ func heapBallast() []byte {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return nil
 	}
-	n, _ := strconv.Atoi(os.Getenv("B"))
-	return make([]byte, n<<20)
+	return make([]byte, 16<<20)
 }
 
 func parseShard(text string) (campaign.Shard, error) {
