@@ -6,7 +6,7 @@ import (
 )
 
 // Kept is how many of the latest operations Forget leaves as they are.
-const Kept = 64
+const Kept = 16
 
 // Forget shortens a history that Check has found linearizable, so that it never makes a legal
 // continuation illegal. The history must include each pending change, as a Maybe that returns
