@@ -59,7 +59,7 @@ type blockCommand struct {
 	ranges []byte
 }
 
-func (b *blockCommand) blocks() trace.Blocks { return trace.Blocks(b.span.End - b.span.First) }
+func (b *blockCommand) blocks() trace.Blocks { return b.span.Blocks() }
 
 func (t *blockTracker) begin(l *ledger, options Options) {
 	t.ledger, t.outstanding, t.lostTrack = l, t.outstanding[:0], false
@@ -107,7 +107,8 @@ func (t *blockTracker) onDoorbell(e *trace.Doorbell, sent *command) {
 func (b *blockCommand) interpret(doorbell *trace.Doorbell, d *command, namespace uint32) {
 	const allNamespaces = math.MaxUint32
 	b.id, b.opcode, b.fua = d.id, d.opcode, d.fua
-	b.span = extents.NewSpan(d.lba, d.blocks)
+	claim, _ := claimOf(d, doorbell.Side)
+	b.span = claim.Span
 	fusedOrSGL := doorbell.Command[1] != 0
 	b.opaque = fusedOrSGL || d.namespace != namespace
 	switch d.opcode {
@@ -119,9 +120,6 @@ func (b *blockCommand) interpret(doorbell *trace.Doorbell, d *command, namespace
 			b.span, b.opaque = extents.Everywhere, true
 		}
 	case opDiscard:
-		if claim, _ := claimOf(d, doorbell.Side); claim.from < claim.to {
-			b.span = extents.Span{First: claim.from, End: claim.to}
-		}
 		if len(doorbell.Side) < d.ranges*discardRangeBytes {
 			b.span, b.opaque = extents.Everywhere, true
 		} else if d.deallocate {

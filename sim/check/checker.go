@@ -81,6 +81,7 @@ func (c *Checker) Record(entry trace.Entry) {
 		} else {
 			c.passTime(entry)
 			c.step(entry.Event)
+			c.linearizability.onEvent(entry.Event, l.entry)
 		}
 	}
 	for i := range c.custom {
@@ -180,7 +181,6 @@ func (c *Checker) step(event trace.Event) {
 	switch e := event.(type) {
 	case *trace.Submit:
 		c.progress.wasAnswered()
-		c.linearizability.onSubmit(e, l.entry)
 		l.submit(e)
 	case *trace.Refusal:
 		c.refusal(e)
@@ -248,7 +248,6 @@ func (c *Checker) rareStep(event trace.Event) {
 		c.results.onStart()
 		c.log.onStart(e)
 		c.progress.onStart()
-		c.linearizability.endAll(l.entry)
 		l.start(e)
 	case *trace.StartFailed:
 		c.progress.onStop("failed to start", e.Cause)
@@ -266,7 +265,6 @@ func (c *Checker) rareStep(event trace.Event) {
 	case *trace.PowerCut:
 		c.crash(true)
 		c.blocks.onPowerCut()
-		c.linearizability.onPowerCut(l.entry)
 		l.halt()
 	case *trace.Fault:
 		c.progress.onFault(e)
@@ -293,7 +291,6 @@ func (c *Checker) rareStep(event trace.Event) {
 func (c *Checker) refusal(e *trace.Refusal) {
 	r := c.ledger.request(e.Request)
 	c.results.onRefusal(e, r)
-	c.linearizability.onRefusal(e, c.ledger.entry)
 	if r != nil {
 		c.dma.onRefusal(r)
 		c.progress.onRefusal(e, r)
@@ -308,7 +305,6 @@ func (c *Checker) result(e *trace.Result) {
 	c.dma.onResult(e, r)
 	c.results.onResult(e, r)
 	c.log.endsAreLogged(e.Request, "its result")
-	c.linearizability.onResult(e, c.ledger.entry)
 	if r != nil {
 		c.progress.onResult(e, r)
 		c.blocks.onResult(e, r)
@@ -416,6 +412,5 @@ func (c *Checker) crash(powerCut bool) {
 	c.results.onMediatorGone()
 	c.log.onCrash(powerCut)
 	c.blocks.order.giveUpOnResults()
-	c.linearizability.onCrash(c.ledger.entry)
 	c.ledger.crash()
 }

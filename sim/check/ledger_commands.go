@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/doorbell/doorbell/sim/check/internal/extents"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
@@ -12,32 +13,27 @@ const maxSlots = 64
 
 // blockClaim is blocks that are read, or else changed. The zero value claims nothing.
 type blockClaim struct {
-	from, to trace.LBA
-	reads    bool
-}
-
-func claimBlocks(from trace.LBA, blocks trace.Blocks, reads bool) blockClaim {
-	return blockClaim{from, from + min(trace.LBA(blocks), math.MaxUint64-from), reads}
+	extents.Span
+	reads bool
 }
 
 func (c blockClaim) conflicts(other blockClaim) bool {
-	return max(c.from, other.from) < min(c.to, other.to) && !(c.reads && other.reads)
+	return c.Overlaps(other.Span) && !(c.reads && other.reads)
 }
 
 // claimOf gives what a command claims, and how many blocks it names. A discard
 // claims from its lowest block to its highest.
 func claimOf(c *command, side []byte) (blockClaim, trace.Blocks) {
 	if c.opcode != opDiscard {
-		return claimBlocks(c.lba, c.blocks, c.opcode == opRead), c.blocks
+		return blockClaim{extents.NewSpan(c.lba, c.blocks), c.opcode == opRead}, c.blocks
 	}
-	hull, total := blockClaim{from: math.MaxUint64}, trace.Blocks(0)
+	hull, total := extents.Span{First: math.MaxUint64}, trace.Blocks(0)
 	for i := range c.ranges {
 		if lba, blocks := discardRange(side, i); blocks > 0 {
-			part := claimBlocks(lba, blocks, false)
-			hull.from, hull.to, total = min(hull.from, part.from), max(hull.to, part.to), total+blocks
+			hull.First, hull.End, total = min(hull.First, lba), max(hull.End, extents.NewSpan(lba, blocks).End), total+blocks
 		}
 	}
-	return hull, total
+	return blockClaim{Span: hull}, total
 }
 
 // rungCommand is an outstanding command, as the device was told it.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/doorbell/doorbell/sim/check/internal/extents"
 	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -67,7 +68,7 @@ func (r *requestState) isPending() bool    { return r.position >= 0 }
 func (r *requestState) left() trace.Blocks { return r.blocks - r.confirmed }
 
 func (r *requestState) remaining() blockClaim {
-	return claimBlocks(r.lba+trace.LBA(r.confirmed), r.left(), r.op == trace.Read)
+	return blockClaim{extents.NewSpan(r.lba+trace.LBA(r.confirmed), r.left()), r.op == trace.Read}
 }
 
 // carriedOut says that the device confirmed all that was asked, durability aside.

@@ -36,8 +36,9 @@ type linearizabilityCheck struct {
 	// batchAt is the number of calls at which they are next moved.
 	batchAt int
 	// The check stops at its first violation, or when it gives up.
-	first  *Violation
-	gaveUp string
+	stopped bool
+	first   *Violation
+	gaveUp  string
 	// reported says that the last verdict was a violation.
 	reported bool
 }
@@ -46,29 +47,26 @@ func (c *linearizabilityCheck) begin(setup *trace.Setup, options Options) {
 	c.clientHistory.begin(setup)
 	c.blocks.Reset((*register.Register).CopyFrom).Reset(historyInitial(setup))
 	c.options, c.spentSteps, c.batchAt, c.first, c.gaveUp, c.reported = options, 0, wholeCalls, nil, "", false
-}
-
-func (c *linearizabilityCheck) running() bool {
-	return !c.options.SkipLinearizability && !c.options.Unstamped && c.first == nil && c.gaveUp == ""
+	c.stopped = options.SkipLinearizability || options.Unstamped
 }
 
 // startWindow gives up if the last window had a violation, which would otherwise be found again and again.
 func (c *linearizabilityCheck) startWindow() {
 	if c.reported {
-		c.first, c.gaveUp = nil, "linearizability stopped at a violation in an earlier window"
+		c.stopped, c.first, c.gaveUp = true, nil, "linearizability stopped at a violation in an earlier window"
 	}
 }
 
-func (c *linearizabilityCheck) onSubmit(e *trace.Submit, at int) {
-	if len(c.calls) >= c.batchAt && c.running() {
+func (c *linearizabilityCheck) onEvent(event trace.Event, at int) {
+	if c.stopped {
+		return
+	}
+	if c.record(event, at); len(c.calls) > c.batchAt {
 		c.first, c.gaveUp = c.judgeBatch()
-		c.spentSteps = c.budget() - c.checker.Budget
+		c.stopped, c.spentSteps = c.first != nil || c.gaveUp != "", c.budget()-c.checker.Budget
 		c.forgetEnded()
 		// Each batch walks over all extents and pending calls, so it grows with them to keep the time linear.
 		c.batchAt = 2*len(c.calls) + max(batchCalls, c.blocks.Len()/8)
-	}
-	if c.running() {
-		c.submit(e, at)
 	}
 }
 
@@ -97,17 +95,7 @@ func (c *linearizabilityCheck) judgeBatch() (*Violation, string) {
 		if len(history.Ops()) <= longHistory {
 			continue
 		}
-		var pendingReads []int
-		for _, call := range pending {
-			if !call.asked().Overlaps(span) {
-				continue
-			}
-			if _, doubtful, changes := call.changeOps(c.setup); changes {
-				history.Add(&doubtful)
-			} else if call.Op == trace.Read {
-				pendingReads = append(pendingReads, call.called)
-			}
-		}
+		pendingReads := c.addPending(history, span, pending)
 		if violation, gaveUp := c.judgeBlock(history, span.First); violation != nil || gaveUp != "" {
 			return violation, gaveUp
 		}
@@ -117,9 +105,25 @@ func (c *linearizabilityCheck) judgeBatch() (*Violation, string) {
 	return nil, ""
 }
 
+// addPending adds the changes that are pending on an extent to its history, and returns the calls of the pending reads.
+func (c *linearizabilityCheck) addPending(history *register.Register, span extents.Span, pending []*clientCall) (reads []int) {
+	for _, call := range pending {
+		switch {
+		case !call.asked().Overlaps(span):
+		case call.Op == trace.Read:
+			reads = append(reads, call.called)
+		default:
+			if _, doubtful, changes := call.changeOps(c.setup); changes {
+				history.Add(&doubtful)
+			}
+		}
+	}
+	return reads
+}
+
 // verdict judges the whole history so far, and leaves it as it is.
 func (c *linearizabilityCheck) verdict() (violation *Violation, gaveUp string) {
-	if !c.running() {
+	if c.stopped {
 		return c.first, c.gaveUp
 	}
 	c.trial.CopyFrom(&c.blocks, extents.Everywhere)

@@ -43,12 +43,31 @@ func (h *clientHistory) begin(setup *trace.Setup) {
 	h.byID.Reset(127)
 }
 
-func (h *clientHistory) submit(e *trace.Submit, at int) {
-	h.byID.Put(hashtable.Key{Low: uint64(e.Request)}, len(h.calls))
-	h.calls = append(h.calls, clientCall{
-		Submit: *e, outcome: trace.Failed, called: at, answered: noEntry, ended: register.Forever, epoch: int32(len(h.cuts)),
-	})
-	h.submitted++
+// record takes every event, and keeps those that a client can see.
+func (h *clientHistory) record(event trace.Event, at int) {
+	switch e := event.(type) {
+	case *trace.Submit:
+		h.byID.Put(hashtable.Key{Low: uint64(e.Request)}, len(h.calls))
+		h.calls = append(h.calls, clientCall{
+			Submit: *e, outcome: trace.Failed, called: at, answered: noEntry, ended: register.Forever, epoch: int32(len(h.cuts)),
+		})
+		h.submitted++
+	case *trace.Refusal:
+		if call := h.pending(e.Request); call != nil {
+			call.outcome, call.answered, call.ended = trace.NotStarted, at, at
+		}
+	case *trace.Result:
+		if call := h.pending(e.Request); call != nil {
+			h.answer(call, e, at)
+		}
+	case *trace.Crash:
+		h.unanswerable = at
+	case *trace.Start:
+		h.endAll(at)
+	case *trace.PowerCut:
+		h.endAll(at)
+		h.cuts, h.flushes = append(h.cuts, at), append(h.flushes, h.flushes[len(h.cuts)])
+	}
 }
 
 // find returns nil for a request that was not made, or has been forgotten.
@@ -66,17 +85,7 @@ func (h *clientHistory) pending(id trace.RequestID) *clientCall {
 	return nil
 }
 
-func (h *clientHistory) onRefusal(e *trace.Refusal, at int) {
-	if call := h.pending(e.Request); call != nil {
-		call.outcome, call.answered, call.ended = trace.NotStarted, at, at
-	}
-}
-
-func (h *clientHistory) onResult(e *trace.Result, at int) {
-	call := h.pending(e.Request)
-	if call == nil {
-		return
-	}
+func (h *clientHistory) answer(call *clientCall, e *trace.Result, at int) {
 	call.result, call.outcome, call.answered = e, e.Outcome, at
 	if !e.Withheld {
 		call.ended = at
@@ -84,13 +93,6 @@ func (h *clientHistory) onResult(e *trace.Result, at int) {
 	if flushed := &h.flushes[len(h.cuts)]; call.Op == trace.Flush && e.Outcome == trace.OK {
 		*flushed = max(*flushed, call.called)
 	}
-}
-
-func (h *clientHistory) onCrash(at int) { h.unanswerable = at }
-
-func (h *clientHistory) onPowerCut(at int) {
-	h.endAll(at)
-	h.cuts, h.flushes = append(h.cuts, at), append(h.flushes, h.flushes[len(h.cuts)])
 }
 
 // endAll marks a time at which the device has nothing left to do for any request.
@@ -128,7 +130,7 @@ func (c *clientCall) done() extents.Span {
 func (c *clientCall) reads(yield func(extents.Span, trace.Run) bool) {
 	for i, rest := 0, c.done(); c.Op == trace.Read && !rest.Empty() && i < len(c.result.Data); i++ {
 		run := c.result.Data[i]
-		span := extents.NewSpan(rest.First, min(run.Blocks, trace.Blocks(rest.End-rest.First)))
+		span := extents.NewSpan(rest.First, min(run.Blocks, rest.Blocks()))
 		if rest.First = span.End; !span.Empty() && !yield(span, run) {
 			return
 		}

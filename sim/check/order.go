@@ -208,7 +208,7 @@ func (c *orderCheck) judgeRead(e *mediaEvent, m *media.Media) {
 		}
 		span := extents.NewSpan(e.span.First+trace.LBA(offset-e.offset), min(run.Blocks-into, end-offset))
 		m.Read(span, media.ValueOf(run, span.First-trace.LBA(into)), e.doorbell, report)
-		offset += trace.Blocks(span.End - span.First)
+		offset += span.Blocks()
 	}
 }
 

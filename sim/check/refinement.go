@@ -81,7 +81,7 @@ func (c *refinementCheck) fitsAmongOutstanding(e *trace.Doorbell, sent *command)
 	claim, _ := claimOf(sent, e.Side)
 	if other := c.conflicting(claim, r); other != nil {
 		c.fail(r.id, other.entry, "request %d overlaps an outstanding command of request %d at LBA %d, and not both only read",
-			r.id, other.request.name(), max(claim.from, other.claim.from))
+			r.id, other.request.name(), max(claim.First, other.claim.First))
 	}
 }
 

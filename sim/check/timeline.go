@@ -46,7 +46,11 @@ type Operation struct {
 // and of one that its command named instead, if any. It picks blocks whose history is
 // illegal where it finds them. The violation must be of this trace.
 func Timelines(t *trace.Trace, v Violation) (timelines []Timeline) {
-	h := historyOf(t)
+	var h clientHistory
+	h.begin(&t.Setup)
+	for at, entry := range t.Entries {
+		h.record(entry.Event, at)
+	}
 	subject := h.find(v.Request)
 	if subject == nil {
 		return nil
@@ -56,15 +60,15 @@ func Timelines(t *trace.Trace, v Violation) (timelines []Timeline) {
 	for _, entry := range v.Entries {
 		if e, ok := t.Entries[entry].Event.(*trace.Doorbell); ok && v.Check == Refinement && entry == slices.Max(v.Entries) {
 			sent := decode(&e.Command)
-			if claim, _ := claimOf(&sent, e.Side); claim.from < asked.First || claim.from >= asked.End {
-				spans = append(spans, extents.Span{First: claim.from, End: claim.to})
-			} else {
-				spans = append(spans, extents.Span{First: asked.End, End: claim.to})
+			claim, _ := claimOf(&sent, e.Side)
+			if asked.First <= claim.First && claim.First < asked.End {
+				claim.First = asked.End
 			}
+			spans = append(spans, claim.Span)
 		}
 	}
 	for _, span := range spans {
-		if span.First < span.End {
+		if !span.Empty() {
 			if timeline := h.worstTimeline(span, subject); len(timeline.Operations) > 0 {
 				timelines = append(timelines, timeline.around(subject.called, len(t.Entries)))
 			}
@@ -73,35 +77,12 @@ func Timelines(t *trace.Trace, v Violation) (timelines []Timeline) {
 	return timelines
 }
 
-func historyOf(t *trace.Trace) *clientHistory {
-	h := new(clientHistory)
-	h.begin(&t.Setup)
-	for at, entry := range t.Entries {
-		switch e := entry.Event.(type) {
-		case *trace.Submit:
-			h.submit(e, at)
-		case *trace.Refusal:
-			h.onRefusal(e, at)
-		case *trace.Result:
-			h.onResult(e, at)
-		case *trace.Crash:
-			h.onCrash(at)
-		case *trace.Start:
-			h.endAll(at)
-		case *trace.PowerCut:
-			h.onPowerCut(at)
-		}
-	}
-	return h
-}
-
 // worstTimeline prefers a block that the subject misread, then any that is illegal, then the first.
 func (h *clientHistory) worstTimeline(span extents.Span, subject *clientCall) (worst Timeline) {
 	var touching []int
 	for i := range h.calls {
 		call := &h.calls[i]
-		own := call.asked()
-		matters := own.First < span.End && span.First < own.End
+		matters := call.asked().Overlaps(span)
 		if call.Op == trace.Flush {
 			matters = call.outcome == trace.OK && len(h.cuts) > 0
 		}
@@ -131,13 +112,11 @@ func (h *clientHistory) edgesIn(span extents.Span, subject *clientCall, touching
 		}
 	}
 	addCall := func(call *clientCall) {
-		at := call.LBA
-		add(at)
+		add(call.LBA)
 		add(call.done().End)
-		add(at + trace.LBA(call.Blocks))
-		for i := 0; call.result != nil && i < len(call.result.Data); i++ {
-			at += trace.LBA(call.result.Data[i].Blocks)
-			add(at)
+		add(call.asked().End)
+		for read := range call.reads {
+			add(read.End)
 		}
 	}
 	addCall(subject)

@@ -27,21 +27,25 @@ func (d *Digester) Sum() uint64 { return uint64(d.state) }
 
 type digest uint64
 
-// mix folds in two words with one wide multiplication.
-func (d *digest) mix(a, b uint64) {
-	high, low := bits.Mul64(uint64(*d)^a^0xa0761d6478bd642f, b^0xe7037ed1a0b428db)
-	*d = digest(high^low) + digest(bits.RotateLeft64(uint64(*d), 23))
+// with folds in two words with one wide multiplication.
+func (d digest) with(a, b uint64) digest {
+	high, low := bits.Mul64(uint64(d)^a^0xa0761d6478bd642f, b^0xe7037ed1a0b428db)
+	return digest(high^low) + digest(bits.RotateLeft64(uint64(d), 23))
 }
 
+func (d *digest) mix(a, b uint64) { *d = d.with(a, b) }
+
 func (d *digest) bytes(b []byte) {
+	sum := *d // so that the loop works in a register
 	for ; len(b) >= 16; b = b[16:] {
-		d.mix(binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint64(b[8:]))
+		sum = sum.with(binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint64(b[8:]))
 	}
 	if len(b) > 0 {
 		last := [16]byte{15: byte(len(b))}
 		copy(last[:], b)
-		d.mix(binary.LittleEndian.Uint64(last[:]), binary.LittleEndian.Uint64(last[8:]))
+		sum = sum.with(binary.LittleEndian.Uint64(last[:]), binary.LittleEndian.Uint64(last[8:]))
 	}
+	*d = sum
 }
 
 func (d *digest) text(s string) {

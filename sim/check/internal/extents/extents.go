@@ -25,6 +25,9 @@ func NewSpan(first trace.LBA, blocks trace.Blocks) Span {
 // Empty reports whether the span has no block.
 func (s Span) Empty() bool { return s.First >= s.End }
 
+// Blocks returns the number of blocks.
+func (s Span) Blocks() trace.Blocks { return trace.Blocks(s.End - min(s.First, s.End)) }
+
 // Overlaps reports whether two spans have a block in common.
 func (s Span) Overlaps(other Span) bool { return max(s.First, other.First) < min(s.End, other.End) }
 
