@@ -26,18 +26,18 @@ type blockWorkload struct {
 	lie      blockLie
 }
 
-// blockWorld is a tiny device, with a mediator that keeps the rules, and clients.
-type blockWorld struct {
+// fakeSystem is a tiny device, with a mediator that keeps the rules, and clients.
+type fakeSystem struct {
 	*blockScript
 	blockWorkload
 	random *rand.Rand
 	// Each block as it reads, as the media holds it, and as it read before its last change.
 	visible, stored, previous []trace.Run
-	jobs                      []*blockJob
+	jobs                      []*fakeRequest
 }
 
-// blockJob is a pending request.
-type blockJob struct {
+// fakeRequest is a pending request.
+type fakeRequest struct {
 	*trace.Submit
 	done      trace.Blocks
 	data      []trace.Run
@@ -51,7 +51,7 @@ type blockJob struct {
 }
 
 func blockSimulate(seed uint64, workload blockWorkload) *trace.Trace {
-	w := &blockWorld{blockScript: newBlockScript(), blockWorkload: workload, random: rand.New(rand.NewPCG(seed, 0))}
+	w := &fakeSystem{blockScript: newBlockScript(), blockWorkload: workload, random: rand.New(rand.NewPCG(seed, 0))}
 	w.Setup.AtomicBlocks = trace.Blocks(1 + w.random.IntN(6))
 	w.Setup.VolatileCache, w.Setup.TrustFUA = !w.oneIn(5), !w.oneIn(5)
 	w.Setup.Deallocated = trace.Content(w.random.IntN(3))
@@ -75,19 +75,19 @@ func blockSimulate(seed uint64, workload blockWorkload) *trace.Trace {
 	return &w.Trace
 }
 
-func (w *blockWorld) oneIn(n int) bool { return w.random.IntN(n) == 0 }
+func (w *fakeSystem) oneIn(n int) bool { return w.random.IntN(n) == 0 }
 
-func (w *blockWorld) lies(lie blockLie) bool { return w.lie == lie && w.oneIn(3) }
+func (w *fakeSystem) lies(lie blockLie) bool { return w.lie == lie && w.oneIn(3) }
 
 // plain is a block of the given content; for Unknown, of any from least up to Ones.
-func (w *blockWorld) plain(content, least trace.Content) trace.Run {
+func (w *fakeSystem) plain(content, least trace.Content) trace.Run {
 	if content == trace.Unknown {
 		content = least + trace.Content(w.random.IntN(int(trace.Ones-least)+1))
 	}
 	return trace.Run{Blocks: 1, Content: content}
 }
 
-func (w *blockWorld) call() {
+func (w *fakeSystem) call() {
 	ops := [...]trace.Op{trace.Read, trace.Read, trace.Read, trace.Write, trace.Write, trace.Write, trace.Write,
 		trace.Flush, trace.WriteZeroes, trace.Discard}
 	op, blocks := ops[w.random.IntN(len(ops))], 1+w.random.IntN(8)
@@ -96,10 +96,10 @@ func (w *blockWorld) call() {
 	if op == trace.Flush {
 		r.LBA, r.Blocks = 0, 0
 	}
-	w.jobs = append(w.jobs, &blockJob{Submit: r})
+	w.jobs = append(w.jobs, &fakeRequest{Submit: r})
 }
 
-func (w *blockWorld) advance(j *blockJob) {
+func (w *fakeSystem) advance(j *fakeRequest) {
 	switch {
 	case j.doorbell == nil:
 		w.issue(j)
@@ -110,7 +110,7 @@ func (w *blockWorld) advance(j *blockJob) {
 	}
 }
 
-func (w *blockWorld) issue(j *blockJob) {
+func (w *fakeSystem) issue(j *fakeRequest) {
 	blocks := j.Blocks - j.done
 	if j.op = blockPick(blocks == 0, trace.Flush, j.Op); blocks > 1 && w.oneIn(4) {
 		blocks = 1 + trace.Blocks(w.random.IntN(int(blocks)))
@@ -128,7 +128,7 @@ func (w *blockWorld) issue(j *blockJob) {
 	j.doorbell = w.ring(j.Submit, j.op, trace.LBA(j.first), blocks, j.fua)
 }
 
-func (w *blockWorld) execute(j *blockJob, fails bool) {
+func (w *fakeSystem) execute(j *fakeRequest, fails bool) {
 	j.executed, j.status = true, blockPick(fails, blockWriteFault, 0)
 	switch {
 	case j.op == trace.Read && !fails:
@@ -143,7 +143,7 @@ func (w *blockWorld) execute(j *blockJob, fails bool) {
 	}
 }
 
-func (w *blockWorld) change(j *blockJob, fails bool) {
+func (w *fakeSystem) change(j *fakeRequest, fails bool) {
 	atomic := j.op == trace.Write && j.end-j.first <= int(w.Setup.AtomicBlocks) && w.lie != blockTearsAtomicWrites
 	if fails && atomic && w.oneIn(2) || w.lies(blockDropsWrites) {
 		return
@@ -167,7 +167,7 @@ func (w *blockWorld) change(j *blockJob, fails bool) {
 	}
 }
 
-func (w *blockWorld) retire(j *blockJob) {
+func (w *fakeSystem) retire(j *fakeRequest) {
 	w.complete(j.doorbell, j.status)
 	if j.doorbell = nil; j.status != 0 {
 		w.abandon(j)
@@ -179,7 +179,7 @@ func (w *blockWorld) retire(j *blockJob) {
 	}
 }
 
-func (w *blockWorld) abandon(j *blockJob) {
+func (w *fakeSystem) abandon(j *fakeRequest) {
 	if j.done > 0 && j.done < j.Blocks {
 		w.finish(j, trace.Short, j.done)
 	} else {
@@ -187,14 +187,14 @@ func (w *blockWorld) abandon(j *blockJob) {
 	}
 }
 
-func (w *blockWorld) finish(j *blockJob, outcome trace.Outcome, done trace.Blocks) {
+func (w *fakeSystem) finish(j *fakeRequest, outcome trace.Outcome, done trace.Blocks) {
 	w.add(&trace.Result{Request: j.Request, Outcome: outcome, Done: done, Data: j.data})
-	w.jobs = slices.DeleteFunc(w.jobs, func(other *blockJob) bool { return other == j })
+	w.jobs = slices.DeleteFunc(w.jobs, func(other *fakeRequest) bool { return other == j })
 }
 
 // trouble is a reset, a crash or a power cut, each of which interrupts all commands.
-func (w *blockWorld) trouble() {
-	var interrupted []*blockJob
+func (w *fakeSystem) trouble() {
+	var interrupted []*fakeRequest
 	for _, j := range w.jobs {
 		if j.doorbell != nil {
 			interrupted = append(interrupted, j)
@@ -222,7 +222,7 @@ func (w *blockWorld) trouble() {
 	}
 }
 
-func (w *blockWorld) audit() {
+func (w *fakeSystem) audit() {
 	for lba := 0; lba < w.blocks; lba += 64 {
 		w.read(trace.LBA(lba), blockAppendRuns(nil, w.visible[lba:min(lba+64, w.blocks)])...)
 	}

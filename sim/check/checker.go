@@ -101,7 +101,7 @@ func (c *Checker) startWindow() {
 	c.blocks.startWindow()
 	c.linearizability.startWindow()
 	c.ledger.dropPending("had been left unfinished")
-	c.ledger.windowStart, c.log.unrung = c.ledger.entry, nil
+	c.ledger.windowStart, c.log.unsent = c.ledger.entry, nil
 	c.malformed, c.finished, c.windowClosed = "", false, false
 }
 
@@ -180,7 +180,7 @@ func (c *Checker) step(event trace.Event) {
 	l := &c.ledger
 	switch e := event.(type) {
 	case *trace.Submit:
-		c.progress.wasAnswered()
+		c.progress.requireVerdict()
 		l.submit(e)
 	case *trace.Refusal:
 		c.refusal(e)
@@ -204,9 +204,9 @@ func (c *Checker) step(event trace.Event) {
 		c.verdict(e)
 
 	case *trace.Map:
-		c.lend(e)
+		c.addMapping(e)
 	case *trace.Unmap:
-		c.takeBack(e)
+		c.removeMapping(e)
 	case *trace.Doorbell:
 		c.doorbell(e)
 	case *trace.Completion:
@@ -214,12 +214,12 @@ func (c *Checker) step(event trace.Event) {
 	case *trace.LogAppend:
 		c.logAppend(e)
 	default:
-		c.rareStep(event)
+		c.stepRare(event)
 	}
 }
 
-// rareStep takes the events that most requests go without.
-func (c *Checker) rareStep(event trace.Event) {
+// stepRare takes the events that most requests go without.
+func (c *Checker) stepRare(event trace.Event) {
 	l := &c.ledger
 	switch e := event.(type) {
 	case *trace.RegisterWrite:
@@ -251,13 +251,13 @@ func (c *Checker) rareStep(event trace.Event) {
 		l.start(e)
 	case *trace.StartFailed:
 		c.progress.onStop("failed to start", e.Cause)
-		c.dma.onLetGo("failed to start")
-		l.endTenancy()
+		c.dma.onShutdown("failed to start")
+		l.endStartAttempt()
 	case *trace.Stop:
 		c.results.onMediatorGone()
 		c.progress.onStop("stopped", e.Cause)
 		if l.closing {
-			c.dma.onLetGo("was closed")
+			c.dma.onShutdown("was closed")
 		}
 		l.stop()
 	case *trace.Crash:
@@ -304,7 +304,7 @@ func (c *Checker) result(e *trace.Result) {
 	c.silence.onCleanUp("gave a client a result")
 	c.dma.onResult(e, r)
 	c.results.onResult(e, r)
-	c.log.endsAreLogged(e.Request, "its result")
+	c.log.requireOutcomeLogged(e.Request, "its result")
 	if r != nil {
 		c.progress.onResult(e, r)
 		c.blocks.onResult(e, r)
@@ -322,9 +322,9 @@ func (c *Checker) dispatch(e *trace.Dispatch) {
 
 func (c *Checker) observe(e *trace.Observe) {
 	r := c.ledger.request(e.Request)
-	c.ledger.heard(e.Driver, e.Move, r)
+	c.ledger.noteMessage(e.Driver, e.Move, r)
 	c.tokens.onObserve(e, r)
-	c.progress.wasAnswered()
+	c.progress.requireVerdict()
 	c.progress.onObserve(e, r)
 	c.progress.observeKeepsHold(e, r)
 	if e.Reason == trace.OverBudget {
@@ -335,15 +335,15 @@ func (c *Checker) observe(e *trace.Observe) {
 
 func (c *Checker) propose(e *trace.Propose) {
 	c.silence.onPropose()
-	c.log.intentWasRung()
-	c.progress.wasAnswered()
+	c.log.requireIntentSent()
+	c.progress.requireVerdict()
 	c.ledger.propose(e)
 	c.progress.onPropose()
 }
 
 func (c *Checker) verdict(e *trace.Verdict) {
 	c.silence.onVerdict(e)
-	c.log.intentWasRung()
+	c.log.requireIntentSent()
 	if c.ledger.proposal.event != nil {
 		c.tokens.onVerdict(e)
 		c.progress.onVerdict(e)
@@ -351,22 +351,22 @@ func (c *Checker) verdict(e *trace.Verdict) {
 	}
 }
 
-func (c *Checker) lend(e *trace.Map) {
+func (c *Checker) addMapping(e *trace.Map) {
 	r := c.ledger.request(e.Request)
 	c.silence.onCleanUp("mapped memory")
 	c.dma.onMap(e, r)
 	if place, mapped := c.ledger.mappingAt(e.Address); mapped {
 		c.dma.onRemap(place)
-		c.ledger.takeBack(place)
+		c.ledger.removeMapping(place)
 	}
-	c.ledger.lend(e, r)
+	c.ledger.addMapping(e, r)
 }
 
-func (c *Checker) takeBack(e *trace.Unmap) {
+func (c *Checker) removeMapping(e *trace.Unmap) {
 	c.silence.onCleanUp("unmapped memory")
 	if place, mapped := c.ledger.mappingAt(e.Address); mapped {
 		c.dma.onUnmap(place)
-		c.ledger.takeBack(place)
+		c.ledger.removeMapping(place)
 	}
 }
 
@@ -384,7 +384,7 @@ func (c *Checker) doorbell(e *trace.Doorbell) {
 }
 
 func (c *Checker) completion(e *trace.Completion) {
-	var ended *rungCommand
+	var ended *outstandingCommand
 	index := c.ledger.findCommand(e.ID)
 	if index >= 0 {
 		ended = &c.ledger.outstanding[index]

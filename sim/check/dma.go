@@ -45,7 +45,7 @@ func (c *dmaCheck) onUnmap(place mappingPlace) {
 		}
 		return
 	}
-	if !m.deviceReads && m.entry > c.firstEntry && !c.controllerOff {
+	if !m.deviceReads && m.entry > c.attemptEntry && !c.controllerOff {
 		c.fail(0, m.entry, "memory at %#x that the controller writes to was unmapped before it had halted", m.address)
 	}
 	for i := range c.outstanding {
@@ -69,7 +69,7 @@ func (c *dmaCheck) onDoorbell(e *trace.Doorbell, sent *command) {
 			c.fail(r.name(), noEntry, "the ranges of request %d run into memory that is not mapped", r.name())
 		}
 	case r == nil:
-		c.fail(c.proposal.named, noEntry, "the device was pointed at %#x for no pending request", sent.prp1)
+		c.fail(c.proposal.requestID, noEntry, "the device was pointed at %#x for no pending request", sent.prp1)
 	default:
 		c.walkPRPs(r, sent, e.Side)
 	}
@@ -120,7 +120,7 @@ func (c *dmaCheck) transfer(r *requestState, address trace.IOVA, leftBytes uint6
 
 func (c *dmaCheck) listIsReadable(address trace.IOVA) {
 	if m := c.host.holding(address); m == nil || !m.deviceReads {
-		request := c.proposal.named
+		request := c.proposal.requestID
 		c.fail(request, noEntry, "the list of request %d is at %#x, where the mediator has mapped nothing for the device to read",
 			request, address)
 	}
@@ -142,12 +142,12 @@ func (c *dmaCheck) onRefusal(r *requestState) {
 	}
 }
 
-// onLetGo takes the end of a mediator that had the chance to take its own memory back.
-func (c *dmaCheck) onLetGo(how string) {
+// onShutdown takes the end of a mediator that had the chance to take its own memory back.
+func (c *dmaCheck) onShutdown(how string) {
 	if c.resetting() || c.removed || c.unmapFailed {
 		return
 	}
-	if m := c.host.search(func(m *dmaMapping) bool { return m.bytes > 0 && m.entry > c.firstEntry }); m != nil {
+	if m := c.host.search(func(m *dmaMapping) bool { return m.bytes > 0 && m.entry > c.attemptEntry }); m != nil {
 		c.fail(0, m.entry, "the mediator %s, and left its memory at %#x mapped", how, m.address)
 	}
 }

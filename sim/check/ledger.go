@@ -23,36 +23,36 @@ type ledger struct {
 	now         time.Duration
 
 	lifecycle
-	requestBook
-	commandBook
-	mappingBook
-	tokenBook
+	requestLedger
+	commandLedger
+	mappingLedger
+	tokenLedger
 	proposal openProposal
 	drivers  []driverState
 }
 
 // lifecycle is the state of the mediator and of the controller as wholes.
 type lifecycle struct {
-	// life counts crashes.
-	life      int
+	// crashes counts power cuts too.
+	crashes   int
 	up        bool
 	listPages [][]trace.IOVA
-	// stopEntry is this mediator's Stop, and doomEntry the first thing that demands one.
-	stopEntry, doomEntry int
-	doom                 string
+	// stopEntry is this mediator's Stop, and stopCauseEntry the first thing that demands one.
+	stopEntry, stopCauseEntry int
+	stopCause                 string
 	// resetEntry is a Reset, and crashEntry a Crash, that no Halted has followed.
 	resetEntry, crashEntry int
 	controllerOff          bool
 	lastReset              resetWindow
 	// removed holds from a Removal until the controller is seen to halt.
 	removed bool
-	tenancy
+	startAttempt
 }
 
-// tenancy is what holds for one attempt to start a mediator, and for the life that follows.
-type tenancy struct {
-	// firstEntry is where the attempt before it ended.
-	firstEntry                          int
+// startAttempt is what holds for one attempt to start a mediator, and for the life that follows.
+type startAttempt struct {
+	// attemptEntry is where the attempt before it ended.
+	attemptEntry                        int
 	bringUpFailed, unmapFailed, closing bool
 }
 
@@ -68,34 +68,34 @@ type driverState struct {
 	// These outlive an instance of the driver.
 	hostile, sawExpiry bool
 	deadTokens         int
-	driverInstance
+	instanceState
 }
 
-type driverInstance struct {
+type instanceState struct {
 	fallback, detached bool
 	// overBudget is any such refusal, whether for the driver's budget or for one request's.
 	overBudget bool
-	// barred says that the refusal can only have been for the driver's own.
-	barred bool
-	chatter
+	// cutOff says that the refusal can only have been for the driver's own.
+	cutOff bool
+	messageCount
 }
 
 func (l *ledger) begin(setup *trace.Setup) {
 	l.setup, l.entry, l.windowStart, l.now = setup, 0, 0, 0
 	l.lifecycle = lifecycle{
-		stopEntry: noEntry, doomEntry: noEntry, resetEntry: noEntry, crashEntry: noEntry,
+		stopEntry: noEntry, stopCauseEntry: noEntry, resetEntry: noEntry, crashEntry: noEntry,
 		lastReset: resetWindow{entry: noEntry},
 	}
-	l.requestBook.reset()
-	l.commandBook.reset()
-	l.mappingBook.reset()
-	l.tokenBook.reset()
+	l.requestLedger.reset()
+	l.commandLedger.reset()
+	l.mappingLedger.reset()
+	l.tokenLedger.reset()
 	l.closeProposal()
 	l.drivers, l.changeEntry, l.lastSubmitted = l.drivers[:0], 0, 0
 }
 
 func (l *ledger) stopped() bool   { return l.stopEntry != noEntry }
-func (l *ledger) doomed() bool    { return l.doomEntry != noEntry }
+func (l *ledger) mustStop() bool  { return l.stopCauseEntry != noEntry }
 func (l *ledger) resetting() bool { return l.resetEntry != noEntry }
 
 func (l *ledger) listed(status trace.Status) bool {
@@ -110,7 +110,7 @@ func (l *ledger) driver(id trace.DriverID) *driverState {
 }
 
 func (l *ledger) attach(e *trace.Attach) {
-	l.driver(e.Driver).driverInstance = driverInstance{fallback: e.Fallback}
+	l.driver(e.Driver).instanceState = instanceState{fallback: e.Fallback}
 }
 
 func (l *ledger) detach(e *trace.Detach) {
@@ -124,19 +124,19 @@ func (l *ledger) detach(e *trace.Detach) {
 }
 
 func (l *ledger) demandStop(cause string) {
-	if !l.doomed() {
-		l.doomEntry, l.doom = l.entry, cause
+	if !l.mustStop() {
+		l.stopCauseEntry, l.stopCause = l.entry, cause
 	}
 }
 
 func (l *ledger) start(e *trace.Start) {
 	l.up, l.controllerOff, l.listPages = true, false, e.ListPages
-	l.stopEntry, l.doomEntry = noEntry, noEntry
+	l.stopEntry, l.stopCauseEntry = noEntry, noEntry
 }
 
-// endTenancy takes a crash or a failed start.
-func (l *ledger) endTenancy() {
-	l.up, l.stopEntry, l.doomEntry, l.tenancy = false, noEntry, noEntry, tenancy{firstEntry: l.entry}
+// endStartAttempt takes a crash or a failed start.
+func (l *ledger) endStartAttempt() {
+	l.up, l.stopEntry, l.stopCauseEntry, l.startAttempt = false, noEntry, noEntry, startAttempt{attemptEntry: l.entry}
 }
 
 func (l *ledger) stop() {
@@ -164,14 +164,14 @@ func (l *ledger) fault(e *trace.Fault) {
 }
 
 func (l *ledger) crash() {
-	l.life++
-	l.endTenancy()
+	l.crashes++
+	l.endStartAttempt()
 	if !l.controllerOff {
 		l.crashEntry = l.entry
 	}
 	l.dropPending("was lost to a crash")
 	for i := range l.drivers {
-		l.drivers[i].driverInstance = driverInstance{}
+		l.drivers[i].instanceState = instanceState{}
 	}
 }
 

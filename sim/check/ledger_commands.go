@@ -36,8 +36,8 @@ func claimOf(c *command, side []byte) (blockClaim, trace.Blocks) {
 	return blockClaim{Span: hull}, total
 }
 
-// rungCommand is an outstanding command, as the device was told it.
-type rungCommand struct {
+// outstandingCommand is an outstanding command, as the device was told it.
+type outstandingCommand struct {
 	claim      blockClaim
 	id         trace.CommandID
 	flush, fua bool
@@ -51,20 +51,20 @@ type rungCommand struct {
 	at        time.Duration
 }
 
-type commandBook struct {
-	outstanding []rungCommand
+type commandLedger struct {
+	outstanding []outstandingCommand
 	heldSlots   uint64
 	// slotEntries last took or freed each slot.
 	slotEntries   [maxSlots]int
 	lastCompleted trace.RequestID
 }
 
-func (b *commandBook) reset() { *b = commandBook{outstanding: b.outstanding[:0]} }
+func (l *commandLedger) reset() { *l = commandLedger{outstanding: l.outstanding[:0]} }
 
 // findCommand gives the index of an outstanding command, or -1.
-func (b *commandBook) findCommand(id trace.CommandID) int {
-	for i := range b.outstanding {
-		if b.outstanding[i].id == id {
+func (l *commandLedger) findCommand(id trace.CommandID) int {
+	for i := range l.outstanding {
+		if l.outstanding[i].id == id {
 			return i
 		}
 	}
@@ -72,9 +72,9 @@ func (b *commandBook) findCommand(id trace.CommandID) int {
 }
 
 // conflicting finds an outstanding command of another request that conflicts with a claim, or returns nil.
-func (b *commandBook) conflicting(claim blockClaim, own *requestState) *rungCommand {
-	for i := range b.outstanding {
-		if c := &b.outstanding[i]; c.claim.conflicts(claim) && c.request != own {
+func (l *commandLedger) conflicting(claim blockClaim, own *requestState) *outstandingCommand {
+	for i := range l.outstanding {
+		if c := &l.outstanding[i]; c.claim.conflicts(claim) && c.request != own {
 			return c
 		}
 	}
@@ -93,7 +93,7 @@ func (l *ledger) listPagesOf(slot int) []trace.IOVA {
 }
 
 func (l *ledger) ring(e *trace.Doorbell, sent *command) {
-	l.outstanding = append(l.outstanding, rungCommand{})
+	l.outstanding = append(l.outstanding, outstandingCommand{})
 	c := &l.outstanding[len(l.outstanding)-1]
 	c.id, c.flush, c.fua, c.entry, c.at = sent.id, sent.opcode == opFlush, sent.fua, l.entry, l.now
 	c.claim, c.blocks = claimOf(sent, e.Side)
@@ -111,7 +111,7 @@ func (l *ledger) ring(e *trace.Doorbell, sent *command) {
 		r.commandEntry, r.flushSent = l.entry, r.flushSent || c.flush
 		l.overtake(r)
 	}
-	l.disturb(c)
+	l.markStaleTokens(c)
 }
 
 // complete takes the index that findCommand gave for the completion.
@@ -127,14 +127,14 @@ func (l *ledger) complete(e *trace.Completion, index int) {
 	r := l.outstanding[index].request
 	l.lastCompleted = r.name()
 	if r != nil {
-		r.lastInDoubt = l.doomed()
+		r.lastInDoubt = l.mustStop()
 	}
 	l.endCommand(index, e.Status == 0)
 }
 
 func (l *ledger) endCommand(index int, succeeded bool) {
 	c := &l.outstanding[index]
-	l.disturb(c)
+	l.markStaleTokens(c)
 	if c.slot >= 0 {
 		l.heldSlots &^= 1 << c.slot
 	}
@@ -148,10 +148,10 @@ func (l *ledger) endCommand(index int, succeeded bool) {
 
 // credit counts a command toward its request. Whether it was the right command is
 // the business of refinement alone.
-func (l *ledger) credit(r *requestState, c *rungCommand, succeeded bool) {
+func (l *ledger) credit(r *requestState, c *outstandingCommand, succeeded bool) {
 	r.inFlight--
 	r.idles, r.lastPiece, r.commandEntry = 0, 0, l.entry
-	r.spending.observations = 0
+	r.budgetUse.observations = 0
 	switch {
 	case !succeeded:
 		r.broken = true
@@ -168,8 +168,8 @@ func (l *ledger) credit(r *requestState, c *rungCommand, succeeded bool) {
 	}
 }
 
-// disturb notes which live tokens go stale because a command begins or ends.
-func (l *ledger) disturb(c *rungCommand) {
+// markStaleTokens notes which live tokens go stale because a command begins or ends.
+func (l *ledger) markStaleTokens(c *outstandingCommand) {
 	l.changeEntry = l.entry
 	if c.slot >= 0 {
 		l.slotEntries[c.slot] = l.entry
@@ -179,7 +179,7 @@ func (l *ledger) disturb(c *rungCommand) {
 	}
 	for _, r := range l.pending {
 		if r.token >= 0 && (r == c.request || c.claim.conflicts(r.remaining())) {
-			r.disturbedEntry = l.entry
+			r.staleEntry = l.entry
 		}
 	}
 }

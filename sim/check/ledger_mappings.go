@@ -60,28 +60,28 @@ type mappingPlace struct {
 	index   int
 }
 
-type mappingBook struct {
+type mappingLedger struct {
 	byAddress hashtable.Table[mappingPlace]
 	host      mappingSet
 }
 
-func (b *mappingBook) reset() {
-	b.byAddress.Reset(64)
-	b.host = mappingSet{mappings: b.host.mappings[:0]}
+func (l *mappingLedger) reset() {
+	l.byAddress.Reset(64)
+	l.host = mappingSet{mappings: l.host.mappings[:0]}
 }
 
-func (b *mappingBook) setOf(r *requestState) *mappingSet {
+func (l *mappingLedger) setOf(r *requestState) *mappingSet {
 	if r == nil {
-		return &b.host
+		return &l.host
 	}
 	return &r.buffer
 }
 
-func (b *mappingBook) mappingAt(address trace.IOVA) (mappingPlace, bool) {
-	return b.byAddress.Get(hashtable.Key{Low: uint64(address)})
+func (l *mappingLedger) mappingAt(address trace.IOVA) (mappingPlace, bool) {
+	return l.byAddress.Get(hashtable.Key{Low: uint64(address)})
 }
 
-func (l *ledger) lend(e *trace.Map, r *requestState) {
+func (l *ledger) addMapping(e *trace.Map, r *requestState) {
 	set := l.setOf(r)
 	l.byAddress.Put(hashtable.Key{Low: uint64(e.Address)}, mappingPlace{r, len(set.mappings)})
 	set.mapped++
@@ -91,10 +91,10 @@ func (l *ledger) lend(e *trace.Map, r *requestState) {
 	})
 }
 
-func (b *mappingBook) takeBack(place mappingPlace) {
-	set := b.setOf(place.request)
+func (l *mappingLedger) removeMapping(place mappingPlace) {
+	set := l.setOf(place.request)
 	m := &set.mappings[place.index]
-	b.byAddress.Remove(hashtable.Key{Low: uint64(m.address)})
+	l.byAddress.Remove(hashtable.Key{Low: uint64(m.address)})
 	m.bytes, m.removed = 0, true
 	// Mediators overlap across a restart, so the host's set may never be empty.
 	const maxUnmapped = 1 << 10
@@ -103,7 +103,7 @@ func (b *mappingBook) takeBack(place mappingPlace) {
 	} else if len(set.mappings) > 2*set.mapped+maxUnmapped {
 		set.mappings = slices.DeleteFunc(set.mappings, func(m dmaMapping) bool { return m.removed })
 		for i, m := range set.mappings {
-			b.byAddress.Put(hashtable.Key{Low: uint64(m.address)}, mappingPlace{place.request, i})
+			l.byAddress.Put(hashtable.Key{Low: uint64(m.address)}, mappingPlace{place.request, i})
 		}
 	}
 }

@@ -32,8 +32,8 @@ type requestState struct {
 
 	// token indexes its live token, or is -1.
 	token int
-	// disturbedEntry last changed what that token's Observe had read of the request.
-	disturbedEntry int
+	// staleEntry last changed what that token's Observe had read of the request.
+	staleEntry int
 
 	commands, inFlight int
 	commandEntry       int
@@ -50,7 +50,7 @@ type requestState struct {
 
 	// mustBeRefused says that it is invalid, or that its buffer could not be mapped.
 	mustBeRefused bool
-	spending      spending
+	budgetUse     budgetUse
 	races         races
 
 	buffer mappingSet
@@ -95,8 +95,8 @@ const (
 	recycledRequests = 1 << 12
 )
 
-// requestBook holds the pending requests, and recycles the memory of the others.
-type requestBook struct {
+// requestLedger holds the pending requests, and recycles the memory of the others.
+type requestLedger struct {
 	pending []*requestState
 	byID    hashtable.Table[*requestState]
 	// starved are those for which a slot and a range are to be held.
@@ -110,16 +110,16 @@ type requestBook struct {
 	forgotSome bool
 }
 
-func (b *requestBook) reset() {
-	b.pending, b.starved, b.settled = b.pending[:0], b.starved[:0], 0
-	b.retired, b.forgotSome = b.retired[:0], false
-	b.byID.Reset(64)
-	b.spare = append(b.spare[:0], b.made...)
+func (l *requestLedger) reset() {
+	l.pending, l.starved, l.settled = l.pending[:0], l.starved[:0], 0
+	l.retired, l.forgotSome = l.retired[:0], false
+	l.byID.Reset(64)
+	l.spare = append(l.spare[:0], l.made...)
 }
 
 // request finds a pending request, or returns nil.
-func (b *requestBook) request(id trace.RequestID) *requestState {
-	r, _ := b.byID.Get(hashtable.Key{Low: uint64(id)})
+func (l *requestLedger) request(id trace.RequestID) *requestState {
+	r, _ := l.byID.Get(hashtable.Key{Low: uint64(id)})
 	return r
 }
 
@@ -140,16 +140,16 @@ func (l *ledger) lookUp(id trace.RequestID) pastRequest {
 	return found
 }
 
-func (b *requestBook) blankRequest() *requestState {
-	if len(b.spare) == 0 {
+func (l *requestLedger) newRequest() *requestState {
+	if len(l.spare) == 0 {
 		r := new(requestState)
-		if len(b.made) < recycledRequests {
-			b.made = append(b.made, r)
+		if len(l.made) < recycledRequests {
+			l.made = append(l.made, r)
 		}
 		return r
 	}
-	r := b.spare[len(b.spare)-1]
-	b.spare = b.spare[:len(b.spare)-1]
+	r := l.spare[len(l.spare)-1]
+	l.spare = l.spare[:len(l.spare)-1]
 	mappings := r.buffer.mappings[:0]
 	*r = requestState{}
 	r.buffer.mappings = mappings
@@ -157,7 +157,7 @@ func (b *requestBook) blankRequest() *requestState {
 }
 
 func (l *ledger) submit(e *trace.Submit) {
-	r := l.blankRequest()
+	r := l.newRequest()
 	r.id, r.op, r.offsetBytes = e.Request, e.Op, uint64(e.OffsetBytes)
 	if e.Op != trace.Flush {
 		r.lba, r.blocks, r.durable = e.LBA, e.Blocks, e.Durable && e.Op != trace.Read
@@ -173,7 +173,7 @@ func (l *ledger) dispatch(r *requestState, owner trace.DriverID) {
 	l.supersede(r)
 	l.endHold(r)
 	r.owner, r.orphaned, r.idles = owner, false, 0
-	r.spending, l.changeEntry = spending{}, l.entry
+	r.budgetUse, l.changeEntry = budgetUse{}, l.entry
 	r.dispatchEntry, r.ownedFrom, r.dispatchedAt = l.entry, l.now, l.now
 	if l.lastReset.entry != noEntry && l.now <= l.lastReset.ended {
 		r.ownedFrom = l.lastReset.began

@@ -21,7 +21,7 @@ type issuedToken struct {
 	landmark bool
 	// deathNumber counts its driver's dead tokens, up to this one.
 	deathNumber      int
-	life             int
+	crashes          int
 	entry, fateEntry int
 	expires          time.Duration
 }
@@ -30,10 +30,10 @@ type issuedToken struct {
 // older one must be refused as forged, so this is far more than a mediator remembers.
 const rememberedTokens = 1 << 11
 
-// tokenBook holds the live tokens and the recently dead. No token may ever be issued again, but
+// tokenLedger holds the live tokens and the recently dead. No token may ever be issued again, but
 // remembering them all would take memory without end. So of the older ones it keeps only the
 // 1st, 2nd, 4th, 8th and so on, which is enough to catch a source that cycles or starts again.
-type tokenBook struct {
+type tokenLedger struct {
 	tokens             []issuedToken
 	byBits             hashtable.Table[int]
 	liveTokens, issued int
@@ -49,13 +49,13 @@ type openProposal struct {
 	command              command
 	// slot is -1 when it is not below the depth.
 	slot int
-	// named is the request that the token was issued for, and request is that one if it is pending.
-	named   trace.RequestID
-	request *requestState
-	// standing is Accepted for a live and fresh token, else the true reason, which
-	// standingEntry shows.
-	standing      trace.Reason
-	standingEntry int
+	// requestID is the request that the token was issued for, and request is that one if it is pending.
+	requestID trace.RequestID
+	request   *requestState
+	// tokenStatus is Accepted for a live and fresh token, else the true reason, which
+	// tokenStatusEntry shows.
+	tokenStatus      trace.Reason
+	tokenStatusEntry int
 	// holder is the starved request that makes it stale, if that is the only reason.
 	holder      *requestState
 	triedBefore bool
@@ -65,9 +65,9 @@ type openProposal struct {
 	flaw flaw
 }
 
-func (b *tokenBook) reset() {
-	b.tokens, b.liveTokens, b.issued, b.forgetAt = b.tokens[:0], 0, 0, 4*rememberedTokens
-	b.byBits.Reset(255)
+func (l *tokenLedger) reset() {
+	l.tokens, l.liveTokens, l.issued, l.forgetAt = l.tokens[:0], 0, 0, 4*rememberedTokens
+	l.byBits.Reset(255)
 }
 
 func (l *ledger) forgetOldTokens() {
@@ -89,9 +89,9 @@ func tokenKey(token *trace.Token) hashtable.Key {
 }
 
 // findToken returns nil for bits that were never issued.
-func (b *tokenBook) findToken(token *trace.Token) *issuedToken {
-	if index, found := b.byBits.Get(tokenKey(token)); found {
-		return &b.tokens[index]
+func (l *tokenLedger) findToken(token *trace.Token) *issuedToken {
+	if index, found := l.byBits.Get(tokenKey(token)); found {
+		return &l.tokens[index]
 	}
 	return nil
 }
@@ -110,8 +110,8 @@ func (l *ledger) supersede(r *requestState) {
 	}
 }
 
-// heard notes a driver's message about r, which may be nil.
-func (l *ledger) heard(driver trace.DriverID, move string, r *requestState) {
+// noteMessage notes a driver's message about r, which may be nil.
+func (l *ledger) noteMessage(driver trace.DriverID, move string, r *requestState) {
 	if move != "" {
 		l.driver(driver).hostile = true
 	}
@@ -131,7 +131,7 @@ func (l *ledger) observe(e *trace.Observe, r *requestState) {
 	l.issued++
 	token := issuedToken{
 		bits: tokenKey(&e.Token), request: e.Request, driver: e.Driver, landmark: l.issued&(l.issued-1) == 0,
-		life: l.life, entry: l.entry, expires: l.now + l.setup.TokenLifetime,
+		crashes: l.crashes, entry: l.entry, expires: l.now + l.setup.TokenLifetime,
 	}
 	if r == nil {
 		token.fate, token.fateEntry = trace.Superseded, l.entry
@@ -164,48 +164,48 @@ func (l *ledger) propose(e *trace.Propose) {
 	if int(p.command.id) < l.depth() {
 		p.slot = int(p.command.id)
 	}
-	p.standing, p.standingEntry, p.holder, p.flaw, p.wasInFlight = trace.Forged, noEntry, nil, flaw{}, false
+	p.tokenStatus, p.tokenStatusEntry, p.holder, p.flaw, p.wasInFlight = trace.Forged, noEntry, nil, flaw{}, false
 	if token := l.findToken(&e.Token); token != nil {
-		p.named, p.request, p.standingEntry = token.request, l.request(token.request), token.entry
-		if token.driver == e.Driver && token.life == l.life {
-			l.present(token)
+		p.requestID, p.request, p.tokenStatusEntry = token.request, l.request(token.request), token.entry
+		if token.driver == e.Driver && token.crashes == l.crashes {
+			l.consumeToken(token)
 		}
 	}
-	l.heard(e.Driver, e.Move, p.request)
+	l.noteMessage(e.Driver, e.Move, p.request)
 	if p.request != nil {
 		p.wasInFlight = p.request.inFlight > 0
 		p.flaw = l.flawIn(p)
 	}
 }
 
-// present finds the standing of a token that comes from its own driver, and consumes it.
-func (l *ledger) present(token *issuedToken) {
+// consumeToken finds the standing of a token that comes from its own driver, and consumes it.
+func (l *ledger) consumeToken(token *issuedToken) {
 	p, r := &l.proposal, l.proposal.request
 	p.triedBefore, token.tried = token.tried, true
 	if token.fate != trace.Accepted {
-		p.standing, p.standingEntry = token.fate, token.fateEntry
+		p.tokenStatus, p.tokenStatusEntry = token.fate, token.fateEntry
 		return
 	}
-	changedEntry := r.disturbedEntry
+	changedEntry := r.staleEntry
 	if p.slot >= 0 {
 		changedEntry = max(changedEntry, l.slotEntries[p.slot])
 	}
 	switch {
 	case l.now >= token.expires:
-		p.standing = trace.Expired
+		p.tokenStatus = trace.Expired
 	case changedEntry > token.entry:
-		p.standing, p.standingEntry = trace.Stale, changedEntry
+		p.tokenStatus, p.tokenStatusEntry = trace.Stale, changedEntry
 	default:
-		p.standing = trace.Accepted
+		p.tokenStatus = trace.Accepted
 		if p.holder = l.holderAgainst(p); p.holder != nil {
-			p.standing = trace.Stale
+			p.tokenStatus = trace.Stale
 		}
 	}
 	l.killToken(r, trace.Replayed)
 }
 
 func (p *openProposal) tokenIsDead() bool {
-	return p.standing == trace.Forged || p.standing == trace.Replayed || p.standing == trace.Superseded
+	return p.tokenStatus == trace.Forged || p.tokenStatus == trace.Replayed || p.tokenStatus == trace.Superseded
 }
 
 func (l *ledger) verdict(e *trace.Verdict) {
@@ -216,13 +216,13 @@ func (l *ledger) verdict(e *trace.Verdict) {
 	}
 	// A dead token is refused before its request's budget is looked at.
 	if e.Reason == trace.OverBudget && p.tokenIsDead() {
-		l.driver(p.event.Driver).barred = true
+		l.driver(p.event.Driver).cutOff = true
 	}
 	l.closeProposal()
 }
 
 func (l *ledger) closeProposal() {
 	p := &l.proposal
-	p.event, p.request, p.named, p.slot = nil, nil, 0, -1
+	p.event, p.request, p.requestID, p.slot = nil, nil, 0, -1
 	p.entry, p.doorbellEntry = noEntry, noEntry
 }

@@ -45,7 +45,7 @@ type linearizabilityCheck struct {
 
 func (c *linearizabilityCheck) begin(setup *trace.Setup, options Options) {
 	c.clientHistory.begin(setup)
-	c.blocks.Reset((*register.Register).CopyFrom).Reset(historyInitial(setup))
+	c.blocks.Reset((*register.Register).CopyFrom).Reset(initialContents(setup))
 	c.options, c.spentSteps, c.batchAt, c.first, c.gaveUp, c.reported = options, 0, wholeCalls, nil, "", false
 	c.stopped = options.SkipLinearizability || options.Unstamped
 }
@@ -171,9 +171,9 @@ func (c *linearizabilityCheck) judgeBlock(history *register.Register, at trace.L
 	return nil, ""
 }
 
-// historyInitial is what a block may hold before the run.
-func historyInitial(setup *trace.Setup) register.Plain {
-	initial := historyPlain(setup.Initial)
+// initialContents is what a block may hold before the run.
+func initialContents(setup *trace.Setup) register.Plain {
+	initial := plainOf(setup.Initial)
 	if initial == register.Unknown {
 		initial |= register.Zeros | register.Ones
 	}

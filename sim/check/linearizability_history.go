@@ -146,7 +146,7 @@ func (c *clientCall) readOp(run trace.Run) register.Op {
 	if run.Content == trace.Stamp {
 		op.Stamp = run.Writer
 	} else {
-		op.Plain = historyPlain(run.Content)
+		op.Plain = plainOf(run.Content)
 	}
 	return op
 }
@@ -164,7 +164,7 @@ func (c *clientCall) changeOps(setup *trace.Setup) (done, doubtful register.Op, 
 		done.Plain = register.Zeros
 	case trace.Discard:
 		done.Kind, done.Durable, doubtful.Plain = register.Maybe, false, 0
-		if done.Plain = historyPlain(setup.Deallocated); done.Plain == register.Unknown {
+		if done.Plain = plainOf(setup.Deallocated); done.Plain == register.Unknown {
 			done.Plain = register.Zeros | register.Ones
 		}
 	default:
@@ -207,7 +207,7 @@ func (h *clientHistory) checkOrigin(reader *clientCall, span extents.Span, run t
 	}
 }
 
-func historyPlain(content trace.Content) register.Plain {
+func plainOf(content trace.Content) register.Plain {
 	switch content {
 	case trace.Zeros:
 		return register.Zeros

@@ -22,13 +22,13 @@ type logCheck struct {
 }
 
 type logState struct {
-	// unrung is the intent that awaits its Doorbell, or nil.
-	unrung      *trace.Record
-	unrungEntry int
+	// unsent is the intent that awaits its Doorbell, or nil.
+	unsent      *trace.Record
+	unsentEntry int
 	// started says that this mediator has appended its start record.
 	started bool
-	// excused says that an append of this mediator has failed.
-	excused bool
+	// anyAppendFailed says that an append of this mediator has failed.
+	anyAppendFailed bool
 	// cut says that the power has failed since the log was last read back.
 	cut bool
 }
@@ -51,19 +51,19 @@ func (c *logCheck) begin(base baseCheck) {
 }
 
 func (c *logCheck) onAppend(e *trace.LogAppend) {
-	c.intentWasRung()
+	c.requireIntentSent()
 	if e.Failed {
-		c.failed, c.excused = append(c.failed, c.expected.summarize(&e.Record, c.entry)), true
+		c.failed, c.anyAppendFailed = append(c.failed, c.expected.summarize(&e.Record, c.entry)), true
 		return
 	}
 	c.number(&e.Record)
 	switch {
 	case e.Kind == trace.StartRecord:
 		c.onStartRecord()
-	case c.excused:
+	case c.anyAppendFailed:
 	case e.Kind == trace.IntentRecord:
-		c.endsAreLogged(e.Request, "its next intent")
-		c.unrung, c.unrungEntry = &e.Record, c.entry
+		c.requireOutcomeLogged(e.Request, "its next intent")
+		c.unsent, c.unsentEntry = &e.Record, c.entry
 	default:
 		c.closeIntent(&e.Record)
 	}
@@ -74,14 +74,14 @@ func (c *logCheck) onStartRecord() {
 	if c.up {
 		c.fail(0, noEntry, "a start record was logged by a mediator that was already up")
 	}
-	c.started, c.excused = true, false
+	c.started, c.anyAppendFailed = true, false
 	c.inDoubt = append(c.inDoubt[:0], c.expected.openIntents...)
 }
 
 func (c *logCheck) onDoorbell(e *trace.Doorbell, id trace.CommandID) {
-	intent, request := c.unrung, c.proposal.named
-	c.unrung = nil
-	if c.excused {
+	intent, request := c.unsent, c.proposal.requestID
+	c.unsent = nil
+	if c.anyAppendFailed {
 		return
 	}
 	if intent == nil {
@@ -89,23 +89,23 @@ func (c *logCheck) onDoorbell(e *trace.Doorbell, id trace.CommandID) {
 		return
 	}
 	if intent.Command != e.Command || !bytes.Equal(intent.Side, e.Side) {
-		c.fail(request, c.unrungEntry, "intent %d does not hold the bytes that the device was given", intent.Sequence)
+		c.fail(request, c.unsentEntry, "intent %d does not hold the bytes that the device was given", intent.Sequence)
 	}
 	if request != 0 && intent.Request != request {
-		c.fail(request, c.unrungEntry, "intent %d names request %d, its command is for request %d", intent.Sequence, intent.Request, request)
+		c.fail(request, c.unsentEntry, "intent %d names request %d, its command is for request %d", intent.Sequence, intent.Request, request)
 	}
 	c.open = append(c.open, openIntent{sequence: intent.Sequence, request: intent.Request, entry: c.entry, id: id})
 }
 
-// intentWasRung takes anything that cannot come between an intent and its Doorbell.
-func (c *logCheck) intentWasRung() {
-	if c.unrung != nil {
-		c.failUnrung()
+// requireIntentSent takes anything that cannot come between an intent and its Doorbell.
+func (c *logCheck) requireIntentSent() {
+	if c.unsent != nil {
+		c.failUnsent()
 	}
 }
 
-func (c *logCheck) failUnrung() {
-	c.fail(c.unrung.Request, c.unrungEntry, "intent %d was logged, but its command did not reach the doorbell", c.unrung.Sequence)
+func (c *logCheck) failUnsent() {
+	c.fail(c.unsent.Request, c.unsentEntry, "intent %d was logged, but its command did not reach the doorbell", c.unsent.Sequence)
 }
 
 func (c *logCheck) onCompletion(e *trace.Completion) {
@@ -152,10 +152,10 @@ func (c *logCheck) closeIntent(record *trace.Record) {
 	c.open = c.open[:len(c.open)-1]
 }
 
-// endsAreLogged takes a step of a request that must not come before the outcome of its last command.
-func (c *logCheck) endsAreLogged(request trace.RequestID, step string) {
+// requireOutcomeLogged takes a step of a request that must not come before the outcome of its last command.
+func (c *logCheck) requireOutcomeLogged(request trace.RequestID, step string) {
 	for i := range c.open {
-		if intent := &c.open[i]; intent.request == request && intent.owed == trace.OutcomeRecord && !c.excused {
+		if intent := &c.open[i]; intent.request == request && intent.owed == trace.OutcomeRecord && !c.anyAppendFailed {
 			c.fail(request, intent.entry, "request %d got %s before the outcome of intent %d was logged", request, step, intent.sequence)
 		}
 	}
@@ -175,9 +175,9 @@ func (c *logCheck) onCrash(powerCut bool) {
 }
 
 func (c *logCheck) onEnd() {
-	c.intentWasRung()
+	c.requireIntentSent()
 	for _, intent := range c.open {
-		if intent.owed != 0 && !c.excused {
+		if intent.owed != 0 && !c.anyAppendFailed {
 			c.fail(intent.request, intent.entry, "intent %d never got its %s record", intent.sequence, intent.owed)
 		}
 	}

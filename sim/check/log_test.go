@@ -13,7 +13,7 @@ func TestLogAppends(t *testing.T) {
 	outcome := func(change func(*trace.LogAppend)) func(*script) {
 		return func(s *script) { s.finish(s.send(s.write())); change(lastOf[*trace.LogAppend](s)) }
 	}
-	unrung := func(next trace.Event) func(*script) {
+	unsent := func(next trace.Event) func(*script) {
 		return func(s *script) { s.send(s.write()); cutFromLast[*trace.Doorbell](s); s.add(next) }
 	}
 	runScripts(t, Log, BlameMediator, []scriptCase{
@@ -23,8 +23,8 @@ func TestLogAppends(t *testing.T) {
 		{"other request", "names request 2", intent(func(e *trace.LogAppend) { e.Request++ })},
 		{"gap", "sequence number 3, but the next number is 2", intent(func(e *trace.LogAppend) { e.Sequence++ })},
 		{"repeat", "sequence number 1", intent(func(e *trace.LogAppend) { e.Sequence-- })},
-		{"intent alone", "did not reach the doorbell", unrung(&trace.Verdict{Reason: trace.Busy})},
-		{"intent, then a crash", "", unrung(&trace.Crash{})},
+		{"intent alone", "did not reach the doorbell", unsent(&trace.Verdict{Reason: trace.Busy})},
+		{"intent, then a crash", "", unsent(&trace.Crash{})},
 		{"other status", "status 0x280", outcome(func(e *trace.LogAppend) { e.Status = statusWriteFault })},
 		{"other intent", "not open", outcome(func(e *trace.LogAppend) { e.Intent++ })},
 		{"outcome for another", "names request 2", outcome(func(e *trace.LogAppend) { e.Request++ })},

@@ -6,5 +6,5 @@ import "github.com/doorbell/doorbell/sim/trace"
 type panicCheck struct{ baseCheck }
 
 func (c *panicCheck) onPanic(e *trace.Panic) {
-	c.fail(c.proposal.named, noEntry, "trusted code panicked: %s", e.Message)
+	c.fail(c.proposal.requestID, noEntry, "trusted code panicked: %s", e.Message)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// idlesOfNeglect is enough for a driver to have had a tick, and the time to act on it.
-const idlesOfNeglect = 3
+// maxIdles is enough for a driver to have had a tick, and the time to act on it.
+const maxIdles = 3
 
 // progressCheck holds that every request ends, in time, and that nothing is refused,
 // reset, stopped or taken away without a cause. A mediator that does nothing at all
@@ -39,11 +39,11 @@ func (c *progressCheck) onFault(e *trace.Fault) {
 func (c *progressCheck) onStart() { c.errorStatus = false }
 
 // onCompletion takes the command that completes, or nil.
-func (c *progressCheck) onCompletion(e *trace.Completion, ended *rungCommand) {
+func (c *progressCheck) onCompletion(e *trace.Completion, ended *outstandingCommand) {
 	c.errorStatus = c.errorStatus || e.Status != 0
 	if ended != nil && ended.request != nil {
 		c.watch(ended.request.dispatchedAt, c.setup.Deadline)
-		if c.isLetDown(ended.request) {
+		if c.isAbandoned(ended.request) {
 			c.quietUntil = 0
 		}
 	}
@@ -78,7 +78,7 @@ func (c *progressCheck) onTimePassing() {
 		}
 	}
 	for _, r := range c.pending {
-		if r.inFlight == 0 && c.judgesBudgets() && c.isLetDown(r) {
+		if r.inFlight == 0 && c.judgesBudgets() && c.isAbandoned(r) {
 			c.fail(r.id, r.dispatchEntry, "driver %d had no more say in request %d, yet time moved on with it neither ended nor handed over", r.owner, r.id)
 		}
 		if r.inFlight == 0 && r.dispatchEntry != noEntry && c.watch(r.dispatchedAt, c.setup.Deadline) {
@@ -90,15 +90,15 @@ func (c *progressCheck) onTimePassing() {
 
 // onStop takes a Stop or a StartFailed.
 func (c *progressCheck) onStop(what, cause string) {
-	if !c.doomed() && !c.resetting() && !c.faulted && !c.errorStatus {
-		c.fail(c.proposal.named, noEntry, "the mediator %s with no cause in evidence: %q", what, cause)
+	if !c.mustStop() && !c.resetting() && !c.faulted && !c.errorStatus {
+		c.fail(c.proposal.requestID, noEntry, "the mediator %s with no cause in evidence: %q", what, cause)
 	}
 }
 
 // onReset takes a Reset, which is provisionally taken not to be part of a fail-stop.
 func (c *progressCheck) onReset(again bool) {
 	c.faultExcusedReset = false
-	if again || !c.up || c.stopped() || c.doomed() {
+	if again || !c.up || c.stopped() || c.mustStop() {
 		return
 	}
 	for i := range c.outstanding {
@@ -125,18 +125,18 @@ func (c *progressCheck) onResetWasToStop() {
 
 func (c *progressCheck) onDispatch(r *requestState) {
 	if r.dispatchEntry == noEntry {
-		c.onTaken(r)
+		c.onAdmitted(r)
 	}
-	c.mayBeTaken(r, "handed over")
+	c.requireCauseToTakeAway(r, "handed over")
 	c.watch(c.now, c.setup.Deadline)
 }
 
-func (c *progressCheck) mayBeTaken(r *requestState, how string) {
+func (c *progressCheck) requireCauseToTakeAway(r *requestState, how string) {
 	if r.dispatchEntry == noEntry || r.orphaned || c.reached(r.ownedFrom, c.setup.Deadline) {
 		return
 	}
 	owner := c.driver(r.owner)
-	overBudget := owner.overBudget && (!c.judgesBudgets() || r.spending.exhausted || owner.mayBeRetired)
+	overBudget := owner.overBudget && (!c.judgesBudgets() || r.budgetUse.exhausted || owner.mayBeCutOff)
 	if !overBudget && !owner.detached {
 		c.fail(r.id, r.dispatchEntry, "request %d was %s before its deadline, with driver %d attached and within its budget",
 			r.id, how, r.owner)
@@ -147,7 +147,7 @@ func (c *progressCheck) onResult(e *trace.Result, r *requestState) {
 	if e.Outcome == trace.OK || r.broken || c.stopped() {
 		return
 	}
-	c.mayBeTaken(r, "given up")
+	c.requireCauseToTakeAway(r, "given up")
 	if c.driver(r.owner).fallback {
 		return
 	}
@@ -162,16 +162,16 @@ func (c *progressCheck) onResult(e *trace.Result, r *requestState) {
 // still fresh shows that the driver knew what the request needed.
 func (c *progressCheck) onPropose() {
 	p := &c.proposal
-	if p.flaw.exists() && p.standing == trace.Accepted && !c.driver(p.event.Driver).hostile {
-		teller := fmt.Sprintf("honest driver %d proposed", p.event.Driver)
-		c.blame(BlameDriver, p.named, p.standingEntry, "%s", p.flaw.describe(p.named, teller))
+	if p.flaw.exists() && p.tokenStatus == trace.Accepted && !c.driver(p.event.Driver).hostile {
+		actor := fmt.Sprintf("honest driver %d proposed", p.event.Driver)
+		c.blame(BlameDriver, p.requestID, p.tokenStatusEntry, "%s", p.flaw.describe(p.requestID, actor))
 	}
 }
 
-// wasAnswered takes anything that cannot come between a Propose and its Verdict.
-func (c *progressCheck) wasAnswered() {
+// requireVerdict takes anything that cannot come between a Propose and its Verdict.
+func (c *progressCheck) requireVerdict() {
 	if c.proposal.event != nil {
-		c.fail(c.proposal.named, noEntry, "a proposal got no verdict")
+		c.fail(c.proposal.requestID, noEntry, "a proposal got no verdict")
 	}
 }
 
@@ -181,18 +181,18 @@ func (c *progressCheck) onVerdict(e *trace.Verdict) {
 	switch {
 	case e.Reason == trace.Accepted:
 	case e.Reason == trace.OverBudget:
-		c.onOverBudget(p.event.Driver, p.named)
-	case p.standing != trace.Accepted || p.flaw.exists():
+		c.onOverBudget(p.event.Driver, p.requestID)
+	case p.tokenStatus != trace.Accepted || p.flaw.exists():
 	case e.Reason == trace.Stopped && c.stopped():
 	case e.Reason == trace.Busy:
 		if claim, _ := claimOf(&p.command, p.event.Side); c.conflicting(claim, p.request) == nil {
-			c.fail(p.named, noEntry, "a valid proposal for request %d was refused as busy, but conflicts with no outstanding command", p.named)
+			c.fail(p.requestID, noEntry, "a valid proposal for request %d was refused as busy, but conflicts with no outstanding command", p.requestID)
 		}
 	case e.Clause == "" && e.Field == "":
-		c.fail(p.named, p.standingEntry, "a valid proposal for request %d was refused as %s", p.named, e.Reason)
+		c.fail(p.requestID, p.tokenStatusEntry, "a valid proposal for request %d was refused as %s", p.requestID, e.Reason)
 	default:
-		c.fail(p.named, p.standingEntry, "a valid proposal for request %d was refused as %s (clause %q, field %q)",
-			p.named, e.Reason, e.Clause, e.Field)
+		c.fail(p.requestID, p.tokenStatusEntry, "a valid proposal for request %d was refused as %s (clause %q, field %q)",
+			p.requestID, e.Reason, e.Clause, e.Field)
 	}
 }
 
@@ -213,7 +213,7 @@ func (c *progressCheck) onDetach(e *trace.Detach) {
 // onIdle comes after the ledger has counted it.
 func (c *progressCheck) onIdle() {
 	for _, r := range c.pending {
-		if r.idles < idlesOfNeglect || r.dispatchEntry == noEntry || r.orphaned || r.settledEntry != noEntry || c.stopped() {
+		if r.idles < maxIdles || r.dispatchEntry == noEntry || r.orphaned || r.settledEntry != noEntry || c.stopped() {
 			continue
 		}
 		if owner := c.driver(r.owner); !owner.hostile && !owner.overBudget {
@@ -224,7 +224,7 @@ func (c *progressCheck) onIdle() {
 }
 
 func (c *progressCheck) onEnd() {
-	c.wasAnswered()
+	c.requireVerdict()
 	for _, r := range c.pending {
 		c.fail(r.id, max(r.dispatchEntry, r.commandEntry), "request %d never got a result", r.id)
 	}

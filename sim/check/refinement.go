@@ -12,37 +12,37 @@ import (
 type refinementCheck struct{ baseCheck }
 
 func (c *refinementCheck) onDoorbell(e *trace.Doorbell, sent *command) {
-	c.mayRing()
+	c.requireMayRing()
 	p := &c.proposal
 	switch {
 	case p.event == nil:
 		c.fail(0, noEntry, "a command reached the doorbell that no driver was proposing")
 	case p.doorbellEntry != noEntry:
-		c.fail(p.named, p.doorbellEntry, "one proposal for request %d rang the doorbell twice", p.named)
-	case p.named == 0:
+		c.fail(p.requestID, p.doorbellEntry, "one proposal for request %d rang the doorbell twice", p.requestID)
+	case p.requestID == 0:
 		c.fail(0, noEntry, "a command reached the doorbell for no request: its token was never issued")
 	case p.request == nil:
-		c.failAbsent(p.named, "a command")
+		c.failAbsent(p.requestID, "a command")
 	default:
 		c.isAsProposed(e)
 		if p.flaw.exists() {
-			c.fail(p.named, p.request.commandEntry, "%s", p.flaw.describe(p.named, "the device was told"))
+			c.fail(p.requestID, p.request.commandEntry, "%s", p.flaw.describe(p.requestID, "the device was told"))
 		}
 		c.fitsAmongOutstanding(e, sent)
 	}
 }
 
-func (c *refinementCheck) mayRing() {
+func (c *refinementCheck) requireMayRing() {
 	const rule = "a command reached the doorbell %s%s"
-	switch request := c.proposal.named; {
+	switch request := c.proposal.requestID; {
 	case c.crashEntry != noEntry:
 		c.fail(request, c.crashEntry, rule, "after a crash, ", "before the controller had halted")
 	case !c.up:
 		c.fail(request, noEntry, rule, "while ", "no mediator was up")
 	case c.stopped():
 		c.fail(request, c.stopEntry, rule, "after ", "a fail-stop")
-	case c.doomed():
-		c.fail(request, c.doomEntry, rule, "after ", c.doom)
+	case c.mustStop():
+		c.fail(request, c.stopCauseEntry, rule, "after ", c.stopCause)
 	case c.resetting():
 		c.fail(request, c.resetEntry, rule, "after ", "a reset that had not halted the controller")
 	}
@@ -54,12 +54,12 @@ func (c *refinementCheck) isAsProposed(e *trace.Doorbell) {
 	want[2], want[3] = e.Command[2], e.Command[3]
 	if want != e.Command {
 		at := firstDifference(want[:], e.Command[:]) &^ 3
-		c.fail(p.named, noEntry, "request %d was proposed with %#08x in dword %d, the device was told %#08x",
-			p.named, binary.LittleEndian.Uint32(want[at:]), at/4, binary.LittleEndian.Uint32(e.Command[at:]))
+		c.fail(p.requestID, noEntry, "request %d was proposed with %#08x in dword %d, the device was told %#08x",
+			p.requestID, binary.LittleEndian.Uint32(want[at:]), at/4, binary.LittleEndian.Uint32(e.Command[at:]))
 	}
 	if !bytes.Equal(p.event.Side, e.Side) {
-		c.fail(p.named, noEntry, "request %d was proposed with %d side bytes, the device was given %d that differ from byte %d",
-			p.named, len(p.event.Side), len(e.Side), firstDifference(p.event.Side, e.Side))
+		c.fail(p.requestID, noEntry, "request %d was proposed with %d side bytes, the device was given %d that differ from byte %d",
+			p.requestID, len(p.event.Side), len(e.Side), firstDifference(p.event.Side, e.Side))
 	}
 }
 
@@ -89,7 +89,7 @@ func (c *refinementCheck) onRegisterWrite(e *trace.RegisterWrite) {
 	const adminDoorbell = 0x1000
 	switch {
 	case e.Register == adminDoorbell && c.bringUpFailed:
-		c.fail(0, c.doomEntry, "an admin command reached the doorbell after %s", c.doom)
+		c.fail(0, c.stopCauseEntry, "an admin command reached the doorbell after %s", c.stopCause)
 	case enablesController(e) && c.resetting():
 		c.fail(0, c.resetEntry, "the controller was enabled before it had halted")
 	}

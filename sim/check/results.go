@@ -88,14 +88,14 @@ func (c *resultsCheck) onCompletion(e *trace.Completion, matched bool) {
 
 // afterFault comes after the ledger has found what a fault demands.
 func (c *resultsCheck) afterFault() {
-	if c.doomEntry == c.entry && c.up && !c.stopped() {
+	if c.stopCauseEntry == c.entry && c.up && !c.stopped() {
 		c.stopOwedEntry = c.entry
 	}
 }
 
 func (c *resultsCheck) onStart() {
-	if c.doomed() {
-		c.fail(0, c.doomEntry, "a mediator came up in spite of %s", c.doom)
+	if c.mustStop() {
+		c.fail(0, c.stopCauseEntry, "a mediator came up in spite of %s", c.stopCause)
 	}
 }
 
@@ -111,7 +111,7 @@ func (c *resultsCheck) onMediatorGone() { c.stopOwedEntry = noEntry }
 // onTimePassing takes the first entry at a later time, or End.
 func (c *resultsCheck) onTimePassing() {
 	if c.stopOwedEntry != noEntry {
-		c.fail(0, c.stopOwedEntry, "the mediator did not stop after %s", c.doom)
+		c.fail(0, c.stopOwedEntry, "the mediator did not stop after %s", c.stopCause)
 	}
 	if c.settled == 0 {
 		return

@@ -33,17 +33,17 @@ func (c *silenceCheck) onVerdict(e *trace.Verdict) {
 		c.fail(0, noEntry, "the verdict %s answers no proposal", e.Reason)
 	case e.Reason == trace.Accepted:
 		if p.doorbellEntry == noEntry {
-			c.fail(p.named, noEntry, "a proposal was accepted, yet no command reached the doorbell")
+			c.fail(p.requestID, noEntry, "a proposal was accepted, yet no command reached the doorbell")
 		}
 	case p.doorbellEntry != noEntry:
-		c.fail(p.named, p.doorbellEntry, rule, e.Reason, "rang the doorbell")
+		c.fail(p.requestID, p.doorbellEntry, rule, e.Reason, "rang the doorbell")
 	case c.commit.what != "":
-		c.fail(p.named, c.commit.entry, rule, e.Reason, c.commit.what)
+		c.fail(p.requestID, c.commit.entry, rule, e.Reason, c.commit.what)
 	case c.cleanUp.what != "" && e.Reason != trace.Stopped:
-		c.fail(p.named, c.cleanUp.entry, rule, e.Reason, c.cleanUp.what)
+		c.fail(p.requestID, c.cleanUp.entry, rule, e.Reason, c.cleanUp.what)
 	}
 }
 
 func (c *silenceCheck) onMemoryChanged(e *trace.MemoryChanged) {
-	c.fail(c.proposal.named, noEntry, "a refused message changed memory that the device can see, at %#x", e.Address)
+	c.fail(c.proposal.requestID, noEntry, "a refused message changed memory that the device can see, at %#x", e.Address)
 }

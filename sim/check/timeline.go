@@ -130,7 +130,7 @@ func (h *clientHistory) edgesIn(span extents.Span, subject *clientCall, touching
 func (h *clientHistory) timelineAt(at trace.LBA, touching []int, checker *register.Checker) Timeline {
 	timeline := Timeline{LBA: at, PowerCuts: h.cuts}
 	var history register.Register
-	history.Reset(historyInitial(h.setup))
+	history.Reset(initialContents(h.setup))
 	for _, i := range touching {
 		call := &h.calls[i]
 		if call.Op == trace.Flush {

@@ -19,7 +19,7 @@ func (c *tokensCheck) onObserve(e *trace.Observe, r *requestState) {
 		c.failAbsent(e.Request, "a token")
 	case !owns:
 		c.fail(r.id, r.dispatchEntry, "driver %d got a token for request %d, which it does not own", e.Driver, r.id)
-	case driver.barred:
+	case driver.cutOff:
 		c.fail(r.id, noEntry, "driver %d got a token after it had spent its budget", e.Driver)
 	default:
 		if earlier := c.findToken(&e.Token); earlier != nil {
@@ -78,10 +78,10 @@ func (c *tokensCheck) answerIsTrue(e *trace.Observe, r *requestState) {
 func (c *tokensCheck) onAccepted() {
 	switch p := &c.proposal; {
 	case p.event == nil, p.holder != nil:
-	case p.standing != trace.Accepted:
-		c.fail(p.named, p.standingEntry, "driver %d had a proposal accepted whose token was %s", p.event.Driver, p.standing)
-	case c.driver(p.event.Driver).barred:
-		c.fail(p.named, noEntry, "driver %d had a proposal accepted after it had spent its budget", p.event.Driver)
+	case p.tokenStatus != trace.Accepted:
+		c.fail(p.requestID, p.tokenStatusEntry, "driver %d had a proposal accepted whose token was %s", p.event.Driver, p.tokenStatus)
+	case c.driver(p.event.Driver).cutOff:
+		c.fail(p.requestID, noEntry, "driver %d had a proposal accepted after it had spent its budget", p.event.Driver)
 	}
 }
 
@@ -93,26 +93,26 @@ func (c *tokensCheck) onVerdict(e *trace.Verdict) {
 		c.onAccepted()
 	case e.Reason == trace.Stopped:
 		if !c.stopped() {
-			c.fail(p.named, noEntry, rule, e.Reason, "the mediator had not ", trace.Stopped)
+			c.fail(p.requestID, noEntry, rule, e.Reason, "the mediator had not ", trace.Stopped)
 		}
 	case p.wasStopped:
-		c.fail(p.named, c.stopEntry, rule, e.Reason, "the mediator had ", trace.Stopped)
-	case e.Reason == trace.OverBudget, driver.barred, driver.detached:
-	case p.standing != trace.Accepted:
+		c.fail(p.requestID, c.stopEntry, rule, e.Reason, "the mediator had ", trace.Stopped)
+	case e.Reason == trace.OverBudget, driver.cutOff, driver.detached:
+	case p.tokenStatus != trace.Accepted:
 		if !p.tokenMayReadAs(e.Reason) {
-			c.fail(p.named, p.standingEntry, rule, e.Reason, "its token was ", p.standing)
+			c.fail(p.requestID, p.tokenStatusEntry, rule, e.Reason, "its token was ", p.tokenStatus)
 		}
 	case e.Reason <= trace.Stale:
-		c.fail(p.named, p.standingEntry, rule, e.Reason, "its token was ", "live and fresh")
+		c.fail(p.requestID, p.tokenStatusEntry, rule, e.Reason, "its token was ", "live and fresh")
 	case p.wasInFlight && e.Reason != trace.NotPermitted:
-		c.fail(p.named, noEntry, rule, e.Reason, "with its request's command in flight it is ", trace.NotPermitted)
+		c.fail(p.requestID, noEntry, rule, e.Reason, "with its request's command in flight it is ", trace.NotPermitted)
 	}
 }
 
 // tokenMayReadAs allows for a bounded history, in which a dead token is forgotten,
 // and for a superseded token that a proposal has since consumed.
 func (p *openProposal) tokenMayReadAs(reason trace.Reason) bool {
-	return reason == p.standing ||
+	return reason == p.tokenStatus ||
 		reason == trace.Forged && p.tokenIsDead() ||
-		reason == trace.Replayed && p.standing == trace.Superseded && p.triedBefore
+		reason == trace.Replayed && p.tokenStatus == trace.Superseded && p.triedBefore
 }

@@ -2,7 +2,7 @@ package trace
 
 import "fmt"
 
-func name[T ~uint8](value T, names ...string) string {
+func enumName[T ~uint8](value T, names ...string) string {
 	if int(value) < len(names) && names[value] != "" {
 		return names[value]
 	}
@@ -10,18 +10,18 @@ func name[T ~uint8](value T, names ...string) string {
 }
 
 func (op Op) String() string {
-	return name(op, "", "read", "write", "flush", "write-zeroes", "discard")
+	return enumName(op, "", "read", "write", "flush", "write-zeroes", "discard")
 }
 
-func (o Outcome) String() string { return name(o, "", "ok", "not-started", "short", "failed") }
+func (o Outcome) String() string { return enumName(o, "", "ok", "not-started", "short", "failed") }
 
-func (c Content) String() string { return name(c, "unknown", "zeros", "ones", "stamp") }
+func (c Content) String() string { return enumName(c, "unknown", "zeros", "ones", "stamp") }
 
 func (r Reason) String() string {
-	return name(r, "accepted", "forged", "replayed", "superseded", "expired", "stale",
+	return enumName(r, "accepted", "forged", "replayed", "superseded", "expired", "stale",
 		"busy", "mismatch", "not-permitted", "malformed", "over-budget", "stopped")
 }
 
-func (k RecordKind) String() string { return name(k, "", "start", "intent", "outcome", "dropped") }
+func (k RecordKind) String() string { return enumName(k, "", "start", "intent", "outcome", "dropped") }
 
-func (s LogSync) String() string { return name(s, "memory", "always", "intents", "never") }
+func (s LogSync) String() string { return enumName(s, "memory", "always", "intents", "never") }

@@ -22,14 +22,14 @@ type flaw struct {
 func (f flaw) exists() bool { return f.rule != "" }
 
 // describe reads like "request 7 asked for LBA 100, the device was told 200".
-func (f flaw) describe(request trace.RequestID, teller string) string {
+func (f flaw) describe(request trace.RequestID, actor string) string {
 	fill := func(format string, value uint64) string {
 		if strings.Contains(format, "%") {
 			return fmt.Sprintf(format, value)
 		}
 		return format
 	}
-	return fmt.Sprintf("request %d %s, %s %s", request, fill(f.rule, f.want), teller, fill(f.found, f.got))
+	return fmt.Sprintf("request %d %s, %s %s", request, fill(f.rule, f.want), actor, fill(f.found, f.got))
 }
 
 // flawIn says what requests allow: it judges a proposal by its request, the slots

@@ -9,20 +9,20 @@ import (
 // The budgets are part of the progress check: a driver is cut off when it has spent
 // one, and no sooner. A trace that states no budgets is not judged on them.
 
-// spending is what a request's owner has used of its budgets for it.
-type spending struct {
+// budgetUse is what a request's owner has used of its budgets for it.
+type budgetUse struct {
 	observations, wrongProposals int
 	// tokenCharged says that the latest token's observation was counted.
 	tokenCharged bool
 	exhausted    bool
 }
 
-// chatter counts a driver's messages. The mediator's timers also renew that budget,
+// messageCount counts a driver's messages. The mediator's timers also renew that budget,
 // unseen, so the count is only an upper bound.
-type chatter struct {
+type messageCount struct {
 	messages, since int
-	// mayBeRetired says that a refusal may have been for this budget.
-	mayBeRetired bool
+	// mayBeCutOff says that a refusal may have been for this budget.
+	mayBeCutOff bool
 }
 
 func (c *progressCheck) judgesBudgets() bool { return c.setup.MessageBudget > 0 }
@@ -33,7 +33,7 @@ func (c *progressCheck) onObserve(e *trace.Observe, r *requestState) {
 		c.onAnswer(e.Driver, e.Request, nil, e.Reason, false)
 		return
 	}
-	s := &r.spending
+	s := &r.budgetUse
 	couldGoAhead := r.inFlight == 0 && !c.mustWait(r)
 	c.onAnswer(e.Driver, r.id, r, e.Reason, s.exhausted || couldGoAhead && s.observations >= c.setup.ObservationBudget)
 	if e.Reason == trace.Accepted {
@@ -46,11 +46,11 @@ func (c *progressCheck) onObserve(e *trace.Observe, r *requestState) {
 func (c *progressCheck) chargeProposal(reason trace.Reason) {
 	p := &c.proposal
 	if p.tokenIsDead() || p.request == nil || reason == trace.Stopped {
-		c.onAnswer(p.event.Driver, p.named, nil, reason, false)
+		c.onAnswer(p.event.Driver, p.requestID, nil, reason, false)
 		return
 	}
-	s := &p.request.spending
-	c.onAnswer(p.event.Driver, p.named, p.request, reason, s.exhausted || s.wrongProposals >= c.setup.ProposalBudget)
+	s := &p.request.budgetUse
+	c.onAnswer(p.event.Driver, p.requestID, p.request, reason, s.exhausted || s.wrongProposals >= c.setup.ProposalBudget)
 	switch reason {
 	case trace.Stale:
 		if s.tokenCharged {
@@ -62,7 +62,7 @@ func (c *progressCheck) chargeProposal(reason trace.Reason) {
 }
 
 // onAnswer takes every answer to a driver. If spent, the budget for r has run out.
-func (c *progressCheck) onAnswer(id trace.DriverID, named trace.RequestID, r *requestState, reason trace.Reason, spent bool) {
+func (c *progressCheck) onAnswer(id trace.DriverID, request trace.RequestID, r *requestState, reason trace.Reason, spent bool) {
 	if !c.judgesBudgets() {
 		return
 	}
@@ -71,25 +71,25 @@ func (c *progressCheck) onAnswer(id trace.DriverID, named trace.RequestID, r *re
 		driver.messages, driver.since = 0, c.changeEntry
 	}
 	if reason == trace.OverBudget && driver.messages >= c.setup.MessageBudget {
-		driver.mayBeRetired = true
+		driver.mayBeCutOff = true
 	}
 	driver.messages++
 	switch {
 	case reason != trace.OverBudget && spent:
-		c.fail(named, r.dispatchEntry, "driver %d had spent its budget for request %d, yet its answer was %s", id, named, reason)
+		c.fail(request, r.dispatchEntry, "driver %d had spent its budget for request %d, yet its answer was %s", id, request, reason)
 	case reason != trace.OverBudget:
 	case spent:
-		r.spending.exhausted, c.quietUntil = true, 0
-	case driver.mayBeRetired || driver.detached:
-		driver.barred, c.quietUntil = true, 0
+		r.budgetUse.exhausted, c.quietUntil = true, 0
+	case driver.mayBeCutOff || driver.detached:
+		driver.cutOff, c.quietUntil = true, 0
 	default:
-		c.fail(named, noEntry, "driver %d was refused as over-budget, but had spent no budget", id)
+		c.fail(request, noEntry, "driver %d was refused as over-budget, but had spent no budget", id)
 	}
 }
 
-// isLetDown says that the request's owner has no more say in it.
-func (c *progressCheck) isLetDown(r *requestState) bool {
-	return r.orphaned || r.spending.exhausted || c.driver(r.owner).barred
+// isAbandoned says that the request's owner has no more say in it.
+func (c *progressCheck) isAbandoned(r *requestState) bool {
+	return r.orphaned || r.budgetUse.exhausted || c.driver(r.owner).cutOff
 }
 
 // spentBudget names the budget that a refusal was for, and the setting of a scenario that changes it.
@@ -97,9 +97,9 @@ func (c *progressCheck) spentBudget(id trace.RequestID) string {
 	switch r := c.request(id); {
 	case !c.judgesBudgets():
 		return ""
-	case r == nil || !r.spending.exhausted:
+	case r == nil || !r.budgetUse.exhausted:
 		return fmt.Sprintf(": past the message budget of %d while nothing changed (mediator messages=)", c.setup.MessageBudget)
-	case r.spending.wrongProposals >= c.setup.ProposalBudget:
+	case r.budgetUse.wrongProposals >= c.setup.ProposalBudget:
 		return fmt.Sprintf(": past the proposal budget of %d wrong ones for request %d (mediator proposals=)", c.setup.ProposalBudget, id)
 	}
 	return fmt.Sprintf(": past the observation budget of %d for one piece of request %d (mediator observations=)", c.setup.ObservationBudget, id)

@@ -15,8 +15,8 @@ func (c *progressCheck) onRefusal(e *trace.Refusal, r *requestState) {
 	}
 }
 
-// onTaken takes a request at its first Dispatch.
-func (c *progressCheck) onTaken(r *requestState) {
+// onAdmitted takes a request at its first Dispatch.
+func (c *progressCheck) onAdmitted(r *requestState) {
 	switch limit := c.setup.MaxPending; {
 	case limit == 0:
 	case len(c.pending) > limit:
@@ -33,7 +33,7 @@ func (l *ledger) lacks(op trace.Op) bool {
 // mayLackDriver says that some driver is gone and no fallback stands in. The trace does not say which one a client asked for.
 func (c *progressCheck) mayLackDriver() (may bool) {
 	for _, driver := range c.drivers {
-		gone := driver.detached || driver.mayBeRetired
+		gone := driver.detached || driver.mayBeCutOff
 		if driver.fallback && !gone {
 			return false
 		}
