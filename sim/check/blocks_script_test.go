@@ -188,8 +188,8 @@ func blockRunRules(t *testing.T, rules []blockRule) {
 }
 
 // recordAll begins a run and records a whole trace.
-func recordAll(c *Checker, run *trace.Trace, options Options) *Checker {
-	c.Begin(&run.Setup, options)
+func recordAll(c *Checker, run *trace.Trace, options Options, custom ...Custom) *Checker {
+	c.Begin(&run.Setup, options, custom...)
 	for _, entry := range run.Entries {
 		c.Record(entry)
 	}

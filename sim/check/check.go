@@ -1,10 +1,3 @@
-// Package check judges a trace against what a block device owes its client.
-//
-// It is a second statement of the mediator's rules, and shares no code with the
-// first: it reads a trace and nothing else, and decodes raw commands itself. So it
-// catches a defective specification as well as a defective mediator. Verdicts,
-// answers to Observe and log records are claims to verify, never evidence of what
-// reached the device.
 package check
 
 import (
@@ -14,7 +7,7 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// Name names a check, for the guarantee that it holds.
+// Name identifies a check. Each is named for the guarantee that it tests.
 type Name string
 
 // The checks.
@@ -46,7 +39,7 @@ type Blame string
 const (
 	// BlameMediator is the mediator or its specification.
 	BlameMediator Blame = "mediator"
-	// BlameDriver is a driver that made no hostile move, and is faulty all the same.
+	// BlameDriver is a driver that made no hostile move, but is faulty.
 	BlameDriver Blame = "driver"
 	// BlameDevice is a device that was told the right thing and did another.
 	BlameDevice Blame = "device"
@@ -67,7 +60,8 @@ type Violation struct {
 // Options tune the checks. The zero value runs them all.
 type Options struct {
 	SkipLinearizability bool
-	// LinearizabilityBudget bounds Porcupine's search, in steps. Zero means the default.
+	// LinearizabilityBudget bounds the search for an order, in steps, so that the verdict is the same on every
+	// machine. Zero means 2^22 steps, and 256 more for each request.
 	LinearizabilityBudget int
 	// Unstamped says that blocks hold the clients' own data, which does not name the request that
 	// wrote it. What reads return is then not judged: order and linearizability are skipped, and
@@ -75,9 +69,9 @@ type Options struct {
 	Unstamped bool
 }
 
-// Report is the judgement of one trace, which passes when both lists are empty.
+// Report is the result of the checks. A run passes when both lists are empty.
 type Report struct {
-	// Violations holds the first of each broken check, in the order of Names.
+	// Violations holds the first of each broken check, in the order of Names, and then of each custom check.
 	Violations []Violation
 	// Inconclusive says what could not be decided.
 	Inconclusive []string
@@ -169,10 +163,9 @@ func (c *Checker) Failed() bool {
 		c.malformed == "" && cmp.Or(c.blocks.order.first, c.blocks.order.afterCut, c.blocks.durability.first, c.linearizability.first) != nil
 }
 
-// blameForWrongData settles the violations that name nobody. The device is at fault
-// only if it was told the right things and its answers were passed on truly. A history
-// that is not linearizable, though every read fits the commands at the doorbell, is
-// the mediator's doing.
+// blameForWrongData sets the blame of the violations that have none, which are those about wrong data. The
+// device is at fault only if it got the right commands and its answers were passed on unchanged. If every
+// read fits the commands at the doorbell, a history that is not linearizable is the mediator's fault.
 func blameForWrongData(violations []Violation) {
 	mediatorFailed, blocksWrong := false, false
 	for _, v := range violations {
@@ -196,8 +189,8 @@ func blameForWrongData(violations []Violation) {
 	}
 }
 
-// excuseDrivers blames no honest driver once a wrong command has been committed,
-// since it may then have been handed a request in a state that cannot be.
+// excuseDrivers moves the blame from drivers to the mediator once a wrong command has been committed,
+// since a driver may then have been handed a request in an impossible state.
 func excuseDrivers(violations []Violation) {
 	if !slices.ContainsFunc(violations, func(v Violation) bool { return v.Check == Refinement }) {
 		return

@@ -118,7 +118,7 @@ func (c *Checker) whyMalformed(entry trace.Entry) string {
 	return ""
 }
 
-// passTime holds the mediator to what it owed by the time of an entry, if it was free to act.
+// passTime checks that the mediator has done what was due before an entry's time, if it was free to act.
 func (c *Checker) passTime(entry trace.Entry) {
 	l := &c.ledger
 	if inReset := l.lastReset.open && c.followReset(entry); inReset || entry.At == l.now {

@@ -6,12 +6,19 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// dmaCheck holds that the device can reach a request's data and nothing else, for
-// as long as it needs to and no longer. It walks PRPs as a device would, without
-// regard to what they should have been.
+// dmaCheck requires that the device can reach a request's data and nothing else, for as long as it needs
+// to and no longer. It walks PRPs as a device would, without regard to what they should have been.
+//
+//   - A write's buffer is mapped only for device reads, and a read's only for device writes. A page that
+//     holds none of its data is not mapped.
+//   - Buffers and list pages stay mapped until their command ends. A buffer is unmapped before its result
+//     or refusal, unless it is withheld.
+//   - Memory that the controller writes to stays mapped until the controller has halted.
+//   - A failed start or a close leaves nothing mapped, unless the controller would not halt or an
+//     unmapping failed.
 type dmaCheck struct{ baseCheck }
 
-// onMap takes the request that owns the memory, or nil if that is not pending.
+// onMap is given the request that owns the memory, or nil if that is not pending.
 func (c *dmaCheck) onMap(e *trace.Map, r *requestState) {
 	switch {
 	case e.Request == 0:
@@ -27,7 +34,7 @@ func (c *dmaCheck) onMap(e *trace.Map, r *requestState) {
 	}
 }
 
-// onRemap takes the mapping that a Map replaces.
+// onRemap is given the mapping that a Map replaces.
 func (c *dmaCheck) onRemap(place mappingPlace) {
 	if r := place.request; r != nil && r.isPending() {
 		m := &r.buffer.mappings[place.index]
@@ -112,7 +119,7 @@ func (c *dmaCheck) transfer(r *requestState, address trace.IOVA, leftBytes uint6
 	}
 	from := m.bufferBytes + uint64(address-m.address)
 	if end := r.offsetBytes + uint64(r.blocks)*uint64(c.setup.BlockBytes); from < r.offsetBytes || from+bytes > end {
-		c.fail(r.id, m.entry, "request %d has its data in bytes %d to %d of its buffer, a PRP names bytes %d to %d",
+		c.fail(r.id, m.entry, "request %d has its data in bytes %d to %d of its buffer, but a PRP names bytes %d to %d",
 			r.id, r.offsetBytes, end-1, from, from+bytes-1)
 	}
 	return bytes
@@ -126,7 +133,7 @@ func (c *dmaCheck) listIsReadable(address trace.IOVA) {
 	}
 }
 
-// onResult takes the request that ends, or nil if it is not pending.
+// onResult is given the request that ends, or nil if it is not pending.
 func (c *dmaCheck) onResult(e *trace.Result, r *requestState) {
 	if e.Damage != "" {
 		c.fail(e.Request, noEntry, "the buffer of request %d was damaged: %s", e.Request, e.Damage)
@@ -142,7 +149,7 @@ func (c *dmaCheck) onRefusal(r *requestState) {
 	}
 }
 
-// onShutdown takes the end of a mediator that had the chance to take its own memory back.
+// onShutdown is called when a mediator ends in a way that lets it unmap its own memory.
 func (c *dmaCheck) onShutdown(how string) {
 	if c.resetting() || c.removed || c.unmapFailed {
 		return
@@ -152,7 +159,7 @@ func (c *dmaCheck) onShutdown(how string) {
 	}
 }
 
-// onReturned takes a request whose client has its buffer back.
+// onReturned is called when a request's client gets its buffer back.
 func (c *dmaCheck) onReturned(r *requestState) {
 	if m := r.buffer.search(func(m *dmaMapping) bool { return m.bytes > 0 }); m != nil {
 		c.fail(r.id, m.entry, "request %d went back to its client with its buffer still mapped at %#x", r.id, m.address)

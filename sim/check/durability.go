@@ -7,7 +7,7 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// durabilityCheck holds that a promise of durability was earned by the commands, whether or not
+// durabilityCheck requires that a promise of durability was earned by the commands, whether or not
 // the power ever fails. What blocks hold after a power cut is judged by the orderCheck.
 type durabilityCheck struct {
 	ledger *ledger
@@ -21,7 +21,7 @@ func (c *durabilityCheck) onResult(e *trace.Result, r *requestState) {
 		return
 	}
 	if r.op == trace.Flush && c.flushed <= r.submitEntry {
-		c.fail(r, fmt.Sprintf("a flush is acknowledged only after a confirmed flush submitted after it arrived: request %d had none", r.id))
+		c.fail(r, fmt.Sprintf("a flush is acknowledged only after a confirmed flush submitted after it arrived: request %d had no such flush", r.id))
 	}
 	if lack := c.lack(r); lack != "" {
 		message := fmt.Sprintf("a durable %s is acknowledged only after FUA on all its pieces, or a confirmed flush "+
@@ -46,7 +46,7 @@ func (c *durabilityCheck) lack(r *requestState) string {
 		return "had no confirmed last piece"
 	case c.flushed > p.lastConfirmed:
 	case p.lackedFUA:
-		return "had neither"
+		return "had neither FUA nor such a flush"
 	case !c.ledger.setup.TrustFUA:
 		return "had only FUA, which this device is not trusted with"
 	}

@@ -1,9 +1,12 @@
 package check_test
 
 import (
+	"errors"
 	"fmt"
 
+	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
@@ -21,4 +24,31 @@ func ExampleTrace() {
 	// Output:
 	// results mediator [0 1]
 	// request 7 ended ok with 8 blocks done, but what the device was told and answered implies not-started with 0 blocks done
+}
+
+// A rule of your own: the device is never told to discard.
+func ExampleCustom() {
+	noDiscards := check.Custom{Name: "no-discards", New: func(*trace.Setup) func(trace.Entry) error {
+		return func(entry trace.Entry) error {
+			const datasetManagement = 0x09
+			if e, ok := entry.Event.(*trace.Doorbell); ok && e.Command[0] == datasetManagement {
+				return errors.New("this drive must not be sent a discard")
+			}
+			return nil
+		}
+	}}
+
+	script, _ := scenario.Parse("example", []byte("doorbell-scenario 1\ndiscard r1 0 8"))
+	result, _ := sim.Run(script, sim.Options{})
+
+	// The simulator does this for you if you put the check in sim.Options.CustomChecks.
+	var checker check.Checker
+	checker.Begin(&result.Trace.Setup, check.Options{}, noDiscards)
+	for _, entry := range result.Trace.Entries {
+		checker.Record(entry)
+	}
+	for _, v := range checker.Report().Violations {
+		fmt.Printf("%s: %s\n", v.Check, v.Message)
+	}
+	// Output: no-discards: this drive must not be sent a discard
 }

@@ -69,7 +69,7 @@ func TestRefusalsOfRequests(t *testing.T) {
 		{"full too soon", "with 1 others pending", refuse(1, true)},
 		{"full", "", refuse(2, true)},
 		{"never full", "the limit is 2", limited(func(s *script) { s.write(); s.write(); s.write() })},
-		{"for nothing", "no cause in evidence", refuse(0, false)},
+		{"for nothing", "the trace shows no cause", refuse(0, false)},
 		{"invalid", "", refuse(0, false, &trace.Fault{Class: trace.Misuse})},
 		{"no driver", "", refuse(0, false, &trace.Detach{Driver: 1})},
 		{"a fallback stands by", "no cause", refuse(0, false, &trace.Detach{Driver: 1}, &trace.Attach{Driver: 2, Fallback: true})},

@@ -10,9 +10,9 @@ import (
 // noEntry stands for a trace entry where there is none.
 const noEntry = -1
 
-// ledger is what the evidence so far says about the mediator's world. The protocol
-// checks share it and only read it. It judges nothing, and follows what happened
-// even when that broke a rule, so that one violation does not blind other checks.
+// ledger is the state of the mediator, its requests and the controller, as the trace so far shows it. The
+// checks share it. It judges nothing, and follows what happened even when that broke a rule, so that one
+// violation does not hide others.
 type ledger struct {
 	setup *trace.Setup
 	// entry is the index of the current entry, and windowStart that of its window's first.
@@ -31,13 +31,14 @@ type ledger struct {
 	drivers  []driverState
 }
 
-// lifecycle is the state of the mediator and of the controller as wholes.
+// lifecycle says whether the mediator and the controller are running.
 type lifecycle struct {
-	// crashes counts power cuts too.
+	// crashes counts the crashes and power cuts so far.
 	crashes   int
 	up        bool
 	listPages [][]trace.IOVA
-	// stopEntry is this mediator's Stop, and stopCauseEntry the first thing that demands one.
+	// stopEntry is this mediator's Stop. stopCauseEntry is the first event that obliges it to stop, and
+	// stopCause describes that.
 	stopEntry, stopCauseEntry int
 	stopCause                 string
 	// resetEntry is a Reset, and crashEntry a Crash, that no Halted has followed.
@@ -49,14 +50,15 @@ type lifecycle struct {
 	startAttempt
 }
 
-// startAttempt is what holds for one attempt to start a mediator, and for the life that follows.
+// startAttempt is the state of one attempt to start a mediator, and of that mediator if it comes up.
 type startAttempt struct {
 	// attemptEntry is where the attempt before it ended.
 	attemptEntry                        int
 	bringUpFailed, unmapFailed, closing bool
 }
 
-// resetWindow is a stretch in which time passes while the mediator can do nothing but wait.
+// resetWindow is the time that a reset takes, in which the mediator can only wait. What falls due in it is
+// due when the bring-up after the reset ends.
 type resetWindow struct {
 	entry        int
 	began, ended time.Duration
@@ -65,7 +67,7 @@ type resetWindow struct {
 }
 
 type driverState struct {
-	// These outlive an instance of the driver.
+	// These are kept when the driver is restarted. hostile says that it has made a hostile move.
 	hostile, sawExpiry bool
 	deadTokens         int
 	instanceState
@@ -73,9 +75,11 @@ type driverState struct {
 
 type instanceState struct {
 	fallback, detached bool
-	// overBudget is any such refusal, whether for the driver's budget or for one request's.
+	// overBudget says that it has been refused as over-budget, whether for its own budget or for one
+	// request's.
 	overBudget bool
-	// cutOff says that the refusal can only have been for the driver's own.
+	// cutOff says that such a refusal can only have been for its own budget, so nothing more of it may be
+	// accepted.
 	cutOff bool
 	messageCount
 }
@@ -134,7 +138,7 @@ func (l *ledger) start(e *trace.Start) {
 	l.stopEntry, l.stopCauseEntry = noEntry, noEntry
 }
 
-// endStartAttempt takes a crash or a failed start.
+// endStartAttempt is called at a crash or a failed start.
 func (l *ledger) endStartAttempt() {
 	l.up, l.stopEntry, l.stopCauseEntry, l.startAttempt = false, noEntry, noEntry, startAttempt{attemptEntry: l.entry}
 }

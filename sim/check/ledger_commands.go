@@ -11,7 +11,7 @@ import (
 // maxSlots is as many as an Observe can describe.
 const maxSlots = 64
 
-// blockClaim is blocks that are read, or else changed. The zero value claims nothing.
+// blockClaim is the blocks that a command or a request reads or changes. The zero value claims nothing.
 type blockClaim struct {
 	extents.Span
 	reads bool
@@ -36,7 +36,7 @@ func claimOf(c *command, side []byte) (blockClaim, trace.Blocks) {
 	return blockClaim{Span: hull}, total
 }
 
-// outstandingCommand is an outstanding command, as the device was told it.
+// outstandingCommand is a command that has reached the doorbell and has not ended.
 type outstandingCommand struct {
 	claim      blockClaim
 	id         trace.CommandID
@@ -54,7 +54,7 @@ type outstandingCommand struct {
 type commandLedger struct {
 	outstanding []outstandingCommand
 	heldSlots   uint64
-	// slotEntries last took or freed each slot.
+	// slotEntries holds, for each slot, the entry that last took or freed it.
 	slotEntries   [maxSlots]int
 	lastCompleted trace.RequestID
 }

@@ -32,15 +32,27 @@ func (f flaw) describe(request trace.RequestID, actor string) string {
 	return fmt.Sprintf("request %d %s, %s %s", request, fill(f.rule, f.want), actor, fill(f.found, f.got))
 }
 
-// flawIn says what requests allow: it judges a proposal by its request, the slots
-// and the geometry. Conflicts with other requests are left to the caller.
+// flawIn judges a proposal by its request, the slots and the geometry. Conflicts with other requests are
+// left to the caller. A request allows:
+//
+//   - One command at a time, in a free slot below the depth, and none after a failed one.
+//   - Blocks from the first that is not confirmed. A request within its limit is one command, and a larger
+//     one is pieces of up to the limit.
+//   - PRPs for exactly the piece's bytes. PRP2 is zero for one page, the second page for two, and
+//     otherwise the slot's first list page. A list chains only when more entries remain than fit.
+//   - FUA only on a durable write or write-zeroes.
+//   - One flush for a client's flush. At most one for a durable request, after all its pieces, and only if
+//     a piece lacked FUA or FUA is not trusted.
+//   - For a discard, the deallocate bit and 1 to 256 contiguous, nonempty ranges without attributes, in
+//     the slot's first list page.
+//   - No other bit set.
 func (l *ledger) flawIn(p *openProposal) flaw {
 	r, c := p.request, &p.command
 	switch {
 	case r.inFlight > 0:
-		return flaw{rule: "has a command outstanding", found: "another"}
+		return flaw{rule: "already has a command outstanding", found: "to run another"}
 	case r.broken:
-		return flaw{rule: "had a command fail", found: "another"}
+		return flaw{rule: "has had a command fail", found: "to run another"}
 	case p.slot < 0:
 		return flaw{"needs a slot below %d", uint64(l.depth()), "slot %d", uint64(c.id)}
 	case l.heldSlots>>p.slot&1 != 0:
@@ -63,14 +75,14 @@ func (l *ledger) flawIn(p *openProposal) flaw {
 func (l *ledger) flawInFlush(p *openProposal) flaw {
 	switch r := p.request; {
 	case r.flushSent:
-		return flaw{rule: "has had its flush", found: "a second"}
+		return flaw{rule: "has had its flush", found: "to flush again"}
 	case r.op == trace.Flush:
 	case !r.durable:
-		return flaw{rule: "did not ask to be durable", found: "a flush"}
+		return flaw{rule: "did not ask to be durable", found: "to flush"}
 	case r.left() > 0:
-		return flaw{rule: "has %d blocks to go", want: uint64(r.left()), found: "a flush"}
+		return flaw{rule: "has %d blocks to go", want: uint64(r.left()), found: "to flush"}
 	case !r.needsFlush(l.setup):
-		return flaw{rule: "is durable by FUA already", found: "a flush"}
+		return flaw{rule: "is durable by FUA already", found: "to flush"}
 	}
 	return flawInSideLength(p.event.Side, 0)
 }
@@ -91,13 +103,13 @@ func (l *ledger) flawInPiece(p *openProposal) flaw {
 	case c.opcode != opcode:
 		return flaw{"needs opcode %#02x", uint64(opcode), "%#02x", uint64(c.opcode)}
 	case r.left() == 0:
-		return flaw{rule: "has no block left to do", found: "another piece"}
+		return flaw{rule: "has no block left to do", found: "to run another piece"}
 	case opcode == opDiscard:
 		return l.flawInDiscard(p, next, limit)
 	case c.lba != next:
 		return flaw{"asked for LBA %d", uint64(next), "%d", uint64(c.lba)}
 	case c.fua && !r.durable:
-		return flaw{rule: "did not ask to be durable", found: "FUA"}
+		return flaw{rule: "did not ask to be durable", found: "to use FUA"}
 	}
 	if f := flawInCount(r, c.blocks, limit); f.exists() {
 		return f
@@ -143,9 +155,9 @@ func (l *ledger) flawInDiscard(p *openProposal, next trace.LBA, limit trace.Bloc
 		case lba != next+trace.LBA(total):
 			return flaw{"asked for LBA %d", uint64(next) + uint64(total), "%d", uint64(lba)}
 		case blocks == 0:
-			return flaw{rule: "allows no empty range", found: "one as range %d", got: uint64(i)}
+			return flaw{rule: "is a discard, whose ranges may not be empty", found: "to discard 0 blocks in range %d", got: uint64(i)}
 		case attributes != 0:
-			return flaw{rule: "allows no range attributes", found: "%#x", got: uint64(attributes)}
+			return flaw{rule: "is a discard, whose ranges may have no attributes", found: "to use attributes %#x", got: uint64(attributes)}
 		}
 		total += blocks
 	}
@@ -155,7 +167,7 @@ func (l *ledger) flawInDiscard(p *openProposal, next trace.LBA, limit trace.Bloc
 func (l *ledger) flawInListPointer(slot, page int, pointer trace.IOVA) flaw {
 	pages := l.listPagesOf(slot)
 	if page >= len(pages) {
-		return flaw{"has %d list pages in this slot", uint64(len(pages)), "one more at %#x", uint64(pointer)}
+		return flaw{"has %d list pages in this slot", uint64(len(pages)), "to use one more at %#x", uint64(pointer)}
 	}
 	if pointer != pages[page] {
 		return flaw{"has its list page at %#x", uint64(pages[page]), "%#x", uint64(pointer)}
@@ -236,7 +248,7 @@ func strayBit(raw *trace.Command) flaw {
 	for word := range judged {
 		if stray := binary.LittleEndian.Uint64(raw[8*word:]) &^ judged[word]; stray != 0 {
 			bit := uint64(64*word + bits.TrailingZeros64(stray))
-			return flaw{"has no use for bit %d", bit % 32, "a command with it set in dword %d", bit / 32}
+			return flaw{"needs bit %d to be clear", bit % 32, "to set it in dword %d", bit / 32}
 		}
 	}
 	return flaw{}

@@ -5,10 +5,11 @@ import (
 	"time"
 )
 
-// The fallback is not starved. It loses a race for a request when it is told to wait, or that
-// its token is stale, after another driver has had a command rung. From Setup.MaxLostRaces of
-// those until the request ends, slot 0 and the request's remaining blocks are the fallback's,
-// whenever its latest observation of the request is younger than a token's lifetime.
+// This file follows the rule that keeps the fallback from being starved. The fallback loses a race for a
+// request when, after another driver's command has reached the doorbell, it is told to wait or that its
+// token is stale. After Setup.MaxLostRaces lost races, slot 0 and the request's remaining blocks are held
+// for it. The hold lasts until the request ends, but only while the fallback's latest observation of the
+// request is younger than a token's lifetime.
 
 const heldSlot = 0
 
@@ -19,7 +20,7 @@ type races struct {
 	observedAt time.Duration
 }
 
-// overtake takes the request of a command that has just been rung.
+// overtake notes that a request's command has reached the doorbell ahead of the fallback's requests.
 func (l *ledger) overtake(by *requestState) {
 	if l.driver(by.owner).fallback {
 		return

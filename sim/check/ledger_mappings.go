@@ -7,7 +7,7 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// dmaMapping is memory lent to the device. Once taken back it has no bytes.
+// dmaMapping is memory that the device can reach. Once removed it has no bytes.
 type dmaMapping struct {
 	address trace.IOVA
 	bytes   uint64

@@ -32,20 +32,21 @@ type requestState struct {
 
 	// token indexes its live token, or is -1.
 	token int
-	// staleEntry last changed what that token's Observe had read of the request.
+	// staleEntry is the last entry that changed what the token's Observe had said of the request.
 	staleEntry int
 
 	commands, inFlight int
 	commandEntry       int
 	confirmed          trace.Blocks
 	lastPiece          trace.Blocks
-	// lastInDoubt lets the mediator take the last completion for a dropped command.
+	// lastInDoubt says that the last completion had an unlisted status or could not be logged, so the mediator
+	// may treat its command as dropped.
 	lastInDoubt        bool
 	lacksFUA           bool
 	flushSent, flushed bool
 	// broken says that a command failed or was dropped.
 	broken bool
-	// settledEntry left nothing to do but reply, or is noEntry.
+	// settledEntry is the entry after which only its result remained to be given, or noEntry.
 	settledEntry int
 
 	// mustBeRefused says that it is invalid, or that its buffer could not be mapped.

@@ -178,7 +178,7 @@ func (l *ledger) propose(e *trace.Propose) {
 	}
 }
 
-// consumeToken finds the standing of a token that comes from its own driver, and consumes it.
+// consumeToken finds the status of a token that comes from its own driver, and consumes it.
 func (l *ledger) consumeToken(token *issuedToken) {
 	p, r := &l.proposal, l.proposal.request
 	p.triedBefore, token.tried = token.tried, true

@@ -21,7 +21,7 @@ const (
 	longHistory = 3 * register.Kept
 )
 
-// linearizabilityCheck holds the clients' history to linearizability, block by block. It
+// linearizabilityCheck requires that the clients' history is linearizable, block by block. It
 // looks at nothing that a client could not see.
 //
 // It collects calls, and from time to time moves those that have ended into the histories of

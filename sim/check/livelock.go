@@ -2,7 +2,7 @@ package check
 
 import "github.com/doorbell/doorbell/sim/trace"
 
-// livelockCheck holds that a run comes to rest: budgets and deadlines bound what any driver can make it do.
+// livelockCheck requires that a run comes to rest: budgets and deadlines bound what any driver can make it do.
 type livelockCheck struct{ baseCheck }
 
 func (c *livelockCheck) onLivelock(e *trace.Livelock) {

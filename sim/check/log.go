@@ -7,8 +7,18 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// logCheck holds that the commit log tells the story that the tap tells, and that
-// its storage keeps what the sync policy promises.
+// logCheck requires that the commit log agrees with what crossed the bus, and that its storage keeps what
+// the sync policy promises.
+//
+//   - An intent comes before each doorbell, with the same bytes and request. Only a crash leaves one
+//     without its doorbell.
+//   - An outcome comes after its completion, with the same status, and before the request's next intent or
+//     result.
+//   - A command that was outstanding at a halt gets a dropped record, and no other does.
+//   - Sequence numbers have no gaps. After a failed append, that mediator owes no more records.
+//   - The stored log equals what was appended, less the tail that the policy may lose at a power cut. A
+//     failed append may be there or not.
+//   - Recovery reports as in doubt exactly the intents that are open since the last stored start record.
 type logCheck struct {
 	baseCheck
 	logState
@@ -92,12 +102,12 @@ func (c *logCheck) onDoorbell(e *trace.Doorbell, id trace.CommandID) {
 		c.fail(request, c.unsentEntry, "intent %d does not hold the bytes that the device was given", intent.Sequence)
 	}
 	if request != 0 && intent.Request != request {
-		c.fail(request, c.unsentEntry, "intent %d names request %d, its command is for request %d", intent.Sequence, intent.Request, request)
+		c.fail(request, c.unsentEntry, "intent %d names request %d, but its command is for request %d", intent.Sequence, intent.Request, request)
 	}
 	c.open = append(c.open, openIntent{sequence: intent.Sequence, request: intent.Request, entry: c.entry, id: id})
 }
 
-// requireIntentSent takes anything that cannot come between an intent and its Doorbell.
+// requireIntentSent is called at every event that may not come between an intent and its Doorbell.
 func (c *logCheck) requireIntentSent() {
 	if c.unsent != nil {
 		c.failUnsent()
@@ -139,20 +149,21 @@ func (c *logCheck) closeIntent(record *trace.Record) {
 		c.fail(intent.request, intent.entry, "%s record %d closes intent %d, whose command is still outstanding",
 			record.Kind, record.Sequence, record.Intent)
 	case intent.owed != record.Kind:
-		c.fail(intent.request, intent.entry, "intent %d was closed by a record of kind %s, the evidence says %s",
+		c.fail(intent.request, intent.entry, "intent %d was closed by a record of kind %s, but the trace shows %s",
 			record.Intent, record.Kind, intent.owed)
 	case intent.status != record.Status:
-		c.fail(intent.request, intent.entry, "intent %d was closed with status %#x, the evidence says %#x",
+		c.fail(intent.request, intent.entry, "intent %d was closed with status %#x, but the trace shows %#x",
 			record.Intent, record.Status, intent.status)
 	case record.Request != 0 && record.Request != intent.request:
-		c.fail(intent.request, intent.entry, "intent %d is for request %d, the record that closes it names request %d",
+		c.fail(intent.request, intent.entry, "intent %d is for request %d, but the record that closes it names request %d",
 			record.Intent, intent.request, record.Request)
 	}
 	c.open[i] = c.open[len(c.open)-1]
 	c.open = c.open[:len(c.open)-1]
 }
 
-// requireOutcomeLogged takes a step of a request that must not come before the outcome of its last command.
+// requireOutcomeLogged is called at each step of a request that must wait until the outcome of its last
+// command is logged.
 func (c *logCheck) requireOutcomeLogged(request trace.RequestID, step string) {
 	for i := range c.open {
 		if intent := &c.open[i]; intent.request == request && intent.owed == trace.OutcomeRecord && !c.anyAppendFailed {
@@ -165,7 +176,7 @@ func (c *logCheck) onStart(e *trace.Start) {
 	if !c.started {
 		c.fail(0, noEntry, "a mediator came up with no start record logged")
 	} else if !slices.Equal(e.InDoubt, c.inDoubt) {
-		c.fail(0, noEntry, "recovery reported intents %v as in doubt, the log had %v open", e.InDoubt, c.inDoubt)
+		c.fail(0, noEntry, "recovery reported intents %v as in doubt, but the log had %v open", e.InDoubt, c.inDoubt)
 	}
 }
 

@@ -28,7 +28,7 @@ func TestLogAppends(t *testing.T) {
 		{"other status", "status 0x280", outcome(func(e *trace.LogAppend) { e.Status = statusWriteFault })},
 		{"other intent", "not open", outcome(func(e *trace.LogAppend) { e.Intent++ })},
 		{"outcome for another", "names request 2", outcome(func(e *trace.LogAppend) { e.Request++ })},
-		{"completed as dropped", "kind dropped, the evidence says outcome", outcome(func(e *trace.LogAppend) { e.Kind = trace.DroppedRecord })},
+		{"completed as dropped", "kind dropped, but the trace shows outcome", outcome(func(e *trace.LogAppend) { e.Kind = trace.DroppedRecord })},
 		{"outcome too early", "still outstanding", func(s *script) { s.finish(s.send(s.write())); dropLast[*trace.Completion](s) }},
 		{"outcome too late", "got its result before", func(s *script) { s.finish(s.send(s.write())); dropLast[*trace.LogAppend](s) }},
 		{"piece with no outcome", "its next intent before", func(s *script) {

@@ -17,7 +17,7 @@ const (
 	shownVersions = 4
 )
 
-// orderCheck holds that each piece of a read returns what NVMe allows at that piece's place in
+// orderCheck requires that each piece of a read returns what NVMe allows at that piece's place in
 // doorbell order. It replays the commands against a model of the media.
 //
 // What a piece read shows only in its request's Result, and it narrows what later reads may see.

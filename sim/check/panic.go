@@ -2,7 +2,7 @@ package check
 
 import "github.com/doorbell/doorbell/sim/trace"
 
-// panicCheck holds that nothing a driver, a device or a log does can panic trusted code.
+// panicCheck requires that nothing a driver, a device or a log does can panic trusted code.
 type panicCheck struct{ baseCheck }
 
 func (c *panicCheck) onPanic(e *trace.Panic) {

@@ -8,12 +8,25 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// maxIdles is enough for a driver to have had a tick, and the time to act on it.
+// maxIdles is how often a run may go idle while a driver leaves a request untouched. It is enough for the
+// driver to have had a tick, and the time to act on it.
 const maxIdles = 3
 
-// progressCheck holds that every request ends, in time, and that nothing is refused,
-// reset, stopped or taken away without a cause. A mediator that does nothing at all
-// would pass the other checks.
+// progressCheck requires that every request ends in time, and that nothing is refused, reset, stopped or
+// taken away without a cause. Without it, a mediator that does nothing at all would pass.
+//
+//   - A valid proposal is refused only for a real conflict, a real fail-stop or a spent budget.
+//   - A fail-stop or a failed start needs an error status, an unmatched completion, a reset that never
+//     halted, a failed append, or an injected fault of the host, the controller or the log.
+//   - A reset, outside start-up and stop, needs a command as old as the timeout, or a controller fault.
+//     Each fault excuses one reset. No command outlasts the timeout without a reset.
+//   - A request is handed over or given up only at its deadline, or when its owner is detached or over
+//     budget. If it has no command in flight, that must then happen at once.
+//   - While a fallback is alive, a request ends other than ok only after a failed or dropped command or a
+//     fail-stop, or if the fallback owned it.
+//
+// A driver that has made no hostile move is blamed for a panic, for a proposal on a fresh token that its
+// request does not allow, for going over budget, and for leaving a request untouched.
 type progressCheck struct {
 	baseCheck
 	// faulted says that a controller or log fault was injected, which may strike at any later time.
@@ -38,7 +51,7 @@ func (c *progressCheck) onFault(e *trace.Fault) {
 
 func (c *progressCheck) onStart() { c.errorStatus = false }
 
-// onCompletion takes the command that completes, or nil.
+// onCompletion is given the command that completes, or nil.
 func (c *progressCheck) onCompletion(e *trace.Completion, ended *outstandingCommand) {
 	c.errorStatus = c.errorStatus || e.Status != 0
 	if ended != nil && ended.request != nil {
@@ -65,7 +78,7 @@ func (c *progressCheck) reached(since, limit time.Duration) bool {
 	return limit > 0 && c.now-since >= limit
 }
 
-// onTimePassing takes the first entry at a later time.
+// onTimePassing is called at the first entry of each later time.
 func (c *progressCheck) onTimePassing() {
 	if c.now <= c.quietUntil || c.first != nil {
 		return
@@ -73,29 +86,30 @@ func (c *progressCheck) onTimePassing() {
 	c.quietUntil = math.MaxInt64
 	for i := range c.outstanding {
 		if late := &c.outstanding[i]; !c.resetting() && c.watch(late.at, c.setup.CommandTimeout) {
-			c.fail(late.request.name(), late.entry, "a command of request %d was outstanding for %v with no reset, the timeout is %v",
+			c.fail(late.request.name(), late.entry, "a command of request %d was outstanding for %v with no reset, but the timeout is %v",
 				late.request.name(), c.now-late.at, c.setup.CommandTimeout)
 		}
 	}
 	for _, r := range c.pending {
 		if r.inFlight == 0 && c.judgesBudgets() && c.isAbandoned(r) {
-			c.fail(r.id, r.dispatchEntry, "driver %d had no more say in request %d, yet time moved on with it neither ended nor handed over", r.owner, r.id)
+			c.fail(r.id, r.dispatchEntry, "driver %d could no longer work on request %d, yet time moved on with it neither ended nor handed over", r.owner, r.id)
 		}
 		if r.inFlight == 0 && r.dispatchEntry != noEntry && c.watch(r.dispatchedAt, c.setup.Deadline) {
-			c.fail(r.id, r.dispatchEntry, "request %d was neither ended nor handed over after %v, the deadline is %v",
+			c.fail(r.id, r.dispatchEntry, "request %d was neither ended nor handed over after %v, but the deadline is %v",
 				r.id, c.now-r.dispatchedAt, c.setup.Deadline)
 		}
 	}
 }
 
-// onStop takes a Stop or a StartFailed.
+// onStop is called at a Stop or a StartFailed.
 func (c *progressCheck) onStop(what, cause string) {
 	if !c.mustStop() && !c.resetting() && !c.faulted && !c.errorStatus {
-		c.fail(c.proposal.requestID, noEntry, "the mediator %s with no cause in evidence: %q", what, cause)
+		c.fail(c.proposal.requestID, noEntry, "the mediator %s though the trace shows no cause: %q", what, cause)
 	}
 }
 
-// onReset takes a Reset, which is provisionally taken not to be part of a fail-stop.
+// onReset requires a cause for a reset. The violation is provisional, since the reset may be part of a
+// fail-stop.
 func (c *progressCheck) onReset(again bool) {
 	c.faultExcusedReset = false
 	if again || !c.up || c.stopped() || c.mustStop() {
@@ -163,12 +177,12 @@ func (c *progressCheck) onResult(e *trace.Result, r *requestState) {
 func (c *progressCheck) onPropose() {
 	p := &c.proposal
 	if p.flaw.exists() && p.tokenStatus == trace.Accepted && !c.driver(p.event.Driver).hostile {
-		actor := fmt.Sprintf("honest driver %d proposed", p.event.Driver)
+		actor := fmt.Sprintf("driver %d proposed", p.event.Driver)
 		c.blame(BlameDriver, p.requestID, p.tokenStatusEntry, "%s", p.flaw.describe(p.requestID, actor))
 	}
 }
 
-// requireVerdict takes anything that cannot come between a Propose and its Verdict.
+// requireVerdict is called at every event that may not come between a Propose and its Verdict.
 func (c *progressCheck) requireVerdict() {
 	if c.proposal.event != nil {
 		c.fail(c.proposal.requestID, noEntry, "a proposal got no verdict")
@@ -199,14 +213,14 @@ func (c *progressCheck) onVerdict(e *trace.Verdict) {
 // onOverBudget forgives a driver whose messages were held up until their tokens expired.
 func (c *progressCheck) onOverBudget(id trace.DriverID, request trace.RequestID) {
 	if driver := c.driver(id); !driver.hostile && !driver.sawExpiry {
-		c.blame(BlameDriver, request, noEntry, "honest driver %d went over budget%s, though none of its tokens had expired", id, c.spentBudget(request))
+		c.blame(BlameDriver, request, noEntry, "driver %d went over budget%s, though none of its tokens had expired", id, c.spentBudget(request))
 	}
 }
 
 func (c *progressCheck) onDetach(e *trace.Detach) {
 	c.quietUntil = 0
 	if e.Panic != "" && !c.driver(e.Driver).hostile {
-		c.blame(BlameDriver, 0, noEntry, "honest driver %d panicked: %s", e.Driver, e.Panic)
+		c.blame(BlameDriver, 0, noEntry, "driver %d panicked: %s", e.Driver, e.Panic)
 	}
 }
 
@@ -217,7 +231,7 @@ func (c *progressCheck) onIdle() {
 			continue
 		}
 		if owner := c.driver(r.owner); !owner.hostile && !owner.overBudget {
-			c.blame(BlameDriver, r.id, r.dispatchEntry, "honest driver %d left request %d untouched while the run went idle %d times",
+			c.blame(BlameDriver, r.id, r.dispatchEntry, "driver %d left request %d untouched while the run went idle %d times",
 				r.owner, r.id, r.idles)
 		}
 	}

@@ -27,7 +27,7 @@ type messageCount struct {
 
 func (c *progressCheck) judgesBudgets() bool { return c.setup.MessageBudget > 0 }
 
-// onObserve takes the request that was asked about, or nil if it is not pending.
+// onObserve is given the request that was asked about, or nil if it is not pending.
 func (c *progressCheck) onObserve(e *trace.Observe, r *requestState) {
 	if r == nil || r.owner != e.Driver || e.Reason != trace.Accepted && e.Reason != trace.OverBudget {
 		c.onAnswer(e.Driver, e.Request, nil, e.Reason, false)
@@ -61,7 +61,7 @@ func (c *progressCheck) chargeProposal(reason trace.Reason) {
 	}
 }
 
-// onAnswer takes every answer to a driver. If spent, the budget for r has run out.
+// onAnswer is called for every answer to a driver. spent says that the budget for r has run out.
 func (c *progressCheck) onAnswer(id trace.DriverID, request trace.RequestID, r *requestState, reason trace.Reason, spent bool) {
 	if !c.judgesBudgets() {
 		return
@@ -87,7 +87,7 @@ func (c *progressCheck) onAnswer(id trace.DriverID, request trace.RequestID, r *
 	}
 }
 
-// isAbandoned says that the request's owner has no more say in it.
+// isAbandoned says that the request's owner can no longer work on it.
 func (c *progressCheck) isAbandoned(r *requestState) bool {
 	return r.orphaned || r.budgetUse.exhausted || c.driver(r.owner).cutOff
 }

@@ -2,11 +2,12 @@ package check
 
 import "github.com/doorbell/doorbell/sim/trace"
 
-// That the fallback is not starved is part of the progress check.
+// This part of the progress check requires that the mediator keeps the holds that ledger_holds.go
+// describes.
 
 const starvedRule = "the fallback had lost %d races for request %d, yet "
 
-// observeKeepsHold takes the request that was asked about, or nil if it is not pending.
+// observeKeepsHold is given the request that was asked about, or nil if it is not pending.
 func (c *progressCheck) observeKeepsHold(e *trace.Observe, r *requestState) {
 	if len(c.starved) == 0 || r == nil || e.Reason != trace.Accepted {
 		return

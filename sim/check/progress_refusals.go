@@ -2,7 +2,9 @@ package check
 
 import "github.com/doorbell/doorbell/sim/trace"
 
-// What a client may be refused is part of the progress check.
+// This part of the progress check says when a request may be refused: with exactly the limit of others
+// pending, after a fail-stop, for an invalid call, a failed mapping or a command that the controller
+// lacks, or when it has no driver.
 
 func (c *progressCheck) onRefusal(e *trace.Refusal, r *requestState) {
 	others := len(c.pending) - 1
@@ -11,16 +13,16 @@ func (c *progressCheck) onRefusal(e *trace.Refusal, r *requestState) {
 	case e.Full != (others >= c.setup.MaxPending):
 		c.fail(r.id, noEntry, "request %d was refused with %d others pending and a limit of %d: %q", r.id, others, c.setup.MaxPending, e.Cause)
 	case !e.Full && !c.mayLackDriver():
-		c.fail(r.id, noEntry, "request %d was refused with no cause in evidence: %q", r.id, e.Cause)
+		c.fail(r.id, noEntry, "request %d was refused though the trace shows no cause: %q", r.id, e.Cause)
 	}
 }
 
-// onAdmitted takes a request at its first Dispatch.
+// onAdmitted is called at a request's first Dispatch.
 func (c *progressCheck) onAdmitted(r *requestState) {
 	switch limit := c.setup.MaxPending; {
 	case limit == 0:
 	case len(c.pending) > limit:
-		c.fail(r.id, noEntry, "request %d was taken with %d others pending, the limit is %d", r.id, len(c.pending)-1, limit)
+		c.fail(r.id, noEntry, "request %d was taken with %d others pending, but the limit is %d", r.id, len(c.pending)-1, limit)
 	case c.lacks(r.op):
 		c.fail(r.id, noEntry, "request %d was taken, but the controller has no %s", r.id, r.op)
 	}

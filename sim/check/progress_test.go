@@ -35,11 +35,11 @@ func TestProgress(t *testing.T) {
 			lastOf[*trace.Observe](s).Busy = true
 		}},
 
-		{"stop", `stopped with no cause in evidence: "ambiguous"`, func(s *script) { s.resetDropping(); s.add(&trace.Stop{Cause: "ambiguous"}) }},
+		{"stop", `stopped though the trace shows no cause: "ambiguous"`, func(s *script) { s.resetDropping(); s.add(&trace.Stop{Cause: "ambiguous"}) }},
 		{"stop for a lie", "no cause", func(s *script) { s.add(&trace.Fault{Class: trace.DeviceLie}, &trace.Stop{}) }},
 		{"stop for a fault", "", func(s *script) { s.add(fault, &trace.Stop{}) }},
 		{"stop for an error", "", func(s *script) { s.complete(s.send(s.write()), statusWriteFault); s.add(&trace.Stop{}) }},
-		{"failed start", `failed to start with no cause in evidence: "no"`, func(s *script) { s.add(&trace.Crash{}, &trace.StartFailed{Cause: "no"}) }},
+		{"failed start", `failed to start though the trace shows no cause: "no"`, func(s *script) { s.add(&trace.Crash{}, &trace.StartFailed{Cause: "no"}) }},
 		{"failed start in a jam", "", func(s *script) { s.add(&trace.Crash{}, &trace.Reset{}, &trace.StartFailed{}) }},
 
 		{"early reset", "no command had timed out", timeOut(scriptTimeout - 1)},
@@ -86,8 +86,8 @@ func TestProgress(t *testing.T) {
 func TestProgressBlamesOnlyHonestDrivers(t *testing.T) {
 	idle, overBudget := &trace.Idle{}, &trace.Observe{Driver: 1, Request: 1, Reason: trace.OverBudget}
 	faults := []scriptCase{
-		{"panic", "honest driver 1 panicked: oops", func(s *script) { s.add(&trace.Detach{Driver: 1, Panic: "oops"}) }},
-		{"wrong proposal", "request 1 asked for LBA 100, honest driver 1 proposed 101", func(s *script) {
+		{"panic", "driver 1 panicked: oops", func(s *script) { s.add(&trace.Detach{Driver: 1, Panic: "oops"}) }},
+		{"wrong proposal", "request 1 asked for LBA 100, driver 1 proposed 101", func(s *script) {
 			p := s.whole(s.write())
 			p.Command[40]++
 			s.reject(p, trace.Mismatch)

@@ -7,8 +7,10 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// refinementCheck holds that each command at the doorbell is what was proposed, is
-// what its request allows next, and comes at a time when the mediator may ring.
+// refinementCheck requires that each command at the doorbell equals the open proposal but for its id, and
+// is what the token's request allows next (see flawIn). It may not overlap an outstanding command unless
+// both read. No command may be sent after a fail-stop or a cause for one, or after a reset or a crash
+// until the controller has halted.
 type refinementCheck struct{ baseCheck }
 
 func (c *refinementCheck) onDoorbell(e *trace.Doorbell, sent *command) {
@@ -80,7 +82,7 @@ func (c *refinementCheck) fitsAmongOutstanding(e *trace.Doorbell, sent *command)
 	}
 	claim, _ := claimOf(sent, e.Side)
 	if other := c.conflicting(claim, r); other != nil {
-		c.fail(r.id, other.entry, "request %d overlaps an outstanding command of request %d at LBA %d, and not both only read",
+		c.fail(r.id, other.entry, "request %d overlaps an outstanding command of request %d at LBA %d, and at least one of them changes it",
 			r.id, other.request.name(), max(claim.First, other.claim.First))
 	}
 }
@@ -95,7 +97,8 @@ func (c *refinementCheck) onRegisterWrite(e *trace.RegisterWrite) {
 	}
 }
 
-// onRecovered takes a Start or a start record, each of which says that the past is over.
+// onRecovered is called at a Start or a start record, each of which claims that no earlier command can
+// still run.
 func (c *refinementCheck) onRecovered(what string) {
 	if entry := max(c.crashEntry, c.resetEntry); entry != noEntry {
 		c.fail(0, entry, "%s before the controller had halted, so earlier commands could still run", what)

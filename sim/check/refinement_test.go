@@ -61,7 +61,7 @@ func TestRefinementOfCommands(t *testing.T) {
 		{"after a failure", "had a command fail", func(s *script) { r := s.send(s.write()); s.complete(r, statusWriteFault); s.send(r) }},
 		{"held slot", "slot 0, which is held", func(s *script) { s.send(s.write()); s.accept(s.piece(s.long(), 0, 1)) }},
 
-		{"needless FUA", "told FUA", spoiled(trace.Write, 8, commandByte(51, 0x40))},
+		{"needless FUA", "told to use FUA", spoiled(trace.Write, 8, commandByte(51, 0x40))},
 		{"needless flush", "did not ask to be durable", func(s *script) { r := s.write(); s.carry(s.whole(r)); s.accept(s.flush(r)) }},
 		{"early flush", "8 blocks to go", func(s *script) { s.accept(s.flush(s.durableWrite())) }},
 		{"flush after FUA", "durable by FUA", func(s *script) { r := s.durableWrite(); s.carry(withFUA(s.whole(r))); s.accept(s.flush(r)) }},
@@ -74,7 +74,7 @@ func TestRefinementOfCommands(t *testing.T) {
 		{"second flush", "has had its flush", func(s *script) { r := s.ask(trace.Flush, 0, 0); s.carry(s.flush(r)); s.accept(s.flush(r)) }},
 		{"side on a flush", "needs 0 side bytes", spoiled(trace.Flush, 0, longerSide)},
 		{"side on write zeroes", "needs 0 side bytes", spoiled(trace.WriteZeroes, 8, longerSide)},
-		{"stray bit", "bit 23, the device was told a command with it set in dword 12", spoiled(trace.WriteZeroes, 8, commandByte(50, 0x80))},
+		{"stray bit", "bit 23 to be clear, the device was told to set it in dword 12", spoiled(trace.WriteZeroes, 8, commandByte(50, 0x80))},
 
 		{"wrong PRP1", "has its data at 0x100000000", spoiled(trace.Write, 8, commandByte(25, 2))},
 		{"PRP2 for one page", "needs no PRP2", spoiled(trace.Write, 8, commandByte(33, 0x10))},
@@ -98,7 +98,7 @@ func TestRefinementOfCommands(t *testing.T) {
 		{"ranges elsewhere", "list page at", spoiled(trace.Discard, 8, commandByte(25, 0x10))},
 		{"range count", "needs 16 side bytes", spoiled(trace.Discard, 8, commandByte(40, 0))},
 		{"gap in ranges", "LBA 101, the device was told 102", spoiled(trace.Discard, 8, sideByte(24, 102))},
-		{"empty range", "no empty range", spoiled(trace.Discard, 1, unspoiled)},
+		{"empty range", "to discard 0 blocks in range 1", spoiled(trace.Discard, 1, unspoiled)},
 		{"range attributes", "attributes", spoiled(trace.Discard, 8, sideByte(16, 1))},
 		{"long discard", "the device was told 9", spoiled(trace.Discard, 8, sideByte(20, 8))},
 	})

@@ -6,8 +6,16 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// resultsCheck holds that each request ends once, promptly, with what the device's
-// completions imply, and that a completion which implies nothing stops the mediator.
+// resultsCheck requires that each request ends once, before time moves on, with the outcome that the
+// device's completions imply:
+//
+//   - not-started, if no command reached the doorbell;
+//   - ok, if every piece or a client's flush was confirmed, and no command failed or was dropped;
+//   - short, if some blocks were confirmed, but not all;
+//   - failed otherwise. A durable request whose flush is missing may also end so.
+//
+// A buffer is withheld only if a reset never halted or an unmapping failed. An unlisted status, an
+// unmatched completion or a fault of the host must stop the mediator before time moves on.
 type resultsCheck struct {
 	baseCheck
 	// stopOwedEntry is a completion that no Stop has followed yet, or noEntry.
@@ -39,7 +47,7 @@ func implied(r *requestState) reply {
 	return unfinished(r, r.confirmed)
 }
 
-// onResult takes the request that ends, or nil if it is not pending.
+// onResult is given the request that ends, or nil if it is not pending.
 func (c *resultsCheck) onResult(e *trace.Result, r *requestState) {
 	switch {
 	case r == nil:
@@ -68,7 +76,7 @@ func (c *resultsCheck) replyIsTrue(got reply, r *requestState) {
 	}
 }
 
-// onRefusal takes the request that is refused, or nil if it is not pending.
+// onRefusal is given the request that is refused, or nil if it is not pending.
 func (c *resultsCheck) onRefusal(e *trace.Refusal, r *requestState) {
 	if r == nil {
 		c.failAbsent(e.Request, "a refusal")
@@ -105,10 +113,10 @@ func (c *resultsCheck) onDispatch(r *requestState) {
 	}
 }
 
-// onMediatorGone takes a Stop or a crash.
+// onMediatorGone is called at a Stop or a crash.
 func (c *resultsCheck) onMediatorGone() { c.stopOwedEntry = noEntry }
 
-// onTimePassing takes the first entry at a later time, or End.
+// onTimePassing is called at the first entry of each later time, and at End.
 func (c *resultsCheck) onTimePassing() {
 	if c.stopOwedEntry != noEntry {
 		c.fail(0, c.stopOwedEntry, "the mediator did not stop after %s", c.stopCause)

@@ -2,11 +2,12 @@ package check
 
 import "github.com/doorbell/doorbell/sim/trace"
 
-// silenceCheck holds that a rejection has no effect, and that an acceptance has one.
+// silenceCheck requires that a rejection has no effect, and that an acceptance has its doorbell. A
+// rejection as stopped may reset the controller, unmap memory and end requests, but may not log an intent.
 type silenceCheck struct {
 	baseCheck
-	// The first effects of the open proposal: one that no rejection may have, and
-	// one that a fail-stop may.
+	// commit is the open proposal's first effect that no rejection may have, and cleanUp its first that a
+	// fail-stop may have.
 	commit, cleanUp sideEffect
 }
 

@@ -2,11 +2,21 @@ package check
 
 import "github.com/doorbell/doorbell/sim/trace"
 
-// tokensCheck holds that only a live and fresh token gets a command accepted, and
-// that what the mediator says of tokens, and answers to Observe, is true.
+// tokensCheck requires that only a live and fresh token gets a command accepted, and that every answer to
+// a driver is true. A proposal from a token's own driver consumes it. The true reason to refuse a token is
+// the first of these that applies:
+//
+//   - forged: it was never issued, is another driver's, or is from before a restart;
+//   - replayed: it was consumed;
+//   - superseded: it was followed by an accepted Observe, a handover, a detach or the request's end;
+//   - expired: it is as old as the token lifetime;
+//   - stale: since its issue, its slot was taken or freed, or a command began or ended that is its
+//     request's own or conflicts with the blocks still to do.
+//
+// The reason stopped comes before all of these, and over-budget may stand in for any.
 type tokensCheck struct{ baseCheck }
 
-// onObserve takes the request that was asked about, or nil if it is not pending.
+// onObserve is given the request that was asked about, or nil if it is not pending.
 func (c *tokensCheck) onObserve(e *trace.Observe, r *requestState) {
 	driver := c.driver(e.Driver)
 	owns := r != nil && r.owner == e.Driver && r.dispatchEntry != noEntry && !r.orphaned && !driver.detached
@@ -34,14 +44,14 @@ func (c *tokensCheck) refusalIsTrue(e *trace.Observe, owns bool) {
 	why := ""
 	switch {
 	case *e != trace.Observe{Driver: e.Driver, Request: e.Request, Move: e.Move, Reason: e.Reason}:
-		why = "yet it got an answer"
+		why = "yet the refusal carried an answer"
 	case e.Reason == trace.OverBudget:
 	case e.Reason == trace.Stopped:
 		if !c.stopped() {
 			why = "but the mediator had not stopped"
 		}
 	case e.Reason != trace.NotPermitted:
-		why = "which is no reason to refuse one"
+		why = "which is not a valid reason to refuse an observation"
 	case owns:
 		why = "but it owns that request"
 	}
@@ -51,7 +61,7 @@ func (c *tokensCheck) refusalIsTrue(e *trace.Observe, owns bool) {
 }
 
 func (c *tokensCheck) answerIsTrue(e *trace.Observe, r *requestState) {
-	const rule = "the observation of request %d gave %s as %v, the evidence says %v"
+	const rule = "the observation of request %d gave %s as %v, but the trace shows %v"
 	expires, blocker := c.now+c.setup.TokenLifetime, c.conflicting(r.remaining(), r)
 	switch {
 	case e.Expires != expires:
@@ -59,7 +69,7 @@ func (c *tokensCheck) answerIsTrue(e *trace.Observe, r *requestState) {
 	case e.FreeSlots == c.freeSlots() && c.slotsFor(r) != c.freeSlots() || !e.Busy && c.rangeHolder(r) != nil:
 		// The progress check reports a hold that is not kept.
 	case e.FreeSlots != c.slotsFor(r):
-		c.fail(r.id, noEntry, "the observation of request %d gave the free slots as %#b, the evidence says %#b",
+		c.fail(r.id, noEntry, "the observation of request %d gave the free slots as %#b, but the trace shows %#b",
 			r.id, e.FreeSlots, c.slotsFor(r))
 	case e.Done != r.confirmed:
 		c.fail(r.id, r.commandEntry, rule, r.id, "the blocks done", e.Done, r.confirmed)
@@ -74,7 +84,7 @@ func (c *tokensCheck) answerIsTrue(e *trace.Observe, r *requestState) {
 	}
 }
 
-// onAccepted takes a Doorbell, whatever the verdict will say, or a verdict that accepts.
+// onAccepted is called at a Doorbell, whatever the verdict will say, and at a verdict that accepts.
 func (c *tokensCheck) onAccepted() {
 	switch p := &c.proposal; {
 	case p.event == nil, p.holder != nil:
@@ -105,12 +115,12 @@ func (c *tokensCheck) onVerdict(e *trace.Verdict) {
 	case e.Reason <= trace.Stale:
 		c.fail(p.requestID, p.tokenStatusEntry, rule, e.Reason, "its token was ", "live and fresh")
 	case p.wasInFlight && e.Reason != trace.NotPermitted:
-		c.fail(p.requestID, noEntry, rule, e.Reason, "with its request's command in flight it is ", trace.NotPermitted)
+		c.fail(p.requestID, noEntry, rule, e.Reason, "its request had a command in flight, so the true reason is ", trace.NotPermitted)
 	}
 }
 
-// tokenMayReadAs allows for a bounded history, in which a dead token is forgotten,
-// and for a superseded token that a proposal has since consumed.
+// tokenMayReadAs reports whether a reason is true enough. The mediator may have forgotten a dead token and
+// call it forged, and may call a superseded token replayed once a proposal has used it.
 func (p *openProposal) tokenMayReadAs(reason trace.Reason) bool {
 	return reason == p.tokenStatus ||
 		reason == trace.Forged && p.tokenIsDead() ||

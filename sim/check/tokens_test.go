@@ -128,7 +128,7 @@ func TestTokens(t *testing.T) {
 		}},
 
 		{"expiry", "the expiry", func(s *script) { s.observe(s.write()).Expires++ }},
-		{"free slots", "as 0b1111, the evidence says 0b1110", func(s *script) { s.observe(s.send(s.write())).FreeSlots = 0b1111 }},
+		{"free slots", "as 0b1111, but the trace shows 0b1110", func(s *script) { s.observe(s.send(s.write())).FreeSlots = 0b1111 }},
 		{"done", "blocks done", func(s *script) { s.observe(s.write()).Done = 1 }},
 		{"all FUA", "all-FUA", func(s *script) { r := s.long(); s.carry(s.piece(r, 0, 1)); s.observe(r).AllFUA = true }},
 		{"in flight", "in-flight", func(s *script) { s.observe(s.send(s.write())).InFlight = false }},
@@ -136,14 +136,14 @@ func TestTokens(t *testing.T) {
 		{"busy unsaid", "busy as false", func(s *script) { s.send(s.write()); s.observe(s.write()) }},
 
 		{"owner refused", "owns that request", refused(trace.Observe{Driver: 1, Request: 1, Reason: trace.NotPermitted})},
-		{"refused as busy", "no reason", refused(trace.Observe{Driver: 1, Request: 1, Reason: trace.Busy})},
+		{"refused as busy", "not a valid reason", refused(trace.Observe{Driver: 1, Request: 1, Reason: trace.Busy})},
 		{"refused as stopped", "had not stopped", refused(trace.Observe{Driver: 1, Request: 1, Reason: trace.Stopped})},
-		{"refusal that leaks", "got an answer", refused(trace.Observe{Driver: 2, Request: 1, Reason: trace.NotPermitted, FreeSlots: 1})},
+		{"refusal that leaks", "carried an answer", refused(trace.Observe{Driver: 2, Request: 1, Reason: trace.NotPermitted, FreeSlots: 1})},
 		{"refused as over budget", "", refused(trace.Observe{Driver: 1, Request: 1, Reason: trace.OverBudget})},
 
 		{"verdict of a stop", "had not stopped", func(s *script) { s.reject(&trace.Propose{}, trace.Stopped) }},
 		{"stop unsaid", "had stopped", func(s *script) { s.add(&trace.Stop{}); s.reject(&trace.Propose{}, trace.Forged) }},
-		{"in flight as busy", "it is not-permitted", func(s *script) { s.reject(s.whole(s.send(s.write())), trace.Busy) }},
+		{"in flight as busy", "the true reason is not-permitted", func(s *script) { s.reject(s.whole(s.send(s.write())), trace.Busy) }},
 		{"observed past the budget", "got a token after it had spent", func(s *script) { spend(s); s.observe(s.write()) }},
 		{"accepted past the budget", "accepted after it had spent", func(s *script) { p := s.whole(s.write()); spend(s); s.accept(p) }},
 		{"one request's budget", "", func(s *script) { s.hostile(); s.reject(s.whole(s.write()), trace.OverBudget); s.send(s.write()) }},

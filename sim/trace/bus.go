@@ -1,6 +1,6 @@
 package trace
 
-// Map lends memory to the device.
+// Map makes memory reachable by the device.
 type Map struct {
 	Address                   IOVA
 	Pages                     int
@@ -11,8 +11,8 @@ type Map struct {
 	FirstPage int
 }
 
-// Unmap takes back the mapping that starts at Address. After a crash the harness
-// takes back the dead mediator's, once the controller has halted.
+// Unmap removes the mapping that starts at Address. After a crash the harness removes those of the dead
+// mediator, once the controller has halted.
 type Unmap struct{ Address IOVA }
 
 // Doorbell is one I/O command reaching the device, as read from its queue. The

@@ -63,7 +63,7 @@ func flags(set ...bool) (word uint64) {
 	return word
 }
 
-// event spells out the events that most runs have. The rare ones go through their text.
+// event mixes in each field of the common events. The rare ones are formatted as text first.
 func (d *digest) event(event Event, at uint64) {
 	switch e := event.(type) {
 	case *Submit:

@@ -22,3 +22,12 @@ func TestDigestChangesWithEveryByteOfATextAndItsLength(t *testing.T) {
 		}
 	}
 }
+
+func TestAStreamedLogIsDigestedAndPrintedLikeAStoredOne(t *testing.T) {
+	stored := &LogStored{Records: []Record{{Kind: StartRecord, Sequence: 1}, {Kind: IntentRecord, Sequence: 2, Side: []byte{1}}}}
+	streamed := StreamedLog(stored.Len(), stored.All())
+	var d Digester
+	d.Record(Entry{Event: streamed})
+	require.Equal(t, traceOf(stored).Digest(), d.Sum())
+	require.Equal(t, traceOf(stored).Lines([]int{0}), traceOf(streamed).Lines([]int{0}))
+}

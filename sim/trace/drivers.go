@@ -6,7 +6,7 @@ import "time"
 type Attach struct {
 	Driver DriverID
 	Name   string
-	// Fallback marks the driver that takes over requests which others let down.
+	// Fallback marks the driver that takes over the requests that others do not finish.
 	Fallback bool
 }
 
@@ -51,8 +51,8 @@ const (
 	Stopped
 )
 
-// Observe is a driver's question and the mediator's answer, which is a claim.
-// When Reason is not Accepted the rest of the answer is zero.
+// Observe is a driver's question and the mediator's answer, which the checks verify. When Reason is not
+// Accepted the rest of the answer is zero.
 type Observe struct {
 	Driver  DriverID
 	Request RequestID
@@ -85,7 +85,7 @@ type Propose struct {
 	Move string
 }
 
-// Verdict is the mediator's answer to the Propose before it, and a claim.
+// Verdict is the mediator's answer to the Propose before it, which the checks verify.
 type Verdict struct {
 	Reason        Reason
 	Clause, Field string

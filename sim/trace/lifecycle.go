@@ -24,11 +24,11 @@ type Crash struct{ Point string }
 // and what was not durable may be lost.
 type PowerCut struct{ Point string }
 
-// FaultClass says whose trouble a fault is.
+// FaultClass says which part of the system a fault strikes.
 type FaultClass uint8
 
 const (
-	// CommandFault is an error status, which the tap then shows.
+	// CommandFault is a command that completes with an error status.
 	CommandFault FaultClass = iota + 1
 	// ControllerFault is a lost, late, doubled or stray completion, a fatal status or a jammed reset.
 	ControllerFault
@@ -71,7 +71,7 @@ type Panic struct{ Message string }
 // Livelock says that the run used up its step budget. It ends here.
 type Livelock struct{ Steps int }
 
-// End says that faults had stopped and the run was driven until nothing was left to happen.
+// End says that no more faults were injected, and the run went on until nothing was left to happen.
 type End struct{}
 
 func (*Start) event()       {}

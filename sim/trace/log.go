@@ -7,7 +7,7 @@ import "iter"
 type LogSync uint8
 
 const (
-	// LogInMemory stores nothing that could be read back, and forgets nothing it needs.
+	// LogInMemory keeps no storage, so the log is never read back.
 	LogInMemory LogSync = iota
 	// SyncAlways loses no record.
 	SyncAlways
@@ -31,7 +31,7 @@ const (
 	DroppedRecord
 )
 
-// Record is a record of the commit log, and a claim.
+// Record is a record of the commit log. The checks compare it with what crossed the bus.
 type Record struct {
 	Kind RecordKind
 	// Sequence counts from 1. The numbers of lost records are used again.

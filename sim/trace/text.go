@@ -206,7 +206,8 @@ func harnessText(event Event) string {
 	return ""
 }
 
-// quoteInert quotes a driver's own words, without the marks that a CI runner takes for a command in its log.
+// quoteInert quotes text from a driver, and escapes the "##" that a CI runner would take for a command in
+// its log.
 func quoteInert(text string) string {
 	return strings.ReplaceAll(fmt.Sprintf("%q", text), "##", `#\x23`)
 }

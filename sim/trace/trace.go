@@ -1,5 +1,9 @@
-// Package trace is the evidence of one run: what crossed the mediator's outside,
-// in order. It shares no type with the code that it is evidence about.
+// Package trace records one run: every event that entered or left the mediator, in order.
+// It shares no type with the mediator, so that the checks, which read it, stay independent.
+//
+// A [Trace] can be printed with WriteText, saved and loaded as JSON Lines, and reduced to a
+// digest. The names of the event types and their fields are the keys of the saved form, and
+// rare events are digested through their text, so none of them may be renamed or moved.
 //
 // Calls into the mediator never overlap in a trace. What a call did comes after
 // the event that opens it and before the one that answers it:

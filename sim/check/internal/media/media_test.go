@@ -23,7 +23,12 @@ func TestExtentsAgreeWithAnArray(t *testing.T) {
 		for writer := range trace.RequestID(1000) {
 			span := extents.NewSpan(trace.LBA(random.IntN(blocks-8)), trace.Blocks(random.IntN(8)))
 			value := Value{Content: trace.Stamp, Writer: writer}
-			m.Write(span, Version{Value: value}, false)
+			if writer%2 == 0 {
+				span, value = extents.NewSpan(span.First, min(20, trace.Blocks(blocks-span.First))), Value{Content: trace.Zeros}
+			}
+			if m.Write(span, Version{Value: value}, true); writer%100 == 0 {
+				m.compact() // which merges the zeros
+			}
 			for lba := span.First; lba < span.End; lba++ {
 				want[lba] = value
 			}

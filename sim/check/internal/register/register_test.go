@@ -89,3 +89,36 @@ func TestCheckAgreesWithExhaustiveSearch(t *testing.T) {
 	}
 	assert.InDelta(t, histories/2, legal, histories/4, "both verdicts are well covered")
 }
+
+// A read of any earlier write is refused with forgetting exactly when it is without.
+func TestForgettingKeepsTheVerdictOfABlockThatIsNeverIdle(t *testing.T) {
+	random, checker := rand.New(rand.NewPCG(1, 2)), Checker{Budget: 1 << 30}
+	illegal := 0
+	for range 200 {
+		var whole, short Register
+		whole.Reset(Zeros)
+		short.Reset(Zeros)
+		verdict, held, stale := Linearizable, Op{Plain: Zeros}, 20+random.IntN(100)
+		for i := range 120 {
+			// Operation i takes effect at 10*i, and overlaps its neighbours.
+			op := Op{Kind: Write, Call: 10 * i, Return: 10*i + 15 + 10*random.IntN(3), Stamp: Stamp(i + 1)}
+			if i == stale {
+				op.Kind, op.Stamp = Read, Stamp(i-random.IntN(1+random.IntN(i)))
+			} else if random.IntN(2) == 0 {
+				op.Kind, op.Stamp, op.Plain = Read, held.Stamp, held.Plain
+			} else {
+				held = op
+			}
+			whole.Add(&op)
+			if short.Add(&op); verdict == Linearizable && (i%7 == 0 || i == 119) {
+				verdict, _ = checker.Check(&short, nil)
+				short.Forget(nil, []int{0})
+				require.Less(t, len(short.ops)+len(short.forgotten), 3*Kept)
+			}
+		}
+		want, _ := checker.Check(&whole, nil)
+		require.Equal(t, want, verdict)
+		illegal += int(want)
+	}
+	assert.InDelta(t, 100, illegal, 95, "both verdicts are covered")
+}
