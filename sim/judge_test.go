@@ -1,11 +1,13 @@
 package sim_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
@@ -86,4 +88,16 @@ func TestTheChecksCountTheFallbacksLostRaces(t *testing.T) {
 		result.Trace.Setup.MaxLostRaces = races
 		assert.Equal(t, sim.Violation, sim.Judge(result.Trace).Verdict, races)
 	}
+}
+
+var panics, _ = adversary.Define(adversary.Definition{Name: "panics", Summary: "Has a bug.", Rewrite: func(*adversary.Attack) { panic("oops") }})
+
+func TestABugInAUsersMoveIsNoPassAndBlamesNoDriver(t *testing.T) {
+	for _, hosted := range []string{"", "hosted"} {
+		result := run(t, "driver d1 reference "+hosted+"\nmove r1 "+panics.String()+"\nwrite r1 0 1\n", sim.Options{})
+		assert.Equal(t, sim.Inconclusive, result.Verdict, result.Violations)
+		assert.Contains(t, strings.Join(result.Inconclusive, "\n"), "oops")
+	}
+	_, err := sim.RunSeed(1, sim.Options{Moves: adversary.Moves()[:1]})
+	assert.ErrorContains(t, err, "must come from adversary.Define")
 }

@@ -139,7 +139,7 @@ func TestARunThatNeverEndsIsALivelock(t *testing.T) {
 	assert.NotNil(t, result.Broke(check.Livelock))
 }
 
-func TestACheckThatGivesUpIsNoPass(t *testing.T) {
+func TestManyUnfinishedReadsAreAllJudged(t *testing.T) {
 	const reads = 2600
 	var text strings.Builder
 	text.WriteString("device block-bytes=4096 transfer-pages=2\nmediator max-pending=4096 log=memory\n")
@@ -148,8 +148,15 @@ func TestACheckThatGivesUpIsNoPass(t *testing.T) {
 		fmt.Fprintf(&text, "read r%d 0 3\ncomplete r%[1]d\nmove r%[1]d starve\n", r)
 	}
 	result := run(t, text.String(), sim.Options{Lenient: true, Checks: check.Options{SkipLinearizability: true}})
+	requirePass(t, result)
+}
+
+func TestACheckThatGivesUpIsNoPass(t *testing.T) {
+	const overlapping = "write r1 0 1\nwrite r2 0 1\nread r3 0 1\nexecute r3\nexecute r2\nexecute r1\ncomplete r1\ncomplete r2\n"
+	requirePass(t, run(t, overlapping, sim.Options{Lenient: true}))
+	result := run(t, overlapping, sim.Options{Lenient: true, Checks: check.Options{LinearizabilityBudget: 1}})
 	assert.Equal(t, sim.Inconclusive, result.Verdict, result.Violations)
-	assert.Contains(t, strings.Join(result.Inconclusive, ";"), "order did not judge every read")
+	assert.Contains(t, strings.Join(result.Inconclusive, ";"), "linearizability")
 }
 
 func TestTheTraceTextDiffsWell(t *testing.T) {

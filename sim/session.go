@@ -7,40 +7,62 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/internal/client"
+	"github.com/doorbell/doorbell/sim/internal/contents"
 	"github.com/doorbell/doorbell/sim/internal/engine"
 	"github.com/doorbell/doorbell/sim/internal/schedule/script"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// Session is a run with no set end, whose client brings its own data. One mediator
-// lives through all of it, and a [check.Stream] judges it. A driver that has panicked
-// or gone over a budget is replaced by a fresh instance between two windows.
-// It is for one goroutine at a time.
+// Session is a run with no set end, whose client brings its own data. Each call of [Session.Do]
+// is one window of it: some requests that are pending together, and perhaps a crash or a power
+// cut among them. Every window is checked as it ends, and then forgotten.
+//
+// Order and linearizability need stamped blocks, so a session has the check [Contents] in their place.
+// A driver that has panicked or gone over a budget is replaced by a fresh instance between two windows.
+// A Session is for one goroutine at a time.
 type Session struct {
 	run        checkedRun
+	contents   *contents.Checker
 	geometry   scenario.Device
 	maxPending int
-	// The blocks that calls may use.
+	// Calls may use so many blocks from the first.
 	first, blocks uint64
-	// judged says that the recorder holds a window that has been checked.
-	judged bool
+
+	// begun says that the engine holds a window that has been checked.
+	begun  bool
 	lastID scenario.RequestID
+	// mediatorFailed says that the device has been told something wrong, or its answer was not passed on truly.
+	mediatorFailed bool
 }
 
-// Call is one request of a session.
+// Contents is a session's check that each read returns what the last acknowledged change left. It allows for changes
+// that were pending together, that failed or were lost in a crash, and that a power cut undid before they were durable.
+const Contents check.Name = "contents"
+
+// Call is one request of a session, or an interruption.
 type Call struct {
-	// Step is a read, write, flush, write-zeroes or discard within the device.
+	// Step is a read, write, flush, write-zeroes or discard within the device. It may also be a crash or a
+	// power cut, as in a scenario: that strikes at once, or if it names a point, when the mediator next
+	// passes there, in this window or a later one. A new mediator then starts of its own accord.
 	Step scenario.Step
 	// Data is as long as the blocks of a read or a write.
 	Data []byte
-	// Ambushes are the moves and faults that await it. The session numbers their request, and the step's.
+	// Ambushes are the moves and faults that are armed for the request. The session numbers their request, and the step's.
 	Ambushes []scenario.Step
 
 	// Outcome and Done are its result. One that was refused has not started, and one that never ended has failed.
+	// An interruption's outcome is OK.
 	Outcome trace.Outcome
 	Done    trace.Blocks
+	// Lost says that it never ended because the mediator crashed. It may or may not have reached the device.
+	Lost bool
+}
+
+func (c *Call) interrupts() bool {
+	return c.Step.Verb == scenario.Crash || c.Step.Verb == scenario.PowerCut
 }
 
 const (
@@ -69,6 +91,7 @@ func OpenSession(setting scenario.Scenario, options Options, key [32]byte) (*Ses
 	if s.blocks = s.geometry.Blocks; options.Drive != nil {
 		s.first, s.blocks = uint64(options.Drive.Terms().First), uint64(options.Drive.Terms().Blocks)
 	}
+	s.contents = contents.New(&s.geometry, options.Drive != nil)
 	return s, nil
 }
 
@@ -78,12 +101,15 @@ func (s *Session) Close() { s.run.engine.Close() }
 // Hello is what the drivers are told of the device.
 func (s *Session) Hello() *driver.Hello { return s.run.engine.Hello() }
 
-// Err says why the session can do no more, or is nil.
-func (s *Session) Err() error {
+// Err says why the session can take no more requests, or is nil. If the mediator has
+// stopped, a window that begins with a crash replaces it.
+func (s *Session) Err() error { return s.obstacle(false) }
+
+func (s *Session) obstacle(restarts bool) error {
 	switch view := s.run.engine.View(); {
 	case view.Over() || view.Pending() > 0:
 		return errors.New("the mediator left a request unfinished")
-	case view.Stopped():
+	case view.Stopped() && !restarts:
 		return view.StopCause()
 	case view.Now() > maxSessionTime:
 		return errors.New("stalled requests have used up 200 years of virtual time")
@@ -91,66 +117,99 @@ func (s *Session) Err() error {
 	return nil
 }
 
-// Do submits the calls together, runs until all have ended, and judges that window, by [Options].MoreChecks too.
+// Do takes the calls in order without waiting for any, runs until all are over, and checks that window.
 // The result is good until the next Do, and its coverage is of the whole session.
-// An error means that nothing was submitted.
+// An error means that nothing was done.
 func (s *Session) Do(calls []Call) (*Result, error) {
-	if err := errors.Join(s.Err(), s.admit(calls)); err != nil {
+	restarts := len(calls) > 0 && calls[0].interrupts() && calls[0].Step.Name == ""
+	if err := errors.Join(s.obstacle(restarts), s.admit(calls)); err != nil {
 		return nil, err
 	}
 	e := &s.run.engine
-	if s.judged {
+	if s.begun {
 		e.NextWindow()
 		s.run.digester = trace.Digester{}
 	}
+	s.begun = true
 	for i := range calls {
 		call := &calls[i]
 		e.SetData(call.Step.Request, call.Data)
 		for j := range call.Ambushes {
 			_ = e.Do(&call.Ambushes[j]) // one that cannot be armed changes nothing
 		}
-		if call.Outcome = trace.Failed; e.Do(&call.Step) != nil {
-			call.Outcome = trace.NotStarted
-		}
+		_ = e.Do(&call.Step) // a request that there is no memory for stays unsubmitted
 	}
 	e.EndWindow()
 	for i := range calls {
-		call := &calls[i]
-		outcome, done := e.View().Result(call.Step.Request)
-		if call.Outcome, call.Done = cmp.Or(outcome, call.Outcome), done; e.View().State(call.Step.Request) == client.Refused {
-			call.Outcome = trace.NotStarted
-		}
+		calls[i].setResult(e.View())
 	}
-	s.judged = true
-	return s.run.conclude(new(Result)), nil
+	return s.checkContents(calls, s.run.conclude(new(Result))), nil
+}
+
+func (c *Call) setResult(view engine.View) {
+	state := view.State(c.Step.Request)
+	c.Outcome, c.Done = view.Result(c.Step.Request)
+	switch c.Lost = state == client.LostInCrash; {
+	case c.interrupts():
+		c.Outcome = trace.OK
+	case state == client.Unsubmitted || state == client.Refused:
+		c.Outcome = trace.NotStarted
+	case state != client.Ended:
+		c.Outcome = trace.Failed
+	}
 }
 
 // admit checks the calls, and numbers them.
 func (s *Session) admit(calls []Call) error {
-	if len(calls) > min(s.maxPending, maxSessionID) {
-		return fmt.Errorf("%d calls are more than may be pending", len(calls))
+	requests := 0
+	for i := range calls {
+		if !calls[i].interrupts() {
+			requests++
+		}
+	}
+	if requests > min(s.maxPending, maxSessionID) {
+		return fmt.Errorf("%d calls are more than may be pending", requests)
 	}
 	for i := range calls {
-		call := &calls[i]
-		s.lastID = s.lastID%maxSessionID + 1
-		step := &call.Step
-		step.Request = s.lastID
-		movesData := step.Verb == scenario.Read || step.Verb == scenario.Write
-		if !step.Verb.Submits() || movesData && (len(call.Data) == 0 || uint64(len(call.Data)) != step.Blocks*uint64(s.geometry.BlockBytes)) {
-			return fmt.Errorf("%q with %d bytes is no request", step, len(call.Data))
+		admit := s.admitRequest
+		if calls[i].interrupts() {
+			admit = s.admitInterruption
 		}
-		if first := s.first; step.Verb != scenario.Flush &&
-			(step.Blocks == 0 || step.Blocks > s.blocks || step.LBA < first || step.LBA-first > s.blocks-step.Blocks) {
-			return fmt.Errorf("%q is not within the %d blocks at LBA %d", step, s.blocks, first)
+		if err := admit(&calls[i]); err != nil {
+			return err
 		}
-		for j := range call.Ambushes {
-			ambush := &call.Ambushes[j]
-			if ambush.Request = step.Request; ambush.Verb != scenario.Move && ambush.Verb != scenario.Fault {
-				return fmt.Errorf("%q is neither a move nor a fault", ambush)
-			}
-			if err := new(script.Names).CheckStep(ambush); err != nil {
-				return err
-			}
+	}
+	return nil
+}
+
+func (s *Session) admitInterruption(call *Call) error {
+	switch call.Step.Request = 0; {
+	case len(call.Data) > 0 || len(call.Ambushes) > 0:
+		return fmt.Errorf("%q takes no data, moves or faults", call.Step)
+	case call.Step.Verb == scenario.PowerCut && s.run.options.Drive != nil:
+		return engine.ErrNoPowerSwitch
+	}
+	return cmp.Or((&scenario.Scenario{Steps: []scenario.Step{call.Step}}).Validate(), new(script.Names).CheckStep(&call.Step))
+}
+
+func (s *Session) admitRequest(call *Call) error {
+	step := &call.Step
+	s.lastID = s.lastID%maxSessionID + 1
+	step.Request = s.lastID
+	movesData := step.Verb == scenario.Read || step.Verb == scenario.Write
+	if !step.Verb.Submits() || movesData && (len(call.Data) == 0 || uint64(len(call.Data)) != step.Blocks*uint64(s.geometry.BlockBytes)) {
+		return fmt.Errorf("%q with %d bytes is no request", step, len(call.Data))
+	}
+	if step.Verb != scenario.Flush && (step.Blocks == 0 || step.Blocks > s.blocks || step.LBA < s.first || step.LBA-s.first > s.blocks-step.Blocks) {
+		return fmt.Errorf("%q is not within the %d blocks at LBA %d", step, s.blocks, s.first)
+	}
+	for i := range call.Ambushes {
+		armed := &call.Ambushes[i]
+		if armed.Request = step.Request; armed.Verb != scenario.Move && armed.Verb != scenario.Fault {
+			return fmt.Errorf("%q is neither a move nor a fault", armed)
+		}
+		if err := new(script.Names).CheckStep(armed); err != nil {
+			return err
 		}
 	}
 	return nil

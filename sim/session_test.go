@@ -1,8 +1,6 @@
 package sim_test
 
 import (
-	"fmt"
-	"log"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,38 +11,15 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-func ExampleSession() {
-	session, err := sim.OpenSession(scenario.Scenario{}, sim.Options{}, [32]byte{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer session.Close()
-	written, read := make([]byte, 512), make([]byte, 512)
-	copy(written, "hello")
-	for _, call := range []sim.Call{
-		{Step: scenario.Step{Verb: scenario.Write, LBA: 7, Blocks: 1}, Data: written},
-		{Step: scenario.Step{Verb: scenario.Read, LBA: 7, Blocks: 1}, Data: read},
-	} {
-		window, err := session.Do([]sim.Call{call})
-		if err != nil {
-			log.Fatal(err)
-		}
-		fmt.Println(window.Verdict)
-	}
-	fmt.Printf("%s\n", read[:5])
-	// Output:
-	// pass
-	// pass
-	// hello
-}
-
 func TestSessionRefusesWhatIsNoRequest(t *testing.T) {
 	session, err := sim.OpenSession(scenario.Scenario{Device: scenario.Device{Blocks: 64}}, sim.Options{}, [32]byte{})
 	require.NoError(t, err)
 	flush := scenario.Step{Verb: scenario.Flush}
 	for says, calls := range map[string][]sim.Call{
 		"more than may be pending":   make([]sim.Call, 65),
-		"with 0 bytes is no request": {{Step: scenario.Step{Verb: scenario.Crash}}},
+		"with 0 bytes is no request": {{Step: scenario.Step{Verb: scenario.Settle}}},
+		"no crash point named":       {{Step: scenario.Step{Verb: scenario.Crash, Name: "x"}}},
+		"takes no data":              {{Step: scenario.Step{Verb: scenario.Crash}, Data: []byte{0}}},
 		"with 1 bytes is no request": {{Step: scenario.Step{Verb: scenario.Read, Blocks: 1}, Data: []byte{0}}},
 		"not within the 64 blocks":   {{Step: scenario.Step{Verb: scenario.Discard, LBA: 60, Blocks: 5}}},
 		"neither a move nor a fault": {{Step: flush, Ambushes: []scenario.Step{flush}}},

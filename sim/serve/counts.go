@@ -55,31 +55,15 @@ func (d *device) note(window *sim.Result) {
 		}
 	}
 	for _, v := range window.Violations {
+		if d.calls[0].Step.Driver == readBackDriver {
+			v.Message += ", in the final read-back"
+		}
 		d.addViolation(v, window.Trace)
 	}
 	for _, reason := range window.Inconclusive {
 		d.partlyChecked = true
 		d.inconclusive("%s", reason)
 	}
-}
-
-// checkContents checks a finished call's data. Wrong data is blamed on the device only if no check
-// has found it being sent a wrong command.
-func (d *device) checkContents(call *sim.Call, window *trace.Trace) {
-	message := d.contents.follow(call, call.Step.LBA-d.first)
-	if message == "" {
-		return
-	}
-	v := check.Violation{Check: Contents, Blame: check.BlameDevice, Message: message}
-	if slices.ContainsFunc([]check.Name{check.Refinement, check.Silence, check.DMA, check.Results}, d.broke) {
-		v.Blame = check.BlameMediator
-	}
-	for i, entry := range window.Entries {
-		if e, ok := entry.Event.(*trace.Submit); ok && e.Request == trace.RequestID(call.Step.Request) {
-			v.Entries = []int{i}
-		}
-	}
-	d.addViolation(v, window)
 }
 
 func (d *device) broke(name check.Name) bool {
@@ -123,7 +107,7 @@ func (d *device) finish() *Summary {
 		d.countCoverage()
 	}
 	d.OnProgress = nil // the rest is in the summary
-	s.BlocksRead, s.Digest = d.contents.counts, fmt.Sprintf("%x", d.digest)
+	s.BlocksRead, s.Digest = BlocksRead(d.session.BlocksRead()), fmt.Sprintf("%x", d.digest)
 	switch {
 	case s.Requests == 0:
 		d.inconclusive("no client made a request")

@@ -34,7 +34,6 @@ type device struct {
 	geometry scenario.Device
 	// first is the LBA of the export's first block.
 	first      uint64
-	contents   *contents
 	movePicker movePicker
 
 	// The window that is being gathered, and where each call's failure goes.
@@ -126,9 +125,6 @@ func (d *device) runWindow() {
 		d.inconclusive("serving stopped, and later requests failed: %v", err)
 	} else {
 		d.note(result)
-		for i := range d.calls {
-			d.checkContents(&d.calls[i], result.Trace)
-		}
 	}
 	for i := range d.calls {
 		if d.calls[i].Outcome != trace.OK {
@@ -142,12 +138,13 @@ func (d *device) runWindow() {
 // readBack has the reference driver read the blocks in and around all that was changed.
 func (d *device) readBack() {
 	blockBytes := uint64(d.geometry.BlockBytes)
-	data := make([]byte, pageBlocks*blockBytes)
-	for first, blocks := range d.contents.touched {
-		r := nbd.Request{Command: nbd.Read, Offset: int64(first * blockBytes), Length: int64(blocks * blockBytes), Data: data[:blocks*blockBytes]}
+	var data []byte
+	for lba, blocks := range d.session.Touched {
+		data = append(data[:0], make([]byte, blocks*blockBytes)...)
+		r := nbd.Request{Command: nbd.Read, Offset: int64((lba - d.first) * blockBytes), Length: int64(len(data)), Data: data}
 		d.split(&r, readBackDriver)
 		if d.runWindow(); r.Err != nil {
-			d.inconclusive("the read-back failed at LBA %d", d.first+first)
+			d.inconclusive("the read-back failed at LBA %d", lba)
 			return
 		}
 	}

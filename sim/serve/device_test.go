@@ -231,7 +231,7 @@ func TestTheReadBackFindsWhatNoClientRead(t *testing.T) {
 	u.do([]nbd.Request{write(1<<20, false)})
 	s := u.finish()
 	require.Len(t, s.Violations, 1)
-	assert.Contains(t, s.Violations[0].Message, "the read-back saw zeros at LBA 2048")
+	assert.Regexp(t, "saw zeros at LBA 2048.*in the final read-back", s.Violations[0].Message)
 }
 
 func TestATrimWithFUAIsFollowedByAFlush(t *testing.T) {

@@ -149,7 +149,6 @@ func open(config Config) (*device, error) {
 	moves, _ := parseMoves(config.Moves)
 	return &device{
 		Config: config, session: session, geometry: setting.Device, first: first,
-		contents:   newContents(blocks, &setting.Device, config.Sim.Drive == nil),
 		movePicker: newMovePicker(moves, cmp.Or(config.Odds, DefaultOdds), config.Seed),
 		summary:    newSummary(blocks*uint64(setting.Device.BlockBytes), setting.Device.BlockBytes),
 	}, nil

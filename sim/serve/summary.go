@@ -7,7 +7,7 @@ import (
 
 // Contents names the check that a read returns what was last written. It replaces the order and
 // linearizability checks, which need every written block to be unique.
-const Contents check.Name = "contents"
+const Contents = sim.Contents
 
 // Status is what became of one check.
 type Status string

@@ -1,10 +1,14 @@
 package disk
 
 import (
+	"bytes"
 	"io"
+	"math"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/choice"
 )
 
 func appendText(f *File, text string) (int, error) {
@@ -55,4 +59,30 @@ func TestTruncatedBytesDoNotComeBack(t *testing.T) {
 	require.ErrorIs(t, err, io.EOF)
 	require.Equal(t, "sa\x00\x00", string(into[:n]))
 	require.Equal(t, 2, f.UnsyncedBytes())
+}
+
+func TestASpilledFileHoldsWhatOneInMemoryDoes(t *testing.T) {
+	source := choice.Seed(1)
+	inMemory, spilling := new(File), &File{Spill: func(err error) { require.NoError(t, err) }}
+	defer spilling.Reset()
+	for range 60 {
+		data := bytes.Repeat([]byte{byte(source.Uint64())}, source.Between(1, spillBytes/2))
+		at, action := inMemory.SizeBytes()-source.Between(0, min(inMemory.SizeBytes(), choice.Pick(&source, 0, 0, 0, spillBytes))), source.Below(8)
+		for _, f := range []*File{inMemory, spilling} {
+			switch action {
+			case 0:
+				require.NoError(t, f.Sync())
+			case 1:
+				f.PowerCut(len(data), at%2 == 0)
+			default:
+				_, err := f.WriteAt(data, int64(at))
+				require.NoError(t, err)
+			}
+		}
+		got, err := io.ReadAll(io.NewSectionReader(spilling, int64(at/2), math.MaxInt32))
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(inMemory.Bytes()[min(at/2, inMemory.SizeBytes()):], got))
+		require.LessOrEqual(t, len(spilling.tail), 2*spillBytes)
+	}
+	require.Positive(t, spilling.spilledBytes)
 }

@@ -4,6 +4,16 @@
 // So each byte of a tape has a fixed place and makes one decision, and the whole order of events is
 // planned before the run starts. A turn that finds nothing to do is passed, so that no decision depends
 // on how another came out. Every tape is a valid run.
+//
+// A tape is a header of 21 bytes, and then a record of 27 for each request, up to 32 (see plan.go).
+// The byte '0' makes the plainest decision, and stands for each byte past the end, so the empty tape is
+// six overlapping requests through two drivers. From there one byte arms any move, fault or crash point.
+// No tape is long enough for command ids to wrap, or has the largest depths; seeds do that.
+//
+// The inputs in sim/testdata/fuzz make every move and meet every fault, crash point and rejection.
+// After a change to the moves, the faults or the layout, pick them anew:
+//
+//	go test ./sim/internal/schedule/tape -run TestWriteSeedInputs -seed-inputs
 package tape
 
 import (

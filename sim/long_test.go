@@ -1,0 +1,74 @@
+package sim_test
+
+import (
+	"errors"
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/internal/testenv"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+func longRun(requests int, discard bool) sim.Options {
+	return sim.Options{Shape: sim.Shape{Requests: requests}, DiscardTrace: discard}
+}
+
+func TestDiscardingTheTraceChangesNoRun(t *testing.T) {
+	t.Parallel()
+	var keeping, discarding sim.Simulator
+	for seed := range testenv.Scale[uint64](6, 40) {
+		want, err := keeping.RunSeed(seed, longRun(10_000, false))
+		require.NoError(t, err)
+		got, err := discarding.RunSeed(seed, longRun(10_000, true))
+		require.NoError(t, err)
+		requirePass(t, got, "seed %d", seed)
+		require.Nil(t, got.Trace)
+		require.Equal(t, want.Digest, got.Digest, "seed %d", seed)
+		require.Equal(t, want.Coverage, got.Coverage, "seed %d", seed)
+	}
+}
+
+// failsAtRequest is a check that is broken by one request, in as many runs as are left.
+func failsAtRequest(id trace.RequestID, runsLeft int) []check.Custom {
+	return []check.Custom{{Name: "late", New: func(*trace.Setup) func(trace.Entry) error {
+		runsLeft--
+		return func(entry trace.Entry) error {
+			if submit, ok := entry.Event.(*trace.Submit); ok && submit.Request == id && runsLeft >= 0 {
+				return errors.New("that request was submitted")
+			}
+			return nil
+		}
+	}}}
+}
+
+func TestALongRunThatFailsHasItsTraceAndScenario(t *testing.T) {
+	t.Parallel()
+	options := longRun(1_000_000, true)
+	options.CustomChecks = failsAtRequest(5000, math.MaxInt)
+	var simulator sim.Simulator
+	result, err := simulator.RunSeed(1, options)
+	require.NoError(t, err)
+	assert.Contains(t, result.Trace.Lines(result.Broke("late").Entries)[0], "r5000 ")
+	assert.Less(t, result.Coverage.Requests, uint64(6000), "it stops soon after the violation")
+
+	steps, err := simulator.Scenario(1, options)
+	require.NoError(t, err)
+	replayed, err := simulator.Run(steps, options)
+	require.NoError(t, err)
+	assert.Equal(t, result.Digest, replayed.Digest)
+	assert.NotNil(t, replayed.Trace)
+}
+
+func TestAViolationThatDoesNotRecurIsNoPass(t *testing.T) {
+	options := longRun(5000, true)
+	options.CustomChecks = failsAtRequest(10, 1)
+	result, err := sim.RunSeed(1, options)
+	require.NoError(t, err)
+	assert.Equal(t, sim.Violation, result.Verdict)
+	assert.True(t, result.Nondeterministic)
+}

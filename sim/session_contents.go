@@ -1,0 +1,88 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/contents"
+	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// BlocksRead counts the blocks that a session has read. Wrong ones are among the judged. A block
+// is unjudged if it could have held anything, as after a failed write or on a used drive.
+type BlocksRead struct{ Judged, Wrong, Unjudged uint64 }
+
+// BlocksRead says what the check [Contents] has seen so far.
+func (s *Session) BlocksRead() BlocksRead { return BlocksRead(s.contents.Counts) }
+
+// checkContents adds to the result of a window. Requests that one mediator was given were pending
+// together, and are over before the next mediator is given any.
+func (s *Session) checkContents(calls []Call, result *Result) *Result {
+	s.mediatorFailed = s.mediatorFailed || slices.ContainsFunc([]check.Name{check.Refinement, check.Silence, check.DMA, check.Results, check.Durability},
+		func(name check.Name) bool { return result.Broke(name) != nil })
+	var together []contents.Call
+	submittedAt := map[scenario.RequestID]int{}
+	follow := func() {
+		if misread, message := s.contents.Follow(together); misread != nil && result.Broke(Contents) == nil {
+			id := misread.Step.Request
+			v := check.Violation{Check: Contents, Blame: check.BlameDevice, Request: trace.RequestID(id), Message: message, Entries: []int{submittedAt[id]}}
+			if s.mediatorFailed {
+				v.Blame = check.BlameMediator
+			}
+			result.Verdict, result.Violations = Violation, append(result.Violations, v)
+		}
+		together = together[:0]
+	}
+	for i, entry := range result.Trace.Entries {
+		switch e := entry.Event.(type) {
+		case *trace.Submit:
+			for trace.RequestID(calls[0].Step.Request) != e.Request {
+				calls = calls[1:]
+			}
+			call := &calls[0]
+			submittedAt[call.Step.Request] = i
+			together = append(together, contents.Call{Step: &call.Step, Data: call.Data, Outcome: call.Outcome, Done: call.Done, Lost: call.Lost})
+		case *trace.Crash:
+			follow()
+		case *trace.PowerCut:
+			follow()
+			s.contents.PowerCut()
+		}
+	}
+	follow()
+	return result
+}
+
+// readBackBlocks is how many blocks one request of a read-back asks for.
+const readBackBlocks = 1024
+
+// Touched yields the first LBA and the length of each stretch of blocks that [Session.ReadBack] would read.
+// It is for Doorbell's own packages, not for users.
+func (s *Session) Touched(yield func(lba, blocks uint64) bool) {
+	for _, start := range s.contents.Touched(readBackBlocks) {
+		if lba := max(start, s.first); !yield(lba, min(start+readBackBlocks, s.first+s.blocks)-lba) {
+			return
+		}
+	}
+}
+
+// ReadBack has the first driver read the blocks in and around all that the session has changed. Call it last,
+// since a change that is never read is never checked. It returns the first window that does not pass, or else the last.
+func (s *Session) ReadBack() (*Result, error) {
+	result := &Result{Verdict: Inconclusive, Inconclusive: []string{"no block has been changed, so there is nothing to read back"}, Coverage: &s.run.coverage}
+	data := make([]byte, readBackBlocks*s.geometry.BlockBytes)
+	for lba, blocks := range s.Touched {
+		calls := []Call{{Step: scenario.Step{Verb: scenario.Read, LBA: lba, Blocks: blocks}, Data: data[:int(blocks)*s.geometry.BlockBytes]}}
+		var err error
+		if result, err = s.Do(calls); err != nil || result.Verdict != Pass {
+			return result, err
+		}
+		if calls[0].Outcome != trace.OK {
+			result.Verdict, result.Inconclusive = Inconclusive, []string{fmt.Sprintf("the read-back failed at LBA %d", lba)}
+			break
+		}
+	}
+	return result, nil
+}
