@@ -85,7 +85,9 @@ func (f *runFlags) run(cmd *cobra.Command, _ []string) (err error) {
 		config.DriverSHA256 = f.driverFile.SHA256
 	}
 	defer f.close()
-	defer runtime.KeepAlive(heapBallast())
+	if f.requests == 0 { // a long run has enough live memory to be collected rarely, and its peak matters more
+		defer runtime.KeepAlive(heapBallast())
+	}
 	ctx, stop := catchInterrupt(cmd)
 	defer stop()
 	update, done := showProgress(cmd.ErrOrStderr(), config.Runs())
