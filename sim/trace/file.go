@@ -125,9 +125,11 @@ func (t *Trace) hasEnded() (ended bool) {
 
 func loadHeader(line []byte) (*Trace, error) {
 	var header fileHeader
-	switch _ = json.Unmarshal(line, &header); {
+	switch err := json.Unmarshal(line, &header); {
 	case header.Format != fileFormat:
 		return nil, errors.New("not a saved trace: one starts with a line of JSON whose format is " + fileFormat)
+	case header.Version == 0 && err != nil:
+		return nil, err
 	case header.Version != fileVersion:
 		return nil, fmt.Errorf("version %d is unknown; this doorbell reads traces up to version %d", header.Version, fileVersion)
 	}

@@ -126,7 +126,8 @@ func TestLoadErrorsNameTheLine(t *testing.T) {
 	const head = `{"format":"doorbell-trace","version":1,"setup":{"BlockBytes":512,"Depth":1}}` + "\r\n\r\n"
 	const end = `{"at":1,"kind":"End","event":{}}`
 	for text, want := range map[string]string{
-		"":                                                    "t:1: the file is empty",
+		"": "t:1: the file is empty",
+		`{"format":"doorbell-trace","version":1.0}`:           "t:1: json: cannot unmarshal number 1.0",
 		"doorbell-scenario 1\n":                               "t:1: not a saved trace",
 		strings.Replace(head, ":1,", ":2,", 1):                "t:1: version 2 is unknown",
 		strings.Replace(head, "512", "513", 1):                "t:1: no run has blocks of 513",
