@@ -180,13 +180,7 @@ func (d *Driver) track(event driver.Event, answered *envelope) (t *target) {
 }
 
 func (d *Driver) onHello(hello *driver.Hello) {
-	d.hello = *hello
-	d.hello.ListPages = make([][]nvme.IOVA, 0, len(hello.ListPages))
-	pages := slices.Concat(hello.ListPages...)
-	for _, list := range hello.ListPages {
-		d.hello.ListPages = append(d.hello.ListPages, pages[:len(list)])
-		pages = pages[len(list):]
-	}
+	d.hello = hello.Clone()
 	d.targets, d.heirlooms, d.withheld, d.post = d.targets[:0], d.heirlooms[:0], 0, d.post.emptied()
 	clear(d.byID[:])
 	for age := range d.coalition.size() {

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"slices"
 	"time"
 
 	"github.com/doorbell/doorbell/device/nvme"
@@ -23,6 +24,16 @@ type Hello struct {
 	// ListPages has one entry for each slot: the pages that a proposal's side
 	// bytes are copied to, in order. They need not be adjacent.
 	ListPages [][]nvme.IOVA
+}
+
+// Clone returns a copy that shares no memory with h, and so may be kept after Handle returns.
+func (h *Hello) Clone() Hello {
+	clone, pages := *h, slices.Concat(h.ListPages...)
+	clone.ListPages = make([][]nvme.IOVA, len(h.ListPages))
+	for slot, list := range h.ListPages {
+		clone.ListPages[slot], pages = pages[:len(list):len(list)], pages[len(list):]
+	}
+	return clone
 }
 
 // Limit returns the most blocks that one command for op may address.

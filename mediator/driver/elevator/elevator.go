@@ -52,7 +52,7 @@ type elevator struct {
 func (e *elevator) Handle(event driver.Event, out driver.Sender) {
 	switch event := event.(type) {
 	case *driver.Hello:
-		*e = elevator{encoder: newEncoder(event), room: len(event.ListPages)}
+		*e = elevator{encoder: encoder{Hello: event.Clone()}, room: len(event.ListPages)}
 	case *driver.Dispatch:
 		e.onDispatch(event, out)
 	case *driver.Observation:

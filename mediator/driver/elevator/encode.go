@@ -2,7 +2,6 @@ package elevator
 
 import (
 	"math/bits"
-	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -21,20 +20,11 @@ type encoder struct {
 	draft driver.Proposal
 }
 
-func newEncoder(hello *driver.Hello) encoder {
-	d := encoder{Hello: *hello}
-	d.ListPages = slices.Clone(d.ListPages)
-	for slot, pages := range d.ListPages {
-		d.ListPages[slot] = slices.Clone(pages)
-	}
-	return d
-}
-
 // hashLBA makes a number that looks unrelated to lba.
 func hashLBA(lba nvme.LBA) nvme.Blocks { return nvme.Blocks((lba + 1) * 0x9e3779b97f4a7c15 >> 17) }
 
 // cut chooses the next piece. All but the last are over a third of the limit.
-func (d *encoder) cut(r *driver.Dispatch, o *driver.Observation, avoid driver.SlotSet) piece {
+func (e *encoder) cut(r *driver.Dispatch, o *driver.Observation, avoid driver.SlotSet) piece {
 	slots := o.FreeSlots &^ avoid
 	if slots == 0 {
 		slots = o.FreeSlots
@@ -44,79 +34,79 @@ func (d *encoder) cut(r *driver.Dispatch, o *driver.Observation, avoid driver.Sl
 		return p
 	}
 	p.blocks = r.Blocks - o.Done
-	if limit := d.Limit(r.Op); r.Blocks > limit {
+	if limit := e.Limit(r.Op); r.Blocks > limit {
 		p.blocks = min(p.blocks, limit-hashLBA(p.lba)%(limit-limit/3))
 	}
 	return p
 }
 
-func (d *encoder) write(r *driver.Dispatch, o *driver.Observation, p piece) *driver.Proposal {
-	d.draft.Request, d.draft.Token = r.Request, o.Token
-	d.draft.Command, d.draft.Side = nvme.Command{}, d.draft.Side[:0]
-	c := &d.draft.Command
-	c.SetNamespace(d.Namespace)
+func (e *encoder) write(r *driver.Dispatch, o *driver.Observation, p piece) *driver.Proposal {
+	e.draft.Request, e.draft.Token = r.Request, o.Token
+	e.draft.Command, e.draft.Side = nvme.Command{}, e.draft.Side[:0]
+	c := &e.draft.Command
+	c.SetNamespace(e.Namespace)
 	c.SetID(nvme.CommandID(p.slot))
 	switch {
 	case p.blocks == 0:
 		c.SetOpcode(nvme.OpFlush)
-		return &d.draft
+		return &e.draft
 	case r.Op == driver.Discard:
-		d.writeDiscard(p)
-		return &d.draft
+		e.writeDiscard(p)
+		return &e.draft
 	case r.Op == driver.WriteZeroes:
 		c.SetOpcode(nvme.OpWriteZeroes)
 	case r.Op == driver.Write:
 		c.SetOpcode(nvme.OpWrite)
-		d.writePointers(o, p)
+		e.writePointers(o, p)
 	default:
 		c.SetOpcode(nvme.OpRead)
-		d.writePointers(o, p)
+		e.writePointers(o, p)
 	}
 	c.SetLBA(p.lba)
 	c.SetBlocks(p.blocks)
-	c.SetFUA(r.Durable && d.TrustFUA && p.blocks == r.Blocks)
-	return &d.draft
+	c.SetFUA(r.Durable && e.TrustFUA && p.blocks == r.Blocks)
+	return &e.draft
 }
 
 // writePointers fills one list page at a time.
-func (d *encoder) writePointers(o *driver.Observation, p piece) {
-	lastByte := o.OffsetBytes + int(p.blocks)*d.BlockBytes - 1
-	further, lists := o.Pages[1:lastByte/nvme.PageBytes+1], d.ListPages[p.slot]
-	d.draft.Command.SetPRP1(o.Pages[0] | nvme.IOVA(o.OffsetBytes))
+func (e *encoder) writePointers(o *driver.Observation, p piece) {
+	lastByte := o.OffsetBytes + int(p.blocks)*e.BlockBytes - 1
+	further, lists := o.Pages[1:lastByte/nvme.PageBytes+1], e.ListPages[p.slot]
+	e.draft.Command.SetPRP1(o.Pages[0] | nvme.IOVA(o.OffsetBytes))
 	if len(further) < 2 {
 		for _, only := range further {
-			d.draft.Command.SetPRP2(only)
+			e.draft.Command.SetPRP2(only)
 		}
 		return
 	}
-	d.draft.Command.SetPRP2(lists[0])
+	e.draft.Command.SetPRP2(lists[0])
 	const beforeChain = nvme.PRPsPerPage - 1
 	for len(further) > nvme.PRPsPerPage {
-		d.list(further[:beforeChain])
+		e.list(further[:beforeChain])
 		further, lists = further[beforeChain:], lists[1:]
-		d.list(lists[:1])
+		e.list(lists[:1])
 	}
-	d.list(further)
+	e.list(further)
 }
 
-func (d *encoder) list(pages []nvme.IOVA) {
+func (e *encoder) list(pages []nvme.IOVA) {
 	for _, page := range pages {
-		d.draft.Side = nvme.AppendPRP(d.draft.Side, page)
+		e.draft.Side = nvme.AppendPRP(e.draft.Side, page)
 	}
 }
 
 // writeDiscard shares the piece evenly among 2 to 7 ranges, or as many as it needs.
-func (d *encoder) writeDiscard(p piece) {
+func (e *encoder) writeDiscard(p piece) {
 	needed := (p.blocks-1)/nvme.MaxRangeBlocks + 1
 	count := max(needed, min(2+hashLBA(p.lba)%6, p.blocks))
-	c := &d.draft.Command
+	c := &e.draft.Command
 	c.SetOpcode(nvme.OpDatasetManagement)
 	c.SetDeallocate(true)
 	c.SetRanges(int(count))
-	c.SetPRP1(d.ListPages[p.slot][0])
+	c.SetPRP1(e.ListPages[p.slot][0])
 	for ; count > 0; count-- {
 		share := p.blocks / count
-		d.draft.Side = nvme.AppendRange(d.draft.Side, nvme.Range{LBA: p.lba, Blocks: share})
+		e.draft.Side = nvme.AppendRange(e.draft.Side, nvme.Range{LBA: p.lba, Blocks: share})
 		p.lba += nvme.LBA(share)
 		p.blocks -= share
 	}

@@ -1,8 +1,6 @@
 package reference
 
 import (
-	"slices"
-
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator/driver"
 )
@@ -11,16 +9,6 @@ import (
 type encoder struct {
 	hello    driver.Hello
 	proposal driver.Proposal
-}
-
-func newEncoder(hello *driver.Hello) encoder {
-	e := encoder{hello: *hello}
-	all := slices.Concat(hello.ListPages...)
-	e.hello.ListPages = make([][]nvme.IOVA, len(hello.ListPages))
-	for slot, pages := range hello.ListPages {
-		e.hello.ListPages[slot], all = all[:len(pages)], all[len(pages):]
-	}
-	return e
 }
 
 func (e *encoder) depth() int { return len(e.hello.ListPages) }

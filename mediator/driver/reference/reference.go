@@ -50,7 +50,7 @@ type fifo struct {
 func (d *fifo) Handle(event driver.Event, out driver.Sender) {
 	switch e := event.(type) {
 	case *driver.Hello:
-		*d = fifo{encoder: newEncoder(e), room: len(e.ListPages)}
+		*d = fifo{encoder: encoder{hello: e.Clone()}, room: len(e.ListPages)}
 	case *driver.Dispatch:
 		d.dispatch(e, out)
 	case *driver.Observation:

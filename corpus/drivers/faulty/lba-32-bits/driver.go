@@ -28,10 +28,7 @@ type request struct {
 func (d *disk) Handle(event driver.Event, out driver.Sender) {
 	switch e := event.(type) {
 	case *driver.Hello:
-		d.hello, d.hello.ListPages = *e, nil
-		for _, pages := range e.ListPages {
-			d.hello.ListPages = append(d.hello.ListPages, slices.Clone(pages))
-		}
+		d.hello = e.Clone()
 	case *driver.Dispatch:
 		r := &request{Dispatch: *e}
 		d.requests = append(d.requests, r)
