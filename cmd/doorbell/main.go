@@ -87,7 +87,7 @@ func openArgument(cmd *cobra.Command, path string) (name string, file io.ReadClo
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use: "doorbell",
-		Long: `Doorbell tests a mediator: a small trusted layer that checks each command an untrusted NVMe
+		Long: `Doorbell tests a mediator: the trusted layer that checks each command an untrusted NVMe
 driver proposes before the device sees it.
 
 Start with "doorbell run". To test a driver use "doorbell gate", and for a real drive "doorbell hw".
