@@ -71,7 +71,7 @@ type Target struct {
 	Bus device.Bus `json:"-"`
 }
 
-// MinWindowBlocks is the smallest window, guard blocks included.
+// MinWindowBlocks is the smallest window: 4,096 blocks, guard blocks included.
 const MinWindowBlocks = drive.MinWindowBlocks
 
 // DefaultCapBytes keeps a forgotten run from wearing a drive out.

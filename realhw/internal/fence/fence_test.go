@@ -156,30 +156,30 @@ func TestProtectionEndsAtAReset(t *testing.T) {
 
 func TestAdminCommands(t *testing.T) {
 	r := newFixture(t)
-	judge := func(c nvme.Command, passes bool) {
+	expect := func(c nvme.Command, passes bool) {
 		t.Helper()
 		require.Equal(t, passes, r.admin(c), "%x", c)
 		r.reset()
 	}
 	// Format NVM is 80h, Sanitize 84h, firmware 10h and 11h, namespaces 0Dh and 15h.
 	for opcode := range 256 {
-		judge(command(nvme.Opcode(opcode), data), slices.Contains([]int{0x00, 0x02, 0x04, 0x06}, opcode))
-		judge(command(nvme.Opcode(opcode), 0), slices.Contains([]int{0x00, 0x04, 0x0a}, opcode))
+		expect(command(nvme.Opcode(opcode), data), slices.Contains([]int{0x00, 0x02, 0x04, 0x06}, opcode))
+		expect(command(nvme.Opcode(opcode), 0), slices.Contains([]int{0x00, 0x04, 0x0a}, opcode))
 	}
 	for _, feature := range []uint32{nvme.FeatureQueues, nvme.FeatureQueues | 1<<31, nvme.FeatureWriteCache, 0x84} {
 		c := command(nvme.AdminSetFeatures, 0)
 		c.SetDword(10, feature)
-		judge(c, feature == nvme.FeatureQueues)
+		expect(c, feature == nvme.FeatureQueues)
 	}
 	for _, queue := range queueMemory {
-		judge(command(nvme.AdminIdentify, queue), false)
-		judge(command(nvme.AdminGetLogPage, queue), false)
+		expect(command(nvme.AdminIdentify, queue), false)
+		expect(command(nvme.AdminGetLogPage, queue), false)
 	}
 	twoPages, fused := command(nvme.AdminGetLogPage, data), command(nvme.AdminIdentify, data)
 	twoPages.SetPRP2(data)
 	fused[1] = 1
-	judge(twoPages, false)
-	judge(fused, false)
+	expect(twoPages, false)
+	expect(fused, false)
 }
 
 func TestQueuesAreWhereTheFenceLooks(t *testing.T) {
