@@ -17,8 +17,10 @@ const (
 	// A run of up to wholeCalls requests is judged as a whole. After that many, it is judged batchCalls at a time.
 	wholeCalls = 1 << 12
 	batchCalls = 1 << 9
-	// A block's history is checked and shortened when a batch leaves it longer than this.
+	// A block's history is checked and shortened when a batch leaves it longer than longHistory,
+	// or than its share of keptOps if that is less.
 	longHistory = 3 * register.Kept
+	keptOps     = 1 << 15
 )
 
 // linearizabilityCheck requires that the clients' history is linearizable, block by block. It
@@ -29,10 +31,11 @@ const (
 type linearizabilityCheck struct {
 	clientHistory
 	options Options
-	// blocks holds the calls that have been moved. trial is a copy, to which a report adds the rest.
-	blocks, trial extents.Map[register.Register]
-	checker       register.Checker
-	spentSteps    int
+	// blocks holds the calls that have been moved. A report puts the rest in recent, and joins the two in whole.
+	blocks, recent extents.Map[register.Register]
+	whole          register.Register
+	checker        register.Checker
+	spentSteps     int
 	// batchAt is the number of calls at which they are next moved.
 	batchAt int
 	// The check stops at its first violation, or when it gives up.
@@ -92,7 +95,7 @@ func (c *linearizabilityCheck) judgeBatch() (*Violation, string) {
 	}
 	c.checker.Budget = c.budget() - c.spentSteps
 	for span, history := range c.blocks.Within(extents.Everywhere) {
-		if len(history.Ops()) <= longHistory {
+		if len(history.Ops()) <= min(longHistory, 2+keptOps/c.blocks.Len()) {
 			continue
 		}
 		pendingReads := c.addPending(history, span, pending)
@@ -126,19 +129,28 @@ func (c *linearizabilityCheck) verdict() (violation *Violation, gaveUp string) {
 	if c.stopped {
 		return c.first, c.gaveUp
 	}
-	c.trial.CopyFrom(&c.blocks, extents.Everywhere)
+	c.recent.Reset((*register.Register).CopyFrom).Reset(initialContents(c.setup))
 	for i := range c.calls {
-		if violation := c.addCall(&c.trial, &c.calls[i]); violation != nil {
+		if violation := c.addCall(&c.recent, &c.calls[i]); violation != nil {
 			return violation, ""
 		}
 	}
 	c.checker.Budget = c.budget() - c.spentSteps
-	for span, history := range c.trial.Within(extents.Everywhere) {
-		if violation, gaveUp = c.judgeBlock(history, span.First); violation != nil || gaveUp != "" {
-			break
+	for extent, earlier := range c.blocks.Within(extents.Everywhere) {
+		for span, history := range c.recent.Within(extent) {
+			if c.forgotSome {
+				c.whole.CopyFrom(earlier)
+				for _, op := range history.Ops() {
+					c.whole.Add(&op)
+				}
+				history = &c.whole
+			}
+			if violation, gaveUp = c.judgeBlock(history, span.First); violation != nil || gaveUp != "" {
+				return violation, gaveUp
+			}
 		}
 	}
-	return violation, gaveUp
+	return nil, ""
 }
 
 // addCall adds a call to the histories of its blocks, unless it read what was never written there.

@@ -38,8 +38,9 @@ func (b *block) equal(other *block) bool {
 // ids of the oldest versions, so it leaves out the writes that were durably replaced before those.
 // It does include requests that never wrote this block, but no device has been given such a stamp.
 func (b *block) compact() {
-	const kept = 16
+	const kept = 8
 	if len(b.lost) <= 2*kept {
+		b.lost = slices.Clone(b.lost) // to give back the memory of a longer list
 		return
 	}
 	lost, threshold := slices.Clone(b.lost[:kept]), trace.RequestID(0)
@@ -59,7 +60,7 @@ func (b *block) compact() {
 		into := &lost[kept+i]
 		into.laterWriters, into.At, into.Command = max(into.laterWriters, uint32(last-into.Writer)), max(into.At, v.At), v.Command
 	}
-	b.lost = append(lost, b.lost[len(b.lost)-kept:]...)
+	b.lost = slices.Concat(lost, b.lost[len(b.lost)-kept:])
 }
 
 func (b *block) replace(version Version, durable bool) {

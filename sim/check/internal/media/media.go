@@ -132,6 +132,7 @@ func (m *Media) visit(span extents.Span, do func(first trace.LBA, b *block)) {
 	if m.visitsLeft < 0 {
 		m.compact()
 	}
+	before := m.blocks.Len()
 	for extent, b := range m.blocks.Within(span) {
 		if b.cuts < len(m.cuts) {
 			// Only the first cut that it missed matters: what survives one is durable.
@@ -141,14 +142,15 @@ func (m *Media) visit(span extents.Span, do func(first trace.LBA, b *block)) {
 		if b.flushed != m.flushed {
 			b.flush(m.flushed)
 		}
-		m.visitsLeft--
+		// Splitting an extent copies its versions, which counts as so many visits.
+		m.visitsLeft, before = m.visitsLeft-1-(m.blocks.Len()-before)*len(b.lost), m.blocks.Len()
 		do(extent.First, b)
 	}
 }
 
 // compact shortens the lists of versions, and drops the edges and sightings that no longer matter.
 func (m *Media) compact() {
-	m.visitsLeft = visitsPerCompaction + 4*m.blocks.Len()
+	m.visitsLeft = visitsPerCompaction + 8*m.blocks.Len()
 	needed := map[int]Sighting{}
 	m.visit(extents.Everywhere, func(_ trace.LBA, b *block) {
 		b.compact()

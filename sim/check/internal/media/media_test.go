@@ -56,7 +56,7 @@ func TestMemoryFollowsBlocksAndNotCommands(t *testing.T) {
 		limit := 2
 		if !flushes {
 			m.compact()
-			limit = 34
+			limit = 18
 		}
 		for _, b := range m.blocks.Within(extents.Everywhere) {
 			require.LessOrEqual(t, len(b.current)+len(b.lost), limit)

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Kept is how many of the latest operations Forget leaves as they are.
+// Kept is how many of the latest operations Forget leaves as they are, unless it can drop them with no loss.
 const Kept = 16
 
 // Forget shortens a history that Check has found linearizable, so that it never makes a legal
@@ -26,6 +26,14 @@ func (r *Register) Forget(pendingReads, flushes []int) {
 		r.horizon = max(r.horizon, r.ops[len(r.ops)-Kept].Call)
 	}
 
+	// Nothing that came before a write matters if that write overlaps no other operation.
+	for i, busyUntil := 0, -1; i < len(r.ops) && len(pendingReads) == 0; i++ {
+		if r.ops[i].Kind == Write && isAlone(r.ops, i, busyUntil) {
+			r.horizon = max(r.horizon, r.ops[i].Return+1)
+		}
+		busyUntil = max(busyUntil, r.ops[i].Return)
+	}
+
 	// A change is hidden by a write that followed it, and a discard by a later one just like it.
 	floor := r.floorAt(r.horizon)
 	var lastReturn [Unknown << 1]int
@@ -38,7 +46,7 @@ func (r *Register) Forget(pendingReads, flushes []int) {
 			unread = append(unread, op.Stamp)
 		}
 	}
-	kept := make([]Op, 0, 2*Kept) // a new slice, so that a block that was once busy gives its memory back
+	kept := r.ops[:0]
 	for i := range r.ops {
 		switch op := &r.ops[i]; {
 		case op.Return == Forever:
@@ -52,7 +60,7 @@ func (r *Register) Forget(pendingReads, flushes []int) {
 			}
 		}
 	}
-	r.ops = kept
+	r.ops = slices.Clone(kept) // so that a block that was once busy gives its memory back
 
 	floors := []int{r.witness.Call}
 	for _, call := range pendingReads {

@@ -218,12 +218,17 @@ func (c *Checker) prune(ops []Op) []Op {
 
 func stampKey(op *Op) hashtable.Key { return hashtable.Key{Low: uint64(op.Stamp)} }
 
+// isAlone reports whether ops[i] overlaps no other. busyUntil is the latest return of those before it.
+func isAlone(ops []Op, i, busyUntil int) bool {
+	return ops[i].Call > busyUntil && (i+1 == len(ops) || ops[i].Return < ops[i+1].Call)
+}
+
 func (c *Checker) checkEpoch(ops []Op) (verdict Verdict, culprit int) {
 	c.now.copyFrom(&c.earlier.start)
 	window, busyUntil := 0, -1 // The open window is ops[window:i].
 	for i := range ops {
 		op := &ops[i]
-		alone := op.Call > busyUntil && (i+1 == len(ops) || op.Return < ops[i+1].Call)
+		alone := isAlone(ops, i, busyUntil)
 		busyUntil = max(busyUntil, op.Return)
 		switch {
 		case !alone, op.Kind == Maybe && window < i:
