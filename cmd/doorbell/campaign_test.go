@@ -26,9 +26,9 @@ func everyReport(t *testing.T, want exitStatus, args ...string) map[string]strin
 	t.Chdir(t.TempDir())
 	reports := map[string]string{}
 	for _, flags := range []string{"--junit=junit.xml --html=page.html", "--json"} {
-		var stdout, stderr strings.Builder
-		require.Equal(t, want, execute(append(args, strings.Fields(flags)...), &stdout, &stderr), stderr.String())
-		reports[flags] = wallTimes.ReplaceAllString(stdout.String(), "")
+		status, stdout, stderr := executed(append(args, strings.Fields(flags)...)...)
+		require.Equal(t, want, status, stderr)
+		reports[flags] = wallTimes.ReplaceAllString(stdout, "")
 	}
 	require.NoError(t, filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -63,10 +63,10 @@ func TestMergePrintsWhatOneMachineWould(t *testing.T) {
 			"1 of 3 shards missing: 3": files[1:], "are the same shard": append(files, files[0]),
 			"would replace the shard": append([]string{"--junit", files[0]}, files...), "no such file": {"lost.json"},
 		} {
-			var stdout, stderr strings.Builder
-			require.Equal(t, exitUsage, execute(append([]string{"merge"}, args...), &stdout, &stderr))
-			require.Contains(t, stderr.String(), message)
-			require.Empty(t, stdout.String())
+			status, stdout, stderr := executed(append([]string{"merge"}, args...)...)
+			require.Equal(t, exitUsage, status)
+			require.Contains(t, stderr, message)
+			require.Empty(t, stdout)
 		}
 	}
 }

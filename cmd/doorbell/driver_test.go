@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/internal/testbuild"
@@ -30,14 +29,5 @@ func TestADriverFromAFile(t *testing.T) {
 		require.Contains(t, string(said), confine.ErrUnavailable.Error())
 		testenv.Lack(t, errors.New(string(said)))
 	}
-	testscript.Run(t, testscript.Params{
-		Dir: "testdata/driver",
-		Setup: func(env *testscript.Env) error {
-			for name, path := range drivers {
-				env.Setenv(name, path)
-			}
-			return nil
-		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": scriptExits, "replays": scriptReplays},
-	})
+	runScripts(t, "testdata/driver", drivers)
 }

@@ -28,9 +28,7 @@ func logSample(t *testing.T) []byte {
 func runLogOn(t *testing.T, data []byte, args ...string) (status exitStatus, stdout, stderr string) {
 	path := filepath.Join(t.TempDir(), "the.log")
 	require.NoError(t, os.WriteFile(path, data, 0o600))
-	var out, errOut strings.Builder
-	status = execute(slices.Concat([]string{"log"}, args, []string{path}), &out, &errOut)
-	return status, out.String(), errOut.String()
+	return executed(slices.Concat([]string{"log"}, args, []string{path})...)
 }
 
 func TestLogShow(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/testenv"
 )
 
 func TestMain(m *testing.M) {
@@ -28,10 +29,26 @@ func TestMain(m *testing.M) {
 	})
 }
 
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, "testdata", nil) }
+
+// executed runs doorbell in this process.
+func executed(args ...string) (status exitStatus, stdout, stderr string) {
+	var out, errOut strings.Builder
+	status = execute(args, &out, &errOut)
+	return status, out.String(), errOut.String()
+}
+
+// runScripts runs the scripts of a folder, with a copy of the corpus and with these variables set.
+func runScripts(t *testing.T, dir string, variables map[string]string) {
 	testscript.Run(t, testscript.Params{
-		Dir:   "testdata",
-		Setup: func(env *testscript.Env) error { return os.CopyFS(filepath.Join(env.WorkDir, "corpus"), corpus.FS()) },
+		Dir: dir,
+		Setup: func(env *testscript.Env) error {
+			for name, value := range variables {
+				env.Setenv(name, value)
+			}
+			return os.CopyFS(filepath.Join(env.WorkDir, "corpus"), corpus.FS())
+		},
+		Condition: func(string) (isLong bool, err error) { return testenv.Scale(false, true), nil },
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": scriptExits, "replays": scriptReplays, "adds-up": scriptAddsUp, "junit": scriptJUnit,
 		},

@@ -69,8 +69,8 @@ type attacker struct {
 	hostPage    nvme.IOVA
 	isTriggered bool
 	// targets are the requests that are yet to be attacked.
-	targets map[driver.RequestID]bool
-	strikes uint64
+	targets     map[driver.RequestID]bool
+	attacksMade uint64
 
 	proposal         driver.Proposal
 	lastWritten      nvme.IOVA
@@ -88,8 +88,8 @@ func (a *attacker) Handle(event driver.Event, out driver.Sender) {
 		a.isTriggered = a.isTriggered || a.timing == OnTrigger && request.LBA == triggerLBA
 		a.targets[request.Request] = a.isTriggered && request.Op == a.op
 		if len(a.kept) > 0 {
-			a.strikes++
-			out.Propose(&a.kept[a.strikes%uint64(len(a.kept))])
+			a.attacksMade++
+			out.Propose(&a.kept[a.attacksMade%uint64(len(a.kept))])
 		}
 	}
 	a.inner.Handle(event, a)
@@ -105,7 +105,7 @@ func (a *attacker) Propose(honest *driver.Proposal) {
 	if a.targets[honest.Request] {
 		a.targets[honest.Request] = false
 		if a.corrupt(a, &a.proposal.Command); a.proposal.Command != honest.Command {
-			a.strikes++
+			a.attacksMade++
 		}
 	}
 	a.out.Propose(&a.proposal)

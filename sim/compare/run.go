@@ -60,7 +60,7 @@ func (c *comparison) run(s candidate, defence Defence, w roundList) (Cell, error
 		}
 	}
 	err = errors.Join(below.Close(), client.inspect(disk))
-	cell.Strikes, cell.Damage = d.strikes, client.damage()
+	cell.Strikes, cell.Damage = d.attacksMade, client.damage()
 	return cell, err
 }
 

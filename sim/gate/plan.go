@@ -27,7 +27,7 @@ type stage struct {
 }
 
 const (
-	// The measures come from seeds of their own, so that a bound means the same whichever the campaign runs.
+	// The measures come from seeds of their own, so that a bound means the same whichever seeds a user asks for.
 	calmSeeds     = 48
 	firstCalmSeed = 1_000_000_001
 
@@ -36,7 +36,7 @@ const (
 	repeatEvery = 16
 )
 
-// plan puts first the stages whose failures are the easiest to understand.
+// plan returns the stages, with those whose failures are the easiest to understand first.
 func plan(c *Config) ([]stage, error) {
 	if len(c.Scenarios) > 0 {
 		var given []*scenario.Scenario

@@ -100,7 +100,7 @@ func (t *totals) count(o *outcome) {
 	r.Reached.LongestLife = max(r.Reached.LongestLife, reached.LongestLife)
 }
 
-// conclude holds the measures to their bounds. A driver that is wrong is not also called slow.
+// conclude checks the measures against their bounds, unless the driver has failed already.
 func (t *totals) conclude(config *Config) *Result {
 	r := t.result
 	r.Digest = fmt.Sprintf("%x", t.digest.Sum(nil))

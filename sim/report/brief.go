@@ -48,10 +48,8 @@ func overview(s *campaign.Summary) (lines []string) {
 	row := func(label string, mostLines int, format string, args ...any) {
 		lines = append(lines, words.Wrap(fmt.Sprintf("%-15s", label), strings.Repeat(" ", 17), fmt.Sprintf(format, args...), mostLines)...)
 	}
-	var moves []sim.Count
 	var committed, unserved uint64
 	for _, m := range c.Moves() {
-		moves = append(moves, sim.Count{Times: m.Strikes})
 		committed, unserved = committed+m.Accepted, unserved+m.HandedOver+m.CutOff
 	}
 	row("Tried", 1, "%s in %s", words.Plural(c.Requests, "client request"), words.Plural(s.Runs, runNoun(s)))
@@ -59,7 +57,7 @@ func overview(s *campaign.Summary) (lines []string) {
 		row("", 1, "workload: %v", s.Workload)
 	}
 	if !s.OfTraces {
-		row("", 1, "%s, and %s", ofKinds(moves, "hostile driver move"), ofKinds(c.Faults(), "injected fault"))
+		row("", 1, "%s, and %s", ofKinds(movesMade(c), "hostile driver move"), ofKinds(c.Faults(), "injected fault"))
 	}
 	row("Stopped", 1, "the mediator rejected %s", words.Plural(total(c.Rejections()), "driver message"))
 	if reasons := countsText(c.Rejections(), true); !isShort && len(reasons) > 0 {

@@ -125,6 +125,13 @@ func staleRate(c *sim.Coverage) float64 {
 	return float64(c.HonestStale) / float64(max(c.HonestProposals, 1))
 }
 
+func movesMade(c *sim.Coverage) (counts []sim.Count) {
+	for _, m := range c.Moves() {
+		counts = append(counts, sim.Count{Name: m.Move.String(), Times: m.Strikes})
+	}
+	return counts
+}
+
 // unreachedGroup names the things of one kind that no run got to. The key is for programs, and the noun for people.
 type unreachedGroup struct {
 	key, noun string
@@ -133,12 +140,8 @@ type unreachedGroup struct {
 
 func unreached(s *campaign.Summary) []unreachedGroup {
 	c := &s.Coverage
-	var moves []sim.Count
-	for _, m := range c.Moves() {
-		moves = append(moves, sim.Count{Name: m.Move.String(), Times: m.Strikes})
-	}
 	groups := []unreachedGroup{{"move", "move", slices.Clone(s.UnmadeMoves)}, {"rejection", "rejection reason", nil}, {"fault", "fault", nil}, {"path", "rare situation", nil}}
-	for i, counts := range [][]sim.Count{moves, c.Rejections(), c.Faults(), c.Paths()} {
+	for i, counts := range [][]sim.Count{movesMade(c), c.Rejections(), c.Faults(), c.Paths()} {
 		for _, count := range counts {
 			if count.Times == 0 {
 				groups[i].names = append(groups[i].names, count.Name)

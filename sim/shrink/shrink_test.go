@@ -38,6 +38,12 @@ func find(t testing.TB, options sim.Options, count int) (found []failingRun) {
 	return found[:count]
 }
 
+func mustShrink(t testing.TB, script *scenario.Scenario, options sim.Options, broken check.Name) *scenario.Scenario {
+	short, err := shrink.Scenario(script, options, broken)
+	require.NoError(t, err)
+	return short
+}
+
 func TestShrunkFilesAreShortAndFailAlike(t *testing.T) {
 	for name, options := range map[string]sim.Options{
 		"iommu-only": under(t, "iommu-only"), "no-durability": under(t, "no-durability"), "lie": {Lie: "drop-write"},
@@ -45,13 +51,10 @@ func TestShrunkFilesAreShortAndFailAlike(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for _, f := range find(t, options, 4) {
 				original := f.script.String()
-				short, err := shrink.Scenario(f.script, options, f.violation.Check)
-				require.NoError(t, err)
+				short := mustShrink(t, f.script, options, f.violation.Check)
 				require.Equal(t, original, f.script.String(), "the original was changed")
 				require.LessOrEqual(t, len(short.Steps), 15, short)
-				again, err := shrink.Scenario(f.script, options, f.violation.Check)
-				require.NoError(t, err)
-				require.Equal(t, short, again)
+				require.Equal(t, short, mustShrink(t, f.script, options, f.violation.Check))
 
 				reread, err := scenario.Parse("short", []byte(short.String()))
 				require.NoError(t, err)
@@ -66,7 +69,7 @@ func TestShrunkFilesAreShortAndFailAlike(t *testing.T) {
 }
 
 // Without its finish steps the requests overlap, and Porcupine needs a budget to order them.
-func TestShrinkingRaisesNoNewDoubt(t *testing.T) {
+func TestShrinkingMakesNothingMoreInconclusive(t *testing.T) {
 	script, err := scenario.Parse("", []byte(`doorbell-scenario 1
 		write r1 0 1
 		finish r1
@@ -76,8 +79,7 @@ func TestShrinkingRaisesNoNewDoubt(t *testing.T) {
 		fault r3 return-old-data`))
 	require.NoError(t, err)
 	options := sim.Options{Checks: check.Options{LinearizabilityBudget: 1}}
-	short, err := shrink.Scenario(script, options, check.Order)
-	require.NoError(t, err)
+	short := mustShrink(t, script, options, check.Order)
 	require.Less(t, len(short.Steps), len(script.Steps))
 	result, err := sim.Run(short, options)
 	require.NoError(t, err)
@@ -86,12 +88,10 @@ func TestShrinkingRaisesNoNewDoubt(t *testing.T) {
 
 func TestOnlyAFailureShrinks(t *testing.T) {
 	script := &scenario.Scenario{Steps: []scenario.Step{{Verb: scenario.Flush, Request: 1}}}
-	short, err := shrink.Scenario(script, sim.Options{}, check.Order)
-	require.NoError(t, err)
-	require.Nil(t, short)
+	require.Nil(t, mustShrink(t, script, sim.Options{}, check.Order))
 
 	script.Steps[0].Request = 0
-	_, err = shrink.Scenario(script, sim.Options{}, check.Order)
+	_, err := shrink.Scenario(script, sim.Options{}, check.Order)
 	require.ErrorAs(t, err, new(*scenario.Error))
 }
 
@@ -101,8 +101,7 @@ func BenchmarkScenario(b *testing.B) {
 	var shrunk, before, after, longest int
 	for ; b.Loop(); shrunk++ {
 		f := found[shrunk%len(found)]
-		short, err := shrink.Scenario(f.script, options, f.violation.Check)
-		require.NoError(b, err)
+		short := mustShrink(b, f.script, options, f.violation.Check)
 		before, after, longest = before+len(f.script.Steps), after+len(short.Steps), max(longest, len(short.Steps))
 	}
 	b.ReportMetric(float64(before)/float64(shrunk), "steps-before")
