@@ -2,7 +2,7 @@ package workload
 
 import "os"
 
-// maxMemoryBytes is the most that a spool holds in memory.
+// maxMemoryBytes is the most that a spillBuffer holds in memory.
 const maxMemoryBytes = 2 << 20
 
 // spillBuffer is written from start to end, flushed, and then read at any offset. If it outgrows

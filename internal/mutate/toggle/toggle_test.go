@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// Skipping a run is sound only if a mutant that is not felt gives the real result.
+// Skipping a run is sound only if a mutant that is not marked as affected gives the real result.
 func TestEachSwitchIsItsMutantAndIsFeltWhereTheyDiffer(t *testing.T) {
 	t.Cleanup(func() { active, Affected = 0, nil })
 	for a := range 3 {

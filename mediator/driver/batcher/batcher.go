@@ -26,7 +26,7 @@ type item struct {
 	finished bool
 }
 
-// A tray holds the items at one stage, in the order they reached it.
+// A queue holds the items at one stage, in the order they reached it.
 type queue []item
 
 func (t queue) get(id driver.RequestID) *item {
@@ -49,7 +49,7 @@ func (t *queue) take(id driver.RequestID) (item, bool) {
 	return item{}, false
 }
 
-// conflictsWith reports whether an item in the tray conflicts with it.
+// conflictsWith reports whether an item in the queue conflicts with it.
 func (t queue) conflictsWith(it *item) bool {
 	for i := range t {
 		start := max(t[i].LBA, it.LBA)

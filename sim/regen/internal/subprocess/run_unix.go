@@ -67,7 +67,7 @@ func startGroupLeader() (group int, release func(), err error) {
 		return 0, nil, err
 	}
 	release = func() {
-		// Until the keeper is waited for, no other group can have its number.
+		// Until the leader is waited for, no other group can have its number.
 		_ = syscall.Kill(-groupLeader.Process.Pid, syscall.SIGKILL)
 		_ = groupLeader.Wait()
 	}
