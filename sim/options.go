@@ -31,7 +31,7 @@ type Options struct {
 	Unavailable error
 	// Driver, in a run from a seed or a tape, is the name of every driver but the fallback.
 	Driver string
-	// Lie, in a run from a seed or a tape, is the name of a lie for the device to tell.
+	// Lie, in a run from a seed or a tape or in a session, is the name of a lie for the device to tell.
 	Lie string
 	// Profile, in a run from a seed or a tape, is the device to imitate in place of a drawn one.
 	Profile *scenario.Profile
@@ -54,7 +54,8 @@ type Options struct {
 	// With it, a scenario's "violates" line may name any check.
 	MoreChecks func(*trace.Trace) []check.Violation
 	// Moves are the caller's own, from [adversary.Define], for seeds and tapes to draw besides the
-	// built-in ones. They change what every seed does. A scenario can name a defined move without this.
+	// built-in ones. They get about a quarter of the draws, and change what every seed does.
+	// A scenario can name a defined move without this.
 	Moves []adversary.Move
 	// DiscardTrace lets a long run be checked in flat memory: a seed with over 4,096 requests in its
 	// Shape, or a scenario of over 32,768 steps. If it breaks no check, its result has no trace. If it
@@ -106,6 +107,9 @@ func (o *Options) Validate() error {
 			return fmt.Errorf("the move %v cannot be in the options: each must come from adversary.Define, and be listed once", move)
 		}
 	}
+	if slices.Contains(names.Checks, Contents) {
+		return fmt.Errorf("a custom check cannot be named %q, which is a session's own check", Contents)
+	}
 	return cmp.Or(o.Shape.validate(), check.ValidateCustom(o.CustomChecks), o.checkWorkload())
 }
 
@@ -133,6 +137,7 @@ func (o *Options) resolve(s *scenario.Scenario) (err error) {
 }
 
 func (o *Options) forSchedulers() schedule.Options {
-	moves := append(slices.Clip(builtInMoves), o.Moves...)
+	// The caller's moves are listed often enough to get about a quarter of the draws.
+	moves := append(slices.Clip(builtInMoves), slices.Repeat(o.Moves, max(1, len(builtInMoves)/3/max(len(o.Moves), 1)))...)
 	return schedule.Options{Spec: o.Spec, Profile: o.Profile, Driver: o.Driver, Lie: fault.Named(o.Lie), Moves: moves}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/client"
 	"github.com/doorbell/doorbell/sim/internal/contents"
 	"github.com/doorbell/doorbell/sim/internal/engine"
+	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/schedule/script"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
@@ -47,6 +48,7 @@ type Call struct {
 	// Step is a read, write, flush, write-zeroes or discard within the device. It may also be a crash or a
 	// power cut, as in a scenario: that strikes at once, or if it names a point, when the mediator next
 	// passes there, in this window or a later one. A new mediator then starts of its own accord.
+	// And it may be a fault that names no request, such as "fatal".
 	Step scenario.Step
 	// Data is as long as the blocks of a read or a write.
 	Data []byte
@@ -54,15 +56,16 @@ type Call struct {
 	Ambushes []scenario.Step
 
 	// Outcome and Done are its result. One that was refused has not started, and one that never ended has failed.
-	// An interruption's outcome is OK.
+	// An interruption's outcome is OK, or NotStarted if it could not happen.
 	Outcome trace.Outcome
 	Done    trace.Blocks
 	// Lost says that it never ended because the mediator crashed. It may or may not have reached the device.
 	Lost bool
 }
 
+// interrupts reports whether the call is a crash, a power cut or a fault of its own, and so no request.
 func (c *Call) interrupts() bool {
-	return c.Step.Verb == scenario.Crash || c.Step.Verb == scenario.PowerCut
+	return c.Step.Verb == scenario.Crash || c.Step.Verb == scenario.PowerCut || c.Step.Verb == scenario.Fault
 }
 
 const (
@@ -73,6 +76,7 @@ const (
 )
 
 // OpenSession starts a mediator with a scenario's device, settings and drivers, and its log in memory.
+// The scenario's steps are not used.
 // Tokens come from the key, which must be secret if the drivers could be hostile to real data.
 func OpenSession(setting scenario.Scenario, options Options, key [32]byte) (*Session, error) {
 	setting.Mediator.Log, options.Checks.Unstamped = "memory", true
@@ -121,7 +125,7 @@ func (s *Session) obstacle(restarts bool) error {
 // The result is good until the next Do, and its coverage is of the whole session.
 // An error means that nothing was done.
 func (s *Session) Do(calls []Call) (*Result, error) {
-	restarts := len(calls) > 0 && calls[0].interrupts() && calls[0].Step.Name == ""
+	restarts := len(calls) > 0 && calls[0].interrupts() && calls[0].Step.Name == "" // a fault has a name
 	if err := errors.Join(s.obstacle(restarts), s.admit(calls)); err != nil {
 		return nil, err
 	}
@@ -137,11 +141,18 @@ func (s *Session) Do(calls []Call) (*Result, error) {
 		for j := range call.Ambushes {
 			_ = e.Do(&call.Ambushes[j]) // one that cannot be armed changes nothing
 		}
-		_ = e.Do(&call.Step) // a request that there is no memory for stays unsubmitted
+		if lie := fault.Named(s.run.options.Lie); lie != nil && !call.interrupts() {
+			_ = e.Do(new(lie.Step(call.Step.Request))) // nothing stands in the way of arming one
+		}
+		if call.Outcome, call.Done, call.Lost = trace.OK, 0, false; e.Do(&call.Step) != nil {
+			call.Outcome = trace.NotStarted
+		}
 	}
 	e.EndWindow()
 	for i := range calls {
-		calls[i].setResult(e.View())
+		if !calls[i].interrupts() {
+			calls[i].setResult(e.View())
+		}
 	}
 	return s.checkContents(calls, s.run.conclude(new(Result))), nil
 }
@@ -150,8 +161,6 @@ func (c *Call) setResult(view engine.View) {
 	state := view.State(c.Step.Request)
 	c.Outcome, c.Done = view.Result(c.Step.Request)
 	switch c.Lost = state == client.LostInCrash; {
-	case c.interrupts():
-		c.Outcome = trace.OK
 	case state == client.Unsubmitted || state == client.Refused:
 		c.Outcome = trace.NotStarted
 	case state != client.Ended:
@@ -196,12 +205,14 @@ func (s *Session) admitRequest(call *Call) error {
 	step := &call.Step
 	s.lastID = s.lastID%maxSessionID + 1
 	step.Request = s.lastID
-	movesData := step.Verb == scenario.Read || step.Verb == scenario.Write
-	if !step.Verb.Submits() || movesData && (len(call.Data) == 0 || uint64(len(call.Data)) != step.Blocks*uint64(s.geometry.BlockBytes)) {
-		return fmt.Errorf("%q with %d bytes is no request", step, len(call.Data))
+	if !step.Verb.Submits() {
+		return errors.New("a call's Step must be a read, write, flush, write-zeroes, discard, crash, power cut or fault")
 	}
 	if step.Verb != scenario.Flush && (step.Blocks == 0 || step.Blocks > s.blocks || step.LBA < s.first || step.LBA-s.first > s.blocks-step.Blocks) {
-		return fmt.Errorf("%q is not within the %d blocks at LBA %d", step, s.blocks, s.first)
+		return fmt.Errorf("%q is empty, or is not within the %d blocks at LBA %d", step, s.blocks, s.first)
+	}
+	if want := step.Blocks * uint64(s.geometry.BlockBytes); client.Op(step.Verb).MovesData() && uint64(len(call.Data)) != want {
+		return fmt.Errorf("%q needs %d bytes of Data, as a block has %d, and it has %d", step, want, s.geometry.BlockBytes, len(call.Data))
 	}
 	for i := range call.Ambushes {
 		armed := &call.Ambushes[i]

@@ -70,17 +70,25 @@ func (s *Session) Touched(yield func(lba, blocks uint64) bool) {
 
 // ReadBack has the first driver read the blocks in and around all that the session has changed. Call it last,
 // since a change that is never read is never checked. It returns the first window that does not pass, or else the last.
+// That says nothing of earlier windows. It is inconclusive, and reads nothing, while an armed crash has yet to strike.
 func (s *Session) ReadBack() (*Result, error) {
 	result := &Result{Verdict: Inconclusive, Inconclusive: []string{"no block has been changed, so there is nothing to read back"}, Coverage: &s.run.coverage}
+	if step, armed := s.run.engine.View().ArmedCrash(); armed {
+		result.Inconclusive[0] = fmt.Sprintf("%q has not struck, so the session did not test it", step)
+		return result, nil
+	}
 	data := make([]byte, readBackBlocks*s.geometry.BlockBytes)
 	for lba, blocks := range s.Touched {
 		calls := []Call{{Step: scenario.Step{Verb: scenario.Read, LBA: lba, Blocks: blocks}, Data: data[:int(blocks)*s.geometry.BlockBytes]}}
+		if s.run.engine.View().Stopped() {
+			calls = slices.Insert(calls, 0, Call{Step: scenario.Step{Verb: scenario.Crash}})
+		}
 		var err error
 		if result, err = s.Do(calls); err != nil || result.Verdict != Pass {
 			return result, err
 		}
-		if calls[0].Outcome != trace.OK {
-			result.Verdict, result.Inconclusive = Inconclusive, []string{fmt.Sprintf("the read-back failed at LBA %d", lba)}
+		if outcome := calls[len(calls)-1].Outcome; outcome != trace.OK {
+			result.Verdict, result.Inconclusive = Inconclusive, []string{fmt.Sprintf("the read-back of LBA %d ended as %v", lba, outcome)}
 			break
 		}
 	}

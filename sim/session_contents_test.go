@@ -23,7 +23,7 @@ func randomSession(t *testing.T, seed uint64, lie string) (violations []check.Vi
 	setting := scenario.Scenario{Device: scenario.Device{
 		Blocks: 48, TransferPages: 2, NoCache: lie == "" && source.OneIn(8), Deallocated: choice.Pick(&source, "zeros", "ones", "either"),
 	}, Mediator: scenario.Mediator{DistrustFUA: lie == "" && source.OneIn(4)}}
-	session, err := sim.OpenSession(setting, sim.Options{}, [32]byte{})
+	session, err := sim.OpenSession(setting, sim.Options{Lie: lie}, [32]byte{})
 	require.NoError(t, err)
 	defer session.Close()
 	keep := func(window *sim.Result, err error) {
@@ -40,8 +40,14 @@ func randomSession(t *testing.T, seed uint64, lie string) (violations []check.Vi
 		}
 		keep(session.Do(calls))
 	}
-	keep(session.Do([]sim.Call{{Step: scenario.Step{Verb: scenario.PowerCut}}}))
-	keep(session.ReadBack())
+	// These writes bring on the crashes that are still armed.
+	for range 100 {
+		keep(session.Do([]sim.Call{{Step: scenario.Step{Verb: scenario.PowerCut}}, {Step: scenario.Step{Verb: scenario.WriteZeroes, LBA: 47, Blocks: 1}}}))
+		if last, err := session.ReadBack(); err != nil || last.Trace != nil {
+			keep(last, err)
+			break
+		}
+	}
 	return violations, session.BlocksRead()
 }
 
@@ -66,7 +72,6 @@ func randomCall(s *choice.Source, lie string) (call sim.Call) {
 	}
 	switch {
 	case lie != "":
-		call.Ambushes = []scenario.Step{{Verb: scenario.Fault, Name: lie}}
 	case s.OneIn(10):
 		call.Ambushes = []scenario.Step{{Verb: scenario.Fault, Name: choice.Pick(s, "error", "pattern", "hang", "run-late", "lose-completion"), Argument: s.Uint64()}}
 	case s.OneIn(10):
@@ -122,7 +127,12 @@ func TestASessionReadsBackWhatNobodyRead(t *testing.T) {
 	write.Ambushes = []scenario.Step{{Verb: scenario.Fault, Name: "drop-write"}}
 	write.Step.LBA = 1 << 39
 	expect(sim.Pass)(session.Do([]sim.Call{write}))
+	expect(sim.Pass)(session.Do([]sim.Call{{Step: scenario.Step{Verb: scenario.Fault, Name: "close"}}}))
+	require.Error(t, session.Err())
 	expect(sim.Violation)(session.ReadBack())
+
+	expect(sim.Pass)(session.Do([]sim.Call{{Step: scenario.Step{Verb: scenario.Crash, Name: "mid-append"}}}))
+	expect(sim.Inconclusive)(session.ReadBack())
 }
 
 func TestACallThatACrashCutsOffIsLost(t *testing.T) {

@@ -17,10 +17,10 @@ func TestSessionRefusesWhatIsNoRequest(t *testing.T) {
 	flush := scenario.Step{Verb: scenario.Flush}
 	for says, calls := range map[string][]sim.Call{
 		"more than may be pending":   make([]sim.Call, 65),
-		"with 0 bytes is no request": {{Step: scenario.Step{Verb: scenario.Settle}}},
+		"Step must be a read":        {{Step: scenario.Step{Verb: scenario.Settle}}},
 		"no crash point named":       {{Step: scenario.Step{Verb: scenario.Crash, Name: "x"}}},
 		"takes no data":              {{Step: scenario.Step{Verb: scenario.Crash}, Data: []byte{0}}},
-		"with 1 bytes is no request": {{Step: scenario.Step{Verb: scenario.Read, Blocks: 1}, Data: []byte{0}}},
+		"needs 512 bytes of Data":    {{Step: scenario.Step{Verb: scenario.Read, Blocks: 1}, Data: []byte{0}}},
 		"not within the 64 blocks":   {{Step: scenario.Step{Verb: scenario.Discard, LBA: 60, Blocks: 5}}},
 		"neither a move nor a fault": {{Step: flush, Ambushes: []scenario.Step{flush}}},
 		"no move named":              {{Step: flush, Ambushes: []scenario.Step{{Verb: scenario.Move, Name: "x"}}}},

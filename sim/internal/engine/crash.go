@@ -85,3 +85,11 @@ func (e *Engine) loseMediator() {
 	e.drivers.LoseMediator()
 	e.losePending()
 }
+
+// ArmedCrash returns a crash or a power cut that is still waiting for its point, if there is one.
+func (v View) ArmedCrash() (scenario.Step, bool) {
+	if len(v.e.crashes) == 0 {
+		return scenario.Step{}, false
+	}
+	return v.e.crashes[0].step, true
+}

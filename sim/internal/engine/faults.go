@@ -160,16 +160,14 @@ func (h *faultHost) PostCompletion(a fault.Armed, id nvme.CommandID) error {
 	return nil
 }
 
-func (h *faultHost) FailController(a fault.Armed) {
-	(*Engine)(h).strike(a)
+func (h *faultHost) Strike(a fault.Armed) { (*Engine)(h).strike(a) }
+
+func (h *faultHost) FailController() {
 	h.controller.Fail()
 	h.controllerFailed = true
 }
 
-func (h *faultHost) JamReset(a fault.Armed) {
-	(*Engine)(h).strike(a)
-	h.controller.JamReset(true)
-}
+func (h *faultHost) JamReset() { h.controller.JamReset(true) }
 
 func (h *faultHost) CloseMediator(a fault.Armed) error {
 	e := (*Engine)(h)

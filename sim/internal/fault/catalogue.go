@@ -76,8 +76,8 @@ var catalogue = []*Fault{
 	{Name: "stray-completion", Class: trace.ControllerFault, Target: Running, Inject: func(h Host, a Armed) error {
 		return h.PostCompletion(a, nvme.CommandID(a.Argument))
 	}},
-	{Name: "fatal", Class: trace.ControllerFault, Target: Running, Inject: always(Host.FailController)},
-	{Name: "jam-reset", Class: trace.ControllerFault, Target: Running, Inject: always(Host.JamReset)},
+	{Name: "fatal", Class: trace.ControllerFault, Target: Running, Inject: atOnce(Host.FailController)},
+	{Name: "jam-reset", Class: trace.ControllerFault, Target: Running, Inject: atOnce(Host.JamReset)},
 	// The argument is how many bytes of the record are stored.
 	{Name: "log-full", Class: trace.LogFault, Target: Running, Arguments: 160, Inject: at(LogWrite)},
 	{Name: "log-sync-fails", Class: trace.LogFault, Target: Running, Inject: at(LogSync)},
@@ -100,9 +100,11 @@ var catalogue = []*Fault{
 	{Name: "close", Class: trace.Closing, Target: Environment, Inject: Host.CloseMediator},
 }
 
-func always(strike func(Host, Armed)) func(Host, Armed) error {
+// atOnce is for a fault that strikes when its step is taken.
+func atOnce(effect func(Host)) func(Host, Armed) error {
 	return func(h Host, a Armed) error {
-		strike(h, a)
+		h.Strike(a)
+		effect(h)
 		return nil
 	}
 }
@@ -112,5 +114,8 @@ func at(site Site) func(Host, Armed) error {
 }
 
 func onBus(failure faultybus.Failure) func(Host, Armed) error {
-	return always(func(h Host, a Armed) { h.ArmBus(a, failure) })
+	return func(h Host, a Armed) error {
+		h.ArmBus(a, failure)
+		return nil
+	}
 }

@@ -112,8 +112,11 @@ const (
 	Sites
 )
 
-// Host is what faults can do to a run. The engine implements it. Each method notes the fault when it strikes.
+// Host is what faults can do to a run. The engine implements it. A method that is given the
+// fault counts it, and puts it in the trace, when it takes effect. Call one such method for a step.
 type Host interface {
+	// Strike does only that.
+	Strike(Armed)
 	// ArmCall has the request's call to Submit replaced by [BadRequest].
 	ArmCall(Armed) error
 	// ArmSite has the next call at the site fail.
@@ -125,9 +128,9 @@ type Host interface {
 	// PostCompletion posts a completion that answers no command, and has the mediator find it.
 	PostCompletion(Armed, nvme.CommandID) error
 	// FailController has the controller show a fatal status and do nothing, until it is reset.
-	FailController(Armed)
+	FailController()
 	// JamReset keeps the controller from finishing any reset, until an operator repairs it.
-	JamReset(Armed)
+	JamReset()
 	// CloseMediator calls the mediator's Close.
 	CloseMediator(Armed) error
 }
@@ -159,11 +162,33 @@ func Of(targets ...Target) []*Fault {
 	return slices.DeleteFunc(slices.Clone(catalogue), func(f *Fault) bool { return !slices.Contains(targets, f.Target) })
 }
 
+// flaw says what is wrong with an entry of the catalogue, if anything is.
+func (f *Fault) flaw() string {
+	onCommand, lies := f.Target == NextCommand, f.Target == LyingCommand
+	switch {
+	case (f.Alter != nil) != onCommand || (len(f.Odds) > 0) != onCommand:
+		return "Alter and Odds go with the target NextCommand, and only with it"
+	case (f.Lie != 0) != lies || (f.Class == trace.DeviceLie) != lies:
+		return "Lie and the class DeviceLie go with the target LyingCommand, and only with it"
+	case (f.Inject != nil) == (onCommand || lies):
+		return "Inject goes with every target but NextCommand and LyingCommand"
+	case onCommand && f.Class == 0:
+		var effect Effect
+		if f.Alter(&effect, Armed{Fault: f}); effect != (Effect{Execution: model.Execution{Pattern: effect.Pattern}}) {
+			return "a good device does not do that to a command, so it needs a Class"
+		}
+	}
+	return ""
+}
+
 var byName = func() map[string]*Fault {
 	faults := map[string]*Fault{}
 	for i, f := range catalogue {
 		if f.index = i; faults[f.Name] != nil || i >= Max {
 			panic("fault: the catalogue is too long, or has two faults named " + f.Name)
+		}
+		if flaw := f.flaw(); flaw != "" {
+			panic("fault: " + f.Name + ": " + flaw)
 		}
 		faults[f.Name] = f
 	}
