@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"math"
 	"strings"
 	"testing"
 
@@ -100,4 +101,17 @@ func TestABugInAUsersMoveIsNoPassAndBlamesNoDriver(t *testing.T) {
 	}
 	_, err := sim.RunSeed(1, sim.Options{Moves: adversary.Moves()[:1]})
 	assert.ErrorContains(t, err, "must come from adversary.Define")
+}
+
+func TestASavedFailureOfAUsersCheckIsRefusedWithoutIt(t *testing.T) {
+	options := sim.Options{CustomChecks: failsAtRequest(2, math.MaxInt)}
+	summary, err := campaign.Run(t.Context(), campaign.Config{Seeds: 1, Sim: options, OutDir: t.TempDir()})
+	require.NoError(t, err)
+	saved, err := scenario.ReadFile(summary.Failures[0].Path)
+	require.NoError(t, err)
+	result, err := sim.Run(saved, options)
+	require.NoError(t, err)
+	assert.NotNil(t, result.Broke("late"))
+	_, err = sim.Run(saved, sim.Options{})
+	assert.ErrorContains(t, err, `needs the custom check "late"`)
 }

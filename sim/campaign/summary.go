@@ -56,7 +56,7 @@ type Failure struct {
 	Stderr string
 	Seed   uint64
 	Runs   uint64
-	// Scenario replays to this message. Path is its file, if it has one.
+	// Scenario replays to this message, and is nil if the failure could not be reproduced. Path is its file, if it has one.
 	Scenario *scenario.Scenario
 	Path     string
 	// Evidence is nil for a hang, and in a replay for all but the first 60 failures.

@@ -46,10 +46,8 @@ func describeFailure(s *campaign.Summary, i int, options HTMLOptions) failureVie
 	case f.Path == "":
 	case s.OfTraces:
 		view.Command = "doorbell check " + words.ShellWord(f.Path)
-	case options.SpecPath != "":
-		view.Command = "doorbell replay --spec " + words.ShellWord(options.SpecPath) + " " + words.ShellWord(f.Path)
 	default:
-		view.Command = "doorbell replay " + words.ShellWord(f.Path)
+		view.Command = replayCommand(f, options.SpecPath)
 	}
 	return view
 }

@@ -21,10 +21,12 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 // Text writes the whole summary for a person, with the verdict last. It is what --verbose prints.
@@ -195,7 +197,7 @@ func failureFacts(f *campaign.Failure, seeded bool) (lines []string) {
 		{"seen in:", when(seeded, seenIn(f))},
 		{cmp.Or(when(f.Scenario == nil, "trace:"), "scenario:"), words.Printable(f.Path)},
 		{"page:", words.Printable(f.Page)},
-		{"replay:", when(seeded && f.Path != "", "doorbell replay "+words.ShellWord(f.Path))},
+		{"replay:", when(seeded && f.Path != "", replayCommand(f, ""))},
 		{"rerun:", when(seeded && f.Path == "", fmt.Sprintf("the same flags, with --seed %d --seeds 1 and no --shard or --duration", f.Seed))},
 	} {
 		if label, value := fact[0], fact[1]; value != "" {
@@ -220,4 +222,16 @@ func countsText(counts []sim.Count, mostFirst bool) (items []string) {
 		}
 	}
 	return items
+}
+
+// replayCommand says how to see a saved failure again. The command knows no custom check or move.
+func replayCommand(f *campaign.Failure, specPath string) string {
+	isDefined := func(step scenario.Step) bool {
+		move, _ := adversary.Lookup(step.Name)
+		return step.Verb == scenario.Move && slices.Contains(adversary.Defined(), move)
+	}
+	if s := f.Scenario; s != nil && (s.Needs != "" || slices.ContainsFunc(s.Steps, isDefined)) {
+		return "sim.Run of " + words.ShellWord(f.Path) + ", with your own checks and moves"
+	}
+	return "doorbell replay " + when(specPath != "", "--spec "+words.ShellWord(specPath)+" ") + words.ShellWord(f.Path)
 }

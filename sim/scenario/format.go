@@ -25,6 +25,9 @@ func (s *Scenario) String() string {
 	for _, name := range s.Recorded {
 		out.WriteString("recorded " + name + "\n")
 	}
+	if s.Needs != "" {
+		out.WriteString("needs " + s.Needs + "\n")
+	}
 	if s.Violates != "" {
 		out.WriteString("violates " + s.Violates + "\n")
 	}

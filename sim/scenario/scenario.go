@@ -36,7 +36,10 @@ type Scenario struct {
 	// Violates names the check that the scenario is meant to break, if any.
 	Violates     string
 	ViolatesLine int
-	Steps        []Step
+	// Needs names a custom check without which the scenario would pass for no good reason, if there is one.
+	Needs     string
+	NeedsLine int
+	Steps     []Step
 
 	// Recorded names the drivers that are replayed from Messages, unless the run is given a real
 	// driver of that name.

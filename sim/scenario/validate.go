@@ -19,13 +19,14 @@ func (s *Scenario) Validate() error {
 			err = s.Errorf(line, "%s: %v", keyword, cause)
 		}
 	}
-	device, mediator, violates := s.Device, s.Mediator, s.Violates
+	device, mediator, violates, needs := s.Device, s.Mediator, s.Violates, s.Needs
 	check(device.Line, "device", device.params()...)
 	check(mediator.Line, "mediator", mediator.params()...)
 	for _, d := range s.Drivers {
 		check(d.Line, "driver", d.params()...)
 	}
 	check(s.ViolatesLine, "violates", word("CHECK", &violates).as(optional))
+	check(s.NeedsLine, "needs", word("CHECK", &needs).as(optional))
 	for _, name := range s.Recorded {
 		check(0, "recorded", word("NAME", &name))
 	}

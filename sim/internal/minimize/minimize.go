@@ -8,6 +8,7 @@ import (
 
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/internal/schedule"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/shrink"
@@ -15,7 +16,7 @@ import (
 )
 
 // NotDeterministic ends the messages about a run that did not come out the same way twice.
-const NotDeterministic = "a driver or the simulator is not deterministic"
+const NotDeterministic = "a driver, a custom check or move, or the simulator is not deterministic"
 
 // Minimizer makes a finding smaller. The finding needs its Script. Most callers want
 // [Minimizer.Minimize]; the other methods are its steps, between which the gate puts some of its own.
@@ -132,6 +133,9 @@ func (m *Minimizer) Scenario(origin string) *scenario.Scenario {
 	}
 	if script.Comment = words.Inert(fmt.Sprintf("%s: %s", m.Check, m.Message)); origin != "" {
 		script.Comment = fmt.Sprintf("Found by %s.\n%s", words.Inert(origin), script.Comment)
+	}
+	if slices.ContainsFunc(m.Options.CustomChecks, func(c check.Custom) bool { return c.Name == m.Check }) {
+		script.Needs = string(m.Check)
 	}
 	if m.Nondeterministic {
 		script.Comment += "\nThe driver is not deterministic. This is what it said on one occasion."

@@ -41,6 +41,9 @@ func (n *Names) Check(s *scenario.Scenario) error {
 			return s.Errorf(s.ViolatesLine, "%v", err)
 		}
 	}
+	if s.Needs != "" && !slices.Contains(n.Checks, check.Name(s.Needs)) {
+		return s.Errorf(s.NeedsLine, "the scenario needs the custom check %q; run it from Go, with that check in sim.Options.CustomChecks", s.Needs)
+	}
 	crashes, restarts := 0, 0
 	for i := range s.Steps {
 		step := &s.Steps[i]
