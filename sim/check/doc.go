@@ -23,7 +23,7 @@
 // each record, because a power cut may end the log at any of them. With [Options].Unstamped, the
 // ranges of blocks cost nothing either.
 //
-// Nothing is forgotten in a run of a few thousand requests. Beyond that, the checks forget as follows.
+// Most runs are too short for anything to be forgotten. In a long one, the checks forget as follows.
 //
 //   - A message about a request or a log record from over 8,192 requests ago may not name its entries.
 //   - Of each driver's dead tokens, the last 2,048 are remembered. An older one must be refused as
