@@ -3,7 +3,7 @@
 //
 // [System.Inspect] describes a controller, with an [Obstacle] for each reason not to take it:
 // a mount, swap, a holder, an open file, or a use through another port of the same drive.
-// If it cannot writeLine whether a disk is in use, that is an obstacle too. [System.Bind] checks again
+// If it cannot tell whether a disk is in use, that is an obstacle too. [System.Bind] checks again
 // before it moves the controller to vfio-pci. Tests use a [System] that is a temporary folder.
 package pci
 

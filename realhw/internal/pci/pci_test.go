@@ -112,7 +112,7 @@ func TestEachObstacleStopsBind(t *testing.T) {
 		{Held, "nvme3n1p1 is held by loop2", []string{block + "loop2/loop/backing_file=/dev/nvme3n1p1"}},
 		{Held, "exported by the NVMe target t", []string{target + "device_path=/dev/nvme5n2", target + "enable=1"}},
 		{Held, "nvme3n1 is open in process 41 (qemu)", []string{"proc/41/comm=qemu", "proc/41/fd/9->dev/nvme3n1p1"}},
-		{Unchecked, "cannot writeLine whether nvme5n2", []string{"-dev/nvme5n2"}},
+		{Unchecked, "cannot tell whether nvme5n2", []string{"-dev/nvme5n2"}},
 		{Unchecked, "uio_pci_generic", []string{drive + "driver->" + drivers + "uio_pci_generic"}},
 		{NoIOMMU, "intel_iommu=on", []string{"-" + drive + "iommu_group"}},
 		{NoIOMMUMode, "noiommu_mode", []string{group + "name=vfio-noiommu"}},

@@ -32,7 +32,7 @@ func TestAUseThroughAnotherControllerCounts(t *testing.T) {
 		"nvme4n1 is mounted on /data, through the controller 0000:02:00.0": {otherMount},
 		"nvme4n1 is in use as swap":                                        {"proc/swaps=Filename Type\n/dev/nvme4n1 partition"},
 		"nvme4n1 is held by dm-0":                                          {block + "nvme4n1/holders/dm-0="},
-		"cannot writeLine whether nvme4n1":                                 {"-dev/nvme4n1"},
+		"cannot tell whether nvme4n1":                                      {"-dev/nvme4n1"},
 		"nvme4n1 is mounted on /data":                                      {otherMount, otherNVMe + "state=resetting"},
 		"nvme4n1 is mounted on":                                            {otherMount, otherSerial, otherNVMe + "subsysnqn=nqn.a", drive + "nvme/nvme3/subsysnqn=nqn.a"},
 		"nvme4n1 is mounted":                                               {otherMount, otherSerial, virtual},

@@ -108,5 +108,5 @@ func (s System) claims(disk string) []Obstacle {
 	case errors.Is(err, syscall.EBUSY):
 		return []Obstacle{{Held, disk + " is claimed, perhaps by a mount in a container or by a storage pool", "find its user and stop it"}}
 	}
-	return []Obstacle{{Unchecked, fmt.Sprintf("cannot writeLine whether %s is in use (%v)", disk, err), "run as root, outside any container"}}
+	return []Obstacle{{Unchecked, fmt.Sprintf("cannot tell whether %s is in use (%v)", disk, err), "run as root, outside any container"}}
 }
