@@ -71,14 +71,7 @@ func (r *Report) decideVerdict() {
 	if !r.hasTested() && len(r.Inconclusive) == 0 {
 		r.addInconclusive("nothing was run")
 	}
-	switch {
-	case len(r.Violations) > 0:
-		r.Verdict = sim.Violation
-	case len(r.Inconclusive) > 0:
-		r.Verdict = sim.Inconclusive
-	default:
-		r.Verdict = sim.Pass
-	}
+	r.Verdict = sim.VerdictOf(len(r.Violations), len(r.Inconclusive))
 }
 
 // merge adds another report. If it is about the same drive as the last, it is of a later phase.

@@ -20,6 +20,18 @@ const (
 	Inconclusive Verdict = "inconclusive"
 )
 
+// VerdictOf returns the verdict on so many violations and reasons to be inconclusive.
+// It is for Doorbell's own packages, not for users.
+func VerdictOf(violations, inconclusive int) Verdict {
+	switch {
+	case violations > 0:
+		return Violation
+	case inconclusive > 0:
+		return Inconclusive
+	}
+	return Pass
+}
+
 // Result is a checked run.
 type Result struct {
 	Verdict Verdict
@@ -74,13 +86,6 @@ func (r *Result) decide(report check.Report) *Result {
 	if r.Coverage.Requests == 0 {
 		r.Inconclusive = append(r.Inconclusive, "the run made no request")
 	}
-	switch {
-	case len(r.Violations) > 0:
-		r.Verdict = Violation
-	case len(r.Inconclusive) > 0:
-		r.Verdict = Inconclusive
-	default:
-		r.Verdict = Pass
-	}
+	r.Verdict = VerdictOf(len(r.Violations), len(r.Inconclusive))
 	return r
 }

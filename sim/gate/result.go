@@ -135,14 +135,7 @@ func (r *Result) setVerdict() {
 	} else if r.Commands == 0 && len(r.Failures) == 0 {
 		r.Inconclusive = append(r.Inconclusive, "no command of the driver's reached the device, so nothing was exercised")
 	}
-	switch {
-	case len(r.Failures) > 0:
-		r.Verdict = sim.Violation
-	case len(r.Inconclusive) > 0:
-		r.Verdict = sim.Inconclusive
-	default:
-		r.Verdict = sim.Pass
-	}
+	r.Verdict = sim.VerdictOf(len(r.Failures), len(r.Inconclusive))
 }
 
 // saveScenarios gives each failure that has a scenario its file, and the command that runs it again.

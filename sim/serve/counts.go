@@ -121,14 +121,7 @@ func (d *device) finish() *Summary {
 	for _, name := range append(check.Names(), Contents) {
 		s.Checks[name] = d.status(name)
 	}
-	switch {
-	case len(s.Violations) > 0:
-		s.Verdict = sim.Violation
-	case len(s.Inconclusive) > 0:
-		s.Verdict = sim.Inconclusive
-	default:
-		s.Verdict = sim.Pass
-	}
+	s.Verdict = sim.VerdictOf(len(s.Violations), len(s.Inconclusive))
 	return s
 }
 
