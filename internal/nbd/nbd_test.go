@@ -18,19 +18,26 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// recorder reports its calls, and fails at two offsets.
+// recorder reports each request's command, offset, length, durability and first bytes. It fails at two offsets.
 type recorder chan string
 
-func (r recorder) note(offset int64, call ...any) error {
-	r <- strings.TrimSpace(fmt.Sprintln(append(call, offset)...))
-	return map[int64]error{0x100: errors.New("broken"), 0x200: fmt.Errorf("full: %w", syscall.ENOSPC)}[offset]
+func (calls recorder) do(requests []Request) {
+	for i := range requests {
+		r := &requests[i]
+		if r.Command == Read {
+			copy(r.Data, "abcd")
+		}
+		name := [...]string{Read: "read", Write: "write", Flush: "flush", Trim: "trim", Zero: "zero"}[r.Command]
+		calls <- strings.TrimSpace(fmt.Sprintf("%s %d %d %t %.4x", name, r.Offset, r.Length, r.Durable, r.Data))
+		r.Err = map[int64]error{0x100: errors.New("broken"), 0x200: fmt.Errorf("full: %w", syscall.ENOSPC)}[r.Offset]
+	}
 }
 
-func (r recorder) Read(data []byte, at int64) error          { return r.note(at, "read", copy(data, "abcd")) }
-func (r recorder) Write(data []byte, at int64, d bool) error { return r.note(at, "write", data, d) }
-func (r recorder) Zero(at, length int64, d bool) error       { return r.note(at, "zero", length, d) }
-func (r recorder) Trim(at, length int64, d bool) error       { return r.note(at, "trim", length, d) }
-func (r recorder) Flush() error                              { return r.note(0, "flush") }
+func fromHex(t testing.TB, text string) []byte {
+	data, err := hex.DecodeString(strings.ReplaceAll(text, " ", ""))
+	require.NoError(t, err)
+	return data
+}
 
 // peer is a client that speaks in literal bytes.
 type peer struct {
@@ -40,15 +47,12 @@ type peer struct {
 
 func (p peer) exchange(send, expect string) {
 	p.Helper()
-	message, err := hex.DecodeString(strings.ReplaceAll(send, " ", ""))
+	_, err := p.Write(fromHex(p, send))
 	require.NoError(p, err)
-	_, err = p.Write(message)
-	require.NoError(p, err)
-	expect = strings.ReplaceAll(expect, " ", "")
-	answer := make([]byte, len(expect)/2)
+	answer := make([]byte, len(fromHex(p, expect)))
 	_, err = io.ReadFull(p, answer)
 	require.NoError(p, err)
-	require.Equal(p, expect, hex.EncodeToString(answer))
+	require.Equal(p, fromHex(p, expect), answer)
 }
 
 // serve exports 1 GiB in blocks of 4 bytes.
@@ -59,7 +63,7 @@ func serve(t *testing.T, changes ...func(*Export)) (dial func() peer, calls reco
 	require.NoError(t, err)
 	calls, dropped = make(recorder, 1), make(chan error, 1)
 	served := make(chan error)
-	offer := Export{Do: InOrder(calls), SizeBytes: 1 << 30, BlockBytes: 4, Dropped: func(err error) {
+	offer := Export{Do: calls.do, SizeBytes: 1 << 30, BlockBytes: 4, Dropped: func(err error) {
 		select {
 		case dropped <- err:
 		case <-t.Context().Done():
@@ -108,13 +112,13 @@ func TestRequests(t *testing.T) {
 	p := dial()
 	p.exchange(byName, export)
 	for _, c := range []struct{ flagsAndCommand, rangeAndData, status, data, call string }{
-		{"0000 0000", "0000000000000008 00000004", "00", "61626364", "read 4 8"},
-		{"0001 0001", "0000000000000004 00000004 01020304", "00", "", "write [1 2 3 4] true 4"},
-		{"0000 0003", "0000000000000000 00000000", "00", "", "flush 0"},
-		{"0000 0004", "0000000000000000 40000000", "00", "", "trim 1073741824 false 0"},
-		{"0003 0006", "000000003ffffffc 00000004", "00", "", "zero 4 true 1073741820"},
-		{"0000 0000", "0000000000000100 00000004", "05", "", "read 4 256"},
-		{"0000 0006", "0000000000000200 00000004", "1c", "", "zero 4 false 512"},
+		{"0000 0000", "0000000000000008 00000004", "00", "61626364", "read 8 4 false 61626364"},
+		{"0001 0001", "0000000000000004 00000004 01020304", "00", "", "write 4 4 true 01020304"},
+		{"0000 0003", "0000000000000000 00000000", "00", "", "flush 0 0 false"},
+		{"0000 0004", "0000000000000000 40000000", "00", "", "trim 0 1073741824 false"},
+		{"0003 0006", "000000003ffffffc 00000004", "00", "", "zero 1073741820 4 true"},
+		{"0000 0000", "0000000000000100 00000004", "05", "", "read 256 4 false 61626364"},
+		{"0000 0006", "0000000000000200 00000004", "1c", "", "zero 512 4 false"},
 		{"0000 0001", "0000000040000000 00000004 01020304", "1c", "", ""},
 		{"0000 0000", "fffffffffffffffc 00000008", "16", "", ""},
 		{"0000 0000", "0000000000000002 00000004", "16", "", ""},
@@ -176,7 +180,7 @@ func TestAWriteOverTheLimitIsSkipped(t *testing.T) {
 	_, err := p.Write(make([]byte, MaxPayloadBytes+4))
 	require.NoError(t, err)
 	p.exchange(readAtEight, invalid+success+"61626364")
-	assert.Equal(t, "read 4 8", <-calls)
+	assert.Equal(t, "read 8 4 false 61626364", <-calls)
 	assert.ErrorContains(t, <-refused, "over the limit")
 }
 
@@ -195,10 +199,10 @@ func TestStalledClientsHoldUpNoOther(t *testing.T) {
 	midWrite, deaf := dial(), dial()
 	midWrite.exchange(byName+"25609513 0000 0001"+cookie+"0000000000000000 00000008 01020304", export)
 	deaf.exchange(byName+"25609513 0000 0000"+cookie+"0000000000000000 02000000", export)
-	assert.Equal(t, "read 4 0", <-calls)
+	assert.Equal(t, "read 0 33554432 false 61626364", <-calls)
 
 	dial().exchange(byName+readAtEight, export+success+"61626364")
-	assert.Equal(t, "read 4 8", <-calls)
+	assert.Equal(t, "read 8 4 false 61626364", <-calls)
 
 	require.NoError(t, midWrite.Close())
 	assert.ErrorIs(t, <-dropped, io.ErrUnexpectedEOF)

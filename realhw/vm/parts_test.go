@@ -16,6 +16,7 @@ import (
 	"github.com/ulikunitz/xz"
 
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/nbd"
 )
 
 // stream encodes frames, each given as its kind and then its payload.
@@ -114,24 +115,28 @@ func TestVolatileImageKeepsExactlyWhatIsDurable(t *testing.T) {
 	defer file.Close()
 	require.NoError(t, file.Truncate(size))
 	random, image := rand.New(rand.NewPCG(1, 1)), &volatileImage{file: file}
+	do := func(requests ...nbd.Request) {
+		image.do(requests)
+		require.NoError(t, requests[0].Err)
+	}
 	var visible, durable [size]byte
 	for step := range 2000 {
 		offset, fua := random.Int64N(size), random.IntN(4) == 0
 		data := make([]byte, 1+random.Int64N(size-offset))
 		switch random.IntN(8) {
 		case 0:
-			require.NoError(t, image.Flush())
+			do(nbd.Request{Command: nbd.Flush})
 			durable, data = visible, nil
 		case 1:
 			image = &volatileImage{file: file}
 			visible, data = durable, nil
 		case 2:
-			require.NoError(t, image.Trim(offset, int64(len(data)), fua))
+			do(nbd.Request{Command: nbd.Trim, Offset: offset, Length: int64(len(data)), Durable: fua})
 		default:
 			for i := range data {
 				data[i] = byte(step + i)
 			}
-			require.NoError(t, image.Write(data, offset, fua))
+			do(nbd.Request{Command: nbd.Write, Offset: offset, Length: int64(len(data)), Durable: fua, Data: data})
 		}
 		copy(visible[offset:], data)
 		if fua {
@@ -139,7 +144,7 @@ func TestVolatileImageKeepsExactlyWhatIsDurable(t *testing.T) {
 		}
 		from := random.Int64N(size)
 		got := make([]byte, size-from)
-		require.NoError(t, image.Read(got, from))
+		do(nbd.Request{Command: nbd.Read, Offset: from, Length: size - from, Data: got})
 		require.Equal(t, visible[from:], got, "step %d", step)
 	}
 }

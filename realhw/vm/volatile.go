@@ -21,7 +21,7 @@ const (
 	maxHeldBytes   = 64 << 20
 )
 
-// volatileImage is an [nbd.Backend] with a drive's write cache: changes reach
+// volatileImage is an NBD export with a drive's write cache: changes reach
 // the file at a flush, and a cut is simply the lack of one. The power that fails
 // is the guest's, so the file itself is never synced.
 type volatileImage struct {
@@ -38,7 +38,21 @@ type cachedWrite struct {
 	data           []byte
 }
 
-func (v *volatileImage) Read(data []byte, offset int64) error {
+// do carries out the requests in the order of their arrival.
+func (v *volatileImage) do(requests []nbd.Request) {
+	for i := range requests {
+		switch r := &requests[i]; r.Command {
+		case nbd.Read:
+			r.Err = v.read(r.Data, r.Offset)
+		case nbd.Flush:
+			r.Err = v.flush()
+		case nbd.Write, nbd.Zero, nbd.Trim:
+			r.Err = v.hold(cachedWrite{r.Offset, r.Length, slices.Clone(r.Data)}, r.Durable)
+		}
+	}
+}
+
+func (v *volatileImage) read(data []byte, offset int64) error {
 	if _, err := v.file.ReadAt(data, offset); err != nil {
 		return err
 	}
@@ -56,22 +70,10 @@ func (v *volatileImage) Read(data []byte, offset int64) error {
 	return nil
 }
 
-func (v *volatileImage) Write(data []byte, offset int64, durable bool) error {
-	return v.hold(cachedWrite{offset, int64(len(data)), slices.Clone(data)}, durable)
-}
-
-func (v *volatileImage) Zero(offset, length int64, durable bool) error {
-	return v.hold(cachedWrite{offset: offset, length: length}, durable)
-}
-
-func (v *volatileImage) Trim(offset, length int64, durable bool) error {
-	return v.Zero(offset, length, durable)
-}
-
 // hold keeps even a durable change, or a flush would put older ones over it.
 func (v *volatileImage) hold(c cachedWrite, durable bool) error {
 	if len(v.held) >= maxHeldChanges || v.heldBytes >= maxHeldBytes {
-		if err := v.Flush(); err != nil {
+		if err := v.flush(); err != nil {
 			return err
 		}
 	}
@@ -85,7 +87,7 @@ func (v *volatileImage) hold(c cachedWrite, durable bool) error {
 	return nil
 }
 
-func (v *volatileImage) Flush() error {
+func (v *volatileImage) flush() error {
 	for _, c := range v.held {
 		if err := v.store(c); err != nil {
 			return err
@@ -121,7 +123,7 @@ func serveVolatile(image, socket string, used *atomic.Bool) (stop func() error, 
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
 	go func() {
-		served <- nbd.Serve(ctx, listener, nbd.Export{Do: nbd.InOrder(&volatileImage{file: file, used: used}), SizeBytes: info.Size(), BlockBytes: 1})
+		served <- nbd.Serve(ctx, listener, nbd.Export{Do: (&volatileImage{file: file, used: used}).do, SizeBytes: info.Size(), BlockBytes: 1})
 	}()
 	return func() error {
 		cancel()
