@@ -18,17 +18,6 @@ const (
 	maxInconclusive = 100
 )
 
-// totals holds the running state from which the summary is finished.
-type totals struct {
-	coverage     *sim.Coverage
-	digest       [sha256.Size]byte
-	writtenBytes uint64
-	// acknowledgedDurable says that some durable request or flush was acknowledged.
-	acknowledgedDurable bool
-	// partlyChecked says that the checks were inconclusive on some window.
-	partlyChecked bool
-}
-
 func (d *device) count(r *nbd.Request) {
 	s := d.summary
 	s.Requests++
@@ -64,10 +53,6 @@ func (d *device) note(window *sim.Result) {
 		d.partlyChecked = true
 		d.inconclusive("%s", reason)
 	}
-}
-
-func (d *device) broke(name check.Name) bool {
-	return slices.ContainsFunc(d.summary.Violations, func(v Violation) bool { return v.Check == name })
 }
 
 func (d *device) addViolation(v check.Violation, window *trace.Trace) {
@@ -140,7 +125,7 @@ func (d *device) countCoverage() {
 
 func (d *device) status(name check.Name) Status {
 	switch s := d.summary; {
-	case d.broke(name):
+	case slices.ContainsFunc(s.Violations, func(v Violation) bool { return v.Check == name }):
 		return Violated
 	case s.Commands == 0, name == check.Order, name == check.Linearizability,
 		name == Contents && s.BlocksRead.Judged == 0,

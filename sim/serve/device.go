@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"crypto/sha256"
 	"errors"
 	"slices"
 	"syscall"
@@ -41,8 +42,15 @@ type device struct {
 	errs        []*error
 	windowBytes uint64
 
-	summary *Summary
-	totals
+	// The summary so far, and the running state from which it is finished.
+	summary      *Summary
+	coverage     *sim.Coverage
+	digest       [sha256.Size]byte
+	writtenBytes uint64
+	// acknowledgedDurable says that some durable request or flush was acknowledged.
+	acknowledgedDurable bool
+	// partlyChecked says that the checks were inconclusive on some window.
+	partlyChecked bool
 }
 
 func (d *device) do(requests []nbd.Request) {

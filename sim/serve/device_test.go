@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/internal/nbd"
 	"github.com/doorbell/doorbell/internal/testenv"
@@ -131,6 +132,25 @@ func TestDataIsWholeUnderEveryMove(t *testing.T) {
 			check.Durability: Partial, check.Order: NotRun, check.Linearizability: NotRun,
 		}, s.Checks)
 	}
+}
+
+var (
+	_, _ = adversary.Define(adversary.Definition{Name: "to-block-zero", Rewrite: func(a *adversary.Attack) { a.Proposal.Command.SetLBA(0) }})
+	_, _ = adversary.Define(adversary.Definition{
+		Name: "buggy", Applies: func(*driver.Hello, *driver.Dispatch) bool { panic("oops") }, Rewrite: func(*adversary.Attack) {},
+	})
+)
+
+func TestADefinedMoveIsMade(t *testing.T) {
+	u := newUser(t, Config{Moves: []string{"to-block-zero"}})
+	u.work(5)
+	assert.Positive(t, u.requirePass(t).Strikes["to-block-zero"])
+
+	u = newUser(t, Config{Moves: []string{"user-defined"}})
+	u.work(5)
+	s := u.finish()
+	assert.Equal(t, sim.Inconclusive, s.Verdict, s.Violations)
+	assert.Contains(t, strings.Join(s.Inconclusive, "\n"), "the move buggy panicked")
 }
 
 func TestWithoutAFallbackRequestsFailAndNoDataIsWrong(t *testing.T) {

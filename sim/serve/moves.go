@@ -29,6 +29,9 @@ type move struct {
 	fixed    bool
 }
 
+// isDefined reports whether the move is a user's own.
+func (m move) isDefined() bool { return slices.Contains(adversary.Defined(), m.Move) }
+
 func parseMoves(names []string) (moves []move, err error) {
 	for _, given := range names {
 		name, argument, fixed := strings.Cut(strings.ToLower(strings.TrimSpace(given)), "=")
@@ -37,8 +40,8 @@ func parseMoves(names []string) (moves []move, err error) {
 			return nil, fmt.Errorf("the move %q needs a whole number after its =", given)
 		}
 		var families []string
-		for _, m.Move = range adversary.Moves() {
-			if families = append(families, m.Family()); name == "all" || name == m.Family() || name == m.String() {
+		for _, m.Move = range append(adversary.Moves(), adversary.Defined()...) {
+			if families = append(families, m.Family()); name == "all" && !m.isDefined() || name == m.Family() || name == m.String() {
 				moves = append(moves, m)
 			}
 		}
@@ -59,10 +62,6 @@ type movePicker struct {
 	faults []string
 }
 
-func newMovePicker(moves []move, odds int, seed uint64) movePicker {
-	return movePicker{moves: moves, odds: odds, source: choice.Seed(seed)}
-}
-
 func (h *movePicker) draw(hello *driver.Hello, request *scenario.Step) (armed []scenario.Step) {
 	if len(h.faults) > 0 && h.source.OneIn(h.odds) {
 		armed = append(armed, scenario.Step{Verb: scenario.Fault, Name: choice.Pick(&h.source, h.faults...), Argument: h.source.Uint64()})
@@ -72,7 +71,8 @@ func (h *movePicker) draw(hello *driver.Hello, request *scenario.Step) (armed []
 	}
 	dispatch := driver.Dispatch{Op: driverOps[request.Verb], LBA: nvme.LBA(request.LBA), Blocks: nvme.Blocks(request.Blocks), Durable: request.Durable}
 	for range maxDraws {
-		if m := choice.Pick(&h.source, h.moves...); m.Applies(hello, &dispatch) {
+		// A user's code runs only inside the session, which survives its panics.
+		if m := choice.Pick(&h.source, h.moves...); m.isDefined() || m.Applies(hello, &dispatch) {
 			if !m.fixed {
 				m.argument = h.source.Below(choice.Pick[uint64](&h.source, 4, 16, 512, 1<<16, 1<<63))
 			}

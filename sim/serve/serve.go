@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/internal/nbd"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
@@ -57,6 +58,7 @@ type Config struct {
 	MaxWrittenBytes uint64
 
 	// Moves make the driver Byzantine. Each is a move's name, NAME=ARGUMENT, a family's name or "all".
+	// A move made with adversary.Define goes by its name or the family "user-defined"; "all" is the built-in ones.
 	Moves []string
 	// A move is armed for one request in Odds, on average. Seed decides which request and which move.
 	Odds int
@@ -149,7 +151,7 @@ func open(config Config) (*device, error) {
 	moves, _ := parseMoves(config.Moves)
 	return &device{
 		Config: config, session: session, geometry: setting.Device, first: first,
-		movePicker: newMovePicker(moves, cmp.Or(config.Odds, DefaultOdds), config.Seed),
+		movePicker: movePicker{moves: moves, odds: cmp.Or(config.Odds, DefaultOdds), source: choice.Seed(config.Seed)},
 		summary:    newSummary(blocks*uint64(setting.Device.BlockBytes), setting.Device.BlockBytes),
 	}, nil
 }
