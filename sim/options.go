@@ -60,7 +60,7 @@ type Options struct {
 	// DiscardTrace lets a long run be checked in flat memory: a seed with over 4,096 requests in its
 	// Shape, or a scenario of over 32,768 steps. If it breaks no check, its result has no trace. If it
 	// breaks one, it is done again and keeps its trace, and a seed then stops soon after the violation.
-	// It has no effect with a Drive or with MoreChecks.
+	// Such a run has [check.Options].FlatMemory set. This has no effect with a Drive or with MoreChecks.
 	DiscardTrace bool
 }
 
@@ -134,6 +134,11 @@ func (o *Options) resolve(s *scenario.Scenario) (err error) {
 		o.Spec, err = script.Spec(s)
 	}
 	return err
+}
+
+// canDiscardTrace is false on a drive, where a run cannot be done again, and when MoreChecks needs the whole trace.
+func (o *Options) canDiscardTrace() bool {
+	return o.DiscardTrace && o.Drive == nil && o.MoreChecks == nil
 }
 
 func (o *Options) forSchedulers() schedule.Options {

@@ -78,8 +78,8 @@ func (r *checkedRun) conclude(result *Result) *Result {
 // runInFlatMemory does a run, and discards its trace if it is long and the options allow that.
 // If such a run breaks a check, it is done again for the sake of its trace.
 func runInFlatMemory(options *Options, long bool, run func(discard bool) (*Result, error)) (*Result, error) {
-	// A run on a drive cannot be done again, and MoreChecks needs the whole trace.
-	discard := long && options.DiscardTrace && options.Drive == nil && options.MoreChecks == nil
+	discard := long && options.canDiscardTrace()
+	options.Checks.FlatMemory = options.Checks.FlatMemory || discard
 	first, err := run(discard)
 	if err != nil || !discard || first.Verdict != Violation {
 		return first, err

@@ -94,8 +94,8 @@ func (s *Simulator) runSeed(seed uint64, options Options, draw generate.Drawer, 
 	long := options.Shape.Requests > longRequests && options.Workload == nil
 	// A long run that has failed is cut short, so that its trace and its scenario are no longer than they need be.
 	var stopEarly func() bool
-	if long && options.DiscardTrace {
-		stopEarly = s.run.checker.Failed
+	if long && options.canDiscardTrace() {
+		stopEarly, options.Checks.FlatMemory = s.run.checker.Failed, true
 	}
 	return runInFlatMemory(&options, long && wanted == nil, func(discard bool) (*Result, error) {
 		source := choice.Seed(seed)

@@ -29,7 +29,7 @@ func BenchmarkMemory(b *testing.B) {
 					// The checker rides along as a custom check, so that it outlives the simulator.
 					checker := new(check.Checker)
 					second := check.Custom{Name: "second", New: func(setup *trace.Setup) func(trace.Entry) error {
-						checker.Begin(setup, check.Options{})
+						checker.Begin(setup, check.Options{FlatMemory: true})
 						return func(entry trace.Entry) error { checker.Record(entry); return nil }
 					}}
 					_, err := sim.RunSeed(seed, sim.Options{

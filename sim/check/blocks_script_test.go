@@ -197,8 +197,18 @@ func recordAll(c *Checker, run *trace.Trace, options Options, custom ...Custom) 
 }
 
 // blockViolations returns what order, durability and linearizability find, before blame is settled.
+// On a run long enough for it to matter, they must find as much in flat memory.
 func blockViolations(t testing.TB, c *Checker, run *trace.Trace) []Violation {
-	order, durability := recordAll(c, run, Options{}).blocks.violations()
+	found := blockViolationsWith(t, c, run, Options{})
+	if len(run.Entries) > wholeCalls {
+		flat := blockViolationsWith(t, c, run, Options{FlatMemory: true})
+		require.True(t, slices.EqualFunc(found, flat, func(a, b Violation) bool { return a.Check == b.Check }), "%+v, and in flat memory %+v", found, flat)
+	}
+	return found
+}
+
+func blockViolationsWith(t testing.TB, c *Checker, run *trace.Trace, options Options) []Violation {
+	order, durability := recordAll(c, run, options).blocks.violations()
 	linearizability, gaveUp := c.linearizability.verdict()
 	require.Empty(t, gaveUp)
 	var report Report

@@ -67,6 +67,9 @@ type Options struct {
 	// wrote it. What reads return is then not judged: order and linearizability are skipped, and
 	// durability judges only whether each promise was earned.
 	Unstamped bool
+	// FlatMemory lets the checks forget old details of a long run, as the package comment lists.
+	// Without it, their memory grows with the run, and they miss nothing.
+	FlatMemory bool
 }
 
 // Report is the result of the checks. A run passes when both lists are empty.

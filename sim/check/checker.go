@@ -40,6 +40,7 @@ type Checker struct {
 func (c *Checker) Begin(setup *trace.Setup, options Options, custom ...Custom) {
 	c.setup = *setup
 	c.ledger.begin(&c.setup)
+	c.ledger.flatMemory = options.FlatMemory
 	named := func(name Name) baseCheck { return baseCheck{ledger: &c.ledger, name: name} }
 	c.refinement = refinementCheck{named(Refinement)}
 	c.silence = silenceCheck{baseCheck: named(Silence)}

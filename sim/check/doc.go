@@ -18,18 +18,21 @@
 //
 // # Long runs
 //
-// A Checker's memory depends on how many distinct ranges of blocks a run touches, and not on its
-// length. There is one exception: under the sync policy "never", the log check keeps four bytes for
+// With [Options].FlatMemory, a Checker's memory depends on how many distinct ranges of blocks a run touches,
+// and not on its length. There is one exception: under the sync policy "never", the log check keeps four bytes for
 // each record, because a power cut may end the log at any of them. With [Options].Unstamped, the
 // ranges of blocks cost nothing either.
 //
-// Most runs are too short for anything to be forgotten. In a long one, the checks forget as follows.
+// Most runs are too short for anything to be forgotten. In a long one, the checks always forget these:
 //
 //   - A message about a request or a log record from over 8,192 requests ago may not name its entries.
+//   - The old writes that a power cut could bring back to a block are kept as a range of request ids.
+//
+// With FlatMemory they also forget these, which can hide a fault:
+//
 //   - Of each driver's dead tokens, the last 2,048 are remembered. An older one must be refused as
 //     forged. Its reissue is noticed if the source of tokens cycles or starts again, but a single
 //     repeat may be missed.
-//   - The old writes that a power cut could bring back to a block are kept as a range of request ids.
 //   - A piece of a read whose result comes over 4,096 commands later is judged, but no longer narrows
 //     down what other reads may see.
 //   - Linearizability reports the first violation that it meets, where a short run reports the one

@@ -14,6 +14,9 @@ const noEntry = -1
 // checks share it. It judges nothing, and follows what happened even when that broke a rule, so that one
 // violation does not hide others.
 type ledger struct {
+	// flatMemory is that of the Options.
+	flatMemory bool
+
 	setup *trace.Setup
 	// entry is the index of the current entry, and windowStart that of its window's first.
 	// Inside the package, entries count from the start of the run.

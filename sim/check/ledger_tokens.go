@@ -125,7 +125,7 @@ func (l *ledger) observe(e *trace.Observe, r *requestState) {
 		l.refuse(e.Driver, e.Reason)
 		return
 	}
-	if len(l.tokens) >= l.forgetAt {
+	if l.flatMemory && len(l.tokens) >= l.forgetAt {
 		l.forgetOldTokens()
 	}
 	l.issued++

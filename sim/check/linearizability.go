@@ -14,7 +14,7 @@ const (
 	// The default budget grows with the history, so that length alone never spends it.
 	baseSteps       = 1 << 22
 	stepsPerRequest = 1 << 8
-	// A run of up to wholeCalls requests is judged as a whole. After that many, it is judged batchCalls at a time.
+	// In flat memory, a run of over wholeCalls requests is judged batchCalls at a time.
 	wholeCalls = 1 << 12
 	batchCalls = 1 << 9
 	// A block's history is checked and shortened when a batch leaves it longer than longHistory,
@@ -64,7 +64,7 @@ func (c *linearizabilityCheck) onEvent(event trace.Event, at int) {
 	if c.stopped {
 		return
 	}
-	if c.record(event, at); len(c.calls) > c.batchAt {
+	if c.record(event, at); c.options.FlatMemory && len(c.calls) > c.batchAt {
 		c.first, c.gaveUp = c.judgeBatch()
 		c.stopped, c.spentSteps = c.first != nil || c.gaveUp != "", c.budget()-c.checker.Budget
 		c.forgetEnded()

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -166,8 +167,21 @@ func TestWhatIsVeryOldStillFails(t *testing.T) {
 	}
 	s.observe(r).Token = firstToken
 	s.add(&trace.Result{Request: 1})
-	violations := Trace(&s.Trace, Options{}).Violations
+	violations := Trace(&s.Trace, Options{FlatMemory: true}).Violations
 	require.Len(t, violations, 2)
 	assert.Contains(t, violations[0].Message, "had been issued before")
 	assert.Contains(t, violations[1].Message, "request 1 ended long ago or was never submitted, yet it got a result")
+}
+
+func TestWithoutFlatMemoryNoTokenIsForgotten(t *testing.T) {
+	s := newScript()
+	r := s.write()
+	var old trace.Token
+	for i := range 8 * rememberedTokens {
+		if token := s.observe(r).Token; i == 101 {
+			old = token
+		}
+	}
+	s.observe(r).Token = old
+	assert.Contains(t, fmt.Sprint(Trace(&s.Trace, Options{}).Violations), "had been issued before")
 }

@@ -83,7 +83,7 @@ func (c *orderCheck) drain() {
 	for ; done < len(c.queue); done++ {
 		if e := &c.queue[done]; !e.waiting {
 			c.apply(e, &c.media)
-		} else if len(c.queue)-done > maxQueuedEvents {
+		} else if c.ledger.flatMemory && len(c.queue)-done > maxQueuedEvents {
 			c.parked = append(c.parked, parkedRead{*e, c.media.Snapshot(e.span)})
 		} else {
 			break

@@ -13,7 +13,7 @@ type Stream struct{ checker *Checker }
 func (s *Stream) Check(window *trace.Trace) Report {
 	if s.checker == nil {
 		s.checker = new(Checker)
-		return s.checker.Check(window, Options{Unstamped: true})
+		return s.checker.Check(window, Options{Unstamped: true, FlatMemory: true})
 	}
 	s.checker.startWindow() // even if the last one had no End
 	for _, entry := range window.Entries {
