@@ -56,9 +56,9 @@ type writePool struct {
 
 const (
 	// maxSpareBytes bounds the buffers that a renewed pool keeps, the smallest first.
-	maxSpareBytes = 4 << 20
+	maxSpareBytes = 16 << 20
 	// A buffer over maxRecycledBytes is made to measure, and used once.
-	maxRecycledBytes = 1 << 20
+	maxRecycledBytes = 4 << 20
 )
 
 func (p *writePool) renew() {

@@ -15,9 +15,10 @@ const maxSegments = 32
 
 // Buffer is whole pages with the data somewhere inside, and canaries around it.
 type Buffer struct {
-	pages       []byte
-	Data        []byte
-	OffsetBytes int
+	// memory is what was allocated, and pages the start of it that is in use.
+	memory, pages []byte
+	Data          []byte
+	OffsetBytes   int
 	// Segments are the pages, in the parts that are mapped one by one.
 	Segments [][]byte
 }
@@ -59,11 +60,11 @@ type Pool struct {
 // LentBytes is the memory of the buffers that have not been put back.
 func (p *Pool) LentBytes() int { return p.lentBytes }
 
-// These keep the few runs with huge buffers from weighing on all the others. A
-// buffer of over maxPooledPages is made to measure, and used once.
 const (
-	maxPoolBytes   = 6 << 20
-	maxPooledPages = 256
+	// maxPoolBytes bounds the free buffers, so that the few runs with huge ones do not weigh on all the others.
+	maxPoolBytes = 24 << 20
+	// A buffer of over maxRoundedPages is not rounded up, and has no page to spare.
+	maxRoundedPages = 256
 )
 
 // Get returns a buffer whose canaries are set, and whose data is anything.
@@ -95,28 +96,31 @@ func (p *Pool) Get(offsetBytes, dataBytes int, scatter bool) *Buffer {
 }
 
 func (p *Pool) take(pages int) *Buffer {
-	if pages > maxPooledPages {
-		return &Buffer{pages: device.NewPages(pages)}
-	}
 	class := bits.Len(uint(pages - 1))
-	free := p.free[class]
-	if len(free) == 0 {
-		return &Buffer{pages: device.NewPages(1 << class)}
+	if pages <= maxRoundedPages {
+		pages = 1 << class
 	}
-	b := free[len(free)-1]
-	free[len(free)-1] = nil
-	p.free[class] = free[:len(free)-1]
-	p.freeBytes -= cap(b.pages)
-	return b
+	sizeBytes := pages * device.PageBytes
+	for free := &p.free[class]; len(*free) > 0; {
+		last := len(*free) - 1
+		b := (*free)[last]
+		(*free)[last], *free = nil, (*free)[:last]
+		if p.freeBytes -= len(b.memory); len(b.memory) >= sizeBytes {
+			b.pages = b.memory[:sizeBytes:sizeBytes]
+			return b
+		}
+	}
+	memory := device.NewPages(pages)
+	return &Buffer{memory: memory, pages: memory}
 }
 
 // Put takes back a buffer that the device can no longer reach.
 func (p *Pool) Put(b *Buffer) {
 	p.lentBytes -= cap(b.pages)
-	if cap(b.pages) > maxPooledPages*device.PageBytes || p.freeBytes+cap(b.pages) > maxPoolBytes {
+	if p.freeBytes+len(b.memory) > maxPoolBytes {
 		return
 	}
-	class := bits.Len(uint(cap(b.pages)/device.PageBytes - 1))
+	class := bits.Len(uint(len(b.memory)/device.PageBytes - 1))
 	p.free[class] = append(p.free[class], b)
-	p.freeBytes += cap(b.pages)
+	p.freeBytes += len(b.memory)
 }

@@ -72,3 +72,18 @@ func TestPoolReusesAndScatters(t *testing.T) {
 	require.Len(t, second.Segments, 26)
 	require.Equal(t, second.Pages(), slices.Concat(second.Segments...))
 }
+
+// What a run is lent must not depend on what earlier runs left in the pool.
+func TestAHugeBufferIsReusedAtTheSizeAskedFor(t *testing.T) {
+	var pool Pool
+	first := pool.Get(0, 400*device.PageBytes, false)
+	pool.Put(first)
+
+	smaller := pool.Get(0, 300*device.PageBytes, true)
+	require.Same(t, first, smaller)
+	require.Len(t, smaller.Pages(), 300*device.PageBytes)
+	require.Equal(t, 300*device.PageBytes, pool.LentBytes())
+	pool.Put(smaller)
+
+	require.Len(t, pool.Get(0, 500*device.PageBytes, false).Data, 500*device.PageBytes)
+}
