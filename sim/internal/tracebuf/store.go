@@ -2,11 +2,8 @@ package tracebuf
 
 import "unsafe"
 
-// Each chunk of a store is twice the size of the one before, up to a limit.
-const (
-	firstChunkBytes = 2 << 10
-	chunkDoublings  = 7
-)
+// chunkBytes is small, so that a chunk which has just been cleared is still in the processor's cache when it is filled.
+const chunkBytes = 4 << 10
 
 // Store keeps values until the recorder is reset. They never move.
 type Store[T any] struct {
@@ -18,14 +15,11 @@ type Store[T any] struct {
 
 // New stores a zero value, to be filled in. For a large one that is faster than Keep, which copies it twice.
 func (s *Store[T]) New() *T {
-	var zero T
 	if s.used == len(s.current) {
 		s.beginChunk(1)
 	}
-	value := &s.current[s.used]
-	*value = zero
 	s.used++
-	return value
+	return &s.current[s.used-1]
 }
 
 // Keep stores one value.
@@ -57,10 +51,11 @@ func (s *Store[T]) beginChunk(count int) {
 		s.chunks = append(s.chunks, nil)
 	}
 	if len(s.chunks[s.begun]) < count {
-		s.chunks[s.begun] = make([]T, max(count, firstChunkBytes<<min(s.begun, chunkDoublings)/s.valueBytes()))
+		s.chunks[s.begun] = make([]T, max(count, chunkBytes/s.valueBytes()))
 	}
 	s.current, s.used = s.chunks[s.begun], 0
 	s.begun++
+	clear(s.current)
 }
 
 func (s *Store[T]) valueBytes() int { return int(unsafe.Sizeof(s.current[0])) }

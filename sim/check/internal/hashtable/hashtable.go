@@ -1,5 +1,5 @@
 // Package hashtable is a hash table for the checks' innermost loops. Unlike a map, it is
-// emptied in constant time, and never allocates once it has grown.
+// emptied in a time that does not depend on how large it has been, and never allocates once it has grown.
 package hashtable
 
 import "math/bits"
@@ -12,22 +12,19 @@ type Table[V any] struct {
 	cells []cell[V]
 	count int
 	shift int
-	// A cell is in use when it has the table's generation, which is never zero.
-	generation uint64
 	// bySize[n] has 2^n cells. Each trace starts with few, so that one long trace
 	// does not leave all later ones missing the processor's cache.
 	bySize [bits.UintSize][]cell[V]
 }
 
 type cell[V any] struct {
-	key        Key
-	generation uint64
-	value      V
+	key   Key
+	used  bool
+	value V
 }
 
 // Reset empties the table, and leaves room for the given number of keys.
 func (t *Table[V]) Reset(keys int) {
-	t.generation++
 	t.cells = nil
 	t.resize(2 << bits.Len(uint(keys)))
 }
@@ -38,7 +35,7 @@ func (t *Table[V]) home(key Key) int {
 
 // find returns the cell that holds key, or else the free one where it belongs.
 func (t *Table[V]) find(key Key) (index int, found bool) {
-	for index = t.home(key); t.cells[index].generation == t.generation; index = (index + 1) & (len(t.cells) - 1) {
+	for index = t.home(key); t.cells[index].used; index = (index + 1) & (len(t.cells) - 1) {
 		if t.cells[index].key == key {
 			return index, true
 		}
@@ -64,7 +61,7 @@ func (t *Table[V]) Put(key Key, value V) {
 	if !found {
 		t.count++
 	}
-	t.cells[index] = cell[V]{key, t.generation, value}
+	t.cells[index] = cell[V]{key, true, value}
 }
 
 // Remove deletes a key. It moves later cells back into the gap, so that no probe ends early there.
@@ -74,12 +71,12 @@ func (t *Table[V]) Remove(key Key) {
 		return
 	}
 	mask := len(t.cells) - 1
-	for next := (gap + 1) & mask; t.cells[next].generation == t.generation; next = (next + 1) & mask {
+	for next := (gap + 1) & mask; t.cells[next].used; next = (next + 1) & mask {
 		if (next-t.home(t.cells[next].key))&mask >= (next-gap)&mask {
 			t.cells[gap], gap = t.cells[next], next
 		}
 	}
-	t.cells[gap].generation = 0
+	t.cells[gap].used = false
 	t.count--
 }
 
@@ -89,8 +86,9 @@ func (t *Table[V]) resize(cells int) {
 		t.bySize[size] = make([]cell[V], cells)
 	}
 	t.cells, t.count, t.shift = t.bySize[size], 0, 64-size
+	clear(t.cells) // which also brings them into the processor's cache, faster than probes would
 	for i := range old {
-		if old[i].generation == t.generation {
+		if old[i].used {
 			t.Put(old[i].key, old[i].value)
 		}
 	}
