@@ -47,8 +47,6 @@ func (r *checkedRun) Begin(setup *trace.Setup) {
 func (r *checkedRun) Record(entries []trace.Entry) {
 	for _, entry := range entries {
 		r.checker.Record(entry)
-	}
-	for _, entry := range entries {
 		r.digester.Record(entry)
 	}
 }

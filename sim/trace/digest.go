@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
+	"strconv"
 )
 
 // Digest condenses the whole trace, to tell whether two runs were the same.
@@ -146,7 +147,7 @@ func (d *digest) event(event Event, at uint64) {
 		d.mix(at<<4, 5)
 	default:
 		d.mix(at<<4, 0)
-		d.bytes(fmt.Appendf(nil, "%T%v", event, event))
+		d.text(printed(event))
 	}
 }
 
@@ -165,4 +166,17 @@ func (d *digest) record(r *Record) {
 		d.bytes(r.Command[:])
 		d.bytes(r.Side)
 	}
+}
+
+// printed returns an event as "%T%v" prints it. It spells out the commonest, because fmt is slow.
+func printed(event Event) string {
+	switch e := event.(type) {
+	case *Refusal:
+		return "*trace.Refusal&{" + strconv.FormatUint(uint64(e.Request), 10) + " " + strconv.FormatBool(e.Full) + " " + e.Cause + "}"
+	case *Crash:
+		return "*trace.Crash&{" + e.Point + "}"
+	case *End:
+		return "*trace.End&{}"
+	}
+	return fmt.Sprintf("%T%v", event, event)
 }
