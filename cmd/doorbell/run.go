@@ -105,7 +105,9 @@ func heapBallast() []byte {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return nil
 	}
-	return make([]byte, 16<<20)
+	ballast := make([]byte, 32<<20)
+	preferHugePages() // afterwards, or the ballast would be put there and cleared
+	return ballast
 }
 
 func parseShard(text string) (campaign.Shard, error) {
