@@ -33,3 +33,30 @@ func (f Format) CheckHeader(words []string) error {
 	}
 	return nil
 }
+
+// ParseLines checks the header of a decoded file, whose words it gets from split, and returns the
+// comment before it. It passes parse each later line that is neither blank nor a comment, as it
+// stands. With an error, it returns the number of the line at fault.
+func (f Format) ParseLines(text string, split func(string) []string, parse func(number int, line string) error) (comment string, number int, err error) {
+	var opening strings.Builder
+	sawHeader := false
+	for line := range strings.Lines(text) {
+		number++
+		switch trimmed := strings.TrimSpace(line); {
+		case trimmed == "", trimmed[0] == '#' && sawHeader:
+		case trimmed[0] == '#':
+			opening.WriteString(strings.TrimSpace(trimmed[1:]) + "\n")
+		case !sawHeader:
+			sawHeader, err = true, f.CheckHeader(split(trimmed))
+		default:
+			err = parse(number, line)
+		}
+		if err != nil {
+			return "", number, err
+		}
+	}
+	if !sawHeader {
+		return "", 1, f.CheckHeader(nil)
+	}
+	return strings.TrimSpace(opening.String()), number, nil
+}

@@ -1,5 +1,5 @@
 // Package textfile has what the readers of several text formats share: it unpacks gzip, splits a
-// stream into lines, and checks a header line. Package plaintext decodes the characters.
+// stream into lines, and reads a header line and comments. Package plaintext decodes the characters.
 package textfile
 
 import (

@@ -111,25 +111,13 @@ func (b *Blueprint) files() (filetree.Files, error) {
 	return files, err
 }
 
-// prefixWriter keeps the start of what is written to it, and then returns errEnough to stop the
-// writer.
-type prefixWriter struct{ kept []byte }
-
-var errEnough = errors.New("enough")
-
-func (h *prefixWriter) Write(data []byte) (int, error) {
-	if h.kept = append(h.kept, data...); len(h.kept) > workloadSampleBytes {
-		return 0, errEnough
-	}
-	return len(data), nil
-}
-
+// sampleOf returns the whole lines at the start of a workload's file.
 func sampleOf(w *workload.Workload) ([]byte, error) {
-	var h prefixWriter
-	if err := w.Write(&h); !errors.Is(err, errEnough) {
-		return h.kept, err
-	}
-	return h.kept[:bytes.LastIndexByte(h.kept[:workloadSampleBytes], '\n')+1], nil
+	file, out := io.Pipe()
+	defer file.Close() // This stops the writing of the rest.
+	go func() { out.CloseWithError(w.Write(out)) }()
+	start, err := io.ReadAll(io.LimitReader(file, workloadSampleBytes))
+	return start[:bytes.LastIndexByte(start, '\n')+1], err
 }
 
 // ReadPrevious returns the specification of an earlier blueprint, given its folder or that of a [Run].
@@ -174,13 +162,9 @@ func requireEmptyFolder(folder string) error {
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return err
 	}
-	listing, err := os.Open(folder)
-	if err != nil {
-		return err
+	entries, err := os.ReadDir(folder)
+	if len(entries) > 0 {
+		return fmt.Errorf("%s is not empty, and nothing is ever overwritten; name a new folder", folder)
 	}
-	defer listing.Close()
-	if _, err := listing.Readdirnames(1); err != io.EOF {
-		return cmp.Or(err, fmt.Errorf("%s is not empty, and nothing is ever overwritten; name a new folder", folder))
-	}
-	return nil
+	return err
 }

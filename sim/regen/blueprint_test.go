@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/internal/testenv"
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 	"github.com/doorbell/doorbell/sim/workload"
@@ -60,10 +61,8 @@ func TestABlueprintIsWholeAndHoldsNoDriver(t *testing.T) {
 func TestTheSkeletonBuildsOffline(t *testing.T) {
 	goTool, folder := testenv.NeedProgram(t, "go"), t.TempDir()
 	require.NoError(t, new(Blueprint).Write(folder))
-	readme, err := os.ReadFile(filepath.Join(folder, "README.md"))
-	require.NoError(t, err)
-	skeleton := regexp.MustCompile("(?s)```go\n(.*?)```").FindSubmatch(readme)[1]
-	require.NoError(t, os.WriteFile(filepath.Join(folder, driverFolder, "main.go"), skeleton, 0o666))
+	skeleton := regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(texttest.ReadFile(t, folder, "README.md"))[1]
+	require.NoError(t, os.WriteFile(filepath.Join(folder, driverFolder, "main.go"), []byte(skeleton), 0o666))
 
 	build := exec.Command(goTool, "build", "-trimpath", "-o", os.DevNull)
 	build.Dir, build.Env = filepath.Join(folder, driverFolder), append(os.Environ(), "GOPROXY=off", "GOWORK=off", "GOFLAGS=")

@@ -19,17 +19,11 @@ import (
 
 const feedbackFile = "FEEDBACK.md"
 
-// attempt is the last driver that a generator finished. The next round starts from it.
-type attempt struct {
-	round  *Round
-	driver filetree.Files
-}
-
 // workspace returns the files that the generator is given: the blueprint, its last driver and the
 // feedback.
 func (l *loop) workspace() filetree.Files {
 	files := maps.Clone(l.blueprint)
-	for name, content := range l.last.driver {
+	for name, content := range l.lastDriver {
 		// Keep the blueprint's go.mod, even if the driver has a file or a folder of that name.
 		if first, _, _ := strings.Cut(name, "/"); first != "go.mod" {
 			files[path.Join(driverFolder, name)] = content
@@ -47,7 +41,7 @@ func (l *loop) feedback(files filetree.Files) string {
 	var out strings.Builder
 	latest := l.result.Rounds[len(l.result.Rounds)-1]
 	fmt.Fprintf(&out, "# Feedback\n\nThis is round %d of at most %d. No driver has been accepted yet.\n", latest.Number+1, l.Rounds)
-	if latest != l.last.round {
+	if latest != l.lastRound {
 		fmt.Fprintf(&out, "\nRound %d gave no driver to test:\n\n%s\n", latest.Number, manual.Fenced(latest.Message))
 	}
 	if len(latest.Notes) > 0 {
@@ -56,18 +50,17 @@ func (l *loop) feedback(files filetree.Files) string {
 	if latest.Proposal != nil {
 		out.WriteString("\nYour change to the specification is kept for a person to review. It was not applied: `nvme.spec` still holds.\n")
 	}
-	r := l.last.round
+	r := l.lastRound
 	if r == nil {
 		return out.String()
 	}
 	fmt.Fprintf(&out, "\n`driver/` holds what round %d wrote. Fix the cause of each failure below. Each is only the smallest example of its kind,\n"+
 		"and the driver must then pass on seeds that you are not shown.\n", r.Number)
-	details := []string{r.Message}
+	var details []string
 	if r.BuildOutput != "" {
 		details = []string{r.Message + ":\n" + r.BuildOutput}
-	}
-	if r.Gate != nil && len(r.Gate.Failures) > 0 {
-		details = nil
+	} else if r.Gate == nil || len(r.Gate.Failures) == 0 {
+		details = []string{r.Message}
 	}
 	for _, text := range append(details, r.counterexamples(files)...) {
 		fmt.Fprintf(&out, "\n%s\n", manual.Fenced(text))

@@ -103,13 +103,10 @@ func (l *loop) runGenerator(ctx context.Context, r *Round, scratch string, given
 
 // edited names the blueprint's files that the generator changed, other than the specification and
 // the driver.
-func (l *loop) edited(root *os.Root) (names []string) {
-	for _, name := range slices.Sorted(maps.Keys(l.blueprint)) {
-		if name != specFile && path.Dir(name) != driverFolder && !l.isIntact(root, name) {
-			names = append(names, name)
-		}
-	}
-	return names
+func (l *loop) edited(root *os.Root) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.blueprint)), func(name string) bool {
+		return name == specFile || path.Dir(name) == driverFolder || l.isIntact(root, name)
+	})
 }
 
 func (l *loop) isIntact(root *os.Root, name string) bool {

@@ -113,23 +113,8 @@ func parsePlan(name string, file io.Reader) (Plan, error) {
 		return Plan{}, fmt.Errorf("%s: %w", name, err)
 	}
 	var p Plan
-	number, sawHeader := 0, false
-	for line := range strings.Lines(text) {
-		number++
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
-			continue
-		}
-		if word, rest := splitLine(line); sawHeader {
-			err = p.parseLine(word, rest)
-		} else {
-			sawHeader, err = true, planFormat.CheckHeader([]string{word, valueOf(rest)})
-		}
-		if err != nil {
-			return Plan{}, fmt.Errorf("%s:%d: %w", name, number, err)
-		}
-	}
-	if !sawHeader {
-		return Plan{}, fmt.Errorf("%s:1: %w", name, planFormat.CheckHeader(nil))
+	if _, line, err := planFormat.ParseLines(text, headerWords, p.parseLine); err != nil {
+		return Plan{}, fmt.Errorf("%s:%d: %w", name, line, err)
 	}
 	p.Goal = strings.TrimSpace(p.Goal)
 	return p, nil
@@ -163,7 +148,13 @@ func valueOf(rest string) string {
 	return strings.TrimSpace(rest)
 }
 
-func (p *Plan) parseLine(word, rest string) error {
+func headerWords(line string) []string {
+	word, rest := splitLine(line)
+	return []string{word, valueOf(rest)}
+}
+
+func (p *Plan) parseLine(_ int, line string) error {
+	word, rest := splitLine(strings.TrimSpace(line))
 	if word == "goal" {
 		if !utf8.ValidString(rest) || strings.ContainsFunc(rest, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
 			return errors.New("the goal has a control character, or is in a legacy encoding; save the file as UTF-8")

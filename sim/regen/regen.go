@@ -17,9 +17,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/big"
+	"slices"
 	"strings"
 	"time"
 
@@ -90,7 +91,9 @@ type loop struct {
 	result        *Result
 	// shown holds the first seed of each range whose failures the generator may have seen.
 	shown []uint64
-	last  attempt
+	// lastDriver is the last one that the generator finished, in lastRound. The next round starts from it.
+	lastDriver filetree.Files
+	lastRound  *Round
 }
 
 // Run generates drivers until one is accepted, the rounds run out, or the context ends.
@@ -130,7 +133,7 @@ func (l *loop) run(ctx context.Context) (_ *Result, err error) {
 	case err != nil:
 		l.result.conclude(sim.Inconclusive, "", "it could not go on")
 	}
-	return l.result, errors.Join(err, saveJSON(l.OutDir, resultFile, l.result, JSON))
+	return l.result, errors.Join(err, saveJSON(l.OutDir, resultFile, l.result))
 }
 
 func (l *loop) iterate(ctx context.Context) error {
@@ -167,7 +170,7 @@ func (l *loop) checkSpec(ctx context.Context) (passed bool, err error) {
 	}
 	l.result.Reference = result
 	l.result.copyCounts(result)
-	if err := saveJSON(config.OutDir, "gate.json", result, gate.JSON); err != nil {
+	if err := saveJSON(config.OutDir, "gate.json", result); err != nil {
 		return false, err
 	}
 	switch result.Verdict {
@@ -196,13 +199,9 @@ const firstSeed = 1
 func (l *loop) freshSeed() uint64 {
 	const apart = 1 << 31 // the most seeds of one gate
 	for {
-		var bits [8]byte
-		rand.Read(bits[:])
-		seed, isFresh := binary.LittleEndian.Uint64(bits[:])>>12|1<<52, true
-		for _, shown := range l.shown {
-			isFresh = isFresh && max(seed, shown)-min(seed, shown) >= apart
-		}
-		if isFresh && seed+apart <= 1<<53 {
+		drawn, _ := rand.Int(rand.Reader, big.NewInt(1<<52-apart)) // This reader cannot fail.
+		seed := 1<<52 + drawn.Uint64()
+		if !slices.ContainsFunc(l.shown, func(shown uint64) bool { return max(seed, shown)-min(seed, shown) < apart }) {
 			return seed
 		}
 	}

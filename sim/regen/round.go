@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 
 	"github.com/doorbell/doorbell/internal/filetree"
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 	"github.com/doorbell/doorbell/sim"
@@ -63,7 +61,7 @@ func (l *loop) runRound(ctx context.Context) error {
 	l.step("round %d: running the generator", number)
 	files, err := l.generate(ctx, r)
 	if err == nil && r.Outcome == "" {
-		l.last = attempt{round: r, driver: files}
+		l.lastRound, l.lastDriver = r, files
 		err = l.buildAndGate(ctx, r, files)
 	}
 	if r.Outcome == "" {
@@ -111,12 +109,13 @@ func (l *loop) buildAndGate(ctx context.Context, r *Round, files filetree.Files)
 // driverEntry returns the path to open within the driver's folder: "." for a Go package, or else a
 // built file.
 func driverEntry(files filetree.Files) (name string, found bool) {
-	names := slices.Collect(maps.Keys(files))
-	if slices.ContainsFunc(names, func(name string) bool { return path.Dir(name) == "." && path.Ext(name) == ".go" }) {
-		return ".", true
+	for name := range files {
+		if path.Dir(name) == "." && path.Ext(name) == ".go" {
+			return ".", true
+		}
 	}
 	for _, name := range []string{moduleFile, executableFile} {
-		if slices.Contains(names, name) {
+		if _, found := files[name]; found {
 			return name, true
 		}
 	}
@@ -138,7 +137,7 @@ func (l *loop) gateOn(ctx context.Context, r *Round, c *candidate, first uint64,
 	case result.Verdict != sim.Pass:
 		r.end(Undecided, "the gate was inconclusive")
 	}
-	err = saveJSON(r.Folder, fmt.Sprintf("gate-%d.json", first), result, gate.JSON)
+	err = saveJSON(r.Folder, fmt.Sprintf("gate-%d.json", first), result)
 	return err == nil && result.Verdict == sim.Pass, err
 }
 
@@ -163,9 +162,9 @@ func (l *loop) accept(r *Round, c *candidate, source filetree.Files) error {
 	return nil
 }
 
-func saveJSON[R any](folder, name string, result R, write func(io.Writer, R) error) error {
+func saveJSON(folder, name string, result any) error {
 	var text bytes.Buffer
-	if err := write(&text, result); err != nil {
+	if err := words.WriteJSON(&text, result); err != nil {
 		return err
 	}
 	return filetree.Files{name: text.Bytes()}.Write(folder)

@@ -15,11 +15,7 @@ const Extension = ".scenario"
 
 // ReadFile parses the scenario in a file.
 func ReadFile(path string) (*Scenario, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	return readAndParse(file, path, MaxFileBytes, Parse)
+	return readAndParse(os.Open, path, path, MaxFileBytes, Parse)
 }
 
 // ReadFS parses every scenario file in a tree, in the order of their paths, and
@@ -28,13 +24,9 @@ func ReadFile(path string) (*Scenario, error) {
 func ReadFS(tree fs.FS, root string) (scripts []*Scenario, err error) {
 	paths, err := folder.Files(tree, Extension)
 	for i := 0; i < len(paths) && err == nil; i++ {
-		if !strings.EqualFold(filepath.Ext(paths[i]), Extension) {
-			continue
-		}
-		var file fs.File
-		if file, err = tree.Open(paths[i]); err == nil {
+		if strings.EqualFold(filepath.Ext(paths[i]), Extension) {
 			var script *Scenario
-			script, err = readAndParse(file, filepath.Join(root, filepath.FromSlash(paths[i])), MaxFileBytes, Parse)
+			script, err = readAndParse(tree.Open, paths[i], filepath.Join(root, filepath.FromSlash(paths[i])), MaxFileBytes, Parse)
 			scripts = append(scripts, script)
 		}
 	}

@@ -3,17 +3,21 @@ package scenario
 import (
 	"fmt"
 	"io"
+	"io/fs"
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/plaintext"
-	"github.com/doorbell/doorbell/internal/textfile"
 )
 
-// This file has what scenario files and profiles have in common: their encoding, comments, header and words.
+// This file has what scenario files and profiles have in common: their size limit, encoding and words.
 
-// readAndParse takes an opened file, and closes it. It reads one byte past the limit, so that
-// parse refuses a file that is too large.
-func readAndParse[T any](file io.ReadCloser, name string, limitBytes int64, parse func(string, []byte) (*T, error)) (*T, error) {
+// readAndParse reads one byte past the limit, so that parse refuses a file that is too large.
+// The name is for messages.
+func readAndParse[F fs.File, T any](open func(string) (F, error), path, name string, limitBytes int64, parse func(string, []byte) (*T, error)) (*T, error) {
+	file, err := open(path)
+	if err != nil {
+		return nil, err
+	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, limitBytes+1))
 	if err != nil {
@@ -31,32 +35,6 @@ func decodeFile(file string, data []byte, limitBytes int) (string, error) {
 		return "", &Error{file, 1, err.Error()}
 	}
 	return text, nil
-}
-
-// parseLines checks the header, and returns the comment before it. It passes parse each later
-// line that is neither blank nor a comment, without the space around it.
-func parseLines(file, text string, format textfile.Format, parse func(number int, line string) error) (comment string, err error) {
-	var opening strings.Builder
-	number, sawHeader := 0, false
-	for line := range strings.Lines(text) {
-		number++
-		switch line = strings.TrimSpace(line); {
-		case line == "", line[0] == '#' && sawHeader:
-		case line[0] == '#':
-			opening.WriteString(strings.TrimSpace(line[1:]) + "\n")
-		case !sawHeader:
-			sawHeader, err = true, format.CheckHeader(splitWords(line))
-		default:
-			err = parse(number, line)
-		}
-		if err != nil {
-			return "", &Error{file, number, err.Error()}
-		}
-	}
-	if !sawHeader {
-		return "", &Error{file, 1, format.CheckHeader(nil).Error()}
-	}
-	return strings.TrimSpace(opening.String()), nil
 }
 
 // parseWords fills the fields from a line's words. Its error shows the form of such a line.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -115,16 +115,11 @@ func escaped(name string, field *string) param {
 	return param{
 		name: name,
 		parse: func(word string) error {
-			parts := strings.Split(strings.ReplaceAll(word, "+", " "), "%")
-			text := []byte(parts[0])
-			for _, part := range parts[1:] {
-				b, err := strconv.ParseUint(part[:min(len(part), 2)], 16, 8)
-				if err != nil || len(part) < 2 {
-					return errors.New("want two hexadecimal digits after each %")
-				}
-				text = append(append(text, byte(b)), part[2:]...)
+			text, err := url.QueryUnescape(word)
+			if err != nil {
+				return errors.New("want two hexadecimal digits after each %")
 			}
-			if *field = string(text); len(text) > MaxCauseBytes {
+			if *field = text; len(text) > MaxCauseBytes {
 				return fmt.Errorf("it is over the limit of %d bytes", MaxCauseBytes)
 			}
 			return nil

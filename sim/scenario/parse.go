@@ -23,8 +23,8 @@ func Parse(file string, data []byte) (*Scenario, error) {
 		return nil, p.Errorf(lastLine, "%v", errTooManySteps)
 	}
 	p.Steps = slices.Grow(p.Steps, steps)
-	if p.Comment, err = parseLines(file, text, scenarioFormat, p.parseLine); err != nil {
-		return nil, err
+	if p.Comment, lastLine, err = scenarioFormat.ParseLines(text, splitWords, p.parseLine); err != nil {
+		return nil, p.Errorf(lastLine, "%v", err)
 	}
 	p.Spec = p.spec.String()
 	if err := p.checkReferences(); err != nil {
@@ -59,7 +59,7 @@ type parser struct {
 }
 
 func (p *parser) parseLine(number int, line string) error {
-	p.line = number
+	p.line, line = number, strings.TrimSpace(line)
 	if text, ok := strings.CutPrefix(line, "|"); ok {
 		p.spec.WriteString(strings.TrimPrefix(text, " ") + "\n")
 		p.SpecLines = append(p.SpecLines, p.line)

@@ -33,11 +33,7 @@ func (p *Profile) quirks() []param {
 
 // ReadProfile parses the profile in a file.
 func ReadProfile(path string) (*Profile, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	return readAndParse(file, path, MaxProfileBytes, ParseProfile)
+	return readAndParse(os.Open, path, path, MaxProfileBytes, ParseProfile)
 }
 
 // ParseProfile reads a profile. The file name is for messages. An error is an [*Error].
@@ -46,9 +42,9 @@ func ParseProfile(file string, data []byte) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := new(Profile)
-	if p.Comment, err = parseLines(file, text, profileFormat, p.parseLine); err != nil {
-		return nil, err
+	p, line := new(Profile), 0
+	if p.Comment, line, err = profileFormat.ParseLines(text, splitWords, p.parseLine); err != nil {
+		return nil, &Error{file, line, err.Error()}
 	}
 	if err := (&Scenario{File: file, Device: p.Device}).Validate(); err != nil {
 		return nil, err

@@ -21,11 +21,10 @@ func TestAVersion1ProfileStillReads(t *testing.T) {
 		},
 		DistrustFUA: true, NoWriteZeroes: true, NoDiscard: true,
 	}
-	text, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.Equal(t, string(text), want.String())
-	variants := texttest.Variants(string(text))
-	variants["tabs"] = strings.ReplaceAll(string(text), " no-", "\tno-")
+	text := texttest.ReadFile(t, path)
+	require.Equal(t, text, want.String())
+	variants := texttest.Variants(text)
+	variants["tabs"] = strings.ReplaceAll(text, " no-", "\tno-")
 	for _, saved := range variants {
 		got, err := ParseProfile(path, []byte(saved))
 		require.NoError(t, err)

@@ -36,9 +36,9 @@ func examples(s *spec.Spec) (list []example, err error) {
 		if err != nil {
 			return nil, err
 		}
-		var transcript exchange
+		transcript := &transcriber{driver: reference.New()}
 		result, err := sim.Run(script, sim.Options{Spec: s, Drivers: map[string]driver.Factory{
-			"transcriber": func() driver.Driver { return &transcriber{driver: reference.New(), exchange: &transcript} },
+			"transcriber": func() driver.Driver { return transcript },
 		}})
 		if err == nil && result.Verdict == sim.Pass && !transcript.refused {
 			list = append(list, example{r.title, transcript.text.String()})
@@ -47,16 +47,12 @@ func examples(s *spec.Spec) (list []example, err error) {
 	return list, nil
 }
 
-type exchange struct {
-	text    strings.Builder
-	refused bool
-}
-
 // transcriber wraps a driver, and writes down its events and its messages.
 type transcriber struct {
-	driver driver.Driver
-	out    driver.Sender
-	*exchange
+	driver  driver.Driver
+	out     driver.Sender
+	text    strings.Builder
+	refused bool
 }
 
 func (s *transcriber) writeLine(format string, args ...any) {

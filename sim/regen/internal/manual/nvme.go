@@ -3,6 +3,8 @@ package manual
 import (
 	"fmt"
 	"math"
+	"math/big"
+	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
 )
@@ -65,16 +67,11 @@ func nvmeFacts() facts {
 	}
 }
 
-// placeOf says where the set bits are. They are one bit, or whole bytes.
+// placeOf says where the set bits are. They are one bit, or whole bytes. It overwrites its argument.
 func placeOf(encoded []byte) string {
-	first, last := -1, -1
-	for bit := range 8 * len(encoded) {
-		if encoded[bit/8]>>(bit%8)&1 != 0 {
-			if last = bit; first < 0 {
-				first = bit
-			}
-		}
-	}
+	slices.Reverse(encoded) // A big.Int is read from big-endian bytes.
+	set := new(big.Int).SetBytes(encoded)
+	first, last := int(set.TrailingZeroBits()), set.BitLen()-1
 	switch {
 	case first == last:
 		return fmt.Sprintf("byte %d, bit %d", first/8, first%8)
