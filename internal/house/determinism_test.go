@@ -2,8 +2,6 @@ package house
 
 import (
 	"go/ast"
-	"go/parser"
-	"go/token"
 	"go/types"
 	"path/filepath"
 	"slices"
@@ -13,8 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/tools/go/packages"
-
-	"github.com/doorbell/doorbell/internal/testenv"
 )
 
 // inARun is all the code that a simulated run executes.
@@ -78,14 +74,13 @@ func TestNondeterminismIsNoticed(t *testing.T) {
 			_ = rand.IntN(2)
 			_ = slices.Collect(maps.Keys(m))
 		}`
-	p := &packages.Package{Fset: token.NewFileSet(), TypesInfo: &types.Info{Types: map[ast.Expr]types.TypeAndValue{}, Uses: map[*ast.Ident]types.Object{}}}
-	file, err := parser.ParseFile(p.Fset, "bad.go", source, 0)
+	path, err := filepath.Abs("bad/bad.go")
 	require.NoError(t, err)
-	p.Syntax = []*ast.File{file}
-	_, err = (&types.Config{Importer: testenv.Importer(p.Fset)}).Check("bad", p.Fset, p.Syntax, p.TypesInfo)
+	loaded, err := packages.Load(&packages.Config{Mode: loadMode, Overlay: map[string][]byte{path: []byte(source)}}, "./bad")
 	require.NoError(t, err)
+	require.Empty(t, loaded[0].Errors)
 
 	assert.Equal(t, []string{
 		"bad.go: map order", "bad.go: goroutine order", "bad.go: the wall clock", "bad.go: global randomness", "bad.go: map order",
-	}, nondeterminism(p))
+	}, nondeterminism(loaded[0]))
 }

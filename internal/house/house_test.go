@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	module = "github.com/doorbell/doorbell/"
-	root   = "../.."
+	module   = "github.com/doorbell/doorbell/"
+	root     = "../.."
+	loadMode = packages.NeedName | packages.NeedImports | packages.NeedSyntax | packages.NeedTypes | packages.NeedTypesInfo
 )
 
 var loadOnce = sync.OnceValues(func() ([]*packages.Package, error) {
-	mode := packages.NeedName | packages.NeedImports | packages.NeedSyntax | packages.NeedTypes | packages.NeedTypesInfo
-	return packages.Load(&packages.Config{Mode: mode, Dir: root}, "./...")
+	return packages.Load(&packages.Config{Mode: loadMode, Dir: root}, "./...")
 })
 
 // ours returns the project's packages, without their tests.

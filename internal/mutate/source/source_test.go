@@ -1,18 +1,13 @@
 package source
 
 import (
-	"go/ast"
 	"go/format"
-	"go/parser"
-	"go/token"
-	"go/types"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/doorbell/doorbell/internal/testenv"
+	"golang.org/x/tools/go/packages"
 )
 
 func TestEachRuleMakesItsChangeAndNamesIt(t *testing.T) {
@@ -49,13 +44,13 @@ func TestEachRuleMakesItsChangeAndNamesIt(t *testing.T) {
 	assert.ErrorContains(t, byName["subject.counter.add/unclip:unusedOtherwise"].Check(), "not used")
 
 	// The build of all mutants compiles, even with one among them that alone does not.
-	const toggle = "github.com/doorbell/doorbell/internal/mutate/toggle"
-	files := token.NewFileSet()
-	toggled, err := parser.ParseFile(files, "toggled.go", mutants[0].File.Toggled(toggle), 0)
+	file := mutants[0].File
+	toggled := file.Toggled("github.com/doorbell/doorbell/internal/mutate/toggle")
+	loaded, err := packages.Load(&packages.Config{Mode: packages.LoadSyntax, Overlay: map[string][]byte{file.Path: toggled}}, "./testdata/subject")
 	require.NoError(t, err)
-	_, err = (&types.Config{Importer: testenv.Importer(files)}).Check("subject", files, []*ast.File{toggled}, nil)
-	assert.NoError(t, err)
-	assert.Equal(t, strings.Count(string(mutants[0].File.text), "\n"), strings.Count(string(mutants[0].File.Toggled(toggle)), "\n"), "lines keep their numbers")
+	assert.Empty(t, loaded[0].Errors)
+	assert.Len(t, loaded[0].Imports, len(file.within.Imports)+1, "the toggled file is the one that was checked")
+	assert.Equal(t, strings.Count(string(file.text), "\n"), strings.Count(string(toggled), "\n"), "lines keep their numbers")
 }
 
 func TestAMissingFileIsAnError(t *testing.T) {
