@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/folder"
 	"github.com/doorbell/doorbell/internal/mutate/trial"
+	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 const suggestions = 8
@@ -23,12 +27,25 @@ func verifyCorpus(b *runner, all []*mutant) (problems []string) {
 	return problems
 }
 
-// claimOf returns what a scenario says that it fails under.
+// corpusPaths lists the corpus's scenarios.
+func corpusPaths() ([]string, error) {
+	paths, err := folder.Files(corpus.FS(), scenario.Extension)
+	return slices.DeleteFunc(paths, func(path string) bool { return !strings.HasSuffix(path, scenario.Extension) }), err
+}
+
+var claimLine = regexp.MustCompile(`(?m)^# fails-under: (\S+)\r?$`)
+
+// claimOf returns the mutant or specification under which a scenario says that it fails.
 func claimOf(all []*mutant, path string) (*mutant, error) {
-	name, err := trial.FailsUnder(path)
+	script, err := fs.ReadFile(corpus.FS(), path)
 	if err != nil {
 		return nil, err
 	}
+	claims := claimLine.FindAllSubmatch(script, -1)
+	if len(claims) != 1 {
+		return nil, fmt.Errorf("corpus/%s needs one line `# fails-under: NAME`, and has %d", path, len(claims))
+	}
+	name := string(claims[0][1])
 	m, err := find(all, name)
 	if text, notASpec := fs.ReadFile(corpus.FS(), name); notASpec == nil {
 		m, err = &mutant{name: name, spec: string(text)}, nil

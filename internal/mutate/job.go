@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/doorbell/doorbell/internal/mutate/source"
 	"github.com/doorbell/doorbell/internal/mutate/trial"
@@ -26,12 +27,16 @@ func (j *job) run(chosen []*mutant) (problems []string, err error) {
 		return nil, err
 	}
 	defer os.RemoveAll(folder)
-	fullInput, err := j.input()
-	if err != nil {
+	fullInput := trial.Input{Shrink: j.shrink && j.only != ""}
+	if fullInput.Scenarios, err = corpusPaths(); err != nil {
 		return nil, err
 	}
-	j.runner = newRunner(j.root, folder, fullInput)
-	if j.only != "" {
+	for seed := uint64(1); seed <= j.seeds && !j.corpus; seed++ {
+		fullInput.Seeds = append(fullInput.Seeds, seed)
+	}
+	j.runner = &runner{root: j.root, folder: folder, alone: j.only != "", fullInput: fullInput}
+	j.runner.buildStressOnce = sync.OnceValue(j.runner.buildStress)
+	if j.runner.alone {
 		return j.runAlone(chosen[0])
 	}
 	if err := writeToggled(j.runner.path("overlay"), j.all); err != nil {
@@ -56,17 +61,7 @@ func (j *job) run(chosen []*mutant) (problems []string, err error) {
 	return j.conclude(results)
 }
 
-func (j *job) input() (input trial.Input, err error) {
-	for seed := uint64(1); seed <= j.seeds && !j.corpus; seed++ {
-		input.Seeds = append(input.Seeds, seed)
-	}
-	input.Shrink = j.shrink && j.only != ""
-	input.Scenarios, err = trial.Scenarios()
-	return input, err
-}
-
 func (j *job) runAlone(m *mutant) (problems []string, err error) {
-	j.runner.alone = true
 	if err := m.writeAlone(j.runner.path("overlay")); err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -75,35 +76,30 @@ func (m *mutant) writeAlone(overlay string) error {
 	if m.code != nil {
 		text = m.code.Text()
 	}
-	return writeOverlay(overlay, []replacement{{m.path, text}})
+	return writeOverlay(overlay, map[string][]byte{m.path: text})
 }
 
 // writeToggled writes an overlay that holds all the mutants of Go code.
 func writeToggled(overlay string, all []*mutant) error {
-	var files []replacement
+	files := map[string][]byte{}
 	for _, m := range all {
-		if m.code != nil && (len(files) == 0 || files[len(files)-1].path != m.path) {
-			files = append(files, replacement{m.path, m.code.File.Toggled(module + "/internal/mutate/toggle")})
+		if m.code != nil && files[m.path] == nil {
+			files[m.path] = m.code.File.Toggled(module + "/internal/mutate/toggle")
 		}
 	}
 	return writeOverlay(overlay, files)
 }
 
-type replacement struct {
-	path string
-	text []byte
-}
-
 // writeOverlay writes a file for the go command's -overlay, and the replacements beside it.
-func writeOverlay(overlay string, files []replacement) error {
+func writeOverlay(overlay string, files map[string][]byte) error {
 	overlay, err := filepath.Abs(overlay)
 	if err != nil {
 		return err
 	}
 	replace := map[string]string{}
-	for i, file := range files {
-		replace[file.path] = fmt.Sprintf("%s.%d", overlay, i)
-		if err := os.WriteFile(replace[file.path], file.text, 0o644); err != nil {
+	for i, path := range slices.Sorted(maps.Keys(files)) {
+		replace[path] = fmt.Sprintf("%s.%d", overlay, i)
+		if err := os.WriteFile(replace[path], files[path], 0o644); err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,7 @@ func TestEveryNameThatIsWrittenDownIsAMutant(t *testing.T) {
 	_, err = findAll(all, sample...)
 	assert.NoError(t, err)
 
-	paths, err := trial.Scenarios()
+	paths, err := corpusPaths()
 	require.NoError(t, err)
 	for _, path := range paths {
 		_, err := claimOf(all, path)
@@ -63,18 +63,18 @@ func TestTheListIsHeldToTheResults(t *testing.T) {
 		"unlisted survivor: mediator.new",
 	}, list.audit(all, results))
 
-	counted := count(results, list, func(string) bool { return true })
+	counted := count(results, list, "mediator.")
 	assert.Equal(t, score{broken: 1, compiled: 6, equivalent: 1, byStrength: [...]int{3, 1, 0, 1}}, counted)
 	assert.InDelta(t, 40, counted.caughtPercent(), 0.01, "only the equivalent and the broken are left out")
 }
 
 func TestABadListIsRefusedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"doorbell-survivors 2":                              ":1: expected",
-		survivorsHeader + "\n\tname":                        ":2: name comes before",
-		survivorsHeader + "\nequivalent wrong-command=no: ": ":2: expected",
-		survivorsHeader + "\nfine wrong-command=no: Why.":   ":2: expected",
-		someSurvivors + "\tmediator.same":                   ":10: mediator.same is listed twice",
+		"doorbell-survivors 2":                                       `:1: version "2" is unknown`,
+		survivorsFormat.Header() + "\n\tname":                        ":2: name comes before",
+		survivorsFormat.Header() + "\nequivalent wrong-command=no: ": ":2: expected",
+		survivorsFormat.Header() + "\nfine wrong-command=no: Why.":   ":2: expected",
+		someSurvivors + "\tmediator.same":                            ":10: mediator.same is listed twice",
 	} {
 		_, err := parseSurvivors(text)
 		assert.ErrorContains(t, err, want)

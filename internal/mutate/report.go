@@ -19,10 +19,11 @@ type score struct {
 	requests                     []int
 }
 
-func count(results []result, list survivorList, belongs func(name string) bool) (t score) {
+// count scores the results whose names start with one of the prefixes.
+func count(results []result, list survivorList, prefixes ...string) (t score) {
 	for _, r := range results {
 		switch {
-		case !belongs(r.Name):
+		case !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(r.Name, prefix) }):
 			continue
 		case r.DoesNotCompile:
 			t.broken++
@@ -51,11 +52,7 @@ func (t *score) caughtPercent() float64 {
 }
 
 func report(out io.Writer, results []result, list survivorList) error {
-	under := func(prefixes ...string) score {
-		return count(results, list, func(name string) bool {
-			return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		})
-	}
+	under := func(prefixes ...string) score { return count(results, list, prefixes...) }
 	code, specs := under("mediator.", "spec.", "syntax.", "adapter."), under(loosen.Prefix)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\tmutants\tby a check\tinconclusive\tpanic or hang\tequivalent\tsurvive\tcaught")

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/doorbell/doorbell/internal/mutate/source"
@@ -30,15 +29,9 @@ type runner struct {
 	alone bool
 	// fullInput has every scenario and seed, for a mutant that may change any run.
 	fullInput trial.Input
-	// affectedRuns is trial.Result.AffectedRuns from the real code, or nil.
+	// affectedRuns is trial.Result.AffectedRuns from the real code.
 	affectedRuns    [][]int32
 	buildStressOnce func() error
-}
-
-func newRunner(root, folder string, fullInput trial.Input) *runner {
-	r := &runner{root: root, folder: folder, fullInput: fullInput}
-	r.buildStressOnce = sync.OnceValue(r.buildStress)
-	return r
 }
 
 func (r *runner) path(name string) string { return filepath.Join(r.folder, name) }
@@ -68,7 +61,7 @@ func (r *runner) findAffectedRuns(mutants int) error {
 func (r *runner) inputFor(m *mutant) trial.Input {
 	input := r.fullInput
 	input.Spec = m.spec
-	if m.code == nil || r.affectedRuns == nil || slices.Contains(r.affectedRuns[m.code.ID], 0) {
+	if m.code == nil || slices.Contains(r.affectedRuns[m.code.ID], 0) {
 		return input
 	}
 	input.Scenarios, input.Seeds = nil, nil

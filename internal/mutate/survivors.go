@@ -6,12 +6,12 @@ import (
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/mutate/trial"
+	"github.com/doorbell/doorbell/internal/textfile"
 )
 
-const (
-	survivorsPath   = "internal/mutate/survivors.txt"
-	survivorsHeader = "doorbell-survivors 1"
-)
+const survivorsPath = "internal/mutate/survivors.txt"
+
+var survivorsFormat = textfile.Format{Name: "survivors", Version: 1}
 
 // The classes of survivor.
 const (
@@ -36,26 +36,21 @@ type survivorList []survivor
 // parseSurvivors reads groups of a line "CLASS wrong-command=no|yes: REASON" and indented names.
 func parseSurvivors(text string) (list survivorList, err error) {
 	var group survivor
-	versioned := false
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
-		switch trimmed := strings.TrimSpace(line); {
-		case trimmed == "" || trimmed[0] == '#':
-		case !versioned && trimmed != survivorsHeader:
-			err = fmt.Errorf("expected %q", survivorsHeader)
-		case !versioned:
-			versioned = true
-		case strings.HasPrefix(line, trimmed):
-			group, err = parseGroup(trimmed)
+	_, line, err := survivorsFormat.ParseLines(strings.TrimPrefix(text, "\ufeff"), strings.Fields, func(number int, line string) (err error) {
+		switch name := strings.TrimSpace(line); {
+		case strings.HasPrefix(line, name):
+			group, err = parseGroup(name)
 		case group.class == "":
-			err = fmt.Errorf("%s comes before any reason", trimmed)
-		case list.of(trimmed).class != "":
-			err = fmt.Errorf("%s is listed twice", trimmed)
+			err = fmt.Errorf("%s comes before any reason", name)
+		case list.of(name).class != "":
+			err = fmt.Errorf("%s is listed twice", name)
 		default:
-			list = append(list, survivor{trimmed, group.class, group.wrongCommand, i + 1})
+			list = append(list, survivor{name, group.class, group.wrongCommand, number})
 		}
-		if err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", survivorsPath, i+1, err)
-		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", survivorsPath, line, err)
 	}
 	return list, nil
 }

@@ -88,17 +88,6 @@ type trial struct {
 	failedScenarios int
 }
 
-// Scenarios lists the paths in the corpus.
-func Scenarios() (paths []string, err error) {
-	err = fs.WalkDir(corpus.FS(), "scenarios", func(path string, _ fs.DirEntry, err error) error {
-		if strings.HasSuffix(path, ".scenario") {
-			paths = append(paths, path)
-		}
-		return err
-	})
-	return paths, err
-}
-
 // Run carries out the order.
 func Run(input Input, observe Observer) (Result, error) {
 	t := trial{Input: input, observe: observe}
