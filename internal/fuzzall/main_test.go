@@ -3,7 +3,9 @@ package main
 import (
 	"errors"
 	"os"
+	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/internal/testenv"
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 func enterModule(t *testing.T) {
@@ -46,6 +49,22 @@ func TestChoosingTargets(t *testing.T) {
 		assert.Equal(t, exitUsage, status, args)
 		assert.Contains(t, output, want)
 	}
+}
+
+func TestTheManualListsEveryFuzzTarget(t *testing.T) {
+	t.Chdir("../..")
+	t.Setenv("GOOS", "linux") // It has every target.
+	// go test keeps a result until something that this process has read changes, so it must see new files.
+	require.NoError(t, filepath.WalkDir(".", func(string, os.DirEntry, error) error { return nil }))
+	var listed []string
+	for _, row := range regexp.MustCompile("(?m)^\\| `(.+?)` \\| (`Fuzz.+?) \\|").FindAllStringSubmatch(texttest.ReadFile(t, "docs/fuzzing.md"), -1) {
+		for target := range strings.SplitSeq(row[2], ", ") {
+			listed = append(listed, path.Join(row[1], strings.Trim(target, "`")))
+		}
+	}
+	status, declared := fuzzall(t, "-list")
+	require.Equal(t, exitClean, status, declared)
+	assert.ElementsMatch(t, strings.Fields(declared), listed)
 }
 
 func TestItGoesOnPastAFinding(t *testing.T) {
