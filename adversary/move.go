@@ -105,12 +105,8 @@ func Moves() []Move {
 
 // Lookup finds a built-in or defined move by its name.
 func Lookup(name string) (Move, bool) {
-	for i := 1; i < len(catalogue); i++ {
-		if catalogue[i].name == name {
-			return Move(i), true
-		}
-	}
-	for _, m := range Defined() {
+	// The numbers have no gaps, and the first that is unused has the entry of no move.
+	for m := Move(1); m.entry() != &catalogue[0]; m++ {
 		if m.String() == name {
 			return m, true
 		}

@@ -229,11 +229,9 @@ func TestImportRefuses(t *testing.T) {
 		{BlockBytes: 8192}:        "want 512",
 		{BlockBytes: 4096}:        "t:5: 512 bytes at byte 1048576 are not aligned to blocks of 4096",
 	} {
-		_, err := Import("t", strings.NewReader(texttest.ReadFile(t, "testdata", "v2.iolog")), options)
-		require.ErrorContains(t, err, want)
+		requireRefusal(t, texttest.ReadFile(t, "testdata", "v2.iolog"), options, want)
 	}
-	_, err := Import("t", strings.NewReader(fio+"f read 17592186044416 512\n"), ImportOptions{Join: true})
-	require.ErrorContains(t, err, "the limit is 16 TiB")
+	requireRefusal(t, fio+"f read 17592186044416 512\n", ImportOptions{Join: true}, "the limit is 16 TiB")
 }
 
 func FuzzImport(f *testing.F) {

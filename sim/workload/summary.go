@@ -126,6 +126,8 @@ func (s *summary) finish() (blocks []summaryBlock) {
 // groupedDigits is a number as any locale groups it: 1,234,567 or 1.234.567 or 1 234 567 or 12,34,567.
 const groupedDigits = `(\d+(?:\W\d{2,3})*)`
 
+var groupMark = regexp.MustCompile(`\D`)
+
 // summaryCell is half a row, such as "writes queued: 1,002k, 4,008mib" or "pc reads compl.: 3".
 // A count that is followed by a comma and no size has been cut off, perhaps in the middle.
 var summaryCell = regexp.MustCompile(`(pc )?(read|write)s? (queued|disp|compl|req|merges)[a-z.]*: ` +
@@ -138,7 +140,7 @@ func parseRows(text string) (all [len(stages)]summaryFigures) {
 	for _, m := range summaryCell.FindAllStringSubmatch(text, -1) {
 		label := m[1] + m[2] + " " + m[3]
 		if _, repeated := cells[label]; !repeated {
-			cells[label] = cell{parseFigure(m[4], m[5], 0), parseFigure(m[6], m[7], 1)}
+			cells[label] = cell{parseFigure(m[4], m[5], 1), parseFigure(m[6], m[7], 1000)}
 		}
 	}
 	find := func(label string) cell {
@@ -160,23 +162,15 @@ func parseRows(text string) (all [len(stages)]summaryFigures) {
 	return all
 }
 
-// parseFigure reads a number in units of 1000 to the given power. Above a million, blkparse divides
+// parseFigure reads a number as a count of ones, or of thousands. Above a million, blkparse divides
 // by 1000, rounds down and moves to the next of K, M, G and P. So its MiB is 1000 KiB, and its P stands for T.
-func parseFigure(digits, prefix string, power int) figure {
-	n, err := strconv.ParseInt(strings.Map(func(r rune) rune {
-		if r < '0' || r > '9' {
-			return -1
-		}
-		return r
-	}, digits), 10, 64)
-	unit := int64(1)
-	for range prefixPowers[prefix] - power {
-		unit *= 1000
-	}
+func parseFigure(digits, prefix string, of int64) figure {
+	n, err := strconv.ParseInt(groupMark.ReplaceAllString(digits, ""), 10, 64)
+	unit := max(prefixValues[prefix]/of, 1)
 	if err != nil || n > maxFigure/unit {
 		return figure{unknown: true}
 	}
 	return figure{interval: interval{n * unit, (n+1)*unit - 1}}
 }
 
-var prefixPowers = map[string]int{"k": 1, "m": 2, "g": 3, "t": 4, "p": 4}
+var prefixValues = map[string]int64{"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e12}

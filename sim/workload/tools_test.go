@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/internal/testenv"
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -39,9 +40,8 @@ func TestWhatFioLogsIsWhatItCounts(t *testing.T) {
 	}
 	require.NoError(t, json.Unmarshal(report[bytes.IndexByte(report, '{'):], &counted))
 
-	log, err := os.ReadFile(filepath.Join(dir, "log"))
-	require.NoError(t, err)
-	imported := mustImport(t, string(log), ImportOptions{})
+	log := texttest.ReadFile(t, dir, "log")
+	imported := mustImport(t, log, ImportOptions{})
 	require.Empty(t, imported.Notes)
 	sums := map[scenario.Verb]direction{}
 	for _, r := range requestsOf(t, imported.Workload) {
@@ -49,7 +49,7 @@ func TestWhatFioLogsIsWhatItCounts(t *testing.T) {
 	}
 	require.Equal(t, counted.Jobs[0].Read, sums[scenario.Read])
 	require.Equal(t, counted.Jobs[0].Write, sums[scenario.Write])
-	require.Equal(t, uint64(bytes.Count(log, []byte(" sync "))), sums[scenario.Flush].Requests)
+	require.Equal(t, uint64(strings.Count(log, " sync ")), sums[scenario.Flush].Requests)
 	require.NotZero(t, sums[scenario.Flush].Requests)
 }
 
@@ -135,6 +135,5 @@ func TestWhatBlkparsePrints(t *testing.T) {
 	text := string(runIn(t, dir, "blkparse", "-i", "made", "-a", "complete"))
 	require.Equal(t, sampleIssued, listed(t, mustImport(t, text, ImportOptions{}).Workload))
 
-	_, err := Import("t", bytes.NewReader(makeTrace()), ImportOptions{})
-	require.ErrorContains(t, err, "give what blkparse prints")
+	requireRefusal(t, string(makeTrace()), ImportOptions{}, "give what blkparse prints")
 }

@@ -81,6 +81,10 @@ type placedRequest struct {
 	line int
 }
 
+func (r Request) isOfKind(first placedRequest) bool {
+	return r.Verb == first.Verb && r.Durable == first.Durable && r.BlockBytes() == first.BlockBytes()
+}
+
 // SHA256 is a hash of the requests alone, in hexadecimal. How the file was saved does not change it.
 func (w *Workload) SHA256() string { return w.sum }
 
@@ -171,7 +175,9 @@ func (b *builder) add(r Request, line int) {
 	b.records.write(b.record[:])
 	b.hash.Write(b.record[:])
 	b.requests++
-	b.noteKind(r, line)
+	if !slices.ContainsFunc(b.firstOfKind, r.isOfKind) {
+		b.firstOfKind = append(b.firstOfKind, placedRequest{r, line})
+	}
 
 	b.openRequests++
 	if r.Verb != scenario.Discard {
@@ -183,15 +189,6 @@ func (b *builder) add(r Request, line int) {
 }
 
 func (b *builder) markStretch() { b.index.write(binary.BigEndian.AppendUint64(nil, b.requests)) }
-
-func (b *builder) noteKind(r Request, line int) {
-	for _, f := range b.firstOfKind {
-		if f.Verb == r.Verb && f.Durable == r.Durable && f.BlockBytes() == r.BlockBytes() {
-			return
-		}
-	}
-	b.firstOfKind = append(b.firstOfKind, placedRequest{r, line})
-}
 
 func (b *builder) finish() (*Workload, error) {
 	b.markStretch()
