@@ -64,38 +64,45 @@ func (b *nullBus) WriteRegister(register device.Register, tail uint32) {
 	}
 }
 
-// newNullRig has tokens from crypto/rand, and the log in memory.
-func newNullRig(t testing.TB) *rig {
-	bus := &nullBus{spyBus: newSpyBus(t, model.Config{})}
-	m, err := mediator.Open(mediator.Config{Bus: bus, Clock: new(fakeClock)})
-	require.NoError(t, err)
-	bus.live = true
-	r := &rig{t: t, Mediator: m, port: m.Attach()}
-	hello, _ := r.port.Next()
-	r.hello = *hello.(*driver.Hello)
-	return r
+// writeLoop takes the same writes from Submit to Collect again and again, each in a slot of its own.
+// Their commands are encoded beforehand. Tokens come from crypto/rand, and the log is in memory.
+type writeLoop struct {
+	rig
+	requests []mediator.Request
+	plans    []*plan
+	seen     driver.Observation
 }
 
-// commitPath returns a function that takes one write from Submit to Collect. The
-// command is encoded beforehand.
-func commitPath(t testing.TB, blocks nvme.Blocks) func() {
-	r := newNullRig(t)
-	m := r.Mediator
-	j := r.submit(write(100, blocks))
-	p := r.plan(j)
+func newWriteLoop(t testing.TB, writes int, blocks nvme.Blocks) *writeLoop {
+	l, bus := &writeLoop{rig: rig{t: t}}, &nullBus{spyBus: newSpyBus(t, model.Config{})}
+	l.openAndAttach(mediator.Config{Bus: bus, Clock: new(fakeClock)})
+	bus.live = true
+	for i := range writes {
+		j := l.submit(write(nvme.LBA(100*i), blocks))
+		l.requests, l.plans = append(l.requests, j.Request), append(l.plans, l.planIn(j, driver.Slot(i)))
+	}
+	return l
+}
 
-	var seen driver.Observation
-	return func() {
-		r.port.Observe(j.ID, &seen)
-		p.Token = seen.Token
-		r.port.Propose(&p.Proposal)
-		check(t, m.Poll())
-		if collectOK(t, m) != 1 {
-			t.Fatal("the write did not end")
-		}
-		check(t, m.Submit(j.Request, r.port))
-		r.port.Next() // the Progress
-		r.port.Next() // the Dispatch
+// commit observes and proposes for each write.
+func (l *writeLoop) commit() {
+	for _, p := range l.plans {
+		l.port.Observe(p.Request, &l.seen)
+		p.Token = l.seen.Token
+		l.port.Propose(&p.Proposal)
+	}
+}
+
+// resubmit collects the results, and submits each write again.
+func (l *writeLoop) resubmit() {
+	check(l.t, l.Poll())
+	if collectOK(l.t, l.Mediator) != len(l.requests) {
+		l.t.Fatal("a write did not end")
+	}
+	for i := range l.requests {
+		check(l.t, l.Submit(l.requests[i], l.port))
+		l.port.Next() // the Progress
+		l.port.Next() // the Dispatch
 	}
 }
 
@@ -103,11 +110,12 @@ var commitSizes = []nvme.Blocks{8, 256}
 
 func TestTheCommitPathDoesNotAllocate(t *testing.T) {
 	for _, blocks := range commitSizes {
-		commit := commitPath(t, blocks)
+		loop := newWriteLoop(t, 1, blocks)
 		// AllocsPerRun rounds down, so each run is many commits.
 		require.Zero(t, testing.AllocsPerRun(4, func() {
 			for range 1000 {
-				commit()
+				loop.commit()
+				loop.resubmit()
 			}
 		}), "%d blocks", blocks)
 	}
@@ -117,10 +125,11 @@ func TestTheCommitPathDoesNotAllocate(t *testing.T) {
 func BenchmarkWholeRequest(b *testing.B) {
 	for _, blocks := range commitSizes {
 		b.Run(fmt.Sprintf("%dKiB", blocks*blockBytes/1024), func(b *testing.B) {
-			commit := commitPath(b, blocks)
+			loop := newWriteLoop(b, 1, blocks)
 			b.ReportAllocs()
 			for b.Loop() {
-				commit()
+				loop.commit()
+				loop.resubmit()
 			}
 		})
 	}
@@ -130,36 +139,17 @@ func BenchmarkWholeRequest(b *testing.B) {
 // 4 KiB that fill a queue. Its figure is the median of those rounds, so that being
 // descheduled does not count. The allocations are those of the whole round.
 func BenchmarkCommit(b *testing.B) {
-	r := newNullRig(b)
-	var jobs [8]job
-	var plans [len(jobs)]*plan
-	for i := range jobs {
-		jobs[i] = r.submit(write(nvme.LBA(100*i), 8))
-		plans[i] = r.planIn(jobs[i], driver.Slot(i))
-	}
-	var seen driver.Observation
+	const writes = 8
+	loop := newWriteLoop(b, writes, 8)
 	var latest [1 << 16]time.Duration
 	b.ReportAllocs()
 	for round := 0; b.Loop(); round++ {
 		start := time.Now()
-		for i, p := range plans {
-			r.port.Observe(jobs[i].ID, &seen)
-			p.Token = seen.Token
-			r.port.Propose(&p.Proposal)
-		}
+		loop.commit()
 		latest[round%len(latest)] = time.Since(start)
-
-		check(b, r.Poll())
-		if collectOK(b, r.Mediator) != len(jobs) {
-			b.Fatal("a write did not end")
-		}
-		for i := range jobs {
-			check(b, r.Submit(jobs[i].Request, r.port))
-			r.port.Next()
-			r.port.Next()
-		}
+		loop.resubmit()
 	}
 	rounds := latest[:min(b.N, len(latest))]
 	slices.Sort(rounds)
-	b.ReportMetric(float64(rounds[len(rounds)/2])/float64(len(jobs)), "ns/commit")
+	b.ReportMetric(float64(rounds[len(rounds)/2])/writes, "ns/commit")
 }

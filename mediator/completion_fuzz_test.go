@@ -2,7 +2,6 @@ package mediator_test
 
 import (
 	"encoding/binary"
-	"maps"
 	"slices"
 	"testing"
 
@@ -78,7 +77,7 @@ func (d *fuzzDevice) post(id nvme.CommandID, flips nvme.Completion) {
 		delete(d.outstanding, id)
 	default:
 		d.stopped = true
-		for request := range maps.Values(d.outstanding) {
+		for _, request := range d.outstanding {
 			d.owed = append(d.owed, mediator.Result{Request: request, Outcome: mediator.Failed})
 		}
 		clear(d.outstanding)

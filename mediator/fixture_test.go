@@ -3,6 +3,7 @@ package mediator_test
 import (
 	"errors"
 	"hash/crc32"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -90,6 +91,11 @@ func newRigOn(t testing.TB, controller model.Config, config mediator.Config) *ri
 // open starts a mediator, and tells the one before it nothing.
 func (r *rig) open(config mediator.Config) {
 	config.Bus, config.Clock, config.Log = r.bus, r.clock, r.log
+	r.openAndAttach(config)
+}
+
+// openAndAttach takes the configuration as it is, and attaches the test as a driver.
+func (r *rig) openAndAttach(config mediator.Config) {
 	m, err := mediator.Open(config)
 	require.NoError(r.t, err)
 	r.Mediator, r.port = m, m.Attach()
@@ -258,6 +264,16 @@ func (r *rig) media(lba nvme.LBA, blocks nvme.Blocks) []byte {
 	data := make([]byte, int(blocks)*r.hello.BlockBytes)
 	r.bus.ReadMedia(lba, data)
 	return data
+}
+
+// liveHeapBytes is the size of the heap after garbage collection, with kept still in it.
+func liveHeapBytes(kept any) float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // the first only empties the pools
+	runtime.ReadMemStats(&stats)
+	runtime.KeepAlive(kept)
+	return float64(stats.HeapAlloc)
 }
 
 // drain returns copies of a port's waiting events of one type, and drops the others.

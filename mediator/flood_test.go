@@ -1,7 +1,6 @@
 package mediator_test
 
 import (
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -135,12 +134,7 @@ func (f *flood) finishBatch() {
 // liveHeapBytesAt runs on, and then measures with the mediator still alive.
 func (f *flood) liveHeapBytesAt(requests int) float64 {
 	f.runUntil(requests)
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // the first only empties the pools
-	runtime.ReadMemStats(&stats)
-	runtime.KeepAlive(f)
-	return float64(stats.HeapAlloc)
+	return liveHeapBytes(f)
 }
 
 // flatBytes is less than a byte for each request, or a port for each retired driver.

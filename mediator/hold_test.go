@@ -2,6 +2,7 @@ package mediator_test
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 	"testing"
 	"time"
@@ -46,12 +47,7 @@ func (c *crowding) finishAll() {
 
 func TestTheFallbackIsNotStarved(t *testing.T) {
 	const far, long = 10_000, 1 << 17
-	highest := func(free driver.SlotSet) driver.Slot {
-		for free.Len() > 1 {
-			free = free.Without(free.Lowest())
-		}
-		return free.Lowest()
-	}
+	highest := func(free driver.SlotSet) driver.Slot { return driver.Slot(bits.Len64(uint64(free)) - 1) }
 	attacks := map[string]struct {
 		depth  int
 		starts []nvme.LBA
@@ -81,10 +77,7 @@ func TestTheFallbackIsNotStarved(t *testing.T) {
 					_, err := fallback.Step()
 					require.NoError(t, err)
 					c.finishAll()
-					for result, ok := c.Collect(); ok; result, ok = c.Collect() {
-						require.Equal(t, mediator.OK, result.Outcome)
-						ended++
-					}
+					ended += collectOK(t, c.Mediator)
 					require.Less(t, c.commands, 300)
 				}
 				before := c.commands

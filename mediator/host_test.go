@@ -2,7 +2,6 @@ package mediator_test
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -131,17 +130,12 @@ func requireHostStaysSmall(t *testing.T, steps, messages int) {
 			clear(e.Pages) // which must not show in the next
 		}
 	}))
-	var before, after runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&before)
+	before := liveHeapBytes(host)
 	for range steps {
 		require.NoError(t, r.pollAfter(time.Millisecond))
 		_, err := host.Step()
 		require.NoError(t, err)
 	}
-	runtime.GC()
-	runtime.ReadMemStats(&after)
-	runtime.KeepAlive(host)
 	require.Equal(t, (steps-1)*messages, answered)
-	require.Less(t, after.HeapAlloc, before.HeapAlloc+mostBytes)
+	require.Less(t, liveHeapBytes(host), before+mostBytes)
 }

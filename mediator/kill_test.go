@@ -51,7 +51,7 @@ func TestKillLosesNoAcknowledgedRequest(t *testing.T) {
 	for round := range killRounds {
 		policy := policies[round%len(policies)]
 		acknowledged = append(acknowledged, killOnce(t, path, policy.String(), round, random)...)
-		require.NoError(t, killCheck(path, acknowledged), "kill %d, sync policy %v", round, policy)
+		require.NoError(t, killCheck(t, path, acknowledged), "kill %d, sync policy %v", round, policy)
 	}
 
 	data, err := os.ReadFile(path)
@@ -69,7 +69,7 @@ func TestKillCatchesALogThatBuffers(t *testing.T) {
 	var err error
 	// A kill that comes just after the buffer was written out loses nothing.
 	for round := 0; round < killRounds && err == nil; round++ {
-		err = killCheck(path, killOnce(t, path, killBuffered, round, random))
+		err = killCheck(t, path, killOnce(t, path, killBuffered, round, random))
 	}
 	require.ErrorContains(t, err, "was acknowledged")
 }
@@ -127,11 +127,9 @@ func killOnce(t *testing.T, path, logName string, round int, random *rand.Rand) 
 
 // killCheck verifies the log, and that for each acknowledged request it holds
 // intents with successful outcomes that cover the request from end to end.
-func killCheck(path string, acknowledged []driver.RequestID) error {
+func killCheck(t *testing.T, path string, acknowledged []driver.RequestID) error {
 	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
+	require.NoError(t, err)
 	defer file.Close()
 	open := map[uint64]nvme.Command{}
 	confirmed := make(map[driver.RequestID]nvme.Blocks, len(acknowledged))

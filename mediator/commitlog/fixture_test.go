@@ -91,6 +91,12 @@ func recovered(t testing.TB, storage Storage, policy SyncPolicy) *File {
 	return log
 }
 
+func verified(t testing.TB, data []byte) Summary {
+	summary, err := Verify(bytes.NewReader(data))
+	require.NoError(t, err)
+	return summary
+}
+
 // written returns a log of the records. Its first n records end at ends[n].
 func written(t testing.TB, records []Record) (data []byte, ends []int) {
 	storage := &disk{}

@@ -13,16 +13,13 @@ import (
 func forEachLog(t *testing.T, test func(t *testing.T, restart func() (Log, []Record))) {
 	var memory Memory
 	var storage disk
-	for _, form := range []struct {
-		name string
-		open func() Log
-	}{
-		{"memory", func() Log { return &memory }},
-		{"file", func() Log { return New(&storage, SyncAlways) }},
+	for name, open := range map[string]func() Log{
+		"memory": func() Log { return &memory },
+		"file":   func() Log { return New(&storage, SyncAlways) },
 	} {
-		t.Run(form.name, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			test(t, func() (Log, []Record) {
-				log := form.open()
+				log := open()
 				inDoubt, err := log.Recover()
 				require.NoError(t, err)
 				return log, inDoubt

@@ -20,8 +20,7 @@ func TestVersion1Sample(t *testing.T) {
 	data, _ := written(t, history())
 	require.Equal(t, sample, data)
 
-	summary, err := Verify(bytes.NewReader(sample))
-	require.NoError(t, err)
+	summary := verified(t, sample)
 	require.Equal(t, "b621b484f4a91e1fe288a65e61ef143d42c941c7ac55beac485f2c828c971bd1", summary.Head.String())
 	require.Equal(t, Summary{
 		Records: 10, Starts: 2, Intents: 5, Outcomes: 2, Dropped: 1,
@@ -53,8 +52,7 @@ func TestReaderTellsItsPlace(t *testing.T) {
 
 func TestSummaryListsOnlyTheLatestInDoubt(t *testing.T) {
 	data, _ := written(t, slices.Repeat([]Record{{Kind: Start}, {Kind: Intent}}, 1000))
-	summary, err := Verify(bytes.NewReader(data))
-	require.NoError(t, err)
+	summary := verified(t, data)
 	require.EqualValues(t, 1000, summary.InDoubt)
 	require.Len(t, summary.LatestInDoubt, maxListedInDoubt)
 	require.EqualValues(t, 2000, summary.LatestInDoubt[maxListedInDoubt-1])
@@ -63,10 +61,7 @@ func TestSummaryListsOnlyTheLatestInDoubt(t *testing.T) {
 func TestVerifyAllocatesNothingPerRecord(t *testing.T) {
 	allocations := func(commands int) float64 {
 		data := logOfCommands(t, commands)
-		return testing.AllocsPerRun(3, func() {
-			_, err := Verify(bytes.NewReader(data))
-			require.NoError(t, err)
-		})
+		return testing.AllocsPerRun(3, func() { verified(t, data) })
 	}
 	require.Equal(t, allocations(100), allocations(10_000))
 }

@@ -35,8 +35,7 @@ func TestCutAtEveryByte(t *testing.T) {
 		cut, n := data[:size], wholeRecords(ends, size)
 		requireTorn(t, cut, n)
 
-		summary, err := Verify(bytes.NewReader(cut))
-		require.NoError(t, err)
+		summary := verified(t, cut)
 		require.EqualValues(t, n, summary.Records)
 		require.EqualValues(t, size, summary.Bytes+summary.TornBytes)
 		if size < headerBytes {
@@ -123,24 +122,18 @@ func TestEditsBreakTheChain(t *testing.T) {
 		edited := history()[i-1]
 		edited.Request++
 		body := appendBody(nil, &edited)
-		links := chain{head: headOf(t, before)}
-		newChecksum := slices.Concat(before, sealed(body, headOf(t, data[:ends[i]])), data[ends[i]:])
+		links := chain{head: verified(t, before).Head}
+		newChecksum := slices.Concat(before, sealed(body, verified(t, data[:ends[i]]).Head), data[ends[i]:])
 		requireDamage(t, newChecksum, len(before), "breaks the hash chain")
 		newHash := slices.Concat(before, sealed(body, links.next(body)))
 		requireDamage(t, slices.Concat(newHash, data[ends[i]:]), len(newHash), "breaks the hash chain")
 	}
 }
 
-func headOf(t *testing.T, data []byte) Hash {
-	summary, err := Verify(bytes.NewReader(data))
-	require.NoError(t, err)
-	return summary.Head
-}
-
 func TestOnlyTheHeadShowsRecordsCutFromTheEnd(t *testing.T) {
 	data, ends := written(t, history())
 	for _, end := range ends[:len(ends)-1] {
-		require.NotEqual(t, headOf(t, data), headOf(t, data[:end]))
+		require.NotEqual(t, verified(t, data).Head, verified(t, data[:end]).Head)
 	}
 }
 

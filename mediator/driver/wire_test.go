@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -145,11 +146,7 @@ func TestBadAnswers(t *testing.T) {
 		_, ended, err := new(driver.AnswerDecoder).Decode(c.answer, &encoder{})
 		assert.False(t, ended)
 		assert.ErrorContains(t, err, c.want)
-		if c.flood {
-			assert.ErrorIs(t, err, driver.ErrFlood)
-		} else {
-			assert.NotErrorIs(t, err, driver.ErrFlood)
-		}
+		assert.Equal(t, c.flood, errors.Is(err, driver.ErrFlood), c.want)
 	}
 
 	var d driver.AnswerDecoder
