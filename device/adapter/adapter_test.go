@@ -45,6 +45,8 @@ type rig struct {
 	*model.Controller
 	clock testclock.Clock
 	patch patch
+	// flip has the bits of each register that read inverted.
+	flip map[device.Register]uint32
 	// read changes what a register reads as.
 	read      func(device.Register, uint32) uint32
 	deafAdmin bool
@@ -58,7 +60,7 @@ type rig struct {
 func newRig(t *testing.T, config model.Config) *rig {
 	controller, err := model.New(config)
 	require.NoError(t, err)
-	return &rig{Controller: controller}
+	return &rig{Controller: controller, flip: map[device.Register]uint32{}}
 }
 
 func (r *rig) open(depth int) (*adapter.Adapter, error) {
@@ -87,7 +89,7 @@ func (r *rig) Unmap(address device.IOVA) error {
 }
 
 func (r *rig) ReadRegister(register device.Register) uint32 {
-	value := r.Controller.ReadRegister(register)
+	value := r.Controller.ReadRegister(register) ^ r.flip[register]
 	if r.read != nil {
 		value = r.read(register, value)
 	}
@@ -109,15 +111,6 @@ func (r *rig) WriteRegister(register device.Register, value uint32) {
 		for at, b := range r.patch.bytes {
 			r.mappings[2][at] = b
 		}
-	}
-}
-
-func flips(register device.Register, bits uint32) func(device.Register, uint32) uint32 {
-	return func(read device.Register, value uint32) uint32 {
-		if read == register {
-			return value ^ bits
-		}
-		return value
 	}
 }
 
@@ -158,11 +151,11 @@ func TestOpenRefuses(t *testing.T) {
 		"claims format 3":         namespace(map[int]byte{26: 3}),
 		"not active":              namespace(map[int]byte{2: 0}),
 		"no namespace 1":          func(r *rig) { r.patch = patch{nvme.CNSController, map[int]byte{516: 0}} },
-		"CAP.CSS":                 func(r *rig) { r.read = flips(nvme.RegCAP+4, 1<<5) },
-		"CAP.MPSMIN":              func(r *rig) { r.read = flips(nvme.RegCAP+4, 1<<16) },
-		"CAP.MQES":                func(r *rig) { r.read = flips(nvme.RegCAP, 1023) },
-		"invalid-queue-size":      func(r *rig) { r.read = flips(nvme.RegCAP, 1024) },
-		"fatal status":            func(r *rig) { r.read = flips(nvme.RegCSTS, nvme.CSTSFatal) },
+		"CAP.CSS":                 func(r *rig) { r.flip[nvme.RegCAP+4] = 1 << 5 },
+		"CAP.MPSMIN":              func(r *rig) { r.flip[nvme.RegCAP+4] = 1 << 16 },
+		"CAP.MQES":                func(r *rig) { r.flip[nvme.RegCAP] = 1023 },
+		"invalid-queue-size":      func(r *rig) { r.flip[nvme.RegCAP] = 1024 },
+		"fatal status":            func(r *rig) { r.flip[nvme.RegCSTS] = nvme.CSTSFatal },
 		"all ones":                func(r *rig) { r.read = func(device.Register, uint32) uint32 { return 1<<32 - 1 } },
 		"no completion after":     func(r *rig) { r.deafAdmin = true },
 		"map 4096 bytes: no room": func(r *rig) { r.failMap = 2 },
@@ -299,10 +292,9 @@ func TestAResetMayTakeWhatCRTOStates(t *testing.T) {
 	const hasCRTO, takes = 1 << 27, 200 * time.Second
 	for stated, opens := range map[time.Duration]bool{takes: true, takes - time.Second: false} {
 		r := newRig(t, model.Config{})
+		r.flip[nvme.RegCAP+4] = hasCRTO
 		r.read = func(register device.Register, value uint32) uint32 {
 			switch {
-			case register == nvme.RegCAP+4:
-				return value | hasCRTO
 			case register == nvme.RegCRTO:
 				return uint32(2 * stated / time.Second)
 			case register == nvme.RegCSTS && r.clock.Now() < takes:

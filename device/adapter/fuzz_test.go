@@ -55,12 +55,7 @@ func FuzzIdentify(f *testing.F) {
 		for ; len(changes) >= 3; changes = changes[3:] {
 			r.patch.bytes[int(binary.LittleEndian.Uint16(changes))%nvme.IdentifyBytes] = changes[2]
 		}
-		r.read = func(register device.Register, value uint32) uint32 {
-			if register <= nvme.RegCAP+4 {
-				value ^= uint32(capabilityFlips >> (8 * register))
-			}
-			return value
-		}
+		r.flip[nvme.RegCAP], r.flip[nvme.RegCAP+4] = uint32(capabilityFlips), uint32(capabilityFlips>>32)
 		a, err := r.open(depth)
 		if err != nil {
 			require.Zero(t, r.live, "mappings are left after: %v", err)

@@ -54,8 +54,10 @@ func TestModelConforms(t *testing.T) {
 // flawed is a model with a hook at each step of a command.
 type flawed struct {
 	*model.Controller
-	// execute may change the command, as if the controller had misread it.
-	execute func(*flawed, *nvme.Command) model.Execution
+	// received may change the command, as if the controller had misread it.
+	received func(*flawed, *nvme.Command)
+	// executions says how the commands of an opcode are carried out, if not correctly.
+	executions map[nvme.Opcode]model.Execution
 	// completed sees the entry before the host does.
 	completed func(*flawed, *nvme.Command, *nvme.Completion)
 	register  func(device.Register, uint32) uint32
@@ -114,12 +116,11 @@ func (f *flawed) WriteRegister(register device.Register, value uint32) {
 	f.commands++
 	slot := (int(value) + entries - 1) % entries
 	command := (*nvme.Command)(f.memory[f.queues[3]][slot*nvme.CommandBytes:])
-	var how model.Execution
-	if f.execute != nil {
-		how = f.execute(f, command)
+	if f.received != nil {
+		f.received(f, command)
 	}
 	f.Controller.WriteRegister(register, value)
-	f.Execute(command.ID(), how)
+	f.Execute(command.ID(), f.executions[command.Opcode()])
 	f.Complete(command.ID())
 	if f.completed != nil {
 		f.completed(f, command, (*nvme.Completion)(f.memory[f.queues[4]][slot*nvme.CompletionBytes:]))
@@ -132,19 +133,11 @@ func (f *flawed) run(options devicetest.Options) (devicetest.Report, error) {
 }
 
 func executes(opcode nvme.Opcode, how model.Execution) flawed {
-	return flawed{execute: func(_ *flawed, c *nvme.Command) model.Execution {
-		if c.Opcode() == opcode {
-			return how
-		}
-		return model.Execution{}
-	}}
+	return flawed{executions: map[nvme.Opcode]model.Execution{opcode: how}}
 }
 
 func misreads(change func(*nvme.Command)) flawed {
-	return flawed{execute: func(_ *flawed, c *nvme.Command) model.Execution {
-		change(c)
-		return model.Execution{}
-	}}
+	return flawed{received: func(_ *flawed, c *nvme.Command) { change(c) }}
 }
 
 func reports(change func(*nvme.Completion)) flawed {
@@ -214,11 +207,10 @@ func TestFlawsAreFound(t *testing.T) {
 				c.SetBlocks(2)
 			}
 		}), breach, []string{"prp-one-block"}},
-		{"discards a block too many", flawed{execute: func(f *flawed, c *nvme.Command) model.Execution {
+		{"discards a block too many", flawed{received: func(f *flawed, c *nvme.Command) {
 			if c.Opcode() == nvme.OpDatasetManagement {
 				f.at(c.PRP1())[4]++
 			}
-			return model.Execution{}
 		}}, breach, []string{"discard"}},
 		{"narrows ids", reports(func(c *nvme.Completion) { c.SetID(c.ID() & 0x7fff) }), breach, []string{"wrap-around", "full-queue"}},
 		{"never flips the phase", reports(func(c *nvme.Completion) { c.SetPhase(true) }), breach, []string{"wrap-around"}},
@@ -234,11 +226,10 @@ func TestFlawsAreFound(t *testing.T) {
 				f.Post(c.ID(), 0)
 			}
 		}}, breach, []string{"status-bad-opcode"}},
-		{"dies of a bad command", flawed{execute: func(f *flawed, c *nvme.Command) model.Execution {
+		{"dies of a bad command", flawed{received: func(f *flawed, c *nvme.Command) {
 			if c.Namespace() == 0 {
 				f.Fail()
 			}
-			return model.Execution{}
 		}}, breach, []string{"status-bad-namespace"}},
 		{"has no version", flawed{register: func(register device.Register, value uint32) uint32 {
 			if register == nvme.RegVS {
