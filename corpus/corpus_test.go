@@ -1,21 +1,19 @@
 package corpus_test
 
 import (
-	"context"
-	"io/fs"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
-	"github.com/doorbell/doorbell/spec"
 )
 
 func scenarios(t *testing.T) []*scenario.Scenario {
@@ -25,7 +23,7 @@ func scenarios(t *testing.T) []*scenario.Scenario {
 }
 
 func TestEveryScenarioHasItsOutcome(t *testing.T) {
-	summary, err := campaign.Replay(context.Background(), scenarios(t), campaign.ReplayConfig{})
+	summary, err := campaign.Replay(t.Context(), scenarios(t), campaign.ReplayConfig{})
 	require.NoError(t, err)
 	for _, c := range summary.Cases {
 		assert.Equal(t, sim.Pass, c.Verdict, "%s: %s", c.File, c.Note)
@@ -67,9 +65,7 @@ func TestEveryScenarioSurvivesACrashAndAPowerCutAtEveryEvent(t *testing.T) {
 }
 
 func TestThePapersExample(t *testing.T) {
-	text, err := fs.ReadFile(corpus.FS(), "scenarios/wrong-lba.scenario")
-	require.NoError(t, err)
-	script, err := scenario.Parse("wrong-lba", text)
+	script, err := scenario.ReadFile("scenarios/wrong-lba.scenario")
 	require.NoError(t, err)
 
 	// victim returns whose data the read-back found at LBA 200.
@@ -87,12 +83,8 @@ func TestThePapersExample(t *testing.T) {
 	assert.Equal(t, sim.Pass, result.Verdict)
 	assert.EqualValues(t, 1, victim(result))
 
-	for _, name := range []string{"specs/iommu-only.spec", "specs/device-safety.spec"} {
-		source, err := fs.ReadFile(corpus.FS(), name)
-		require.NoError(t, err)
-		weakened, err := spec.Compile(name, source)
-		require.NoError(t, err)
-		result, err := sim.Run(script, sim.Options{Spec: weakened})
+	for _, name := range []string{"iommu-only", "device-safety"} {
+		result, err := sim.Run(script, sim.Options{Spec: corpustest.Spec(t, name)})
 		require.NoError(t, err)
 		assert.EqualValues(t, 2, victim(result), "the wrong write reached the media")
 		require.NotNil(t, result.Broke(check.Refinement), name)

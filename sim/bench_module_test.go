@@ -3,6 +3,8 @@ package sim
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/mediator/confine/wasm"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -15,19 +17,13 @@ import (
 func BenchmarkWasm(b *testing.B) {
 	open := func(path string) driver.Factory {
 		program, err := wasm.Open(b.Context(), testbuild.Read(b, path), wasm.Config{CacheDir: wasm.DefaultCacheDir()})
-		if err != nil {
-			b.Fatal(err)
-		}
+		require.NoError(b, err)
 		b.Cleanup(func() { _ = program.Close() })
 		return program.New
 	}
 	fromGo := open(testbuild.GoModule(b, "../mediator/confine/testdata/reference"))
 	fromC := open(testbuild.CModule(b, "../corpus/drivers/c/sample.c"))
-	for _, c := range []struct {
-		name    string
-		draw    generate.Drawer
-		options Options
-	}{
+	for _, c := range []benchmarkCase{
 		{"standard/without-porcupine", generate.Standard, withoutPorcupine},
 		{"standard/with-porcupine", generate.Standard, Options{}},
 		{"swarm/with-porcupine", generate.Draw, Options{}},

@@ -49,6 +49,13 @@ func simulation(b *testing.B, runs int, draw generate.Drawer, options Options) *
 	}}
 }
 
+// benchmarkCase is a workload, and the checks that it runs with.
+type benchmarkCase struct {
+	name    string
+	draw    generate.Drawer
+	options Options
+}
+
 var withoutPorcupine = Options{Checks: check.Options{SkipLinearizability: true}}
 
 // BenchmarkAgainstGopter compares the standard workload's requests a second with
@@ -83,11 +90,7 @@ func BenchmarkLongRun(b *testing.B) {
 
 // BenchmarkRequests has one workload at a time, for profiles.
 func BenchmarkRequests(b *testing.B) {
-	for _, c := range []struct {
-		name    string
-		draw    generate.Drawer
-		options Options
-	}{
+	for _, c := range []benchmarkCase{
 		{"standard/without-porcupine", generate.Standard, withoutPorcupine},
 		{"standard/with-porcupine", generate.Standard, Options{}},
 		{"honest/without-porcupine", generate.Standard, Options{Checks: withoutPorcupine.Checks, Shape: Shape{Honest: true}}},

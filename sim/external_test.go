@@ -1,4 +1,4 @@
-package sim
+package sim_test
 
 import (
 	"errors"
@@ -13,8 +13,8 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver/batcher"
 	"github.com/doorbell/doorbell/mediator/driver/elevator"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
+	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
-	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 // erratic is an honest driver that now and then says something else, or dies.
@@ -62,16 +62,15 @@ func (e *erratic) Propose(honest *driver.Proposal) {
 
 func TestARecordingReplaysToTheSameTrace(t *testing.T) {
 	random, open := rand.New(rand.NewPCG(3, 4)), 0
-	var simulator Simulator
+	simulator := newSimulator(t)
 	var all strings.Builder
 	for seed := range uint64(80) {
 		honest, odds := []driver.Factory{batcher.New, elevator.New, reference.New}[seed%3], []int{10, 60, 1 << 20, 30}[seed%4]
-		options := Options{Driver: "mine", Drivers: map[string]driver.Factory{"mine": func() driver.Driver {
+		options := sim.Options{Driver: "mine", Drivers: map[string]driver.Factory{"mine": func() driver.Driver {
 			open++
 			return &erratic{Driver: honest(), random: random, odds: odds, open: &open}
 		}}}
-		live, err := simulator.RunSeed(seed, options)
-		require.NoError(t, err)
+		live := simulator.runSeed(seed, options)
 		for _, violation := range live.Violations {
 			require.Equal(t, check.BlameDriver, violation.Blame, "seed %d: %s", seed, violation.Message)
 		}
@@ -79,12 +78,7 @@ func TestARecordingReplaysToTheSameTrace(t *testing.T) {
 
 		text := live.Recording().String()
 		all.WriteString(text)
-		saved, err := scenario.Parse("saved", []byte(text))
-		require.NoError(t, err)
-		played, err := Run(saved, Options{})
-		require.NoError(t, err)
-		require.Equal(t, live.Digest, played.Digest, "seed %d", seed)
-		require.Equal(t, live.Inconclusive, played.Inconclusive, "seed %d", seed)
+		newSimulator(t).requireReplay(live, text, "seed %d", seed)
 	}
 	for _, form := range []string{" fail ", "label=", "on=tick", "token-of=", "token-age=", "token=", "side-cut=", "..p", "prp2=s", "answer=blocked"} {
 		require.Contains(t, all.String(), form, "no recording needed it")
@@ -92,27 +86,19 @@ func TestARecordingReplaysToTheSameTrace(t *testing.T) {
 }
 
 func TestOnlyACallersDriverIsRecorded(t *testing.T) {
-	result, err := RunSeed(1, Options{})
-	require.NoError(t, err)
-	require.Nil(t, result.Recording())
+	require.Nil(t, newSimulator(t).runSeed(1, sim.Options{}).Recording())
 }
-
-type panicking struct{ cause error }
-
-func (p panicking) Handle(driver.Event, driver.Sender) { panic(p.cause) }
 
 func TestADriverThatCouldNotBeRunIsNotBlamed(t *testing.T) {
 	noRoom := errors.New("no room for a process")
-	for cause, want := range map[error]Verdict{fmt.Errorf("starting: %w", noRoom): Inconclusive, errors.New("its own fault"): Violation} {
-		drivers := map[string]driver.Factory{"mine": func() driver.Driver { return panicking{cause} }}
-		result, err := RunSeed(1, Options{Driver: "mine", Drivers: drivers, Unavailable: noRoom})
-		require.NoError(t, err)
+	for cause, want := range map[error]sim.Verdict{fmt.Errorf("starting: %w", noRoom): sim.Inconclusive, errors.New("its own fault"): sim.Violation} {
+		drivers := asMine(driverFunc(func(driver.Event, driver.Sender) { panic(cause) }))
+		result := newSimulator(t).runSeed(1, sim.Options{Driver: "mine", Drivers: drivers, Unavailable: noRoom})
 		require.Equal(t, want, result.Verdict)
 	}
 }
 
-const recordedWrite = `doorbell-scenario 1
-device scatter=7
+const recordedWrite = `device scatter=7
 driver d1 mine
 recorded mine
 write r1 100 24
@@ -132,14 +118,11 @@ func TestARecordingThatDoesNotApplyIsInconclusive(t *testing.T) {
 		{"propose", "propose token-age=1", "no such observation"},
 		{"observe", "observe on=hello skip=3", "8: the recording does not apply from this observe on: its moment never came"},
 	} {
-		script, err := scenario.Parse("file", []byte(strings.Replace(recordedWrite, c.old, c.new, 1)))
-		require.NoError(t, err)
-		result, err := Run(script, Options{})
-		require.NoError(t, err)
+		result := run(t, strings.Replace(recordedWrite, c.old, c.new, 1), sim.Options{})
 		if c.words == "" {
-			require.Equal(t, Pass, result.Verdict, "addresses are named by where they came from: %v", result.Inconclusive)
+			require.Equal(t, sim.Pass, result.Verdict, "addresses are named by where they came from: %v", result.Inconclusive)
 		} else {
-			require.Equal(t, Inconclusive, result.Verdict)
+			require.Equal(t, sim.Inconclusive, result.Verdict)
 			require.Contains(t, strings.Join(result.Inconclusive, "\n"), c.words)
 		}
 	}
@@ -162,11 +145,9 @@ func (s spammer) Handle(event driver.Event, out driver.Sender) {
 }
 
 func TestAForeignDriverCannotFillTheMemoryWithMessages(t *testing.T) {
-	script, err := scenario.Parse("one", []byte("doorbell-scenario 1\nmediator messages=4096\ndriver d1 mine\nwrite r1 0 1\n"))
-	require.NoError(t, err)
 	sent := 0
-	result, err := Run(script, Options{Drivers: map[string]driver.Factory{"mine": func() driver.Driver { return spammer{reference.New(), &sent} }}})
-	require.NoError(t, err)
+	drivers := map[string]driver.Factory{"mine": func() driver.Driver { return spammer{reference.New(), &sent} }}
+	result := run(t, "mediator messages=4096\ndriver d1 mine\nwrite r1 0 1\n", sim.Options{Drivers: drivers})
 	require.InDelta(t, (64<<20)/60_000, sent, 5)
 	require.Contains(t, fmt.Sprint(result.Violations), "led to no command")
 }

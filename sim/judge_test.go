@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,22 +59,19 @@ func TestASavedTraceInWhichTheDriveFailedACommandIsNoPass(t *testing.T) {
 	saved := run(t, "fault r1 error\nwrite r1 0 8\nfinish r1\n", sim.Options{}).Trace
 	requirePass(t, sim.Judge(saved))
 
-	unexplained := &trace.Trace{Setup: saved.Setup}
-	for _, entry := range saved.Entries {
-		if _, isFault := entry.Event.(*trace.Fault); !isFault {
-			unexplained.Add(entry.At, entry.Event)
-		}
-	}
-	broken := sim.Judge(unexplained).Broke("commands")
+	saved.Entries = slices.DeleteFunc(saved.Entries, func(entry trace.Entry) bool {
+		_, isFault := entry.Event.(*trace.Fault)
+		return isFault
+	})
+	broken := sim.Judge(saved).Broke("commands")
 	require.NotNil(t, broken)
 	assert.Equal(t, check.BlameDevice, broken.Blame)
 }
 
 func TestInjectedFaultsAreNotTakenForTheDrivesOwn(t *testing.T) {
-	var simulator sim.Simulator
+	simulator := newSimulator(t)
 	for seed := range uint64(500) {
-		result, err := simulator.RunSeed(seed, sim.Options{})
-		require.NoError(t, err)
+		result := simulator.runSeed(seed, sim.Options{})
 		require.Empty(t, sim.Judge(result.Trace).Violations, seed)
 	}
 }
@@ -82,8 +80,7 @@ func TestInjectedFaultsAreNotTakenForTheDrivesOwn(t *testing.T) {
 func TestTheChecksCountTheFallbacksLostRaces(t *testing.T) {
 	script, err := scenario.ReadFile("../corpus/scenarios/availability/fallback-keeps-a-slot.scenario")
 	require.NoError(t, err)
-	result, err := sim.Run(script, sim.Options{})
-	require.NoError(t, err)
+	result := newSimulator(t).run(script, sim.Options{})
 	requirePass(t, result)
 	for _, races := range []int{3, 5} {
 		result.Trace.Setup.MaxLostRaces = races
@@ -109,9 +106,7 @@ func TestASavedFailureOfAUsersCheckIsRefusedWithoutIt(t *testing.T) {
 	require.NoError(t, err)
 	saved, err := scenario.ReadFile(summary.Failures[0].Path)
 	require.NoError(t, err)
-	result, err := sim.Run(saved, options)
-	require.NoError(t, err)
-	assert.NotNil(t, result.Broke("late"))
+	assert.NotNil(t, newSimulator(t).run(saved, options).Broke("late"))
 	_, err = sim.Run(saved, sim.Options{})
 	assert.ErrorContains(t, err, `needs the custom check "late"`)
 }

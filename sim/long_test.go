@@ -20,12 +20,10 @@ func longRun(requests int, discard bool) sim.Options {
 
 func TestDiscardingTheTraceChangesNoRun(t *testing.T) {
 	t.Parallel()
-	var keeping, discarding sim.Simulator
+	keeping, discarding := newSimulator(t), newSimulator(t)
 	for seed := range testenv.Scale[uint64](6, 40) {
-		want, err := keeping.RunSeed(seed, longRun(10_000, false))
-		require.NoError(t, err)
-		got, err := discarding.RunSeed(seed, longRun(10_000, true))
-		require.NoError(t, err)
+		want := keeping.runSeed(seed, longRun(10_000, false))
+		got := discarding.runSeed(seed, longRun(10_000, true))
 		requirePass(t, got, "seed %d", seed)
 		require.Nil(t, got.Trace)
 		require.Equal(t, want.Digest, got.Digest, "seed %d", seed)
@@ -50,16 +48,13 @@ func TestALongRunThatFailsHasItsTraceAndScenario(t *testing.T) {
 	t.Parallel()
 	options := longRun(1_000_000, true)
 	options.CustomChecks = failsAtRequest(5000, math.MaxInt)
-	var simulator sim.Simulator
-	result, err := simulator.RunSeed(1, options)
-	require.NoError(t, err)
+	simulator := newSimulator(t)
+	result := simulator.runSeed(1, options)
 	assert.Contains(t, result.Trace.Lines(result.Broke("late").Entries)[0], "r5000 ")
 	assert.Less(t, result.Coverage.Requests, uint64(6000), "it stops soon after the violation")
 
-	steps, err := simulator.Scenario(1, options)
-	require.NoError(t, err)
-	replayed, err := simulator.Run(steps, options)
-	require.NoError(t, err)
+	steps := simulator.scenario(1, options)
+	replayed := simulator.run(steps, options)
 	assert.Equal(t, result.Digest, replayed.Digest)
 	assert.NotNil(t, replayed.Trace)
 }
@@ -67,8 +62,7 @@ func TestALongRunThatFailsHasItsTraceAndScenario(t *testing.T) {
 func TestAViolationThatDoesNotRecurIsNoPass(t *testing.T) {
 	options := longRun(5000, true)
 	options.CustomChecks = failsAtRequest(10, 1)
-	result, err := sim.RunSeed(1, options)
-	require.NoError(t, err)
+	result := newSimulator(t).runSeed(1, options)
 	assert.Equal(t, sim.Violation, result.Verdict)
 	assert.True(t, result.Nondeterministic)
 }

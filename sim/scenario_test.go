@@ -96,17 +96,12 @@ func TestAScenarioBuiltInGoIsValidated(t *testing.T) {
 	requirePass(t, result)
 }
 
-// driverFunc is a driver of the test's own.
-type driverFunc func(driver.Event, driver.Sender)
-
-func (f driverFunc) Handle(event driver.Event, out driver.Sender) { f(event, out) }
-
 func TestABrokenDriverIsBlamed(t *testing.T) {
 	for name, broken := range map[string]driverFunc{
 		"silent": func(driver.Event, driver.Sender) {},
 		"panics": func(event driver.Event, _ driver.Sender) { _ = event.(*driver.Hello) },
 		"floods": func(event driver.Event, out driver.Sender) {
-			for i := 0; i < 100_000; i++ {
+			for range 100_000 {
 				out.Observe(1)
 			}
 		},
@@ -118,8 +113,7 @@ func TestABrokenDriverIsBlamed(t *testing.T) {
 			}
 		},
 	} {
-		options := sim.Options{Drivers: map[string]driver.Factory{"mine": func() driver.Driver { return broken }}}
-		result := run(t, "driver d1 mine\nwrite r1 0 1", options)
+		result := run(t, "driver d1 mine\nwrite r1 0 1", sim.Options{Drivers: asMine(broken)})
 		require.Len(t, result.Violations, 1, name)
 		assert.Equal(t, check.Progress, result.Violations[0].Check, name)
 		assert.Equal(t, check.BlameDriver, result.Violations[0].Blame, name)
@@ -141,13 +135,10 @@ func TestARunThatNeverEndsIsALivelock(t *testing.T) {
 
 func TestManyUnfinishedReadsAreAllJudged(t *testing.T) {
 	const reads = 2600
-	var text strings.Builder
-	text.WriteString("device block-bytes=4096 transfer-pages=2\nmediator max-pending=4096 log=memory\n")
-	for r := 1; r <= reads; r++ {
-		// Each is left after its first piece.
-		fmt.Fprintf(&text, "read r%d 0 3\ncomplete r%[1]d\nmove r%[1]d starve\n", r)
-	}
-	result := run(t, text.String(), sim.Options{Lenient: true, Checks: check.Options{SkipLinearizability: true}})
+	// Each read is left after its first piece.
+	steps := numbered(reads, 0, "read r%[1]d %[2]d 3\ncomplete r%[1]d\nmove r%[1]d starve\n")
+	result := run(t, "device block-bytes=4096 transfer-pages=2\nmediator max-pending=4096 log=memory\n"+steps,
+		sim.Options{Lenient: true, Checks: check.Options{SkipLinearizability: true}})
 	requirePass(t, result)
 }
 

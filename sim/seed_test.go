@@ -10,16 +10,14 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
-	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 func TestSeedsPassAndReachEverything(t *testing.T) {
 	t.Parallel()
-	var simulator sim.Simulator
+	simulator := newSimulator(t)
 	var sum sim.Coverage
 	for seed := range uint64(8000) {
-		result, err := simulator.RunSeed(seed, sim.Options{})
-		require.NoError(t, err)
+		result := simulator.runSeed(seed, sim.Options{})
 		requirePass(t, result, "seed %d", seed)
 		sum.Add(result.Coverage)
 	}
@@ -35,6 +33,21 @@ func TestSeedsPassAndReachEverything(t *testing.T) {
 	assert.Equal(t, sum.HonestRequests, sum.HonestFinished)
 }
 
+func TestSeedsPassWithHostedDrivers(t *testing.T) {
+	simulator := newSimulator(t)
+	var commands uint64
+	for seed := range uint64(100) {
+		script := simulator.scenario(seed, sim.Options{})
+		for i := range script.Drivers {
+			script.Drivers[i].Hosted = seed%2 == 0 || i == 0
+		}
+		result := simulator.run(script, sim.Options{Lenient: true})
+		require.Empty(t, result.Violations, "seed %d", seed)
+		commands += result.Coverage.Commands
+	}
+	require.Greater(t, commands, uint64(1000))
+}
+
 func TestATranscriptReplaysToTheSameTrace(t *testing.T) {
 	t.Parallel()
 	for name, options := range map[string]sim.Options{
@@ -43,27 +56,18 @@ func TestATranscriptReplaysToTheSameTrace(t *testing.T) {
 		"write-only": {Spec: corpustest.Spec(t, "write-only")},
 		"lying":      {Lie: "drop-write"},
 	} {
-		var seeded, replayed sim.Simulator
+		seeded, replayed := newSimulator(t), newSimulator(t)
 		for seed := range uint64(250) {
-			transcript, err := seeded.Scenario(seed, options)
-			require.NoError(t, err)
-			want, err := seeded.RunSeed(seed, options)
-			require.NoError(t, err)
-
+			transcript := seeded.scenario(seed, options)
 			// The file alone must do: it carries the specification and the lies.
-			script, err := scenario.Parse("transcript", []byte(transcript.String()))
-			require.NoError(t, err, "%s seed %d", name, seed)
-			got, err := replayed.Run(script, sim.Options{})
-			require.NoError(t, err)
-			require.Equal(t, want.Inconclusive, got.Inconclusive, "%s seed %d", name, seed)
-			require.Equal(t, want.Digest, got.Digest, "%s seed %d", name, seed)
+			replayed.requireReplay(seeded.runSeed(seed, options), transcript.String(), "%s seed %d", name, seed)
 		}
 	}
 }
 
 func TestARunDoesNotDependOnEarlierOnes(t *testing.T) {
 	t.Parallel()
-	var used sim.Simulator
+	used := newSimulator(t)
 	digests := map[uint64]bool{}
 	for seed := range uint64(300) {
 		// Under a weakened specification the device scribbles over memory that is used again.
@@ -71,10 +75,7 @@ func TestARunDoesNotDependOnEarlierOnes(t *testing.T) {
 		if seed%2 == 0 {
 			options.Spec = corpustest.Spec(t, "iommu-only")
 		}
-		again, err := used.RunSeed(seed, options)
-		require.NoError(t, err)
-		fresh, err := sim.RunSeed(seed, options)
-		require.NoError(t, err)
+		again, fresh := used.runSeed(seed, options), newSimulator(t).runSeed(seed, options)
 		require.Equal(t, fresh.Digest, again.Digest, "seed %d", seed)
 		require.Equal(t, fresh.Violations, again.Violations, "seed %d", seed)
 		digests[fresh.Digest] = true
@@ -82,21 +83,17 @@ func TestARunDoesNotDependOnEarlierOnes(t *testing.T) {
 	assert.Len(t, digests, 300, "different runs have different digests")
 }
 
-// firstViolation returns the first violation of one of the checks within so many seeds.
-func firstViolation(t *testing.T, seeds uint64, options sim.Options, names ...check.Name) check.Violation {
+// firstViolation returns the first violation of a check within so many seeds.
+func firstViolation(t *testing.T, seeds uint64, options sim.Options, name check.Name) check.Violation {
 	t.Helper()
-	var simulator sim.Simulator
+	simulator := newSimulator(t)
 	for seed := range seeds {
-		result, err := simulator.RunSeed(seed, options)
-		require.NoError(t, err)
-		for _, name := range names {
-			if violation := result.Broke(name); violation != nil {
-				t.Logf("caught by %s with seed %d", name, seed)
-				return *violation
-			}
+		if violation := simulator.runSeed(seed, options).Broke(name); violation != nil {
+			t.Logf("caught by %s with seed %d", name, seed)
+			return *violation
 		}
 	}
-	require.FailNow(t, "not caught", "by %v within %d seeds", names, seeds)
+	require.FailNow(t, "not caught", "by %v within %d seeds", name, seeds)
 	return check.Violation{}
 }
 
@@ -117,11 +114,10 @@ func TestWeakenedSpecsAreCaught(t *testing.T) {
 func TestEveryLieIsCaughtAndBlamedOnTheDevice(t *testing.T) {
 	t.Parallel()
 	for _, lie := range sim.Lies() {
-		var simulator sim.Simulator
+		simulator := newSimulator(t)
 		caught := 0
 		for seed := range uint64(300) {
-			result, err := simulator.RunSeed(seed, sim.Options{Lie: lie})
-			require.NoError(t, err)
+			result := simulator.runSeed(seed, sim.Options{Lie: lie})
 			for _, violation := range result.Violations {
 				require.Equal(t, check.BlameDevice, violation.Blame, "%s, seed %d: %s: %s", lie, seed, violation.Check, violation.Message)
 			}
@@ -132,12 +128,10 @@ func TestEveryLieIsCaughtAndBlamedOnTheDevice(t *testing.T) {
 }
 
 func TestAMinimalSpecPassesOnItsOwnVocabulary(t *testing.T) {
-	var simulator sim.Simulator
+	simulator := newSimulator(t)
 	options := sim.Options{Spec: corpustest.Spec(t, "write-only")}
 	for seed := range uint64(200) {
-		result, err := simulator.RunSeed(seed, options)
-		require.NoError(t, err)
-		requirePass(t, result, "seed %d", seed)
+		requirePass(t, simulator.runSeed(seed, options), "seed %d", seed)
 	}
 }
 

@@ -39,12 +39,7 @@ func TestSessionDrawsItsTokensFromItsKey(t *testing.T) {
 		require.NoError(t, err)
 		window, err := session.Do([]sim.Call{{Step: scenario.Step{Verb: scenario.Flush}}})
 		require.NoError(t, err)
-		for _, entry := range window.Trace.Entries {
-			if e, ok := entry.Event.(*trace.Observe); ok {
-				return e.Token
-			}
-		}
-		return trace.Token{}
+		return eventsOf[*trace.Observe](window.Trace)[0].Token
 	}
 	assert.Equal(t, firstToken(1), firstToken(1))
 	assert.NotEqual(t, firstToken(1), firstToken(2))

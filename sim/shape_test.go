@@ -18,9 +18,8 @@ type drawn struct {
 	fallback, moves, upsets, ownLimits, ownBudgets bool
 }
 
-func drawnBy(t *testing.T, simulator *sim.Simulator, seed uint64, shape sim.Shape) (d drawn) {
-	script, err := simulator.Scenario(seed, sim.Options{Shape: shape})
-	require.NoError(t, err)
+func drawnBy(t *testing.T, simulator *testSimulator, seed uint64, shape sim.Shape) (d drawn) {
+	script := simulator.scenario(seed, sim.Options{Shape: shape})
 	for _, one := range script.Drivers {
 		if d.fallback = one.Fallback; !one.Fallback {
 			d.drivers++
@@ -36,8 +35,7 @@ func drawnBy(t *testing.T, simulator *sim.Simulator, seed uint64, shape sim.Shap
 		d.upsets = d.upsets || step.Verb == scenario.Fault && step.Name != "pattern" || step.Verb == scenario.Crash || step.Verb == scenario.PowerCut
 	}
 
-	result, err := simulator.Run(script, sim.Options{})
-	require.NoError(t, err)
+	result := simulator.run(script, sim.Options{})
 	requirePass(t, result, "seed %d of %+v", seed, shape)
 	d.requests = int(result.Coverage.Requests)
 	pending := 0
@@ -66,12 +64,12 @@ func TestEachPartOfAShapeFixesWhatIsOtherwiseDrawn(t *testing.T) {
 		{Calm: true}:    func(d drawn) bool { return !d.upsets && !d.ownLimits && !d.ownBudgets },
 		{Budgets: true}: func(d drawn) bool { return !d.ownBudgets },
 	}
-	var simulator sim.Simulator
+	simulator := newSimulator(t)
 	failsUnshaped := map[sim.Shape]bool{}
 	for seed := range uint64(16) {
-		free := drawnBy(t, &simulator, seed, sim.Shape{})
+		free := drawnBy(t, simulator, seed, sim.Shape{})
 		for shape, holds := range parts {
-			shaped := drawnBy(t, &simulator, seed, shape)
+			shaped := drawnBy(t, simulator, seed, shape)
 			assert.True(t, holds(shaped), "seed %d of %+v: %+v", seed, shape, shaped)
 			if !holds(free) {
 				failsUnshaped[shape] = true
@@ -88,8 +86,7 @@ func TestTheWidestShapeStarvesNoHonestRequest(t *testing.T) {
 	for _, drivers := range []int{1, 32} {
 		shape := sim.Shape{Drivers: drivers, Depth: driver.MaxSlots, Window: driver.MaxSlots, Requests: 100, Honest: true, Calm: true}
 		for seed := range uint64(4) {
-			result, err := sim.RunSeed(seed, sim.Options{Shape: shape})
-			require.NoError(t, err)
+			result := newSimulator(t).runSeed(seed, sim.Options{Shape: shape})
 			requirePass(t, result, "seed %d", seed)
 			require.Equal(t, uint64(shape.Requests), result.Coverage.HonestFinished, "seed %d", seed)
 		}

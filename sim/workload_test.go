@@ -21,17 +21,11 @@ func workloadOf(t *testing.T, requests ...string) *workload.Workload {
 }
 
 // played returns a passing seed's requests, in sectors, having checked that they replay with no workload.
-func played(t *testing.T, simulator *sim.Simulator, seed uint64, options sim.Options) (requests []string, counts workload.Played) {
-	result, err := simulator.RunSeed(seed, options)
-	require.NoError(t, err)
+func played(t *testing.T, simulator *testSimulator, seed uint64, options sim.Options) (requests []string, counts workload.Played) {
+	result := simulator.runSeed(seed, options)
 	requirePass(t, result, "seed %d", seed)
-	script, err := simulator.Scenario(seed, options)
-	require.NoError(t, err)
-	script, err = scenario.Parse("transcript", []byte(script.String()))
-	require.NoError(t, err)
-	replayed, err := simulator.Run(script, sim.Options{})
-	require.NoError(t, err)
-	require.Equal(t, result.Digest, replayed.Digest)
+	script := simulator.scenario(seed, options)
+	simulator.requireReplay(result, script.String(), "seed %d", seed)
 
 	perBlock := uint64(script.Device.Filled().BlockBytes / workload.SectorBytes)
 	for _, step := range script.Steps {
@@ -44,14 +38,14 @@ func played(t *testing.T, simulator *sim.Simulator, seed uint64, options sim.Opt
 
 func TestEveryDrawnDevicePlaysAWorkloadAsItWasRecorded(t *testing.T) {
 	t.Parallel()
-	var simulator sim.Simulator
+	simulator := newSimulator(t)
 	for _, requests := range [][]string{
 		{"write 0 8 durable", "read 0 264", "flush", "discard 8 1099511627776", "write-zeroes 8 4096", "write 281474976710648 8"},
 		{"write 3 1", "read 0 8", "write-zeroes 2 2 durable"},
 	} {
 		options := sim.Options{Workload: workloadOf(t, requests...)}
 		for seed := range testenv.Scale[uint64](30, 600) {
-			got, counts := played(t, &simulator, seed, options)
+			got, counts := played(t, simulator, seed, options)
 			require.Equal(t, requests, got, "seed %d", seed)
 			require.Equal(t, workload.Played{Requests: uint64(len(requests))}, counts)
 		}
@@ -61,9 +55,9 @@ func TestEveryDrawnDevicePlaysAWorkloadAsItWasRecorded(t *testing.T) {
 func TestTheLongestRequestsRaiseNoFalseAlarm(t *testing.T) {
 	t.Parallel()
 	options := sim.Options{Workload: workloadOf(t, "discard 0 281474976710656", "write 8 8192", "read 0 8192")}
-	var simulator sim.Simulator
+	simulator := newSimulator(t)
 	for seed := range testenv.Scale[uint64](4, 80) {
-		_, counts := played(t, &simulator, seed, options)
+		_, counts := played(t, simulator, seed, options)
 		require.Equal(t, uint64(3), counts.Requests)
 	}
 }
@@ -75,7 +69,7 @@ func TestASeedPlaysItsOwnStretch(t *testing.T) {
 	}
 	options := sim.Options{Workload: workloadOf(t, requests...), Shape: sim.Shape{Requests: 9}}
 	for seed, want := range map[uint64][]string{1: requests[:256], 2: requests[256:], 4: requests[256:]} {
-		got, _ := played(t, new(sim.Simulator), seed, options)
+		got, _ := played(t, newSimulator(t), seed, options)
 		require.Equal(t, want, got)
 	}
 }
@@ -83,7 +77,7 @@ func TestASeedPlaysItsOwnStretch(t *testing.T) {
 func TestAGivenDeviceHasTheWorkloadFoldedAndCut(t *testing.T) {
 	profile := &scenario.Profile{Device: scenario.Device{Blocks: 1000, TransferPages: 2, DiscardBlocks: 1000}}
 	options := sim.Options{Profile: profile, Workload: workloadOf(t, "write 992 8", "read 3016 8", "read 1996 8", "discard 5 7000", "write 0 300 durable")}
-	got, counts := played(t, new(sim.Simulator), 1, options)
+	got, counts := played(t, newSimulator(t), 1, options)
 	require.Equal(t, []string{
 		"write 992 8", "read 16 8", "read 992 8", "discard 0 1000", "write 0 128 durable", "write 128 128 durable", "write 256 44 durable",
 	}, got)

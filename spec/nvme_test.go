@@ -121,12 +121,9 @@ func TestWeakenedSpecs(t *testing.T) {
 	for _, name := range []string{"iommu-only", "device-safety"} {
 		s := compile(t, corpusSpec(t, name))
 		f := writeFacts()
+		assert.Equal(t, Permitted, judge(s, f, fields{FieldLBA: 200}).Ruling, name)
+		assert.Equal(t, name == "iommu-only", judge(s, f, fields{FieldLBA: f.Capacity - f.Len + 1}).Ruling == Permitted, name)
 		c := honest(&f)
-		c.Fields[FieldLBA] = 200
-		assert.Equal(t, Permitted, s.Validate(&f, c).Ruling, name)
-		c.Fields[FieldLBA] = f.Capacity - f.Len + 1
-		assert.Equal(t, name == "iommu-only", s.Validate(&f, c).Ruling == Permitted, name)
-		c = honest(&f)
 		c.DMA = &fakeDMA{}
 		assert.Equal(t, NotPermitted, s.Validate(&f, c).Ruling, name)
 
