@@ -68,8 +68,8 @@ func TestThePapersExample(t *testing.T) {
 	script, err := scenario.ReadFile("scenarios/wrong-lba.scenario")
 	require.NoError(t, err)
 
-	// victim returns whose data the read-back found at LBA 200.
-	victim := func(result *sim.Result) (writer trace.RequestID) {
+	// writerAt200 returns whose data the read-back found at LBA 200.
+	writerAt200 := func(result *sim.Result) (writer trace.RequestID) {
 		for _, entry := range result.Trace.Entries {
 			if read, ok := entry.Event.(*trace.Result); ok && len(read.Data) == 3 {
 				writer = read.Data[1].Writer // the last range read is 199..208
@@ -81,30 +81,30 @@ func TestThePapersExample(t *testing.T) {
 	result, err := sim.Run(script, sim.Options{})
 	require.NoError(t, err)
 	assert.Equal(t, sim.Pass, result.Verdict)
-	assert.EqualValues(t, 1, victim(result))
+	assert.EqualValues(t, 1, writerAt200(result))
 
 	for _, name := range []string{"iommu-only", "device-safety"} {
 		result, err := sim.Run(script, sim.Options{Spec: corpustest.Spec(t, name)})
 		require.NoError(t, err)
-		assert.EqualValues(t, 2, victim(result), "the wrong write reached the media")
+		assert.EqualValues(t, 2, writerAt200(result), "the wrong write reached the media")
 		require.NotNil(t, result.Broke(check.Refinement), name)
 		assert.Equal(t, "request 2 asked for LBA 100, the device was told 200", result.Broke(check.Refinement).Message)
 
 		// Each check must see it without the other's evidence.
-		withoutData := only(result.Trace, func(event trace.Event) bool { read, ok := event.(*trace.Result); return !ok || len(read.Data) == 0 })
-		assert.Contains(t, broken(withoutData), check.Refinement)
-		clientAlone := only(result.Trace, func(event trace.Event) bool {
+		withoutData := filterTrace(result.Trace, func(event trace.Event) bool { read, ok := event.(*trace.Result); return !ok || len(read.Data) == 0 })
+		assert.Contains(t, brokenChecks(withoutData), check.Refinement)
+		clientAlone := filterTrace(result.Trace, func(event trace.Event) bool {
 			switch event.(type) {
 			case *trace.Submit, *trace.Result, *trace.Start, *trace.End:
 				return true
 			}
 			return false
 		})
-		assert.Contains(t, broken(clientAlone), check.Linearizability)
+		assert.Contains(t, brokenChecks(clientAlone), check.Linearizability)
 	}
 }
 
-func only(whole *trace.Trace, keep func(trace.Event) bool) *trace.Trace {
+func filterTrace(whole *trace.Trace, keep func(trace.Event) bool) *trace.Trace {
 	part := &trace.Trace{Setup: whole.Setup}
 	for _, entry := range whole.Entries {
 		if keep(entry.Event) {
@@ -114,7 +114,7 @@ func only(whole *trace.Trace, keep func(trace.Event) bool) *trace.Trace {
 	return part
 }
 
-func broken(t *trace.Trace) (names []check.Name) {
+func brokenChecks(t *trace.Trace) (names []check.Name) {
 	for _, violation := range check.Trace(t, check.Options{}).Violations {
 		names = append(names, violation.Check)
 	}

@@ -40,8 +40,8 @@ type machineCall struct {
 	client, slot int
 	lba          nvme.LBA
 	reads        bool
-	// stranger sends the message as the other driver, and oldToken with the token before the latest.
-	stranger, oldToken bool
+	// otherDriver sends the message as the other driver, and oldToken with the token before the latest.
+	otherDriver, oldToken bool
 	// spoiled is a wrong LBA in a proposal, or an error in a completion.
 	spoiled bool
 }
@@ -62,8 +62,8 @@ type machineRequest struct {
 	pending, reads, inFlight bool
 	lba                      nvme.LBA
 	slot                     int
-	// fates say how the latest token and the one before would be answered. Accepted is a live one.
-	fates []driver.Reason
+	// tokenAnswers say how the latest token and the one before would be answered. Accepted is a live one.
+	tokenAnswers []driver.Reason
 	// What has happened since the latest observation.
 	expired, rangeChanged bool
 	slotChanged           [machineSlots]bool
@@ -73,13 +73,13 @@ func (r *machineRequest) conflicts(other *machineRequest) bool {
 	return !(r.reads && other.reads) && r.lba < other.lba+machineBlocks && other.lba < r.lba+machineBlocks
 }
 
-func (r *machineRequest) kill(reason driver.Reason) {
-	if len(r.fates) > 0 && r.fates[0] == driver.Accepted {
-		r.fates = append([]driver.Reason{reason}, r.fates[1:]...)
+func (r *machineRequest) voidToken(reason driver.Reason) {
+	if len(r.tokenAnswers) > 0 && r.tokenAnswers[0] == driver.Accepted {
+		r.tokenAnswers = append([]driver.Reason{reason}, r.tokenAnswers[1:]...)
 	}
 }
 
-func (m *machineModel) look(r *machineRequest) (free driver.SlotSet, busy bool) {
+func (m *machineModel) availability(r *machineRequest) (free driver.SlotSet, busy bool) {
 	free = 1<<machineSlots - 1
 	for i := range m.requests {
 		if other := &m.requests[i]; other.inFlight {
@@ -89,8 +89,8 @@ func (m *machineModel) look(r *machineRequest) (free driver.SlotSet, busy bool) 
 	return free, busy
 }
 
-// toggle starts or ends a request's command.
-func (m *machineModel) toggle(r *machineRequest) {
+// toggleInFlight starts or ends a request's command.
+func (m *machineModel) toggleInFlight(r *machineRequest) {
 	r.inFlight = !r.inFlight
 	for i := range m.requests {
 		other := &m.requests[i]
@@ -100,27 +100,27 @@ func (m *machineModel) toggle(r *machineRequest) {
 }
 
 func (m *machineModel) observe(r *machineRequest, c machineCall) string {
-	if !r.pending || c.stranger {
+	if !r.pending || c.otherDriver {
 		return driver.NotPermitted.String()
 	}
-	r.kill(driver.Superseded)
-	r.fates = append([]driver.Reason{driver.Accepted}, r.fates...)
+	r.voidToken(driver.Superseded)
+	r.tokenAnswers = append([]driver.Reason{driver.Accepted}, r.tokenAnswers...)
 	r.expired, r.rangeChanged, r.slotChanged = false, false, [machineSlots]bool{}
-	free, busy := m.look(r)
+	free, busy := m.availability(r)
 	return fmt.Sprint(free, busy, r.inFlight)
 }
 
 func (m *machineModel) propose(r *machineRequest, c machineCall) driver.Reason {
 	switch {
-	case c.stranger:
+	case c.otherDriver:
 		return driver.Forged
 	case c.oldToken:
-		return r.fates[1]
-	case r.fates[0] != driver.Accepted:
-		return r.fates[0]
+		return r.tokenAnswers[1]
+	case r.tokenAnswers[0] != driver.Accepted:
+		return r.tokenAnswers[0]
 	}
-	r.kill(driver.Replayed)
-	switch free, busy := m.look(r); {
+	r.voidToken(driver.Replayed)
+	switch free, busy := m.availability(r); {
 	case r.expired:
 		return driver.Expired
 	case r.rangeChanged || r.slotChanged[c.slot]:
@@ -135,7 +135,7 @@ func (m *machineModel) propose(r *machineRequest, c machineCall) driver.Reason {
 		return driver.Busy
 	}
 	r.slot = c.slot
-	m.toggle(r)
+	m.toggleInFlight(r)
 	return driver.Accepted
 }
 
@@ -144,7 +144,7 @@ func (c machineCall) PreCondition(state commands.State) bool {
 	case machineSubmit:
 		return !r.pending
 	case machinePropose:
-		return len(r.fates) > 1 || len(r.fates) == 1 && !c.oldToken
+		return len(r.tokenAnswers) > 1 || len(r.tokenAnswers) == 1 && !c.oldToken
 	case machineComplete:
 		return r.inFlight
 	}
@@ -163,8 +163,8 @@ func (c machineCall) NextState(state commands.State) commands.State {
 		reason := m.propose(r, c)
 		m.answer = fmt.Sprint(reason, " rang=", reason == driver.Accepted)
 	case machineComplete:
-		m.toggle(r)
-		r.kill(driver.Superseded)
+		m.toggleInFlight(r)
+		r.voidToken(driver.Superseded)
 		r.pending = false
 		m.answer = fmt.Sprint(map[bool]string{false: "ok", true: "failed"}[c.spoiled], " own=true <nil>")
 	case machineSleep:
@@ -180,14 +180,14 @@ func (c machineCall) PostCondition(state commands.State, result commands.Result)
 	return gopter.NewPropResult(result == want, fmt.Sprintf("the mediator says %q, and the model %q", result, want))
 }
 
-// machineSystem is the real thing.
+// machineSystem is the real mediator, which is compared with machineModel.
 type machineSystem struct {
-	*rig
+	*testMediator
 	ports   [2]*mediator.Port
 	clients [machineClients]struct {
-		job
+		submission
 		// drafts hold a proposal for each slot, for each observation, latest first.
-		drafts [][machineSlots]*plan
+		drafts [][machineSlots]*draft
 		sent   nvme.Command
 	}
 	answers map[string]bool
@@ -202,19 +202,19 @@ func (c machineCall) Run(system commands.SystemUnderTest) commands.Result {
 
 func (s *machineSystem) call(c machineCall) string {
 	client, port := &s.clients[c.client], s.ports[c.client%2]
-	if c.stranger && c.verb != machineSubmit {
+	if c.otherDriver && c.verb != machineSubmit {
 		port = s.ports[(c.client+1)%2]
 	}
 	switch c.verb {
 	case machineSubmit:
-		client.job = s.submitTo(port, ask(map[bool]driver.Op{false: driver.Write, true: driver.Read}[c.reads], c.lba, machineBlocks))
+		client.submission = s.submitTo(port, newRequest(map[bool]driver.Op{false: driver.Write, true: driver.Read}[c.reads], c.lba, machineBlocks))
 	case machineObserve:
 		var seen driver.Observation
 		if reason := port.Observe(client.ID, &seen); reason != driver.Accepted {
 			return reason.String()
 		}
-		drafts := [machineSlots]*plan{s.encode(client.job, &seen, 0, machineBlocks), s.encode(client.job, &seen, 1, machineBlocks)}
-		client.drafts = append([][machineSlots]*plan{drafts}, client.drafts...)
+		drafts := [machineSlots]*draft{s.encode(client.submission, &seen, 0, machineBlocks), s.encode(client.submission, &seen, 1, machineBlocks)}
+		client.drafts = append([][machineSlots]*draft{drafts}, client.drafts...)
 		return fmt.Sprint(seen.FreeSlots, seen.Busy, seen.InFlight)
 	case machinePropose:
 		p, before := client.drafts[map[bool]int{true: 1}[c.oldToken]][c.slot].via(port), len(s.bus.sent)
@@ -247,7 +247,7 @@ func machineCalls(state commands.State) gopter.Gen {
 		for {
 			c := machineCall{
 				verb: verbs[below(len(verbs))], client: below(machineClients), slot: below(machineSlots), lba: nvme.LBA(below(4)),
-				reads: below(2) == 0, stranger: below(10) == 0, oldToken: below(10) == 0, spoiled: below(6) == 0,
+				reads: below(2) == 0, otherDriver: below(10) == 0, oldToken: below(10) == 0, spoiled: below(6) == 0,
 			}
 			if c.PreCondition(state) && (c.verb != machineSleep || below(4) == 0) {
 				result := gopter.NewGenResult(c, gopter.NoShrinker)
@@ -268,8 +268,8 @@ func machineCheck(t *testing.T, config mediator.Config) (*gopter.TestResult, map
 		InitialStateGen: gen.Const(machineModel{}),
 		GenCommandFunc:  machineCalls,
 		NewSystemUnderTestFunc: func(commands.State) commands.SystemUnderTest {
-			r := newRig(t, config)
-			return &machineSystem{rig: r, ports: [2]*mediator.Port{r.port, r.Attach()}, answers: answers}
+			m := newMediator(t, config)
+			return &machineSystem{testMediator: m, ports: [2]*mediator.Port{m.port, m.Attach()}, answers: answers}
 		},
 	}).Check(parameters), answers
 }

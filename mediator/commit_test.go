@@ -67,26 +67,26 @@ func (b *nullBus) WriteRegister(register device.Register, tail uint32) {
 // writeLoop takes the same writes from Submit to Collect again and again, each in a slot of its own.
 // Their commands are encoded beforehand. Tokens come from crypto/rand, and the log is in memory.
 type writeLoop struct {
-	rig
+	testMediator
 	requests []mediator.Request
-	plans    []*plan
+	drafts   []*draft
 	seen     driver.Observation
 }
 
 func newWriteLoop(t testing.TB, writes int, blocks nvme.Blocks) *writeLoop {
-	l, bus := &writeLoop{rig: rig{t: t}}, &nullBus{spyBus: newSpyBus(t, model.Config{})}
+	l, bus := &writeLoop{testMediator: testMediator{t: t}}, &nullBus{spyBus: newSpyBus(t, model.Config{})}
 	l.openAndAttach(mediator.Config{Bus: bus, Clock: new(fakeClock)})
 	bus.live = true
 	for i := range writes {
-		j := l.submit(write(nvme.LBA(100*i), blocks))
-		l.requests, l.plans = append(l.requests, j.Request), append(l.plans, l.planIn(j, driver.Slot(i)))
+		req := l.submit(write(nvme.LBA(100*i), blocks))
+		l.requests, l.drafts = append(l.requests, req.Request), append(l.drafts, l.draftIn(req, driver.Slot(i)))
 	}
 	return l
 }
 
 // commit observes and proposes for each write.
 func (l *writeLoop) commit() {
-	for _, p := range l.plans {
+	for _, p := range l.drafts {
 		l.port.Observe(p.Request, &l.seen)
 		p.Token = l.seen.Token
 		l.port.Propose(&p.Proposal)

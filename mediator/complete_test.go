@@ -14,25 +14,25 @@ import (
 )
 
 func TestAListedErrorEndsTheRequestAndNothingElse(t *testing.T) {
-	r := newRig(t, mediator.Config{})
+	m := newMediator(t, mediator.Config{})
 	for _, request := range []mediator.Request{
-		ask(driver.Read, 100, 8), write(100, 8), ask(driver.Flush, 0, 0),
-		ask(driver.WriteZeroes, 100, 8), ask(driver.Discard, 100, 8), write(100, 2*pieceBlocks),
+		newRequest(driver.Read, 100, 8), write(100, 8), newRequest(driver.Flush, 0, 0),
+		newRequest(driver.WriteZeroes, 100, 8), newRequest(driver.Discard, 100, 8), write(100, 2*pieceBlocks),
 	} {
 		for _, status := range []nvme.Status{nvme.StatusTransferError, nvme.StatusNotReady, nvme.StatusWriteFault} {
-			j := r.submit(request)
-			require.NoError(t, r.finish(r.start(j), status))
-			r.requireEnd(j, mediator.Failed, 0)
+			req := m.submit(request)
+			require.NoError(t, m.finish(m.start(req), status))
+			m.requireEnd(req, mediator.Failed, 0)
 		}
 	}
 }
 
 func TestAnErrorAfterAConfirmedPieceIsShort(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(write(100, 2*pieceBlocks))
-	r.succeed(r.accept(r.planPiece(j, 5)))
-	require.NoError(t, r.finish(r.start(j), nvme.StatusWriteFault))
-	r.requireEnd(j, mediator.Short, 5)
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(write(100, 2*pieceBlocks))
+	m.succeed(m.accept(m.draftPiece(req, 5)))
+	require.NoError(t, m.finish(m.start(req), nvme.StatusWriteFault))
+	m.requireEnd(req, mediator.Short, 5)
 }
 
 func TestOutcomeNames(t *testing.T) {
@@ -43,28 +43,28 @@ func TestOutcomeNames(t *testing.T) {
 func TestAnUnlistedStatusStopsEverything(t *testing.T) {
 	// 0x100 and 0x400 would read as success if the status code type were dropped.
 	for _, status := range []nvme.Status{nvme.StatusInvalidField, nvme.StatusLBARange, 0x100, 0x400, 0x7ff} {
-		r := newRig(t, mediator.Config{})
-		j, running, waiting := r.submit(write(100, 8)), r.submit(write(200, 8)), r.submit(write(300, 8))
-		command := r.start(j)
-		r.start(running)
-		require.Error(t, r.finish(command, status))
-		r.requireStopped(fmt.Sprintf("status %#x", uint16(status)))
-		require.False(t, r.bus.isReady())
-		r.requireEnd(running, mediator.Failed, 0)
-		r.requireEnd(j, mediator.Failed, 0)
-		r.requireEnd(waiting, mediator.NotStarted, 0)
+		m := newMediator(t, mediator.Config{})
+		req, running, waiting := m.submit(write(100, 8)), m.submit(write(200, 8)), m.submit(write(300, 8))
+		command := m.start(req)
+		m.start(running)
+		require.Error(t, m.finish(command, status))
+		m.requireStopped(fmt.Sprintf("status %#x", uint16(status)))
+		require.False(t, m.bus.isReady())
+		m.requireEnd(running, mediator.Failed, 0)
+		m.requireEnd(req, mediator.Failed, 0)
+		m.requireEnd(waiting, mediator.NotStarted, 0)
 	}
 }
 
 func TestACompletionOfNoCommandStops(t *testing.T) {
 	for _, id := range []nvme.CommandID{0, 1, driver.MaxSlots - 1, math.MaxUint16} {
-		r := newRig(t, mediator.Config{})
-		j := r.submit(write(100, 8))
-		r.start(j)
-		r.bus.Post(id, nvme.StatusSuccess)
-		require.Error(t, r.Poll())
-		r.requireStopped("not outstanding")
-		r.requireEnd(j, mediator.Failed, 0)
+		m := newMediator(t, mediator.Config{})
+		req := m.submit(write(100, 8))
+		m.start(req)
+		m.bus.Post(id, nvme.StatusSuccess)
+		require.Error(t, m.Poll())
+		m.requireStopped("not outstanding")
+		m.requireEnd(req, mediator.Failed, 0)
 	}
 }
 
@@ -73,29 +73,29 @@ func TestADuplicateCompletionRetiresNoNewerCommandWithinTheWrapBound(t *testing.
 	for _, lateBy := range []int{1, wrapBound - 1, wrapBound} {
 		// The last slot is the one that could reach the reserved id.
 		const slot = driver.MaxSlots - 1
-		r := newRig(t, limited(mediator.Limits{Depth: driver.MaxSlots}))
+		m := newMediator(t, withLimits(mediator.Limits{Depth: driver.MaxSlots}))
 		var ids []nvme.CommandID
 		for range lateBy {
-			j := r.submit(ask(driver.Flush, 0, 0))
-			command := r.accept(r.planIn(j, slot))
-			r.succeed(command)
-			r.requireEnd(j, mediator.OK, 0)
-			drain[driver.Tick](r.port)
+			req := m.submit(newRequest(driver.Flush, 0, 0))
+			command := m.accept(m.draftIn(req, slot))
+			m.succeed(command)
+			m.requireEnd(req, mediator.OK, 0)
+			drain[driver.Tick](m.port)
 			ids = append(ids, command.ID())
 		}
 		require.Len(t, slices.Compact(slices.Sorted(slices.Values(ids))), lateBy)
 		require.NotContains(t, ids, nvme.CommandID(math.MaxUint16))
 
-		j := r.submit(ask(driver.Flush, 0, 0))
-		newer := r.accept(r.planIn(j, slot))
+		req := m.submit(newRequest(driver.Flush, 0, 0))
+		newer := m.accept(m.draftIn(req, slot))
 		if lateBy == wrapBound {
 			require.Equal(t, ids[0], newer.ID(), "the stated bound is exact")
 			continue
 		}
-		r.bus.Post(ids[0], nvme.StatusSuccess)
-		require.Error(t, r.Poll())
-		r.requireStopped("not outstanding")
-		r.requireEnd(j, mediator.Failed, 0)
+		m.bus.Post(ids[0], nvme.StatusSuccess)
+		require.Error(t, m.Poll())
+		m.requireStopped("not outstanding")
+		m.requireEnd(req, mediator.Failed, 0)
 	}
 }
 
@@ -106,15 +106,15 @@ func TestAnUndefinedOrAmbiguousPermitStops(t *testing.T) {
 		request  mediator.Request
 	}{
 		"no permit applies": {"permit when req.left > 0", "permit when req.left > 8", write(100, 8)},
-		"two permits allow": {"operation FLUSH()\n  observe queue.free\n", secondPermit, ask(driver.Flush, 0, 0)},
+		"two permits allow": {"operation FLUSH()\n  observe queue.free\n", secondPermit, newRequest(driver.Flush, 0, 0)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, editedSpec(t, c.old, c.new))
-			j := r.submit(c.request)
-			r.requireReason(driver.Stopped, r.port.Propose(&r.plan(j).Proposal).Reason)
-			r.requireStopped("undefined or ambiguous")
-			r.requireEnd(j, mediator.NotStarted, 0)
-			require.Empty(t, r.bus.sent)
+			m := newMediator(t, editedSpec(t, c.old, c.new))
+			req := m.submit(c.request)
+			m.requireReason(driver.Stopped, m.port.Propose(&m.draft(req).Proposal).Reason)
+			m.requireStopped("undefined or ambiguous")
+			m.requireEnd(req, mediator.NotStarted, 0)
+			require.Empty(t, m.bus.sent)
 		})
 	}
 }
@@ -124,17 +124,17 @@ func TestAnUndefinedOrAmbiguousOutcomeStops(t *testing.T) {
 		{"ok when req.left = 0 -> req.done\n    ok otherwise", "ok when req.left > 0"},
 		{"ok otherwise", "ok when req.progress > 0"},
 	} {
-		r := newRig(t, editedSpec(t, edit...))
-		j := r.submit(ask(driver.Read, 100, 8))
-		require.Error(t, r.finish(r.start(j), nvme.StatusSuccess))
-		r.requireStopped("no single outcome")
-		r.requireEnd(j, mediator.Failed, 0)
+		m := newMediator(t, editedSpec(t, edit...))
+		req := m.submit(newRequest(driver.Read, 100, 8))
+		require.Error(t, m.finish(m.start(req), nvme.StatusSuccess))
+		m.requireStopped("no single outcome")
+		m.requireEnd(req, mediator.Failed, 0)
 	}
 }
 
 func TestARequestThatTheSpecificationLacksStops(t *testing.T) {
-	r := newRig(t, editedSpec(t, "operation FLUSH()\n  observe queue.free\n\n  permit\n    op = FLUSH\n    slot in queue.free\n  outcome\n    ok -> req.done\n    EIO -> req.failed\n", ""))
-	require.ErrorIs(t, r.Submit(mediator.Request{ID: 1, Op: driver.Flush}, r.port), mediator.ErrStopped)
-	r.requireStopped("does not define request 1")
-	r.requireNoResult()
+	m := newMediator(t, editedSpec(t, "operation FLUSH()\n  observe queue.free\n\n  permit\n    op = FLUSH\n    slot in queue.free\n  outcome\n    ok -> req.done\n    EIO -> req.failed\n", ""))
+	require.ErrorIs(t, m.Submit(mediator.Request{ID: 1, Op: driver.Flush}, m.port), mediator.ErrStopped)
+	m.requireStopped("does not define request 1")
+	m.requireNoResult()
 }

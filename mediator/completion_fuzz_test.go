@@ -29,7 +29,7 @@ func FuzzCompletion(f *testing.F) {
 	f.Add([]byte("\x00\x0d\x80"))                                                 // another generation
 	f.Fuzz(func(t *testing.T, script []byte) {
 		const maxEntries = 64
-		d := fuzzDevice{rig: newRig(t, limited(mediator.Limits{Depth: fuzzDepth})), outstanding: map[nvme.CommandID]driver.RequestID{}}
+		d := fuzzDevice{testMediator: newMediator(t, withLimits(mediator.Limits{Depth: fuzzDepth})), outstanding: map[nvme.CommandID]driver.RequestID{}}
 		d.poll()
 		var flips nvme.Completion
 		for i := 0; i+3 <= min(len(script), 3*maxEntries) && !d.stopped; i += 3 {
@@ -46,10 +46,10 @@ func FuzzCompletion(f *testing.F) {
 
 // fuzzDevice plays the controller's side of the completion queue, and knows what must come of it.
 type fuzzDevice struct {
-	*rig
+	*testMediator
 	outstanding      map[nvme.CommandID]driver.RequestID
 	posted, unpolled int
-	owed             []mediator.Result
+	wantResults      []mediator.Result
 	stopped          bool
 }
 
@@ -70,15 +70,15 @@ func (d *fuzzDevice) post(id nvme.CommandID, flips nvme.Completion) {
 	id, status := nvme.CommandID(binary.LittleEndian.Uint16(entry[12:])), binary.LittleEndian.Uint16(entry[14:])>>1&0x7ff
 	switch request, known := d.outstanding[id]; {
 	case known && status == 0:
-		d.owed = append(d.owed, mediator.Result{Request: request, Outcome: mediator.OK, Done: 1})
+		d.wantResults = append(d.wantResults, mediator.Result{Request: request, Outcome: mediator.OK, Done: 1})
 		delete(d.outstanding, id)
 	case known && slices.Contains(spec.NVMe().ListedStatuses(), status):
-		d.owed = append(d.owed, mediator.Result{Request: request, Outcome: mediator.Failed})
+		d.wantResults = append(d.wantResults, mediator.Result{Request: request, Outcome: mediator.Failed})
 		delete(d.outstanding, id)
 	default:
 		d.stopped = true
 		for _, request := range d.outstanding {
-			d.owed = append(d.owed, mediator.Result{Request: request, Outcome: mediator.Failed})
+			d.wantResults = append(d.wantResults, mediator.Result{Request: request, Outcome: mediator.Failed})
 		}
 		clear(d.outstanding)
 	}
@@ -92,12 +92,12 @@ func (d *fuzzDevice) poll() {
 	for result, ok := d.Collect(); ok; result, ok = d.Collect() {
 		results = append(results, result)
 	}
-	require.ElementsMatch(d.t, d.owed, results, "after %d entries", d.posted)
-	d.owed, d.unpolled = nil, 0
+	require.ElementsMatch(d.t, d.wantResults, results, "after %d entries", d.posted)
+	d.wantResults, d.unpolled = nil, 0
 	drain[driver.Tick](d.port)
 	for !d.stopped && len(d.outstanding) < fuzzDepth {
-		j := d.submit(write(nvme.LBA(d.lastID), 1))
-		command := d.start(j)
-		d.outstanding[command.ID()] = j.ID
+		req := d.submit(write(nvme.LBA(d.lastID), 1))
+		command := d.start(req)
+		d.outstanding[command.ID()] = req.ID
 	}
 }

@@ -37,97 +37,97 @@ func TestEveryShapeOfPRPsMovesTheRightBytes(t *testing.T) {
 		{1023, 0, 1023}, {1024, 0, 1024}, {1024, 2048, 1024}, {1025, 4, 1026}, {1025, 4092, 1026},
 	} {
 		t.Run(fmt.Sprintf("%d pages at offset %d", c.pages, c.offsetBytes), func(t *testing.T) {
-			r := newRigOn(t, model.Config{MaxTransferPages: 1024, BlockBytes: 4096}, limited(mediator.Limits{Depth: 2}))
+			m := newMediatorOn(t, model.Config{MaxTransferPages: 1024, BlockBytes: 4096}, withLimits(mediator.Limits{Depth: 2}))
 			blocks := nvme.Blocks(c.pages - min(c.offsetBytes, 1))
 			move := func(op driver.Op, memory []byte) []byte {
 				buffer := mediator.Buffer{Segments: scattered(memory), OffsetBytes: c.offsetBytes}
-				j := r.submit(mediator.Request{Op: op, LBA: 7, Blocks: blocks, Buffer: buffer})
-				p := r.planIn(j, 1)
+				req := m.submit(mediator.Request{Op: op, LBA: 7, Blocks: blocks, Buffer: buffer})
+				p := m.draftIn(req, 1)
 				require.Len(t, p.Side, c.entries*nvme.PRPBytes)
-				r.succeed(r.accept(p))
-				r.requireEnd(j, mediator.OK, blocks)
+				m.succeed(m.accept(p))
+				m.requireEnd(req, mediator.OK, blocks)
 				return memory[c.offsetBytes:][:blocks*4096]
 			}
 			clear(target)
 			written := move(driver.Write, source)
-			require.True(t, bytes.Equal(written, r.media(7, blocks)))
+			require.True(t, bytes.Equal(written, m.media(7, blocks)))
 			require.True(t, bytes.Equal(written, move(driver.Read, target)))
 		})
 	}
 }
 
 func TestAWrongChainIsRefused(t *testing.T) {
-	r := newRigOn(t, model.Config{MaxTransferPages: 1024}, limited(mediator.Limits{Depth: 2, ProposalBudget: 32}))
-	lists := r.hello.ListPages
+	m := newMediatorOn(t, model.Config{MaxTransferPages: 1024}, withLimits(mediator.Limits{Depth: 2, ProposalBudget: 32}))
+	lists := m.hello.ListPages
 	const lastEntry = (nvme.PRPsPerPage - 1) * nvme.PRPBytes
 
 	longest := write(0, 1025*8)
 	longest.Blocks, longest.Buffer.OffsetBytes = 1024*8, 4
-	j := r.submit(longest)
+	req := m.submit(longest)
 	for _, entry := range []int{0, 510, 511, 512, 1022, 1023, 1024, 1025} {
-		p := r.plan(j)
+		p := m.draft(req)
 		want := nvme.PRPAt(p.Side, entry)
 		copy(p.Side[entry*nvme.PRPBytes:], nvme.AppendPRP(nil, lists[1][1]))
-		verdict := r.refuse(p, driver.Mismatch)
+		verdict := m.refuse(p, driver.Mismatch)
 		require.Equal(t, []uint64{uint64(want), uint64(lists[1][1])}, []uint64{verdict.Want, verdict.Got}, "entry %d", entry)
 	}
 
-	full := r.plan(r.submit(write(0, 513*8)))
+	full := m.draft(m.submit(write(0, 513*8)))
 	full.Side = slices.Insert(full.Side, lastEntry, nvme.AppendPRP(nil, lists[0][1])...)
-	r.refuse(full, driver.Mismatch) // a chain to one entry that would have fitted
+	m.refuse(full, driver.Mismatch) // a chain to one entry that would have fitted
 
-	unchained := r.plan(r.submit(write(0, 514*8)))
+	unchained := m.draft(m.submit(write(0, 514*8)))
 	unchained.Side = slices.Delete(unchained.Side, lastEntry, lastEntry+nvme.PRPBytes)
-	r.refuse(unchained, driver.Mismatch)
+	m.refuse(unchained, driver.Mismatch)
 }
 
 func TestAnotherRequestsBufferIsRefused(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	mine, other := r.plan(r.submit(write(100, 8))), r.plan(r.submit(write(100, 8)))
+	m := newMediator(t, mediator.Config{})
+	mine, other := m.draft(m.submit(write(100, 8))), m.draft(m.submit(write(100, 8)))
 	mine.Command.SetPRP1(other.Command.PRP1())
-	require.Equal(t, "dma", r.refuse(mine, driver.Mismatch).Field)
+	require.Equal(t, "dma", m.refuse(mine, driver.Mismatch).Field)
 }
 
 func TestAGrantIsOnlyThePagesAndTheDirectionNeeded(t *testing.T) {
 	for op, access := range map[driver.Op]device.Access{driver.Read: device.Write, driver.Write: device.Read} {
-		r := newRig(t, mediator.Config{})
-		request := ask(op, 100, 32)
+		m := newMediator(t, mediator.Config{})
+		request := newRequest(op, 100, 32)
 		request.Blocks = 9
-		j := r.submit(request)
-		address := r.observe(j).Pages[0]
-		granted := r.bus.mapped[device.IOVA(address)]
+		req := m.submit(request)
+		address := m.observe(req).Pages[0]
+		granted := m.bus.mapped[device.IOVA(address)]
 		require.Equal(t, access, granted.access)
 		require.Len(t, granted.memory, 2*device.PageBytes)
-		r.serve(j)
-		require.Nil(t, r.bus.at(address))
+		m.serve(req)
+		require.Nil(t, m.bus.at(address))
 	}
 }
 
 func TestLooserDMAClausesStillBoundTheAddresses(t *testing.T) {
 	for clause, othersAllowed := range map[string]bool{"dma in dma.grant[buf]": false, "dma in dma.granted": true} {
-		r := newRig(t, editedSpec(t, "dma = req.buf + req.progress", clause))
-		j, other := r.submit(write(100, 24)), r.submit(write(200, 24))
-		ending := func(page nvme.IOVA) *plan {
-			p := r.plan(j)
+		m := newMediator(t, editedSpec(t, "dma = req.buf + req.progress", clause))
+		req, other := m.submit(write(100, 24)), m.submit(write(200, 24))
+		ending := func(page nvme.IOVA) *draft {
+			p := m.draft(req)
 			p.Side = nvme.AppendPRP(p.Side[:nvme.PRPBytes], page)
 			return p
 		}
-		r.refuse(ending(nvme.IOVA(r.bus.adminAddress)), driver.NotPermitted)
+		m.refuse(ending(nvme.IOVA(m.bus.adminAddress)), driver.NotPermitted)
 		if othersAllowed {
-			r.accept(ending(r.observe(other).Pages[0]))
+			m.accept(ending(m.observe(other).Pages[0]))
 		} else {
-			r.refuse(ending(r.observe(other).Pages[0]), driver.NotPermitted)
-			r.accept(ending(r.observe(j).Pages[0]))
+			m.refuse(ending(m.observe(other).Pages[0]), driver.NotPermitted)
+			m.accept(ending(m.observe(req).Pages[0]))
 		}
 	}
 }
 
 func TestALooseLengthCannotReachPastTheBuffer(t *testing.T) {
-	r := newRig(t, editedSpec(t, "len = req.len when req.len <= device.limit", "", "len in 1 .. min(req.left, device.limit)", "len = any"))
-	j := r.submit(write(100, 1))
+	m := newMediator(t, editedSpec(t, "len = req.len when req.len <= device.limit", "", "len in 1 .. min(req.left, device.limit)", "len = any"))
+	req := m.submit(write(100, 1))
 	for _, blocks := range []nvme.Blocks{2, nvme.MaxCommandBlocks} {
-		p := r.plan(j)
+		p := m.draft(req)
 		p.Command.SetBlocks(blocks)
-		require.Equal(t, "dma", r.refuse(p, driver.Mismatch).Field)
+		require.Equal(t, "dma", m.refuse(p, driver.Mismatch).Field)
 	}
 }

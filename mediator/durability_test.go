@@ -26,64 +26,64 @@ func TestADurableWriteIsAcknowledgedOnlyOnceItIsDurable(t *testing.T) {
 		{"distrusted FUA", true, [2]bool{true, true}, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			r := newRig(t, mediator.Config{DistrustFUA: c.distrustFUA})
-			require.Equal(t, !c.distrustFUA, r.hello.TrustFUA)
-			j := r.submit(durable(write(100, 2*pieceBlocks)))
-			data := j.Buffer.Segments[0]
+			m := newMediator(t, mediator.Config{DistrustFUA: c.distrustFUA})
+			require.Equal(t, !c.distrustFUA, m.hello.TrustFUA)
+			req := m.submit(durable(write(100, 2*pieceBlocks)))
+			data := req.Buffer.Segments[0]
 			rand.NewChaCha8([32]byte{3}).Read(data)
 
 			for _, fua := range c.fua {
-				r.refuse(r.planFlush(j), driver.NotPermitted)
-				p := r.plan(j)
+				m.refuse(m.draftFlush(req), driver.NotPermitted)
+				p := m.draft(req)
 				p.Command.SetFUA(fua)
-				command := r.accept(p)
-				r.refuse(r.planFlush(j), driver.NotPermitted)
+				command := m.accept(p)
+				m.refuse(m.draftFlush(req), driver.NotPermitted)
 				if c.distrustFUA {
-					r.bus.Execute(command.ID(), model.Execution{Lie: model.IgnoreFUA})
+					m.bus.Execute(command.ID(), model.Execution{Lie: model.IgnoreFUA})
 				}
-				r.bus.Complete(command.ID())
-				require.NoError(t, r.Poll())
+				m.bus.Complete(command.ID())
+				require.NoError(t, m.Poll())
 			}
 			if c.needsFlush {
-				flush := r.accept(r.planFlush(j))
-				r.refuse(r.planFlush(j), driver.NotPermitted)
-				r.succeed(flush)
+				flush := m.accept(m.draftFlush(req))
+				m.refuse(m.draftFlush(req), driver.NotPermitted)
+				m.succeed(flush)
 			}
-			r.requireEnd(j, mediator.OK, j.Blocks)
-			r.bus.PowerCut(0, 0)
-			require.Equal(t, data, r.media(100, j.Blocks))
+			m.requireEnd(req, mediator.OK, req.Blocks)
+			m.bus.PowerCut(0, 0)
+			require.Equal(t, data, m.media(100, req.Blocks))
 		})
 	}
 }
 
 func TestAPlainWriteGetsNeitherFUANorAFlush(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(write(100, 8))
-	require.Equal(t, "fua", r.refuse(r.plan(j).withFUA(), driver.NotPermitted).Field)
-	r.refuse(r.planFlush(j), driver.NotPermitted)
-	r.serve(j)
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(write(100, 8))
+	require.Equal(t, "fua", m.refuse(m.draft(req).withFUA(), driver.NotPermitted).Field)
+	m.refuse(m.draftFlush(req), driver.NotPermitted)
+	m.serve(req)
 }
 
 func TestOneRequestsFlushDoesNotServeAnother(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	earlier := r.submit(ask(driver.Flush, 0, 0))
-	flush := r.start(earlier)
-	zeroes, later := r.submit(durable(ask(driver.WriteZeroes, 100, 8))), r.submit(ask(driver.Flush, 0, 0))
-	r.succeed(r.start(zeroes))
-	r.succeed(flush)
-	r.requireEnd(earlier, mediator.OK, 0)
-	r.requireNoResult()
-	r.serve(later)
-	r.serve(zeroes)
+	m := newMediator(t, mediator.Config{})
+	earlier := m.submit(newRequest(driver.Flush, 0, 0))
+	flush := m.start(earlier)
+	zeroes, later := m.submit(durable(newRequest(driver.WriteZeroes, 100, 8))), m.submit(newRequest(driver.Flush, 0, 0))
+	m.succeed(m.start(zeroes))
+	m.succeed(flush)
+	m.requireEnd(earlier, mediator.OK, 0)
+	m.requireNoResult()
+	m.serve(later)
+	m.serve(zeroes)
 }
 
 func TestAFailedOrMissingFlushFailsTheWrite(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	failed, missing := r.submit(durable(write(100, 8))), r.submit(durable(write(200, 8)))
-	r.succeed(r.start(failed))
-	r.succeed(r.start(missing))
-	require.NoError(t, r.finish(r.start(failed), nvme.StatusInternal))
-	r.requireEnd(failed, mediator.Failed, 0)
-	require.NoError(t, r.pollAfter(defaults.Deadline))
-	r.requireEnd(missing, mediator.Failed, 0)
+	m := newMediator(t, mediator.Config{})
+	failed, missing := m.submit(durable(write(100, 8))), m.submit(durable(write(200, 8)))
+	m.succeed(m.start(failed))
+	m.succeed(m.start(missing))
+	require.NoError(t, m.finish(m.start(failed), nvme.StatusInternal))
+	m.requireEnd(failed, mediator.Failed, 0)
+	require.NoError(t, m.pollAfter(defaults.Deadline))
+	m.requireEnd(missing, mediator.Failed, 0)
 }

@@ -21,7 +21,7 @@ import (
 
 const (
 	blockBytes = 512
-	// pieceBlocks is the rig's transfer limit, unless a test sets another.
+	// pieceBlocks is the model's transfer limit, unless a test sets another.
 	pieceBlocks = 4 * device.PageBytes / blockBytes
 )
 
@@ -64,9 +64,9 @@ func (l *spyLog) Append(record *commitlog.Record) error {
 	return err
 }
 
-// rig is a mediator over a model that completes nothing until it is told to.
+// testMediator is a mediator over a model that completes nothing until it is told to.
 // The test plays the driver.
-type rig struct {
+type testMediator struct {
 	*mediator.Mediator
 	t      testing.TB
 	bus    *spyBus
@@ -77,33 +77,33 @@ type rig struct {
 	lastID driver.RequestID
 }
 
-func newRig(t testing.TB, config mediator.Config) *rig {
-	return newRigOn(t, model.Config{MaxTransferPages: 4}, config)
+func newMediator(t testing.TB, config mediator.Config) *testMediator {
+	return newMediatorOn(t, model.Config{MaxTransferPages: 4}, config)
 }
 
-func newRigOn(t testing.TB, controller model.Config, config mediator.Config) *rig {
+func newMediatorOn(t testing.TB, controller model.Config, config mediator.Config) *testMediator {
 	controller.Manual, controller.Scatter = true, 1
-	r := &rig{t: t, bus: newSpyBus(t, controller), clock: new(fakeClock), log: new(spyLog)}
-	r.open(config)
-	return r
+	m := &testMediator{t: t, bus: newSpyBus(t, controller), clock: new(fakeClock), log: new(spyLog)}
+	m.open(config)
+	return m
 }
 
-// open starts a mediator, and tells the one before it nothing.
-func (r *rig) open(config mediator.Config) {
-	config.Bus, config.Clock, config.Log = r.bus, r.clock, r.log
-	r.openAndAttach(config)
+// open starts a mediator. An earlier one is not closed, as if it had crashed.
+func (m *testMediator) open(config mediator.Config) {
+	config.Bus, config.Clock, config.Log = m.bus, m.clock, m.log
+	m.openAndAttach(config)
 }
 
 // openAndAttach takes the configuration as it is, and attaches the test as a driver.
-func (r *rig) openAndAttach(config mediator.Config) {
-	m, err := mediator.Open(config)
-	require.NoError(r.t, err)
-	r.Mediator, r.port = m, m.Attach()
-	hello, _ := r.port.Next()
-	r.hello = *hello.(*driver.Hello)
+func (m *testMediator) openAndAttach(config mediator.Config) {
+	opened, err := mediator.Open(config)
+	require.NoError(m.t, err)
+	m.Mediator, m.port = opened, opened.Attach()
+	hello, _ := m.port.Next()
+	m.hello = *hello.(*driver.Hello)
 }
 
-func limited(limits mediator.Limits) mediator.Config { return mediator.Config{Limits: limits} }
+func withLimits(limits mediator.Limits) mediator.Config { return mediator.Config{Limits: limits} }
 
 // editedSpec is the NVMe specification with each old text replaced by the new one after it.
 func editedSpec(t testing.TB, oldNew ...string) mediator.Config {
@@ -114,7 +114,7 @@ func editedSpec(t testing.TB, oldNew ...string) mediator.Config {
 	return mediator.Config{Spec: compiled}
 }
 
-func ask(op driver.Op, lba nvme.LBA, blocks nvme.Blocks) mediator.Request {
+func newRequest(op driver.Op, lba nvme.LBA, blocks nvme.Blocks) mediator.Request {
 	request := mediator.Request{Op: op, LBA: lba, Blocks: blocks}
 	if op.MovesData() {
 		request.Buffer.Segments = [][]byte{device.NewPages(nvme.PagesTouched(0, int(blocks)*blockBytes))}
@@ -122,147 +122,153 @@ func ask(op driver.Op, lba nvme.LBA, blocks nvme.Blocks) mediator.Request {
 	return request
 }
 
-func write(lba nvme.LBA, blocks nvme.Blocks) mediator.Request { return ask(driver.Write, lba, blocks) }
+func write(lba nvme.LBA, blocks nvme.Blocks) mediator.Request {
+	return newRequest(driver.Write, lba, blocks)
+}
 
 func durable(request mediator.Request) mediator.Request {
 	request.Durable = true
 	return request
 }
 
-// job is a submitted request, and the port that the test speaks for it through.
-type job struct {
+// submission is a submitted request, and the port through which the test acts as its driver.
+type submission struct {
 	mediator.Request
 	port *mediator.Port
 }
 
-func (j job) via(port *mediator.Port) job { return job{j.Request, port} }
+func (req submission) via(port *mediator.Port) submission { return submission{req.Request, port} }
 
-func (r *rig) submit(request mediator.Request) job { return r.submitTo(r.port, request) }
-
-func (r *rig) submitTo(port *mediator.Port, request mediator.Request) job {
-	r.t.Helper()
-	r.lastID++
-	request.ID = r.lastID
-	require.NoError(r.t, r.Submit(request, port))
-	return job{request, port}
+func (m *testMediator) submit(request mediator.Request) submission {
+	return m.submitTo(m.port, request)
 }
 
-func (j job) tryObserve() driver.Reason { return j.port.Observe(j.ID, new(driver.Observation)) }
+func (m *testMediator) submitTo(port *mediator.Port, request mediator.Request) submission {
+	m.t.Helper()
+	m.lastID++
+	request.ID = m.lastID
+	require.NoError(m.t, m.Submit(request, port))
+	return submission{request, port}
+}
 
-func (r *rig) observe(j job) *driver.Observation {
-	r.t.Helper()
+func (req submission) tryObserve() driver.Reason {
+	return req.port.Observe(req.ID, new(driver.Observation))
+}
+
+func (m *testMediator) observe(req submission) *driver.Observation {
+	m.t.Helper()
 	seen := new(driver.Observation)
-	r.requireReason(driver.Accepted, j.port.Observe(j.ID, seen))
+	m.requireReason(driver.Accepted, req.port.Observe(req.ID, seen))
 	return seen
 }
 
-func (r *rig) requireReason(want, got driver.Reason) {
-	r.t.Helper()
-	require.Equal(r.t, want.String(), got.String())
+func (m *testMediator) requireReason(want, got driver.Reason) {
+	m.t.Helper()
+	require.Equal(m.t, want.String(), got.String())
 }
 
 // accept returns the command as the device got it.
-func (r *rig) accept(p *plan) nvme.Command {
-	r.t.Helper()
-	before := len(r.bus.sent)
+func (m *testMediator) accept(p *draft) nvme.Command {
+	m.t.Helper()
+	before := len(m.bus.sent)
 	verdict := p.port.Propose(&p.Proposal)
-	require.Equal(r.t, driver.Verdict{Request: p.Request, Token: p.Token}, verdict, "%v", verdict.Reason)
-	require.Len(r.t, r.bus.sent, before+1)
-	sent := r.bus.sent[before]
+	require.Equal(m.t, driver.Verdict{Request: p.Request, Token: p.Token}, verdict, "%v", verdict.Reason)
+	require.Len(m.t, m.bus.sent, before+1)
+	sent := m.bus.sent[before]
 	asProposed := sent
 	asProposed.SetID(sent.ID() % driver.MaxSlots)
-	require.Equal(r.t, p.Command, asProposed)
+	require.Equal(m.t, p.Command, asProposed)
 	return sent
 }
 
-// refuse also holds every rejection to silence.
-func (r *rig) refuse(p *plan, reason driver.Reason) driver.Verdict {
-	r.t.Helper()
-	before := r.outside()
+// refuse requires a rejection for the reason given, with no effect and no result.
+func (m *testMediator) refuse(p *draft, reason driver.Reason) driver.Verdict {
+	m.t.Helper()
+	before := m.effects()
 	verdict := p.port.Propose(&p.Proposal)
-	r.requireReason(reason, verdict.Reason)
-	require.Equal(r.t, before, r.outside())
-	r.requireNoResult()
+	m.requireReason(reason, verdict.Reason)
+	require.Equal(m.t, before, m.effects())
+	m.requireNoResult()
 	return verdict
 }
 
-// outside is all of the mediator's doing that the device or the log can see.
-type outside struct {
+// effects sums up all that the mediator has done to the device and the log.
+type effects struct {
 	registerWrites, mappings, records int
 	memory                            uint32
 }
 
-func (r *rig) outside() outside {
-	o := outside{registerWrites: r.bus.registerWrites, mappings: len(r.bus.mapped), records: len(r.log.records)}
-	for _, m := range r.bus.mapped {
-		o.memory += crc32.ChecksumIEEE(m.memory)
+func (m *testMediator) effects() effects {
+	e := effects{registerWrites: m.bus.registerWrites, mappings: len(m.bus.mapped), records: len(m.log.records)}
+	for _, mapped := range m.bus.mapped {
+		e.memory += crc32.ChecksumIEEE(mapped.memory)
 	}
-	return o
+	return e
 }
 
-// start commits the job's plainest next command.
-func (r *rig) start(j job) nvme.Command {
-	r.t.Helper()
-	return r.accept(r.plan(j))
+// start commits the request's next command, as draft encodes it.
+func (m *testMediator) start(req submission) nvme.Command {
+	m.t.Helper()
+	return m.accept(m.draft(req))
 }
 
 // finish has the device end a command, and returns what Poll makes of it.
-func (r *rig) finish(command nvme.Command, status nvme.Status) error {
-	r.t.Helper()
-	require.True(r.t, r.bus.Execute(command.ID(), model.Execution{Status: status}))
-	require.True(r.t, r.bus.Complete(command.ID()))
-	return r.Poll()
+func (m *testMediator) finish(command nvme.Command, status nvme.Status) error {
+	m.t.Helper()
+	require.True(m.t, m.bus.Execute(command.ID(), model.Execution{Status: status}))
+	require.True(m.t, m.bus.Complete(command.ID()))
+	return m.Poll()
 }
 
-func (r *rig) succeed(command nvme.Command) {
-	r.t.Helper()
-	require.NoError(r.t, r.finish(command, nvme.StatusSuccess))
+func (m *testMediator) succeed(command nvme.Command) {
+	m.t.Helper()
+	require.NoError(m.t, m.finish(command, nvme.StatusSuccess))
 }
 
-// serve runs a job that needs one more command to its good end.
-func (r *rig) serve(j job) {
-	r.t.Helper()
-	r.succeed(r.start(j))
-	r.requireEnd(j, mediator.OK, j.Blocks)
+// serve commits and completes the last command of a request, which must then end as OK.
+func (m *testMediator) serve(req submission) {
+	m.t.Helper()
+	m.succeed(m.start(req))
+	m.requireEnd(req, mediator.OK, req.Blocks)
 }
 
-func (r *rig) pollAfter(d time.Duration) error {
-	r.clock.Sleep(d)
-	return r.Poll()
+func (m *testMediator) pollAfter(d time.Duration) error {
+	m.clock.Sleep(d)
+	return m.Poll()
 }
 
-func (r *rig) requireEnd(j job, outcome mediator.Outcome, done nvme.Blocks) {
-	r.t.Helper()
-	r.requireResult(mediator.Result{Request: j.ID, Outcome: outcome, Done: done})
+func (m *testMediator) requireEnd(req submission, outcome mediator.Outcome, done nvme.Blocks) {
+	m.t.Helper()
+	m.requireResult(mediator.Result{Request: req.ID, Outcome: outcome, Done: done})
 }
 
-func (r *rig) requireResult(want mediator.Result) {
-	r.t.Helper()
-	got, _ := r.Collect()
-	require.Equal(r.t, want, got)
+func (m *testMediator) requireResult(want mediator.Result) {
+	m.t.Helper()
+	got, _ := m.Collect()
+	require.Equal(m.t, want, got)
 }
 
-func (r *rig) requireNoResult() {
-	r.t.Helper()
-	r.requireResult(mediator.Result{})
+func (m *testMediator) requireNoResult() {
+	m.t.Helper()
+	m.requireResult(mediator.Result{})
 }
 
 // requireStopped checks the cause of a fail-stop, and that nothing gets in after it.
-func (r *rig) requireStopped(cause string) {
-	r.t.Helper()
-	before := r.outside()
-	require.ErrorIs(r.t, r.Err(), mediator.ErrStopped)
-	require.ErrorContains(r.t, r.Err(), cause)
-	require.Equal(r.t, r.Err(), r.Poll())
-	require.Equal(r.t, r.Err(), r.Submit(mediator.Request{ID: 999, Op: driver.Flush}, r.port))
-	r.requireReason(driver.Stopped, r.port.Observe(r.lastID, new(driver.Observation)))
-	r.requireReason(driver.Stopped, r.port.Propose(new(driver.Proposal)).Reason)
-	require.Equal(r.t, before, r.outside())
+func (m *testMediator) requireStopped(cause string) {
+	m.t.Helper()
+	before := m.effects()
+	require.ErrorIs(m.t, m.Err(), mediator.ErrStopped)
+	require.ErrorContains(m.t, m.Err(), cause)
+	require.Equal(m.t, m.Err(), m.Poll())
+	require.Equal(m.t, m.Err(), m.Submit(mediator.Request{ID: 999, Op: driver.Flush}, m.port))
+	m.requireReason(driver.Stopped, m.port.Observe(m.lastID, new(driver.Observation)))
+	m.requireReason(driver.Stopped, m.port.Propose(new(driver.Proposal)).Reason)
+	require.Equal(m.t, before, m.effects())
 }
 
-func (r *rig) media(lba nvme.LBA, blocks nvme.Blocks) []byte {
-	data := make([]byte, int(blocks)*r.hello.BlockBytes)
-	r.bus.ReadMedia(lba, data)
+func (m *testMediator) media(lba nvme.LBA, blocks nvme.Blocks) []byte {
+	data := make([]byte, int(blocks)*m.hello.BlockBytes)
+	m.bus.ReadMedia(lba, data)
 	return data
 }
 

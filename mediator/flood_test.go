@@ -15,8 +15,8 @@ import (
 
 const (
 	floodBatch = 4
-	// floodTenure is how many requests a flooder is given before it overdoes it.
-	floodTenure = 2000
+	// requestsPerFlooder is how many requests a flooder is given before it exceeds its message budget.
+	requestsPerFlooder = 2000
 )
 
 // flooder gets each request done, but only after a superseded, a forged, a wrong
@@ -25,18 +25,18 @@ type flooder struct {
 	driver.Driver
 	driver.Sender
 	reasons *[driver.Stopped + 1]int
-	// overdoing makes it send until the host cuts it off.
-	overdoing bool
+	// exceedsBudget makes it send until the host cuts it off.
+	exceedsBudget bool
 
 	superseded driver.Token
 	isSecond   bool
-	wronged    [floodBatch]driver.RequestID
+	sentWrong  [floodBatch]driver.RequestID
 	junk       driver.Proposal
 }
 
 func (f *flooder) Handle(event driver.Event, out driver.Sender) {
 	f.Sender = out
-	for i := 0; f.overdoing && i < 2*defaults.MessageBudget; i++ {
+	for i := 0; f.exceedsBudget && i < 2*defaults.MessageBudget; i++ {
 		out.Observe(0)
 	}
 	switch e := event.(type) {
@@ -57,12 +57,12 @@ func (f *flooder) Observe(id driver.RequestID) {
 }
 
 func (f *flooder) Propose(p *driver.Proposal) {
-	wronged := &f.wronged[p.Request%floodBatch]
-	if *wronged == p.Request {
+	sentWrong := &f.sentWrong[p.Request%floodBatch]
+	if *sentWrong == p.Request {
 		f.Sender.Propose(p)
 		return
 	}
-	*wronged = p.Request
+	*sentWrong = p.Request
 	p.Command.SetLBA(p.Command.LBA() + 1)
 	f.Sender.Propose(p)
 	forged := p.Token
@@ -101,7 +101,7 @@ func (f *flood) attach() {
 	f.host = mediator.NewHost(f.port, f.flooder)
 }
 
-// runUntil stops at so many requests in all.
+// runUntil submits and finishes requests until the total reaches the number given.
 func (f *flood) runUntil(requests int) {
 	for f.requests < requests {
 		for range floodBatch {
@@ -110,7 +110,7 @@ func (f *flood) runUntil(requests int) {
 			request := mediator.Request{ID: id, Op: driver.Write, LBA: nvme.LBA(id % 64), Blocks: 1, Buffer: f.buffer}
 			check(f.t, f.m.Submit(request, f.port))
 		}
-		f.flooder.overdoing = f.requests%floodTenure == floodTenure/2
+		f.flooder.exceedsBudget = f.requests%requestsPerFlooder == requestsPerFlooder/2
 		f.finishBatch()
 	}
 }
@@ -131,22 +131,23 @@ func (f *flood) finishBatch() {
 	}
 }
 
-// liveHeapBytesAt runs on, and then measures with the mediator still alive.
+// liveHeapBytesAt runs until that many requests are done, and then measures the heap.
 func (f *flood) liveHeapBytesAt(requests int) float64 {
 	f.runUntil(requests)
 	return liveHeapBytes(f)
 }
 
-// flatBytes is less than a byte for each request, or a port for each retired driver.
-const flatBytes = 16 << 10
+// maxGrowthBytes is the growth that is allowed. A leak of a byte for each request, or of a port
+// for each retired driver, would exceed it.
+const maxGrowthBytes = 16 << 10
 
 func TestMemoryIsFlatUnderAFlood(t *testing.T) {
-	const early, late = 2 * floodTenure, 20 * floodTenure
+	const early, late = 2 * requestsPerFlooder, 20 * requestsPerFlooder
 	f := newFlood(t, nil)
 	before := f.liveHeapBytesAt(early)
-	require.Less(t, f.liveHeapBytesAt(late)-before, float64(flatBytes))
+	require.Less(t, f.liveHeapBytesAt(late)-before, float64(maxGrowthBytes))
 
-	require.Equal(t, late/floodTenure, f.retired)
+	require.Equal(t, late/requestsPerFlooder, f.retired)
 	for _, reason := range []driver.Reason{driver.Accepted, driver.Forged, driver.Replayed, driver.Superseded, driver.Mismatch} {
 		// A retired flooder loses one batch, and the last verdicts of the one before.
 		require.GreaterOrEqual(t, f.reasons[reason], late-f.retired*2*floodBatch, "%v", reason)
@@ -156,8 +157,8 @@ func TestMemoryIsFlatUnderAFlood(t *testing.T) {
 
 func TestTheFloodNoticesALogThatKeepsEverything(t *testing.T) {
 	f := newFlood(t, new(spyLog))
-	before := f.liveHeapBytesAt(floodTenure)
-	require.Greater(t, f.liveHeapBytesAt(2*floodTenure)-before, float64(flatBytes))
+	before := f.liveHeapBytesAt(requestsPerFlooder)
+	require.Greater(t, f.liveHeapBytesAt(2*requestsPerFlooder)-before, float64(maxGrowthBytes))
 }
 
 func BenchmarkFloodMemory(b *testing.B) {

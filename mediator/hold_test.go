@@ -17,27 +17,27 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 )
 
-// crowding is a driver that is quicker than the fallback, and sends only permitted one-block pieces.
-type crowding struct {
-	*rig
-	jobs     []job
+// greedyDriver is a driver that is quicker than the fallback, and sends only permitted one-block pieces.
+type greedyDriver struct {
+	*testMediator
+	requests []submission
 	commands int
 }
 
-// press has each job take a slot, whatever it was told.
-func (c *crowding) press(choose func(driver.SlotSet) driver.Slot) {
+// takeSlots proposes for every request with no command in flight, even one that was told to wait.
+func (c *greedyDriver) takeSlots(choose func(driver.SlotSet) driver.Slot) {
 	drain[driver.Tick](c.port)
-	for _, j := range c.jobs {
-		if seen := c.observe(j); !seen.Blocked() {
-			c.accept(c.encode(j, seen, choose(seen.FreeSlots), 1))
+	for _, req := range c.requests {
+		if seen := c.observe(req); !seen.Blocked() {
+			c.accept(c.encode(req, seen, choose(seen.FreeSlots), 1))
 			c.commands++
 		} else if !seen.InFlight {
-			require.NotEqual(c.t, driver.Accepted, c.port.Propose(&c.encode(j, seen, 0, 1).Proposal).Reason)
+			require.NotEqual(c.t, driver.Accepted, c.port.Propose(&c.encode(req, seen, 0, 1).Proposal).Reason)
 		}
 	}
 }
 
-func (c *crowding) finishAll() {
+func (c *greedyDriver) finishAll() {
 	c.clock.Sleep(time.Millisecond)
 	for _, command := range c.bus.sent {
 		c.succeed(command)
@@ -62,18 +62,18 @@ func TestTheFallbackIsNotStarved(t *testing.T) {
 	for name, attack := range attacks {
 		for i, honest := range []driver.Factory{reference.New, elevator.New, batcher.New} {
 			t.Run(fmt.Sprint(name, "/", i), func(t *testing.T) {
-				c := &crowding{rig: newRig(t, limited(mediator.Limits{Depth: attack.depth, ProposalBudget: 1 << 20}))}
+				c := &greedyDriver{testMediator: newMediator(t, withLimits(mediator.Limits{Depth: attack.depth, ProposalBudget: 1 << 20}))}
 				port := c.AttachFallback()
 				fallback := mediator.NewHost(port, honest())
-				victims := []mediator.Request{durable(write(500, 3*pieceBlocks)), ask(driver.Read, 900, 8), ask(driver.Flush, 0, 0)}
+				victims := []mediator.Request{durable(write(500, 3*pieceBlocks)), newRequest(driver.Read, 900, 8), newRequest(driver.Flush, 0, 0)}
 				for _, victim := range victims {
 					c.submitTo(port, victim)
 				}
 				for _, start := range attack.starts {
-					c.jobs = append(c.jobs, c.submit(ask(driver.WriteZeroes, start, long)))
+					c.requests = append(c.requests, c.submit(newRequest(driver.WriteZeroes, start, long)))
 				}
 				for ended := 0; ended < len(victims); {
-					c.press(attack.choose)
+					c.takeSlots(attack.choose)
 					_, err := fallback.Step()
 					require.NoError(t, err)
 					c.finishAll()
@@ -81,86 +81,86 @@ func TestTheFallbackIsNotStarved(t *testing.T) {
 					require.Less(t, c.commands, 300)
 				}
 				before := c.commands
-				c.press(attack.choose)
-				require.Equal(t, before+len(c.jobs), c.commands, "a hold ends with its request")
+				c.takeSlots(attack.choose)
+				require.Equal(t, before+len(c.requests), c.commands, "a hold ends with its request")
 			})
 		}
 	}
 }
 
 // starve has the fallback's requests lose races, until a slot is held.
-func (r *rig) starve(rival job, victims ...job) {
+func (m *testMediator) starve(rival submission, victims ...submission) {
 	for range 4 {
-		require.True(r.t, r.observe(rival).FreeSlots.Has(0))
-		var late []*plan
+		require.True(m.t, m.observe(rival).FreeSlots.Has(0))
+		var late []*draft
 		for _, victim := range victims {
-			late = append(late, r.plan(victim))
+			late = append(late, m.draft(victim))
 		}
-		r.succeed(r.accept(r.planPiece(rival, 1)))
+		m.succeed(m.accept(m.draftPiece(rival, 1)))
 		for _, proposal := range late {
-			r.refuse(proposal, driver.Stale)
+			m.refuse(proposal, driver.Stale)
 		}
 	}
-	require.False(r.t, r.observe(rival).FreeSlots.Has(0))
+	require.False(m.t, m.observe(rival).FreeSlots.Has(0))
 }
 
 func TestAHoldEnds(t *testing.T) {
-	for name, end := range map[string]func(*rig, *mediator.Port){
-		"when the fallback has hung":      func(r *rig, _ *mediator.Port) { r.clock.Sleep(defaults.TokenLifetime) },
-		"when it is replaced":             func(_ *rig, fallback *mediator.Port) { fallback.Replace() },
-		"when it is detached":             func(_ *rig, fallback *mediator.Port) { fallback.Detach() },
-		"when it is the fallback no more": func(r *rig, _ *mediator.Port) { r.AttachFallback() },
+	for name, end := range map[string]func(*testMediator, *mediator.Port){
+		"when the fallback has hung":      func(m *testMediator, _ *mediator.Port) { m.clock.Sleep(defaults.TokenLifetime) },
+		"when it is replaced":             func(_ *testMediator, fallback *mediator.Port) { fallback.Replace() },
+		"when it is detached":             func(_ *testMediator, fallback *mediator.Port) { fallback.Detach() },
+		"when it is the fallback no more": func(m *testMediator, _ *mediator.Port) { m.AttachFallback() },
 	} {
-		r := newRig(t, mediator.Config{})
-		fallback, rival := r.AttachFallback(), r.submit(ask(driver.WriteZeroes, 1000, 1<<17))
-		r.starve(rival, r.submitTo(fallback, write(0, 8)))
-		drain[driver.Tick](r.port)
-		end(r, fallback)
-		require.NoError(t, r.Poll())
-		require.NotEmpty(t, drain[driver.Tick](r.port), name)
-		require.True(t, r.observe(rival).FreeSlots.Has(0), name)
+		m := newMediator(t, mediator.Config{})
+		fallback, rival := m.AttachFallback(), m.submit(newRequest(driver.WriteZeroes, 1000, 1<<17))
+		m.starve(rival, m.submitTo(fallback, write(0, 8)))
+		drain[driver.Tick](m.port)
+		end(m, fallback)
+		require.NoError(t, m.Poll())
+		require.NotEmpty(t, drain[driver.Tick](m.port), name)
+		require.True(t, m.observe(rival).FreeSlots.Has(0), name)
 	}
 }
 
 func TestTheFallbackEarnsNoHoldByItself(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	fallback, other := r.AttachFallback(), r.submit(write(1000, 8))
-	waiting, blocking := r.submitTo(fallback, write(0, 100)), r.submitTo(fallback, write(0, 100))
-	r.start(r.submit(write(2000, 8)))
+	m := newMediator(t, mediator.Config{})
+	fallback, other := m.AttachFallback(), m.submit(write(1000, 8))
+	waiting, blocking := m.submitTo(fallback, write(0, 100)), m.submitTo(fallback, write(0, 100))
+	m.start(m.submit(write(2000, 8)))
 	for range 20 {
-		piece := r.accept(r.planPiece(blocking, 1))
-		require.True(t, r.observe(waiting).Busy)
-		r.succeed(piece)
+		piece := m.accept(m.draftPiece(blocking, 1))
+		require.True(t, m.observe(waiting).Busy)
+		m.succeed(piece)
 	}
-	r.succeed(r.bus.sent[slices.IndexFunc(r.bus.sent, func(c nvme.Command) bool { return c.LBA() == 2000 })])
-	require.Equal(t, defaults.Depth, r.observe(other).FreeSlots.Len())
+	m.succeed(m.bus.sent[slices.IndexFunc(m.bus.sent, func(c nvme.Command) bool { return c.LBA() == 2000 })])
+	require.Equal(t, defaults.Depth, m.observe(other).FreeSlots.Len())
 }
 
 func TestTheRangeOfEveryStarvedRequestIsHeld(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	fallback, rival := r.AttachFallback(), r.submit(ask(driver.WriteZeroes, 1000, 1<<17))
-	r.starve(rival, r.submitTo(fallback, write(0, 8)), r.submitTo(fallback, write(100, 8)))
+	m := newMediator(t, mediator.Config{})
+	fallback, rival := m.AttachFallback(), m.submit(newRequest(driver.WriteZeroes, 1000, 1<<17))
+	m.starve(rival, m.submitTo(fallback, write(0, 8)), m.submitTo(fallback, write(100, 8)))
 	for start, held := range map[nvme.LBA]bool{0: true, 100: true, 200: false} {
-		require.Equal(t, held, r.observe(r.submit(write(start, 8))).Busy, start)
+		require.Equal(t, held, m.observe(m.submit(write(start, 8))).Busy, start)
 	}
 }
 
 func TestAFormerFallbackIsShownEverySlot(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	victim := r.submitTo(r.AttachFallback(), write(0, 8))
-	r.starve(r.submit(ask(driver.WriteZeroes, 1000, 1<<17)), victim)
-	require.Equal(t, 1, r.observe(victim).FreeSlots.Len())
-	r.AttachFallback()
-	require.Equal(t, defaults.Depth, r.observe(victim).FreeSlots.Len())
+	m := newMediator(t, mediator.Config{})
+	victim := m.submitTo(m.AttachFallback(), write(0, 8))
+	m.starve(m.submit(newRequest(driver.WriteZeroes, 1000, 1<<17)), victim)
+	require.Equal(t, 1, m.observe(victim).FreeSlots.Len())
+	m.AttachFallback()
+	require.Equal(t, defaults.Depth, m.observe(victim).FreeSlots.Len())
 }
 
 func TestWaitingForItsOwnCommandEarnsTheFallbackNoHold(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	waiting, rival := r.submitTo(r.AttachFallback(), write(0, 8)), r.submit(ask(driver.WriteZeroes, 1000, 1<<17))
-	r.accept(r.encode(waiting, r.observe(waiting), 1, 8))
+	m := newMediator(t, mediator.Config{})
+	waiting, rival := m.submitTo(m.AttachFallback(), write(0, 8)), m.submit(newRequest(driver.WriteZeroes, 1000, 1<<17))
+	m.accept(m.encode(waiting, m.observe(waiting), 1, 8))
 	for range 20 {
-		r.succeed(r.accept(r.planPiece(rival, 1)))
-		require.True(t, r.observe(waiting).InFlight)
+		m.succeed(m.accept(m.draftPiece(rival, 1)))
+		require.True(t, m.observe(waiting).InFlight)
 	}
-	require.True(t, r.observe(rival).FreeSlots.Has(0))
+	require.True(t, m.observe(rival).FreeSlots.Has(0))
 }

@@ -31,9 +31,9 @@ func settle(t *testing.T, host *mediator.Host) error {
 }
 
 func TestHostAnswersEachMessageOnceInOrder(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	port := r.Attach()
-	r.submitTo(port, write(100, 8))
+	m := newMediator(t, mediator.Config{})
+	port := m.Attach()
+	m.submitTo(port, write(100, 8))
 	var got []string
 	host := mediator.NewHost(port, driverFunc(func(event driver.Event, out driver.Sender) {
 		name := fmt.Sprintf("%T", event)
@@ -62,21 +62,21 @@ func TestHostDropsABadDriverAndTheFallbackFinishes(t *testing.T) {
 		"retired": func(out driver.Sender) { out.Observe(1) }, // once for each answer, for ever
 	} {
 		t.Run(message, func(t *testing.T) {
-			r := newRig(t, mediator.Config{})
-			port, events := r.Attach(), 0
+			m := newMediator(t, mediator.Config{})
+			port, events := m.Attach(), 0
 			bad := mediator.NewHost(port, driverFunc(func(_ driver.Event, out driver.Sender) {
 				events++
 				misbehave(out)
 			}))
-			fallback := mediator.NewHost(r.AttachFallback(), reference.New())
-			j := r.submitTo(port, write(100, 8))
+			fallback := mediator.NewHost(m.AttachFallback(), reference.New())
+			req := m.submitTo(port, write(100, 8))
 			require.ErrorContains(t, settle(t, bad), message)
 			eventsAtFailure := events
 
-			require.NoError(t, r.Poll())
+			require.NoError(t, m.Poll())
 			require.NoError(t, settle(t, fallback))
-			r.succeed(r.bus.sent[0])
-			r.requireEnd(j, mediator.OK, 8)
+			m.succeed(m.bus.sent[0])
+			m.requireEnd(req, mediator.OK, 8)
 			require.ErrorContains(t, settle(t, bad), message)
 			require.Equal(t, eventsAtFailure, events)
 		})
@@ -92,10 +92,10 @@ func TestHostDoesNotBlameTheDriverForAPanicInTheTrustedBase(t *testing.T) {
 			honest.Handle(event, out)
 		}),
 	} {
-		r := newRig(t, mediator.Config{})
-		port := r.Attach()
-		r.submitTo(port, write(100, 8))
-		r.bus.atDoorbell = func(nvme.Command) { panic("half committed") }
+		m := newMediator(t, mediator.Config{})
+		port := m.Attach()
+		m.submitTo(port, write(100, 8))
+		m.bus.atDoorbell = func(nvme.Command) { panic("half committed") }
 		require.Panics(t, func() { _ = settle(t, mediator.NewHost(port, d)) }, name)
 	}
 }
@@ -105,18 +105,19 @@ func TestADriverCannotGrowItsHostByObservingALongRequest(t *testing.T) {
 	t.Run("step after step", func(t *testing.T) { requireHostStaysSmall(t, 400, 100) })
 }
 
-// requireHostStaysSmall has a driver send so many observations in each step: of one long request, and later of two in turn.
+// requireHostStaysSmall has a driver send the given number of observations in each step.
+// At first they are all of one long request, and later they alternate between two.
 func requireHostStaysSmall(t *testing.T, steps, messages int) {
 	const mostBytes = 4000 * 256
-	r := newRigOn(t, model.Config{MaxTransferPages: 1024}, limited(mediator.Limits{TickInterval: time.Millisecond}))
-	long := []job{r.submit(write(0, 8192)), r.submit(write(8192, 8192))}
+	m := newMediatorOn(t, model.Config{MaxTransferPages: 1024}, withLimits(mediator.Limits{TickInterval: time.Millisecond}))
+	long := []submission{m.submit(write(0, 8192)), m.submit(write(8192, 8192))}
 	want := map[driver.RequestID][]nvme.IOVA{}
-	for _, j := range long {
-		want[j.ID] = r.observe(j).Pages
-		r.start(j) // so that observations cost no budget
+	for _, req := range long {
+		want[req.ID] = m.observe(req).Pages
+		m.start(req) // so that observations cost no budget
 	}
 	ticks, answered := 0, 0
-	host := mediator.NewHost(r.port, driverFunc(func(event driver.Event, out driver.Sender) {
+	host := mediator.NewHost(m.port, driverFunc(func(event driver.Event, out driver.Sender) {
 		switch e := event.(type) {
 		case *driver.Tick:
 			ticks++
@@ -132,7 +133,7 @@ func requireHostStaysSmall(t *testing.T, steps, messages int) {
 	}))
 	before := liveHeapBytes(host)
 	for range steps {
-		require.NoError(t, r.pollAfter(time.Millisecond))
+		require.NoError(t, m.pollAfter(time.Millisecond))
 		_, err := host.Step()
 		require.NoError(t, err)
 	}

@@ -33,8 +33,8 @@ const (
 	killMaxRequests = 256
 	killPending     = 4
 
-	killPathVariable  = "DOORBELL_KILL_PATH"
-	killOrderVariable = "DOORBELL_KILL_ORDER"
+	killPathVariable      = "DOORBELL_KILL_PATH"
+	killArgumentsVariable = "DOORBELL_KILL_ORDER"
 	// killBuffered is the name of a log that breaks the promise of every policy.
 	killBuffered = "buffered"
 )
@@ -92,7 +92,7 @@ func killOnce(t *testing.T, path, logName string, round int, random *rand.Rand) 
 	require.NoError(t, err)
 	var output bytes.Buffer
 	child := exec.Command(self, "-test.run=^TestKillLosesNoAcknowledgedRequest$", "-test.timeout=1m")
-	child.Env = append(os.Environ(), killPathVariable+"="+path, fmt.Sprintf("%s=%s %d", killOrderVariable, logName, round))
+	child.Env = append(os.Environ(), killPathVariable+"="+path, fmt.Sprintf("%s=%s %d", killArgumentsVariable, logName, round))
 	child.Stdout, child.Stderr, child.ExtraFiles = &output, &output, []*os.File{childEnd}
 	require.NoError(t, child.Start())
 	childEnd.Close()
@@ -175,7 +175,7 @@ func killRequest(id driver.RequestID) mediator.Request {
 func killChild(t *testing.T, path string) {
 	var logName string
 	var round int
-	_, err := fmt.Sscan(os.Getenv(killOrderVariable), &logName, &round)
+	_, err := fmt.Sscan(os.Getenv(killArgumentsVariable), &logName, &round)
 	require.NoError(t, err)
 	controller, err := model.New(model.Config{MaxTransferPages: 4})
 	require.NoError(t, err)

@@ -29,41 +29,41 @@ func TestOpenRefusesABadConfiguration(t *testing.T) {
 }
 
 func TestTheControllersQueuesLowerTheDepth(t *testing.T) {
-	r := newRigOn(t, model.Config{QueueEntries: 4}, mediator.Config{})
-	require.Equal(t, 3, r.Geometry().Depth)
-	require.Len(t, r.hello.ListPages, 3)
-	require.Equal(t, 3, r.observe(r.submit(write(0, 1))).FreeSlots.Len())
+	m := newMediatorOn(t, model.Config{QueueEntries: 4}, mediator.Config{})
+	require.Equal(t, 3, m.Geometry().Depth)
+	require.Len(t, m.hello.ListPages, 3)
+	require.Equal(t, 3, m.observe(m.submit(write(0, 1))).FreeSlots.Len())
 }
 
 func TestCloseEndsEveryRequestAndTakesBackAllMemory(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	running, waiting := r.submit(write(100, 8)), r.submit(write(200, 8))
-	r.start(running)
-	require.NoError(t, r.Close())
-	require.NoError(t, r.Close())
-	r.requireStopped("closed")
-	require.False(t, r.bus.isReady())
-	require.Empty(t, r.bus.mapped)
-	r.requireEnd(running, mediator.Failed, 0)
-	r.requireEnd(waiting, mediator.NotStarted, 0)
+	m := newMediator(t, mediator.Config{})
+	running, waiting := m.submit(write(100, 8)), m.submit(write(200, 8))
+	m.start(running)
+	require.NoError(t, m.Close())
+	require.NoError(t, m.Close())
+	m.requireStopped("closed")
+	require.False(t, m.bus.isReady())
+	require.Empty(t, m.bus.mapped)
+	m.requireEnd(running, mediator.Failed, 0)
+	m.requireEnd(waiting, mediator.NotStarted, 0)
 
-	r.open(mediator.Config{})
-	require.Empty(t, r.InDoubt())
+	m.open(mediator.Config{})
+	require.Empty(t, m.InDoubt())
 }
 
 func TestCloseKeepsMemoryMappedWhileTheControllerRuns(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(write(100, 8))
-	r.start(j)
-	mappings := len(r.bus.mapped)
-	r.bus.JamReset(true)
-	require.ErrorContains(t, r.Close(), "reset failed")
-	require.Len(t, r.bus.mapped, mappings)
-	r.requireResult(mediator.Result{Request: j.ID, Outcome: mediator.Failed, Withheld: true})
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(write(100, 8))
+	m.start(req)
+	mappings := len(m.bus.mapped)
+	m.bus.JamReset(true)
+	require.ErrorContains(t, m.Close(), "reset failed")
+	require.Len(t, m.bus.mapped, mappings)
+	m.requireResult(mediator.Result{Request: req.ID, Outcome: mediator.Failed, Withheld: true})
 
-	r.bus.JamReset(false)
-	require.NoError(t, r.Close())
-	require.Len(t, r.bus.mapped, 1, "only the withheld buffer")
+	m.bus.JamReset(false)
+	require.NoError(t, m.Close())
+	require.Len(t, m.bus.mapped, 1, "only the withheld buffer")
 }
 
 // recoveringLog calls back as recovery begins.
@@ -78,43 +78,43 @@ func (l recoveringLog) Recover() ([]commitlog.Record, error) {
 }
 
 func TestRecoveryResetsBeforeItReadsTheLog(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	command := r.start(r.submit(write(100, 8)))
+	m := newMediator(t, mediator.Config{})
+	command := m.start(m.submit(write(100, 8)))
 	couldRun := true
-	watched := recoveringLog{r.log, func() { couldRun = r.bus.Execute(command.ID(), model.Execution{}) }}
-	_, err := mediator.Open(mediator.Config{Bus: r.bus, Clock: r.clock, Log: watched})
+	watched := recoveringLog{m.log, func() { couldRun = m.bus.Execute(command.ID(), model.Execution{}) }}
+	_, err := mediator.Open(mediator.Config{Bus: m.bus, Clock: m.clock, Log: watched})
 	require.NoError(t, err)
 	require.False(t, couldRun)
 }
 
 func TestRecoveryReportsWhatIsInDoubtAndHonoursNoOldToken(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	r.serve(r.submit(write(0, 8)))
-	command := r.start(r.submit(write(100, 8)))
-	j := r.submit(ask(driver.Flush, 0, 0))
-	old, oldPort := r.plan(j), r.port
+	m := newMediator(t, mediator.Config{})
+	m.serve(m.submit(write(0, 8)))
+	command := m.start(m.submit(write(100, 8)))
+	req := m.submit(newRequest(driver.Flush, 0, 0))
+	old, oldPort := m.draft(req), m.port
 
-	r.open(mediator.Config{})
-	require.Equal(t, []commitlog.Record{{Kind: commitlog.Intent, Sequence: 4, Request: 2, Command: command}}, r.InDoubt())
-	require.ErrorIs(t, r.Submit(j.Request, oldPort), mediator.ErrNoDriver)
-	require.NoError(t, r.Submit(j.Request, r.port))
-	r.observe(j.via(r.port))
-	r.refuse(old.via(r.port), driver.Forged)
-	require.NoError(t, r.pollAfter(defaults.Deadline))
-	require.Len(t, r.bus.sent, 2, "nothing is issued again")
+	m.open(mediator.Config{})
+	require.Equal(t, []commitlog.Record{{Kind: commitlog.Intent, Sequence: 4, Request: 2, Command: command}}, m.InDoubt())
+	require.ErrorIs(t, m.Submit(req.Request, oldPort), mediator.ErrNoDriver)
+	require.NoError(t, m.Submit(req.Request, m.port))
+	m.observe(req.via(m.port))
+	m.refuse(old.via(m.port), driver.Forged)
+	require.NoError(t, m.pollAfter(defaults.Deadline))
+	require.Len(t, m.bus.sent, 2, "nothing is issued again")
 }
 
 func TestAFailedOpenLeavesWhatIsInDoubtForTheNext(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	ownMappings := len(r.bus.mapped)
-	r.start(r.submit(write(100, 8)))
-	mappings := len(r.bus.mapped)
+	m := newMediator(t, mediator.Config{})
+	ownMappings := len(m.bus.mapped)
+	m.start(m.submit(write(100, 8)))
+	mappings := len(m.bus.mapped)
 	for failing := range ownMappings {
-		r.bus.failMap = failing + 1
-		_, err := mediator.Open(mediator.Config{Bus: r.bus, Clock: r.clock, Log: r.log})
+		m.bus.failMap = failing + 1
+		_, err := mediator.Open(mediator.Config{Bus: m.bus, Clock: m.clock, Log: m.log})
 		require.ErrorIs(t, err, errInjected)
-		require.Len(t, r.bus.mapped, mappings)
+		require.Len(t, m.bus.mapped, mappings)
 	}
-	r.open(mediator.Config{})
-	require.Len(t, r.InDoubt(), 1)
+	m.open(mediator.Config{})
+	require.Len(t, m.InDoubt(), 1)
 }

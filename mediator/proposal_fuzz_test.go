@@ -50,7 +50,7 @@ var fuzzSituations = []fuzzSituation{
 }
 
 // FuzzProposal offers the mediator any bytes at all, given as their difference from a
-// well-formed proposal. It must accept exactly those that are right, and refuse the others in silence.
+// well-formed proposal. It must accept exactly those that are right, and refuse the others with no effect.
 func FuzzProposal(f *testing.F) {
 	for i := range fuzzSituations {
 		f.Add(uint8(i), uint16(0), uint8(0), []byte{}, int16(0))
@@ -63,59 +63,60 @@ func FuzzProposal(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, situation uint8, blocks uint16, cuts uint8, flips []byte, moreSideBytes int16) {
 		s := fuzzSituations[int(situation)%len(fuzzSituations)]
-		r, j := s.arrange(t)
-		seen := r.observe(j)
-		p := r.fuzzDraft(j, seen, nvme.Blocks(blocks), int(cuts))
+		m, req := s.arrange(t)
+		seen := m.observe(req)
+		p := m.fuzzDraft(req, seen, nvme.Blocks(blocks), int(cuts))
 		p.Side = append(p.Side, make([]byte, max(moreSideBytes, 0))...)[:max(len(p.Side)+int(moreSideBytes), 0)]
 		fuzzFlip(&p.Proposal, flips)
 
-		before, offered := r.outside(), p.Proposal
+		before, offered := m.effects(), p.Proposal
 		verdict := p.port.Propose(&p.Proposal)
-		right := offered.Token == seen.Token && r.fuzzIsRight(j, seen, &offered)
+		right := offered.Token == seen.Token && m.fuzzIsRight(req, seen, &offered)
 		require.Equal(t, right, verdict.Reason == driver.Accepted, "%s: %+v\ncommand %x\nside %x", s.name, verdict, offered.Command, offered.Side)
-		require.NoError(t, r.Poll())
-		r.requireNoResult()
+		require.NoError(t, m.Poll())
+		m.requireNoResult()
 		if !right {
-			require.Equal(t, before, r.outside(), "%s: a rejection is silent", s.name)
+			require.Equal(t, before, m.effects(), "%s: a rejection is silent", s.name)
 			return
 		}
-		sent, slot := r.bus.sent[len(r.bus.sent)-1], offered.Command.ID()
-		require.Equal(t, before.registerWrites+1, r.bus.registerWrites)
+		sent, slot := m.bus.sent[len(m.bus.sent)-1], offered.Command.ID()
+		require.Equal(t, before.registerWrites+1, m.bus.registerWrites)
 		require.Equal(t, slot, sent.ID()%driver.MaxSlots)
 		sent.SetID(slot)
 		require.Equal(t, offered.Command, sent)
 		for i, page := range slices.Collect(slices.Chunk(offered.Side, device.PageBytes)) {
-			require.Equal(t, page, r.bus.at(r.hello.ListPages[slot][i])[:len(page)])
+			require.Equal(t, page, m.bus.at(m.hello.ListPages[slot][i])[:len(page)])
 		}
 	})
 }
 
-func (s fuzzSituation) arrange(t *testing.T) (*rig, job) {
-	r := newRigOn(t, model.Config{MaxTransferPages: max(s.transferPages, 4), Capacity: 1 << 42}, limited(mediator.Limits{Depth: fuzzDepth}))
-	r.start(r.submit(write(fuzzBusyStart, fuzzBusyEnd-fuzzBusyStart)))
+func (s fuzzSituation) arrange(t *testing.T) (*testMediator, submission) {
+	m := newMediatorOn(t, model.Config{MaxTransferPages: max(s.transferPages, 4), Capacity: 1 << 42}, withLimits(mediator.Limits{Depth: fuzzDepth}))
+	m.start(m.submit(write(fuzzBusyStart, fuzzBusyEnd-fuzzBusyStart)))
 	request := mediator.Request{Op: s.op, LBA: s.lba, Blocks: s.blocks, Durable: s.durable}
 	if s.op.MovesData() {
 		// Two mappings, so that the pages are not all neighbours.
 		pages := nvme.PagesTouched(s.offsetBytes, int(s.blocks)*blockBytes)
 		request.Buffer = mediator.Buffer{OffsetBytes: s.offsetBytes, Segments: [][]byte{device.NewPages(1), device.NewPages(pages)}}
 	}
-	j := r.submit(request)
+	req := m.submit(request)
 	if s.done > 0 {
-		r.succeed(r.accept(r.planPiece(j, s.done)))
+		m.succeed(m.accept(m.draftPiece(req, s.done)))
 	}
-	return r, j
+	return m, req
 }
 
-// fuzzDraft encodes so many blocks, or with zero as many as there can be. A discard gets cuts more ranges.
-func (r *rig) fuzzDraft(j job, seen *driver.Observation, blocks nvme.Blocks, cuts int) *plan {
-	most := min(j.Blocks-seen.Done, r.hello.Limit(j.Op), nvme.MaxRangeBlocks)
+// fuzzDraft encodes the given number of blocks, or the most allowed if that is zero or too many.
+// A discard is split into as many as cuts+1 ranges.
+func (m *testMediator) fuzzDraft(req submission, seen *driver.Observation, blocks nvme.Blocks, cuts int) *draft {
+	most := min(req.Blocks-seen.Done, m.hello.Limit(req.Op), nvme.MaxRangeBlocks)
 	if blocks == 0 || blocks > most {
 		blocks = most
 	}
-	p := r.encode(j, seen, seen.FreeSlots.Lowest(), blocks)
-	if j.Op == driver.Discard {
+	p := m.encode(req, seen, seen.FreeSlots.Lowest(), blocks)
+	if req.Op == driver.Discard {
 		var ranges []nvme.Range
-		lba := j.LBA
+		lba := req.LBA
 		for ; len(ranges) < cuts && blocks > 1; lba, blocks = lba+1, blocks-1 {
 			ranges = append(ranges, nvme.Range{LBA: lba, Blocks: 1})
 		}
@@ -136,17 +137,17 @@ func fuzzFlip(p *driver.Proposal, flips []byte) {
 
 // fuzzIsRight reads from a proposal only what a driver may choose. If those choices
 // are allowed, it encodes them afresh, and every bit must come out the same.
-func (r *rig) fuzzIsRight(j job, seen *driver.Observation, p *driver.Proposal) bool {
-	slot, left, limit := driver.Slot(p.Command.ID()), j.Blocks-seen.Done, r.hello.Limit(j.Op)
+func (m *testMediator) fuzzIsRight(req submission, seen *driver.Observation, p *driver.Proposal) bool {
+	slot, left, limit := driver.Slot(p.Command.ID()), req.Blocks-seen.Done, m.hello.Limit(req.Op)
 	if p.Command.ID() == 0 || p.Command.ID() >= fuzzDepth {
 		return false
 	}
-	start, blocks := j.LBA+nvme.LBA(seen.Done), p.Command.Blocks()
+	start, blocks := req.LBA+nvme.LBA(seen.Done), p.Command.Blocks()
 	var ranges []nvme.Range
 	switch {
 	case left == 0:
 		blocks = 0
-	case j.Op == driver.Discard:
+	case req.Op == driver.Discard:
 		blocks = 0
 		for entry := range slices.Chunk(p.Side, nvme.RangeBytes) {
 			if len(entry) < nvme.RangeBytes || nvme.RangeAt(entry, 0).Blocks == 0 || len(ranges) == nvme.MaxRanges {
@@ -156,15 +157,15 @@ func (r *rig) fuzzIsRight(j job, seen *driver.Observation, p *driver.Proposal) b
 			blocks += nvme.RangeAt(entry, 0).Blocks
 		}
 	}
-	cutWrongly := blocks == 0 || blocks > min(left, limit) || j.Blocks <= limit && blocks != j.Blocks
+	cutWrongly := blocks == 0 || blocks > min(left, limit) || req.Blocks <= limit && blocks != req.Blocks
 	if left > 0 && (cutWrongly || start < fuzzBusyEnd && start+nvme.LBA(blocks) > fuzzBusyStart) {
 		return false
 	}
-	want := r.encode(j, seen, slot, min(blocks, nvme.MaxRangeBlocks))
+	want := m.encode(req, seen, slot, min(blocks, nvme.MaxRangeBlocks))
 	if ranges != nil {
 		want.setRanges(ranges...)
 	}
-	if left > 0 && j.Durable {
+	if left > 0 && req.Durable {
 		want.Command.SetFUA(p.Command.FUA())
 	}
 	return want.Command == p.Command && bytes.Equal(want.Side, p.Side)

@@ -19,35 +19,35 @@ func TestEveryFlippedBitIsRefusedOrAPermittedChoice(t *testing.T) {
 	const slotBit, lenBit, fuaBit = 16, 12 * 32, 12*32 + 30
 	slots := []int{slotBit, slotBit + 1}
 	slotsAndFUA := []int{slotBit, slotBit + 1, fuaBit}
-	twoRanges := func(p *plan) { p.setRanges(nvme.Range{LBA: 100, Blocks: 3}, nvme.Range{LBA: 103, Blocks: 5}) }
+	twoRanges := func(p *draft) { p.setRanges(nvme.Range{LBA: 100, Blocks: 3}, nvme.Range{LBA: 103, Blocks: 5}) }
 
 	for _, c := range []struct {
 		name      string
 		request   mediator.Request
-		choose    func(*plan)
+		choose    func(*draft)
 		sideBytes int
 		permitted []int
 	}{
-		{"read of one page", ask(driver.Read, 100, 8), nil, 0, slots},
-		{"read with a list", ask(driver.Read, 100, 32), nil, 24, slots[:0]},
+		{"read of one page", newRequest(driver.Read, 100, 8), nil, 0, slots},
+		{"read with a list", newRequest(driver.Read, 100, 32), nil, 24, slots[:0]},
 		{"write of two pages", write(100, 16), nil, 0, slots},
 		{"write with a list", write(100, 24), nil, 16, slots[:0]},
 		{"durable write", durable(write(100, 8)), nil, 0, slotsAndFUA},
 		// A piece of 31, 30 or 28 blocks touches the same pages as one of 32.
 		{"piece of a write", write(100, 64), nil, 24, []int{lenBit, lenBit + 1, lenBit + 2}},
-		{"flush", ask(driver.Flush, 0, 0), nil, 0, slots},
-		{"write-zeroes", ask(driver.WriteZeroes, 100, 8), nil, 0, slots},
-		{"durable write-zeroes", durable(ask(driver.WriteZeroes, 100, 8)), nil, 0, slotsAndFUA},
-		{"discard", ask(driver.Discard, 100, 8), nil, 16, slots[:0]},
-		{"discard of two ranges", ask(driver.Discard, 100, 8), twoRanges, 32, slots[:0]},
+		{"flush", newRequest(driver.Flush, 0, 0), nil, 0, slots},
+		{"write-zeroes", newRequest(driver.WriteZeroes, 100, 8), nil, 0, slots},
+		{"durable write-zeroes", durable(newRequest(driver.WriteZeroes, 100, 8)), nil, 0, slotsAndFUA},
+		{"discard", newRequest(driver.Discard, 100, 8), nil, 16, slots[:0]},
+		{"discard of two ranges", newRequest(driver.Discard, 100, 8), twoRanges, 32, slots[:0]},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			config := limited(mediator.Limits{Depth: 4, ObservationBudget: 1000, ProposalBudget: 1000})
-			var r *rig
-			var j job
-			renew := func() { r = newRig(t, config); j = r.submit(c.request) }
-			right := func() *plan {
-				p := r.plan(j)
+			config := withLimits(mediator.Limits{Depth: 4, ObservationBudget: 1000, ProposalBudget: 1000})
+			var m *testMediator
+			var req submission
+			renew := func() { m = newMediator(t, config); req = m.submit(c.request) }
+			right := func() *draft {
+				p := m.draft(req)
 				if c.choose != nil {
 					c.choose(p)
 				}
@@ -58,45 +58,45 @@ func TestEveryFlippedBitIsRefusedOrAPermittedChoice(t *testing.T) {
 
 			accepted := []int{}
 			for bit := range 8 * (nvme.CommandBytes + c.sideBytes) {
-				p, before := right(), r.outside()
+				p, before := right(), m.effects()
 				if bit < 8*nvme.CommandBytes {
 					flip(p.Command[:], bit)
 				} else {
 					flip(p.Side, bit-8*nvme.CommandBytes)
 				}
-				switch reason := r.port.Propose(&p.Proposal).Reason; reason {
+				switch reason := m.port.Propose(&p.Proposal).Reason; reason {
 				case driver.Accepted:
 					accepted = append(accepted, bit)
 					renew()
 				case driver.Mismatch, driver.NotPermitted, driver.Malformed:
-					require.Equal(t, before, r.outside(), "bit %d", bit)
+					require.Equal(t, before, m.effects(), "bit %d", bit)
 				default:
 					t.Fatalf("bit %d was not judged: %v", bit, reason)
 				}
 			}
 			require.Equal(t, c.permitted, accepted)
-			r.accept(right())
+			m.accept(right())
 		})
 	}
 }
 
 func TestSideBytesThatNothingReadsAreRefused(t *testing.T) {
-	r := newRig(t, mediator.Config{})
+	m := newMediator(t, mediator.Config{})
 	for _, request := range []mediator.Request{
-		write(0, 8), write(0, 16), write(0, 24), ask(driver.Flush, 0, 0), ask(driver.WriteZeroes, 0, 8),
+		write(0, 8), write(0, 16), write(0, 24), newRequest(driver.Flush, 0, 0), newRequest(driver.WriteZeroes, 0, 8),
 	} {
-		j := r.submit(request)
+		req := m.submit(request)
 		for extraBytes, reason := range map[int]driver.Reason{1: driver.Mismatch, 8: driver.Mismatch, 1 << 20: driver.Malformed} {
-			p := r.plan(j)
+			p := m.draft(req)
 			p.Side = append(p.Side, make([]byte, extraBytes)...)
-			r.refuse(p, reason)
+			m.refuse(p, reason)
 		}
 	}
 }
 
 func TestADiscardsRangesTileItsRequest(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(ask(driver.Discard, 100, nvme.MaxRanges))
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(newRequest(driver.Discard, 100, nvme.MaxRanges))
 	span := func(lba nvme.LBA, blocks nvme.Blocks) nvme.Range { return nvme.Range{LBA: lba, Blocks: blocks} }
 	for _, wrong := range [][]nvme.Range{
 		{span(100, 128), span(229, 128)},
@@ -105,72 +105,72 @@ func TestADiscardsRangesTileItsRequest(t *testing.T) {
 		{span(100, 256), span(356, 0)},
 		{span(100, 128), span(math.MaxUint64, 128)},
 	} {
-		r.refuse(r.plan(j).setRanges(wrong...), driver.Mismatch)
+		m.refuse(m.draft(req).setRanges(wrong...), driver.Mismatch)
 	}
-	cut := r.plan(j)
+	cut := m.draft(req)
 	cut.Side = cut.Side[:nvme.RangeBytes-1]
-	r.refuse(cut, driver.Malformed)
+	m.refuse(cut, driver.Malformed)
 
 	var singles []nvme.Range
 	for i := range nvme.LBA(nvme.MaxRanges) {
 		singles = append(singles, span(100+i, 1))
 	}
-	r.succeed(r.accept(r.plan(j).setRanges(singles...)))
-	r.requireEnd(j, mediator.OK, nvme.MaxRanges)
+	m.succeed(m.accept(m.draft(req).setRanges(singles...)))
+	m.requireEnd(req, mediator.OK, nvme.MaxRanges)
 }
 
 func TestANilProposalIsRefused(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	r.requireReason(driver.Forged, r.port.Propose(nil).Reason)
+	m := newMediator(t, mediator.Config{})
+	m.requireReason(driver.Forged, m.port.Propose(nil).Reason)
 }
 
 func TestTheSilenceCheckSeesAnEffect(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	p := r.plan(r.submit(write(100, 24)))
-	before := r.outside()
-	r.accept(p)
-	after := r.outside()
+	m := newMediator(t, mediator.Config{})
+	p := m.draft(m.submit(write(100, 24)))
+	before := m.effects()
+	m.accept(p)
+	after := m.effects()
 	require.Equal(t, before.registerWrites+1, after.registerWrites)
 	require.Equal(t, before.records+1, after.records)
 	require.NotEqual(t, before.memory, after.memory)
 }
 
 func TestTheIntentIsLoggedBeforeTheDoorbell(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(write(100, 24))
-	p := r.plan(j)
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(write(100, 24))
+	p := m.draft(req)
 	var logged commitlog.Record
-	r.bus.atDoorbell = func(nvme.Command) { logged = r.log.records[len(r.log.records)-1] }
-	command := r.accept(p)
+	m.bus.atDoorbell = func(nvme.Command) { logged = m.log.records[len(m.log.records)-1] }
+	command := m.accept(p)
 	require.Equal(t, commitlog.Record{Kind: commitlog.Intent, Sequence: 2, Request: 1, Command: command, Side: p.Side}, logged)
 
-	require.NoError(t, r.finish(command, nvme.StatusWriteFault))
-	require.Equal(t, commitlog.Record{Kind: commitlog.Outcome, Sequence: 3, Request: 1, Intent: 2, Status: 0x280}, r.log.records[2])
+	require.NoError(t, m.finish(command, nvme.StatusWriteFault))
+	require.Equal(t, commitlog.Record{Kind: commitlog.Outcome, Sequence: 3, Request: 1, Intent: 2, Status: 0x280}, m.log.records[2])
 }
 
 func TestTheSpecificationAloneFixesTheLBA(t *testing.T) {
 	request := write(100, 1)
 	copy(request.Buffer.Segments[0], "astray")
 
-	strict := newRig(t, mediator.Config{})
-	strict.refuse(strict.plan(strict.submit(request)).at(200), driver.Mismatch)
+	strict := newMediator(t, mediator.Config{})
+	strict.refuse(strict.draft(strict.submit(request)).at(200), driver.Mismatch)
 
-	r := newRig(t, editedSpec(t, "lba = req.lba + req.progress", "lba = any"))
-	j := r.submit(request)
-	command := r.accept(r.plan(j).at(200))
-	require.True(t, r.observe(r.submit(write(200, 1))).Busy, "the range held is the command's")
-	require.False(t, r.observe(r.submit(write(100, 1))).Busy, "and not the request's")
-	r.succeed(command)
-	r.requireEnd(j, mediator.OK, 1)
-	require.Equal(t, "astray", string(r.media(200, 1)[:6]))
-	require.Equal(t, make([]byte, blockBytes), r.media(100, 1))
+	m := newMediator(t, editedSpec(t, "lba = req.lba + req.progress", "lba = any"))
+	req := m.submit(request)
+	command := m.accept(m.draft(req).at(200))
+	require.True(t, m.observe(m.submit(write(200, 1))).Busy, "the range held is the command's")
+	require.False(t, m.observe(m.submit(write(100, 1))).Busy, "and not the request's")
+	m.succeed(command)
+	m.requireEnd(req, mediator.OK, 1)
+	require.Equal(t, "astray", string(m.media(200, 1)[:6]))
+	require.Equal(t, make([]byte, blockBytes), m.media(100, 1))
 }
 
 func TestNoSpecificationCanOverfillASlot(t *testing.T) {
-	r := newRig(t, editedSpec(t, "slot in queue.free", "slot = any"))
-	r.accept(r.planIn(r.submit(write(100, 8)), 0))
-	j := r.submit(write(200, 8))
+	m := newMediator(t, editedSpec(t, "slot in queue.free", "slot = any"))
+	m.accept(m.draftIn(m.submit(write(100, 8)), 0))
+	req := m.submit(write(200, 8))
 	for _, slot := range []driver.Slot{0, driver.Slot(defaults.Depth), math.MaxUint16} {
-		require.Equal(t, "a slot holds one command", r.refuse(r.planIn(j, slot), driver.NotPermitted).Clause)
+		require.Equal(t, "a slot holds one command", m.refuse(m.draftIn(req, slot), driver.NotPermitted).Clause)
 	}
 }

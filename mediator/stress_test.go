@@ -136,7 +136,7 @@ func (s *stress) checkDoorbell(got nvme.Command) {
 	first := s.bus.at(got.PRP1())
 	for i := range s.clients {
 		if c := &s.clients[i]; first != nil && &first[0] == &c.buffer[0] {
-			want := plan{}
+			want := draft{}
 			want.Command.SetID(got.ID())
 			want.Command.SetOpcode(opcodeOf[c.request.Op])
 			want.Command.SetNamespace(1)
@@ -144,27 +144,28 @@ func (s *stress) checkDoorbell(got nvme.Command) {
 			want.Command.SetBlocks(stressBlocks)
 			want.Command.SetPRP1(got.PRP1())
 			want.setLaterPages([]nvme.IOVA{got.PRP1() + nvme.PageBytes, got.PRP1() + 2*nvme.PageBytes}, []nvme.IOVA{got.PRP2()})
-			s.demand(got == want.Command, "the device got %x, not %x", got, want.Command)
-			s.demand(bytes.HasPrefix(s.bus.at(got.PRP2()), want.Side), "the device got a wrong PRP list")
+			s.failUnless(got == want.Command, "the device got %x, not %x", got, want.Command)
+			s.failUnless(bytes.HasPrefix(s.bus.at(got.PRP2()), want.Side), "the device got a wrong PRP list")
 			return
 		}
 	}
-	s.demand(false, "the device got %x, which names no client's buffer", got)
+	s.failUnless(false, "the device got %x, which names no client's buffer", got)
 }
 
-func (s *stress) demand(holds bool, format string, args ...any) {
+func (s *stress) failUnless(holds bool, format string, args ...any) {
 	if !holds && !s.over.Swap(true) {
 		s.t.Errorf(format, args...)
 	}
 }
 
-// runDriver lets every other driver scribble, and replaces the last one again and again.
+// runDriver steps one driver. Every second driver has its proposals changed by another
+// goroutine, and the last one is replaced again and again.
 func (s *stress) runDriver(index int, group *sync.WaitGroup) {
-	d := &racer{Driver: reference.New(), stress: s}
+	d := &racingDriver{Driver: reference.New(), stress: s}
 	if index%2 == 1 {
 		group.Go(func() {
 			for turn := 0; !s.over.Load(); turn++ {
-				d.scribble(turn)
+				d.corruptBriefly(turn)
 			}
 		})
 	}
@@ -177,13 +178,13 @@ func (s *stress) runDriver(index int, group *sync.WaitGroup) {
 			host = mediator.NewHost(port.Load(), d)
 		}
 		_, err := host.Step()
-		s.demand(err == nil, "driver %d: %v", index, err)
+		s.failUnless(err == nil, "driver %d: %v", index, err)
 		runtime.Gosched()
 	}
 }
 
-// racer is an honest driver whose proposals pass through memory that another goroutine can reach.
-type racer struct {
+// racingDriver is an honest driver whose proposals pass through memory that another goroutine can reach.
+type racingDriver struct {
 	driver.Driver
 	driver.Sender
 	stress   *stress
@@ -191,7 +192,7 @@ type racer struct {
 	side     [(stressBlocks - 1) * nvme.PRPBytes]byte
 }
 
-func (r *racer) Handle(event driver.Event, out driver.Sender) {
+func (r *racingDriver) Handle(event driver.Event, out driver.Sender) {
 	if verdict, ok := event.(*driver.Verdict); ok {
 		r.stress.reasons[verdict.Reason].Add(1)
 	}
@@ -199,18 +200,18 @@ func (r *racer) Handle(event driver.Event, out driver.Sender) {
 	r.Driver.Handle(event, r)
 }
 
-func (r *racer) Propose(p *driver.Proposal) {
+func (r *racingDriver) Propose(p *driver.Proposal) {
 	r.proposal = *p
 	r.proposal.Side = append(r.side[:0], p.Side...)
 	r.Sender.Propose(&r.proposal)
 }
 
-// scribble changes the LBA or a PRP entry, and changes it back. That race is the
+// corruptBriefly changes the LBA or a PRP entry, and changes it back. That race is the
 // driver's own, so it is hidden from the detector, which is left to find the mediator's.
 //
 //go:norace
 //go:noinline
-func (r *racer) scribble(turn int) {
+func (r *racingDriver) corruptBriefly(turn int) {
 	target := &r.proposal.Command[40]
 	if turn%2 == 1 {
 		target = &r.side[2]
@@ -224,7 +225,7 @@ func (r *racer) scribble(turn int) {
 func (s *stress) runPoller() {
 	for !s.over.Load() {
 		err := s.m.Poll()
-		s.demand(err == nil, "poll: %v", err)
+		s.failUnless(err == nil, "poll: %v", err)
 		if result, ok := s.m.Collect(); ok {
 			s.clients[result.Request%stressClients].results <- result
 		}
@@ -247,12 +248,12 @@ func (s *stress) runClient(index int) {
 		}
 		called := s.events.Add(1)
 		err := s.m.Submit(c.request, s.ports[random.IntN(stressDrivers)].Load())
-		s.demand(err == nil, "submit: %v", err)
+		s.failUnless(err == nil, "submit: %v", err)
 		select {
 		case result := <-c.results:
-			s.demand(result == mediator.Result{Request: id, Outcome: mediator.OK, Done: stressBlocks}, "request %d: %+v", id, result)
+			s.failUnless(result == mediator.Result{Request: id, Outcome: mediator.OK, Done: stressBlocks}, "request %d: %+v", id, result)
 		case <-time.After(10 * time.Second):
-			s.demand(false, "request %d never ended", id)
+			s.failUnless(false, "request %d never ended", id)
 			return
 		}
 		for block := range stressBlocks {

@@ -13,10 +13,10 @@ import (
 )
 
 func TestSubmitRefusesWhatIsNoRequest(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	pending := r.submit(write(0, 1))
-	drain[driver.Dispatch](r.port)
-	capacity, before := r.hello.Capacity, r.outside()
+	m := newMediator(t, mediator.Config{})
+	pending := m.submit(write(0, 1))
+	drain[driver.Dispatch](m.port)
+	capacity, before := m.hello.Capacity, m.effects()
 
 	type request = mediator.Request
 	for _, c := range []struct {
@@ -45,41 +45,41 @@ func TestSubmitRefusesWhatIsNoRequest(t *testing.T) {
 		q := write(100, 8)
 		q.ID = 2
 		c.spoil(&q)
-		require.ErrorContains(t, r.Submit(q, r.port), c.message)
+		require.ErrorContains(t, m.Submit(q, m.port), c.message)
 	}
-	require.Equal(t, before, r.outside())
-	require.Empty(t, drain[driver.Dispatch](r.port))
-	r.requireNoResult()
-	r.serve(r.submit(write(nvme.LBA(capacity)-8, 8)))
+	require.Equal(t, before, m.effects())
+	require.Empty(t, drain[driver.Dispatch](m.port))
+	m.requireNoResult()
+	m.serve(m.submit(write(nvme.LBA(capacity)-8, 8)))
 }
 
 func TestSubmitDispatchesToTheOwnerAlone(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	other := r.Attach()
-	r.submit(durable(write(100, 8)))
+	m := newMediator(t, mediator.Config{})
+	other := m.Attach()
+	m.submit(durable(write(100, 8)))
 	require.Equal(t, []driver.Dispatch{
-		{Request: 1, Op: driver.Write, LBA: 100, Blocks: 8, Durable: true, Deadline: r.clock.now + defaults.Deadline},
-	}, drain[driver.Dispatch](r.port))
+		{Request: 1, Op: driver.Write, LBA: 100, Blocks: 8, Durable: true, Deadline: m.clock.now + defaults.Deadline},
+	}, drain[driver.Dispatch](m.port))
 	require.Empty(t, drain[driver.Dispatch](other))
 }
 
 func TestUncollectedResultsPushBack(t *testing.T) {
-	r := newRig(t, limited(mediator.Limits{MaxPending: 2}))
-	first, third := r.submit(write(100, 8)), mediator.Request{ID: 3, Op: driver.Flush}
-	r.submit(write(200, 8))
-	require.ErrorIs(t, r.Submit(third, r.port), mediator.ErrFull)
-	r.succeed(r.start(first))
-	require.ErrorIs(t, r.Submit(third, r.port), mediator.ErrFull)
-	r.requireEnd(first, mediator.OK, 8)
-	require.NoError(t, r.Submit(third, r.port))
+	m := newMediator(t, withLimits(mediator.Limits{MaxPending: 2}))
+	first, third := m.submit(write(100, 8)), mediator.Request{ID: 3, Op: driver.Flush}
+	m.submit(write(200, 8))
+	require.ErrorIs(t, m.Submit(third, m.port), mediator.ErrFull)
+	m.succeed(m.start(first))
+	require.ErrorIs(t, m.Submit(third, m.port), mediator.ErrFull)
+	m.requireEnd(first, mediator.OK, 8)
+	require.NoError(t, m.Submit(third, m.port))
 }
 
 func TestARequestWithNoOwnerGoesToTheFallback(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	r.port.Detach()
-	for _, gone := range []*mediator.Port{nil, r.port} {
-		require.ErrorIs(t, r.Submit(mediator.Request{ID: 1, Op: driver.Flush}, gone), mediator.ErrNoDriver)
+	m := newMediator(t, mediator.Config{})
+	m.port.Detach()
+	for _, gone := range []*mediator.Port{nil, m.port} {
+		require.ErrorIs(t, m.Submit(mediator.Request{ID: 1, Op: driver.Flush}, gone), mediator.ErrNoDriver)
 	}
-	fallback := r.AttachFallback()
-	r.serve(r.submit(write(100, 8)).via(fallback))
+	fallback := m.AttachFallback()
+	m.serve(m.submit(write(100, 8)).via(fallback))
 }

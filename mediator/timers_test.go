@@ -11,26 +11,26 @@ import (
 )
 
 func TestACommandsTimeoutStartsAtTheDoorbell(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(write(0, 8))
-	r.log.afterAppend = func() { r.clock.Sleep(2 * defaults.CommandTimeout) }
-	r.start(j)
-	r.log.afterAppend = nil
-	require.NoError(t, r.pollAfter(defaults.CommandTimeout-time.Nanosecond))
-	r.requireNoResult()
-	require.NoError(t, r.pollAfter(time.Nanosecond))
-	r.requireEnd(j, mediator.Failed, 0)
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(write(0, 8))
+	m.log.afterAppend = func() { m.clock.Sleep(2 * defaults.CommandTimeout) }
+	m.start(req)
+	m.log.afterAppend = nil
+	require.NoError(t, m.pollAfter(defaults.CommandTimeout-time.Nanosecond))
+	m.requireNoResult()
+	require.NoError(t, m.pollAfter(time.Nanosecond))
+	m.requireEnd(req, mediator.Failed, 0)
 }
 
 func TestACommandThatCompletesWhileTheHostIsHeldUpIsNotLate(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(write(0, 8))
-	command := r.start(j)
-	r.clock.beforeNow = func() {
-		r.clock.beforeNow = nil
-		require.True(t, r.bus.Execute(command.ID(), model.Execution{}) && r.bus.Complete(command.ID()))
-		r.clock.Sleep(defaults.CommandTimeout)
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(write(0, 8))
+	command := m.start(req)
+	m.clock.beforeNow = func() {
+		m.clock.beforeNow = nil
+		require.True(t, m.bus.Execute(command.ID(), model.Execution{}) && m.bus.Complete(command.ID()))
+		m.clock.Sleep(defaults.CommandTimeout)
 	}
-	require.NoError(t, r.Poll())
-	r.requireEnd(j, mediator.OK, 8)
+	require.NoError(t, m.Poll())
+	m.requireEnd(req, mediator.OK, 8)
 }

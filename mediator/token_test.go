@@ -11,76 +11,76 @@ import (
 )
 
 func TestATokenWithAnyBitFlippedIsForged(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	p := r.plan(r.submit(write(100, 8)))
+	m := newMediator(t, mediator.Config{})
+	p := m.draft(m.submit(write(100, 8)))
 	for bit := range 8 * len(p.Token) {
 		flip(p.Token[:], bit)
-		r.refuse(p, driver.Forged)
+		m.refuse(p, driver.Forged)
 		flip(p.Token[:], bit)
 	}
-	r.refuse(&plan{driver.Proposal{Command: p.Command}, r.port}, driver.Forged)
-	r.accept(p)
+	m.refuse(&draft{driver.Proposal{Command: p.Command}, m.port}, driver.Forged)
+	m.accept(p)
 }
 
 func TestValidateConsumesTheToken(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(write(100, 8))
-	rejected := r.plan(j)
-	r.refuse(rejected.at(200), driver.Mismatch)
-	r.refuse(rejected.at(100), driver.Replayed)
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(write(100, 8))
+	rejected := m.draft(req)
+	m.refuse(rejected.at(200), driver.Mismatch)
+	m.refuse(rejected.at(100), driver.Replayed)
 
-	accepted := r.plan(j)
-	command := r.accept(accepted)
-	r.refuse(accepted, driver.Replayed)
-	r.succeed(command)
-	r.requireEnd(j, mediator.OK, 8)
-	r.refuse(accepted, driver.Replayed)
+	accepted := m.draft(req)
+	command := m.accept(accepted)
+	m.refuse(accepted, driver.Replayed)
+	m.succeed(command)
+	m.requireEnd(req, mediator.OK, 8)
+	m.refuse(accepted, driver.Replayed)
 }
 
 func TestALaterObservationSupersedes(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(write(100, 8))
-	first, second := r.plan(j), r.plan(j)
-	r.refuse(first, driver.Superseded)
-	r.accept(second)
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(write(100, 8))
+	first, second := m.draft(req), m.draft(req)
+	m.refuse(first, driver.Superseded)
+	m.accept(second)
 }
 
 func TestATokenDiesWithItsRequestThoughTheIDIsUsedAgain(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(ask(driver.Flush, 0, 0))
-	command := r.start(j)
-	old := r.plan(j)
-	r.succeed(command)
-	r.requireEnd(j, mediator.OK, 0)
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(newRequest(driver.Flush, 0, 0))
+	command := m.start(req)
+	old := m.draft(req)
+	m.succeed(command)
+	m.requireEnd(req, mediator.OK, 0)
 
-	require.NoError(t, r.Submit(j.Request, r.port))
-	r.refuse(old, driver.Superseded)
+	require.NoError(t, m.Submit(req.Request, m.port))
+	m.refuse(old, driver.Superseded)
 }
 
 func TestATokenExpiresAtItsStatedTime(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(write(100, 8))
-	seen := r.observe(j)
-	require.Equal(t, r.clock.now+defaults.TokenLifetime, seen.Expires)
-	r.clock.now = seen.Expires
-	r.refuse(r.encode(j, seen, 0, 8), driver.Expired)
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(write(100, 8))
+	seen := m.observe(req)
+	require.Equal(t, m.clock.now+defaults.TokenLifetime, seen.Expires)
+	m.clock.now = seen.Expires
+	m.refuse(m.encode(req, seen, 0, 8), driver.Expired)
 
-	p := r.plan(j)
-	r.clock.Sleep(defaults.TokenLifetime - 1)
-	r.accept(p)
+	p := m.draft(req)
+	m.clock.Sleep(defaults.TokenLifetime - 1)
+	m.accept(p)
 }
 
 func TestAVeryOldReplayReadsAsForged(t *testing.T) {
 	const remembered = 64
-	r := newRig(t, limited(mediator.Limits{ObservationBudget: 2 * remembered}))
-	j := r.submit(write(100, 8))
-	old := r.plan(j)
+	m := newMediator(t, withLimits(mediator.Limits{ObservationBudget: 2 * remembered}))
+	req := m.submit(write(100, 8))
+	old := m.draft(req)
 	for range remembered {
-		r.observe(j)
+		m.observe(req)
 	}
-	r.refuse(old, driver.Superseded)
-	r.observe(j)
-	r.refuse(old, driver.Forged)
+	m.refuse(old, driver.Superseded)
+	m.observe(req)
+	m.refuse(old, driver.Forged)
 }
 
 func TestOnlyAChangeThatMattersMakesATokenStale(t *testing.T) {
@@ -92,28 +92,28 @@ func TestOnlyAChangeThatMattersMakesATokenStale(t *testing.T) {
 	}{
 		{"same slot", write(100, 8), write(200, 8), 0, true},
 		{"overlapping write", write(100, 8), write(107, 8), 1, true},
-		{"overlapping read", write(100, 8), ask(driver.Read, 93, 8), 1, true},
+		{"overlapping read", write(100, 8), newRequest(driver.Read, 93, 8), 1, true},
 		{"adjacent write", write(100, 8), write(108, 8), 1, false},
-		{"both read", ask(driver.Read, 100, 8), ask(driver.Read, 100, 8), 1, false},
-		{"flush", write(0, 8), ask(driver.Flush, 0, 0), 1, false},
+		{"both read", newRequest(driver.Read, 100, 8), newRequest(driver.Read, 100, 8), 1, false},
+		{"flush", write(0, 8), newRequest(driver.Flush, 0, 0), 1, false},
 	} {
 		for _, change := range []string{"commit", "completion", "both"} {
 			t.Run(c.name+"/"+change, func(t *testing.T) {
-				r := newRig(t, mediator.Config{})
-				mine, other := r.submit(c.mine), r.submit(c.other)
-				p := r.planIn(mine, 0)
-				command := r.accept(r.planIn(other, c.otherSlot))
+				m := newMediator(t, mediator.Config{})
+				mine, other := m.submit(c.mine), m.submit(c.other)
+				p := m.draftIn(mine, 0)
+				command := m.accept(m.draftIn(other, c.otherSlot))
 				if change == "completion" {
-					p = r.planIn(mine, 0)
+					p = m.draftIn(mine, 0)
 				}
 				if change != "commit" {
-					r.succeed(command)
-					r.requireEnd(other, mediator.OK, other.Blocks)
+					m.succeed(command)
+					m.requireEnd(other, mediator.OK, other.Blocks)
 				}
 				if c.stale {
-					r.refuse(p, driver.Stale)
+					m.refuse(p, driver.Stale)
 				} else {
-					r.accept(p)
+					m.accept(p)
 				}
 			})
 		}
@@ -121,34 +121,34 @@ func TestOnlyAChangeThatMattersMakesATokenStale(t *testing.T) {
 }
 
 func TestProgressMakesATokenStale(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	j := r.submit(ask(driver.Read, 100, 2*pieceBlocks))
-	command := r.start(j)
-	early := r.plan(j)
-	r.succeed(command)
-	r.refuse(early, driver.Stale)
+	m := newMediator(t, mediator.Config{})
+	req := m.submit(newRequest(driver.Read, 100, 2*pieceBlocks))
+	command := m.start(req)
+	early := m.draft(req)
+	m.succeed(command)
+	m.refuse(early, driver.Stale)
 }
 
 func TestAnotherDriverChangesNothing(t *testing.T) {
-	r := newRig(t, limited(mediator.Limits{ObservationBudget: 1, ProposalBudget: 1}))
-	thief := r.Attach()
-	j := r.submit(write(100, 8))
-	p := r.plan(j)
+	m := newMediator(t, withLimits(mediator.Limits{ObservationBudget: 1, ProposalBudget: 1}))
+	thief := m.Attach()
+	req := m.submit(write(100, 8))
+	p := m.draft(req)
 	for range 3 {
-		seen := r.observe(r.submitTo(thief, write(200, 8)))
-		r.requireReason(driver.NotPermitted, thief.Observe(j.ID, seen))
+		seen := m.observe(m.submitTo(thief, write(200, 8)))
+		m.requireReason(driver.NotPermitted, thief.Observe(req.ID, seen))
 		require.Equal(t, driver.Observation{Pages: []nvme.IOVA{}}, *seen)
-		r.refuse(p.via(thief), driver.Forged)
+		m.refuse(p.via(thief), driver.Forged)
 	}
-	r.accept(p)
-	r.refuse(p.via(thief), driver.Forged)
+	m.accept(p)
+	m.refuse(p.via(thief), driver.Forged)
 }
 
 func TestTheTokenAndNotTheLabelNamesTheRequest(t *testing.T) {
-	r := newRig(t, mediator.Config{})
-	first, second := r.plan(r.submit(write(100, 8))), r.plan(r.submit(write(200, 8)))
+	m := newMediator(t, mediator.Config{})
+	first, second := m.draft(m.submit(write(100, 8))), m.draft(m.submit(write(200, 8)))
 	first.Token = second.Token
-	verdict := r.refuse(first, driver.Mismatch)
+	verdict := m.refuse(first, driver.Mismatch)
 	require.Equal(t, driver.Verdict{
 		Request: first.Request, Token: second.Token, Reason: driver.Mismatch,
 		Clause: "WRITE: lba = req.lba + req.progress", Field: "lba", Want: 200, Got: 100,

@@ -23,7 +23,7 @@ discard r6 0 64
 `
 
 // eachStall runs the workload under every stalling move, on every honest driver.
-func eachStall(t *testing.T, fallback string, judge func(t *testing.T, result *sim.Result)) {
+func eachStall(t *testing.T, fallback string, verify func(t *testing.T, result *sim.Result)) {
 	stalls := 0
 	for _, move := range adversary.Moves() {
 		if !move.Stalls() {
@@ -37,7 +37,7 @@ func eachStall(t *testing.T, fallback string, judge func(t *testing.T, result *s
 						name, fallback, move, argument, stalledWorkload), sim.Options{})
 					requirePass(t, result)
 					require.NotEmpty(t, eventsOf[*trace.Strike](result.Trace))
-					judge(t, result)
+					verify(t, result)
 				}
 			})
 		}

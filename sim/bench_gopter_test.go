@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// This is the yardstick: a state-machine test of a map from block to value, written as
-// gopter's own examples are. It moves no bytes, and has no device, driver or concurrency.
+// This is the baseline of BenchmarkAgainstGopter: a state-machine test of a map from block to value,
+// written as gopter's own examples are. It moves no bytes, and has no device, driver or concurrency.
 
 type store interface {
 	read(block int) int
@@ -22,8 +22,8 @@ type bareMap map[int]int
 func (m bareMap) read(block int) int     { return m[block] }
 func (m bareMap) write(block, value int) { m[block] = value }
 
-// counted is the system under test.
-type counted struct {
+// countingStore is the system under test.
+type countingStore struct {
 	store
 	commands *uint64
 }
@@ -34,8 +34,8 @@ type mapModel map[int]int
 type readCommand struct{ block int }
 
 func (c readCommand) Run(system commands.SystemUnderTest) commands.Result {
-	*system.(counted).commands++
-	return system.(counted).read(c.block)
+	*system.(countingStore).commands++
+	return system.(countingStore).read(c.block)
 }
 
 func (readCommand) NextState(state commands.State) commands.State { return state }
@@ -49,8 +49,8 @@ func (c readCommand) PostCondition(state commands.State, result commands.Result)
 type writeCommand struct{ block, value int }
 
 func (c writeCommand) Run(system commands.SystemUnderTest) commands.Result {
-	*system.(counted).commands++
-	system.(counted).write(c.block, c.value)
+	*system.(countingStore).commands++
+	system.(countingStore).write(c.block, c.value)
 	return nil
 }
 
@@ -76,7 +76,7 @@ func checkMap(newStore func() store) (result *gopter.TestResult, ran uint64) {
 		}),
 	)
 	result = commands.Prop(&commands.ProtoCommands{
-		NewSystemUnderTestFunc: func(commands.State) commands.SystemUnderTest { return counted{newStore(), &ran} },
+		NewSystemUnderTestFunc: func(commands.State) commands.SystemUnderTest { return countingStore{newStore(), &ran} },
 		InitialStateGen: func(*gopter.GenParameters) *gopter.GenResult {
 			return gopter.NewGenResult(mapModel{}, gopter.NoShrinker)
 		},
@@ -89,7 +89,7 @@ type forgetfulMap struct{ bareMap }
 
 func (forgetfulMap) write(int, int) {}
 
-func TestTheYardstickIsARealTest(t *testing.T) {
+func TestTheGopterBaselineIsARealTest(t *testing.T) {
 	result, ran := checkMap(func() store { return bareMap{} })
 	assert.True(t, result.Passed())
 	assert.Greater(t, ran, uint64(4000))

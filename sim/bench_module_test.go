@@ -29,12 +29,12 @@ func BenchmarkWasm(b *testing.B) {
 		{"swarm/with-porcupine", generate.Draw, Options{}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			with := func(factory driver.Factory) *contestant {
+			with := func(factory driver.Factory) *timedWork {
 				c.options.Driver, c.options.Drivers = "tested", map[string]driver.Factory{"tested": factory}
 				return simulation(b, 20, c.draw, c.options)
 			}
 			value, goModule, cModule := with(reference.New), with(fromGo), with(fromC)
-			race(b, value, goModule, cModule)
+			runInTurns(b, value, goModule, cModule)
 			b.ReportMetric(value.perSecond(), "value-requests/s")
 			b.ReportMetric(goModule.perSecond()/value.perSecond(), "go-ratio")
 			b.ReportMetric(cModule.perSecond()/value.perSecond(), "c-ratio")

@@ -10,33 +10,33 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/generate"
 )
 
-// contestant is one of the things that a benchmark compares. They take short turns,
+// timedWork is one of the things that a benchmark compares. They take short turns,
 // so that a machine whose speed drifts treats them alike.
-type contestant struct {
+type timedWork struct {
 	// turn does some work, and returns how many requests or commands that was.
 	turn  func() uint64
 	done  uint64
 	spent time.Duration
 }
 
-func (c *contestant) perSecond() float64 { return float64(c.done) / c.spent.Seconds() }
+func (c *timedWork) perSecond() float64 { return float64(c.done) / c.spent.Seconds() }
 
-// race measures processor time on one core, the garbage collector's included.
-func race(b *testing.B, contestants ...*contestant) {
+// runInTurns measures processor time on one core, the garbage collector's included.
+func runInTurns(b *testing.B, all ...*timedWork) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	for b.Loop() {
-		for _, c := range contestants {
+		for _, c := range all {
 			c.spent += testenv.ProcessorTime(func() { c.done += c.turn() })
 		}
 	}
 }
 
-// simulation does so many runs a turn, each with its set-up, read-back, checks and
+// simulation does the given number of runs in each turn, each with its set-up, read-back, checks and
 // digest. Only the client's requests count, and every run must pass.
-func simulation(b *testing.B, runs int, draw generate.Drawer, options Options) *contestant {
+func simulation(b *testing.B, runs int, draw generate.Drawer, options Options) *timedWork {
 	var simulator Simulator
 	var seed uint64
-	return &contestant{turn: func() (requests uint64) {
+	return &timedWork{turn: func() (requests uint64) {
 		for range runs {
 			seed++
 			result, err := simulator.runSeed(seed, options, draw, nil)
@@ -62,14 +62,14 @@ var withoutPorcupine = Options{Checks: check.Options{SkipLinearizability: true}}
 // the commands a second of the test that a user would otherwise write.
 func BenchmarkAgainstGopter(b *testing.B) {
 	without, with := simulation(b, 30, generate.Standard, withoutPorcupine), simulation(b, 30, generate.Standard, Options{})
-	bareMap := &contestant{turn: func() uint64 {
+	bareMap := &timedWork{turn: func() uint64 {
 		result, commands := checkMap(func() store { return bareMap{} })
 		if !result.Passed() {
 			b.Fatalf("the map fails: %+v", result)
 		}
 		return commands
 	}}
-	race(b, without, with, bareMap)
+	runInTurns(b, without, with, bareMap)
 	b.ReportMetric(without.perSecond(), "requests/s")
 	b.ReportMetric(with.perSecond(), "porcupine-requests/s")
 	b.ReportMetric(bareMap.perSecond(), "gopter-commands/s")
@@ -79,11 +79,11 @@ func BenchmarkAgainstGopter(b *testing.B) {
 
 // BenchmarkLongRun reports how many times as long ten times the requests take, with every check.
 func BenchmarkLongRun(b *testing.B) {
-	ofLength := func(requests int) *contestant {
+	ofLength := func(requests int) *timedWork {
 		return simulation(b, 25_600/requests, generate.Standard, Options{Shape: Shape{Requests: requests}})
 	}
 	short, long, longer := ofLength(256), ofLength(2560), ofLength(25_600)
-	race(b, short, long, longer)
+	runInTurns(b, short, long, longer)
 	b.ReportMetric(10*short.perSecond()/long.perSecond(), "2560/256")
 	b.ReportMetric(10*long.perSecond()/longer.perSecond(), "25600/2560")
 }

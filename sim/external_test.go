@@ -17,8 +17,8 @@ import (
 	"github.com/doorbell/doorbell/sim/check"
 )
 
-// erratic is an honest driver that now and then says something else, or dies.
-type erratic struct {
+// erraticDriver is an honest driver that now and then says something else, or dies.
+type erraticDriver struct {
 	driver.Driver
 	driver.Sender
 	random *rand.Rand
@@ -27,9 +27,9 @@ type erratic struct {
 	tokens []driver.Token
 }
 
-func (e *erratic) Close() error { *e.open--; return nil }
+func (e *erraticDriver) Close() error { *e.open--; return nil }
 
-func (e *erratic) Handle(event driver.Event, out driver.Sender) {
+func (e *erraticDriver) Handle(event driver.Event, out driver.Sender) {
 	e.Sender = out
 	switch e.random.IntN(e.odds * 20) {
 	case 0:
@@ -42,7 +42,7 @@ func (e *erratic) Handle(event driver.Event, out driver.Sender) {
 	e.Driver.Handle(event, e)
 }
 
-func (e *erratic) Propose(honest *driver.Proposal) {
+func (e *erraticDriver) Propose(honest *driver.Proposal) {
 	p := *honest
 	e.tokens = append(e.tokens, p.Token)
 	switch e.random.IntN(e.odds) {
@@ -68,7 +68,7 @@ func TestARecordingReplaysToTheSameTrace(t *testing.T) {
 		honest, odds := []driver.Factory{batcher.New, elevator.New, reference.New}[seed%3], []int{10, 60, 1 << 20, 30}[seed%4]
 		options := sim.Options{Driver: "mine", Drivers: map[string]driver.Factory{"mine": func() driver.Driver {
 			open++
-			return &erratic{Driver: honest(), random: random, odds: odds, open: &open}
+			return &erraticDriver{Driver: honest(), random: random, odds: odds, open: &open}
 		}}}
 		live := simulator.runSeed(seed, options)
 		for _, violation := range live.Violations {
@@ -128,13 +128,13 @@ func TestARecordingThatDoesNotApplyIsInconclusive(t *testing.T) {
 	}
 }
 
-// spammer is an honest driver that answers every refusal of a made-up request with another long proposal.
-type spammer struct {
+// spammingDriver is an honest driver that answers every refusal of a made-up request with another long proposal.
+type spammingDriver struct {
 	driver.Driver
 	sent *int
 }
 
-func (s spammer) Handle(event driver.Event, out driver.Sender) {
+func (s spammingDriver) Handle(event driver.Event, out driver.Sender) {
 	const madeUp, most = 1 << 40, 3000
 	verdict, isVerdict := event.(*driver.Verdict)
 	if _, isDispatch := event.(*driver.Dispatch); (isDispatch || isVerdict && verdict.Request == madeUp) && *s.sent < most {
@@ -144,9 +144,9 @@ func (s spammer) Handle(event driver.Event, out driver.Sender) {
 	s.Driver.Handle(event, out)
 }
 
-func TestAForeignDriverCannotFillTheMemoryWithMessages(t *testing.T) {
+func TestAnExternalDriverCannotFillTheMemoryWithMessages(t *testing.T) {
 	sent := 0
-	drivers := map[string]driver.Factory{"mine": func() driver.Driver { return spammer{reference.New(), &sent} }}
+	drivers := map[string]driver.Factory{"mine": func() driver.Driver { return spammingDriver{reference.New(), &sent} }}
 	result := run(t, "mediator messages=4096\ndriver d1 mine\nwrite r1 0 1\n", sim.Options{Drivers: drivers})
 	require.InDelta(t, (64<<20)/60_000, sent, 5)
 	require.Contains(t, fmt.Sprint(result.Violations), "led to no command")

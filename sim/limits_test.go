@@ -15,7 +15,7 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// numbered repeats steps that take a request's number and an LBA of its own.
+// numbered repeats format count times, with a request number from 1 and an LBA blocksApart further each time.
 func numbered(count, blocksApart int, format string) string {
 	var text strings.Builder
 	for i := 1; i <= count; i++ {

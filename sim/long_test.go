@@ -31,7 +31,7 @@ func TestDiscardingTheTraceChangesNoRun(t *testing.T) {
 	}
 }
 
-// failsAtRequest is a check that is broken by one request, in as many runs as are left.
+// failsAtRequest is a custom check that fails when the request is submitted, but only in the first runsLeft runs.
 func failsAtRequest(id trace.RequestID, runsLeft int) []check.Custom {
 	return []check.Custom{{Name: "late", New: func(*trace.Setup) func(trace.Entry) error {
 		runsLeft--

@@ -83,7 +83,7 @@ func TestARunDoesNotDependOnEarlierOnes(t *testing.T) {
 	assert.Len(t, digests, 300, "different runs have different digests")
 }
 
-// firstViolation returns the first violation of a check within so many seeds.
+// firstViolation returns the first violation of a check within the given number of seeds.
 func firstViolation(t *testing.T, seeds uint64, options sim.Options, name check.Name) check.Violation {
 	t.Helper()
 	simulator := newSimulator(t)

@@ -12,13 +12,13 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// drawn is what a seed came to, as its transcript and its trace show it.
-type drawn struct {
-	drivers, depth, mostPending, requests          int
-	fallback, moves, upsets, ownLimits, ownBudgets bool
+// seedShape is the shape of the run that a seed drew, as its transcript and its trace show it.
+type seedShape struct {
+	drivers, depth, mostPending, requests               int
+	fallback, moves, disruptions, ownLimits, ownBudgets bool
 }
 
-func drawnBy(t *testing.T, simulator *testSimulator, seed uint64, shape sim.Shape) (d drawn) {
+func shapeOfSeed(t *testing.T, simulator *testSimulator, seed uint64, shape sim.Shape) (d seedShape) {
 	script := simulator.scenario(seed, sim.Options{Shape: shape})
 	for _, one := range script.Drivers {
 		if d.fallback = one.Fallback; !one.Fallback {
@@ -32,7 +32,7 @@ func drawnBy(t *testing.T, simulator *testSimulator, seed uint64, shape sim.Shap
 	for _, step := range script.Steps {
 		d.moves = d.moves || step.Verb == scenario.Move
 		// A pattern only picks among what an honest device may do.
-		d.upsets = d.upsets || step.Verb == scenario.Fault && step.Name != "pattern" || step.Verb == scenario.Crash || step.Verb == scenario.PowerCut
+		d.disruptions = d.disruptions || step.Verb == scenario.Fault && step.Name != "pattern" || step.Verb == scenario.Crash || step.Verb == scenario.PowerCut
 	}
 
 	result := simulator.run(script, sim.Options{})
@@ -55,21 +55,21 @@ func drawnBy(t *testing.T, simulator *testSimulator, seed uint64, shape sim.Shap
 
 func TestEachPartOfAShapeFixesWhatIsOtherwiseDrawn(t *testing.T) {
 	t.Parallel()
-	parts := map[sim.Shape]func(drawn) bool{
-		{Drivers: 5}:    func(d drawn) bool { return d.drivers == 5 },
-		{Depth: 7}:      func(d drawn) bool { return d.depth == 7 },
-		{Window: 3}:     func(d drawn) bool { return d.mostPending <= 3 },
-		{Requests: 5}:   func(d drawn) bool { return d.requests == 5 },
-		{Honest: true}:  func(d drawn) bool { return !d.moves && !d.fallback },
-		{Calm: true}:    func(d drawn) bool { return !d.upsets && !d.ownLimits && !d.ownBudgets },
-		{Budgets: true}: func(d drawn) bool { return !d.ownBudgets },
+	parts := map[sim.Shape]func(seedShape) bool{
+		{Drivers: 5}:    func(d seedShape) bool { return d.drivers == 5 },
+		{Depth: 7}:      func(d seedShape) bool { return d.depth == 7 },
+		{Window: 3}:     func(d seedShape) bool { return d.mostPending <= 3 },
+		{Requests: 5}:   func(d seedShape) bool { return d.requests == 5 },
+		{Honest: true}:  func(d seedShape) bool { return !d.moves && !d.fallback },
+		{Calm: true}:    func(d seedShape) bool { return !d.disruptions && !d.ownLimits && !d.ownBudgets },
+		{Budgets: true}: func(d seedShape) bool { return !d.ownBudgets },
 	}
 	simulator := newSimulator(t)
 	failsUnshaped := map[sim.Shape]bool{}
 	for seed := range uint64(16) {
-		free := drawnBy(t, simulator, seed, sim.Shape{})
+		free := shapeOfSeed(t, simulator, seed, sim.Shape{})
 		for shape, holds := range parts {
-			shaped := drawnBy(t, simulator, seed, shape)
+			shaped := shapeOfSeed(t, simulator, seed, shape)
 			assert.True(t, holds(shaped), "seed %d of %+v: %+v", seed, shape, shaped)
 			if !holds(free) {
 				failsUnshaped[shape] = true

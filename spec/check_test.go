@@ -17,8 +17,8 @@ func check(t *testing.T, source string) *Envelope {
 	return e
 }
 
-// failing returns the names of the conditions that fail, and the findings.
-func failing(t *testing.T, source string) (string, []Finding) {
+// failingConditions returns the names of the conditions that fail, and the findings.
+func failingConditions(t *testing.T, source string) (string, []Finding) {
 	var names []string
 	var findings []Finding
 	e := check(t, source)
@@ -40,7 +40,7 @@ func TestEachConditionFailsAlone(t *testing.T) {
 		"enumerability":   {12, 3, "WRITE: outcome", "req.durable = 1, device.trusts_fua = 0"},
 		"durability":      {13, 5, "WRITE: ok when not req.durable or device.trusts_fua -> req.done", "neither trusted FUA"},
 	} {
-		names, findings := failing(t, texttest.ReadFile(t, "testdata/"+name+".spec"))
+		names, findings := failingConditions(t, texttest.ReadFile(t, "testdata/"+name+".spec"))
 		assert.Equal(t, name, names)
 		require.Len(t, findings, 1, name)
 		assert.Contains(t, findings[0].Message, want.Message)
@@ -53,14 +53,14 @@ func TestShippedSpecs(t *testing.T) {
 	for source, want := range map[string]string{
 		NVMe().Source(): "",
 		texttest.ReadFile(t, "testdata/sound.spec"): "",
-		figure:                         "durability",
+		paperSpec:                      "durability",
 		corpusSpec(t, "write-only"):    "durability",
 		corpusSpec(t, "no-durability"): "durability",
 		corpusSpec(t, "block-fs"):      "legibility observability correlatability",
 		corpusSpec(t, "device-safety"): "legibility correlatability durability",
 		corpusSpec(t, "iommu-only"):    "legibility correlatability completeness durability",
 	} {
-		names, _ := failing(t, source)
+		names, _ := failingConditions(t, source)
 		assert.Equal(t, want, names, source)
 	}
 }
@@ -98,20 +98,20 @@ func TestOneChangeToTheNVMeSpec(t *testing.T) {
 		{"permit when req.left = 0 and req.durable", "permit when req.durable", "durability"},
 		{flushOperation, "observe queue.free permit op = WRITE_ZEROES len = 1 hints = 1", "durability"},
 	} {
-		names, findings := failing(t, edit(t, NVMe().Source(), test.old, test.new))
+		names, findings := failingConditions(t, edit(t, NVMe().Source(), test.old, test.new))
 		assert.Equal(t, test.want, names, "%s: %v", test.new, findings)
 	}
 }
 
 func TestListingOutsideStateDoesNotMakeItObservable(t *testing.T) {
 	source := strings.ReplaceAll(corpusSpec(t, "block-fs"), "observe ", "observe caller.uid, directory.owner, fs.first_metadata_block, fs.last_metadata_block, ")
-	names, _ := failing(t, source)
+	names, _ := failingConditions(t, source)
 	assert.Contains(t, names, "observability")
 }
 
 func TestTooManyCasesIsNoPass(t *testing.T) {
 	const guard = "permit when req.lba + device.blocks + device.limit + device.nsid > 0 or req.len > 10 + 20 + 30 + 40 + 50 + 60 + 70 + 80\n"
-	names, findings := failing(t, edit(t, texttest.ReadFile(t, "testdata/sound.spec"), "permit\n", guard))
+	names, findings := failingConditions(t, edit(t, texttest.ReadFile(t, "testdata/sound.spec"), "permit\n", guard))
 	require.Equal(t, "enumerability durability", names)
 	assert.Contains(t, findings[0].Message, "too many cases")
 }
@@ -119,10 +119,10 @@ func TestTooManyCasesIsNoPass(t *testing.T) {
 func TestNotes(t *testing.T) {
 	assert.Empty(t, check(t, NVMe().Source()).Notes)
 	for source, want := range map[string]string{
-		figure:                         `line 9: "device unchanged" is not true of NVMe`,
+		paperSpec:                      `line 9: "device unchanged" is not true of NVMe`,
 		corpusSpec(t, "block-fs"):      "line 11: this specification can be checked but not run",
 		corpusSpec(t, "device-safety"): "does not fix lba",
-		edit(t, figure, "req.failed, device unchanged", "req.done"): "line 9: WRITE reports an error as req.done",
+		edit(t, paperSpec, "req.failed, device unchanged", "req.done"): "line 9: WRITE reports an error as req.done",
 	} {
 		assert.Contains(t, strings.Join(check(t, source).Notes, "\n"), want)
 	}
@@ -130,9 +130,9 @@ func TestNotes(t *testing.T) {
 
 func TestAnotherAltitudeDoesNotCompile(t *testing.T) {
 	for source, want := range map[string]string{
-		corpusSpec(t, "block-fs"):             `f:11:7: state "caller.uid" is not`,
-		edit(t, figure, "WRITE(", "APPEND("):  `f:1:11: operation "APPEND" is not a request of a block device`,
-		edit(t, figure, "buf)", "buf, path)"): `f:1:32: parameter "path" is not part of a block request`,
+		corpusSpec(t, "block-fs"):                `f:11:7: state "caller.uid" is not`,
+		edit(t, paperSpec, "WRITE(", "APPEND("):  `f:1:11: operation "APPEND" is not a request of a block device`,
+		edit(t, paperSpec, "buf)", "buf, path)"): `f:1:32: parameter "path" is not part of a block request`,
 	} {
 		check(t, source)
 		_, err := Compile("f", []byte(source))
@@ -141,7 +141,7 @@ func TestAnotherAltitudeDoesNotCompile(t *testing.T) {
 }
 
 func TestEnvelopeAsJSON(t *testing.T) {
-	encoded, err := json.Marshal(check(t, figure))
+	encoded, err := json.Marshal(check(t, paperSpec))
 	require.NoError(t, err)
 	assert.Contains(t, string(encoded), `{"name":"observability","title":"spec-input observability","holds":true,"findings":[],"deployment":"that `)
 	assert.Contains(t, string(encoded), `"findings":[{"line":3,"column":8,"clause":"WRITE: op = WRITE","message":"`)

@@ -49,9 +49,9 @@ func TestMalformedSpecs(t *testing.T) {
 		{"operation", "status E = 0 operation", `1:12: an error status must be from 0x1 to 0x7ff`},
 		{"operation", "status E = 5..4 operation", `1:12: the range is empty`},
 		{"operation", "state req.x operation", `1:7: state needs an owner of its own`},
-		{figure, "-- nothing", `1:1: the specification defines no operation`},
+		{paperSpec, "-- nothing", `1:1: the specification defines no operation`},
 
-		{figure, strings.Repeat(" ", MaxSourceBytes+1), "1:1: the specification is larger than the limit of 65536 bytes"},
+		{paperSpec, strings.Repeat(" ", MaxSourceBytes+1), "1:1: the specification is larger than the limit of 65536 bytes"},
 		{"= req.lba", "= " + strings.Repeat("(", 50_000), "more than 32 levels of nesting"},
 		{"= req.lba", "= 1" + strings.Repeat("+1", 33), "more than 32 levels of nesting"},
 		{"permit", "permit when " + strings.Repeat("not ", 10_000), "more than 32 levels of nesting"},
@@ -60,7 +60,7 @@ func TestMalformedSpecs(t *testing.T) {
 		{"EIO", strings.Repeat("ok -> req.done ", 62) + "EIO", "more than 64 lines in one outcome clause"},
 		{"permit", strings.Repeat("permit op = 1 outcome ok -> req.done ", 16) + "permit", "more than 16 permits"},
 	} {
-		source := []byte(edit(t, figure, test.old, test.new))
+		source := []byte(edit(t, paperSpec, test.old, test.new))
 		_, err := Compile("f.spec", source)
 		var flaw *Error
 		if assert.ErrorAs(t, err, &flaw, test.want) {
@@ -73,23 +73,23 @@ func TestMalformedSpecs(t *testing.T) {
 }
 
 func TestHowAFileWasSavedChangesNothing(t *testing.T) {
-	for _, saved := range texttest.Unmarked(figure) {
+	for _, saved := range texttest.Unmarked(paperSpec) {
 		_, err := Compile("f.spec", []byte(saved))
 		assert.ErrorContains(t, err, texttest.NoMark)
 	}
-	for _, saved := range texttest.Variants(figure) {
-		assert.Equal(t, figure, compile(t, saved).Source())
+	for _, saved := range texttest.Variants(paperSpec) {
+		assert.Equal(t, paperSpec, compile(t, saved).Source())
 	}
 	want := Judgement{Mismatch, 0, "WRITE: lba = req.lba", FieldLBA, 100, 200}
 	for _, change := range [][2]string{{" ", "\t"}, {" ", "\u00a0"}, {"\n", " \n\n\t  "}, {"’", "\x92"}} {
-		s := compile(t, strings.ReplaceAll(figure, change[0], change[1]))
-		assert.Equal(t, want, judge(s, writeFacts(), fields{FieldLBA: 200}), "%q", change)
-		assert.Equal(t, Permitted, judge(s, writeFacts(), nil).Ruling, "%q", change)
+		s := compile(t, strings.ReplaceAll(paperSpec, change[0], change[1]))
+		assert.Equal(t, want, validateChanged(s, writeFacts(), fields{FieldLBA: 200}), "%q", change)
+		assert.Equal(t, Permitted, validateChanged(s, writeFacts(), nil).Ruling, "%q", change)
 	}
 }
 
 func FuzzCompile(f *testing.F) {
-	f.Add([]byte(figure))
+	f.Add([]byte(paperSpec))
 	for _, pattern := range []string{"testdata/*.spec", "../corpus/specs/*.spec"} {
 		paths, err := filepath.Glob(pattern)
 		require.NoError(f, err)
@@ -110,8 +110,8 @@ func FuzzCompile(f *testing.F) {
 		again := compile(t, s.Source())
 		require.Equal(t, s.Source(), again.Source())
 		facts := writeFacts()
-		j := judge(s, facts, nil)
-		require.Equal(t, j, judge(again, facts, nil))
+		j := validateChanged(s, facts, nil)
+		require.Equal(t, j, validateChanged(again, facts, nil))
 		s.Outcome(j.Permit, &facts, 0)
 	})
 }

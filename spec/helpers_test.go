@@ -10,8 +10,8 @@ import (
 	"github.com/doorbell/doorbell/internal/texttest"
 )
 
-// figure is the WRITE clause as "Don't Trust the Code, Check Its Effects" prints it.
-const figure = `operation WRITE(lba, len, buf) -- kernel’s request
+// paperSpec is the WRITE clause as "Don't Trust the Code, Check Its Effects" prints it.
+const paperSpec = `operation WRITE(lba, len, buf) -- kernel’s request
 observe queue.free, dma.grant[buf]
 permit op = WRITE -- fixed by request
 lba = req.lba
@@ -60,8 +60,8 @@ func writeFacts() Facts {
 	return Facts{Operation: Write, LBA: 100, Len: 8, AllFUA: true, FreeSlots: 0b100100, Namespace: 3, Capacity: 1000, Limit: 16, TrustFUA: true}
 }
 
-// honest returns the command that a plain driver would propose next, in slot 2.
-func honest(f *Facts) *Command {
+// correctCommand returns the command that a correct driver would propose next, in slot 2.
+func correctCommand(f *Facts) *Command {
 	dma := &fakeDMA{offsetBlocks: f.Progress, grant: true, anyGrant: true}
 	c := &Command{DMA: dma}
 	c.Fields[FieldSlot], c.Fields[FieldNSID] = 2, f.Namespace
@@ -100,9 +100,9 @@ func pendingFacts(r *rand.Rand) Facts {
 	return f
 }
 
-// corrupted returns the honest command with up to three things changed.
-func corrupted(r *rand.Rand, f *Facts) *Command {
-	c := honest(f)
+// corruptedCommand returns the correct command with up to three things changed.
+func corruptedCommand(r *rand.Rand, f *Facts) *Command {
+	c := correctCommand(f)
 	for range r.IntN(4) {
 		field := &c.Fields[r.IntN(int(fieldCount))]
 		*field = []uint64{0, 1, 2, 5, 8, 9, 256, 257, *field + 1, *field - 1, 1<<64 - 1, r.Uint64()}[r.IntN(12)]

@@ -12,7 +12,7 @@ import (
 
 // nvmeAllows restates nvme.spec, but for overlap.
 func nvmeAllows(f *Facts, c *Command) bool {
-	got, want := c.Fields, honest(f).Fields
+	got, want := c.Fields, correctCommand(f).Fields
 	want[FieldOverlap] = got[FieldOverlap]
 	if got[FieldSlot] == 5 {
 		want[FieldSlot] = 5
@@ -43,7 +43,7 @@ func TestNVMeAllowsExactlyTheRightCommands(t *testing.T) {
 		var seen [Undefined + 1]int
 		for range 200_000 {
 			f := pendingFacts(r)
-			c := corrupted(r, &f)
+			c := corruptedCommand(r, &f)
 			j, allowed := s.Validate(&f, c), nvmeAllows(&f, c)
 			seen[j.Ruling]++
 			overlaps := c.Fields[FieldOverlap] != 0
@@ -85,7 +85,7 @@ func TestNVMeOutcomes(t *testing.T) {
 			f := writeFacts()
 			f.Operation, f.Limit, f.Progress = op, 4, test.before
 			f.Durable, f.AllFUA, f.TrustFUA = test.durable, test.allFUA, test.trustFUA
-			j := NVMe().Validate(&f, honest(&f))
+			j := NVMe().Validate(&f, correctCommand(&f))
 			require.Equal(t, Permitted, j.Ruling, test.name)
 			f.Progress, f.Flushed = test.after, test.before == f.Len && test.status == 0
 			got, listed := NVMe().Outcome(j.Permit, &f, test.status)
@@ -98,7 +98,7 @@ func TestNVMeListsOnlyTheErrorsOfACorrectCommand(t *testing.T) {
 	want := []uint16{0, 4, 5, 6, 7, 8, 0x20, 0x21, 0x81, 0x82, 0x280, 0x281, 0x282, 0x283, 0x284, 0x285, 0x286, 0x287}
 	NVMe().ListedStatuses()[1] = 0xbad
 	assert.Equal(t, want, NVMe().ListedStatuses())
-	assert.Equal(t, want, compile(t, figure).ListedStatuses(), "the built-in EIO")
+	assert.Equal(t, want, compile(t, paperSpec).ListedStatuses(), "the built-in EIO")
 }
 
 func TestOperationsOfEachSpec(t *testing.T) {
@@ -109,7 +109,7 @@ func TestOperationsOfEachSpec(t *testing.T) {
 			assert.Equal(t, op != Flush, s.AllowsPieces(op))
 		}
 	}
-	s := compile(t, edit(t, figure, "permit", "permit when req.left > 0"))
+	s := compile(t, edit(t, paperSpec, "permit", "permit when req.left > 0"))
 	assert.True(t, s.Defines(Write, false))
 	for _, op := range []Operation{0, Read, Discard + 1} {
 		assert.False(t, s.Defines(op, false) || s.AllowsPieces(op))
@@ -121,9 +121,9 @@ func TestWeakenedSpecs(t *testing.T) {
 	for _, name := range []string{"iommu-only", "device-safety"} {
 		s := compile(t, corpusSpec(t, name))
 		f := writeFacts()
-		assert.Equal(t, Permitted, judge(s, f, fields{FieldLBA: 200}).Ruling, name)
-		assert.Equal(t, name == "iommu-only", judge(s, f, fields{FieldLBA: f.Capacity - f.Len + 1}).Ruling == Permitted, name)
-		c := honest(&f)
+		assert.Equal(t, Permitted, validateChanged(s, f, fields{FieldLBA: 200}).Ruling, name)
+		assert.Equal(t, name == "iommu-only", validateChanged(s, f, fields{FieldLBA: f.Capacity - f.Len + 1}).Ruling == Permitted, name)
+		c := correctCommand(&f)
 		c.DMA = &fakeDMA{}
 		assert.Equal(t, NotPermitted, s.Validate(&f, c).Ruling, name)
 
@@ -131,9 +131,9 @@ func TestWeakenedSpecs(t *testing.T) {
 		for range 50_000 {
 			f := pendingFacts(r)
 			f.Flushed = r.IntN(2) == 0
-			j := s.Validate(&f, honest(&f))
+			j := s.Validate(&f, correctCommand(&f))
 			_, listed := s.Outcome(j.Permit, &f, uint16(r.IntN(0x800)))
-			if c := corrupted(r, &f); j.Ruling != Permitted || !listed || s.Validate(&f, c).Ruling == Undefined {
+			if c := corruptedCommand(r, &f); j.Ruling != Permitted || !listed || s.Validate(&f, c).Ruling == Undefined {
 				t.Fatalf("%s: %+v, or %v, under %+v", name, j, c.Fields, f)
 			}
 		}
@@ -142,7 +142,7 @@ func TestWeakenedSpecs(t *testing.T) {
 
 func BenchmarkValidateWrite(b *testing.B) {
 	s, f := NVMe(), writeFacts()
-	c := honest(&f)
+	c := correctCommand(&f)
 	b.ReportAllocs()
 	for b.Loop() {
 		s.Validate(&f, c)
@@ -151,7 +151,7 @@ func BenchmarkValidateWrite(b *testing.B) {
 
 func BenchmarkOutcome(b *testing.B) {
 	s, f := NVMe(), writeFacts()
-	permit := s.Validate(&f, honest(&f)).Permit
+	permit := s.Validate(&f, correctCommand(&f)).Permit
 	f.Progress = f.Len
 	for b.Loop() {
 		s.Outcome(permit, &f, 0)

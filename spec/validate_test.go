@@ -9,8 +9,9 @@ import (
 
 type fields map[Field]uint64
 
-func judge(s *Spec, f Facts, changes fields) Judgement {
-	c := honest(&f)
+// validateChanged validates the correct command with some of its fields replaced.
+func validateChanged(s *Spec, f Facts, changes fields) Judgement {
+	c := correctCommand(&f)
 	for field, value := range changes {
 		c.Fields[field] = value
 	}
@@ -36,7 +37,7 @@ func TestRefusalsNameTheirGrounds(t *testing.T) {
 		{fields{FieldOverlap: 1}, Judgement{Busy, 0, "overlap = 0", FieldOverlap, 0, 1}},
 	} {
 		test.want.Clause = "WRITE: " + test.want.Clause
-		assert.Equal(t, test.want, judge(NVMe(), writeFacts(), test.changes))
+		assert.Equal(t, test.want, validateChanged(NVMe(), writeFacts(), test.changes))
 	}
 }
 
@@ -73,16 +74,16 @@ func TestLines(t *testing.T) {
 		{"dma = slot.list", 0, Mismatch, 0},
 		{"dma = 0", 0, Mismatch, 0},
 	} {
-		s := compile(t, edit(t, figure, "outcome", test.line+" outcome"))
-		j := judge(s, writeFacts(), fields{FieldHints: test.hints})
+		s := compile(t, edit(t, paperSpec, "outcome", test.line+" outcome"))
+		j := validateChanged(s, writeFacts(), fields{FieldHints: test.hints})
 		assert.Equal(t, []any{test.ruling, test.want}, []any{j.Ruling, j.Want}, "%s, with %d", test.line, test.hints)
 	}
 }
 
 func TestGrantLinesAskTheirOwnQuestion(t *testing.T) {
 	for set, dma := range map[string]fakeDMA{"dma.grant[buf]": {grant: true}, "dma.granted": {anyGrant: true}} {
-		s, f := compile(t, edit(t, figure, "dma = req.buf", "dma in "+set)), writeFacts()
-		c := honest(&f)
+		s, f := compile(t, edit(t, paperSpec, "dma = req.buf", "dma in "+set)), writeFacts()
+		c := correctCommand(&f)
 		c.DMA = &dma
 		assert.Equal(t, Permitted, s.Validate(&f, c).Ruling, set)
 		c.DMA = &fakeDMA{0, true, true, !dma.grant, !dma.anyGrant}
@@ -102,9 +103,9 @@ func TestConditions(t *testing.T) {
 		"req.flushed or not (%d > req.left)": "++-",
 	} {
 		for i, n := range []int{7, 8, 9} {
-			s := compile(t, edit(t, figure, "outcome", "hints = 1 when "+fmt.Sprintf(condition, n)+" outcome"))
+			s := compile(t, edit(t, paperSpec, "outcome", "hints = 1 when "+fmt.Sprintf(condition, n)+" outcome"))
 			ruling := map[byte]Ruling{'+': Mismatch, '-': Permitted}[want[i]]
-			assert.Equal(t, ruling, judge(s, writeFacts(), nil).Ruling, "%s, with %d", condition, n)
+			assert.Equal(t, ruling, validateChanged(s, writeFacts(), nil).Ruling, "%s, with %d", condition, n)
 		}
 	}
 }
@@ -128,19 +129,19 @@ func TestSeveralPermits(t *testing.T) {
 		{"", "len = 0 - 1", Undefined, 0, FieldLen},
 	} {
 		s := compile(t, "operation WRITE"+fmt.Sprintf(permit+permit, test.first, test.second))
-		j := judge(s, writeFacts(), fields{FieldOverlap: 1})
+		j := validateChanged(s, writeFacts(), fields{FieldOverlap: 1})
 		assert.Equal(t, []any{test.ruling, test.permit, test.field}, []any{j.Ruling, j.Permit, j.Field}, "%+v", test)
 	}
 }
 
 func TestUndefinedCases(t *testing.T) {
 	for _, guard := range []string{"req.len > 8", "req.len - 9 > 0"} {
-		s := compile(t, edit(t, figure, "permit", "permit when "+guard))
-		assert.Equal(t, Undefined, judge(s, writeFacts(), nil).Ruling, guard)
+		s := compile(t, edit(t, paperSpec, "permit", "permit when "+guard))
+		assert.Equal(t, Undefined, validateChanged(s, writeFacts(), nil).Ruling, guard)
 	}
-	s, good := compile(t, figure), writeFacts()
+	s, good := compile(t, paperSpec), writeFacts()
 	for _, f := range []Facts{{Operation: Read}, {Operation: 200}, {Operation: Write, Len: 1, Progress: 2}} {
-		assert.Equal(t, Undefined, s.Validate(&f, honest(&good)).Ruling, "%+v", f)
+		assert.Equal(t, Undefined, s.Validate(&f, correctCommand(&good)).Ruling, "%+v", f)
 	}
 	_, listed := s.Outcome(1, &good, 0)
 	assert.False(t, listed, "no such permit")
@@ -162,7 +163,7 @@ func TestAnOutcomeNeedsExactlyOneLine(t *testing.T) {
 		"ok when req.len - 9 = 0 -> req.done ok -> req.failed":      false,
 		"ok when req.len = 1 -> req.done ok otherwise ->req.failed": true,
 	} {
-		transition, listed := compile(t, edit(t, figure, "ok -> req.done", lines)).Outcome(0, &f, 0)
+		transition, listed := compile(t, edit(t, paperSpec, "ok -> req.done", lines)).Outcome(0, &f, 0)
 		assert.Equal(t, want, listed, lines)
 		assert.Equal(t, want, transition == Failed, lines)
 	}
@@ -170,7 +171,7 @@ func TestAnOutcomeNeedsExactlyOneLine(t *testing.T) {
 
 func TestRunTimeDoesNotAllocate(t *testing.T) {
 	s, f := NVMe(), writeFacts()
-	right, wrong := honest(&f), honest(&f)
+	right, wrong := correctCommand(&f), correctCommand(&f)
 	wrong.Fields[FieldTags] = 1
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
 		s.Outcome(s.Validate(&f, right).Permit, &f, 0)

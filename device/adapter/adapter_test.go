@@ -40,76 +40,76 @@ type patch struct {
 	bytes map[int]byte
 }
 
-// rig is a model whose answers a test can change.
-type rig struct {
+// patchedBus is a model whose answers a test can change.
+type patchedBus struct {
 	*model.Controller
 	clock testclock.Clock
 	patch patch
 	// flip has the bits of each register that read inverted.
 	flip map[device.Register]uint32
 	// read changes what a register reads as.
-	read      func(device.Register, uint32) uint32
-	deafAdmin bool
-	failMap   int // the nth call to Map fails
+	read        func(device.Register, uint32) uint32
+	ignoreAdmin bool
+	failMap     int // the nth call to Map fails
 
 	mappings [][]byte // admin SQ, admin CQ, reply, I/O SQ, I/O CQ
 	live     int
 	calls    []string
 }
 
-func newRig(t *testing.T, config model.Config) *rig {
+func newBus(t *testing.T, config model.Config) *patchedBus {
 	controller, err := model.New(config)
 	require.NoError(t, err)
-	return &rig{Controller: controller, flip: map[device.Register]uint32{}}
+	return &patchedBus{Controller: controller, flip: map[device.Register]uint32{}}
 }
 
-func (r *rig) open(depth int) (*adapter.Adapter, error) {
-	r.mappings = nil
-	return adapter.Open(r, &r.clock, adapter.Config{Depth: depth})
+func (bus *patchedBus) open(depth int) (*adapter.Adapter, error) {
+	bus.mappings = nil
+	return adapter.Open(bus, &bus.clock, adapter.Config{Depth: depth})
 }
 
-func (r *rig) mustOpen(t *testing.T, depth int) *adapter.Adapter {
-	a, err := r.open(depth)
+func (bus *patchedBus) mustOpen(t *testing.T, depth int) *adapter.Adapter {
+	a, err := bus.open(depth)
 	require.NoError(t, err)
 	return a
 }
 
-func (r *rig) Map(memory []byte, access device.Access) (device.IOVA, error) {
-	r.calls = append(r.calls, fmt.Sprint("map ", access))
-	if r.mappings = append(r.mappings, memory); len(r.mappings) == r.failMap {
+func (bus *patchedBus) Map(memory []byte, access device.Access) (device.IOVA, error) {
+	bus.calls = append(bus.calls, fmt.Sprint("map ", access))
+	if bus.mappings = append(bus.mappings, memory); len(bus.mappings) == bus.failMap {
 		return 0, errors.New("no room")
 	}
-	r.live++
-	return r.Controller.Map(memory, access)
+	bus.live++
+	return bus.Controller.Map(memory, access)
 }
 
-func (r *rig) Unmap(address device.IOVA) error {
-	r.live--
-	return r.Controller.Unmap(address)
+func (bus *patchedBus) Unmap(address device.IOVA) error {
+	bus.live--
+	return bus.Controller.Unmap(address)
 }
 
-func (r *rig) ReadRegister(register device.Register) uint32 {
-	value := r.Controller.ReadRegister(register) ^ r.flip[register]
-	if r.read != nil {
-		value = r.read(register, value)
+func (bus *patchedBus) ReadRegister(register device.Register) uint32 {
+	value := bus.Controller.ReadRegister(register) ^ bus.flip[register]
+	if bus.read != nil {
+		value = bus.read(register, value)
 	}
-	r.calls = append(r.calls, fmt.Sprintf("read %x=%x", register, value))
+	bus.calls = append(bus.calls, fmt.Sprintf("read %x=%x", register, value))
 	return value
 }
 
-func (r *rig) WriteRegister(register device.Register, value uint32) {
-	r.calls = append(r.calls, fmt.Sprintf("write %x=%x", register, value))
-	if register == nvme.RegDoorbells && r.deafAdmin {
+func (bus *patchedBus) WriteRegister(register device.Register, value uint32) {
+	bus.calls = append(bus.calls, fmt.Sprintf("write %x=%x", register, value))
+	if register == nvme.RegDoorbells && bus.ignoreAdmin {
 		return
 	}
-	r.Controller.WriteRegister(register, value)
+	bus.Controller.WriteRegister(register, value)
 	if register != nvme.RegDoorbells {
 		return
 	}
-	command := (*nvme.Command)(r.mappings[0][(value+63)%64*nvme.CommandBytes:])
-	if command.Opcode() == nvme.AdminIdentify && command.Dword(10) == r.patch.cns {
-		for at, b := range r.patch.bytes {
-			r.mappings[2][at] = b
+	command := (*nvme.Command)(bus.mappings[0][(value+63)%64*nvme.CommandBytes:])
+	if command.Opcode() == nvme.AdminIdentify && command.Dword(10) == bus.patch.cns {
+		for at, b := range bus.patch.bytes {
+			bus.mappings[2][at] = b
 		}
 	}
 }
@@ -122,27 +122,27 @@ func flush(id nvme.CommandID) *nvme.Command {
 }
 
 func TestOpenStopsAPredecessorBeforeItMaps(t *testing.T) {
-	r := newRig(t, model.Config{Manual: true})
-	r.mustOpen(t, 1).Submit(flush(1))
-	require.True(t, r.Linger(1, model.Execution{}))
-	r.calls = nil
-	r.mustOpen(t, 1)
-	assert.Equal(t, []string{"read 14=460001", "read 1c=1", "write 14=460000", "read 1c=1", "read 1c=0", "map 1", "map 2", "map 2"}, r.calls[2:10])
+	bus := newBus(t, model.Config{Manual: true})
+	bus.mustOpen(t, 1).Submit(flush(1))
+	require.True(t, bus.Linger(1, model.Execution{}))
+	bus.calls = nil
+	bus.mustOpen(t, 1)
+	assert.Equal(t, []string{"read 14=460001", "read 1c=1", "write 14=460000", "read 1c=1", "read 1c=0", "map 1", "map 2", "map 2"}, bus.calls[2:10])
 }
 
 func TestOpenLetsAStartingControllerFinishFirst(t *testing.T) {
-	r := newRig(t, model.Config{ReadyPolls: 1})
-	r.WriteRegister(nvme.RegAQA, 0x10001)
-	r.WriteRegister(nvme.RegCC, nvme.CCEnable)
-	r.mustOpen(t, 1)
-	assert.Equal(t, []string{"read 1c=0", "read 1c=1", "write 14=0", "read 1c=1", "read 1c=0"}, r.calls[5:10])
+	bus := newBus(t, model.Config{ReadyPolls: 1})
+	bus.WriteRegister(nvme.RegAQA, 0x10001)
+	bus.WriteRegister(nvme.RegCC, nvme.CCEnable)
+	bus.mustOpen(t, 1)
+	assert.Equal(t, []string{"read 1c=0", "read 1c=1", "write 14=0", "read 1c=1", "read 1c=0"}, bus.calls[5:10])
 }
 
 func TestOpenRefuses(t *testing.T) {
-	namespace := func(bytes map[int]byte) func(*rig) {
-		return func(r *rig) { r.patch = patch{nvme.CNSNamespace, bytes} }
+	namespace := func(bytes map[int]byte) func(*patchedBus) {
+		return func(bus *patchedBus) { bus.patch = patch{nvme.CNSNamespace, bytes} }
 	}
-	for message, spoil := range map[string]func(*rig){
+	for message, spoil := range map[string]func(*patchedBus){
 		"8 bytes of metadata":     namespace(map[int]byte{26: 0x10, 128: 8}),
 		"16 bytes of metadata":    namespace(map[int]byte{128: 16}),
 		"protection information":  namespace(map[int]byte{29: 1}),
@@ -150,22 +150,22 @@ func TestOpenRefuses(t *testing.T) {
 		"blocks of 2^13 bytes":    namespace(map[int]byte{130: 13}),
 		"claims format 3":         namespace(map[int]byte{26: 3}),
 		"not active":              namespace(map[int]byte{2: 0}),
-		"no namespace 1":          func(r *rig) { r.patch = patch{nvme.CNSController, map[int]byte{516: 0}} },
-		"CAP.CSS":                 func(r *rig) { r.flip[nvme.RegCAP+4] = 1 << 5 },
-		"CAP.MPSMIN":              func(r *rig) { r.flip[nvme.RegCAP+4] = 1 << 16 },
-		"CAP.MQES":                func(r *rig) { r.flip[nvme.RegCAP] = 1023 },
-		"invalid-queue-size":      func(r *rig) { r.flip[nvme.RegCAP] = 1024 },
-		"fatal status":            func(r *rig) { r.flip[nvme.RegCSTS] = nvme.CSTSFatal },
-		"all ones":                func(r *rig) { r.read = func(device.Register, uint32) uint32 { return 1<<32 - 1 } },
-		"no completion after":     func(r *rig) { r.deafAdmin = true },
-		"map 4096 bytes: no room": func(r *rig) { r.failMap = 2 },
-		"no room":                 func(r *rig) { r.failMap = 5 },
+		"no namespace 1":          func(bus *patchedBus) { bus.patch = patch{nvme.CNSController, map[int]byte{516: 0}} },
+		"CAP.CSS":                 func(bus *patchedBus) { bus.flip[nvme.RegCAP+4] = 1 << 5 },
+		"CAP.MPSMIN":              func(bus *patchedBus) { bus.flip[nvme.RegCAP+4] = 1 << 16 },
+		"CAP.MQES":                func(bus *patchedBus) { bus.flip[nvme.RegCAP] = 1023 },
+		"invalid-queue-size":      func(bus *patchedBus) { bus.flip[nvme.RegCAP] = 1024 },
+		"fatal status":            func(bus *patchedBus) { bus.flip[nvme.RegCSTS] = nvme.CSTSFatal },
+		"all ones":                func(bus *patchedBus) { bus.read = func(device.Register, uint32) uint32 { return 1<<32 - 1 } },
+		"no completion after":     func(bus *patchedBus) { bus.ignoreAdmin = true },
+		"map 4096 bytes: no room": func(bus *patchedBus) { bus.failMap = 2 },
+		"no room":                 func(bus *patchedBus) { bus.failMap = 5 },
 	} {
-		r := newRig(t, model.Config{})
-		spoil(r)
-		_, err := r.open(2000)
+		bus := newBus(t, model.Config{})
+		spoil(bus)
+		_, err := bus.open(2000)
 		assert.ErrorContains(t, err, message)
-		assert.Zero(t, r.live, message)
+		assert.Zero(t, bus.live, message)
 	}
 }
 
@@ -194,27 +194,27 @@ func TestGeometry(t *testing.T) {
 		"short ranges":      {patch{6, map[int]byte{5: 1}}, func(g *g) { g.MaxDiscard = 256 }},
 		"short discards":    {patch{6, map[int]byte{8: 99}}, func(g *g) { g.MaxDiscard = 99 }},
 	} {
-		r, want := newRig(t, model.Config{}), plain
-		r.patch = test.patch
+		bus, want := newBus(t, model.Config{}), plain
+		bus.patch = test.patch
 		test.want(&want)
-		assert.Equal(t, want, r.mustOpen(t, 8).Geometry(), name)
+		assert.Equal(t, want, bus.mustOpen(t, 8).Geometry(), name)
 	}
 }
 
 func TestRingWrapsAtTheDevicesSizeAndEveryStatusGetsThrough(t *testing.T) {
-	r := newRig(t, model.Config{QueueEntries: 3, DoorbellStride: 2, Manual: true})
-	a := r.mustOpen(t, 64)
+	bus := newBus(t, model.Config{QueueEntries: 3, DoorbellStride: 2, Manual: true})
+	a := bus.mustOpen(t, 64)
 	for status := range nvme.Status(1 << 11) {
 		id := nvme.CommandID(status)
-		r.calls = nil
+		bus.calls = nil
 		a.Submit(flush(id))
 		_, early := a.Poll()
 		require.False(t, early)
-		require.True(t, r.Execute(id, model.Execution{Status: status}) && r.Complete(id))
+		require.True(t, bus.Execute(id, model.Execution{Status: status}) && bus.Complete(id))
 		completion, _ := a.Poll()
 		require.Equal(t, id, completion.ID())
 		require.Equal(t, status, completion.Status())
-		require.Equal(t, []string{fmt.Sprint("write 1020=", (id+1)%3), fmt.Sprint("write 1030=", (id+1)%3)}, r.calls)
+		require.Equal(t, []string{fmt.Sprint("write 1020=", (id+1)%3), fmt.Sprint("write 1030=", (id+1)%3)}, bus.calls)
 	}
 	a.Submit(flush(1))
 	a.Submit(flush(2))
@@ -222,28 +222,28 @@ func TestRingWrapsAtTheDevicesSizeAndEveryStatusGetsThrough(t *testing.T) {
 }
 
 func TestAFailedResetFreesNothing(t *testing.T) {
-	r := newRig(t, model.Config{Manual: true})
-	a := r.mustOpen(t, 2)
+	bus := newBus(t, model.Config{Manual: true})
+	a := bus.mustOpen(t, 2)
 	a.Submit(flush(1))
-	r.JamReset(true)
+	bus.JamReset(true)
 	assert.ErrorContains(t, a.Disable(), "RDY is still 1")
-	assert.GreaterOrEqual(t, r.clock.Now(), time.Second/2)
+	assert.GreaterOrEqual(t, bus.clock.Now(), time.Second/2)
 	assert.Error(t, a.Enable())
 	assert.Error(t, a.Close())
 	assert.Panics(t, func() { a.Submit(flush(2)) })
-	assert.Equal(t, 5, r.live)
-	assert.True(t, r.Complete(1))
+	assert.Equal(t, 5, bus.live)
+	assert.True(t, bus.Complete(1))
 
-	r.JamReset(false)
+	bus.JamReset(false)
 	assert.NoError(t, errors.Join(a.Close(), a.Close()))
-	assert.Zero(t, r.live)
+	assert.Zero(t, bus.live)
 	assert.Error(t, a.Enable())
 }
 
 func TestAControllerThatVanishesHasNotStopped(t *testing.T) {
-	r := newRig(t, model.Config{})
-	a := r.mustOpen(t, 1)
-	r.read = func(register device.Register, value uint32) uint32 {
+	bus := newBus(t, model.Config{})
+	a := bus.mustOpen(t, 1)
+	bus.read = func(register device.Register, value uint32) uint32 {
 		if register == nvme.RegCSTS {
 			return 1<<32 - 1
 		}
@@ -254,31 +254,31 @@ func TestAControllerThatVanishesHasNotStopped(t *testing.T) {
 }
 
 func TestEnableForgetsOldCompletionsAndChecksIdentity(t *testing.T) {
-	r := newRig(t, model.Config{})
-	a := r.mustOpen(t, 1)
+	bus := newBus(t, model.Config{})
+	a := bus.mustOpen(t, 1)
 	a.Submit(flush(1))
-	r.Fail()
+	bus.Fail()
 	assert.True(t, a.Fatal())
 	require.NoError(t, errors.Join(a.Disable(), a.Enable()))
 	_, stale := a.Poll()
 	assert.False(t, stale || a.Fatal())
-	assert.Len(t, r.mappings, 5)
+	assert.Len(t, bus.mappings, 5)
 
-	r.patch = patch{nvme.CNSNamespace, map[int]byte{104: 1}}
+	bus.patch = patch{nvme.CNSNamespace, map[int]byte{104: 1}}
 	require.NoError(t, a.Disable())
 	assert.ErrorContains(t, a.Enable(), "changed across a reset")
-	assert.Zero(t, r.ReadRegister(nvme.RegCSTS))
+	assert.Zero(t, bus.ReadRegister(nvme.RegCSTS))
 }
 
 func TestATimedOutAdminCommandIsNotGone(t *testing.T) {
-	r := newRig(t, model.Config{})
-	a := r.mustOpen(t, 1)
+	bus := newBus(t, model.Config{})
+	a := bus.mustOpen(t, 1)
 	var command nvme.Command
 	command.SetOpcode(nvme.AdminGetFeatures)
-	r.deafAdmin = true
+	bus.ignoreAdmin = true
 	_, err := a.Admin(command, nil)
 	assert.ErrorContains(t, err, "no completion")
-	r.deafAdmin = false
+	bus.ignoreAdmin = false
 	_, err = a.Admin(command, nil)
 	assert.ErrorContains(t, err, "earlier admin command")
 
@@ -291,18 +291,18 @@ func TestATimedOutAdminCommandIsNotGone(t *testing.T) {
 func TestAResetMayTakeWhatCRTOStates(t *testing.T) {
 	const hasCRTO, takes = 1 << 27, 200 * time.Second
 	for stated, opens := range map[time.Duration]bool{takes: true, takes - time.Second: false} {
-		r := newRig(t, model.Config{})
-		r.flip[nvme.RegCAP+4] = hasCRTO
-		r.read = func(register device.Register, value uint32) uint32 {
+		bus := newBus(t, model.Config{})
+		bus.flip[nvme.RegCAP+4] = hasCRTO
+		bus.read = func(register device.Register, value uint32) uint32 {
 			switch {
 			case register == nvme.RegCRTO:
 				return uint32(2 * stated / time.Second)
-			case register == nvme.RegCSTS && r.clock.Now() < takes:
+			case register == nvme.RegCSTS && bus.clock.Now() < takes:
 				return value | nvme.CSTSReady
 			}
 			return value
 		}
-		_, err := r.open(1)
+		_, err := bus.open(1)
 		assert.Equal(t, opens, err == nil, err)
 	}
 }
@@ -313,8 +313,8 @@ func (physicalBus) IsPhysical() {}
 
 func TestARealDriveIsTrustedLess(t *testing.T) {
 	for statedPages, wantBlocks := range map[int]nvme.Blocks{0: 4 * 8, 2: 2 * 8, 64: 64 * 8} {
-		r := newRig(t, model.Config{MaxTransferPages: 4, MaxZeroesPages: statedPages, AtomicBlocks: 16})
-		a, err := adapter.Open(physicalBus{r}, &r.clock, adapter.Config{})
+		bus := newBus(t, model.Config{MaxTransferPages: 4, MaxZeroesPages: statedPages, AtomicBlocks: 16})
+		a, err := adapter.Open(physicalBus{bus}, &bus.clock, adapter.Config{})
 		require.NoError(t, err)
 		assert.Equal(t, wantBlocks, a.Geometry().MaxZeroes)
 		assert.EqualValues(t, 1, a.Geometry().AtomicBlocks)

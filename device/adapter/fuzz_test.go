@@ -18,23 +18,23 @@ func FuzzCompletionQueue(f *testing.F) {
 	fresh, old := nvme.Completion{0: 0xaa, 12: 7, 14: 1}, nvme.Completion{15: 0xff}
 	f.Add(uint8(0), slices.Concat(fresh[:], old[:], fresh[:], fresh[:], old[:], old[:], fresh[:]))
 	f.Fuzz(func(t *testing.T, depth uint8, entries []byte) {
-		r := newRig(t, model.Config{Manual: true})
-		a, size := r.mustOpen(t, 1+int(depth%8)), 2+int(depth%8)
-		ring := r.mappings[4]
+		bus := newBus(t, model.Config{Manual: true})
+		a, size := bus.mustOpen(t, 1+int(depth%8)), 2+int(depth%8)
+		ring := bus.mappings[4]
 		for taken := 0; len(entries) >= nvme.CompletionBytes; entries = entries[nvme.CompletionBytes:] {
 			entry := nvme.Completion(entries)
 			copy(ring[taken%size*nvme.CompletionBytes:], entry[:])
-			r.calls = nil
+			bus.calls = nil
 			got, ok := a.Poll()
 			require.Equal(t, int(entry[14]%2) != taken/size%2, ok, "entry %x, after %d", entry, taken)
 			if !ok {
 				require.Zero(t, got)
-				require.Empty(t, r.calls)
+				require.Empty(t, bus.calls)
 				continue
 			}
 			taken++
 			require.Equal(t, entry, got)
-			require.Equal(t, []string{"write 100c=" + string(rune('0'+taken%size))}, r.calls)
+			require.Equal(t, []string{"write 100c=" + string(rune('0'+taken%size))}, bus.calls)
 		}
 	})
 }
@@ -50,15 +50,15 @@ func FuzzIdentify(f *testing.F) {
 	f.Add(uint8(2), []byte("\x01\x00\xff\x03\x00\x01"), uint64(0)) // WZSL, DMRL
 	f.Fuzz(func(t *testing.T, structure uint8, changes []byte, capabilityFlips uint64) {
 		const depth = 8
-		r := newRig(t, model.Config{})
-		r.patch = patch{[]uint32{nvme.CNSController, nvme.CNSNamespace, nvme.CNSLimits}[structure%3], map[int]byte{}}
+		bus := newBus(t, model.Config{})
+		bus.patch = patch{[]uint32{nvme.CNSController, nvme.CNSNamespace, nvme.CNSLimits}[structure%3], map[int]byte{}}
 		for ; len(changes) >= 3; changes = changes[3:] {
-			r.patch.bytes[int(binary.LittleEndian.Uint16(changes))%nvme.IdentifyBytes] = changes[2]
+			bus.patch.bytes[int(binary.LittleEndian.Uint16(changes))%nvme.IdentifyBytes] = changes[2]
 		}
-		r.flip[nvme.RegCAP], r.flip[nvme.RegCAP+4] = uint32(capabilityFlips), uint32(capabilityFlips>>32)
-		a, err := r.open(depth)
+		bus.flip[nvme.RegCAP], bus.flip[nvme.RegCAP+4] = uint32(capabilityFlips), uint32(capabilityFlips>>32)
+		a, err := bus.open(depth)
 		if err != nil {
-			require.Zero(t, r.live, "mappings are left after: %v", err)
+			require.Zero(t, bus.live, "mappings are left after: %v", err)
 			return
 		}
 		g := a.Geometry()
@@ -67,6 +67,6 @@ func FuzzIdentify(f *testing.F) {
 		require.True(t, g.MaxTransfer > 0 && g.MaxTransfer <= nvme.Blocks(1024*device.PageBytes/g.BlockBytes), "%+v", g)
 		require.True(t, g.MaxZeroes <= nvme.MaxCommandBlocks && g.MaxDiscard <= nvme.MaxRanges*nvme.MaxRangeBlocks, "%+v", g)
 		require.NoError(t, a.Close())
-		require.Zero(t, r.live)
+		require.Zero(t, bus.live)
 	})
 }

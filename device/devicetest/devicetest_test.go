@@ -51,15 +51,15 @@ func TestModelConforms(t *testing.T) {
 	}
 }
 
-// flawed is a model with a hook at each step of a command.
-type flawed struct {
+// flawedBus is a model with a hook at each step of a command.
+type flawedBus struct {
 	*model.Controller
 	// received may change the command, as if the controller had misread it.
-	received func(*flawed, *nvme.Command)
+	received func(*flawedBus, *nvme.Command)
 	// executions says how the commands of an opcode are carried out, if not correctly.
 	executions map[nvme.Opcode]model.Execution
 	// completed sees the entry before the host does.
-	completed func(*flawed, *nvme.Command, *nvme.Completion)
+	completed func(*flawedBus, *nvme.Command, *nvme.Completion)
 	register  func(device.Register, uint32) uint32
 	mapError  error
 
@@ -70,7 +70,7 @@ type flawed struct {
 
 const adapterMappings = 5
 
-func newFlawed(t *testing.T, f flawed) *flawed {
+func newFlawedBus(t *testing.T, f flawedBus) *flawedBus {
 	var err error
 	f.Controller, err = model.New(model.Config{Manual: true, Capacity: 1 << 33, Deallocated: nvme.DeallocatedZeros})
 	require.NoError(t, err)
@@ -78,7 +78,7 @@ func newFlawed(t *testing.T, f flawed) *flawed {
 	return &f
 }
 
-func (f *flawed) Map(memory []byte, access device.Access) (device.IOVA, error) {
+func (f *flawedBus) Map(memory []byte, access device.Access) (device.IOVA, error) {
 	if len(f.queues) == adapterMappings && f.mapError != nil {
 		return 0, f.mapError
 	}
@@ -90,16 +90,16 @@ func (f *flawed) Map(memory []byte, access device.Access) (device.IOVA, error) {
 	return address, err
 }
 
-func (f *flawed) Unmap(address device.IOVA) error {
+func (f *flawedBus) Unmap(address device.IOVA) error {
 	delete(f.memory, address)
 	return f.Controller.Unmap(address)
 }
 
-func (f *flawed) at(address nvme.IOVA) []byte {
+func (f *flawedBus) at(address nvme.IOVA) []byte {
 	return f.memory[device.IOVA(address.Page())][address.OffsetBytes():]
 }
 
-func (f *flawed) ReadRegister(register device.Register) uint32 {
+func (f *flawedBus) ReadRegister(register device.Register) uint32 {
 	value := f.Controller.ReadRegister(register)
 	if f.register != nil {
 		return f.register(register, value)
@@ -107,7 +107,7 @@ func (f *flawed) ReadRegister(register device.Register) uint32 {
 	return value
 }
 
-func (f *flawed) WriteRegister(register device.Register, value uint32) {
+func (f *flawedBus) WriteRegister(register device.Register, value uint32) {
 	const ioTail, entries = nvme.RegDoorbells + 8, 31
 	if register != ioTail {
 		f.Controller.WriteRegister(register, value)
@@ -127,24 +127,24 @@ func (f *flawed) WriteRegister(register device.Register, value uint32) {
 	}
 }
 
-func (f *flawed) run(options devicetest.Options) (devicetest.Report, error) {
+func (f *flawedBus) run(options devicetest.Options) (devicetest.Report, error) {
 	options.PowerCut = func() { f.PowerCut(0, 0) }
 	return devicetest.Run(f, new(testclock.Clock), options)
 }
 
-func executes(opcode nvme.Opcode, how model.Execution) flawed {
-	return flawed{executions: map[nvme.Opcode]model.Execution{opcode: how}}
+func executes(opcode nvme.Opcode, how model.Execution) flawedBus {
+	return flawedBus{executions: map[nvme.Opcode]model.Execution{opcode: how}}
 }
 
-func misreads(change func(*nvme.Command)) flawed {
-	return flawed{received: func(_ *flawed, c *nvme.Command) { change(c) }}
+func misreads(change func(*nvme.Command)) flawedBus {
+	return flawedBus{received: func(_ *flawedBus, c *nvme.Command) { change(c) }}
 }
 
-func reports(change func(*nvme.Completion)) flawed {
-	return flawed{completed: func(_ *flawed, _ *nvme.Command, c *nvme.Completion) { change(c) }}
+func reports(change func(*nvme.Completion)) flawedBus {
+	return flawedBus{completed: func(_ *flawedBus, _ *nvme.Command, c *nvme.Completion) { change(c) }}
 }
 
-func replacesStatus(old, with nvme.Status) flawed {
+func replacesStatus(old, with nvme.Status) flawedBus {
 	return reports(func(c *nvme.Completion) {
 		if c.Status() == old {
 			c.SetStatus(with)
@@ -154,11 +154,11 @@ func replacesStatus(old, with nvme.Status) flawed {
 
 // readsLate finishes the latest read once more whenever CSTS is read as halted
 // for a second time.
-func readsLate() flawed {
+func readsLate() flawedBus {
 	var buffer []byte
 	halted := false
-	return flawed{
-		completed: func(f *flawed, c *nvme.Command, _ *nvme.Completion) {
+	return flawedBus{
+		completed: func(f *flawedBus, c *nvme.Command, _ *nvme.Completion) {
 			if c.Opcode() == nvme.OpRead {
 				buffer = f.at(c.PRP1())
 			}
@@ -175,13 +175,13 @@ func readsLate() flawed {
 	}
 }
 
-var wide = devicetest.Options{Window: devicetest.Window{First: 100, Blocks: 1<<32 + 100}}
+var wideWindow = devicetest.Options{Window: devicetest.Window{First: 100, Blocks: 1<<32 + 100}}
 
 func TestFlawsAreFound(t *testing.T) {
 	const breach, differs = devicetest.Breach, devicetest.Differs
 	for _, test := range []struct {
 		flaw    string
-		bus     flawed
+		bus     flawedBus
 		verdict devicetest.Verdict
 		cases   []string
 	}{
@@ -207,7 +207,7 @@ func TestFlawsAreFound(t *testing.T) {
 				c.SetBlocks(2)
 			}
 		}), breach, []string{"prp-one-block"}},
-		{"discards a block too many", flawed{received: func(f *flawed, c *nvme.Command) {
+		{"discards a block too many", flawedBus{received: func(f *flawedBus, c *nvme.Command) {
 			if c.Opcode() == nvme.OpDatasetManagement {
 				f.at(c.PRP1())[4]++
 			}
@@ -221,17 +221,17 @@ func TestFlawsAreFound(t *testing.T) {
 		{"hides long transfers", replacesStatus(nvme.StatusInvalidField, 0), breach, []string{"status-too-long"}},
 		{"misses PRP offsets", replacesStatus(nvme.StatusPRPOffset, 0), differs, []string{"status-prp-offset"}},
 		{"picks another status", replacesStatus(nvme.StatusInvalidNamespace, nvme.StatusInvalidField), differs, []string{"status-bad-namespace"}},
-		{"completes twice", flawed{completed: func(f *flawed, c *nvme.Command, _ *nvme.Completion) {
+		{"completes twice", flawedBus{completed: func(f *flawedBus, c *nvme.Command, _ *nvme.Completion) {
 			if c.Opcode() == 0x7c {
 				f.Post(c.ID(), 0)
 			}
 		}}, breach, []string{"status-bad-opcode"}},
-		{"dies of a bad command", flawed{received: func(f *flawed, c *nvme.Command) {
+		{"dies of a bad command", flawedBus{received: func(f *flawedBus, c *nvme.Command) {
 			if c.Namespace() == 0 {
 				f.Fail()
 			}
 		}}, breach, []string{"status-bad-namespace"}},
-		{"has no version", flawed{register: func(register device.Register, value uint32) uint32 {
+		{"has no version", flawedBus{register: func(register device.Register, value uint32) uint32 {
 			if register == nvme.RegVS {
 				return 0
 			}
@@ -240,8 +240,8 @@ func TestFlawsAreFound(t *testing.T) {
 		{"runs on after a reset", readsLate(), breach, []string{"reset-ends-dma"}},
 	} {
 		t.Run(test.flaw, func(t *testing.T) {
-			bus := newFlawed(t, test.bus)
-			report, err := bus.run(wide)
+			bus := newFlawedBus(t, test.bus)
+			report, err := bus.run(wideWindow)
 			require.NoError(t, err)
 			assert.Subset(t, casesWith(report, test.verdict), test.cases, "%v", report)
 			assert.Equal(t, test.verdict == breach, report.Err() != nil)
@@ -251,14 +251,14 @@ func TestFlawsAreFound(t *testing.T) {
 }
 
 func TestTheHooksAloneAreNoFlaw(t *testing.T) {
-	assert.NoError(t, devicetest.Check(newFlawed(t, flawed{}), new(testclock.Clock), wide))
+	assert.NoError(t, devicetest.Check(newFlawedBus(t, flawedBus{}), new(testclock.Clock), wideWindow))
 }
 
 func TestStaysInsideTheWindow(t *testing.T) {
 	window := devicetest.Window{First: 1000, Blocks: devicetest.MinWindowBlocks}
 	for _, skipIllegal := range []bool{false, true} {
 		failed := 0
-		bus := newFlawed(t, flawed{completed: func(f *flawed, c *nvme.Command, completion *nvme.Completion) {
+		bus := newFlawedBus(t, flawedBus{completed: func(f *flawedBus, c *nvme.Command, completion *nvme.Completion) {
 			ranges := []nvme.Range{{LBA: c.LBA(), Blocks: c.Blocks()}}
 			switch {
 			case completion.Status() != nvme.StatusSuccess:
@@ -285,19 +285,19 @@ func TestStaysInsideTheWindow(t *testing.T) {
 }
 
 func TestRefusesToStart(t *testing.T) {
-	gone := flawed{register: func(device.Register, uint32) uint32 { return ^uint32(0) }}
+	gone := flawedBus{register: func(device.Register, uint32) uint32 { return ^uint32(0) }}
 	for _, test := range []struct {
-		bus     flawed
+		bus     flawedBus
 		window  devicetest.Window
 		message string
 	}{
-		{flawed{}, devicetest.Window{}, "needs at least 64"},
-		{flawed{}, devicetest.Window{First: 1<<33 - 63, Blocks: 64}, "does not fit"},
-		{flawed{}, devicetest.Window{First: 1<<64 - 1, Blocks: 64}, "does not fit"},
-		{gone, wide.Window, "bring-up"},
-		{flawed{mapError: errors.New("no room")}, wide.Window, "no room"},
+		{flawedBus{}, devicetest.Window{}, "needs at least 64"},
+		{flawedBus{}, devicetest.Window{First: 1<<33 - 63, Blocks: 64}, "does not fit"},
+		{flawedBus{}, devicetest.Window{First: 1<<64 - 1, Blocks: 64}, "does not fit"},
+		{gone, wideWindow.Window, "bring-up"},
+		{flawedBus{mapError: errors.New("no room")}, wideWindow.Window, "no room"},
 	} {
-		bus := newFlawed(t, test.bus)
+		bus := newFlawedBus(t, test.bus)
 		assert.ErrorContains(t, devicetest.Check(bus, new(testclock.Clock), devicetest.Options{Window: test.window}), test.message)
 		assert.Zero(t, bus.commands)
 		assert.Empty(t, bus.memory)
@@ -305,8 +305,8 @@ func TestRefusesToStart(t *testing.T) {
 }
 
 func TestAControllerThatWillNotStopKeepsItsMemory(t *testing.T) {
-	bus := newFlawed(t, flawed{completed: func(f *flawed, _ *nvme.Command, _ *nvme.Completion) { f.JamReset(true) }})
-	report, err := devicetest.Run(bus, new(testclock.Clock), wide)
+	bus := newFlawedBus(t, flawedBus{completed: func(f *flawedBus, _ *nvme.Command, _ *nvme.Completion) { f.JamReset(true) }})
+	report, err := devicetest.Run(bus, new(testclock.Clock), wideWindow)
 	assert.ErrorContains(t, err, "reset failed")
 	assert.Equal(t, []string{"reset-keeps-completed-writes"}, casesWith(report, devicetest.Breach))
 	assert.Contains(t, casesWith(report, devicetest.Skipped), "reset-ends-dma")

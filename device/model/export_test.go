@@ -1,4 +1,4 @@
 package model
 
-// Compact does at once what waits for megabytes of writes.
+// Compact compacts the media now. Otherwise that happens only after megabytes of writes.
 func (c *Controller) Compact() { c.media.compact() }

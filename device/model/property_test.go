@@ -16,37 +16,37 @@ import (
 )
 
 // One controller serves all seeds, so this also shows that Renew leaves nothing.
-func TestMediaAgreesWithAReplayedHistory(t *testing.T) { replayHistories(t, func(*rig) {}) }
+func TestMediaAgreesWithAReplayedHistory(t *testing.T) { replayHistories(t, func(*testDevice) {}) }
 
 func TestCompactionChangesNothingThatIsRead(t *testing.T) {
-	replayHistories(t, func(r *rig) { r.Compact() })
+	replayHistories(t, func(d *testDevice) { d.Compact() })
 }
 
-func replayHistories(t *testing.T, afterChange func(*rig)) {
+func replayHistories(t *testing.T, afterChange func(*testDevice)) {
 	const capacity = 400
 	type change struct {
 		lba     int
 		text    string
 		durable bool
 	}
-	r := newRig(t, manual)
+	d := newDevice(t, manual)
 	for seed := range uint64(20) {
-		r.renew(manual)
+		d.renew(manual)
 		random := choice.Seed(seed)
 		var history []change
 		for range 500 {
 			c := change{lba: random.Between(0, capacity-8), text: "abcdefghijklmnop"[random.Between(0, 8):][:random.Between(1, 8)]}
 			switch lba, blocks := nvme.LBA(c.lba), nvme.Blocks(len(c.text)); random.Between(0, 30) {
 			case 0:
-				r.do(r.flush())
+				d.succeed(d.flush())
 				for i := range history {
 					history[i].durable = true
 				}
 				continue
 			case 1:
 				keep, unflushed := random.Uint64(), -1
-				r.PowerCut(keep, 0)
-				r.reset()
+				d.PowerCut(keep, 0)
+				d.reset()
 				for i := range history {
 					if !history[i].durable {
 						unflushed++
@@ -57,34 +57,34 @@ func replayHistories(t *testing.T, afterChange func(*rig)) {
 				continue
 			case 2, 3, 4:
 				c.text = strings.Repeat("#", len(c.text))
-				r.do(r.discard(nvme.Range{LBA: lba, Blocks: blocks}))
+				d.succeed(d.discard(nvme.Range{LBA: lba, Blocks: blocks}))
 			case 5, 6, 7, 8:
 				c.durable = true
-				r.do(forced(r.write(lba, c.text)))
+				d.succeed(withFUA(d.write(lba, c.text)))
 			default:
-				r.do(r.write(lba, c.text))
+				d.succeed(d.write(lba, c.text))
 			}
 			history = append(history, c)
-			afterChange(r)
+			afterChange(d)
 		}
 		want := []byte(strings.Repeat(".", capacity))
 		for _, c := range history {
 			copy(want[c.lba:], c.text)
 		}
-		require.Equal(t, string(want), r.media(0, capacity), "seed %d", seed)
+		require.Equal(t, string(want), d.media(0, capacity), "seed %d", seed)
 	}
 }
 
 func TestManyMappingsComeAndGo(t *testing.T) {
-	r, random := newRig(t, model.Config{Scatter: 7}), choice.Seed(1)
+	d, random := newDevice(t, model.Config{Scatter: 7}), choice.Seed(1)
 	var live []device.IOVA
 	for range 5000 {
-		address, err := r.Map(r.page, device.Read)
+		address, err := d.Map(d.page, device.Read)
 		require.NoError(t, err)
 		live = append(live, address)
 		if i := random.Between(0, 2*len(live)); i < len(live) {
-			require.NoError(t, r.Unmap(live[i]))
-			require.Error(t, r.Unmap(live[i]))
+			require.NoError(t, d.Unmap(live[i]))
+			require.Error(t, d.Unmap(live[i]))
 			live = slices.Delete(live, i, i+1)
 		}
 	}
@@ -92,50 +92,50 @@ func TestManyMappingsComeAndGo(t *testing.T) {
 	assert.Greater(t, slices.Max(live), device.IOVA(1<<32))
 }
 
-// abuse sends near-legal garbage through both queues and the registers, and
+// sendGarbage sends nearly legal commands and values through both queues and the registers, and
 // returns all that came back.
-func abuse(r *rig, seed uint64) (statuses []nvme.Status, media string) {
+func sendGarbage(d *testDevice, seed uint64) (statuses []nvme.Status, media string) {
 	random := choice.Seed(seed)
-	r.renew(model.Config{Capacity: 4096, Scatter: seed, Manual: true})
+	d.renew(model.Config{Capacity: 4096, Scatter: seed, Manual: true})
 	word := func() uint64 {
-		return choice.Pick(&random, 0, 0, 1, random.Below(64), uint64(r.address), uint64(r.address), uint64(r.address)+8*random.Below(512), random.Uint64(), 1<<64-1)
+		return choice.Pick(&random, 0, 0, 1, random.Below(64), uint64(d.address), uint64(d.address), uint64(d.address)+8*random.Below(512), random.Uint64(), 1<<64-1)
 	}
-	for i := 0; i < len(r.page); i += 8 {
-		binary.LittleEndian.PutUint64(r.page[i:], word())
+	for i := 0; i < len(d.page); i += 8 {
+		binary.LittleEndian.PutUint64(d.page[i:], word())
 	}
 	for range 100 {
-		command := r.command(nvme.Opcode(random.Below(26)), nvme.LBA(word()), nvme.Blocks(word()+1))
+		command := d.command(nvme.Opcode(random.Below(26)), nvme.LBA(word()), nvme.Blocks(word()+1))
 		command.SetPRP2(nvme.IOVA(word()))
 		command.SetQword(2*random.Between(0, 7), word())
 		if random.OneIn(8) {
-			completion, _ := r.host.Admin(*command, nil)
+			completion, _ := d.host.Admin(*command, nil)
 			statuses = append(statuses, completion.Status())
 			continue
 		}
-		r.submit(1, command)
-		r.Execute(1, model.Execution{Status: nvme.Status(random.Below(2)), Pattern: word(), Lie: model.Lie(random.Below(7))})
-		r.Complete(1)
-		completion, arrived := r.host.Poll()
+		d.submit(1, command)
+		d.Execute(1, model.Execution{Status: nvme.Status(random.Below(2)), Pattern: word(), Lie: model.Lie(random.Below(7))})
+		d.Complete(1)
+		completion, arrived := d.host.Poll()
 		if statuses = append(statuses, completion.Status()); !arrived {
-			r.reset()
+			d.reset()
 		}
 	}
 	for range 100 {
 		register := choice.Pick(&random, random.Below(16), 0x400+random.Below(5), 0x400+random.Below(5))
-		r.WriteRegister(device.Register(4*register), uint32(word()))
-		r.Complete(1)
-		r.ReadRegister(nvme.RegCSTS)
+		d.WriteRegister(device.Register(4*register), uint32(word()))
+		d.Complete(1)
+		d.ReadRegister(nvme.RegCSTS)
 	}
-	r.PowerCut(word(), word())
-	return statuses, r.media(0, 128)
+	d.PowerCut(word(), word())
+	return statuses, d.media(0, 128)
 }
 
 func TestGarbageGivesTheSameAnswersNewOrRenewed(t *testing.T) {
-	used := newRig(t, manual)
+	used := newDevice(t, manual)
 	var seen []nvme.Status
 	for seed := range uint64(300) {
-		statuses, media := abuse(used, seed)
-		freshStatuses, freshMedia := abuse(newRig(t, manual), seed)
+		statuses, media := sendGarbage(used, seed)
+		freshStatuses, freshMedia := sendGarbage(newDevice(t, manual), seed)
 		require.Equal(t, freshStatuses, statuses, "seed %d", seed)
 		require.Equal(t, freshMedia, media, "seed %d", seed)
 		seen = append(seen, statuses...)

@@ -7,17 +7,17 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// sink is a Storage that is always empty.
-type sink struct{}
+// discardStorage is a Storage that is always empty.
+type discardStorage struct{}
 
-func (sink) ReadAt([]byte, int64) (int, error)      { return 0, io.EOF }
-func (sink) WriteAt(p []byte, _ int64) (int, error) { return len(p), nil }
-func (sink) Truncate(int64) error                   { return nil }
-func (sink) Sync() error                            { return nil }
+func (discardStorage) ReadAt([]byte, int64) (int, error)      { return 0, io.EOF }
+func (discardStorage) WriteAt(p []byte, _ int64) (int, error) { return len(p), nil }
+func (discardStorage) Truncate(int64) error                   { return nil }
+func (discardStorage) Sync() error                            { return nil }
 
-// commandOn returns a function that logs an intent and the outcome of the
+// commandLogger returns a function that logs an intent and the outcome of the
 // oldest, with eight commands outstanding.
-func commandOn(t testing.TB, log Log, sideBytes int) func() {
+func commandLogger(t testing.TB, log Log, sideBytes int) func() {
 	intent, outcome := &Record{Kind: Intent, Side: make([]byte, sideBytes)}, &Record{Kind: Outcome}
 	var open [8]uint64
 	for i := range open {
@@ -35,8 +35,8 @@ func commandOn(t testing.TB, log Log, sideBytes int) func() {
 }
 
 func logOfCommands(t testing.TB, commands int) []byte {
-	storage := &disk{}
-	command := commandOn(t, recovered(t, storage, SyncNever), 16)
+	storage := &fakeDisk{}
+	command := commandLogger(t, recovered(t, storage, SyncNever), 16)
 	for range commands {
 		command()
 	}
@@ -46,7 +46,7 @@ func logOfCommands(t testing.TB, commands int) []byte {
 func BenchmarkAppend(b *testing.B) {
 	run := func(name string, log func() Log, sideBytes int) {
 		b.Run(name, func(b *testing.B) {
-			command := commandOn(b, log(), sideBytes)
+			command := commandLogger(b, log(), sideBytes)
 			b.ReportAllocs()
 			for b.Loop() {
 				command()
@@ -54,14 +54,14 @@ func BenchmarkAppend(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed())/float64(2*b.N), "ns/record")
 		})
 	}
-	file := func() Log { return recovered(b, sink{}, SyncNever) }
+	file := func() Log { return recovered(b, discardStorage{}, SyncNever) }
 	run("memory", func() Log { return &Memory{} }, 0)
 	run("file", file, 0)
 	run("file-with-list-page", file, 4096)
 }
 
 func BenchmarkRecover256Commands(b *testing.B) {
-	storage := diskOf(logOfCommands(b, 256))
+	storage := diskWith(logOfCommands(b, 256))
 	b.SetBytes(int64(len(storage.data)))
 	b.ReportAllocs()
 	for b.Loop() {

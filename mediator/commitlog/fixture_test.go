@@ -11,8 +11,8 @@ import (
 
 var errInjected = errors.New("injected fault")
 
-// disk is a Storage in memory that counts its calls and fails the chosen one.
-type disk struct {
+// fakeDisk is a Storage in memory that counts its calls and fails the chosen one.
+type fakeDisk struct {
 	data        []byte
 	syncedBytes int
 
@@ -21,15 +21,15 @@ type disk struct {
 	failAt int
 }
 
-func diskOf(data []byte) *disk { return &disk{data: bytes.Clone(data)} }
+func diskWith(data []byte) *fakeDisk { return &fakeDisk{data: bytes.Clone(data)} }
 
-func (d *disk) changes() int { return d.writes + d.syncs + d.truncates }
+func (d *fakeDisk) changes() int { return d.writes + d.syncs + d.truncates }
 
-func (d *disk) ReadAt(p []byte, offset int64) (int, error) {
+func (d *fakeDisk) ReadAt(p []byte, offset int64) (int, error) {
 	return bytes.NewReader(d.data).ReadAt(p, offset)
 }
 
-func (d *disk) WriteAt(p []byte, offset int64) (n int, err error) {
+func (d *fakeDisk) WriteAt(p []byte, offset int64) (n int, err error) {
 	if d.writes++; d.changes() == d.failAt {
 		p, err = p[:len(p)/2], errInjected
 	}
@@ -38,7 +38,7 @@ func (d *disk) WriteAt(p []byte, offset int64) (n int, err error) {
 	return len(p), err
 }
 
-func (d *disk) Truncate(size int64) error {
+func (d *fakeDisk) Truncate(size int64) error {
 	if d.truncates++; d.changes() == d.failAt {
 		return errInjected
 	}
@@ -46,7 +46,7 @@ func (d *disk) Truncate(size int64) error {
 	return nil
 }
 
-func (d *disk) Sync() error {
+func (d *fakeDisk) Sync() error {
 	if d.syncs++; d.changes() == d.failAt {
 		return errInjected
 	}
@@ -99,7 +99,7 @@ func verified(t testing.TB, data []byte) Summary {
 
 // written returns a log of the records. Its first n records end at ends[n].
 func written(t testing.TB, records []Record) (data []byte, ends []int) {
-	storage := &disk{}
+	storage := &fakeDisk{}
 	log := recovered(t, storage, SyncNever)
 	ends = append(ends, len(storage.data))
 	for _, record := range records {
@@ -117,17 +117,17 @@ func wholeRecords(ends []int, size int) (n int) {
 	return n
 }
 
-// sealed frames a body with a good checksum and any hash.
-func sealed(body []byte, hash Hash) []byte {
+// frameWithHash frames a body with a good checksum and any hash.
+func frameWithHash(body []byte, hash Hash) []byte {
 	return appendFrame(nil, appendChecksum(append(bytes.Clone(body), hash[:]...)))
 }
 
-// chained makes a log of any bodies, with a good chain.
-func chained(bodies ...[]byte) []byte {
+// chainedLog makes a log of any bodies, with a good chain.
+func chainedLog(bodies ...[]byte) []byte {
 	data, links := bytes.Clone(header), chain{head: headerHash}
 	for _, body := range bodies {
 		links.head = links.next(body)
-		data = append(data, sealed(body, links.head)...)
+		data = append(data, frameWithHash(body, links.head)...)
 	}
 	return data
 }
@@ -144,12 +144,12 @@ func readAll(t testing.TB, source io.Reader) (records []Record) {
 	}
 }
 
-// refusal requires that Verify and Recover refuse data alike, and leave it be.
-func refusal(t testing.TB, data []byte) error {
+// requireRefused requires that Verify and Recover refuse data with the same error, and change nothing.
+func requireRefused(t testing.TB, data []byte) error {
 	t.Helper()
 	_, want := Verify(bytes.NewReader(data))
 	require.Error(t, want)
-	storage := diskOf(data)
+	storage := diskWith(data)
 	log := New(storage, SyncAlways)
 	_, err := log.Recover()
 	require.Equal(t, want, err)
@@ -162,7 +162,7 @@ func refusal(t testing.TB, data []byte) error {
 func requireDamage(t testing.TB, data []byte, offset int, reason string) {
 	t.Helper()
 	var damage *DamageError
-	require.ErrorAs(t, refusal(t, data), &damage)
+	require.ErrorAs(t, requireRefused(t, data), &damage)
 	require.EqualValues(t, offset, damage.Offset)
 	require.Contains(t, damage.Reason, reason)
 }

@@ -12,7 +12,7 @@ import (
 // forEachLog gives test a way to start one mediator after another on a log.
 func forEachLog(t *testing.T, test func(t *testing.T, restart func() (Log, []Record))) {
 	var memory Memory
-	var storage disk
+	var storage fakeDisk
 	for name, open := range map[string]func() Log{
 		"memory": func() Log { return &memory },
 		"file":   func() Log { return New(&storage, SyncAlways) },
@@ -78,8 +78,8 @@ func TestLimits(t *testing.T) {
 }
 
 func TestAppendDoesNotAllocate(t *testing.T) {
-	for _, log := range []Log{&Memory{}, recovered(t, sink{}, SyncAlways)} {
-		command := commandOn(t, log, 64)
+	for _, log := range []Log{&Memory{}, recovered(t, discardStorage{}, SyncAlways)} {
+		command := commandLogger(t, log, 64)
 		require.Zero(t, testing.AllocsPerRun(1000, command))
 	}
 }
@@ -99,7 +99,7 @@ func TestWhatEachPolicySyncs(t *testing.T) {
 		require.Equal(t, c.policy, parsed)
 		require.Equal(t, c.name, c.policy.String())
 
-		storage := &disk{}
+		storage := &fakeDisk{}
 		log := recovered(t, storage, c.policy)
 		for i, record := range history() {
 			require.NoError(t, log.Append(&record))
@@ -119,7 +119,7 @@ func TestFailureOfEveryStorageCall(t *testing.T) {
 	// Recovery makes two calls from either start, and each record two more.
 	for _, start := range [][]byte{nil, slices.Concat(header, []byte("torn"))} {
 		for failAt := 1; failAt <= 2+2*len(history()); failAt++ {
-			storage := diskOf(start)
+			storage := diskWith(start)
 			storage.failAt = failAt
 			log := New(storage, SyncAlways)
 			_, err := log.Recover()
@@ -145,12 +145,12 @@ func TestFailureOfEveryStorageCall(t *testing.T) {
 }
 
 func TestAppendBeforeRecoverWritesNothing(t *testing.T) {
-	storage := &disk{}
+	storage := &fakeDisk{}
 	require.ErrorIs(t, New(storage, SyncAlways).Append(&Record{Kind: Start}), errNotRecovered)
 	require.Zero(t, storage.changes())
 }
 
-type shortWriter struct{ sink }
+type shortWriter struct{ discardStorage }
 
 func (shortWriter) WriteAt(p []byte, _ int64) (int, error) { return len(p) - 1, nil }
 
@@ -160,17 +160,17 @@ func TestShortWriteFails(t *testing.T) {
 }
 
 // unreadable is a disk whose reads fail where its data end.
-type unreadable struct{ *disk }
+type unreadable struct{ *fakeDisk }
 
 func (u unreadable) ReadAt(p []byte, offset int64) (int, error) {
-	n, _ := u.disk.ReadAt(p, offset)
+	n, _ := u.fakeDisk.ReadAt(p, offset)
 	return n, errInjected
 }
 
 func TestReadErrorIsNoTornTail(t *testing.T) {
 	data, _ := written(t, history())
 	for size := range data {
-		storage := diskOf(data[:size])
+		storage := diskWith(data[:size])
 		_, err := New(unreadable{storage}, SyncAlways).Recover()
 		require.ErrorIs(t, err, errInjected)
 		require.Zero(t, storage.changes())

@@ -15,7 +15,7 @@ import (
 func requireTorn(t *testing.T, data []byte, n int) {
 	t.Helper()
 	whole, ends := written(t, history())
-	storage := diskOf(data)
+	storage := diskWith(data)
 	log := New(storage, SyncNever)
 	inDoubt, err := log.Recover()
 	require.NoError(t, err, "%d bytes", len(data))
@@ -72,7 +72,7 @@ func TestFlipOfEveryByte(t *testing.T) {
 			flipped[at] = now
 			switch n := wholeRecords(ends, at); {
 			case at < len(magic):
-				require.ErrorIs(t, refusal(t, flipped), ErrNotLog)
+				require.ErrorIs(t, requireRefused(t, flipped), ErrNotLog)
 			case at < headerBytes:
 				requireDamage(t, flipped, 0, "header")
 			case n < last:
@@ -88,8 +88,8 @@ func TestBytesLostOrGainedInsideAreDamage(t *testing.T) {
 	data, ends := written(t, history())
 	for at := ends[0]; at < ends[len(ends)-3]; at++ {
 		var damage *DamageError
-		require.ErrorAs(t, refusal(t, slices.Concat(data[:at], data[at+1:])), &damage)
-		require.ErrorAs(t, refusal(t, slices.Concat(data[:at], make([]byte, 1), data[at:])), &damage)
+		require.ErrorAs(t, requireRefused(t, slices.Concat(data[:at], data[at+1:])), &damage)
+		require.ErrorAs(t, requireRefused(t, slices.Concat(data[:at], make([]byte, 1), data[at:])), &damage)
 	}
 	hole := make([]byte, 5*maxFrameBytes)
 	requireDamage(t, slices.Concat(data[:ends[3]], hole, data[ends[9]:]), ends[3], "record 4 is corrupt")
@@ -123,9 +123,9 @@ func TestEditsBreakTheChain(t *testing.T) {
 		edited.Request++
 		body := appendBody(nil, &edited)
 		links := chain{head: verified(t, before).Head}
-		newChecksum := slices.Concat(before, sealed(body, verified(t, data[:ends[i]]).Head), data[ends[i]:])
+		newChecksum := slices.Concat(before, frameWithHash(body, verified(t, data[:ends[i]]).Head), data[ends[i]:])
 		requireDamage(t, newChecksum, len(before), "breaks the hash chain")
-		newHash := slices.Concat(before, sealed(body, links.next(body)))
+		newHash := slices.Concat(before, frameWithHash(body, links.next(body)))
 		requireDamage(t, slices.Concat(newHash, data[ends[i]:]), len(newHash), "breaks the hash chain")
 	}
 }
@@ -155,7 +155,7 @@ func TestWellChainedNonsenseIsDamage(t *testing.T) {
 			intent, body(Record{Kind: Start, Sequence: 2}), body(Record{Kind: Dropped, Sequence: 3, Intent: 1}),
 		}},
 	} {
-		requireDamage(t, chained(c.bodies...), len(chained(c.bodies[:len(c.bodies)-1]...)), c.reason)
+		requireDamage(t, chainedLog(c.bodies...), len(chainedLog(c.bodies[:len(c.bodies)-1]...)), c.reason)
 	}
 }
 
@@ -163,9 +163,9 @@ func TestOtherFilesAreRefused(t *testing.T) {
 	for _, data := range [][]byte{
 		[]byte("\n"), []byte("doorbell"), []byte("a text file, longer than any header\n"), make([]byte, headerBytes+1),
 	} {
-		require.ErrorIs(t, refusal(t, data), ErrNotLog)
+		require.ErrorIs(t, requireRefused(t, data), ErrNotLog)
 	}
-	err := refusal(t, appendChecksum(binary.LittleEndian.AppendUint32([]byte(magic), 2)))
+	err := requireRefused(t, appendChecksum(binary.LittleEndian.AppendUint32([]byte(magic), 2)))
 	require.ErrorIs(t, err, ErrVersion)
 	require.ErrorContains(t, err, "version 2")
 }
@@ -180,13 +180,13 @@ func FuzzRecover(f *testing.F) {
 	f.Add(slices.Concat(data[:ends[2]], data[ends[3]:]))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		// Mutation alone never gets past a checksum, so try the input as a body too.
-		for _, data := range [][]byte{data, chained(data)} {
+		for _, data := range [][]byte{data, chainedLog(data)} {
 			if _, err := Verify(bytes.NewReader(data)); err != nil {
-				require.Equal(t, err, refusal(t, data))
+				require.Equal(t, err, requireRefused(t, data))
 				continue
 			}
 			want, _ := written(t, readAll(t, bytes.NewReader(data)))
-			storage := diskOf(data)
+			storage := diskWith(data)
 			recovered(t, storage, SyncAlways)
 			require.Equal(t, want, storage.data)
 		}

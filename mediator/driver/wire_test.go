@@ -21,7 +21,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 )
 
-// vectors are the page's, which are thus the kept sample of version 1.
+// vectors reads the example frames of docs/wire.md, which serve as the fixed sample of version 1.
 func vectors(t testing.TB) map[string][]byte {
 	found := map[string][]byte{}
 	for _, block := range regexp.MustCompile("(?s)### (\\w+)\n\n```\n(.*?)```").FindAllStringSubmatch(texttest.ReadFile(t, "../../docs/wire.md"), -1) {

@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// kinds has how each attack fails. That of "none" is nothing.
+// kinds has the failure that the gate must report for each attack. "none" must pass.
 var kinds = map[string]confine.Kind{
 	"none": "",
 	"open": confine.Escape, "socket": confine.Escape, "fork": confine.Escape, "exec": confine.Escape,
