@@ -36,7 +36,7 @@ func TestAStepThatCannotHappenIsInconclusive(t *testing.T) {
 		"write r1 0 1\nfinish r1\npropose r1":                         "test:4: propose r1: its driver has sent no such message",
 		"write r1 0 1\nfault r1 hang\ncomplete r1":                    "test:4: complete r1: the request has no command",
 		"write r1 0 1\nexpect r1 ok":                                  "test:3: expect r1 ok: the expectation is not met; found: pending",
-		"write r1 0 1\nfinish r1\nexpect r1 rejected stale":           "test:4: expect r1 rejected stale: that is not so",
+		"write r1 0 1\nfinish r1\nexpect r1 rejected stale":           "test:4: expect r1 rejected stale: the expectation is not met; found: ok; owner d1",
 		"write r1 0 1\nexpect stopped":                                "test:3: expect stopped: the expectation is not met; found: running",
 		"write r1 0 1\ncrash\nfinish r1":                              "test:4: finish r1: the request is not pending",
 		"write r1 0 1\ncrash\npoll":                                   "test:4: poll: no mediator is running",
