@@ -2,6 +2,9 @@ package corpus_test
 
 import (
 	"io/fs"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,8 +13,11 @@ import (
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/internal/mutate/loosen"
 	"github.com/doorbell/doorbell/internal/mutate/trial"
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/spec"
 )
+
+var failsUnderLine = regexp.MustCompile(`(?m)^# fails-under: (\S+)\r?$`)
 
 // Those that name a mutant of Go code need a build: go run ./internal/mutate --corpus.
 func TestEveryScenarioNamesWhatItFailsUnder(t *testing.T) {
@@ -19,12 +25,12 @@ func TestEveryScenarioNamesWhatItFailsUnder(t *testing.T) {
 	for _, s := range loosen.All(spec.NVMe().Source()) {
 		loosened[s.Name] = s.Text
 	}
-	paths, err := trial.Scenarios()
-	require.NoError(t, err)
 	verified := 0
-	for _, path := range paths {
-		name, err := trial.FailsUnder(path)
-		require.NoError(t, err)
+	for _, script := range scenarios(t) {
+		path := strings.TrimPrefix(filepath.ToSlash(script.File), "corpus/")
+		claims := failsUnderLine.FindAllStringSubmatch(texttest.ReadFile(t, path), -1)
+		require.Len(t, claims, 1, "%s needs one line `# fails-under: NAME`", script.File)
+		name := claims[0][1]
 		weakened := loosened[name]
 		if text, err := fs.ReadFile(corpus.FS(), name); err == nil {
 			weakened = string(text)
