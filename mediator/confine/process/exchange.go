@@ -84,11 +84,7 @@ func (d *instance) exchange(unsent []byte, scan func([]byte) (used int, ended bo
 
 func (d *instance) readStdout() error {
 	d.answer = slices.Grow(d.answer, 4096)
-	var count int
-	err := retryOnEINTR(func() (err error) {
-		count, err = unix.Read(d.stdout, d.answer[len(d.answer):cap(d.answer)])
-		return err
-	})
+	count, err := retryOnEINTR(func() (int, error) { return unix.Read(d.stdout, d.answer[len(d.answer):cap(d.answer)]) })
 	if err != nil || count == 0 {
 		return errStdoutClosed
 	}

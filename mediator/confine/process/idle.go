@@ -3,8 +3,6 @@
 package process
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -13,34 +11,22 @@ import (
 // idleInterval is how often the limits of a driver that has no event are checked.
 const idleInterval = 100 * time.Millisecond
 
-// monitorIdle checks the drivers between their events, until the program is closed.
-func (p *program) monitorIdle() {
-	ticker := time.NewTicker(idleInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-p.closed:
+// monitorIdle checks the driver between its events, until it has failed or is closed.
+func (d *instance) monitorIdle() {
+	// The caller of Handle holds the mutex during an event, and monitors the driver itself.
+	if d.mutex.TryLock() {
+		defer d.mutex.Unlock()
+		if d.failure != nil {
 			return
-		case <-ticker.C:
 		}
-		p.mutex.Lock()
-		live := slices.Collect(maps.Keys(p.live))
-		p.mutex.Unlock()
-		for _, d := range live {
-			d.checkIfIdle()
+		if time.Since(d.monitor.checked) >= idleInterval {
+			d.checkIdle()
 		}
 	}
+	time.AfterFunc(idleInterval, d.monitorIdle)
 }
 
-// checkIfIdle skips a driver that is handling an event, since the caller of Handle monitors that.
-func (d *instance) checkIfIdle() {
-	if !d.mutex.TryLock() {
-		return
-	}
-	defer d.mutex.Unlock()
-	if d.failure != nil || time.Since(d.monitor.checked) < idleInterval {
-		return
-	}
+func (d *instance) checkIdle() {
 	// Each check restores as much allowance as an event does. Otherwise the background work
 	// of the driver's runtime would use it up over a long idle time.
 	d.monitor.nextEvent()

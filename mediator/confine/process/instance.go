@@ -18,7 +18,7 @@ import (
 )
 
 // instance is one driver's process. The caller of Handle monitors it during an event, and
-// program.monitorIdle between events.
+// monitorIdle between events.
 type instance struct {
 	program *program
 	process *os.Process

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -20,8 +21,6 @@ type program struct {
 	mutex    sync.Mutex
 	launcher *launcher // nil once closed
 	live     map[*instance]struct{}
-	// closed ends monitorIdle.
-	closed chan struct{}
 }
 
 func load(image []byte, config Config) (confine.Program, error) {
@@ -35,11 +34,10 @@ func load(image []byte, config Config) (confine.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &program{config: config, launcher: launcher, live: map[*instance]struct{}{}, closed: make(chan struct{})}
+	p := &program{config: config, launcher: launcher, live: map[*instance]struct{}{}}
 	first := p.start()
 	first.Close()
 	if first.failure == errClosed {
-		go p.monitorIdle()
 		return p, nil
 	}
 	p.Close()
@@ -62,6 +60,7 @@ func (p *program) start() *instance {
 	if err := d.start(); err != nil {
 		d.fail(err)
 	}
+	time.AfterFunc(idleInterval, d.monitorIdle)
 	return d
 }
 
@@ -93,7 +92,6 @@ func (p *program) Close() error {
 		d.Close()
 	}
 	if launcher != nil {
-		close(p.closed)
 		launcher.close()
 	}
 	return nil

@@ -19,16 +19,17 @@ func send(socket int, message []byte, files ...int) error {
 	if len(files) > 0 {
 		rights = unix.UnixRights(files...)
 	}
-	return retryOnEINTR(func() error { return unix.Sendmsg(socket, message, rights, nil, unix.MSG_NOSIGNAL) })
+	_, err := retryOnEINTR(func() (int, error) { return unix.SendmsgN(socket, message, rights, nil, unix.MSG_NOSIGNAL) })
+	return err
 }
 
 // receive returns one message and its descriptors, or [io.EOF].
 func receive(socket int) (message []byte, files []int, err error) {
 	message, rights := make([]byte, 32), make([]byte, unix.CmsgSpace(4*4))
-	var size, rightsSize, flags int
-	err = retryOnEINTR(func() (err error) {
+	var rightsSize, flags int
+	size, err := retryOnEINTR(func() (size int, err error) {
 		size, rightsSize, flags, _, err = unix.Recvmsg(socket, message, rights, unix.MSG_CMSG_CLOEXEC)
-		return err
+		return size, err
 	})
 	if err != nil {
 		return nil, nil, err
@@ -68,17 +69,13 @@ func receiveInTime(socket int) (message []byte, files []int, err error) {
 
 func poll(fds []unix.PollFd, timeout time.Duration) (count int, err error) {
 	left := unix.NsecToTimespec(int64(timeout)) // The kernel counts it down.
-	err = retryOnEINTR(func() (err error) {
-		count, err = unix.Ppoll(fds, &left, nil)
-		return err
-	})
-	return count, err
+	return retryOnEINTR(func() (int, error) { return unix.Ppoll(fds, &left, nil) })
 }
 
-func retryOnEINTR(try func() error) error {
+func retryOnEINTR(try func() (int, error)) (int, error) {
 	for {
-		if err := try(); err != unix.EINTR {
-			return err
+		if count, err := try(); err != unix.EINTR {
+			return count, err
 		}
 	}
 }

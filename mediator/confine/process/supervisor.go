@@ -57,12 +57,13 @@ func answerHeld(listener int, decide func(heldCall) (unix.Errno, error)) error {
 }
 
 func ioctl(fd int, request uintptr, argument unsafe.Pointer) error {
-	return retryOnEINTR(func() error {
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(argument)); errno != 0 {
+	for {
+		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(argument)); errno == 0 {
+			return nil
+		} else if errno != unix.EINTR {
 			return errno
 		}
-		return nil
-	})
+	}
 }
 
 const (

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/tetratelabs/wazero"
 )
 
 // The cache has a folder for each module. It is renamed into place when complete, with a
@@ -33,15 +31,15 @@ func DefaultCacheDir() string {
 }
 
 // compileCached ignores any trouble with the cache, since compiling without it only takes longer.
-func compileCached(binary []byte, dir string) (*engine, wazero.CompiledModule, error) {
+func compileCached(binary []byte, dir string) (*engine, error) {
 	if dir == "" || os.MkdirAll(dir, 0o700) != nil || !isPrivate(dir) {
 		return compile(binary, "")
 	}
 	entry := filepath.Join(dir, fmt.Sprintf("%s%x", entryPrefix, sha256.Sum256(binary)))
 	if checksum, err := os.ReadFile(filepath.Join(entry, checksumName)); err == nil && bytes.Equal(checksum, checksumOf(entry)) {
-		if r, compiled, err := compile(binary, filepath.Join(entry, codeName)); err == nil {
+		if r, err := compile(binary, filepath.Join(entry, codeName)); err == nil {
 			_ = os.Chtimes(entry, time.Time{}, time.Now())
-			return r, compiled, nil
+			return r, nil
 		}
 	}
 	draft, err := os.MkdirTemp(dir, entryPrefix+"draft-")
@@ -49,7 +47,7 @@ func compileCached(binary []byte, dir string) (*engine, wazero.CompiledModule, e
 		return compile(binary, "")
 	}
 	defer os.RemoveAll(draft)
-	r, compiled, err := compile(binary, filepath.Join(draft, codeName))
+	r, err := compile(binary, filepath.Join(draft, codeName))
 	if err != nil {
 		return compile(binary, "")
 	}
@@ -58,7 +56,7 @@ func compileCached(binary []byte, dir string) (*engine, wazero.CompiledModule, e
 		_ = os.Rename(draft, entry) // another process may have been first
 		prune(dir)
 	}
-	return r, compiled, nil
+	return r, nil
 }
 
 // checksumOf hashes the names and contents of an entry's files, and any errors in reading them.

@@ -54,7 +54,7 @@ func (d *confinedDriver) Stderr() string {
 
 func (d *confinedDriver) Close() error {
 	if d.failure == nil {
-		d.end(&confine.Failure{Kind: confine.Crash, Detail: errClosed.Error()})
+		d.end(link.Fail(confine.Crash, "%v", errClosed))
 	}
 	return nil
 }

@@ -58,7 +58,7 @@ func (p *program) instantiate() (*instance, error) {
 	}
 	var err error
 	in.module, err = p.engine.InstantiateModule(experimental.WithMemoryAllocator(in.context, &in.memory),
-		p.compiled, wazero.NewModuleConfig().WithName("").WithStartFunctions())
+		p.engine.compiled, wazero.NewModuleConfig().WithName("").WithStartFunctions())
 	if err != nil {
 		return nil, err
 	}

@@ -26,8 +26,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tetratelabs/wazero"
-
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/confine/wasm/internal/meter"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -71,12 +69,11 @@ const (
 
 // program starts its module once. Every driver begins from a snapshot of that.
 type program struct {
-	config   Config
-	engine   *engine
-	compiled wazero.CompiledModule
-	globals  int
-	initial  snapshot
-	image    *sharedImage
+	config  Config
+	engine  *engine
+	globals int
+	initial snapshot
+	image   *sharedImage
 	// inbox is where events go in a driver's memory.
 	inbox uint32
 
@@ -109,7 +106,7 @@ func Open(ctx context.Context, module []byte, config Config) (confine.Program, e
 		return nil, fmt.Errorf("the module starts with %d bytes of memory, and the limit is %d", metered.MemoryBytes, config.MemoryBytes)
 	}
 	p := &program{config: config, globals: metered.MutableGlobals}
-	if p.engine, p.compiled, err = compileInTime(ctx, metered.Binary, config); err != nil {
+	if p.engine, err = compileInTime(ctx, metered.Binary, config); err != nil {
 		return nil, err
 	}
 	if err := p.start(metered); err != nil {

@@ -29,10 +29,7 @@ type Tail struct {
 func (t *Tail) Write(b []byte) (int, error) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if len(t.kept) > 2*TailBytes {
-		t.kept = append(t.kept[:0], end(t.kept)...)
-	}
-	t.kept = append(t.kept, end(b)...)
+	t.kept = end(append(t.kept, end(b)...))
 	return len(b), nil
 }
 
@@ -40,7 +37,7 @@ func (t *Tail) Write(b []byte) (int, error) {
 func (t *Tail) String() string {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	return string(end(t.kept))
+	return string(t.kept)
 }
 
 func end(b []byte) []byte { return b[max(len(b)-TailBytes, 0):] }

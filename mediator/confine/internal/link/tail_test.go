@@ -20,6 +20,6 @@ func TestATailKeepsTheEndInBoundedMemory(t *testing.T) {
 		require.Equal(t, len(b), n)
 		all = append(all, b...)
 		require.Equal(t, string(all[max(len(all)-TailBytes, 0):]), tail.String())
-		require.LessOrEqual(t, len(tail.kept), 3*TailBytes)
+		require.LessOrEqual(t, cap(tail.kept), 3*TailBytes)
 	}
 }
