@@ -104,7 +104,7 @@ func (h *harness) checkWindow() error {
 
 func (h *harness) runCases(cases []testCase) (results []Result, err error) {
 	for _, c := range cases {
-		h.outcome = nil
+		h.result = Result{Case: c.name, Illegal: c.illegal, Verdict: Conforms}
 		switch {
 		case err != nil:
 			h.skip("the controller did not come back from a reset")
@@ -114,10 +114,9 @@ func (h *harness) runCases(cases []testCase) (results []Result, err error) {
 			c.run(h)
 			h.expectNoCompletion()
 		}
-		result := resultOf(c, h.outcome)
-		results = append(results, result)
+		results = append(results, h.result)
 		// A breach may leave commands running, in memory that the next case uses.
-		if result.Verdict == Breach {
+		if h.result.Verdict == Breach {
 			if err = h.reset(); err != nil {
 				err = fmt.Errorf("devicetest: reset after %s: %w", c.name, err)
 			}

@@ -25,9 +25,9 @@ type harness struct {
 	host     *adapter.Adapter
 	geometry adapter.Geometry
 
-	// outcome is that of the current case: nil so far, a [remark], or any other error for a breach. Once it is
-	// set, no step sends a command or writes to mapped memory, because a command that timed out may still be using it.
-	outcome error
+	// result is that of the current case. Once it no longer conforms, no step sends a command or
+	// writes to mapped memory, because a command that timed out may still be using it.
+	result Result
 
 	data, lists buffer
 	mapped      []device.IOVA
@@ -62,7 +62,7 @@ func (h *harness) reset() error {
 // resetStep is reset as a step of a case.
 func (h *harness) resetStep() {
 	if !h.ended() {
-		h.end(h.reset())
+		h.expectNoError(h.reset())
 	}
 }
 
@@ -116,7 +116,7 @@ func (h *harness) exchange(command nvme.Command) nvme.Completion {
 	id := h.submit(command)
 	completion, err := h.await()
 	if err != nil {
-		h.breach("%v: %w", command.Opcode(), err)
+		h.breach("%v: %v", command.Opcode(), err)
 	} else if completion.ID() != id {
 		h.breach("%v: the completion has id %#x, not %#x", command.Opcode(), completion.ID(), id)
 	}
@@ -149,7 +149,7 @@ func (h *harness) allMustSucceed(commands []nvme.Command) {
 	for len(outstanding) > 0 && !h.ended() {
 		switch completion, err := h.await(); {
 		case err != nil:
-			h.breach("with %d of %d commands outstanding: %w", len(outstanding), len(commands), err)
+			h.breach("with %d of %d commands outstanding: %v", len(outstanding), len(commands), err)
 		case outstanding[completion.ID()] == nil:
 			h.breach("a completion has id %#x, which is not outstanding", completion.ID())
 		default:

@@ -73,8 +73,7 @@ func (h *harness) takesOneRange() bool {
 	if h.bus.ReadRegister(nvme.RegVS) < 0x00010200 {
 		return false
 	}
-	var data [nvme.IdentifyBytes]byte
-	completion, err := h.host.Admin(adminCommand(nvme.AdminIdentify, nvme.CNSLimits), &data)
+	data, completion, err := h.identify(nvme.CNSLimits)
 	return err == nil && completion.Status() == nvme.StatusSuccess && nvme.DecodeLimits(&data).DiscardRanges == 1
 }
 

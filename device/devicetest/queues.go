@@ -1,7 +1,7 @@
 package devicetest
 
 import (
-	"errors"
+	"strings"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
@@ -41,7 +41,7 @@ func checkMappings(h *harness) {
 	}
 	address, err := h.bus.Map(memory, device.Write)
 	if err != nil {
-		h.breach("map two pages: %w", err)
+		h.breach("map two pages: %v", err)
 		return
 	}
 	if address == 0 || address%device.PageBytes != 0 {
@@ -56,7 +56,9 @@ func checkMappings(h *harness) {
 		return
 	}
 	a.compare(a.first, memory)
-	h.outcome = errors.Join(h.outcome, h.bus.Unmap(address))
+	if err := h.bus.Unmap(address); err != nil {
+		h.result.Verdict, h.result.Detail = Breach, strings.TrimSpace(h.result.Detail+"\n"+err.Error())
+	}
 }
 
 func checkAdminRing(h *harness) {
@@ -69,18 +71,19 @@ func checkAdminRing(h *harness) {
 }
 
 func (h *harness) identifyController() nvme.ControllerInfo {
-	var data [nvme.IdentifyBytes]byte
-	completion, err := h.host.Admin(adminCommand(nvme.AdminIdentify, nvme.CNSController), &data)
-	if h.end(err); completion.Status() != nvme.StatusSuccess {
+	data, completion, err := h.identify(nvme.CNSController)
+	if h.expectNoError(err); completion.Status() != nvme.StatusSuccess {
 		h.breach("a legal Identify failed with %v", completion.Status())
 	}
 	return nvme.DecodeController(&data)
 }
 
-func adminCommand(opcode nvme.Opcode, dword10 uint32) (command nvme.Command) {
-	command.SetOpcode(opcode)
-	command.SetDword(10, dword10)
-	return command
+func (h *harness) identify(structure uint32) (data [nvme.IdentifyBytes]byte, completion nvme.Completion, err error) {
+	var command nvme.Command
+	command.SetOpcode(nvme.AdminIdentify)
+	command.SetDword(10, structure)
+	completion, err = h.host.Admin(command, &data)
+	return data, completion, err
 }
 
 func checkRing(h *harness) {

@@ -1,7 +1,6 @@
 package devicetest
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -63,36 +62,22 @@ func (r Report) String() string {
 	return text.String()
 }
 
-// remark is an outcome that is not a breach.
-type remark struct {
-	verdict Verdict
-	detail  string
-}
-
-func (r remark) Error() string { return r.detail }
-
 // ended reports whether the current case has its outcome.
-func (h *harness) ended() bool { return h.outcome != nil }
+func (h *harness) ended() bool { return h.result.Verdict != Conforms }
 
-// end gives the current case its outcome, unless it has one already or outcome is nil.
-func (h *harness) end(outcome error) { h.outcome = cmp.Or(h.outcome, outcome) }
-
-func (h *harness) breach(format string, values ...any) { h.end(fmt.Errorf(format, values...)) }
-
-func (h *harness) skip(format string, values ...any) {
-	h.end(remark{Skipped, fmt.Sprintf(format, values...)})
-}
-
-func (h *harness) differs(format string, values ...any) {
-	h.end(remark{Differs, fmt.Sprintf(format, values...)})
-}
-
-func resultOf(c testCase, outcome error) Result {
-	result := Result{Case: c.name, Illegal: c.illegal, Verdict: Conforms}
-	if r, ok := errors.AsType[remark](outcome); ok {
-		result.Verdict, result.Detail = r.verdict, r.detail
-	} else if outcome != nil {
-		result.Verdict, result.Detail = Breach, outcome.Error()
+// end gives the current case its outcome, unless it has one already.
+func (h *harness) end(verdict Verdict, format string, values ...any) {
+	if !h.ended() {
+		h.result.Verdict, h.result.Detail = verdict, fmt.Sprintf(format, values...)
 	}
-	return result
+}
+
+func (h *harness) breach(format string, values ...any)  { h.end(Breach, format, values...) }
+func (h *harness) skip(format string, values ...any)    { h.end(Skipped, format, values...) }
+func (h *harness) differs(format string, values ...any) { h.end(Differs, format, values...) }
+
+func (h *harness) expectNoError(err error) {
+	if err != nil {
+		h.breach("%v", err)
+	}
 }

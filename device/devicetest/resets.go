@@ -50,7 +50,7 @@ func checkResetEndsDMA(h *harness) {
 	for i := range blocks {
 		h.submit(h.transfer(nvme.OpRead, a.first+nvme.LBA(i), 1, placement{dataBytes: h.bytesIn(i)}))
 	}
-	h.end(h.host.Disable())
+	h.expectNoError(h.host.Disable())
 	memory := h.fillWithCanary(h.bytesIn(blocks))
 	h.clock.Sleep(quietTime)
 	if h.resetStep(); !all(memory, canary) {

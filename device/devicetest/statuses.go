@@ -77,8 +77,7 @@ func checkPRPOffset(h *harness) {
 
 func checkBadIdentify(h *harness) {
 	const reservedCNS = 0xff
-	var data [nvme.IdentifyBytes]byte
-	completion, err := h.host.Admin(adminCommand(nvme.AdminIdentify, reservedCNS), &data)
-	h.end(err)
+	_, completion, err := h.identify(reservedCNS)
+	h.expectNoError(err)
 	h.expectFailure(completion, nvme.StatusInvalidField)
 }
