@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -114,7 +115,7 @@ func TestVolatileImageKeepsExactlyWhatIsDurable(t *testing.T) {
 	require.NoError(t, err)
 	defer file.Close()
 	require.NoError(t, file.Truncate(size))
-	random, image := rand.New(rand.NewPCG(1, 1)), &volatileImage{file: file}
+	random, image := rand.New(rand.NewPCG(1, 1)), &volatileImage{file: file, used: new(atomic.Bool)}
 	do := func(requests ...nbd.Request) {
 		image.do(requests)
 		require.NoError(t, requests[0].Err)
@@ -128,7 +129,7 @@ func TestVolatileImageKeepsExactlyWhatIsDurable(t *testing.T) {
 			do(nbd.Request{Command: nbd.Flush})
 			durable, data = visible, nil
 		case 1:
-			image = &volatileImage{file: file}
+			image = &volatileImage{file: file, used: new(atomic.Bool)}
 			visible, data = durable, nil
 		case 2:
 			do(nbd.Request{Command: nbd.Trim, Offset: offset, Length: int64(len(data)), Durable: fua})

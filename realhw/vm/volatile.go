@@ -28,7 +28,7 @@ type volatileImage struct {
 	file      *os.File
 	held      []cachedWrite
 	heldBytes int
-	// used, if not nil, is set by the first change.
+	// used is set by the first change.
 	used *atomic.Bool
 }
 
@@ -77,9 +77,7 @@ func (v *volatileImage) hold(c cachedWrite, durable bool) error {
 			return err
 		}
 	}
-	if v.used != nil {
-		v.used.Store(true)
-	}
+	v.used.Store(true)
 	v.held, v.heldBytes = append(v.held, c), v.heldBytes+len(c.data)
 	if durable {
 		return v.store(c)

@@ -66,9 +66,10 @@ func (b *identifyBus) WriteRegister(register device.Register, value uint32) {
 		if completion := b.AdminCompletions.TakeCompletion(b.Mappings); completion != nil {
 			b.readReply(completion.Status())
 		}
-	}
-	if register == nvme.RegCC && b.surveying {
-		value = selectCommandSets(b, value)
+	case nvme.RegCC:
+		if b.surveying && value&nvme.CCEnable != 0 && HasOtherCommandSets(b) {
+			value |= allCommandSets
+		}
 	}
 	b.Bus.WriteRegister(register, value)
 }

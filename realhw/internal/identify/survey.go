@@ -49,13 +49,6 @@ func HasOtherCommandSets(bus device.Bus) bool {
 	return capabilities != ^nvme.Capabilities(0) && capabilities>>43&1 != 0
 }
 
-func selectCommandSets(bus device.Bus, configuration uint32) uint32 {
-	if configuration&nvme.CCEnable != 0 && HasOtherCommandSets(bus) {
-		return configuration | allCommandSets
-	}
-	return configuration
-}
-
 // describePlainNamespace replaces a reply to Identify Namespace. That lets the adapter open a controller whose first namespace it would refuse.
 func describePlainNamespace(reply []byte) {
 	const size, capacity, firstBlockShift = 0, 8, 130

@@ -58,9 +58,6 @@ type Namespace struct {
 	Zoned     bool
 }
 
-// disk returns the name of its block device, as in "nvme0n1".
-func (n Namespace) disk() string { return strings.TrimPrefix(n.Node, "/dev/") }
-
 // String leaves out what is not known.
 func (n Namespace) String() string {
 	var about []string
@@ -132,10 +129,11 @@ func ParseBDF(address string) (string, error) {
 
 func (s System) describe(bdf string) Controller {
 	c := Controller{
-		BDF:    bdf,
-		ID:     s.idOf(bdf),
-		Driver: s.driverOf(bdf),
-		Group:  linkName(s.devicePath(bdf, "iommu_group")),
+		BDF:        bdf,
+		ID:         s.idOf(bdf),
+		Driver:     s.driverOf(bdf),
+		Group:      linkName(s.devicePath(bdf, "iommu_group")),
+		Namespaces: namespacesIn(s.controllerFolders(bdf)...),
 	}
 	var drive Identity
 	for _, folder := range s.controllerFolders(bdf) {
@@ -144,7 +142,6 @@ func (s System) describe(bdf string) Controller {
 			c.Model, c.Serial = readText(folder+"/model"), readText(folder+"/serial")
 			drive = identityIn(folder)
 		}
-		c.Namespaces = append(c.Namespaces, namespacesIn(folder)...)
 	}
 	slices.SortStableFunc(c.Namespaces, func(a, b Namespace) int { return cmp.Compare(a.ID, b.ID) })
 	c.Obstacles = slices.Concat(s.uses(c), s.usesElsewhere(c, drive), s.setupObstacles(c))
@@ -157,9 +154,9 @@ func (s System) controllerFolders(bdf string) []string { return listPaths(s.devi
 // multipath disk nvme0n1. It is the latter that gets mounted.
 var diskPattern = regexp.MustCompile(`^(nvme\d+)(?:c\d+)?(n\d+)$`)
 
-func namespacesIn(folder string) (found []Namespace) {
+func namespacesIn(folders ...string) (found []Namespace) {
 	const sectorBytes = 512
-	for _, path := range listPaths(folder) {
+	for _, path := range listPaths(folders...) {
 		if match := diskPattern.FindStringSubmatch(filepath.Base(path)); match != nil {
 			id, _ := strconv.ParseUint(readText(path+"/nsid"), 10, 32)
 			sectors, _ := strconv.ParseUint(readText(path+"/size"), 10, 64)
@@ -199,9 +196,11 @@ func listNames(folder string) (found []string) {
 	return found
 }
 
-func listPaths(folder string) (found []string) {
-	for _, name := range listNames(folder) {
-		found = append(found, filepath.Join(folder, name))
+func listPaths(folders ...string) (found []string) {
+	for _, folder := range folders {
+		for _, name := range listNames(folder) {
+			found = append(found, filepath.Join(folder, name))
+		}
 	}
 	return found
 }

@@ -62,7 +62,7 @@ func (s System) usesElsewhere(c Controller, drive Identity) (found []Obstacle) {
 		}
 	}
 	// These have the controllers that are not on PCI, and the disks that have lost all their paths.
-	for _, folder := range slices.Concat(listPaths(s.path("sys/class/nvme")), listPaths(s.path("sys/class/nvme-subsystem"))) {
+	for _, folder := range listPaths(s.path("sys/class/nvme"), s.path("sys/class/nvme-subsystem")) {
 		if drive.is(identityIn(folder)) {
 			look(folder, filepath.Base(folder))
 		}
@@ -87,11 +87,7 @@ func (s System) possiblePorts(c Controller) (found []Obstacle) {
 		if c.Serial != "" || bdf == c.BDF || s.idOf(bdf) != c.ID {
 			continue
 		}
-		var uses []Obstacle
-		for _, folder := range s.controllerFolders(bdf) {
-			uses = append(uses, s.namespaceUses(namespacesIn(folder)...)...)
-		}
-		if len(uses) > 0 {
+		if uses := s.uses(Controller{Namespaces: namespacesIn(s.controllerFolders(bdf)...)}); len(uses) > 0 {
 			found = append(found, Obstacle{PossiblePort, fmt.Sprintf("it may be another port of the drive at %s, where %s", bdf, uses[0].Problem),
 				"hw run compares their serial numbers and subsystems, and refuses if they are one drive"})
 		}

@@ -15,17 +15,14 @@ func (s System) uses(c Controller) (found []Obstacle) {
 	if c.Driver != "nvme" && !doesNoDMA(c.Driver) {
 		return []Obstacle{{Unchecked, "the driver " + c.Driver + " has it, and may be using it", "stop its user and unbind it"}}
 	}
-	return s.namespaceUses(c.Namespaces...)
-}
-
-func (s System) namespaceUses(namespaces ...Namespace) (found []Obstacle) {
-	for _, namespace := range namespaces {
-		found = append(found, s.diskUses(namespace.disk())...)
+	for _, namespace := range c.Namespaces {
+		found = append(found, s.namespaceUses(namespace)...)
 	}
 	return found
 }
 
-func (s System) diskUses(disk string) (found []Obstacle) {
+func (s System) namespaceUses(namespace Namespace) (found []Obstacle) {
+	disk := strings.TrimPrefix(namespace.Node, "/dev/")
 	for _, volume := range s.volumes(disk) {
 		found = slices.Concat(found, s.mounts(volume), s.swaps(volume), s.holders(volume), s.exports(volume))
 	}

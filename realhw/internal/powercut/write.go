@@ -101,8 +101,6 @@ type cutWriter struct {
 	submitted, acknowledged  uint64
 	syncedAt                 uint64
 	next                     nvme.LBA
-	freeBuffers              [][]byte
-	buffers                  map[driver.RequestID][]byte
 	cutDone                  chan error
 	cutStarted, cutReturned  bool
 	cutErr                   error
@@ -125,12 +123,9 @@ func Write(ctx context.Context, d *drive.Drive, options WriteOptions) (Signs, er
 	w := &cutWriter{
 		WriteOptions: options, ctx: ctx, drive: d, source: choice.Seed(options.Seed), pattern: pattern, firstID: pattern.Execution | uint64(firstRequestNumber(d)),
 		log: watchedLog{Log: commitlog.New(options.Record, commitlog.SyncNever)}, power: powerWatch{Fence: d.Fence},
-		testsFUA: options.Seed%2 == 1, next: d.TestArea.First, buffers: map[driver.RequestID][]byte{}, cutDone: make(chan error, 1),
+		testsFUA: options.Seed%2 == 1, next: d.TestArea.First, cutDone: make(chan error, 1),
 	}
 	w.cutAfter = uint64(w.source.Between(100, 300))
-	for range Depth {
-		w.freeBuffers = append(w.freeBuffers, device.NewPages(maxRequestBlocks))
-	}
 	var err error
 	w.mediator, err = mediator.Open(mediator.Config{
 		Bus: &w.power, Clock: d.Clock, Log: &w.log, Namespace: d.Geometry.Namespace, DistrustFUA: w.DistrustFUA,
@@ -258,7 +253,7 @@ func (w *cutWriter) checkCut() error {
 
 // step fills the queue and collects what has ended. An error is the first sign of trouble.
 func (w *cutWriter) step() error {
-	for len(w.freeBuffers) > 0 {
+	for w.submitted-w.acknowledged < Depth {
 		if err := w.submit(); err != nil {
 			return err
 		}
@@ -278,8 +273,6 @@ func (w *cutWriter) step() error {
 			w.log.failures--
 		}
 		w.acknowledged, w.lastAckAt = w.acknowledged+1, w.drive.Clock.Now()
-		w.freeBuffers = append(w.freeBuffers, w.buffers[result.Request])
-		delete(w.buffers, result.Request)
 	}
 	return nil
 }
@@ -287,10 +280,8 @@ func (w *cutWriter) step() error {
 func (w *cutWriter) submit() error {
 	w.submitted++
 	request := mediator.Request{ID: driver.RequestID(w.firstID + w.submitted), Op: driver.Flush}
-	buffer := w.freeBuffers[len(w.freeBuffers)-1]
-	w.freeBuffers, w.buffers[request.ID] = w.freeBuffers[:len(w.freeBuffers)-1], buffer
-
 	if noFlush := w.testsFUA && w.submitted+unflushedRequests > w.cutAfter; noFlush || !w.source.OneIn(12) {
+		buffer := device.NewPages(maxRequestBlocks)
 		request.Op, request.LBA, request.Blocks = driver.Write, w.next, nvme.Blocks(w.source.Between(1, maxRequestBlocks))
 		request.Durable, request.Buffer.Segments = w.testsFUA && w.source.OneIn(3), [][]byte{buffer}
 		if request.LBA+nvme.LBA(request.Blocks) > healthNoteLBA(w.drive) {
