@@ -44,14 +44,7 @@ func TestOneFailedCommandOfAnyKindIsNoPass(t *testing.T) {
 func TestNoFailedReadOfAWholeRunGoesUnnoticed(t *testing.T) {
 	run := func(nth int) (*Report, int) {
 		drive, reads := newFakeDrive(t, model.Config{MaxTransferPages: 2, QueueEntries: 3}), 0
-		drive.answer = func(c *nvme.Command) nvme.Status {
-			if c.Opcode() == nvme.OpRead {
-				if reads++; reads == nth {
-					return nvme.StatusUnrecoveredRead
-				}
-			}
-			return nvme.StatusSuccess
-		}
+		drive.failIf(nvme.OpRead, nvme.StatusUnrecoveredRead, func(*nvme.Command) bool { reads++; return reads == nth })
 		config := drive.config(Suites{FirstSeed: 1, Seeds: 1, Scenarios: parseScenarios(t, "read r1 0 1\nfault r1 hang\nfinish r1\n")})
 		config.Overwrite = true
 		report, _ := Run(t.Context(), config)
@@ -77,12 +70,7 @@ func TestADriveThatFailsEveryWritePassesNoSeedThatWrites(t *testing.T) {
 	drive := newFakeDrive(t, model.Config{})
 	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, Seeds: 20})
 	config.OnProgress = func(string) {
-		drive.answer = func(c *nvme.Command) nvme.Status {
-			if c.Opcode() == nvme.OpWrite {
-				return nvme.StatusWriteFault | doNotRetry
-			}
-			return nvme.StatusSuccess
-		}
+		drive.failIf(nvme.OpWrite, nvme.StatusWriteFault|doNotRetry, func(*nvme.Command) bool { return true })
 	}
 	report, d := mustRun(t, config)
 	assert.Equal(t, sim.Violation, report.Verdict)
@@ -116,12 +104,9 @@ func TestACommandThatIsNotLegalIsNotHeldAgainstTheDrive(t *testing.T) {
 
 func TestServeOnAFailingDriveIsNoPass(t *testing.T) {
 	drive := newFakeDrive(t, model.Config{})
-	drive.answer = func(c *nvme.Command) nvme.Status {
-		if c.Opcode() == nvme.OpWrite && c.Blocks() == 1 && c.LBA() == servedWindow.First+guardBlocks+1 {
-			return nvme.StatusWriteFault
-		}
-		return nvme.StatusSuccess
-	}
+	drive.failIf(nvme.OpWrite, nvme.StatusWriteFault, func(c *nvme.Command) bool {
+		return c.Blocks() == 1 && c.LBA() == servedWindow.First+guardBlocks+1
+	})
 	summary, _, err := serveWrites(t, drive.servedTarget(), serve.Config{}, 3)
 	require.NoError(t, err)
 	assert.Equal(t, sim.Violation, summary.Verdict)

@@ -224,16 +224,37 @@ func makeNoOp(c *nvme.Command) {
 	*c = verify
 }
 
-// failNth has the drive fail the nth command of an opcode that addresses no guard block, counting from 1.
-func (d *fakeDrive) failNth(n int, opcode nvme.Opcode, status nvme.Status) {
+// failIf has the drive fail the commands of one opcode that match.
+func (d *fakeDrive) failIf(opcode nvme.Opcode, status nvme.Status, matches func(*nvme.Command) bool) {
 	d.answer = func(c *nvme.Command) nvme.Status {
-		isGuard := (opcode == nvme.OpRead || opcode == nvme.OpWrite) && (c.LBA() < guardBlocks || c.LBA() >= 1<<20-guardBlocks)
-		if c.Opcode() == opcode && !isGuard {
-			if n--; n == 0 {
-				return status
-			}
+		if c.Opcode() == opcode && matches(c) {
+			return status
 		}
 		return nvme.StatusSuccess
+	}
+}
+
+func isGuard(c *nvme.Command) bool {
+	return (c.Opcode() == nvme.OpRead || c.Opcode() == nvme.OpWrite) && (c.LBA() < guardBlocks || c.LBA() >= 1<<20-guardBlocks)
+}
+
+// failNth has the drive fail the nth command of an opcode that addresses no guard block, counting from 1.
+func (d *fakeDrive) failNth(n int, opcode nvme.Opcode, status nvme.Status) {
+	d.failIf(opcode, status, func(c *nvme.Command) bool {
+		if isGuard(c) {
+			return false
+		}
+		n--
+		return n == 0
+	})
+}
+
+// onOpcode has the drive change the commands of one opcode before it runs them.
+func (d *fakeDrive) onOpcode(opcode nvme.Opcode, change func(*nvme.Command)) {
+	d.onCommand = func(c *nvme.Command) {
+		if c.Opcode() == opcode {
+			change(c)
+		}
 	}
 }
 
@@ -261,24 +282,23 @@ func (d *fakeDrive) got(matches func(nvme.Command) bool) bool {
 	return slices.ContainsFunc(d.ioCommands, matches)
 }
 
-// cut loses the whole cache. The drive is back once the host has noticed.
-func (d *fakeDrive) cut(context.Context) error {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	d.model.PowerCut(0, 0)
-	d.deadReads = 2
-	return nil
+// asCut returns a Config.Cut that changes the drive.
+func (d *fakeDrive) asCut(change func()) func(context.Context) error {
+	return func(context.Context) error {
+		d.mutex.Lock()
+		defer d.mutex.Unlock()
+		change()
+		return nil
+	}
 }
 
-func (d *fakeDrive) stall(context.Context) error {
-	d.stalled.Store(true)
-	return nil
+// cut loses the whole cache. The drive is back once the host has noticed.
+func (d *fakeDrive) cut() {
+	d.model.PowerCut(0, 0)
+	d.leaveTheBus()
 }
+
+func (d *fakeDrive) stall() { d.stalled.Store(true) }
 
 // leaveTheBus loses the link, and no power.
-func (d *fakeDrive) leaveTheBus(context.Context) error {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	d.deadReads = 2
-	return nil
-}
+func (d *fakeDrive) leaveTheBus() { d.deadReads = 2 }

@@ -13,6 +13,7 @@ import (
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/testenv"
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -104,7 +105,7 @@ func TestADriveIsAskedForItsLimitsOnce(t *testing.T) {
 			return nvme.StatusSuccess
 		}
 		config := drive.config(Suites{FirstSeed: 1, Seeds: 5, PowerCuts: 1})
-		config.Cut, config.OutDir = drive.cut, t.TempDir()
+		config.Cut, config.OutDir = drive.asCut(drive.cut), t.TempDir()
 		report, d := mustRun(t, config)
 		require.Equal(t, sim.Pass, report.Verdict)
 		asked := 0
@@ -114,8 +115,7 @@ func TestADriveIsAskedForItsLimitsOnce(t *testing.T) {
 			}
 		}
 		assert.Equal(t, c.asked, asked)
-		profile := readProfile(t, d)
-		assert.Equal(t, c.zeroesPages, profile.Device.ZeroesPages)
+		assert.Equal(t, c.zeroesPages, readProfile(t, d).Device.ZeroesPages)
 	}
 }
 
@@ -139,8 +139,7 @@ func TestAProfilesQuirksKeepCommandsFromTheDrive(t *testing.T) {
 		d := requirePasses(t, config)
 		assert.False(t, drive.got(func(c nvme.Command) bool { return c.Opcode() == opcode }), quirk)
 		assert.Empty(t, d.Differences)
-		saved := readProfile(t, d)
-		assert.Contains(t, saved.String(), "quirks "+quirk+"\n")
+		assert.Contains(t, readProfile(t, d).String(), "quirks "+quirk+"\n")
 	}
 }
 
@@ -162,9 +161,7 @@ func TestARunLeavesTheProfileThatItWasGiven(t *testing.T) {
 	config.ProfilePath = filepath.Join(config.OutDir, profileFile)
 	require.NoError(t, os.WriteFile(config.ProfilePath, []byte("mine"), 0o600))
 	report, _ := mustRun(t, config)
-	kept, err := os.ReadFile(config.ProfilePath)
-	require.NoError(t, err)
-	assert.Equal(t, "mine", string(kept))
+	assert.Equal(t, "mine", texttest.ReadFile(t, config.ProfilePath))
 	assert.Equal(t, "drive.new.profile", filepath.Base(report.Drives[0].Profile))
 	assert.FileExists(t, report.Drives[0].Profile)
 }

@@ -8,8 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/realhw/internal/drive"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
 const guardBlocks = drive.GuardBlocks
@@ -49,6 +53,22 @@ func corpusScenarios(t *testing.T) []*scenario.Scenario {
 	scripts, err := scenario.ReadFS(corpus.FS(), "corpus")
 	require.NoError(t, err)
 	return scripts
+}
+
+func readTrace(t *testing.T, path string) *trace.Trace {
+	saved, err := trace.Load(path, bytes.NewReader(testbuild.Read(t, path)))
+	require.NoError(t, err)
+	return saved
+}
+
+// replay runs the saved scenario of a violation on the model, and returns what that breaks of the same check.
+func replay(t *testing.T, found Violation) *check.Violation {
+	script, err := scenario.ReadFile(found.Scenario)
+	require.NoError(t, err)
+	again, err := sim.Run(script, sim.Options{})
+	require.NoError(t, err)
+	require.NotNil(t, again.Broke(found.Check))
+	return again.Broke(found.Check)
 }
 
 func readProfile(t *testing.T, d *DriveReport) *scenario.Profile {

@@ -20,11 +20,6 @@ import (
 // Offsets in the health log.
 const powerCyclesByte, unsafeShutdownsByte = 112, 144
 
-func newCutDrive(t *testing.T, geometry model.Config) (*fakeDrive, Config) {
-	drive := newFakeDrive(t, geometry)
-	return drive, cutConfig(t, drive, 1)
-}
-
 func fixCounters(count byte) func(*nvme.Command, []byte) nvme.Status {
 	return onHealth(func(log []byte) { log[powerCyclesByte], log[unsafeShutdownsByte] = count, count })
 }
@@ -43,15 +38,10 @@ func TestACutNeedsEvidenceThatPowerWasLost(t *testing.T) {
 		"gone from the bus": {true, func(d *fakeDrive, _ *Config) { d.onAdmin = fixCounters(0) }, "all ones"},
 		"back before it was missed": {true, func(d *fakeDrive, c *Config) {
 			d.onAdmin = fixCounters(0)
-			c.Cut = func(context.Context) error {
-				d.mutex.Lock()
-				defer d.mutex.Unlock()
-				d.model.PowerCut(0, 0)
-				return nil
-			}
+			c.Cut = d.asCut(func() { d.model.PowerCut(0, 0) })
 		}, "power-on values"},
-		"a stall":                        {false, func(d *fakeDrive, c *Config) { c.Cut = d.stall }, ""},
-		"a lost link, with no new count": {false, func(d *fakeDrive, c *Config) { d.onAdmin, c.Cut = fixCounters(9), d.leaveTheBus }, ""},
+		"a stall":                        {false, func(d *fakeDrive, c *Config) { c.Cut = d.asCut(d.stall) }, ""},
+		"a lost link, with no new count": {false, func(d *fakeDrive, c *Config) { d.onAdmin, c.Cut = fixCounters(9), d.asCut(d.leaveTheBus) }, ""},
 	} {
 		drive, config := newCutDrive(t, model.Config{NoCache: c.noCache})
 		c.prepare(drive, &config)
@@ -79,7 +69,7 @@ func TestACutAfterAStallFindsTheDriveIdle(t *testing.T) {
 	config.Cut = func(ctx context.Context) error {
 		drive.stalled.Store(true)
 		<-idle
-		return drive.cut(ctx)
+		return drive.asCut(drive.cut)(ctx)
 	}
 	report, err := Run(t.Context(), config)
 	assert.ErrorContains(t, err, "stopped answering while it still had power")
@@ -102,7 +92,7 @@ func TestAVerifyPhaseAloneKnowsTheHealthBeforeTheCut(t *testing.T) {
 	const mediaErrorsByte = 160
 	for want, prepare := range map[sim.Verdict]func(*fakeDrive, *Config){
 		sim.Pass:         func(*fakeDrive, *Config) {},
-		sim.Inconclusive: func(d *fakeDrive, c *Config) { c.Cut = d.leaveTheBus },
+		sim.Inconclusive: func(d *fakeDrive, c *Config) { c.Cut = d.asCut(d.leaveTheBus) },
 		sim.Violation: func(d *fakeDrive, _ *Config) {
 			d.onAdmin = onHealth(func(log []byte) { log[mediaErrorsByte] = log[powerCyclesByte] })
 		},
@@ -134,13 +124,8 @@ func TestAStatusThatMayBeRetriedAfterACutIsNoLostData(t *testing.T) {
 	} {
 		drive, config := newCutDrive(t, model.Config{})
 		config.Overwrite = true // so the first read comes after the cut
-		drive.answer = func(command *nvme.Command) nvme.Status {
-			if command.Opcode() != nvme.OpRead || c.times == 0 {
-				return nvme.StatusSuccess
-			}
-			c.times--
-			return c.status
-		}
+		reads := 0
+		drive.failIf(nvme.OpRead, c.status, func(*nvme.Command) bool { reads++; return reads <= c.times })
 		report, _ := Run(t.Context(), config)
 		assert.Equal(t, c.verdict, report.Verdict, name)
 		assert.Equal(t, c.isLost, report.findViolation(check.Durability, check.BlameDevice) != nil, name)
@@ -186,14 +171,8 @@ func TestOnlyFailuresForTheLossOfPowerAreExcused(t *testing.T) {
 
 func TestAWritePhaseAloneDoesNotHideAFailedCommand(t *testing.T) {
 	drive, config := newCutDrive(t, model.Config{})
-	failed := false
-	drive.answer = func(command *nvme.Command) nvme.Status {
-		if failed || command.Opcode() != nvme.OpWrite {
-			return nvme.StatusSuccess
-		}
-		failed = true
-		return nvme.StatusWriteFault
-	}
+	writes := 0
+	drive.failIf(nvme.OpWrite, nvme.StatusWriteFault, func(*nvme.Command) bool { writes++; return writes == 1 })
 	record := newRecordFile(t)
 	assert.ErrorContains(t, WriteUntilCut(t.Context(), config, record), "the power was not cut, since the drive failed a legal command: write")
 	report, err := VerifyAfterCut(t.Context(), config, record.Name())
@@ -220,18 +199,14 @@ func TestTheRecordKeepsUpWhenTheMachineDiesToo(t *testing.T) {
 	struck, writes := make(chan struct{}), 0
 	config.Cut = func(context.Context) error { <-struck; return nil }
 	// The drive ignores FUA, and only its last 200 writes are still in its cache.
-	drive.answer = func(command *nvme.Command) nvme.Status {
-		if command.Opcode() == nvme.OpWrite {
-			command.SetDword(12, command.Dword(12)&^nvme.FUABit)
-			if writes++; writes < 800 {
-				command.SetDword(12, command.Dword(12)|nvme.FUABit)
-			} else if writes == 1000 {
-				drive.model.PowerCut(0, 0)
-				close(struck)
-			}
+	drive.onOpcode(nvme.OpWrite, func(c *nvme.Command) {
+		writes++
+		c.SetFUA(writes < 800)
+		if writes == 1000 {
+			drive.model.PowerCut(0, 0)
+			close(struck)
 		}
-		return nvme.StatusSuccess
-	}
+	})
 	record := &syncedRecord{File: newRecordFile(t).File}
 	require.NoError(t, WriteUntilCut(t.Context(), config, record))
 	require.NoError(t, record.Truncate(record.syncedBytes))

@@ -18,15 +18,19 @@ import (
 	"github.com/doorbell/doorbell/sim/check"
 )
 
-func cutConfig(t *testing.T, drive *fakeDrive, cuts int) Config {
-	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: cuts})
-	config.Cut, config.OutDir = drive.cut, t.TempDir()
-	return config
+// newCutDrive returns a drive, and the configuration for one power cut of it.
+func newCutDrive(t *testing.T, geometry model.Config) (*fakeDrive, Config) {
+	drive := newFakeDrive(t, geometry)
+	config := drive.config(Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: 1})
+	config.Cut, config.OutDir = drive.asCut(drive.cut), t.TempDir()
+	return drive, config
 }
 
 func TestAnHonestDriveSurvivesPowerCuts(t *testing.T) {
 	for _, geometry := range []model.Config{{}, {BlockBytes: 4096}, {NoCache: true}} {
-		report, d := mustRun(t, cutConfig(t, newFakeDrive(t, geometry), 4))
+		_, config := newCutDrive(t, geometry)
+		config.PowerCuts = 4
+		report, d := mustRun(t, config)
 		require.Equal(t, sim.Pass, report.Verdict, report)
 		require.Len(t, d.PowerCuts, 4)
 		require.Equal(t, GuardsWhole, d.Guards)
@@ -40,14 +44,12 @@ func TestAnHonestDriveSurvivesPowerCuts(t *testing.T) {
 }
 
 func TestADriveThatIgnoresFUAIsFoundAndThenDistrusted(t *testing.T) {
-	drive := newFakeDrive(t, model.Config{})
+	drive, config := newCutDrive(t, model.Config{})
 	drive.onCommand = func(c *nvme.Command) { c.SetFUA(false) }
-	config := cutConfig(t, drive, 1)
 	report, d := mustRun(t, config)
 	require.Len(t, report.Violations, 1)
 	require.Contains(t, report.findViolation(check.Durability, check.BlameDevice).Message, "ignores FUA")
-	profile := readProfile(t, d)
-	require.True(t, profile.DistrustFUA)
+	require.True(t, readProfile(t, d).DistrustFUA)
 
 	config.DistrustFUA = true
 	report, d = mustRun(t, config)
@@ -56,16 +58,11 @@ func TestADriveThatIgnoresFUAIsFoundAndThenDistrusted(t *testing.T) {
 }
 
 func TestADriveThatIgnoresFlushIsFound(t *testing.T) {
-	drive := newFakeDrive(t, model.Config{})
-	drive.onCommand = func(c *nvme.Command) {
-		if c.Opcode() == nvme.OpFlush {
-			makeNoOp(c)
-		}
-	}
-	report, d := mustRun(t, cutConfig(t, drive, 1))
+	drive, config := newCutDrive(t, model.Config{})
+	drive.onOpcode(nvme.OpFlush, makeNoOp)
+	report, d := mustRun(t, config)
 	require.Contains(t, report.findViolation(check.Durability, check.BlameDevice).Message, "confirmed as flushed")
-	profile := readProfile(t, d)
-	require.False(t, profile.DistrustFUA)
+	require.False(t, readProfile(t, d).DistrustFUA)
 }
 
 func TestACutThatDoesNotStrikeIsNoPass(t *testing.T) {
@@ -74,7 +71,7 @@ func TestACutThatDoesNotStrikeIsNoPass(t *testing.T) {
 		"window was full": func(c *Config, _ *fakeDrive, _ context.CancelFunc) { c.Blocks, c.clock = MinWindowBlocks, nil },
 		"cap on bytes":    func(c *Config, _ *fakeDrive, _ context.CancelFunc) { c.CapBytes = 200_000 },
 		"no outlet": func(c *Config, d *fakeDrive, _ context.CancelFunc) {
-			c.Cut = func(ctx context.Context) error { return errors.Join(d.cut(ctx), errors.New("no outlet")) }
+			c.Cut = func(ctx context.Context) error { return errors.Join(d.asCut(d.cut)(ctx), errors.New("no outlet")) }
 		},
 		"interrupted": func(c *Config, _ *fakeDrive, cancel context.CancelFunc) {
 			c.Cut = func(ctx context.Context) error { cancel(); return ctx.Err() }
@@ -90,9 +87,8 @@ func TestACutThatDoesNotStrikeIsNoPass(t *testing.T) {
 			}
 		},
 	} {
-		drive := newFakeDrive(t, model.Config{})
-		config := cutConfig(t, drive, 2)
-		config.Cut = func(context.Context) error { return nil }
+		drive, config := newCutDrive(t, model.Config{})
+		config.PowerCuts, config.Cut = 2, func(context.Context) error { return nil }
 		ctx, cancel := context.WithCancel(t.Context())
 		change(&config, drive, cancel)
 		report, err := Run(ctx, config)
@@ -104,16 +100,13 @@ func TestACutThatDoesNotStrikeIsNoPass(t *testing.T) {
 }
 
 func TestAnotherDriveAfterACutIsLeftAlone(t *testing.T) {
-	drive := newFakeDrive(t, model.Config{})
-	config := cutConfig(t, drive, 2)
-	config.Cut = func(context.Context) error {
-		drive.mutex.Lock()
-		defer drive.mutex.Unlock()
+	drive, config := newCutDrive(t, model.Config{})
+	config.PowerCuts = 2
+	config.Cut = drive.asCut(func() {
 		drive.model.PowerCut(0, 0)
 		drive.deadReads, drive.identity = 1, "OTHER"
 		drive.onCommand = func(c *nvme.Command) { t.Errorf("the other drive got a %v", c.Opcode()) }
-		return nil
-	}
+	})
 	report, err := Run(t.Context(), config)
 	require.ErrorContains(t, err, "left alone")
 	require.Equal(t, sim.Inconclusive, report.Verdict)
@@ -141,8 +134,8 @@ func newRecordFile(t *testing.T) *recordFile {
 }
 
 func TestTwoPhases(t *testing.T) {
-	drive, record := newFakeDrive(t, model.Config{}), newRecordFile(t)
-	config := cutConfig(t, drive, 0)
+	drive, config := newCutDrive(t, model.Config{})
+	record := newRecordFile(t)
 	config.Blocks = 1 << 19
 	require.NoError(t, WriteUntilCut(t.Context(), config, record))
 	drive.changed = nil
@@ -189,7 +182,8 @@ func TestTwoPhases(t *testing.T) {
 }
 
 func TestTheRecordOfACutThatMissedIsNoPass(t *testing.T) {
-	record, config := newRecordFile(t), cutConfig(t, newFakeDrive(t, model.Config{}), 0)
+	_, config := newCutDrive(t, model.Config{})
+	record := newRecordFile(t)
 	config.Cut = func(context.Context) error { return nil }
 	require.ErrorIs(t, WriteUntilCut(t.Context(), config, record), powercut.ErrMissed)
 	report, err := VerifyAfterCut(t.Context(), config, record.Name())
@@ -198,7 +192,8 @@ func TestTheRecordOfACutThatMissedIsNoPass(t *testing.T) {
 }
 
 func TestARecordThatFailsIsNoCut(t *testing.T) {
-	record, config := newRecordFile(t), cutConfig(t, newFakeDrive(t, model.Config{}), 0)
+	_, config := newCutDrive(t, model.Config{})
+	record := newRecordFile(t)
 	config.Cut = func(context.Context) error { record.full.Store(true); return nil }
 	require.ErrorContains(t, WriteUntilCut(t.Context(), config, record), "no space left")
 }

@@ -160,11 +160,7 @@ func TestDamagedGuardsAreReported(t *testing.T) {
 	const first, end = 1000, 1000 + MinWindowBlocks
 	for _, stray := range []nvme.LBA{first, first + guardBlocks - 1, end - guardBlocks, end - 1} {
 		drive := newFakeDrive(t, model.Config{})
-		drive.onCommand = func(c *nvme.Command) {
-			if c.Opcode() == nvme.OpWriteZeroes {
-				c.SetLBA(stray)
-			}
-		}
+		drive.onOpcode(nvme.OpWriteZeroes, func(c *nvme.Command) { c.SetLBA(stray) })
 		config := drive.config(Suites{SkipConformance: true, Scenarios: parseScenarios(t, "write-zeroes r1 9 1\nfinish r1\n")})
 		config.First, config.Blocks = first, MinWindowBlocks
 		report, d := mustRun(t, config)

@@ -1,26 +1,22 @@
 //go:build linux
 
-package realhw_test
+package realhw
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/hostiletest"
 	"github.com/doorbell/doorbell/internal/rigtest"
 	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
-	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
-	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
-	"github.com/doorbell/doorbell/sim/workload"
 )
 
 // runRigWith runs three seeds of a small workload, with the driver at a path.
@@ -29,10 +25,8 @@ func runRigWith(t *testing.T, path string, kind artifact.Kind) rigRun {
 	require.NoError(t, err)
 	defer opened.Close()
 	require.Equal(t, kind, opened.Kind)
-	const requests = "write 4000 16 durable\nread 4000 16\nflush\ndiscard 8 16\nwrite-zeroes 0 8\n"
-	w, err := workload.Read("small", strings.NewReader("doorbell-workload 1\n"+requests+"end\n"))
-	require.NoError(t, err)
-	run := runRig(t, realhw.Rig{BlockSizes: []int{512}, Suites: realhw.Suites{
+	w := parseWorkload(t, "write 4000 16 durable\nread 4000 16\nflush\ndiscard 8 16\nwrite-zeroes 0 8\n")
+	run := runRig(t, Rig{BlockSizes: []int{512}, Suites: Suites{
 		SkipConformance: true, FirstSeed: 1, Seeds: 3, AllTraces: true, Artifact: opened, Workload: w,
 	}})
 	seeds := run.Drives[0].Seeds
@@ -46,18 +40,15 @@ func TestRigRunsAWorkloadWithAConfinedProcess(t *testing.T) {
 	rigtest.NeedLong(t)
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "driver")
-	build := exec.Command("go", "build", "-o", path, "-ldflags", "-X main.plan=none", "../corpus/drivers/hostile")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	output, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	require.NoError(t, os.WriteFile(path, hostiletest.Executable(t, "none"), 0o700))
 
 	run := runRigWith(t, path, artifact.Executable)
 	assert.Equal(t, sim.Pass, run.Verdict)
 	assert.EqualValues(t, 5, run.Drives[0].Seeds.Workload.Covered)
-	const written = rigGuardBlocks + 4000
+	const written = guardBlocks + 4000
 	assert.EqualValues(t, written, run.meantFor(t, written))
 	var names []string
-	for _, entry := range rigTrace(t, filepath.Join(run.OutDir, "rig-512", "traces", "seed-1.trace")).Entries {
+	for _, entry := range readTrace(t, filepath.Join(run.OutDir, "rig-512", "traces", "seed-1.trace")).Entries {
 		if attach, ok := entry.Event.(*trace.Attach); ok {
 			names = append(names, attach.Name)
 		}
@@ -73,10 +64,5 @@ func TestRigBlamesAFaultyModuleAndItsScenarioReplaysOnTheHost(t *testing.T) {
 	require.Len(t, run.Violations, 1)
 	found := run.Violations[0]
 	assert.Equal(t, check.BlameDriver, found.Blame)
-	script, err := scenario.ReadFile(found.Scenario)
-	require.NoError(t, err)
-	again, err := sim.Run(script, sim.Options{})
-	require.NoError(t, err)
-	require.NotNil(t, again.Broke(found.Check))
-	assert.Equal(t, check.BlameDriver, again.Broke(found.Check).Blame)
+	assert.Equal(t, check.BlameDriver, replay(t, found).Blame)
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package realhw_test
+package realhw
 
 import (
 	"cmp"
@@ -14,7 +14,6 @@ import (
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/realhw/vm"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -73,15 +72,15 @@ func loggedCommands(run *trace.Trace) (commands []seenCommand, fenced uint64) {
 }
 
 // betweenGuards lists all that reached the controller after the guards were written and before they were read.
-func betweenGuards(t *testing.T, traced vm.Trace, drive *realhw.DriveReport) (commands []seenCommand) {
+func betweenGuards(t *testing.T, traced vm.Trace, drive *DriveReport) (commands []seenCommand) {
 	for _, c := range traced.Commands {
 		commands = append(commands, newSeenCommand(c.Opcode, c.Extents...))
 	}
 	// The guards go in pieces of two pages.
 	var writes, reads []seenCommand
 	piece := nvme.Blocks(2 * device.PageBytes / drive.BlockBytes)
-	for _, guard := range []nvme.Blocks{0, drive.Blocks - rigGuardBlocks} {
-		for first := guard; first < guard+rigGuardBlocks; first += piece {
+	for _, guard := range []nvme.Blocks{0, drive.Blocks - guardBlocks} {
+		for first := guard; first < guard+guardBlocks; first += piece {
 			extent := vm.Extent{First: nvme.LBA(first), Blocks: piece}
 			writes, reads = append(writes, newSeenCommand(nvme.OpWrite, extent)), append(reads, newSeenCommand(nvme.OpRead, extent))
 		}
@@ -124,10 +123,10 @@ func tellsALie(entry trace.Entry) bool {
 
 // assertQEMUSawTheLog goes through the runs in turn. The shim tells a lie by
 // changing a command, so in those runs, and only there, the two must disagree.
-func (r rigRun) assertQEMUSawTheLog(t *testing.T, drive *realhw.DriveReport) {
+func (r rigRun) assertQEMUSawTheLog(t *testing.T, drive *DriveReport) {
 	var paths []string
 	for _, c := range drive.Scenarios {
-		if c.Status != realhw.Skipped {
+		if c.Status != Skipped {
 			paths = append(paths, c.Trace)
 		}
 	}
@@ -138,7 +137,7 @@ func (r rigRun) assertQEMUSawTheLog(t *testing.T, drive *realhw.DriveReport) {
 	var agreed []seenCommand
 	lies, fenced := 0, uint64(0)
 	for _, path := range paths {
-		run := rigTrace(t, path)
+		run := readTrace(t, path)
 		logged, keptBack := loggedCommands(run)
 		fenced += keptBack
 		count := min(len(logged), len(seen))

@@ -1,6 +1,6 @@
 //go:build linux
 
-package realhw_test
+package realhw
 
 import (
 	"bytes"
@@ -17,13 +17,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/internal/rigtest"
 	"github.com/doorbell/doorbell/internal/testenv"
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/mediator/confine/process"
-	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/realhw/vm"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
@@ -43,26 +42,23 @@ func TestMain(m *testing.M) {
 			_ = os.WriteFile("/proc/sysrq-trigger", []byte("c"), 0)
 		}
 	}
-	realhw.InitGuest()
+	InitGuest()
 	os.Exit(m.Run())
 }
 
-// rigGuardBlocks come before the blocks that scenarios use.
-const rigGuardBlocks = 64
-
 // rigRun is what a run in the rig left behind.
 type rigRun struct {
-	realhw.Rig
-	*realhw.Report
+	Rig
+	*Report
 	traces map[int]vm.Trace
 }
 
-func runRig(t *testing.T, rig realhw.Rig) rigRun {
+func runRig(t *testing.T, rig Rig) rigRun {
 	run := rigRun{traces: map[int]vm.Trace{}}
 	var tracing sync.Mutex
 	rig.ImageDir, rig.OutDir = t.TempDir(), t.TempDir()
 	// Left to itself, the rig makes this one past 2^32 blocks where the file system allows, and the results would vary with that.
-	image := filepath.Join(rig.ImageDir, realhw.ImageName(4096))
+	image := filepath.Join(rig.ImageDir, ImageName(4096))
 	require.NoError(t, os.WriteFile(image, nil, 0o600))
 	require.NoError(t, os.Truncate(image, 8<<30))
 	rig.OnTrace = func(blockBytes int, traced vm.Trace) {
@@ -70,13 +66,11 @@ func runRig(t *testing.T, rig realhw.Rig) rigRun {
 		defer tracing.Unlock()
 		run.traces[blockBytes] = traced
 	}
-	report, err := realhw.RunInRig(t.Context(), rig)
+	report, err := RunInRig(t.Context(), rig)
 	require.NoError(t, err)
-	var text strings.Builder
-	require.NoError(t, realhw.WriteText(&text, report))
-	t.Log(text.String())
+	t.Logf("%s", printed(t, WriteText, report))
 	for _, drive := range report.Drives {
-		assert.Equal(t, realhw.GuardsWhole, drive.Guards)
+		assert.Equal(t, GuardsWhole, drive.Guards)
 	}
 	run.Rig, run.Report = rig, report
 	return run
@@ -84,27 +78,16 @@ func runRig(t *testing.T, rig realhw.Rig) rigRun {
 
 // rigCorpus returns the scenarios whose path has the text in it.
 func rigCorpus(t *testing.T, text string) []*scenario.Scenario {
-	scripts, err := scenario.ReadFS(corpus.FS(), "corpus")
-	require.NoError(t, err)
-	scripts = slices.DeleteFunc(scripts, func(s *scenario.Scenario) bool { return !strings.Contains(s.File, text) })
+	scripts := slices.DeleteFunc(corpusScenarios(t), func(s *scenario.Scenario) bool { return !strings.Contains(s.File, text) })
 	require.NotEmpty(t, scripts)
 	return scripts
 }
 
-func rigTrace(t *testing.T, path string) *trace.Trace {
-	file, err := os.Open(path)
-	require.NoError(t, err)
-	defer file.Close()
-	saved, err := trace.Load(path, file)
-	require.NoError(t, err)
-	return saved
-}
-
 // rigExceptions has a line for each scenario that did not simply pass.
-func rigExceptions(drive *realhw.DriveReport) string {
+func rigExceptions(drive *DriveReport) string {
 	var lines strings.Builder
 	for _, c := range drive.Scenarios {
-		if c.Status != realhw.Passed {
+		if c.Status != Passed {
 			fmt.Fprintf(&lines, "%s %s: %s\n", c.Status, c.Name, c.Detail)
 		}
 	}
@@ -119,7 +102,7 @@ func TestRigRunsTheCorpusAndSeeds(t *testing.T) {
 	if *updateRigExceptions {
 		sizes = []int{512, 4096}
 	}
-	run := runRig(t, realhw.Rig{BlockSizes: sizes, Suites: realhw.Suites{
+	run := runRig(t, Rig{BlockSizes: sizes, Suites: Suites{
 		Scenarios: rigCorpus(t, ""), SkipConformance: true, FirstSeed: 1, Seeds: seeds, AllTraces: true,
 	}})
 	assert.Equal(t, sim.Pass, run.Verdict)
@@ -127,7 +110,7 @@ func TestRigRunsTheCorpusAndSeeds(t *testing.T) {
 	for _, drive := range run.Drives {
 		assert.Empty(t, drive.Differences)
 		assertRigExceptionsAreListed(t, drive)
-		assert.Equal(t, realhw.Seeds{First: 1, Run: seeds, Passed: seeds}, drive.Seeds)
+		assert.Equal(t, Seeds{First: 1, Run: seeds, Passed: seeds}, drive.Seeds)
 		t.Run("QEMU saw exactly the commit log of "+drive.Serial, func(t *testing.T) { run.assertQEMUSawTheLog(t, drive) })
 	}
 	var rejections uint64
@@ -140,14 +123,12 @@ func TestRigRunsTheCorpusAndSeeds(t *testing.T) {
 
 var updateRigExceptions = flag.Bool("update-rig-exceptions", false, "rewrite the lists of skipped and reduced scenarios")
 
-func assertRigExceptionsAreListed(t *testing.T, drive *realhw.DriveReport) {
+func assertRigExceptionsAreListed(t *testing.T, drive *DriveReport) {
 	path, found := filepath.Join("testdata", drive.Serial+"-exceptions.txt"), rigExceptions(drive)
 	if *updateRigExceptions {
 		require.NoError(t, os.WriteFile(path, []byte(found), 0o666))
 	}
-	listed, err := os.ReadFile(path)
-	require.NoError(t, err)
-	assert.Equal(t, string(listed), found, "if the corpus has changed, run again with -update-rig-exceptions")
+	assert.Equal(t, texttest.ReadFile(t, path), found, "if the corpus has changed, run again with -update-rig-exceptions")
 	for line := range strings.Lines(found) {
 		assert.Regexp(t, `^(reduced |skipped .*: (a power cut cannot be placed|a drive cannot be made to))`, line)
 	}
@@ -156,7 +137,7 @@ func assertRigExceptionsAreListed(t *testing.T, drive *realhw.DriveReport) {
 func TestRigWithTheLongestTransfers(t *testing.T) {
 	rigtest.NeedLong(t)
 	t.Parallel()
-	run := runRig(t, realhw.Rig{TransferPages: 1024, BlockSizes: []int{4096}, Suites: realhw.Suites{
+	run := runRig(t, Rig{TransferPages: 1024, BlockSizes: []int{4096}, Suites: Suites{
 		Scenarios: append(rigCorpus(t, "chain"), rigCorpus(t, "second-list-unfilled")...),
 	}})
 	drive := run.Drives[0]
@@ -164,13 +145,13 @@ func TestRigWithTheLongestTransfers(t *testing.T) {
 	require.Len(t, drive.Breaches, 1)
 	assert.Equal(t, "prp-longest-at-offset", drive.Breaches[0].Name)
 	require.Len(t, run.Violations, 1)
-	assert.Equal(t, realhw.CheckConformance, run.Violations[0].Check)
+	assert.Equal(t, CheckConformance, run.Violations[0].Check)
 	assert.Equal(t, check.BlameDevice, run.Violations[0].Blame)
 }
 
 // meantFor reads the image, and returns the LBA that the client meant a block's data for, or 0 if none wrote it.
 func (r rigRun) meantFor(t *testing.T, lba nvme.LBA) nvme.LBA {
-	image, err := os.Open(filepath.Join(r.ImageDir, realhw.ImageName(512)))
+	image, err := os.Open(filepath.Join(r.ImageDir, ImageName(512)))
 	require.NoError(t, err)
 	defer image.Close()
 	var stamp [32]byte
@@ -180,13 +161,13 @@ func (r rigRun) meantFor(t *testing.T, lba nvme.LBA) nvme.LBA {
 }
 
 // The two writes of wrong-lba.scenario.
-const rigSwapped, rigVictim nvme.LBA = rigGuardBlocks + 100, rigGuardBlocks + 200
+const rigSwapped, rigVictim nvme.LBA = guardBlocks + 100, guardBlocks + 200
 
 func TestRigLosesTheVictimUnderTheIOMMUAlone(t *testing.T) {
 	rigtest.NeedLong(t)
 	t.Parallel()
 	weak := corpustest.Spec(t, "iommu-only")
-	run := runRig(t, realhw.Rig{BlockSizes: []int{512}, Suites: realhw.Suites{
+	run := runRig(t, Rig{BlockSizes: []int{512}, Suites: Suites{
 		Scenarios: rigCorpus(t, "scenarios/wrong-lba."), Spec: weak, SkipConformance: true,
 	}})
 	for i := range nvme.LBA(8) {
@@ -210,8 +191,7 @@ func TestRigLosesTheVictimUnderTheIOMMUAlone(t *testing.T) {
 	assert.Contains(t, strings.Join(reported, ""), "refinement mediator")
 }
 
-const rigErrorsScenario = `doorbell-scenario 1
-write r1 1000 8
+const rigErrorsScenario = `write r1 1000 8
 finish r1
 write r2 2000 8
 finish r2
@@ -228,20 +208,18 @@ finish r6
 func TestRigWithErrorsFromTheDriveAndAWrongLBA(t *testing.T) {
 	rigtest.NeedLong(t)
 	t.Parallel()
-	script, err := scenario.Parse("errors.scenario", []byte(rigErrorsScenario))
-	require.NoError(t, err)
-	run := runRig(t, realhw.Rig{
+	run := runRig(t, Rig{
 		BlockSizes: []int{512},
-		Suites:     realhw.Suites{Scenarios: append([]*scenario.Scenario{script}, rigCorpus(t, "scenarios/wrong-lba.")...), SkipConformance: true},
+		Suites:     Suites{Scenarios: append(parseScenarios(t, rigErrorsScenario), rigCorpus(t, "scenarios/wrong-lba.")...), SkipConformance: true},
 		Errors: []vm.InjectedError{
-			{Opcode: nvme.OpWrite, LBA: new(nvme.LBA(rigGuardBlocks + 1000)), Once: true},
-			{Opcode: nvme.OpRead, LBA: new(nvme.LBA(rigGuardBlocks + 2000)), Once: true},
+			{Opcode: nvme.OpWrite, LBA: new(nvme.LBA(guardBlocks + 1000)), Once: true},
+			{Opcode: nvme.OpRead, LBA: new(nvme.LBA(guardBlocks + 2000)), Once: true},
 			{Opcode: nvme.OpFlush, After: 1, Once: true}, // the first is for the guards
 		},
 	})
 	drive := run.Drives[0]
 	require.Len(t, run.Violations, 1)
-	assert.Equal(t, realhw.CheckCommands, run.Violations[0].Check)
+	assert.Equal(t, CheckCommands, run.Violations[0].Check)
 	assert.Equal(t, check.BlameDevice, run.Violations[0].Blame)
 	assert.Len(t, drive.FailedCommands, 3)
 	again, err := campaign.Recheck([]string{drive.Scenarios[0].Trace})
@@ -252,7 +230,7 @@ func TestRigWithErrorsFromTheDriveAndAWrongLBA(t *testing.T) {
 		assert.EqualValues(t, 3, drive.CommandErrors)
 		var outcomes []trace.Outcome
 		var failures []nvme.Status
-		for _, entry := range rigTrace(t, drive.Scenarios[0].Trace).Entries {
+		for _, entry := range readTrace(t, drive.Scenarios[0].Trace).Entries {
 			switch event := entry.Event.(type) {
 			case *trace.Result:
 				outcomes = append(outcomes, event.Outcome)
@@ -278,9 +256,9 @@ func TestRigWithErrorsFromTheDriveAndAWrongLBA(t *testing.T) {
 func TestRigFindsThatQEMUIgnoresFUA(t *testing.T) {
 	rigtest.NeedLong(t)
 	t.Parallel()
-	rig := realhw.Rig{
+	rig := Rig{
 		BlockSizes: []int{512, 4096},
-		Suites:     realhw.Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: 2},
+		Suites:     Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: 2},
 	}
 	flushedDataSurvives := func(t *testing.T, run rigRun) {
 		for _, drive := range run.Drives {
@@ -303,8 +281,7 @@ func TestRigFindsThatQEMUIgnoresFUA(t *testing.T) {
 	assert.Equal(t, check.BlameDevice, found.Blame)
 	assert.Contains(t, found.Message, "the drive ignores FUA")
 
-	profile, err := scenario.ReadProfile(trusting.Drives[0].Profile)
-	require.NoError(t, err)
+	profile := readProfile(t, trusting.Drives[0])
 	assert.True(t, profile.DistrustFUA)
 	t.Run("it passes with that profile", func(t *testing.T) {
 		rigtest.NeedLong(t)
@@ -320,8 +297,8 @@ func TestRigWhoseGuestPanicsIsNoPass(t *testing.T) {
 	t.Parallel()
 	scripts := rigCorpus(t, "scenarios/wrong-lba.")
 	scripts[0].File = fatalScenario
-	report, err := realhw.RunInRig(t.Context(), realhw.Rig{BlockSizes: []int{512}, Suites: realhw.Suites{Scenarios: scripts}})
-	assert.ErrorAs(t, err, new(*realhw.UnavailableError))
+	report, err := RunInRig(t.Context(), Rig{BlockSizes: []int{512}, Suites: Suites{Scenarios: scripts}})
+	assert.ErrorAs(t, err, new(*UnavailableError))
 	assert.ErrorContains(t, err, "Kernel panic")
 	assert.Equal(t, sim.Inconclusive, report.Verdict)
 }
@@ -337,11 +314,11 @@ for argument; do
 	set -- "$@" "$argument"
 done
 exec %s "$@"
-`, filepath.Join(folder, realhw.ImageName(512)), qemu)
+`, filepath.Join(folder, ImageName(512)), qemu)
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "qemu-system-x86_64"), []byte(script), 0o700))
 	t.Setenv("PATH", folder+":"+os.Getenv("PATH"))
-	report, err := realhw.RunInRig(t.Context(), realhw.Rig{
-		BlockSizes: []int{512}, ImageDir: folder, Suites: realhw.Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: 1},
+	report, err := RunInRig(t.Context(), Rig{
+		BlockSizes: []int{512}, ImageDir: folder, Suites: Suites{SkipConformance: true, FirstSeed: 1, PowerCuts: 1},
 	})
 	require.NoError(t, err)
 	assert.Equal(t, sim.Inconclusive, report.Verdict)

@@ -15,7 +15,6 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
-	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/workload"
 )
 
@@ -74,12 +73,7 @@ func TestADriversFailureOnADriveReplaysWithoutIt(t *testing.T) {
 	report, _ := mustRun(t, config)
 	found := report.findViolation(check.Progress, check.BlameDriver)
 	require.NotNil(t, found, report.Violations)
-	script, err := scenario.ReadFile(found.Scenario)
-	require.NoError(t, err)
-	again, err := sim.Run(script, sim.Options{})
-	require.NoError(t, err)
-	require.NotNil(t, again.Broke(check.Progress))
-	assert.Contains(t, again.Broke(check.Progress).Message, "out of luck")
+	assert.Contains(t, replay(t, *found).Message, "out of luck")
 }
 
 func TestSeedsThatCannotRunWriteNothing(t *testing.T) {

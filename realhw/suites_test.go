@@ -2,7 +2,6 @@ package realhw
 
 import (
 	"fmt"
-	"os"
 	"testing"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
-	"github.com/doorbell/doorbell/sim/trace"
 )
 
 func TestTheModelPassesAsADrive(t *testing.T) {
@@ -114,7 +112,7 @@ func TestDroppedWritesAreCaughtOnASeedsSecondRun(t *testing.T) {
 		require.Equal(t, sim.Pass, report.Verdict)
 	}
 	drive.onCommand = func(c *nvme.Command) {
-		if c.Opcode() == nvme.OpWrite && c.LBA() >= guardBlocks && c.LBA() < 1<<20-guardBlocks {
+		if c.Opcode() == nvme.OpWrite && !isGuard(c) {
 			makeNoOp(c)
 		}
 	}
@@ -127,23 +125,14 @@ func TestDroppedWritesAreCaughtOnASeedsSecondRun(t *testing.T) {
 		require.Equal(t, check.BlameDevice, v.Blame, v.Message)
 		_, err := scenario.ReadFile(v.Scenario)
 		require.NoError(t, err)
-		file, err := os.Open(v.Trace)
-		require.NoError(t, err)
-		saved, err := trace.Load(v.Trace, file)
-		require.NoError(t, err)
-		require.NoError(t, file.Close())
-		require.NotNil(t, sim.Judge(saved).Broke(v.Check))
+		require.NotNil(t, sim.Judge(readTrace(t, v.Trace)).Broke(v.Check))
 	}
 }
 
 func TestBreachesAreApartFromDifferences(t *testing.T) {
 	for opcode, isBreach := range map[nvme.Opcode]bool{nvme.OpWriteZeroes: true, nvme.OpDatasetManagement: false} {
 		drive := newFakeDrive(t, model.Config{})
-		drive.onCommand = func(c *nvme.Command) {
-			if c.Opcode() == opcode {
-				makeNoOp(c)
-			}
-		}
+		drive.onOpcode(opcode, makeNoOp)
 		report, d := mustRun(t, drive.config(Suites{}))
 		require.Equal(t, isBreach, len(d.Breaches) > 0, d.Breaches)
 		require.Equal(t, !isBreach, len(d.Differences) > 0, d.Differences)

@@ -37,16 +37,9 @@ func FuzzFrames(f *testing.F) {
 	f.Add([]byte("\x01\n\x02out\n\x03err\n\x04\x00\n\x05a/b\n\x06data\n\x08"), []byte{})
 	f.Add([]byte("\x01\n\x05../x"), []byte("\x02\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, lines, rest []byte) {
-		var stream bytes.Buffer
-		frames := frameWriter{to: &stream}
-		for line := range bytes.SplitSeq(lines, []byte("\n")) {
-			if len(line) > 0 {
-				require.NoError(t, frames.send(frameKind(line[0]), line[1:]))
-			}
-		}
-		stream.Write(rest)
+		encoded := append(stream(strings.FieldsFunc(string(lines), func(r rune) bool { return r == '\n' })...), rest...)
 		r := receiver{config: Config{Commands: make([]Command, 1)}, started: func() {}, cut: func() { t.Fatal("the power was cut without leave") }}
-		if err := r.receive(&stream); err == nil {
+		if err := r.receive(bytes.NewReader(encoded)); err == nil {
 			require.Len(t, r.Outputs, 1)
 			require.NotEqual(t, Interrupted, r.Outputs[0].ExitStatus)
 		}

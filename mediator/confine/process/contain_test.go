@@ -28,12 +28,15 @@ var tight = Config{MemoryBytes: 96 << 20, Threads: 12, Patience: 30 * time.Secon
 
 const brief = 50 * time.Millisecond
 
-// unconfined gives the driver its first request with nothing in its way, and returns its stderr.
-func unconfined(t *testing.T, image []byte) string {
+// unconfined gives the driver events with nothing in its way, and returns its stderr.
+func unconfined(t *testing.T, image []byte, events ...driver.Event) string {
 	command := exec.Command(writeProgram(t, t.TempDir(), "driver", image))
+	var stdin []byte
+	for _, event := range events {
+		stdin = driver.AppendEvent(stdin, event)
+	}
 	var stderr bytes.Buffer
-	command.Stdin = bytes.NewReader(driver.AppendEvent(driver.AppendEvent(nil, hello), request))
-	command.Stderr = &stderr
+	command.Stdin, command.Stderr = bytes.NewReader(stdin), &stderr
 	require.NoError(t, command.Start())
 	command.Wait()
 	return stderr.String()
@@ -78,7 +81,7 @@ func TestAttacksAreContained(t *testing.T) {
 			assert.NotContains(t, failure.Stderr, c.gain)
 			assert.Empty(t, signals)
 
-			assert.Contains(t, unconfined(t, image), c.gain, "the control")
+			assert.Contains(t, unconfined(t, image, hello, request), c.gain, "the control")
 			if name == "signal" {
 				select {
 				case <-signals:
@@ -136,7 +139,7 @@ func TestWhatRuntimesLookForIsMissing(t *testing.T) {
 	_, err := handle(d, hello, request)
 	require.NoError(t, err)
 	assert.Contains(t, d.(confine.Driver).Stderr(), "no such file")
-	assert.Contains(t, unconfined(t, image), "[stack]", "the control")
+	assert.Contains(t, unconfined(t, image, hello, request), "[stack]", "the control")
 }
 
 // The tests above run as whoever runs them. Root then runs them again as nobody.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/hostiletest"
+	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -118,9 +119,7 @@ func rerunTest(t *testing.T, pattern string) *exec.Cmd {
 	require.NoError(t, err)
 	t.Cleanup(func() { os.RemoveAll(folder) })
 	require.NoError(t, os.Chmod(folder, 0o755))
-	self, err := os.ReadFile("/proc/self/exe")
-	require.NoError(t, err)
-	command := exec.Command(writeProgram(t, folder, "test", self), "-test.v", "-test.run", fmt.Sprintf("^(%s)$", pattern))
+	command := exec.Command(writeProgram(t, folder, "test", testbuild.Read(t, "/proc/self/exe")), "-test.v", "-test.run", fmt.Sprintf("^(%s)$", pattern))
 	command.Dir = folder
 	command.Env = append(os.Environ(), roleVariable+"="+t.Name(),
 		hostiletest.PrebuiltVariable+"="+writeProgram(t, folder, "hostile", hostiletest.Blank(t)))

@@ -5,13 +5,13 @@ package process
 import (
 	"debug/elf"
 	"encoding/binary"
-	"os"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/doorbell/doorbell/internal/hostiletest"
+	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/mediator/confine"
 )
 
@@ -69,11 +69,7 @@ func TestExecutablesThatAreNoDriver(t *testing.T) {
 }
 
 func FuzzCheckImage(f *testing.F) {
-	self, err := os.ReadFile("/proc/self/exe")
-	if err != nil {
-		f.Fatal(err)
-	}
-	start := self[:1024]
+	start := testbuild.Read(f, "/proc/self/exe")[:1024]
 	f.Add(slices.Clone(start))
 	clear(start[40:48]) // No sections,
 	clear(start[56:64]) // and no segments.

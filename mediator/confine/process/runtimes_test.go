@@ -3,8 +3,6 @@
 package process
 
 import (
-	"bytes"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -13,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -22,9 +21,7 @@ func compile(t testing.TB, commandLine string) []byte {
 	words, path := strings.Fields(commandLine), filepath.Join(t.TempDir(), "driver")
 	output, err := exec.Command(testenv.NeedProgram(t, words[0]), append(words[1:], "-o", path)...).CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	image, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return image
+	return testbuild.Read(t, path)
 }
 
 const busyC = " -pthread -DVERSION=1 testdata/busy.c"
@@ -59,20 +56,14 @@ func TestOtherRuntimesStartCleanly(t *testing.T) {
 
 func TestWaysAroundTheRules(t *testing.T) {
 	image := compile(t, "gcc -static"+busyC)
-	control := func(event driver.Event) string {
-		command := exec.Command(writeProgram(t, t.TempDir(), "driver", image))
-		command.Stdin = bytes.NewReader(driver.AppendEvent(nil, event))
-		output, _ := command.CombinedOutput()
-		return string(output)
-	}
 	d := open(t, image, Config{}).New().(confine.Driver)
 
 	_, err := handle(d, mapUncounted)
 	require.NoError(t, err)
 	assert.NotRegexp(t, "shared|growing", d.Stderr())
-	assert.Contains(t, control(mapUncounted), "shared\ngrowing\n")
+	assert.Contains(t, unconfined(t, image, mapUncounted), "shared\ngrowing\n")
 
-	if !strings.Contains(control(call32Bit), "32-bit") {
+	if !strings.Contains(unconfined(t, image, call32Bit), "32-bit") {
 		t.Skip("this machine has no 32-bit system calls to try")
 	}
 	_, err = handle(d, call32Bit)
@@ -80,10 +71,5 @@ func TestWaysAroundTheRules(t *testing.T) {
 }
 
 func BenchmarkStartOfC(b *testing.B) {
-	program := open(b, compile(b, "gcc -static -O2 ../../../corpus/drivers/c/sample.c"), Config{})
-	for b.Loop() {
-		d := program.New().(confine.Driver)
-		d.Handle(hello, discardMessages{})
-		d.Close()
-	}
+	benchmarkStart(b, compile(b, "gcc -static -O2 ../../../corpus/drivers/c/sample.c"))
 }

@@ -3,6 +3,7 @@ package direct
 import (
 	"bytes"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -12,14 +13,19 @@ import (
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 )
 
+func open(t *testing.T, below device.Bus, meter *fence.Meter, writable fence.Window) *Disk {
+	bus := fence.New(below, meter)
+	bus.Policy = fence.Policy{Namespace: 1, BlockBytes: 512, Readable: fence.Window{Blocks: 200}, Writable: writable}
+	disk, err := Open(t.Context(), bus, new(virtualClock), 1)
+	require.NoError(t, err)
+	return disk
+}
+
 func TestDisk(t *testing.T) {
 	drive, err := model.New(model.Config{Capacity: 100})
 	require.NoError(t, err)
 	meter := new(fence.Meter)
-	bus := fence.New(drive, meter)
-	bus.Policy = fence.Policy{Namespace: 1, BlockBytes: 512, Readable: fence.Window{Blocks: 200}, Writable: fence.Window{First: 10, Blocks: 50}}
-	disk, err := Open(t.Context(), bus, device.SystemClock(), 1)
-	require.NoError(t, err)
+	disk := open(t, drive, meter, fence.Window{First: 10, Blocks: 50})
 
 	written, read := make([]byte, 41*512), make([]byte, 41*512)
 	Pattern{Execution: 7, BlockBytes: 512}.Fill(written, 10)
@@ -55,5 +61,43 @@ func TestAPatternIsThatOfOneExecutionAndPlace(t *testing.T) {
 		wrong, found := ours.FirstWrong(c.data, c.lba)
 		require.Equal(t, c.wrong, wrong)
 		require.Equal(t, c.wrong != 0, found)
+	}
+}
+
+type virtualClock struct{ now time.Duration }
+
+func (c *virtualClock) Now() time.Duration    { return c.now }
+func (c *virtualClock) Sleep(d time.Duration) { c.now += d }
+
+// neverShutsDown shows no bit of CSTS but RDY.
+type neverShutsDown struct{ device.Bus }
+
+func (b neverShutsDown) ReadRegister(register device.Register) uint32 {
+	if register == nvme.RegCSTS {
+		return b.Bus.ReadRegister(register) & nvme.CSTSReady
+	}
+	return b.Bus.ReadRegister(register)
+}
+
+func TestShutdown(t *testing.T) {
+	written, read := bytes.Repeat([]byte{7}, 512), make([]byte, 512)
+	for _, shutsDown := range []bool{false, true} {
+		drive, err := model.New(model.Config{Capacity: 8})
+		require.NoError(t, err)
+		disk := open(t, drive, new(fence.Meter), fence.Window{Blocks: 8})
+		require.NoError(t, disk.Write(0, written))
+		if shutsDown {
+			require.NoError(t, disk.Shutdown())
+		}
+		require.NoError(t, disk.Close())
+		drive.PowerCut(0, 0)
+		drive.ReadMedia(0, read)
+		require.Equal(t, shutsDown, bytes.Equal(written, read))
+
+		disk = open(t, neverShutsDown{drive}, new(fence.Meter), fence.Window{})
+		require.ErrorContains(t, disk.Shutdown(), "did not complete")
+		require.ErrorContains(t, disk.Shutdown(), "deleting a queue")
+		disk.lost = bytes.ErrTooLarge
+		require.ErrorContains(t, disk.Shutdown(), "idle")
 	}
 }
