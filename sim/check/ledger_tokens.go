@@ -74,7 +74,7 @@ func (l *ledger) forgetOldTokens() {
 	l.tokens = slices.DeleteFunc(l.tokens, func(t issuedToken) bool {
 		return t.fate != trace.Accepted && !t.landmark && l.driver(t.driver).deadTokens-t.deathNumber >= rememberedTokens
 	})
-	l.forgetAt = len(l.tokens) + max(len(l.tokens)/2, 2*rememberedTokens)
+	l.forgetAt = len(l.tokens) + max(len(l.tokens)/2, rememberedTokens)
 	l.byBits.Reset(l.forgetAt)
 	for i := range l.tokens {
 		token := &l.tokens[i]
