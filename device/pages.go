@@ -15,6 +15,15 @@ func NewPages(count int) []byte {
 	return memory[start : start+size : start+size]
 }
 
+// NewPagesFor returns memory for the queues and lists that a mediator maps on a bus. It is from [NewPages], unless
+// the bus has a method of that name and keeps memory of its own for them, as one that starts many mediators may.
+func NewPagesFor(bus Bus, count int) []byte {
+	if source, ok := bus.(interface{ NewPages(count int) []byte }); ok {
+		return source.NewPages(count)
+	}
+	return NewPages(count)
+}
+
 // IsPages reports whether memory is one or more whole, aligned pages.
 func IsPages(memory []byte) bool {
 	return len(memory) > 0 && len(memory)%PageBytes == 0 && misalignment(memory) == 0

@@ -24,7 +24,7 @@ type region struct {
 }
 
 func (a *Adapter) newRegion(sizeBytes int, access device.Access) (region, error) {
-	memory := device.NewPages(nvme.PagesTouched(0, sizeBytes))
+	memory := device.NewPagesFor(a.bus, nvme.PagesTouched(0, sizeBytes))
 	address, err := a.bus.Map(memory, access)
 	if err != nil {
 		return region{}, fmt.Errorf("adapter: map %d bytes: %w", len(memory), err)

@@ -10,6 +10,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/coverage"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
+	"github.com/doorbell/doorbell/sim/internal/payload"
 	"github.com/doorbell/doorbell/sim/internal/tap"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -63,7 +64,9 @@ type command struct {
 
 type deviceState struct {
 	controller Controller
-	commands   []command
+	// mediatorBus is the tap, as mediators are given it.
+	mediatorBus device.Bus
+	commands    []command
 	// resets counts the times that the controller has lost its queues.
 	resets int
 	// controllerFailed holds until its next reset.
@@ -78,16 +81,24 @@ var deallocatedReads = map[string]nvme.DeallocatedRead{
 
 // connectDevice readies the model or the drive. The mediator's calls reach it through the tap, and then the faulty bus.
 func (e *Engine) connectDevice() error {
-	if e.controller = e.config.Drive; e.config.Drive == nil {
+	if e.controller, e.mediatorBus = e.config.Drive, &e.tap; e.config.Drive == nil {
 		e.config.Terms = Terms{Namespace: nvme.Namespace(max(e.geometry.Namespace, 1)), Blocks: nvme.Blocks(e.geometry.Blocks)}
 		if err := e.renewModel(); err != nil {
 			return err
 		}
-		e.controller = e.model
+		// The model has forgotten the last run's mappings. A drive may still hold them, and so gets fresh memory.
+		e.startPages.Reset()
+		e.controller, e.mediatorBus = e.model, busWithPages{&e.tap, &e.startPages}
 	}
 	e.bus.Attach(e.controller, e.geometry.Variant, (*busHost)(e))
 	e.tap.Attach(&e.bus, e.geometry.BlockBytes, &e.recorder, (*tapWatcher)(e))
 	return nil
+}
+
+// busWithPages is a bus that supplies memory to [device.NewPagesFor].
+type busWithPages struct {
+	*tap.Tap
+	*payload.Arena
 }
 
 func (e *Engine) renewModel() (err error) {

@@ -77,6 +77,7 @@ type Engine struct {
 	drivers     drivers.Set
 	requests    requestTable
 	tap         tap.Tap
+	startPages  payload.Arena
 	bus         faultybus.Bus
 	model       *model.Controller
 	log         commitLog

@@ -66,7 +66,7 @@ func (e *Engine) releaseOrphans() error {
 func (e *Engine) open(enforced *spec.Spec) (*mediator.Mediator, error) {
 	s := e.settings
 	config := mediator.Config{
-		Bus: &e.tap, Clock: (*clock)(e), Random: (*randomSource)(e), Log: e.log.open(), Spec: enforced,
+		Bus: e.mediatorBus, Clock: (*clock)(e), Random: (*randomSource)(e), Log: e.log.open(), Spec: enforced,
 		Namespace: e.config.Terms.Namespace, DistrustFUA: s.DistrustFUA,
 		Limits: mediator.Limits{
 			Depth: s.Depth, MaxPending: s.MaxPending,

@@ -87,3 +87,18 @@ func TestAHugeBufferIsReusedAtTheSizeAskedFor(t *testing.T) {
 
 	require.Len(t, pool.Get(0, 500*device.PageBytes, false).Data, 500*device.PageBytes)
 }
+
+func TestAnArenaGivesClearedPagesAgain(t *testing.T) {
+	var arena Arena
+	arena.NewPages(3)
+	arena.Reset()
+	first, second, beyond := arena.NewPages(1), arena.NewPages(2), arena.NewPages(1)
+	first[0], second[0], beyond[0] = 1, 2, 3
+	require.Equal(t, []byte{1, 2}, []byte{first[0], second[0]})
+	arena.Reset()
+	arena.NewPages(1)[7] = 1
+	arena.Reset()
+	again := arena.NewPages(4)
+	require.True(t, device.IsPages(again) && &again[0] == &arena.memory[0])
+	require.Equal(t, make([]byte, len(again)), again)
+}
