@@ -6,7 +6,6 @@ import (
 	"path"
 	"runtime"
 	"strings"
-	"time"
 
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
@@ -28,13 +27,6 @@ func (e *Engine) Do(step *scenario.Step) (obstacle error) {
 	}
 	e.flushIfDue()
 	return obstacle
-}
-
-// Sleep is a Wait step for a caller that has just seen that no timer is due until after then.
-// Most waits are like that, and this spares them asking the mediator again.
-func (e *Engine) Sleep(then time.Duration) {
-	e.recorder.Now = then
-	e.stepsTaken++
 }
 
 func (e *Engine) do(step *scenario.Step) (obstacle error) {

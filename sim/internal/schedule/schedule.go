@@ -68,15 +68,6 @@ func (s *Stepper) WaitUntil(then time.Duration) {
 	}
 }
 
-// SleepUntil is a faster WaitUntil, for a time before the mediator's next timer.
-func (s *Stepper) SleepUntil(then time.Duration) {
-	if s.transcript != nil {
-		s.WaitUntil(then)
-	} else if then > s.Now() {
-		s.engine.Sleep(then)
-	}
-}
-
 func (s *Stepper) attempt(step *scenario.Step) {
 	if s.engine.Do(step) == nil && s.transcript != nil {
 		s.transcript.Steps = append(s.transcript.Steps, *step)

@@ -82,7 +82,7 @@ func (s *Scheduler) step() bool {
 	case hasTimer && (!planned || wake <= s.agenda.first().at):
 		s.run.WaitUntil(wake)
 	default:
-		s.run.SleepUntil(s.agenda.first().at)
+		s.run.WaitUntil(s.agenda.first().at)
 		s.carryOut(s.agenda.pop())
 	}
 	return true
