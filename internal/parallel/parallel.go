@@ -54,6 +54,8 @@ type Pool[R any] struct {
 	HangAfter time.Duration
 	// OnTick, if set, is called on the goroutine of Run.
 	OnTick func()
+	// Overran is set by Run if a case took longer than HangAfter, even if it ended in the end.
+	Overran bool
 
 	running []atomic.Pointer[runningCase]
 	// undelivered holds a token for each case that counts towards Ahead.
@@ -99,6 +101,7 @@ func (p *Pool[R]) Run(ctx context.Context) (hung, abandoned []uint64) {
 		case <-ticker.C:
 			if p.HangAfter > 0 {
 				if hung = p.runningFor(p.HangAfter); len(hung) > 0 {
+					p.Overran = true
 					stop()
 				}
 			}

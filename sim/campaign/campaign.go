@@ -117,7 +117,7 @@ func Run(ctx context.Context, config Config) (*Summary, error) {
 	if err := c.resume(); err != nil {
 		return nil, err
 	}
-	hung, abandoned := c.runSeeds(ctx)
+	hung, abandoned, overran := c.runSeeds(ctx)
 	if c.lastCheckpoint(); c.err != nil {
 		return nil, c.err
 	}
@@ -138,6 +138,9 @@ func Run(ctx context.Context, config Config) (*Summary, error) {
 	for _, i := range abandoned[:min(len(abandoned), maxReasons)] {
 		seed, _ := c.seed(i)
 		summary.Inconclusive = append(summary.Inconclusive, fmt.Sprintf("seed %d: still running %v after the interruption", seed, parallel.Grace))
+	}
+	if overran && len(hung) == 0 && (config.Seeds == 0 || summary.Runs < config.Runs()) {
+		summary.Inconclusive = append(summary.Inconclusive, fmt.Sprintf("a run took longer than %v, so no more seeds were begun", config.HangAfter))
 	}
 	if config.Seeds > 0 && config.Runs() == 0 {
 		summary.Inconclusive = append(summary.Inconclusive, "the shard holds none of the seeds")
@@ -186,7 +189,7 @@ type worker struct {
 }
 
 // runSeeds returns the runs that did not end, in the numbering of [campaign.seed].
-func (c *campaign) runSeeds(interrupted context.Context) (hung, abandoned []uint64) {
+func (c *campaign) runSeeds(interrupted context.Context) (hung, abandoned []uint64, overran bool) {
 	ctx, stop := context.WithCancel(interrupted)
 	defer stop()
 	workers := make([]worker, c.config.Jobs)
@@ -220,7 +223,8 @@ func (c *campaign) runSeeds(interrupted context.Context) (hung, abandoned []uint
 			c.config.OnResult(w.seed, w.result)
 		}
 	}
-	return pool.Run(ctx)
+	hung, abandoned = pool.Run(ctx)
+	return hung, abandoned, pool.Overran
 }
 
 // tick saves the checkpoint when that is due, and reports progress.

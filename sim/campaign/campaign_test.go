@@ -76,6 +76,18 @@ func TestAHangIsNamedByItsSeed(t *testing.T) {
 	require.Equal(t, []Failure{{Check: check.Livelock, Seed: 41, Runs: 1, Message: "seed 41 hangs: its run had not ended after 200ms"}}, summary.Failures)
 }
 
+func TestACampaignThatASlowRunCutShortIsNoPass(t *testing.T) {
+	// The first run to begin outlasts HangAfter. One that begins later keeps the campaign waiting until both are over.
+	const hangAfter = 600 * time.Millisecond
+	var runs atomic.Int64
+	slow := check.Custom{Name: "slow", New: func(*trace.Setup) func(trace.Entry) error {
+		time.Sleep(map[int64]time.Duration{1: hangAfter * 4 / 3, 2: hangAfter * 3 / 4, 3: hangAfter * 3 / 4}[runs.Add(1)])
+		return func(trace.Entry) error { return nil }
+	}}
+	summary := mustRun(t, Config{Sim: sim.Options{CustomChecks: []check.Custom{slow}}, FirstSeed: 1, Seeds: 100, Jobs: 2, HangAfter: hangAfter})
+	require.True(t, summary.Verdict != sim.Pass || summary.Runs == 100, "%d runs passed for 100", summary.Runs)
+}
+
 func TestARunThatOutlastsAnInterruptionIsNoViolation(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	summary, err := Run(ctx, Config{Sim: hanging(t, interrupt), FirstSeed: 41, Seeds: 100, Jobs: 1})
