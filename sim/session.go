@@ -37,6 +37,8 @@ type Session struct {
 	lastID scenario.RequestID
 	// mediatorFailed says that the device has been told something wrong, or its answer was not passed on truly.
 	mediatorFailed bool
+	// firstViolations are those of the first window that had any.
+	firstViolations []check.Violation
 }
 
 // Contents is a session's check that each read returns what the last acknowledged change left. It allows for changes

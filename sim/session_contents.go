@@ -51,7 +51,12 @@ func (s *Session) checkContents(calls []Call, result *Result) *Result {
 			s.contents.PowerCut()
 		}
 	}
-	follow()
+	if follow(); s.firstViolations == nil {
+		for _, v := range result.Violations {
+			v.Entries = nil // they are of this window's trace
+			s.firstViolations = append(s.firstViolations, v)
+		}
+	}
 	return result
 }
 
@@ -68,29 +73,42 @@ func (s *Session) Touched(yield func(lba, blocks uint64) bool) {
 	}
 }
 
-// ReadBack has the first driver read the blocks in and around all that the session has changed. Call it last,
-// since a change that is never read is never checked. It returns the first window that does not pass, or else the last.
-// That says nothing of earlier windows. It is inconclusive, and reads nothing, while an armed crash has yet to strike.
+// ReadBack has the first driver read the blocks in and around all that the session has changed, and gives
+// the verdict of the whole session. Call it last, since a change that is never read is never checked.
+// If any window had violations, its result has the first such window's, with no entries. It is inconclusive
+// if a read fails, an armed crash has not struck, or the options' lie was never told.
 func (s *Session) ReadBack() (*Result, error) {
-	result := &Result{Verdict: Inconclusive, Inconclusive: []string{"no block has been changed, so there is nothing to read back"}, Coverage: &s.run.coverage}
+	result := &Result{Coverage: &s.run.coverage}
 	if step, armed := s.run.engine.View().ArmedCrash(); armed {
-		result.Inconclusive[0] = fmt.Sprintf("%q has not struck, so the session did not test it", step)
-		return result, nil
+		result.Inconclusive = []string{fmt.Sprintf("%q has not struck, so the session did not test it", step)}
+	} else if err := s.readBack(result); err != nil {
+		return nil, err
 	}
+	if unexercised := result.Coverage.Unexercised(&Options{Lie: s.run.options.Lie}); unexercised != "" {
+		result.Inconclusive = append(result.Inconclusive, unexercised)
+	}
+	return result.decide(check.Report{Violations: s.firstViolations}), nil
+}
+
+// readBack leaves the last window that it ran in result.
+func (s *Session) readBack(result *Result) error {
+	result.Inconclusive = []string{"no block has been changed, so there is nothing to read back"}
 	data := make([]byte, readBackBlocks*s.geometry.BlockBytes)
 	for lba, blocks := range s.Touched {
 		calls := []Call{{Step: scenario.Step{Verb: scenario.Read, LBA: lba, Blocks: blocks}, Data: data[:int(blocks)*s.geometry.BlockBytes]}}
 		if s.run.engine.View().Stopped() {
 			calls = slices.Insert(calls, 0, Call{Step: scenario.Step{Verb: scenario.Crash}})
 		}
-		var err error
-		if result, err = s.Do(calls); err != nil || result.Verdict != Pass {
-			return result, err
+		window, err := s.Do(calls)
+		if err != nil {
+			return err
 		}
-		if outcome := calls[len(calls)-1].Outcome; outcome != trace.OK {
-			result.Verdict, result.Inconclusive = Inconclusive, []string{fmt.Sprintf("the read-back of LBA %d ended as %v", lba, outcome)}
+		if *result = *window; calls[len(calls)-1].Outcome != trace.OK {
+			result.Inconclusive = append(result.Inconclusive, fmt.Sprintf("the read-back of LBA %d ended as %v", lba, calls[len(calls)-1].Outcome))
+		}
+		if len(result.Inconclusive) > 0 {
 			break
 		}
 	}
-	return result, nil
+	return nil
 }

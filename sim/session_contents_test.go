@@ -131,7 +131,10 @@ func TestASessionReadsBackWhatNobodyRead(t *testing.T) {
 	require.Error(t, session.Err())
 	expect(sim.Violation)(session.ReadBack())
 
-	expect(sim.Pass)(session.Do([]sim.Call{{Step: scenario.Step{Verb: scenario.Crash, Name: "mid-append"}}}))
+	session, err = sim.OpenSession(scenario.Scenario{}, sim.Options{}, [32]byte{})
+	require.NoError(t, err)
+	write.Ambushes, write.Step.LBA = nil, 0
+	expect(sim.Pass)(session.Do([]sim.Call{{Step: scenario.Step{Verb: scenario.Crash, Name: "mid-append"}}, write}))
 	expect(sim.Inconclusive)(session.ReadBack())
 }
 
@@ -145,4 +148,26 @@ func TestACallThatACrashCutsOffIsLost(t *testing.T) {
 	requirePass(t, window)
 	assert.True(t, calls[0].Lost && !calls[2].Lost)
 	assert.Equal(t, []trace.Outcome{trace.Failed, trace.OK}, []trace.Outcome{calls[0].Outcome, calls[2].Outcome})
+}
+
+// A journal's recovery reads what a crash left, flushes, and relies on that from then on.
+func TestWhatWasReadAndFlushedMustSurviveAPowerCut(t *testing.T) {
+	for lie, want := range map[string]sim.Verdict{"": sim.Pass, "ignore-flush": sim.Violation} {
+		session, err := sim.OpenSession(scenario.Scenario{}, sim.Options{Lie: lie}, [32]byte{})
+		require.NoError(t, err)
+		for _, call := range []sim.Call{
+			{Step: scenario.Step{Verb: scenario.Crash, Name: "before-reply"}},
+			{Step: scenario.Step{Verb: scenario.Write, Blocks: 1}, Data: bytes.Repeat([]byte{7}, 512)},
+			{Step: scenario.Step{Verb: scenario.Read, Blocks: 1}, Data: make([]byte, 512)},
+			{Step: scenario.Step{Verb: scenario.Flush}},
+			{Step: scenario.Step{Verb: scenario.PowerCut}},
+			{Step: scenario.Step{Verb: scenario.Read, Blocks: 1}, Data: make([]byte, 512)},
+		} {
+			_, err := session.Do([]sim.Call{call})
+			require.NoError(t, err)
+		}
+		last, err := session.ReadBack()
+		require.NoError(t, err)
+		assert.Equal(t, want, last.Verdict, lie)
+	}
 }

@@ -82,8 +82,8 @@ func (f *simFlags) load() (options sim.Options, err error) {
 	return options, err
 }
 
-// foreignName is what traces and scenarios call a driver from a file.
-const foreignName = "foreign"
+// artifactName is what traces and scenarios call a driver from a file.
+const artifactName = "foreign"
 
 func artifactOptions() artifact.Options {
 	return artifact.Options{Wasm: wasm.Config{CacheDir: wasm.DefaultCacheDir()}}
@@ -102,7 +102,7 @@ func (f *simFlags) loadDriver(cmd *cobra.Command, options *sim.Options) (err err
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("there is no driver named %q; there are: %s; nor is there such a file", f.driver, strings.Join(sim.Drivers(), ", "))
 	case err == nil:
-		options.Driver, options.Drivers = foreignName, map[string]driver.Factory{foreignName: f.driverFile.New}
+		options.Driver, options.Drivers = artifactName, map[string]driver.Factory{artifactName: f.driverFile.New}
 		options.Unavailable = confine.ErrUnavailable
 	}
 	return err

@@ -19,7 +19,8 @@ type Custom struct {
 	// parallel. The function that it returns sees every entry of that run in order, must not
 	// change one, and returns an error when an entry breaks its rule. It must decide from the
 	// entries alone, or a failure will not reproduce. Events share large blocks of memory, so
-	// keep copies of them, not pointers.
+	// keep copies of them, not pointers. Read a [trace.LogStored] with its All method, and at
+	// once: in a long run its Records are empty.
 	//
 	// The first error, or a panic, becomes a violation at that entry and is blamed on the
 	// mediator. To say more, return a *[Violation]: its Message, Blame and Request are kept,

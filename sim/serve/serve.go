@@ -46,7 +46,7 @@ const (
 // Config is one export. Its zero value is the model under the reference driver.
 type Config struct {
 	// Sim gives the Spec, the Driver among the Drivers, and the Profile of the
-	// model or of the Drive. Its other fields do not apply.
+	// model or of the Drive. Its Lie and CustomChecks apply too, and its other fields do not.
 	Sim sim.Options
 	// SizeBytes is a whole number of blocks.
 	SizeBytes uint64

@@ -54,7 +54,7 @@ type Checker struct {
 	// canLose says that a power cut could undo a change.
 	canLose bool
 	// unflushed has what blocks held before changes that are not durable yet. ruledOut has what
-	// they might have held until a read settled it, which a power cut may unsettle.
+	// they might have held until a read settled it, which a power cut may unsettle. A flush ends both.
 	unflushed, ruledOut history
 
 	// These are scratch memory.
@@ -86,13 +86,14 @@ func (c *Checker) hash(data []byte, i uint64) value {
 // returned wrong data, it says what is wrong with the first such block, and which call read it.
 func (c *Checker) Follow(calls []Call) (misread *Call, message string) {
 	calls = slices.DeleteFunc(calls, func(call Call) bool { return call.Outcome == trace.NotStarted })
+	if slices.ContainsFunc(calls, func(call Call) bool { return call.Step.Verb == scenario.Flush && call.Outcome == trace.OK }) {
+		c.unflushed, c.ruledOut = history{}, history{}
+	}
 	for i := range calls {
 		if call := &calls[i]; call.Step.Verb == scenario.Read {
 			if wrong := c.read(call, changesAround(call, calls)); wrong != "" && misread == nil {
 				misread, message = call, wrong
 			}
-		} else if call.Step.Verb == scenario.Flush && call.Outcome == trace.OK {
-			c.unflushed = history{}
 		}
 	}
 	for i := range calls {

@@ -95,6 +95,8 @@ type runState struct {
 	sink     Sink
 	// flushed counts the recorder's entries that the sink has had.
 	flushed int
+	// inSink stays set if the sink panics, which is no doing of the mediator's.
+	inSink bool
 
 	// mediator is nil from a crash until the restart.
 	mediator *mediator.Mediator
@@ -234,7 +236,9 @@ func (e *Engine) flushIfDue() {
 func (e *Engine) flush() {
 	entries := e.recorder.Trace.Entries
 	if e.sink != nil {
+		e.inSink = true
 		e.sink.Record(entries[e.flushed:])
+		e.inSink = false
 	}
 	if e.flushed = len(entries); e.config.DiscardTrace {
 		e.recorder.Discard()

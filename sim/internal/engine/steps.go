@@ -101,6 +101,9 @@ func (e *Engine) catch() {
 	case limitReached:
 		e.limit, e.over = cause.error, true
 	default:
+		if e.inSink {
+			panic(cause)
+		}
 		e.recorder.Add(&trace.Panic{Message: fmt.Sprintf("%v, in %s", cause, panicSite())})
 		e.over = true
 	}

@@ -12,16 +12,14 @@ import (
 
 // The faults that seeds or tapes treat in a way of their own.
 var (
-	Error            = Named("error")
-	UnlistedStatus   = Named("unlisted-status")
-	Pattern          = Named("pattern")
-	RunLate          = Named("run-late")
-	BadCall          = Named("bad-request")
-	RepeatCompletion = Named("repeat-completion")
-	StrayCompletion  = Named("stray-completion")
-	Fatal            = Named("fatal")
-	JamReset         = Named("jam-reset")
-	LogFull          = Named("log-full")
+	Error           = Named("error")
+	UnlistedStatus  = Named("unlisted-status")
+	Pattern         = Named("pattern")
+	RunLate         = Named("run-late")
+	StrayCompletion = Named("stray-completion")
+	Fatal           = Named("fatal")
+	JamReset        = Named("jam-reset")
+	LogFull         = Named("log-full")
 )
 
 // rarely are the odds of a fault that costs a reset or a restart. Most seeds leave it off.
