@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +24,7 @@ func newCompareCommand() *cobra.Command {
 		if err != nil {
 			return exitWith(exitInconclusive, err)
 		}
-		return exitWith(verdictStatuses[table.Verdict], printResult(cmd, table, writeText, writeJSON))
+		return exitWith(verdictStatuses[table.Verdict], printEither(cmd, table.WriteText, table.WriteJSON))
 	})
 	cmd.Flags().Uint64Var(&config.Seed, "seed", 0, "draw the workloads from seed `N`")
 	cmd.Flags().StringVar(&inputs.spec, "spec", "", "have the mediator enforce the specification in `FILE` instead of the NVMe one")
@@ -47,19 +46,11 @@ func newStaleCommand() *cobra.Command {
 		} else if err != nil {
 			return err
 		}
-		return errors.Join(writeOutput(cmd, svgPath, found.WriteSVG), printResult(cmd, found, writeText, writeJSON))
+		return errors.Join(writeOutput(cmd, svgPath, found.WriteSVG), printEither(cmd, found.WriteText, found.WriteJSON))
 	})
 	cmd.Flags().Uint64Var(&config.Seeds, "seeds", compare.DefaultStaleSeeds, "run `K` seeds for each point")
 	cmd.Flags().StringVar(&config.Driver, "driver", "reference", "measure the built-in driver `NAME`")
 	cmd.Flags().StringVar(&svgPath, "svg", "", "also write a plot to `FILE`")
 	requireAboveZero(cmd, "seeds")
 	return withJSONFlag(cmd)
-}
-
-// writeText and writeJSON give a comparison's methods the form that [printResult] takes.
-func writeText[C interface{ WriteText(io.Writer) error }](w io.Writer, c C) error {
-	return c.WriteText(w)
-}
-func writeJSON[C interface{ WriteJSON(io.Writer) error }](w io.Writer, c C) error {
-	return c.WriteJSON(w)
 }

@@ -53,5 +53,5 @@ func (f *exploreFlags) run(cmd *cobra.Command, _ []string) error {
 	if found == nil {
 		return err
 	}
-	return exitWith(verdictStatuses[found.Verdict], errors.Join(err, printResult(cmd, found, report.ExplorationText, report.ExplorationJSON)))
+	return exitWith(verdictStatuses[found.Verdict], errors.Join(err, printEither(cmd, bind(report.ExplorationText, found), bind(report.ExplorationJSON, found))))
 }

@@ -26,7 +26,6 @@ const (
 	specUsage     = "enforce the specification in `FILE` instead of the built-in NVMe one"
 	workloadUsage = "take the requests from the workload in `FILE`, which doorbell import writes"
 	jobsUsage     = "do `J` runs at once (default: one for each core)"
-	jsonUsage     = "print one JSON object instead of text"
 )
 
 var driverUsage = "use the driver `NAME|FILE`: " + strings.Join(sim.Drivers(), ", ") + ", a wasm module, a static executable or a Go package folder"

@@ -20,7 +20,6 @@ type gateFlags struct {
 	baselinePath, planPath string
 	scenarioPaths          []string
 	savePath, markdownPath string
-	output                 outputFlags
 }
 
 func newGateCommand() *cobra.Command {
@@ -44,7 +43,6 @@ func newGateCommand() *cobra.Command {
 	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", "write the scenario of each failure into `DIR`")
 	flags.StringVar(&f.savePath, "save", "", "also write the result as JSON to `FILE`, which can be a later baseline")
 	flags.StringVar(&f.markdownPath, "markdown", "", "also write a Markdown summary to `FILE`")
-	f.output.register(cmd)
 	boundFlags := []string{"max-commands-per-request", "max-stale-rate", "max-mean-latency", "max-p99-latency"}
 	requireAboveZero(cmd, append(boundFlags, "seeds", "timeout", "jobs")...)
 	cmd.MarkFlagsMutuallyExclusive("scenario", "seed")
@@ -52,7 +50,7 @@ func newGateCommand() *cobra.Command {
 	for _, bound := range boundFlags {
 		cmd.MarkFlagsMutuallyExclusive("plan", bound)
 	}
-	return cmd
+	return withReportFlags(cmd)
 }
 
 func (f *gateFlags) run(cmd *cobra.Command, args []string) error {
@@ -77,8 +75,8 @@ func (f *gateFlags) run(cmd *cobra.Command, args []string) error {
 	case result == nil:
 		return err
 	}
-	err = errors.Join(err, f.save(cmd, result), writeReport(cmd, f.markdownPath, result, gate.Markdown))
-	return finishWith(&f.output, cmd, result, result.Verdict, err, gate.Text, gate.JSON, gate.JUnit)
+	err = errors.Join(err, f.save(cmd, result), writeOutput(cmd, f.markdownPath, bind(gate.Markdown, result)))
+	return finishWith(cmd, result, result.Verdict, err, gate.Text, gate.JSON, gate.JUnit)
 }
 
 func (f *gateFlags) loadConfig() (gate.Config, error) {
@@ -108,5 +106,5 @@ func (f *gateFlags) save(cmd *cobra.Command, result *gate.Result) error {
 			return nil
 		}
 	}
-	return writeReport(cmd, f.savePath, result, gate.JSON)
+	return writeOutput(cmd, f.savePath, bind(gate.JSON, result))
 }

@@ -100,7 +100,7 @@ func guardOutputs(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	if out := cmd.Flags().Lookup("out"); len(outputs) > 0 || out != nil && !isOutputFile(cmd, out) {
+	if _, isOutFile := outputFormat(cmd, "out"); len(outputs) > 0 || cmd.Flag("out") != nil && !isOutFile {
 		// Without this, a reader of standard output or error that goes away ends the process, and the file is never written.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	}
@@ -135,7 +135,7 @@ func filesOf(cmd *cobra.Command, args []string) (inputs, outputs, places []fileU
 			paths = list.GetSlice()
 		}
 		for _, path := range paths {
-			switch writes, isOutput := outputFormat(cmd, flag); {
+			switch writes, isOutput := outputFormat(cmd, flag.Name); {
 			case isOutput:
 				output := newFileUse("--"+flag.Name, path)
 				output.writes = writes
@@ -151,14 +151,9 @@ func filesOf(cmd *cobra.Command, args []string) (inputs, outputs, places []fileU
 	return inputs, outputs, places
 }
 
-func outputFormat(cmd *cobra.Command, flag *pflag.Flag) (writes inputfile.Kind, isOutput bool) {
-	if writes, isOutput = outputFormats[cmd.Name()+" "+flag.Name]; !isOutput {
-		writes, isOutput = outputFormats[flag.Name]
+func outputFormat(cmd *cobra.Command, flag string) (writes inputfile.Kind, isOutput bool) {
+	if writes, isOutput = outputFormats[cmd.Name()+" "+flag]; !isOutput {
+		writes, isOutput = outputFormats[flag]
 	}
 	return writes, isOutput
-}
-
-func isOutputFile(cmd *cobra.Command, flag *pflag.Flag) bool {
-	_, isOutput := outputFormat(cmd, flag)
-	return isOutput
 }

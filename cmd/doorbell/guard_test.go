@@ -29,7 +29,8 @@ func TestTheGuardKnowsEveryFlagThatTakesAPath(t *testing.T) {
 	eachFlag(newRootCommand(), func(cmd *cobra.Command, flag *pflag.Flag) {
 		if value, _ := pflag.UnquoteUsage(flag); takesPath.MatchString(value) {
 			isPlace := slices.Contains(placeFlags, flag.Name) && value != "FILE"
-			assert.True(t, isOutputFile(cmd, flag) || isPlace || inputFlags[flag.Name] != "", "%s --%s", cmd.CommandPath(), flag.Name)
+			_, isOutput := outputFormat(cmd, flag.Name)
+			assert.True(t, isOutput || isPlace || inputFlags[flag.Name] != "", "%s --%s", cmd.CommandPath(), flag.Name)
 			found++
 		}
 	})

@@ -21,7 +21,6 @@ type suiteFlags struct {
 	simFlags
 	noScenarios bool
 	outDir      string
-	output      outputFlags
 }
 
 func (f *suiteFlags) register(cmd *cobra.Command, defaultSeeds uint64) {
@@ -38,7 +37,7 @@ func (f *suiteFlags) register(cmd *cobra.Command, defaultSeeds uint64) {
 	flags.StringVar(&f.profile, "profile", "", "take the drive's known quirks from the profile in `FILE`")
 	flags.BoolVar(&f.suites.AllTraces, "all-traces", false, "save the traces of the seeds that pass too")
 	flags.StringVar(&f.outDir, "out", "doorbell-out", "write traces, failing scenarios and the profile into `DIR`")
-	f.output.register(cmd)
+	withReportFlags(cmd)
 	requireAboveZero(cmd, "duration")
 	cmd.MarkFlagsMutuallyExclusive("seeds", "duration")
 }
@@ -74,12 +73,12 @@ func (f *suiteFlags) load(cmd *cobra.Command, paths []string) (suites realhw.Sui
 	return suites, err
 }
 
-// finish prints the report, if the run came as far as having one.
-func (f *suiteFlags) finish(cmd *cobra.Command, report *realhw.Report, err error) error {
+// finishHardware prints the report, if the run came as far as having one.
+func finishHardware(cmd *cobra.Command, report *realhw.Report, err error) error {
 	if report == nil {
 		return hardwareError(err)
 	}
-	return finishWith(&f.output, cmd, report, report.Verdict, err, realhw.WriteText, realhw.WriteJSON, realhw.WriteJUnit)
+	return finishWith(cmd, report, report.Verdict, err, realhw.WriteText, realhw.WriteJSON, realhw.WriteJUnit)
 }
 
 func hardwareError(err error) error {

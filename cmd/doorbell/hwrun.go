@@ -101,7 +101,7 @@ func (f *hardwareRunFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	default:
 		report, err = realhw.Run(ctx, config)
 	}
-	return f.finish(cmd, report, err)
+	return finishHardware(cmd, report, err)
 }
 
 func (f *hardwareRunFlags) writeUntilCut(ctx context.Context, cmd *cobra.Command, config realhw.Config) error {

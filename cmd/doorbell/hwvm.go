@@ -31,7 +31,7 @@ func newHardwareVMCommand() *cobra.Command {
 		ctx, stop := catchInterrupt(cmd)
 		defer stop()
 		report, err := realhw.RunInRig(ctx, rig)
-		return f.finish(cmd, report, err)
+		return finishHardware(cmd, report, err)
 	})
 	f.register(cmd, defaultRigSeeds)
 	cmd.Flags().IntVar(&blockBytes, "block-bytes", 0, "use only the drive with blocks of `SIZE` bytes (default: both 512 and 4096)")

@@ -23,7 +23,6 @@ func newLogSubcommand(name, short string, printer func(out *bufio.Writer, log io
 	command := newCommand(name+" FILE", short, cobra.ExactArgs(1), nil)
 	command.Long = short + ". A FILE of - is standard input.\n\n" +
 		"The exit status is 0 for a sound log, even if its last record is torn; 1 for damage; 2 for a file\nthat is not a log; and 3 for a log with no record."
-	asJSON := command.Flags().Bool("json", false, jsonUsage)
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		name, log, err := openArgument(cmd, args[0])
 		if err != nil {
@@ -31,7 +30,7 @@ func newLogSubcommand(name, short string, printer func(out *bufio.Writer, log io
 		}
 		defer log.Close()
 		out := bufio.NewWriter(cmd.OutOrStdout())
-		logErr := printer(out, log, *asJSON)
+		logErr := printer(out, log, isOn(cmd, "json"))
 		writeErr := out.Flush()
 		if logErr == nil {
 			return writeErr
@@ -45,5 +44,5 @@ func newLogSubcommand(name, short string, printer func(out *bufio.Writer, log io
 		}
 		return err
 	}
-	return command
+	return withJSONFlag(command)
 }

@@ -6,7 +6,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,12 +13,12 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/doorbell/doorbell/internal/release"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/confine/process"
 	"github.com/doorbell/doorbell/realhw"
@@ -132,11 +131,7 @@ func newGroup(name, summary string, commands ...*cobra.Command) *cobra.Command {
 
 func newVersionCommand() *cobra.Command {
 	return newCommand("version", "Print the version; a seed gives the same run only within one version", cobra.NoArgs, func(cmd *cobra.Command, _ []string) error {
-		var version string
-		if info, ok := debug.ReadBuildInfo(); ok {
-			version = info.Main.Version
-		}
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "doorbell %s %s %s/%s\n", cmp.Or(version, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "doorbell %s %s %s/%s\n", release.OwnVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		return err
 	})
 }

@@ -20,44 +20,43 @@ import (
 	"github.com/doorbell/doorbell/sim/report"
 )
 
-// outputFlags choose how a result is printed.
-type outputFlags struct {
-	json      bool
-	junitPath string
+// withJSONFlag gives a command the flag that [printEither] reads.
+func withJSONFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Bool("json", false, "print one JSON object instead of text")
+	return cmd
 }
 
-func (o *outputFlags) register(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&o.json, "json", false, jsonUsage)
-	cmd.Flags().StringVar(&o.junitPath, "junit", "", "also write JUnit XML to `FILE`")
+// withReportFlags gives a command the flags that [finishWith] reads.
+func withReportFlags(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().String("junit", "", "also write JUnit XML to `FILE`")
+	return withJSONFlag(cmd)
 }
+
+// withSummaryFlags gives a command the flags that [finishSummary] reads.
+func withSummaryFlags(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Bool("verbose", false, "print the full report instead of one screen")
+	cmd.Flags().String("html", "", "also write the report as a web page to `FILE`")
+	return withReportFlags(cmd)
+}
+
+// flagValue and isOn take the name of a flag that the command has.
+func flagValue(cmd *cobra.Command, name string) string { return cmd.Flag(name).Value.String() }
+func isOn(cmd *cobra.Command, name string) bool        { return flagValue(cmd, name) == "true" }
 
 var verdictStatuses = map[sim.Verdict]exitStatus{sim.Pass: exitPass, sim.Violation: exitViolation, sim.Inconclusive: exitInconclusive}
 
-// summaryFlags are the output flags of the commands that end with a campaign's summary.
-type summaryFlags struct {
-	outputFlags
-	verbose  bool
-	htmlPath string
-}
-
-func (f *summaryFlags) register(cmd *cobra.Command) {
-	f.outputFlags.register(cmd)
-	cmd.Flags().BoolVar(&f.verbose, "verbose", false, "print the full report instead of one screen")
-	cmd.Flags().StringVar(&f.htmlPath, "html", "", "also write the report as a web page to `FILE`")
-}
-
-// finish writes the summary in every form that was asked for, and ends with its verdict.
-func (f *summaryFlags) finish(cmd *cobra.Command, summary *campaign.Summary, options report.HTMLOptions, trouble error) error {
+// finishSummary writes the summary in every form that was asked for, and ends with its verdict.
+func finishSummary(cmd *cobra.Command, summary *campaign.Summary, options report.HTMLOptions, trouble error) error {
 	text := report.Brief
-	if f.verbose {
+	if isOn(cmd, "verbose") {
 		text = report.Text
 	}
-	trouble = errors.Join(trouble, writeOutput(cmd, f.htmlPath, func(w io.Writer) error { return report.HTML(w, summary, options) }))
-	return finishWith(&f.outputFlags, cmd, summary, summary.Verdict, trouble, text, report.JSON, report.JUnit)
+	trouble = errors.Join(trouble, writeOutput(cmd, flagValue(cmd, "html"), func(w io.Writer) error { return report.HTML(w, summary, options) }))
+	return finishWith(cmd, summary, summary.Verdict, trouble, text, report.JSON, report.JUnit)
 }
 
 // finishCampaign takes what running or merging a campaign returned, and first puts a page beside each scenario that it saved.
-func (f *summaryFlags) finishCampaign(cmd *cobra.Command, summary *campaign.Summary, trouble error) error {
+func finishCampaign(cmd *cobra.Command, summary *campaign.Summary, trouble error) error {
 	if summary == nil {
 		return trouble
 	}
@@ -72,19 +71,19 @@ func (f *summaryFlags) finishCampaign(cmd *cobra.Command, summary *campaign.Summ
 		}
 		trouble = errors.Join(trouble, err)
 	}
-	return f.finish(cmd, summary, report.HTMLOptions{}, trouble)
+	return finishSummary(cmd, summary, report.HTMLOptions{}, trouble)
 }
 
 // finishWith prints a result, and ends with its verdict. The trouble is what has gone wrong so far in writing files.
-func finishWith[R any](o *outputFlags, cmd *cobra.Command, result R, verdict sim.Verdict, trouble error, text, json, junit func(io.Writer, R) error) error {
+func finishWith[R any](cmd *cobra.Command, result R, verdict sim.Verdict, trouble error, text, json, junit func(io.Writer, R) error) error {
 	// The file comes first, since the reader of standard output may have gone, or never read.
-	trouble = errors.Join(trouble, writeReport(cmd, o.junitPath, result, junit), printResult(cmd, result, text, json))
+	trouble = errors.Join(trouble, writeOutput(cmd, flagValue(cmd, "junit"), bind(junit, result)), printEither(cmd, bind(text, result), bind(json, result)))
 	return exitWith(verdictStatuses[verdict], trouble)
 }
 
-// writeReport is [writeOutput] for the reports that take a result.
-func writeReport[R any](cmd *cobra.Command, path string, result R, write func(io.Writer, R) error) error {
-	return writeOutput(cmd, path, func(w io.Writer) error { return write(w, result) })
+// bind turns a function that writes any result into one that writes this one.
+func bind[R any](write func(io.Writer, R) error, result R) func(io.Writer) error {
+	return func(w io.Writer) error { return write(w, result) }
 }
 
 // writeOrPrint writes the file that --out names, or else to standard output.
@@ -138,23 +137,17 @@ func notifier(cmd *cobra.Command) func(string) {
 	return func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "doorbell:", words.Printable(text)) }
 }
 
-// printResult prints a result as text, or as JSON if the command's --json is set.
-func printResult[R any](cmd *cobra.Command, result R, text, json func(io.Writer, R) error) error {
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		return json(cmd.OutOrStdout(), result)
+// printEither prints text, or JSON if the command's --json is set.
+func printEither(cmd *cobra.Command, text, json func(io.Writer) error) error {
+	if isOn(cmd, "json") {
+		return json(cmd.OutOrStdout())
 	}
-	return text(cmd.OutOrStdout(), result)
+	return text(cmd.OutOrStdout())
 }
 
-// printValue is [printResult] for a result whose JSON is its own fields, on one line.
+// printValue is [printEither] for a result whose JSON is its own fields, on one line.
 func printValue[V any](cmd *cobra.Command, value V, text string) error {
-	return printResult(cmd, value, func(w io.Writer, _ V) error { return writeString(w, text) }, func(w io.Writer, v V) error { return json.NewEncoder(w).Encode(v) })
-}
-
-// withJSONFlag gives a command the flag that [printResult] reads.
-func withJSONFlag(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().Bool("json", false, jsonUsage)
-	return cmd
+	return printEither(cmd, bind(writeString, text), func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })
 }
 
 func writeString(w io.Writer, text string) error {

@@ -32,7 +32,7 @@ func newRegenCommand() *cobra.Command {
 		if err != nil && status == exitInconclusive && !errors.Is(err, confine.ErrUnavailable) {
 			status = exitUsage
 		}
-		return exitWith(status, errors.Join(err, printResult(cmd, result, regen.Text, regen.JSON)))
+		return exitWith(status, errors.Join(err, printEither(cmd, bind(regen.Text, result), bind(regen.JSON, result))))
 	})
 	cmd.Long = cmd.Short + `.
 

@@ -14,8 +14,7 @@ import (
 
 type replayFlags struct {
 	simFlags
-	trace  bool
-	output summaryFlags
+	trace bool
 }
 
 func newReplayCommand() *cobra.Command {
@@ -24,8 +23,7 @@ func newReplayCommand() *cobra.Command {
 	cmd.Flags().StringVar(&f.spec, "spec", "", "enforce the specification in `FILE` instead of each scenario's own")
 	cmd.Flags().StringVar(&f.driver, "driver", "", driverUsage)
 	cmd.Flags().BoolVar(&f.trace, "trace", false, "print every event (to standard error, with --json)")
-	f.output.register(cmd)
-	return cmd
+	return withSummaryFlags(cmd)
 }
 
 func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
@@ -48,7 +46,7 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	var traceErr error
 	if f.trace {
 		out := cmd.OutOrStdout()
-		if f.output.json {
+		if isOn(cmd, "json") {
 			out = cmd.ErrOrStderr()
 		}
 		config.OnResult = func(script *scenario.Scenario, result *sim.Result) error {
@@ -69,18 +67,15 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
 	if err != nil {
 		return err
 	}
-	return f.output.finish(cmd, summary, report.HTMLOptions{SpecPath: f.spec}, traceErr)
+	return finishSummary(cmd, summary, report.HTMLOptions{SpecPath: f.spec}, traceErr)
 }
 
 func newCheckCommand() *cobra.Command {
-	var output summaryFlags
-	cmd := newCommand("check TRACE ...", "Run the checks again on traces that were saved from hardware", cobra.MinimumNArgs(1), func(cmd *cobra.Command, paths []string) error {
+	return withSummaryFlags(newCommand("check TRACE ...", "Run the checks again on traces that were saved from hardware", cobra.MinimumNArgs(1), func(cmd *cobra.Command, paths []string) error {
 		summary, err := campaign.Recheck(paths)
 		if err != nil {
 			return err
 		}
-		return output.finish(cmd, summary, report.HTMLOptions{}, nil)
-	})
-	output.register(cmd)
-	return cmd
+		return finishSummary(cmd, summary, report.HTMLOptions{}, nil)
+	}))
 }

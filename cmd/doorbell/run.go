@@ -28,7 +28,6 @@ type runFlags struct {
 	config   campaign.Config
 	shard    string
 	requests int
-	output   summaryFlags
 }
 
 func newRunCommand() *cobra.Command {
@@ -53,11 +52,10 @@ as a short scenario file that doorbell replay runs again.`
 	flags.StringVar(&f.shard, "shard", "", "run only part `I/N` of the seeds, counting from 1; doorbell merge joins the parts")
 	flags.StringVar(&f.config.Checkpoint, "checkpoint", "", "save progress in `FILE`, and resume from it if it exists")
 	flags.StringVar(&f.config.OutDir, "out", "doorbell-out", outUsage)
-	f.output.register(cmd)
 	requireAboveZero(cmd, "seeds", "duration", "requests", "jobs")
 	cmd.MarkFlagsMutuallyExclusive("seeds", "duration")
 	cmd.MarkFlagsMutuallyExclusive("requests", "workload")
-	return cmd
+	return withSummaryFlags(cmd)
 }
 
 func (f *runFlags) run(cmd *cobra.Command, _ []string) (err error) {
@@ -95,7 +93,7 @@ func (f *runFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	config.OnResume = func(runs uint64) { config.OnNote("resuming after " + words.Plural(runs, "run")) }
 	summary, err := campaign.Run(ctx, config)
 	done()
-	return f.output.finishCampaign(cmd, summary, err)
+	return finishCampaign(cmd, summary, err)
 }
 
 // heapBallast makes the garbage collector run less often, for as long as it is kept alive. A campaign has only
@@ -122,7 +120,6 @@ func parseShard(text string) (campaign.Shard, error) {
 
 func newMergeCommand() *cobra.Command {
 	var config campaign.MergeConfig
-	var output summaryFlags
 	cmd := newCommand("merge FILE...", "Join the JSON results of run --shard into one report", cobra.MinimumNArgs(1), func(cmd *cobra.Command, paths []string) error {
 		var parts []*campaign.Part
 		for _, path := range paths {
@@ -133,9 +130,8 @@ func newMergeCommand() *cobra.Command {
 			parts = append(parts, more...)
 		}
 		summary, err := campaign.Merge(parts, config)
-		return output.finishCampaign(cmd, summary, err)
+		return finishCampaign(cmd, summary, err)
 	})
 	cmd.Flags().StringVar(&config.OutDir, "out", "doorbell-out", outUsage)
-	output.register(cmd)
-	return cmd
+	return withSummaryFlags(cmd)
 }

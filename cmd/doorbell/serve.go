@@ -90,7 +90,7 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 	if summary == nil {
 		return hardwareError(err)
 	}
-	return exitWith(verdictStatuses[summary.Verdict], errors.Join(err, printResult(cmd, summary, serve.WriteText, serve.WriteJSON)))
+	return exitWith(verdictStatuses[summary.Verdict], errors.Join(err, printEither(cmd, bind(serve.WriteText, summary), bind(serve.WriteJSON, summary))))
 }
 
 func (f *serveFlags) loadConfig(cmd *cobra.Command) (config serve.Config, err error) {

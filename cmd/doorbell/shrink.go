@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
@@ -66,7 +65,7 @@ func (f *shrinkFlags) run(cmd *cobra.Command, args []string) error {
 		short.Violates = ""
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: %s is broken by %d of %d steps\n", violation.Check, len(short.Steps), len(script.Steps))
-	return writeOrPrint(cmd, f.outPath, func(w io.Writer) error { return writeString(w, short.String()) })
+	return writeOrPrint(cmd, f.outPath, bind(writeString, short.String()))
 }
 
 // violationOf returns the scenario's violation of the named check, or with no name its first.

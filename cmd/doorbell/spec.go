@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/doorbell/doorbell/cmd/doorbell/internal/inputfile"
+	"github.com/doorbell/doorbell/internal/textfile"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/spec"
 	"github.com/doorbell/doorbell/spec/diff"
@@ -25,7 +26,7 @@ func newSpecCheckCommand() *cobra.Command {
 		path, source := "nvme.spec", []byte(spec.NVMe().Source())
 		if len(args) == 1 {
 			path = args[0]
-			if source, err = inputfile.Start(path, spec.MaxSourceBytes+1); err != nil {
+			if source, err = textfile.Start(path, spec.MaxSourceBytes+1); err != nil {
 				return err
 			}
 		}

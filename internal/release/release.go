@@ -16,10 +16,26 @@
 // and set [Commit].
 package release
 
-import "strings"
+import (
+	"cmp"
+	"runtime/debug"
+	"strings"
+)
 
 // Commit is the release, as the end of a Go pseudo-version has it.
 const Commit = "850eed12fd1c"
 
 // Is reports whether a version of Doorbell, as a stored file has it, is the release.
 func Is(version string) bool { return strings.HasSuffix(version, "-"+Commit) }
+
+// OwnVersion is the version of Doorbell in this build, also in a program that only imports it.
+func OwnVersion() (version string) {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
+			if module.Path == "github.com/doorbell/doorbell" {
+				version = cmp.Or(module.Replace, module).Version
+			}
+		}
+	}
+	return cmp.Or(version, "(devel)")
+}

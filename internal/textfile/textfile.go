@@ -8,6 +8,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/doorbell/doorbell/internal/plaintext"
 )
@@ -51,6 +52,16 @@ func ReadAll(r io.Reader, limitBytes int) ([]byte, error) {
 		return nil, fmt.Errorf("the file is over the limit of %d bytes", limitBytes)
 	}
 	return data, err
+}
+
+// Start returns at most so many bytes from the start of a file, as they are stored.
+func Start(path string, limitBytes int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limitBytes))
 }
 
 // ScanLines is a [bufio.SplitFunc] that ends a line where [plaintext.Decode] does: at LF, CRLF, CR or CR CR LF.

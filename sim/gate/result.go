@@ -1,12 +1,11 @@
 package gate
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"runtime/debug"
 	"time"
 
+	"github.com/doorbell/doorbell/internal/release"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
@@ -99,7 +98,7 @@ func newResult(subject Artifact, config *Config) *Result {
 }
 
 func (c *Config) settings() Settings {
-	s := Settings{Doorbell: ownVersion(), SpecSHA256: hashOf(c.Spec.Source())}
+	s := Settings{Doorbell: release.OwnVersion(), SpecSHA256: hashOf(c.Spec.Source())}
 	if len(c.Scenarios) > 0 {
 		return s
 	}
@@ -116,18 +115,6 @@ func (c *Config) settings() Settings {
 }
 
 func hashOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
-
-// ownVersion is Doorbell's, also in a program that only imports it.
-func ownVersion() (version string) {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
-			if module.Path == "github.com/doorbell/doorbell" {
-				version = cmp.Or(module.Replace, module).Version
-			}
-		}
-	}
-	return cmp.Or(version, "(devel)")
-}
 
 func (r *Result) setVerdict() {
 	if r.Interrupted {

@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/plaintext"
 	"github.com/doorbell/doorbell/internal/release"
+	"github.com/doorbell/doorbell/internal/textfile"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 )
@@ -26,12 +26,7 @@ func JSON(w io.Writer, r *Result) error {
 
 // ReadResult reads a result that was saved as JSON. Its failures have no Scenario.
 func ReadResult(path string) (*Result, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxResultBytes+1))
+	data, err := textfile.Start(path, maxResultBytes+1)
 	if err != nil {
 		return nil, err
 	}

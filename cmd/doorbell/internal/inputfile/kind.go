@@ -54,7 +54,7 @@ func KindOf(path string) Kind {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return Unknown
 	}
-	start, _ := Start(path, enoughBytes) // one that cannot be read still has a name
+	start, _ := textfile.Start(path, enoughBytes) // one that cannot be read still has a name
 	for magic, kind := range binaryKinds {
 		if bytes.HasPrefix(start, []byte(magic)) {
 			return kind

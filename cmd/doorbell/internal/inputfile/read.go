@@ -2,13 +2,13 @@ package inputfile
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/internal/folder"
+	"github.com/doorbell/doorbell/internal/textfile"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
@@ -16,7 +16,7 @@ import (
 
 // Run reads a scenario, or a fuzz file as the scenario that its tape gives under the options.
 func Run(path string, options sim.Options) (*scenario.Scenario, error) {
-	data, err := Start(path, scenario.MaxFileBytes+1)
+	data, err := textfile.Start(path, scenario.MaxFileBytes+1)
 	if err != nil {
 		return nil, err
 	}
@@ -33,16 +33,6 @@ func Run(path string, options sim.Options) (*scenario.Scenario, error) {
 	}
 	script.File = path
 	return script, nil
-}
-
-// Start returns at most so many bytes from the start of a file.
-func Start(path string, limitBytes int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limitBytes))
 }
 
 // Runs reads scenarios, fuzz files and folders of them, or with no path the built-in corpus. The options are as for [Run].
@@ -81,7 +71,7 @@ func readFolder(root string) (scripts []*scenario.Scenario, fuzzFiles []string, 
 		path := filepath.Join(root, name)
 		if strings.EqualFold(filepath.Ext(path), scenario.Extension) {
 			hasScenarios = true
-		} else if start, err := Start(path, enoughBytes); err != nil {
+		} else if start, err := textfile.Start(path, enoughBytes); err != nil {
 			return nil, nil, err
 		} else if sim.IsFuzzFile(start) {
 			fuzzFiles = append(fuzzFiles, path)
@@ -95,7 +85,7 @@ func readFolder(root string) (scripts []*scenario.Scenario, fuzzFiles []string, 
 
 // Spec compiles a specification file. It reads no more than it takes to see that the file is too large.
 func Spec(path string) (*spec.Spec, error) {
-	source, err := Start(path, spec.MaxSourceBytes+1)
+	source, err := textfile.Start(path, spec.MaxSourceBytes+1)
 	if err != nil {
 		return nil, err
 	}
