@@ -120,13 +120,7 @@ func (c *campaign) checkpoint(isLast bool) {
 	c.saving.closed = isLast
 	s := c.state(checkpointFormat)
 	s.Elapsed = time.Since(c.started)
-	c.saving.err = atomicfile.Write(c.config.Checkpoint, func(w io.Writer) error {
-		sealed, err := s.sealed()
-		if err != nil {
-			return err
-		}
-		return words.WriteJSON(w, sealed)
-	})
+	c.saving.err = atomicfile.Write(c.config.Checkpoint, func(w io.Writer) error { return words.WriteJSON(w, s.sealed()) })
 	c.saving.interval = min(max(2*c.saving.interval, parallel.Tick), maxCheckpointInterval)
 	c.saving.due = time.Now().Add(c.saving.interval)
 }

@@ -98,9 +98,7 @@ func sampleConfig(t *testing.T, duration time.Duration) Config {
 	id, err := config.identity()
 	require.NoError(t, err)
 	s.Campaign.Spec, s.Failures = id.Spec, nil
-	s, err = s.sealed()
-	require.NoError(t, err)
-	data, err := json.Marshal(s)
+	data, err := json.Marshal(s.sealed())
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(config.Checkpoint, data, 0o600))
 	return config

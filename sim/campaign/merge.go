@@ -26,13 +26,7 @@ type Part struct {
 }
 
 // MarshalJSON writes the value of the key "shard" in a report.
-func (p *Part) MarshalJSON() ([]byte, error) {
-	sealed, err := p.state.sealed()
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(sealed)
-}
+func (p *Part) MarshalJSON() ([]byte, error) { return json.Marshal(p.state.sealed()) }
 
 // ReadParts reads the JSON reports of shards: one, or several joined end to end.
 func ReadParts(path string) ([]*Part, error) {

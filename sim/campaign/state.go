@@ -49,11 +49,11 @@ func (c *campaign) state(format string) *state {
 }
 
 // sealed returns the state with its checksum, which does not depend on how the JSON is laid out.
-func (s state) sealed() (*state, error) {
+func (s state) sealed() *state {
 	s.Checksum = ""
-	data, err := json.Marshal(&s)
+	data, _ := json.Marshal(&s) // the same error comes when the state is written
 	s.Checksum = hashText(string(data))
-	return &s, err
+	return &s
 }
 
 // parseState reads a state of the given format.
@@ -82,10 +82,8 @@ func parseState(format string, data []byte) (*state, error) {
 }
 
 func (s *state) validate() error {
-	switch sealed, err := s.sealed(); {
-	case err != nil:
-		return err
-	case sealed.Checksum != s.Checksum:
+	switch {
+	case s.sealed().Checksum != s.Checksum:
 		return errors.New("its checksum is wrong")
 	case s.Index < 1 || s.Index > s.Count:
 		return fmt.Errorf("there is no shard %d of %d", s.Index, s.Count)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -69,15 +70,10 @@ var requestPairs = [][]scenario.Step{
 	{{Verb: scenario.Discard, LBA: 8, Blocks: 2}, {Verb: scenario.Read, LBA: 11, Blocks: 1}},
 }
 
-var operations = [...]spec.Operation{
-	scenario.Read: spec.Read, scenario.Write: spec.Write, scenario.Flush: spec.Flush,
-	scenario.WriteZeroes: spec.WriteZeroes, scenario.Discard: spec.Discard,
-}
-
 // workloads returns each mix, repeated to the number of requests, under each way to share it among the drivers.
 func (b Bounds) workloads(enforced *spec.Spec) (all [][]scenario.Step) {
 	for _, mix := range requestPairs {
-		mix = fit(mix, enforced)
+		mix = fit(mix, generate.VocabularyOf(enforced, nil))
 		// A lone request takes each shape in turn.
 		for first := 0; first < len(mix); first += b.Requests {
 			for _, owners := range ownerships(b.Requests, b.Drivers) {
@@ -97,14 +93,14 @@ func (b Bounds) workloads(enforced *spec.Spec) (all [][]scenario.Step) {
 }
 
 // fit keeps a mix to the requests that the specification speaks of.
-func fit(mix []scenario.Step, enforced *spec.Spec) (fitted []scenario.Step) {
+func fit(mix []scenario.Step, vocabulary generate.Vocabulary) (fitted []scenario.Step) {
 	for _, request := range mix {
-		op := operations[request.Verb]
-		if !enforced.Defines(op, false) {
+		usage := vocabulary[request.Verb]
+		if !usage.Defined {
 			continue
 		}
-		request.Durable = request.Durable && enforced.Defines(op, true)
-		if !enforced.AllowsPieces(op) {
+		request.Durable = request.Durable && usage.Durable
+		if !usage.Pieces {
 			request.Blocks = min(request.Blocks, 2)
 		}
 		fitted = append(fitted, request)

@@ -46,6 +46,8 @@ import (
 
 	"github.com/doorbell/doorbell/internal/parallel"
 	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/minimize"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/spec"
@@ -97,6 +99,18 @@ type Report struct {
 	Elapsed      time.Duration
 }
 
+// Violation is a broken check.
+type Violation struct {
+	Check   check.Name
+	Blame   check.Blame
+	Message string
+	// Events are the few lines of the trace that matter.
+	Events []string
+	// Scenario is shrunk, and replays to this message. Path is its file, if it has one.
+	Scenario *scenario.Scenario
+	Path     string
+}
+
 // MoveCount is a move, and the transitions that made it.
 type MoveCount struct {
 	Move
@@ -116,17 +130,24 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 		return nil, err
 	}
 	report := s.report
-	switch {
-	case s.failing != 0:
-		report.Verdict = sim.Violation
-		report.Violations, err = s.minimize(config.OutDir)
-	case len(report.Inconclusive) > 0:
-		report.Verdict = sim.Inconclusive
-	default:
-		report.Verdict = sim.Pass
-	}
+	report.Violations, err = s.minimize(config.OutDir)
+	report.Verdict = sim.VerdictOf(len(report.Violations), len(report.Inconclusive))
 	report.Elapsed = time.Since(began)
 	return &report, err
+}
+
+// minimize gives each check that the failing path broke, if there is one, a short scenario.
+func (s *search) minimize(dir string) (all []Violation, trouble error) {
+	script := s.setting
+	script.Steps = s.appendSteps(nil, s.failing)
+	for _, broken := range s.violations {
+		m := minimize.Minimizer{Finding: minimize.Finding{Violation: broken, Script: &script}, Options: s.options}
+		err := m.Minimize()
+		short := m.Scenario("exhaustive search")
+		path, saveErr := minimize.Save(dir, string(m.Check)+"-explore", short)
+		all, trouble = append(all, Violation{m.Check, m.Blame, m.Message, m.Events, short, path}), errors.Join(trouble, err, saveErr)
+	}
+	return all, trouble
 }
 
 func newSearch(config Config) (*search, error) {

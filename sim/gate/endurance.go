@@ -1,6 +1,10 @@
 package gate
 
-import "github.com/doorbell/doorbell/sim/scenario"
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/scenario"
+)
 
 const (
 	// enduranceCommands is what a counter of 16 bits cannot hold.
@@ -8,6 +12,12 @@ const (
 	// afterwards is how many requests of every kind then meet the driver at once.
 	afterwards = 24
 )
+
+// shortRequests take one command each. The cheapest come first.
+var shortRequests = []scenario.Step{
+	{Verb: scenario.Flush}, {Verb: scenario.Read, Blocks: 1}, {Verb: scenario.Write, Blocks: 1},
+	{Verb: scenario.WriteZeroes, Blocks: 1}, {Verb: scenario.Discard, Blocks: 1},
+}
 
 // endurance takes one instance of the driver past 65,535 commands, and then fills the slots.
 //
@@ -21,10 +31,11 @@ func endurance(c *Config) []*scenario.Scenario {
 	}
 	b := newBuilder("the endurance run", s)
 	long := scenario.Step{Verb: scenario.Discard, Blocks: maxPieces}
-	if c.Profile == nil && c.allows(b.device, long) {
+	isAllowed := func(request scenario.Step) bool { return c.allows(b.device, request) }
+	if c.Profile == nil && isAllowed(long) {
 		b.repeat(long, enduranceCommands/maxPieces)
-	} else if short, ok := c.cheapestRequest(b.device); ok {
-		b.repeat(short, enduranceCommands)
+	} else if i := slices.IndexFunc(shortRequests, isAllowed); i >= 0 {
+		b.repeat(shortRequests[i], enduranceCommands)
 	}
 	b.mixed(afterwards)
 	if script := c.fit(b.script); script != nil {
@@ -37,16 +48,4 @@ func (b *builder) repeat(request scenario.Step, times int) {
 	for range times {
 		b.one(request)
 	}
-}
-
-func (c *Config) cheapestRequest(device scenario.Device) (scenario.Step, bool) {
-	for _, request := range []scenario.Step{
-		{Verb: scenario.Flush}, {Verb: scenario.Read, Blocks: 1}, {Verb: scenario.Write, Blocks: 1},
-		{Verb: scenario.WriteZeroes, Blocks: 1}, {Verb: scenario.Discard, Blocks: 1},
-	} {
-		if c.allows(device, request) {
-			return request, true
-		}
-	}
-	return scenario.Step{}, false
 }

@@ -3,7 +3,6 @@ package gate
 import (
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -35,10 +34,7 @@ func (d *lazyDriver) Handle(event driver.Event, out driver.Sender) {
 		panic(fmt.Errorf("%w: the gate has stopped", confine.ErrUnavailable)) // which ends the run soon, and is not held against the driver
 	}
 	if hello, isHello := event.(*driver.Hello); isHello {
-		d.hello, d.hello.ListPages = *hello, nil
-		for _, pages := range hello.ListPages {
-			d.hello.ListPages = append(d.hello.ListPages, slices.Clone(pages))
-		}
+		d.hello = hello.Clone()
 		return
 	}
 	if d.driver == nil {

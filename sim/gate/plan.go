@@ -22,8 +22,6 @@ type stage struct {
 	name     string
 	count    int
 	testCase func(i int) testCase
-	// long has it start before all others, to run beside them.
-	long bool
 }
 
 const (
@@ -46,8 +44,6 @@ func plan(c *Config) ([]stage, error) {
 		return []stage{scripted("scenarios", given)}, nil
 	}
 	workloads, err := corpusWorkloads(c)
-	long := scripted(enduranceStage, endurance(c))
-	long.long = true
 	return []stage{
 		scripted("edges", edges(c)),
 		scripted("corpus", workloads),
@@ -59,7 +55,7 @@ func plan(c *Config) ([]stage, error) {
 			seed := c.FirstSeed + uint64(i)
 			return testCase{name: fmt.Sprint("seed ", seed), seed: seed}
 		}},
-		long,
+		scripted(enduranceStage, endurance(c)),
 	}, err
 }
 
@@ -73,6 +69,6 @@ func caseAt(stages []stage, i int) testCase {
 		i, stages = i-stages[0].count, stages[1:]
 	}
 	c := stages[0].testCase(i)
-	c.twice = !stages[0].long && i%repeatEvery == 0
+	c.twice = stages[0].name != enduranceStage && i%repeatEvery == 0
 	return c
 }

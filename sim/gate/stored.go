@@ -74,7 +74,7 @@ func parseResult(data []byte) (*Result, error) {
 }
 
 func notAResult(data []byte, cause error) error {
-	if syntax := (*json.SyntaxError)(nil); errors.As(cause, &syntax) {
+	if syntax, ok := errors.AsType[*json.SyntaxError](cause); ok {
 		cause = fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n")), cause)
 	}
 	return fmt.Errorf("it is not a result of doorbell gate --json: %w", cause)

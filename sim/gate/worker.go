@@ -30,7 +30,8 @@ func runStages(ctx context.Context, factory driver.Factory, config *Config, stag
 		workers = append(workers, newWorker(ctx, factory, config))
 	}
 	pool := parallel.Pool[*outcome]{Jobs: config.Jobs, Ahead: maxAhead * config.Jobs, Has: func(i uint64) bool { return i < sum.planned }}
-	if last := stages[len(stages)-1]; last.long && last.count == 1 && config.Jobs > 1 {
+	// The endurance run is long, so it starts before all others, to run beside them.
+	if last := stages[len(stages)-1]; last.name == enduranceStage && last.count == 1 && config.Jobs > 1 {
 		pool.First = sum.planned - 1
 	}
 	pool.Work = func(number int, i uint64) *outcome { return workers[number].run(caseAt(stages, int(i))) }

@@ -8,6 +8,7 @@ import (
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -99,25 +100,18 @@ func (c *Config) fit(script *scenario.Scenario) *scenario.Scenario {
 	return script
 }
 
-var operations = [...]spec.Operation{
-	scenario.Read: spec.Read, scenario.Write: spec.Write, scenario.Flush: spec.Flush,
-	scenario.WriteZeroes: spec.WriteZeroes, scenario.Discard: spec.Discard,
-}
-
 // maxPieces keeps a request that was meant for a device with high limits from taking for ever on another.
 const maxPieces = 4096
 
 func (c *Config) allows(device scenario.Device, request scenario.Step) bool {
-	device, op := device.Filled(), operations[request.Verb]
+	device, usage := device.Filled(), generate.VocabularyOf(c.Spec, c.Profile)[request.Verb]
 	limit := faultybus.Limit(&device, request.Verb)
 	switch {
-	case !c.Spec.Defines(op, request.Durable):
+	case !usage.Defined, request.Durable && !usage.Durable:
 		return false
-	case c.Profile != nil && (op == spec.WriteZeroes && c.Profile.NoWriteZeroes || op == spec.Discard && c.Profile.NoDiscard):
+	case request.Blocks > limit && !usage.Pieces, request.Blocks > limit*maxPieces:
 		return false
-	case request.Blocks > limit && !c.Spec.AllowsPieces(op), request.Blocks > limit*maxPieces:
-		return false
-	case (op == spec.Read || op == spec.Write) && request.Blocks*uint64(device.BlockBytes) > scenario.MaxBufferBytes:
+	case (request.Verb == scenario.Read || request.Verb == scenario.Write) && request.Blocks*uint64(device.BlockBytes) > scenario.MaxBufferBytes:
 		return false
 	}
 	return request.LBA+request.Blocks <= device.Blocks

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"fmt"
 	"html/template"
@@ -33,10 +34,11 @@ var pageFiles embed.FS
 
 var pageTemplates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"line":    func(text any) string { return clip(fmt.Sprint(text), lineBytes) },
-		"message": func(text string) string { return clip(text, messageBytes) },
-		"grouped": words.Grouped,
-		"plural":  func(n int, noun string) string { return words.Plural(uint64(n), noun) },
+		"line":      func(text any) string { return clip(fmt.Sprint(text), lineBytes) },
+		"message":   func(text string) string { return clip(text, messageBytes) },
+		"stoppedBy": func(m sim.MoveCount) string { return strings.Join(stoppedBy(m), ", ") },
+		"grouped":   words.Grouped,
+		"plural":    func(n int, noun string) string { return words.Plural(uint64(n), noun) },
 	}).ParseFS(pageFiles, "html.tmpl", "html.css"))
 })
 
@@ -62,7 +64,7 @@ type summaryPage struct {
 	Drawn        []template.HTML
 	Reasons      listed[string]
 	Files        listed[campaign.Case]
-	Moves        []moveView
+	Moves        []sim.MoveCount
 	Counts       []countsView
 	Never        []string
 	WithoutMoves []string
@@ -78,15 +80,9 @@ func firstOf[T any](items []T, most int) listed[T] {
 	return listed[T]{items[:min(len(items), most)], max(len(items)-most, 0)}
 }
 
-type moveView struct {
-	sim.MoveCount
-	StoppedBy string
-}
-
 type countsView struct {
 	Title  string
 	Counts []sim.Count
-	Most   uint64
 }
 
 // HTML writes a self-contained page of a campaign, a replay or a recheck, with its
@@ -137,19 +133,13 @@ func (p *summaryPage) addFailures(options HTMLOptions) error {
 }
 
 func (p *summaryPage) addCoverage(c *sim.Coverage) {
-	for _, m := range c.Moves() {
-		p.Moves = append(p.Moves, moveView{m, strings.Join(stoppedBy(m), ", ")})
-	}
-	p.Counts = []countsView{{Title: "Rejections", Counts: c.Rejections()}, {Title: "Faults", Counts: c.Faults()}, {Title: "Paths", Counts: c.Paths()}}
-	for i := range p.Counts {
-		for _, count := range p.Counts[i].Counts {
-			p.Counts[i].Most = max(p.Counts[i].Most, count.Times)
-		}
-	}
+	p.Moves = c.Moves()
+	p.Counts = []countsView{{"Rejections", c.Rejections()}, {"Faults", c.Faults()}, {"Paths", c.Paths()}}
 	p.Never, p.WithoutMoves = neverReached(p.Summary), withoutMoves(c)
 }
 
 // Percent is the length of a count's bar.
 func (v countsView) Percent(times uint64) string {
-	return fmt.Sprintf("%.1f", 100*float64(times)/float64(max(v.Most, 1)))
+	most := slices.MaxFunc(v.Counts, func(a, b sim.Count) int { return cmp.Compare(a.Times, b.Times) })
+	return fmt.Sprintf("%.1f", 100*float64(times)/float64(max(most.Times, 1)))
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-func (s *shrinker) tryWithout(drop func(scenario.Step) bool) bool {
-	return s.try(func(c *scenario.Scenario) { c.Steps = slices.DeleteFunc(c.Steps, drop) })
+func (s *shrinker) tryWithout(drop func(scenario.Step) bool) {
+	s.try(func(c *scenario.Scenario) { c.Steps = slices.DeleteFunc(c.Steps, drop) })
 }
 
 func ordersEvents(step scenario.Step) bool {
@@ -34,9 +34,9 @@ func (s *shrinker) dropRequests() {
 		}
 		return ids
 	}
-	s.dropChunks(func() int { return len(requests()) }, func(start, end int) bool {
+	s.dropChunks(func() int { return len(requests()) }, func(start, end int) {
 		dropped := slices.Sorted(slices.Values(requests()[start:end]))
-		return s.tryWithout(func(step scenario.Step) bool {
+		s.tryWithout(func(step scenario.Step) bool {
 			_, found := slices.BinarySearch(dropped, step.Request)
 			return found
 		})
@@ -44,13 +44,13 @@ func (s *shrinker) dropRequests() {
 }
 
 func (s *shrinker) dropSteps() {
-	s.dropChunks(func() int { return len(s.best.Steps) }, func(start, end int) bool {
-		return s.try(func(c *scenario.Scenario) { c.Steps = slices.Delete(c.Steps, start, end) })
+	s.dropChunks(func() int { return len(s.best.Steps) }, func(start, end int) {
+		s.try(func(c *scenario.Scenario) { c.Steps = slices.Delete(c.Steps, start, end) })
 	})
 }
 
 // dropChunks tries halves, then quarters and so on, from the end: what follows a failure is never needed.
-func (s *shrinker) dropChunks(count func() int, drop func(start, end int) bool) {
+func (s *shrinker) dropChunks(count func() int, drop func(start, end int)) {
 	for size := (count() + 1) / 2; size > 0 && s.eventsLeft > 0; size /= 2 {
 		for end := count(); end > 0 && s.eventsLeft > 0; end = min(end-size, count()) {
 			drop(max(end-size, 0), end)

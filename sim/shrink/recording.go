@@ -66,13 +66,11 @@ func (s *shrinker) isolate(request scenario.RequestID) {
 
 func (s *shrinker) simplifyRecording() {
 	s.try(dropWaiting)
-	s.try(func(c *scenario.Scenario) { endAt(c, isWrong) })
+	s.try(endAtWrongProposal)
 	s.try(func(c *scenario.Scenario) {
 		c.Mediator = scenario.Mediator{Depth: c.Mediator.Depth, DistrustFUA: c.Mediator.DistrustFUA}
 	})
-	for _, d := range slices.Backward(slices.Clone(s.best.Drivers)) {
-		s.try(func(c *scenario.Scenario) { dropDriver(c, d.ID) })
-	}
+	s.dropDrivers()
 }
 
 // dropWaiting takes out the cues, the proposals that lost a race, and the observations that led to no other proposal.
@@ -98,12 +96,12 @@ func dropWaiting(c *scenario.Scenario) {
 	c.Messages = kept
 }
 
-// endAt drops what was said about a request after the first message of some kind.
-func endAt(c *scenario.Scenario, isLast func(scenario.Message) bool) {
+// endAtWrongProposal drops what was said about a request after the first wrong proposal for it.
+func endAtWrongProposal(c *scenario.Scenario) {
 	ended := map[scenario.RequestID]bool{}
 	c.Messages = slices.DeleteFunc(c.Messages, func(m scenario.Message) bool {
 		wasEnded := ended[m.Request]
-		ended[m.Request] = wasEnded || m.Request != 0 && isLast(m)
+		ended[m.Request] = wasEnded || m.Request != 0 && isWrong(m)
 		return wasEnded
 	})
 }

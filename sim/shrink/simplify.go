@@ -38,11 +38,15 @@ func (s *shrinker) simplifySetting() {
 	} {
 		s.try(change)
 	}
-	for _, d := range slices.Backward(slices.Clone(s.best.Drivers)) {
-		s.try(func(c *script) { dropDriver(c, d.ID) })
-	}
+	s.dropDrivers()
 	for i := range s.best.Drivers {
 		s.try(func(c *script) { c.Drivers[i].Name = "reference" })
+	}
+}
+
+func (s *shrinker) dropDrivers() {
+	for _, d := range slices.Backward(slices.Clone(s.best.Drivers)) {
+		s.try(func(c *scenario.Scenario) { dropDriver(c, d.ID) })
 	}
 }
 
