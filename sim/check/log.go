@@ -206,7 +206,11 @@ func (c *logCheck) number(record *trace.Record) {
 }
 
 func (c *logCheck) keep(record *trace.Record) {
-	c.expected.add(c.expected.summarize(record, c.entry))
+	logged := loggedRecord{entry: c.entry, request: record.Request, intent: record.Intent, kind: record.Kind}
+	if c.setup.LogSync != trace.LogInMemory { // which is never read back, and so needs no checksum
+		logged = c.expected.summarize(record, c.entry)
+	}
+	c.expected.add(logged)
 	opens := record.Kind == trace.StartRecord || record.Kind == trace.IntentRecord
 	if policy := c.setup.LogSync; policy != trace.SyncNever && (policy != trace.SyncIntents || opens) {
 		c.expected.synced = c.expected.count

@@ -17,6 +17,7 @@ package engine
 import (
 	"cmp"
 	"math/rand/v2"
+	"time"
 
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/mediator"
@@ -109,6 +110,9 @@ type runState struct {
 	lastError error
 	// namedTokens are those that a scenario's observe steps have given a name.
 	namedTokens map[scenario.TokenID]driver.Token
+
+	// quietUntil is the mediator's next timer, if a scheduler has asked for it since the mediator last ran, or else zero.
+	quietUntil time.Duration
 
 	pending []*request
 	// work is what has come up and has not been taken, from workTaken on.

@@ -22,7 +22,13 @@ var (
 // Do takes one well-formed step. If the step cannot happen, Do says what stands in its way.
 // A step that a crash cuts short has happened.
 func (e *Engine) Do(step *scenario.Step) (obstacle error) {
-	if obstacle = e.do(step); obstacle == nil {
+	// Half of a seed's steps are waits in which no timer is due. Only the clock moves then.
+	if then := e.recorder.Now + step.Duration; step.Verb == scenario.Wait && then < e.quietUntil {
+		e.recorder.Now = then
+	} else {
+		obstacle, e.quietUntil = e.do(step), 0
+	}
+	if obstacle == nil {
 		e.stepsTaken++
 	}
 	e.flushIfDue()

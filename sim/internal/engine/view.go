@@ -12,7 +12,7 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// View is all that a scheduler can see of a run. Its methods change nothing, and return only copies.
+// View is all that a scheduler can see of a run. Its methods change nothing that the run does, and return only copies.
 type View struct{ e *Engine }
 
 // View returns the engine's view, which stays good from one run to the next.
@@ -34,7 +34,13 @@ func (v View) Unpolled() bool { return v.e.unpolled }
 func (v View) Now() time.Duration { return v.e.recorder.Now }
 
 // NextWake returns when the mediator's next timer is due, if it has one.
-func (v View) NextWake() (time.Duration, bool) { return v.e.nextWake() }
+func (v View) NextWake() (time.Duration, bool) {
+	wake, hasTimer := v.e.nextWake()
+	if hasTimer && !v.e.over {
+		v.e.quietUntil = wake
+	}
+	return wake, hasTimer
+}
 
 // PointsPassed counts the crash points that the run has gone by, as "at=any" counts them.
 func (v View) PointsPassed() int { return v.e.pointsPassed }
