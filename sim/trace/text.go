@@ -2,6 +2,7 @@ package trace
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -57,23 +58,99 @@ func (n *tokenNames) learn(event Event) {
 	}
 }
 
-func (n *tokenNames) of(token Token) string {
-	if name, ok := n.names[token]; ok {
-		return name
-	}
-	return "(never issued)"
-}
+func (n *tokenNames) of(token Token) string { return cmp.Or(n.names[token], "(never issued)") }
 
 func (n *tokenNames) line(event Event) string {
-	for _, lane := range []struct {
-		name string
-		text func(Event) string
-	}{{"client", clientText}, {"driver", n.driverText}, {"mediator", mediatorText}, {"bus", busText}, {"log", logText}, {"harness", harnessText}} {
-		if text := lane.text(event); text != "" {
-			return fmt.Sprintf("%-9s%s", lane.name, text)
+	lane, text := n.describe(event)
+	return fmt.Sprintf("%-9s%s", lane, text)
+}
+
+// describe returns the part of the system that an event belongs to, and the event in words.
+func (n *tokenNames) describe(event Event) (lane, text string) {
+	switch e := event.(type) {
+	case *Submit:
+		return "client", fmt.Sprintf("r%d %v", e.Request, e.Op) + when(e.Op != Flush, "lba=%d blocks=%d", e.LBA, e.Blocks) +
+			when(e.Durable, "durable") + when(e.OffsetBytes != 0, "offset=%d", e.OffsetBytes) + when(e.Audit, "(read-back)")
+	case *Refusal:
+		return "client", fmt.Sprintf("r%d refused %q", e.Request, e.Cause)
+	case *Result:
+		return "client", fmt.Sprintf("r%d ends %v", e.Request, e.Outcome) + when(e.Outcome == Short, "done=%d", e.Done) +
+			when(e.Withheld, "withheld") + when(len(e.Data) > 0, "data=%s", runsText(e.Data)) + when(e.Damage != "", "damage=%q", e.Damage)
+
+	case *Attach:
+		return "driver", fmt.Sprintf("d%d attached as %q", e.Driver, e.Name) + when(e.Fallback, "fallback")
+	case *Detach:
+		return "driver", fmt.Sprintf("d%d detached", e.Driver) + when(e.Panic != "", "panic=%s", quoteInert(e.Panic))
+	case *Strike:
+		return "driver", fmt.Sprintf("d%d strikes r%d with %s", e.Driver, e.Request, e.Move)
+	case *Observe:
+		question := fmt.Sprintf("d%d observes r%d", e.Driver, e.Request) + when(e.Move != "", "[%s]", e.Move)
+		if e.Reason != Accepted {
+			return "driver", fmt.Sprintf("%s: refused %v", question, e.Reason)
 		}
+		return "driver", fmt.Sprintf("%s: token=%s free=%#x done=%d", question, n.of(e.Token), e.FreeSlots, e.Done) +
+			when(e.InFlight, "in-flight") + when(e.Busy, "busy")
+	case *Propose:
+		return "driver", fmt.Sprintf("d%d proposes for r%d", e.Driver, e.Label) + when(e.Move != "", "[%s]", e.Move) +
+			fmt.Sprintf(": token=%s %s", n.of(e.Token), commandText(&e.Command, "slot", e.Side))
+
+	case *Start:
+		return "mediator", fmt.Sprintf("starts with depth=%d", len(e.ListPages)) + when(len(e.InDoubt) > 0, "in-doubt=%v", e.InDoubt)
+	case *StartFailed:
+		return "mediator", fmt.Sprintf("cannot start %q", e.Cause)
+	case *Stop:
+		return "mediator", fmt.Sprintf("fail-stops %q", e.Cause)
+	case *Panic:
+		return "mediator", fmt.Sprintf("panics %q", e.Message)
+	case *Dispatch:
+		return "mediator", fmt.Sprintf("dispatches r%d to d%d", e.Request, e.Driver)
+	case *Verdict:
+		if e.Reason == Accepted {
+			return "mediator", "accepts"
+		}
+		return "mediator", fmt.Sprintf("rejects %v", e.Reason) + when(e.Field != "", "field=%s want=%d got=%d", e.Field, e.Want, e.Got) +
+			when(e.Clause != "", "clause=%q", e.Clause)
+
+	case *Map:
+		return "bus", fmt.Sprintf("map %#x pages=%d", e.Address, e.Pages) + when(e.DeviceReads, "readable") +
+			when(e.DeviceWrites, "writable") + when(e.Request != 0, "of r%d from page %d", e.Request, e.FirstPage)
+	case *Unmap:
+		return "bus", fmt.Sprintf("unmap %#x", e.Address)
+	case *Doorbell:
+		return "bus", "doorbell " + commandText(&e.Command, "id", e.Side)
+	case *Completion:
+		return "bus", fmt.Sprintf("completion id=%d status=%#x", e.ID, e.Status) + when(e.Phantom, "(never posted)")
+	case *RegisterWrite:
+		return "bus", fmt.Sprintf("register %#x = %#x", e.Register, e.Value)
+	case *Reset:
+		return "bus", "reset begins"
+	case *Halted:
+		return "bus", "controller halted"
+	case *MemoryChanged:
+		return "bus", fmt.Sprintf("memory changed at %#x", e.Address)
+	case *DMAFault:
+		return "bus", fmt.Sprintf("IOMMU fault at %#x", e.Address) + when(e.Writing, "writing")
+
+	case *LogAppend:
+		return "log", e.Kind.String() + when(e.Request != 0, "for r%d", e.Request) +
+			when(e.Kind == OutcomeRecord, "status=%#x", e.Status) + when(e.Failed, "(append failed)")
+	case *LogStored:
+		return "log", fmt.Sprintf("holds %d records", e.Len()) + when(e.Damage != "", "damage=%q", e.Damage)
+
+	case *Crash:
+		return "harness", "crash" + when(e.Point != "", "at %s", e.Point)
+	case *PowerCut:
+		return "harness", "power cut" + when(e.Point != "", "at %s", e.Point)
+	case *Fault:
+		return "harness", "fault " + e.Name + when(e.Request != 0, "on r%d", e.Request)
+	case *Idle:
+		return "harness", "idle"
+	case *Livelock:
+		return "harness", fmt.Sprintf("gives up after %d steps", e.Steps)
+	case *End:
+		return "harness", "end"
 	}
-	return fmt.Sprintf("%-9s%T", "unknown", event)
+	return "unknown", fmt.Sprintf("%T", event)
 }
 
 // when formats an optional part of a line.
@@ -84,20 +161,6 @@ func when(present bool, format string, args ...any) string {
 	return " " + fmt.Sprintf(format, args...)
 }
 
-func clientText(event Event) string {
-	switch e := event.(type) {
-	case *Submit:
-		return fmt.Sprintf("r%d %v", e.Request, e.Op) + when(e.Op != Flush, "lba=%d blocks=%d", e.LBA, e.Blocks) +
-			when(e.Durable, "durable") + when(e.OffsetBytes != 0, "offset=%d", e.OffsetBytes) + when(e.Audit, "(read-back)")
-	case *Refusal:
-		return fmt.Sprintf("r%d refused %q", e.Request, e.Cause)
-	case *Result:
-		return fmt.Sprintf("r%d ends %v", e.Request, e.Outcome) + when(e.Outcome == Short, "done=%d", e.Done) +
-			when(e.Withheld, "withheld") + when(len(e.Data) > 0, "data=%s", runsText(e.Data)) + when(e.Damage != "", "damage=%q", e.Damage)
-	}
-	return ""
-}
-
 func runsText(runs []Run) string {
 	parts := make([]string, len(runs))
 	for i, run := range runs {
@@ -106,104 +169,6 @@ func runsText(runs []Run) string {
 		}
 	}
 	return strings.Join(parts, ",")
-}
-
-func (n *tokenNames) driverText(event Event) string {
-	switch e := event.(type) {
-	case *Attach:
-		return fmt.Sprintf("d%d attached as %q", e.Driver, e.Name) + when(e.Fallback, "fallback")
-	case *Detach:
-		return fmt.Sprintf("d%d detached", e.Driver) + when(e.Panic != "", "panic=%s", quoteInert(e.Panic))
-	case *Strike:
-		return fmt.Sprintf("d%d strikes r%d with %s", e.Driver, e.Request, e.Move)
-	case *Observe:
-		question := fmt.Sprintf("d%d observes r%d", e.Driver, e.Request) + when(e.Move != "", "[%s]", e.Move)
-		if e.Reason != Accepted {
-			return fmt.Sprintf("%s: refused %v", question, e.Reason)
-		}
-		return fmt.Sprintf("%s: token=%s free=%#x done=%d", question, n.of(e.Token), e.FreeSlots, e.Done) +
-			when(e.InFlight, "in-flight") + when(e.Busy, "busy")
-	case *Propose:
-		return fmt.Sprintf("d%d proposes for r%d", e.Driver, e.Label) + when(e.Move != "", "[%s]", e.Move) +
-			fmt.Sprintf(": token=%s %s", n.of(e.Token), commandText(&e.Command, "slot", e.Side))
-	}
-	return ""
-}
-
-func mediatorText(event Event) string {
-	switch e := event.(type) {
-	case *Start:
-		return fmt.Sprintf("starts with depth=%d", len(e.ListPages)) + when(len(e.InDoubt) > 0, "in-doubt=%v", e.InDoubt)
-	case *StartFailed:
-		return fmt.Sprintf("cannot start %q", e.Cause)
-	case *Stop:
-		return fmt.Sprintf("fail-stops %q", e.Cause)
-	case *Panic:
-		return fmt.Sprintf("panics %q", e.Message)
-	case *Dispatch:
-		return fmt.Sprintf("dispatches r%d to d%d", e.Request, e.Driver)
-	case *Verdict:
-		if e.Reason == Accepted {
-			return "accepts"
-		}
-		return fmt.Sprintf("rejects %v", e.Reason) + when(e.Field != "", "field=%s want=%d got=%d", e.Field, e.Want, e.Got) +
-			when(e.Clause != "", "clause=%q", e.Clause)
-	}
-	return ""
-}
-
-func busText(event Event) string {
-	switch e := event.(type) {
-	case *Map:
-		return fmt.Sprintf("map %#x pages=%d", e.Address, e.Pages) + when(e.DeviceReads, "readable") +
-			when(e.DeviceWrites, "writable") + when(e.Request != 0, "of r%d from page %d", e.Request, e.FirstPage)
-	case *Unmap:
-		return fmt.Sprintf("unmap %#x", e.Address)
-	case *Doorbell:
-		return "doorbell " + commandText(&e.Command, "id", e.Side)
-	case *Completion:
-		return fmt.Sprintf("completion id=%d status=%#x", e.ID, e.Status) + when(e.Phantom, "(never posted)")
-	case *RegisterWrite:
-		return fmt.Sprintf("register %#x = %#x", e.Register, e.Value)
-	case *Reset:
-		return "reset begins"
-	case *Halted:
-		return "controller halted"
-	case *MemoryChanged:
-		return fmt.Sprintf("memory changed at %#x", e.Address)
-	case *DMAFault:
-		return fmt.Sprintf("IOMMU fault at %#x", e.Address) + when(e.Writing, "writing")
-	}
-	return ""
-}
-
-func logText(event Event) string {
-	switch e := event.(type) {
-	case *LogAppend:
-		return e.Kind.String() + when(e.Request != 0, "for r%d", e.Request) +
-			when(e.Kind == OutcomeRecord, "status=%#x", e.Status) + when(e.Failed, "(append failed)")
-	case *LogStored:
-		return fmt.Sprintf("holds %d records", e.Len()) + when(e.Damage != "", "damage=%q", e.Damage)
-	}
-	return ""
-}
-
-func harnessText(event Event) string {
-	switch e := event.(type) {
-	case *Crash:
-		return "crash" + when(e.Point != "", "at %s", e.Point)
-	case *PowerCut:
-		return "power cut" + when(e.Point != "", "at %s", e.Point)
-	case *Fault:
-		return "fault " + e.Name + when(e.Request != 0, "on r%d", e.Request)
-	case *Idle:
-		return "idle"
-	case *Livelock:
-		return fmt.Sprintf("gives up after %d steps", e.Steps)
-	case *End:
-		return "end"
-	}
-	return ""
 }
 
 // quoteInert quotes text from a driver, and escapes the "##" that a CI runner would take for a command in
