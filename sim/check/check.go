@@ -121,8 +121,7 @@ func (c *Checker) Report() (report Report) {
 		return slices.Index(allNames[:], a.Check) - slices.Index(allNames[:], b.Check)
 	})
 	if c.malformed == "" {
-		blameForWrongData(report.Violations)
-		excuseDrivers(report.Violations)
+		settleBlame(report.Violations)
 	}
 	for i := range c.custom {
 		report.add([]*Violation{c.custom[i].first}, c.ledger.windowStart)
@@ -166,14 +165,21 @@ func (c *Checker) Failed() bool {
 		c.malformed == "" && cmp.Or(c.blocks.order.first, c.blocks.order.afterCut, c.blocks.durability.first, c.linearizability.first) != nil
 }
 
-// blameForWrongData sets the blame of the violations that have none, which are those about wrong data. The
-// device is at fault only if it got the right commands and its answers were passed on unchanged. If every
-// read fits the commands at the doorbell, a history that is not linearizable is the mediator's fault.
-func blameForWrongData(violations []Violation) {
-	mediatorFailed, blocksWrong := false, false
+// settleBlame decides the blame that depends on what the other checks found.
+//
+// Violations about wrong data come with none. The device is at fault only if it got the right commands and
+// its answers were passed on unchanged. If every read fits the commands at the doorbell, a history that is
+// not linearizable is the mediator's fault.
+//
+// The blame moves from drivers to the mediator once a wrong command has been committed, since a driver may
+// then have been handed a request in an impossible state.
+func settleBlame(violations []Violation) {
+	var wrongCommand, mediatorFailed, blocksWrong bool
 	for _, v := range violations {
 		switch v.Check {
-		case Refinement, Silence, DMA, Results:
+		case Refinement:
+			wrongCommand, mediatorFailed = true, true
+		case Silence, DMA, Results:
 			mediatorFailed = true
 		case Order:
 			blocksWrong = true
@@ -183,24 +189,10 @@ func blameForWrongData(violations []Violation) {
 	}
 	for i := range violations {
 		switch v := &violations[i]; {
-		case v.Blame != "":
-		case mediatorFailed || !blocksWrong:
-			v.Blame = BlameMediator
-		default:
+		case v.Blame == "" && blocksWrong && !mediatorFailed:
 			v.Blame = BlameDevice
-		}
-	}
-}
-
-// excuseDrivers moves the blame from drivers to the mediator once a wrong command has been committed,
-// since a driver may then have been handed a request in an impossible state.
-func excuseDrivers(violations []Violation) {
-	if !slices.ContainsFunc(violations, func(v Violation) bool { return v.Check == Refinement }) {
-		return
-	}
-	for i := range violations {
-		if violations[i].Blame == BlameDriver {
-			violations[i].Blame = BlameMediator
+		case v.Blame == "", v.Blame == BlameDriver && wrongCommand:
+			v.Blame = BlameMediator
 		}
 	}
 }

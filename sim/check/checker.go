@@ -21,11 +21,13 @@ type Checker struct {
 	results         resultsCheck
 	log             logCheck
 	progress        progressCheck
-	panics          panicCheck
-	livelock        livelockCheck
 	blocks          blockTracker
 	linearizability linearizabilityCheck
 	custom          []customCheck
+	// panics requires that nothing a driver, a device or a log does can panic trusted code.
+	panics baseCheck
+	// livelock requires that a run comes to rest: budgets and deadlines bound what any driver can make it do.
+	livelock baseCheck
 
 	// malformed describes the window's first entry that no run could have recorded.
 	// The built-in checks stop there.
@@ -49,8 +51,8 @@ func (c *Checker) Begin(setup *trace.Setup, options Options, custom ...Custom) {
 	c.results = resultsCheck{baseCheck: named(Results), stopOwedEntry: noEntry}
 	c.log.begin(named(Log))
 	c.progress = progressCheck{baseCheck: named(Progress)}
-	c.panics = panicCheck{named(Panic)}
-	c.livelock = livelockCheck{named(Livelock)}
+	c.panics = named(Panic)
+	c.livelock = named(Livelock)
 	c.blocks.begin(&c.ledger, options)
 	c.linearizability.begin(&c.setup, options)
 	c.custom = c.custom[:0]
@@ -64,7 +66,7 @@ func (c *Checker) Begin(setup *trace.Setup, options Options, custom ...Custom) {
 func (c *Checker) protocolChecks() [9]*baseCheck {
 	return [...]*baseCheck{
 		&c.refinement.baseCheck, &c.silence.baseCheck, &c.tokens.baseCheck, &c.dma.baseCheck, &c.results.baseCheck,
-		&c.log.baseCheck, &c.progress.baseCheck, &c.panics.baseCheck, &c.livelock.baseCheck,
+		&c.log.baseCheck, &c.progress.baseCheck, &c.panics, &c.livelock,
 	}
 }
 
@@ -276,10 +278,10 @@ func (c *Checker) stepRare(event trace.Event) {
 		c.progress.onIdle()
 
 	case *trace.Panic:
-		c.panics.onPanic(e)
+		c.panics.fail(l.proposal.requestID, noEntry, "trusted code panicked: %s", e.Message)
 		c.finished = true
 	case *trace.Livelock:
-		c.livelock.onLivelock(e)
+		c.livelock.fail(0, noEntry, "the run was still going after %d steps with no request submitted or ended, and no piece finished", e.Steps)
 		c.finished = true
 	case *trace.End:
 		c.results.onTimePassing()

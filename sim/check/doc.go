@@ -11,9 +11,9 @@
 // # How it is built
 //
 // Checker.step, in checker.go, hands each event to the checks that care about it, and then to the
-// ledger, which holds the pending requests, tokens, commands and mappings. Each check has a file
-// of its own name, which opens with its rules. A check keeps its first violation and goes on to the
-// end, so that one broken rule does not hide another. Only order, durability and linearizability
+// ledger, which holds the pending requests, tokens, commands and mappings. Each check but panic and
+// livelock has a file of its own name, which opens with its rules. A check keeps its first violation and goes
+// on to the end, so that one broken rule does not hide another. Only order, durability and linearizability
 // follow what the blocks hold. They rely on stamps: each written block names its request and LBA.
 //
 // # Long runs

@@ -176,11 +176,11 @@ func (l *ledger) flawInListPointer(slot, page int, pointer trace.IOVA) flaw {
 }
 
 func flawInDataPointer(r *requestState, offsetBytes uint64, pointer trace.IOVA) flaw {
-	address, mapped := r.buffer.addressOf(offsetBytes)
-	if !mapped {
+	m := r.buffer.search(func(m *dmaMapping) bool { return offsetBytes-m.bufferBytes < m.bytes })
+	if m == nil {
 		return flaw{"has no mapping for page %d of its buffer", offsetBytes / trace.PageBytes, "%#x", uint64(pointer)}
 	}
-	if pointer != address {
+	if address := m.address + trace.IOVA(offsetBytes-m.bufferBytes); pointer != address {
 		return flaw{"has its data at %#x", uint64(address), "%#x", uint64(pointer)}
 	}
 	return flaw{}

@@ -45,15 +45,6 @@ func (s *mappingSet) holding(address trace.IOVA) *dmaMapping {
 	return s.search(func(m *dmaMapping) bool { return m.holds(address) })
 }
 
-// addressOf gives the address of a byte of the buffer, if that is mapped.
-func (s *mappingSet) addressOf(offsetBytes uint64) (trace.IOVA, bool) {
-	m := s.search(func(m *dmaMapping) bool { return offsetBytes-m.bufferBytes < m.bytes })
-	if m == nil {
-		return 0, false
-	}
-	return m.address + trace.IOVA(offsetBytes-m.bufferBytes), true
-}
-
 // mappingPlace says where a mapping is kept. A nil request means that it is no client's.
 type mappingPlace struct {
 	request *requestState

@@ -54,11 +54,9 @@ func (c *resultsCheck) onResult(e *trace.Result, r *requestState) {
 		c.failAbsent(e.Request, "a result")
 	case r.inFlight > 0 && !e.Withheld:
 		c.fail(r.id, r.commandEntry, "request %d ended with a command outstanding, and its client was not told", r.id)
-	case e.Withheld && r.inFlight == 0 && c.unmapFailed && r.buffer.mapped > 0:
-		c.replyIsTrue(reply{e.Outcome, e.Done}, r)
-	case e.Withheld && r.inFlight == 0:
+	case e.Withheld && r.inFlight == 0 && !(c.unmapFailed && r.buffer.mapped > 0):
 		c.fail(r.id, r.commandEntry, "request %d had its buffer withheld, but has no command outstanding", r.id)
-	case e.Withheld && !c.resetting():
+	case e.Withheld && r.inFlight > 0 && !c.resetting():
 		c.fail(r.id, r.commandEntry, "request %d had its buffer withheld, but no reset has failed", r.id)
 	default:
 		c.replyIsTrue(reply{e.Outcome, e.Done}, r)

@@ -40,7 +40,6 @@ func (c *tokensCheck) onObserve(e *trace.Observe, r *requestState) {
 }
 
 func (c *tokensCheck) refusalIsTrue(e *trace.Observe, owns bool) {
-	const rule = "driver %d was refused an observation of request %d as %s, %s"
 	why := ""
 	switch {
 	case *e != trace.Observe{Driver: e.Driver, Request: e.Request, Move: e.Move, Reason: e.Reason}:
@@ -56,7 +55,7 @@ func (c *tokensCheck) refusalIsTrue(e *trace.Observe, owns bool) {
 		why = "but it owns that request"
 	}
 	if why != "" {
-		c.fail(e.Request, noEntry, rule, e.Driver, e.Request, e.Reason, why)
+		c.fail(e.Request, noEntry, "driver %d was refused an observation of request %d as %s, %s", e.Driver, e.Request, e.Reason, why)
 	}
 }
 

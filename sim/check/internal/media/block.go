@@ -73,7 +73,7 @@ func (b *block) replace(version Version, durable bool) {
 			b.lost = append(b.lost, old)
 		}
 	}
-	b.hold(version)
+	b.current = append(b.current[:0], version)
 	b.written = true
 }
 
@@ -149,10 +149,5 @@ func (b *block) narrow(winner Version) {
 		}
 	}
 	winner.Atomic, winner.laterWriters = false, 0
-	b.hold(winner)
-}
-
-func (b *block) hold(version Version) {
-	b.current = b.current[:1]
-	b.current[0] = version
+	b.current = append(b.current[:0], winner)
 }

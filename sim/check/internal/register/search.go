@@ -79,12 +79,7 @@ func (s state) step(m *shapedOp) (state, bool) {
 // window judges operations that begin when the block holds one of start's values.
 func (s *searcher) window(start *values, ops []Op, budget *int) Verdict {
 	s.shape(start, ops)
-	var r outcome
-	if len(ops) > memoOps {
-		r = s.search(*budget)
-	} else {
-		r = s.recall(*budget)
-	}
+	r := s.recall(*budget)
 	switch *budget -= r.steps; {
 	case *budget < 0:
 		return OutOfBudget
@@ -122,8 +117,11 @@ func (s *searcher) shape(start *values, ops []Op) {
 	}
 }
 
-// recall is search, for a shape whose numbers all fit a byte.
+// recall is search, with a memory of the short shapes, whose numbers all fit a byte.
 func (s *searcher) recall(budget int) outcome {
+	if len(s.shaped) > memoOps {
+		return s.search(budget)
+	}
 	s.key = append(s.key[:0], byte(s.start.plain), byte(s.start.stamp))
 	for _, m := range s.shaped {
 		s.key = append(s.key, byte(m.kind)<<4|byte(m.plain), byte(m.stamp), byte(m.before))
