@@ -3,7 +3,7 @@ package check
 import (
 	"slices"
 
-	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
+	"github.com/doorbell/doorbell/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 

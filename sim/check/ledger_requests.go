@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/doorbell/doorbell/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/check/internal/extents"
-	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
+	"github.com/doorbell/doorbell/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 

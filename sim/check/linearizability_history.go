@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/doorbell/doorbell/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/check/internal/extents"
-	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/check/internal/media"
 	"github.com/doorbell/doorbell/sim/check/internal/register"
 	"github.com/doorbell/doorbell/sim/trace"

@@ -13,7 +13,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
+	"github.com/doorbell/doorbell/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
-	"github.com/doorbell/doorbell/sim/check/internal/hashtable"
+	"github.com/doorbell/doorbell/internal/hashtable"
 )
 
 const (
