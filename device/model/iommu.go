@@ -8,6 +8,7 @@ import (
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/internal/hashtable"
 )
 
 const (
@@ -15,6 +16,8 @@ const (
 	maxFaults = 64
 	// maxGapPages is the most that scattering leaves between neighbours.
 	maxGapPages = 3
+	// initialPages is how many the table of mapped pages has room for at first.
+	initialPages = 31
 )
 
 // arenas bounds the stretches of address space that mappings come from. Each is
@@ -27,8 +30,21 @@ type DMAFault struct {
 	Access  device.Access
 }
 
+// page is one mapped page. The zero page stands for none.
+type page struct {
+	memory *[device.PageBytes]byte
+	access device.Access
+	// mappingPages is the length of the mapping that starts here, or 0.
+	mappingPages uint32
+}
+
+// pageKey puts the page's number first, since consecutive numbers hash most evenly.
+func pageKey(address device.IOVA) hashtable.Key {
+	return hashtable.Key{Low: uint64(address / device.PageBytes), High: uint64(address % device.PageBytes)}
+}
+
 type iommu struct {
-	pages     pageTable
+	pages     hashtable.Table[page]
 	unused    [len(arenas) - 1]device.IOVA // the next address in each arena
 	scattered bool
 	scatter   choice.Source
@@ -36,7 +52,8 @@ type iommu struct {
 }
 
 func (m *iommu) renew(scatter uint64) {
-	m.pages.clear()
+	m.pages.Release()
+	m.pages.Reset(initialPages)
 	copy(m.unused[:], arenas[:])
 	m.scattered, m.scatter = scatter != 0, choice.Seed(scatter)
 	m.faults = m.faults[:0]
@@ -54,14 +71,9 @@ func (c *Controller) Map(memory []byte, access device.Access) (device.IOVA, erro
 	if !found {
 		return 0, errors.New("model: out of device addresses")
 	}
-	mappingPages := len(memory) / device.PageBytes
+	mappingPages := uint32(len(memory) / device.PageBytes)
 	for at := 0; at < len(memory); at += device.PageBytes {
-		c.iommu.pages.insert(page{
-			address:      address + device.IOVA(at),
-			memory:       (*[device.PageBytes]byte)(memory[at:]),
-			access:       access,
-			mappingPages: mappingPages,
-		})
+		c.iommu.pages.Put(pageKey(address+device.IOVA(at)), page{(*[device.PageBytes]byte)(memory[at:]), access, mappingPages})
 		mappingPages = 0
 	}
 	return address, nil
@@ -85,12 +97,12 @@ func (m *iommu) allocate(size device.IOVA) (device.IOVA, bool) {
 
 // Unmap implements [device.Bus].
 func (c *Controller) Unmap(address device.IOVA) error {
-	first := c.iommu.pages.find(address)
-	if first == nil || first.mappingPages == 0 {
+	first, _ := c.iommu.pages.Get(pageKey(address))
+	if first.mappingPages == 0 {
 		return fmt.Errorf("model: no mapping starts at %#x", uint64(address))
 	}
 	for i := range device.IOVA(first.mappingPages) {
-		c.iommu.pages.remove(address + i*device.PageBytes)
+		c.iommu.pages.Remove(pageKey(address + i*device.PageBytes))
 	}
 	return nil
 }
@@ -108,7 +120,7 @@ func (c *Controller) TakeDMAFault() (DMAFault, bool) {
 // reach returns host memory from address to the end of its page, or records a
 // fault and returns nil.
 func (m *iommu) reach(address nvme.IOVA, access device.Access) []byte {
-	if p := m.pages.find(device.IOVA(address.Page())); p != nil && p.access&access != 0 {
+	if p, _ := m.pages.Get(pageKey(device.IOVA(address.Page()))); p.access&access != 0 {
 		return p.memory[address.OffsetBytes():]
 	}
 	if len(m.faults) < maxFaults {

@@ -1,5 +1,5 @@
-// Package hashtable is a hash table for the checks' innermost loops. Unlike a map, it is
-// emptied in a time that does not depend on how large it has been, and never allocates once it has grown.
+// Package hashtable is a hash table for the innermost loops of the checks and the model. Unlike a map, it is emptied in
+// a time that does not depend on how large it has been, leaves no tombstones, and never allocates once it has grown.
 package hashtable
 
 import "math/bits"
@@ -28,6 +28,9 @@ func (t *Table[V]) Reset(keys int) {
 	t.cells = nil
 	t.resize(2 << bits.Len(uint(keys)))
 }
+
+// Release lets go of the values, which Reset alone would keep alive. Call Reset before using the table again.
+func (t *Table[V]) Release() { clear(t.cells) }
 
 func (t *Table[V]) home(key Key) int {
 	return int((key.Low ^ key.High*0xc2b2ae3d27d4eb4f) * 0x9e3779b97f4a7c15 >> t.shift)
@@ -76,7 +79,7 @@ func (t *Table[V]) Remove(key Key) {
 			t.cells[gap], gap = t.cells[next], next
 		}
 	}
-	t.cells[gap].used = false
+	t.cells[gap] = cell[V]{}
 	t.count--
 }
 
@@ -92,4 +95,5 @@ func (t *Table[V]) resize(cells int) {
 			t.Put(old[i].key, old[i].value)
 		}
 	}
+	clear(old)
 }

@@ -48,7 +48,7 @@ var importRules = []struct {
 	{"device", nil},
 	{"device/nvme", nil},
 	{"device/adapter", []string{"device", "device/nvme"}},
-	{"device/model", []string{"device", "device/nvme", "internal/choice"}},
+	{"device/model", []string{"device", "device/nvme", "internal/choice", "internal/hashtable"}},
 	{"device/devicetest", []string{"device", "device/nvme", "device/adapter", "device/internal/..."}},
 	{"device/internal/...", []string{"device", "device/nvme", "device/adapter"}},
 	{"mediator", []string{"spec", "device", "device/nvme", "device/adapter", "mediator/driver", "mediator/commitlog"}},
