@@ -90,7 +90,7 @@ func (e *Engine) connectDevice() error {
 		e.startPages.Reset()
 		e.controller, e.mediatorBus = e.model, busWithPages{&e.tap, &e.startPages}
 	}
-	e.bus.Attach(e.controller, e.geometry.Variant, (*busHost)(e))
+	e.bus.Attach(e.tap.Tracked(), e.controller, e.geometry.Variant, (*busHost)(e))
 	e.tap.Attach(&e.bus, e.geometry.BlockBytes, &e.recorder, (*tapWatcher)(e))
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -185,8 +184,6 @@ func (h *faultHost) CloseMediator(a fault.Armed) error {
 
 // busHost is the engine as a faultybus.Host.
 type busHost Engine
-
-func (h *busHost) MemoryAt(address device.IOVA) []byte { return h.tap.MemoryAt(address) }
 
 func (h *busHost) Admits(failure faultybus.Failure) bool {
 	// A mediator that is starting has no earlier drive to compare with.

@@ -14,13 +14,13 @@ func refused(id nvme.CommandID) (command nvme.Command) {
 
 // ringAdmin relies on a host that sends one admin command at a time.
 func (b *Bus) ringAdmin(tail uint32) {
-	entries := max(b.adminEntries, 1)
-	entry := b.host.MemoryAt(b.adminQueue + device.IOVA((tail+entries-1)%entries*nvme.CommandBytes))
-	if len(entry) < nvme.CommandBytes {
+	queue := b.above.AdminCommands
+	queue.Next = (tail + queue.Entries - 1) % max(queue.Entries, 1)
+	command := queue.Command(b.above.Mappings)
+	if command == nil {
 		b.below.WriteRegister(nvme.RegDoorbells, tail)
 		return
 	}
-	command := (*nvme.Command)(entry)
 	sent := *command
 	identifies, structure := sent.Opcode() == nvme.AdminIdentify, sent.Dword(10)
 	asksLimits := identifies && structure == nvme.CNSLimits
@@ -41,7 +41,7 @@ func (b *Bus) ringAdmin(tail uint32) {
 	}
 	b.below.WriteRegister(nvme.RegDoorbells, tail)
 	*command = sent
-	if reply := b.host.MemoryAt(device.IOVA(sent.PRP1())); identifies && len(reply) >= nvme.IdentifyBytes {
+	if reply := b.above.Mappings.From(device.IOVA(sent.PRP1())); identifies && len(reply) >= nvme.IdentifyBytes {
 		b.variant.describe(structure, reply)
 		b.spoil(structure, reply)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/buswatch"
 )
 
 // Failure is something that can be armed. Its argument counts the chances that it lets by, unless stated.
@@ -40,8 +41,6 @@ const (
 
 // Host is what the bus needs of its surroundings.
 type Host interface {
-	// MemoryAt returns the memory that is mapped from an address on.
-	MemoryAt(device.IOVA) []byte
 	// Admits is asked when a failure is due. If it says yes, the failure strikes.
 	Admits(Failure) bool
 }
@@ -55,6 +54,8 @@ type Controller interface {
 
 // Bus is a device.Bus.
 type Bus struct {
+	// above is the bus that calls this one, and knows the mappings and the admin queue.
+	above   *buswatch.Bus
 	below   Controller
 	host    Host
 	variant variant
@@ -67,8 +68,6 @@ type Bus struct {
 	// adminHung holds until then too.
 	adminHung bool
 
-	adminQueue   device.IOVA
-	adminEntries uint32
 	// A slow command's doorbell is passed on after slowReads more reads.
 	slowTail  uint32
 	slowReads int
@@ -77,8 +76,8 @@ type Bus struct {
 var errRefused = errors.New("the IOMMU refused")
 
 // Attach starts the bus afresh, as one of scenario.Variants or, with no name, as the controller is.
-func (b *Bus) Attach(controller Controller, variantName string, host Host) {
-	*b = Bus{below: controller, variant: variants[variantName], host: host}
+func (b *Bus) Attach(above *buswatch.Bus, controller Controller, variantName string, host Host) {
+	*b = Bus{above: above, below: controller, variant: variants[variantName], host: host}
 }
 
 // Arm makes a failure wait for its chance.
@@ -159,12 +158,6 @@ func (b *Bus) WriteRegister(register device.Register, value uint32) {
 		return
 	case register == nvme.RegCC:
 		b.configure(value&nvme.CCEnable != 0)
-	case register == nvme.RegAQA:
-		b.adminEntries = value&0xfff + 1
-	case register == nvme.RegASQ:
-		b.adminQueue = b.adminQueue>>32<<32 | device.IOVA(value)
-	case register == nvme.RegASQ+4:
-		b.adminQueue = device.IOVA(uint32(b.adminQueue)) | device.IOVA(value)<<32
 	}
 	b.below.WriteRegister(register, value)
 }

@@ -84,5 +84,5 @@ func (t *Tap) ReleaseOrphans() (err error) {
 	return err
 }
 
-// MemoryAt returns the memory from an address to the end of its mapping, or nil if it is not mapped.
-func (t *Tap) MemoryAt(address device.IOVA) []byte { return t.bus.Mappings.From(address) }
+// Tracked returns the mappings and the admin queues as the tap follows them, for the bus below it to read.
+func (t *Tap) Tracked() *buswatch.Bus { return &t.bus }

@@ -24,7 +24,7 @@ func (t *Tap) recordCommands(tail uint32) {
 	for t.commands.Next != tail {
 		event, address := t.recorder.Doorbells.New(), t.commands.NextAddress(nvme.CommandBytes)
 		t.commands.Advance()
-		copy(event.Command[:], t.MemoryAt(address))
+		copy(event.Command[:], t.bus.Mappings.From(address))
 		t.Expect(address, nvme.CommandBytes)
 		event.Side = t.recorder.Bytes.KeepAll(t.sideBytes((*nvme.Command)(&event.Command)))
 		t.recorder.Add(event)
@@ -36,7 +36,7 @@ func (t *Tap) recordCommands(tail uint32) {
 func (t *Tap) recordCompletions(head uint32) {
 	for queue := &t.completions; queue.Next != head; queue.Advance() {
 		var completion nvme.Completion
-		copy(completion[:], t.MemoryAt(queue.NextAddress(nvme.CompletionBytes)))
+		copy(completion[:], t.bus.Mappings.From(queue.NextAddress(nvme.CompletionBytes)))
 		t.recorder.Add(t.recorder.Completions.Keep(trace.Completion{
 			ID:      trace.CommandID(completion.ID()),
 			Status:  trace.Status(completion.Status()),
@@ -49,7 +49,7 @@ func (t *Tap) recordCompletions(head uint32) {
 func (t *Tap) sideBytes(command *nvme.Command) []byte {
 	switch command.Opcode() {
 	case nvme.OpDatasetManagement:
-		ranges := t.MemoryAt(device.IOVA(command.PRP1()))
+		ranges := t.bus.Mappings.From(device.IOVA(command.PRP1()))
 		return ranges[:min(len(ranges), command.Ranges()*nvme.RangeBytes)]
 	case nvme.OpRead, nvme.OpWrite, nvme.OpCompare:
 		pages := nvme.PagesTouched(command.PRP1().OffsetBytes(), int(command.Blocks())*t.blockBytes)
@@ -64,7 +64,7 @@ func (t *Tap) prpList(address nvme.IOVA, wanted int) []byte {
 	t.listBuffer = t.listBuffer[:0]
 	for {
 		room := (nvme.PageBytes - address.OffsetBytes()) / nvme.PRPBytes
-		memory := t.MemoryAt(device.IOVA(address))
+		memory := t.bus.Mappings.From(device.IOVA(address))
 		// A list that chains without naming a page would never end.
 		if len(memory) == 0 || room < min(wanted, 2) {
 			return t.listBuffer
