@@ -67,6 +67,17 @@ func drawMix(source *choice.Source, seed uint64, options *Options, draw generate
 		mix.FitProfile(source, options.Profile)
 	}
 	options.Shape.impose(&mix)
-	err := playWorkload(&mix, seed, options)
+	if options.Workload == nil {
+		return mix, nil
+	}
+	// The seed's stretch of the workload takes the place of drawn requests.
+	stretch, err := options.Workload.AppendStretch(nil, seed)
+	if err != nil {
+		return mix, err
+	}
+	if options.Profile == nil {
+		mix.Widen(stretch)
+	}
+	err = mix.Play(stretch)
 	return mix, err
 }

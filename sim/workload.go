@@ -36,18 +36,3 @@ func (o *Options) checkWorkload() error {
 		return nil
 	})
 }
-
-// playWorkload gives the mix the seed's stretch of the options' workload, if they have one.
-func playWorkload(mix *generate.Mix, seed uint64, options *Options) error {
-	if options.Workload == nil {
-		return nil
-	}
-	stretch, err := options.Workload.AppendStretch(nil, seed)
-	if err != nil {
-		return err
-	}
-	if options.Profile == nil {
-		mix.Widen(stretch)
-	}
-	return mix.Play(stretch)
-}

@@ -5,11 +5,7 @@ import "github.com/doorbell/doorbell/device/nvme"
 // serveAdmin runs every admin command that has been submitted.
 func (c *Controller) serveAdmin() {
 	c.drain(&c.admin)
-	for {
-		entry := c.fetch(&c.admin, 0)
-		if entry == nil {
-			return
-		}
+	for entry := c.fetch(&c.admin, 0); entry != nil; entry = c.fetch(&c.admin, 0) {
 		// A copy, since the command may overwrite its own queue.
 		command := *entry
 		result, status := c.administer(&command)

@@ -2,6 +2,7 @@ package model
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
 )
@@ -35,12 +36,7 @@ func (c *Controller) Linger(id nvme.CommandID, how Execution) bool {
 }
 
 func (c *Controller) anyLingers() bool {
-	for i := range c.waiting {
-		if c.waiting[i].lingers {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(c.waiting, func(j job) bool { return j.lingers })
 }
 
 func (c *Controller) executeLingering() {

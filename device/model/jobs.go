@@ -68,11 +68,7 @@ func (c *Controller) complete(j *job) {
 // serveIO does all that the I/O queues allow without being told.
 func (c *Controller) serveIO() {
 	c.drain(&c.io)
-	for {
-		command := c.fetch(&c.io, len(c.waiting))
-		if command == nil {
-			break
-		}
+	for command := c.fetch(&c.io, len(c.waiting)); command != nil; command = c.fetch(&c.io, len(c.waiting)) {
 		c.waiting = append(c.waiting, job{command: *command, submittedAt: c.tick()})
 	}
 	if !c.config.Manual {

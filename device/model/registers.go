@@ -116,9 +116,7 @@ func (c *Controller) followEnable() {
 		if r.polls > c.config.ReadyPolls {
 			c.start()
 		}
-	case !r.ready:
-		c.finishReset()
-	case !r.jammed && r.polls > c.config.ReadyPolls && (r.polls > 1 || !c.anyLingers()):
+	case !r.ready, !r.jammed && r.polls > c.config.ReadyPolls && (r.polls > 1 || !c.anyLingers()):
 		c.finishReset()
 	}
 }

@@ -67,9 +67,7 @@ func (b *blocks) set(lba uint64, values ...value) {
 		if len(values) == 1 && values[0] == b.untouched(lba) {
 			return
 		}
-		if page = new([pageBlocks]value); b.pages == nil {
-			b.pages, b.several = map[uint64]*[pageBlocks]value{}, map[uint64][]value{}
-		}
+		page = new([pageBlocks]value)
 		for i := range page {
 			page[i] = b.untouched(lba - lba%pageBlocks + uint64(i))
 		}

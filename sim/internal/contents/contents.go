@@ -64,6 +64,7 @@ type Checker struct {
 // New returns a checker for a blank model, or for a real drive, which may hold anything and cannot lose power.
 func New(device *scenario.Device, onDrive bool) *Checker {
 	c := &Checker{blockBytes: device.BlockBytes, atomicBlocks: uint64(device.AtomicBlocks), seed: maphash.MakeSeed(), canLose: !onDrive && !device.NoCache}
+	c.blocks = blocks{pages: map[uint64]*[pageBlocks]value{}, several: map[uint64][]value{}}
 	c.zeros, c.ones = c.hash(make([]byte, c.blockBytes), 0), c.hash(bytes.Repeat([]byte{0xff}, c.blockBytes), 0)
 	if device.Deallocated != "ones" {
 		c.deallocated = append(c.deallocated, c.zeros)

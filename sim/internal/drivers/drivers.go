@@ -115,8 +115,10 @@ type runState struct {
 	coalition adversary.Coalition
 	// adversariesUsed counts those of the Set's adversaries that this run has taken.
 	adversariesUsed int
-	external        externalDrivers
-	flood           floodBudget
+	// playback is nil unless the scenario has recorded drivers.
+	playback *playback.Playback
+	report   Report
+	flood    floodBudget
 	// inTransit counts the messages on their way, sent all that were ever queued, and hostile those that moves sent.
 	inTransit, sent, hostile int
 }
@@ -126,7 +128,10 @@ func (s *Set) Begin(setting *scenario.Scenario, config Config) {
 	s.Release()
 	// One that this run does not need would keep an earlier run's driver and mediator alive.
 	s.adversaries = slices.Delete(s.adversaries, s.adversariesUsed, len(s.adversaries))
-	s.runState = runState{config: config, external: newExternalDrivers(setting)}
+	s.runState = runState{config: config}
+	if len(setting.Recorded) > 0 {
+		s.playback = playback.New(setting)
+	}
 	s.log.Reset()
 	for _, d := range setting.DriversOrDefault() {
 		s.all = append(s.all, &Driver{set: s, ID: trace.DriverID(d.ID), name: d.Name, Fallback: d.Fallback, Hosted: d.Hosted})

@@ -8,32 +8,10 @@ import (
 	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
-	"github.com/doorbell/doorbell/sim/internal/playback"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// externalDrivers are a run's drivers that are not built in: the caller's, and a scenario's recorded ones.
-type externalDrivers struct {
-	// recorded names those that the scenario has a recording of.
-	recorded []string
-	playback *playback.Playback
-	// attached names those that have taken part.
-	attached []string
-	// lastError is the last error value that one panicked with.
-	lastError error
-	// notRun is why one could not be run: the machine failed, or a user's move did.
-	notRun error
-}
-
-func newExternalDrivers(setting *scenario.Scenario) externalDrivers {
-	if len(setting.Recorded) == 0 {
-		return externalDrivers{}
-	}
-	return externalDrivers{recorded: setting.Recorded, playback: playback.New(setting)}
-}
-
-// One message past what is carried is enough to be detached for a flood.
-var logLimits = playback.Limits{MessagesPerEvent: maxInTransit + 1, SideBytes: maxSideBytes}
+// External drivers are those that are not built in: the caller's, and a scenario's recorded ones.
 
 // instantiate makes an instance that has seen no event, in place of the driver's last one.
 func (d *Driver) instantiate() driver.Driver {
@@ -46,18 +24,18 @@ func (d *Driver) instantiate() driver.Driver {
 	case factory != nil:
 		instance = factory()
 		d.closer, _ = instance.(io.Closer)
-	case slices.Contains(s.external.recorded, d.name):
-		instance = s.external.playback.Driver(id)
+	case s.playback != nil && s.playback.Has(d.name):
+		instance = s.playback.Driver(id)
 	default:
 		return builtIn[d.name]() // names are resolved before a run
 	}
 	if d.external = true; s.config.NoRecording {
 		return instance
 	}
-	if !slices.Contains(s.external.attached, d.name) {
-		s.external.attached = append(s.external.attached, d.name)
+	if !slices.Contains(s.report.Recorded, d.name) {
+		s.report.Recorded = append(s.report.Recorded, d.name)
 	}
-	return s.log.Record(id, instance, logLimits)
+	return s.log.Record(id, instance)
 }
 
 // release gives back the process or the memory of a confined driver.
@@ -73,9 +51,9 @@ func (s *Set) notePanic(cause any) {
 	if !isError {
 		return
 	}
-	s.external.lastError = err
+	s.report.Error = err
 	if _, inMove := err.(*adversary.DefinitionPanic); inMove || errors.Is(err, s.config.Unavailable) {
-		s.external.notRun = err
+		s.report.NotRun = err
 	}
 }
 
@@ -83,7 +61,7 @@ func (s *Set) notePanic(cause any) {
 type Report struct {
 	// Error is the last error value that a driver panicked with.
 	Error error
-	// NotRun is why a driver could not be run, through no fault of its own.
+	// NotRun is why a driver could not be run, through no fault of its own: the machine failed, or a user's move did.
 	NotRun error
 	// Diverged is the first message of a recorded driver that did not go as it was recorded.
 	Diverged error
@@ -93,11 +71,10 @@ type Report struct {
 
 // Report describes the run so far.
 func (s *Set) Report() Report {
-	r := Report{Error: s.external.lastError, NotRun: s.external.notRun, Recorded: s.external.attached}
-	if s.external.playback != nil {
-		r.Diverged = s.external.playback.Obstacle()
+	if s.playback != nil {
+		s.report.Diverged = s.playback.Obstacle()
 	}
-	return r
+	return s.report
 }
 
 // Recording returns all that the external drivers said, in a run that took these steps.

@@ -3,19 +3,17 @@ package drivers
 import (
 	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/playback"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 const (
 	// maxInTransit bounds one driver's messages on their way. A driver that sends more is detached.
-	maxInTransit = 16_384
+	maxInTransit = playback.MaxMessages
 	// maxHostileInTransit is where a move's further messages get lost instead, so that
 	// it is the mediator's budget that ends a flood.
 	maxHostileInTransit = 512
-	// maxSideBytes is well past what the mediator takes, so that it still sees too many.
-	maxSideBytes = 8 * commitlog.MaxSideBytes
 	// maxSpareSideBytes bounds the room that all spare messages together keep for their next use.
 	maxSpareSideBytes = 1 << 20
 )
@@ -75,7 +73,7 @@ func (s *sender) Propose(p *driver.Proposal) {
 	if m := (*Driver)(s).send(p.Request); m != nil {
 		m.IsPropose = true
 		m.Proposal.Token, m.Proposal.Command = p.Token, p.Command
-		m.Proposal.Side = append(m.Proposal.Side, p.Side[:min(len(p.Side), maxSideBytes)]...)
+		m.Proposal.Side = append(m.Proposal.Side, p.Side[:min(len(p.Side), playback.MaxSideBytes)]...)
 		m.charge(0, len(m.Proposal.Side))
 	}
 }

@@ -59,7 +59,9 @@ func (e *Engine) crashIfDue(at fault.Point) {
 func (e *Engine) crash(c armedCrash) {
 	e.disturbed = true
 	e.coverage.Points[c.point]++
-	e.log.interrupt()
+	if e.log.appending != nil {
+		e.log.note(true) // the crash has struck inside an append
+	}
 	if c.step.Verb == scenario.Crash {
 		e.coverage.Reach(coverage.Crash)
 		e.recorder.Add(&trace.Crash{Point: c.point.String()})
@@ -79,7 +81,7 @@ func (e *Engine) crash(c armedCrash) {
 // loseMediator lets go of all that dies with the mediator. The device is not among it.
 func (e *Engine) loseMediator() {
 	e.mediator, e.stopped, e.unpolled = nil, false, false
-	e.compareMemory()
+	e.CompareMemory()
 	e.tap.Orphan()
 	e.endDelivery()
 	e.drivers.LoseMediator()

@@ -144,7 +144,7 @@ func (e *Engine) propose(m *drivers.Message, substitute scenario.TokenID) driver
 	e.served = e.holderOf(p)
 	mayCommit := e.served.drivers.Token == p.Token
 	if mayCommit {
-		e.compareMemory()
+		e.CompareMemory()
 	}
 	e.recordPropose(m)
 	slot, sideBytes := int(p.Command.ID()), len(p.Side)
@@ -224,7 +224,7 @@ func (e *Engine) holderOf(p *driver.Proposal) *request {
 // that could not have committed, that waits until just before the next thing that may rightly change the memory.
 func (e *Engine) noteRefusal(m *drivers.Message, mayCommit bool) {
 	if e.uncompared = true; mayCommit {
-		e.compareMemory()
+		e.CompareMemory()
 	}
 	switch e.verdict.Reason {
 	case driver.Stopped:
@@ -239,15 +239,13 @@ func (e *Engine) noteRefusal(m *drivers.Message, mayCommit bool) {
 	}
 }
 
-func (e *Engine) compareMemory() {
+// CompareMemory makes the comparison that a refusal has left waiting, and so brings the trace up to date.
+func (e *Engine) CompareMemory() {
 	if e.uncompared {
 		e.uncompared = false
 		e.tap.Compare()
 	}
 }
-
-// CompareMemory brings the trace up to date, for a caller that checks it in the middle of a run.
-func (e *Engine) CompareMemory() { e.compareMemory() }
 
 // tamper runs when the mediator first calls out during a Propose: the earliest
 // moment at which a single goroutine can change the proposal behind its back.

@@ -216,7 +216,7 @@ func (w *tapWatcher) Before(call tap.Call) {
 	e := (*Engine)(w)
 	e.spend()
 	if call == tap.CallRegister {
-		e.compareMemory() // a reset is about to change it
+		e.CompareMemory() // a reset is about to change it
 	}
 	if call != tap.CallRead {
 		e.pass(busPoints[call])

@@ -118,6 +118,9 @@ type runState struct {
 	// work is what has come up and has not been taken, from workTaken on.
 	work      []Work
 	workTaken int
+	// needsReadBack holds from a power cut until the read-back. readBacks counts those that followed one.
+	needsReadBack bool
+	readBacks     int
 	// honest counts the forgotten requests, for Config.CountHonest.
 	honest []honestCount
 
@@ -125,7 +128,6 @@ type runState struct {
 	deliveryState
 	faultState
 	budget
-	readBackState
 }
 
 // tokenKey keys the simulated tokens. No decision and no driver has any part in that stream.
@@ -177,7 +179,7 @@ func (e *Engine) Finish() {
 	}
 	if !e.over {
 		e.guard(func() {
-			e.compareMemory()
+			e.CompareMemory()
 			e.log.recordStored()
 			e.recorder.Add(&trace.End{})
 		})

@@ -76,13 +76,6 @@ func (l *commitLog) Append(record *commitlog.Record) error {
 	return err
 }
 
-// interrupt is for a crash, which may have struck inside an append.
-func (l *commitLog) interrupt() {
-	if l.appending != nil {
-		l.note(true)
-	}
-}
-
 func (l *commitLog) note(failed bool) {
 	appended := l.engine.recorder.Appends.New()
 	appended.Failed = failed

@@ -13,12 +13,6 @@ import (
 // read before and has not been addressed since is left to the final read-back, since it was durable already.
 const wholeReadBacks = 16
 
-type readBackState struct {
-	// needsReadBack holds from a power cut until the read-back. readBacks counts those that followed one.
-	needsReadBack bool
-	readBacks     int
-}
-
 // readBackBlocks are those that the run may use, or none if it has no read-back.
 func (e *Engine) readBackBlocks() client.Span {
 	if e.config.Windows {

@@ -21,7 +21,7 @@ func (e *Engine) Hello() *driver.Hello { return &e.drivers.All()[0].Hello }
 func (e *Engine) EndWindow() {
 	e.settleThroughCrashes()
 	if e.ensureUp(); !e.over {
-		e.compareMemory()
+		e.CompareMemory()
 		e.recorder.Add(&trace.End{})
 	}
 	e.flush()

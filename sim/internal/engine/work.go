@@ -75,15 +75,6 @@ func (e *Engine) waitUntil(then time.Duration) {
 	e.recorder.Now = max(e.recorder.Now, then)
 }
 
-// workOn does the next thing that a request is waiting for, if that takes no time.
-func (e *Engine) workOn(r *request) bool {
-	if r.drivers.Messages.First() != nil {
-		e.deliverNext(r)
-		return true
-	}
-	return e.runCommand(r)
-}
-
 func (e *Engine) runCommand(r *request) bool {
 	c := e.commandOf(r)
 	if c == nil || c.stuck {
@@ -131,7 +122,13 @@ func (e *Engine) finishStep(r *request) error {
 	if r.State != client.Pending && r.State != client.Ended {
 		return errNotPending
 	}
-	for r.State == client.Pending && (e.workOn(r) || e.workOnAnything()) {
+	// The request's own work comes first, as long as it has any that takes no time.
+	for r.State == client.Pending {
+		if r.drivers.Messages.First() != nil {
+			e.deliverNext(r)
+		} else if !e.runCommand(r) && !e.workOnAnything() {
+			break
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -9,11 +10,6 @@ import (
 // MaxPendingOnBlock is the most requests that a client keeps pending on one block.
 // Beyond it Porcupine may find no answer.
 const MaxPendingOnBlock = 8
-
-const (
-	pageBytes      = 4096
-	maxRangeBlocks = 1<<32 - 1
-)
 
 // Request draws a client's request, for its caller to name and give to a driver.
 func (m *Mix) Request(s *choice.Source) scenario.Step {
@@ -47,7 +43,7 @@ func (m *Mix) Request(s *choice.Source) scenario.Step {
 func (m *Mix) drawBuffer(s *choice.Source, step *scenario.Step) {
 	if step.Verb == scenario.Read || step.Verb == scenario.Write {
 		if s.OneIn(m.offsetOdds) {
-			step.OffsetBytes = choice.Pick(s, 512, 4, pageBytes-4, pageBytes-512, 4*s.Between(1, pageBytes/4-1))
+			step.OffsetBytes = choice.Pick(s, 512, 4, nvme.PageBytes-4, nvme.PageBytes-512, 4*s.Between(1, nvme.PageBytes/4-1))
 		}
 		step.Scatter = s.OneIn(m.scatterOdds)
 	}
@@ -55,13 +51,13 @@ func (m *Mix) drawBuffer(s *choice.Source, step *scenario.Step) {
 
 // drawLong returns one command's limit, and now and then a length near some limit.
 func (m *Mix) drawLong(s *choice.Source, verb scenario.Verb) (limit, blocks uint64) {
-	perPage := uint64(pageBytes / m.Device.BlockBytes)
+	perPage := uint64(nvme.PageBytes / m.Device.BlockBytes)
 	limit = faultybus.Limit(&m.Device, verb)
 	switch {
 	case !s.OneIn(m.longOdds):
 		return limit, 0
 	case verb == scenario.Discard:
-		return limit, min(choice.Pick[uint64](s, 300, maxRangeBlocks, maxRangeBlocks+1, 1<<33, limit+1), 3*limit)
+		return limit, min(choice.Pick[uint64](s, 300, uint64(nvme.MaxRangeBlocks), uint64(nvme.MaxRangeBlocks)+1, 1<<33, limit+1), 3*limit)
 	case m.Device.TransferPages > 512 && verb != scenario.WriteZeroes:
 		// A list page holds 512 entries, and PRP1 one more.
 		return limit, choice.Pick[uint64](s, 514, 513, 512, 1024, 1025, uint64(s.Between(500, 1100))) * perPage

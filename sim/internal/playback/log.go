@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -30,8 +31,12 @@ type sentMessage struct {
 	proposal driver.Proposal
 }
 
-// Limits keep what a flood leaves in the log to what the simulator would carry.
-type Limits struct{ MessagesPerEvent, SideBytes int }
+// MaxMessages is how many of one driver's the simulator carries at once. The log keeps
+// one more for each event, which is enough to be detached for a flood.
+const MaxMessages = 16_384
+
+// MaxSideBytes is how much of a proposal's is carried and kept. It is well past what the mediator takes, so that it still sees too many.
+const MaxSideBytes = 8 * commitlog.MaxSideBytes
 
 // Reset empties the log, and keeps its memory.
 func (l *Log) Reset() {
@@ -39,15 +44,14 @@ func (l *Log) Reset() {
 }
 
 // Record wraps a driver, so that its events and messages go into the log.
-func (l *Log) Record(id scenario.DriverID, inner driver.Driver, limits Limits) driver.Driver {
-	return &recordedDriver{log: l, id: id, inner: inner, limits: limits}
+func (l *Log) Record(id scenario.DriverID, inner driver.Driver) driver.Driver {
+	return &recordedDriver{log: l, id: id, inner: inner}
 }
 
 type recordedDriver struct {
-	log    *Log
-	id     scenario.DriverID
-	inner  driver.Driver
-	limits Limits
+	log   *Log
+	id    scenario.DriverID
+	inner driver.Driver
 
 	out  driver.Sender
 	room int
@@ -56,7 +60,7 @@ type recordedDriver struct {
 func (m *recordedDriver) Handle(event driver.Event, out driver.Sender) {
 	l := m.log
 	l.turns = append(l.turns, turn{m.id, receive(event, &l.pages), len(l.sent)})
-	m.out, m.room = out, m.limits.MessagesPerEvent
+	m.out, m.room = out, MaxMessages+1
 	defer func() {
 		if cause := recover(); cause != nil {
 			text := fmt.Sprint(cause)
@@ -76,7 +80,7 @@ func (m *recordedDriver) Observe(id driver.RequestID) {
 
 func (m *recordedDriver) Propose(p *driver.Proposal) {
 	if m.room--; m.room >= 0 {
-		m.keep(scenario.SayPropose, p, p.Side[:min(len(p.Side), m.limits.SideBytes)])
+		m.keep(scenario.SayPropose, p, p.Side[:min(len(p.Side), MaxSideBytes)])
 		m.out.Propose(p)
 	}
 }

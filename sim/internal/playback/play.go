@@ -33,6 +33,9 @@ func New(script *scenario.Scenario) *Playback {
 	return &Playback{script, requestsOf(script.Steps), map[scenario.DriverID]*player{}, make([]error, len(script.Messages))}
 }
 
+// Has reports whether the scenario has a recording of the driver with this name.
+func (b *Playback) Has(name string) bool { return slices.Contains(b.script.Recorded, name) }
+
 // Driver returns the driver's stand-in, which serves for every instance of it.
 func (b *Playback) Driver(id scenario.DriverID) driver.Driver {
 	if b.players[id] != nil {
