@@ -5,6 +5,7 @@ import (
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/spec"
 )
 
 // MaxPendingOnBlock is the most requests that a client keeps pending on one block.
@@ -63,4 +64,29 @@ func (m *Mix) drawLong(s *choice.Source, verb scenario.Verb) (limit, blocks uint
 		return limit, choice.Pick[uint64](s, 514, 513, 512, 1024, 1025, uint64(s.Between(500, 1100))) * perPage
 	}
 	return limit, choice.Pick(s, limit+1, limit, limit-1, 2*limit, 1+s.Below(3*limit))
+}
+
+// Usage is how far a specification speaks of one kind of request.
+type Usage struct{ Defined, Durable, Pieces bool }
+
+// Vocabulary has a usage for each verb that submits a request.
+type Vocabulary [scenario.Discard + 1]Usage
+
+// VocabularyOf keeps a drawn workload to the requests that the specification speaks of, and the device has.
+func VocabularyOf(s *spec.Spec, profile *scenario.Profile) (v Vocabulary) {
+	for verb, op := range [...]spec.Operation{
+		scenario.Read: spec.Read, scenario.Write: spec.Write, scenario.Flush: spec.Flush,
+		scenario.WriteZeroes: spec.WriteZeroes, scenario.Discard: spec.Discard,
+	} {
+		if op != 0 && s.Defines(op, false) {
+			v[verb] = Usage{Defined: true, Durable: s.Defines(op, true), Pieces: s.AllowsPieces(op)}
+		}
+	}
+	if profile != nil && profile.NoWriteZeroes {
+		v[scenario.WriteZeroes] = Usage{}
+	}
+	if profile != nil && profile.NoDiscard {
+		v[scenario.Discard] = Usage{}
+	}
+	return v
 }
