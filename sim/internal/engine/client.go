@@ -97,15 +97,6 @@ func (e *Engine) forgetOldRequests() {
 // read before and has not been addressed since is left to the final read-back, since it was durable already.
 const wholeReadBacks = 16
 
-// readBackBlocks are those that the run may use, or none if it has no read-back.
-func (e *Engine) readBackBlocks() client.Span {
-	if e.config.Windows {
-		return client.Span{}
-	}
-	first := trace.LBA(e.config.Terms.First)
-	return client.Span{Start: first, End: first + trace.LBA(e.config.Terms.Blocks)}
-}
-
 // readBack has the reference driver read, with no faults, all that was addressed or only what is new.
 func (e *Engine) readBack(all bool) {
 	defer func(was bool) { e.quiet = was }(e.quiet)

@@ -157,7 +157,11 @@ func (e *Engine) Begin(setting *scenario.Scenario, config Config, sink Sink) err
 		return err
 	}
 	e.client.Begin(&e.recorder, payload.Stamper{BlockBytes: e.geometry.BlockBytes, Execution: e.config.Terms.Execution})
-	e.addressed.Reset(e.readBackBlocks())
+	var usable client.Span // the read-back covers none of the blocks in a run with windows
+	if terms := e.config.Terms; !config.Windows {
+		usable = client.Span{Start: trace.LBA(terms.First), End: trace.LBA(terms.First) + trace.LBA(terms.Blocks)}
+	}
+	e.addressed.Reset(usable)
 	if e.describeSetup(); sink != nil {
 		sink.Begin(&e.recorder.Trace.Setup)
 	}

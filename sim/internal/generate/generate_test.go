@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -33,7 +34,7 @@ func TestDrawsAreValidAndVaried(t *testing.T) {
 		for _, step := range script.Steps {
 			verbs[step.Verb] = true
 			past32Bits = past32Bits || step.LBA < 1<<32 && step.LBA+step.Blocks > 1<<32
-			chained = chained || step.Verb == scenario.Write && step.Blocks*uint64(script.Device.BlockBytes) > 513*pageBytes
+			chained = chained || step.Verb == scenario.Write && step.Blocks*uint64(script.Device.BlockBytes) > 513*nvme.PageBytes
 		}
 	}
 	require.Len(t, verbs, 5)
@@ -50,7 +51,7 @@ func TestDrawsKeepToTheVocabulary(t *testing.T) {
 		for _, step := range script.Steps {
 			require.Equal(t, scenario.Write, step.Verb)
 			require.False(t, step.Durable)
-			require.LessOrEqual(t, int(step.Blocks)*script.Device.BlockBytes, script.Device.TransferPages*pageBytes)
+			require.LessOrEqual(t, int(step.Blocks)*script.Device.BlockBytes, script.Device.TransferPages*nvme.PageBytes)
 		}
 	}
 }
