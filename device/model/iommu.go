@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/doorbell/doorbell/device"
@@ -38,9 +39,9 @@ type page struct {
 	mappingPages uint32
 }
 
-// pageKey puts the page's number first, since consecutive numbers hash most evenly.
+// pageKey rotates the page's number into the low bits, since consecutive numbers hash most evenly.
 func pageKey(address device.IOVA) hashtable.Key {
-	return hashtable.Key{Low: uint64(address / device.PageBytes), High: uint64(address % device.PageBytes)}
+	return hashtable.Key{Low: bits.RotateLeft64(uint64(address), -12)}
 }
 
 type iommu struct {

@@ -11,7 +11,7 @@ type Key struct{ Low, High uint64 }
 type Table[V any] struct {
 	cells []cell[V]
 	count int
-	shift int
+	shift uint
 	// bySize[n] has 2^n cells. Each trace starts with few, so that one long trace
 	// does not leave all later ones missing the processor's cache.
 	bySize [bits.UintSize][]cell[V]
@@ -33,7 +33,7 @@ func (t *Table[V]) Reset(keys int) {
 func (t *Table[V]) Release() { clear(t.cells) }
 
 func (t *Table[V]) home(key Key) int {
-	return int((key.Low ^ key.High*0xc2b2ae3d27d4eb4f) * 0x9e3779b97f4a7c15 >> t.shift)
+	return int((key.Low ^ key.High*0xc2b2ae3d27d4eb4f) * 0x9e3779b97f4a7c15 >> (t.shift % 64)) // the remainder spares a test of the range
 }
 
 // find returns the cell that holds key, or else the free one where it belongs.
@@ -88,7 +88,7 @@ func (t *Table[V]) resize(cells int) {
 	if t.bySize[size] == nil {
 		t.bySize[size] = make([]cell[V], cells)
 	}
-	t.cells, t.count, t.shift = t.bySize[size], 0, 64-size
+	t.cells, t.count, t.shift = t.bySize[size], 0, uint(64-size)
 	clear(t.cells) // which also brings them into the processor's cache, faster than probes would
 	for i := range old {
 		if old[i].used {
