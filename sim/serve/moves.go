@@ -10,16 +10,12 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/client"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 // maxDraws is how many moves are drawn in search of one that can apply to the request.
 const maxDraws = 8
-
-var driverOps = [...]driver.Op{
-	scenario.Read: driver.Read, scenario.Write: driver.Write, scenario.Flush: driver.Flush,
-	scenario.WriteZeroes: driver.WriteZeroes, scenario.Discard: driver.Discard,
-}
 
 // move is a move that the user asked for. Unless its argument is fixed, a new one is drawn each
 // time.
@@ -69,7 +65,7 @@ func (h *movePicker) draw(hello *driver.Hello, request *scenario.Step) (armed []
 	if len(h.moves) == 0 || !h.source.OneIn(h.odds) {
 		return armed
 	}
-	dispatch := driver.Dispatch{Op: driverOps[request.Verb], LBA: nvme.LBA(request.LBA), Blocks: nvme.Blocks(request.Blocks), Durable: request.Durable}
+	dispatch := driver.Dispatch{Op: client.Op(request.Verb), LBA: nvme.LBA(request.LBA), Blocks: nvme.Blocks(request.Blocks), Durable: request.Durable}
 	for range maxDraws {
 		// A user's code runs only inside the session, which survives its panics.
 		if m := choice.Pick(&h.source, h.moves...); m.isDefined() || m.Applies(hello, &dispatch) {

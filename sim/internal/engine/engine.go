@@ -41,9 +41,8 @@ type Config struct {
 	// Drivers and Unavailable are as in sim.Options.
 	Drivers     map[string]driver.Factory
 	Unavailable error
-	// Drive takes the model's place. It has been begun, and Terms are its own.
+	// Drive takes the model's place.
 	Drive Drive
-	Terms Terms
 	// Counts is where the run counts what it reaches. Begin clears it.
 	Counts *coverage.Counts
 
@@ -156,9 +155,9 @@ func (e *Engine) Begin(setting *scenario.Scenario, config Config, sink Sink) err
 	if err := e.connectDevice(); err != nil {
 		return err
 	}
-	e.client.Begin(&e.recorder, payload.Stamper{BlockBytes: e.geometry.BlockBytes, Execution: e.config.Terms.Execution})
+	e.client.Begin(&e.recorder, payload.Stamper{BlockBytes: e.geometry.BlockBytes, Execution: e.terms.Execution})
 	var usable client.Span // the read-back covers none of the blocks in a run with windows
-	if terms := e.config.Terms; !config.Windows {
+	if terms := e.terms; !config.Windows {
 		usable = client.Span{Start: trace.LBA(terms.First), End: trace.LBA(terms.First) + trace.LBA(terms.Blocks)}
 	}
 	e.addressed.Reset(usable)
@@ -270,7 +269,7 @@ func (e *Engine) describeSetup() {
 	g, s := e.geometry, e.settings
 	setup := &e.recorder.Trace.Setup
 	*setup = trace.Setup{
-		Namespace: uint32(e.config.Terms.Namespace), BlockBytes: g.BlockBytes, Capacity: trace.Blocks(g.Blocks),
+		Namespace: uint32(e.terms.Namespace), BlockBytes: g.BlockBytes, Capacity: trace.Blocks(g.Blocks),
 		MaxTransfer:  trace.Blocks(g.Limit(scenario.Read)),
 		MaxZeroes:    trace.Blocks(g.Limit(scenario.WriteZeroes)),
 		MaxDiscard:   trace.Blocks(faultybus.Limit(&g, scenario.Discard)),

@@ -13,9 +13,12 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// Future says what a search may still do to a run, as sim.Future does.
+// Future says what a search may still do to a run.
 type Future struct {
-	Time            time.Duration
+	// Time is the most that the clock may advance.
+	Time time.Duration
+	// Requests and Moves say whether more of them may come. Moves that use an
+	// overheard token must take the newest, as argument 0 does.
 	Requests, Moves bool
 }
 
