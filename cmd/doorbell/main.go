@@ -3,6 +3,11 @@
 // It only parses flags and chooses outputs: all that it does is also a Go API. Results go to standard
 // output, and progress to standard error. Before any command runs, flags.go refuses values that cannot
 // be meant, and guard.go outputs that would destroy a file. A new flag that takes a path needs a row in guard.go.
+//
+// default.pgo is a processor profile of a default campaign, which the compiler optimizes the command for.
+// A stale one costs only speed. After large changes to the simulator, make it again:
+//
+//	go test ./sim/campaign -run '^$' -bench DefaultCampaign -benchtime 60s -cpuprofile cmd/doorbell/default.pgo -o /dev/null
 package main
 
 import (

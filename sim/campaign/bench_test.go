@@ -19,6 +19,14 @@ func runToPass(b *testing.B, config campaign.Config) {
 	require.Equal(b, sim.Pass, summary.Verdict)
 }
 
+// BenchmarkDefaultCampaign is the work that cmd/doorbell/default.pgo is a profile of.
+func BenchmarkDefaultCampaign(b *testing.B) {
+	const seeds = 3000
+	for first := uint64(1); b.Loop(); first += seeds {
+		runToPass(b, campaign.Config{FirstSeed: first, Seeds: seeds})
+	}
+}
+
 // BenchmarkTwoCores runs the same default seeds on one core and on two. The speedup
 // is by the wall clock, and so needs two idle cores. The ratio of processor times does not.
 func BenchmarkTwoCores(b *testing.B) {
