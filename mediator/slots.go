@@ -60,7 +60,7 @@ type slotTable struct {
 func (t *slotTable) open(bus device.Bus, geometry adapter.Geometry) (err error) {
 	// PRP1 names the first page, which makes up for the one that an offset adds.
 	pagesPerSlot := listPagesFor(nvme.PagesTouched(0, int(geometry.MaxTransfer)*geometry.BlockBytes))
-	memory := device.NewPagesFor(bus, geometry.Depth * pagesPerSlot)
+	memory := device.NewPagesFor(bus, geometry.Depth*pagesPerSlot)
 	if t.listAddress, err = bus.Map(memory, device.Read); err != nil {
 		return fmt.Errorf("mapping the list pages: %w", err)
 	}
