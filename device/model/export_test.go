@@ -1,4 +1,7 @@
 package model
 
-// Compact compacts the media now. Otherwise that happens only after megabytes of writes.
-func (c *Controller) Compact() { c.media.compact() }
+// Compact compacts the media and merges its extents now. Otherwise that happens only after many writes.
+func (c *Controller) Compact() {
+	c.media.compact()
+	c.media.mergeExtents()
+}

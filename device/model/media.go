@@ -23,12 +23,14 @@ type media struct {
 	cachedBytes int
 	// compactedBytes is the data outside the cache that the last compaction left.
 	compactedBytes int
+	// mergedLeaves is the size of the extent map after it was last merged.
+	mergedLeaves int
 }
 
 func (m *media) renew() {
 	m.extents.clear()
 	m.pool.renew()
-	m.cache, m.cachedBytes, m.compactedBytes = m.cache[:0], 0, 0
+	m.cache, m.cachedBytes, m.compactedBytes, m.mergedLeaves = m.cache[:0], 0, 0, 0
 }
 
 // read fills into from one view, and reports whether all of it was readable.
@@ -175,6 +177,35 @@ func (m *media) compactIfDue() {
 	if m.pool.dataBytes-m.cachedBytes > 2*m.compactedBytes+compactSlackBytes {
 		m.compact()
 		m.compactedBytes = m.pool.dataBytes - m.cachedBytes
+	}
+	if leaves := len(m.extents.leaves); leaves > m.mergedLeaves+m.mergedLeaves/4+mergeSlackLeaves {
+		m.mergeExtents()
+		m.mergedLeaves = len(m.extents.leaves)
+	}
+}
+
+// mergeSlackLeaves keeps short runs from merging at all.
+const mergeSlackLeaves = 8
+
+// mergeExtents joins neighbours with the same writes behind them. Without that, a long discard would walk over every edge that there ever was.
+func (m *media) mergeExtents() {
+	all := slices.Concat(m.extents.leaves...)
+	m.extents.clear()
+	for i, e := range all[:len(all)-1] {
+		if i == 0 || e.writes != all[i-1].writes {
+			c, _ := m.extents.split(e.start)
+			m.extents.at(c).writes = e.writes
+			continue
+		}
+		for _, id := range e.writes {
+			m.pool.release(id)
+		}
+	}
+	// A cached write needs its edges to become durable, even where it no longer shows.
+	for _, id := range m.cache {
+		for _, s := range m.pool.writes[id].spans {
+			m.isolate(s)
+		}
 	}
 }
 
