@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"errors"
+	"time"
 
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/internal/client"
@@ -81,10 +82,16 @@ type Fingerprint [16]byte
 
 // Future says what a search may still do to a run. A fingerprint leaves out what
 // nothing in that future could bring to light. It is for Doorbell's own packages, not for users.
-type Future = fingerprint.Future
+type Future struct {
+	// Time is the most that the clock may advance.
+	Time time.Duration
+	// Requests and Moves say whether more of them may come. Moves that use an
+	// overheard token must take the newest, as argument 0 does.
+	Requests, Moves bool
+}
 
 // Fingerprint returns two hashes: of the whole state, and of the part of it that
 // would outlive a crash. It suits runs with no fault, in which no budget runs out.
 func (f *Frontier) Fingerprint(future Future) (whole, lasting Fingerprint) {
-	return f.search.Fingerprint(future)
+	return f.search.Fingerprint(fingerprint.Future(future))
 }

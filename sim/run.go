@@ -22,11 +22,17 @@ type checkedRun struct {
 }
 
 // begin starts a run. It fills in what the options say of the engine's configuration.
-func (r *checkedRun) begin(setting *scenario.Scenario, options *Options, config engine.Config) error {
+func (r *checkedRun) begin(setting *scenario.Scenario, options *Options, config engine.Config) (err error) {
 	r.options = *options
-	config.Spec, config.Drive, config.Counts = options.Spec, options.Drive, &r.coverage.counts
-	config.Drivers, config.Unavailable = options.Drivers, options.Unavailable
-	if err := r.engine.Begin(setting, config, r); err != nil {
+	config.Spec, config.Drivers, config.Unavailable, config.Counts = options.Spec, options.Drivers, options.Unavailable, &r.coverage.counts
+	if drive := options.Drive; drive != nil {
+		err = drive.Begin(setting.Device.Filled())
+		config.Drive, config.Terms = drive, engine.Terms(drive.Terms())
+	}
+	if err == nil {
+		err = r.engine.Begin(setting, config, r)
+	}
+	if err != nil {
 		return setting.Errorf(setting.Device.Line, "%v", err)
 	}
 	return nil

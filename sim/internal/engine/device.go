@@ -12,12 +12,10 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/internal/payload"
 	"github.com/doorbell/doorbell/sim/internal/tap"
-	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// Controller is a device that a run can steer. The methods mean what they do on
-// [model.Controller] with its Manual setting.
+// Controller is a device that a run can steer, as sim.Controller is.
 type Controller interface {
 	faultybus.Controller
 	Execute(nvme.CommandID, model.Execution) bool
@@ -28,29 +26,18 @@ type Controller interface {
 	TakeDMAFault() (model.DMAFault, bool)
 }
 
-// Drive is a real controller in the model's place. The run's time stays virtual,
-// so a deadline of 30 seconds costs none. Its power cannot be cut.
+// Drive is what a run needs of a sim.Drive.
 type Drive interface {
 	Controller
-	// Begin readies the drive for a run, and has it state these limits.
-	// From then on it has answered an admin command when the doorbell returns.
-	Begin(limits scenario.Device) error
-	// Terms describes the drive, and the run that was last begun.
-	Terms() Terms
-	// Sleep lets real time pass while the adapter waits for the controller.
 	Sleep(time.Duration)
-	// Foretell comes just before the doorbell of a command that is to be lied about,
-	// since a real controller does not wait for Execute.
 	Foretell(nvme.CommandID, model.Lie)
 }
 
-// Terms are what a run must know of a drive beyond its profile.
+// Terms are as sim.Terms.
 type Terms struct {
 	Namespace nvme.Namespace
-	// The window of blocks that runs may use.
-	First  nvme.LBA
-	Blocks nvme.Blocks
-	// Execution goes into every written block. No two runs on one drive may share it.
+	First     nvme.LBA
+	Blocks    nvme.Blocks
 	Execution uint64
 }
 
@@ -76,7 +63,6 @@ type command struct {
 }
 
 type deviceState struct {
-	terms      Terms
 	controller Controller
 	// mediatorBus is the tap, as mediators are given it.
 	mediatorBus device.Bus
@@ -95,13 +81,8 @@ var deallocatedReads = map[string]nvme.DeallocatedRead{
 
 // connectDevice readies the model or the drive. The mediator's calls reach it through the tap, and then the faulty bus.
 func (e *Engine) connectDevice() error {
-	if drive := e.config.Drive; drive != nil {
-		if err := drive.Begin(e.geometry); err != nil {
-			return err
-		}
-		e.terms, e.controller, e.mediatorBus = drive.Terms(), drive, &e.tap
-	} else {
-		e.terms = Terms{Namespace: nvme.Namespace(max(e.geometry.Namespace, 1)), Blocks: nvme.Blocks(e.geometry.Blocks)}
+	if e.controller, e.mediatorBus = e.config.Drive, &e.tap; e.config.Drive == nil {
+		e.config.Terms = Terms{Namespace: nvme.Namespace(max(e.geometry.Namespace, 1)), Blocks: nvme.Blocks(e.geometry.Blocks)}
 		if err := e.renewModel(); err != nil {
 			return err
 		}
@@ -126,7 +107,7 @@ func (e *Engine) renewModel() (err error) {
 		BlockBytes: g.BlockBytes, Capacity: nvme.Blocks(g.Blocks), MaxTransferPages: g.TransferPages,
 		QueueEntries: g.QueueEntries, DoorbellStride: g.DoorbellStride, AtomicBlocks: nvme.Blocks(g.AtomicBlocks),
 		NoCache: g.NoCache, Deallocated: deallocatedReads[g.Deallocated], ReadyPolls: g.ReadyPolls, Scatter: g.Scatter,
-		MaxZeroesPages: g.ZeroesPages, MaxDiscard: nvme.Blocks(g.DiscardBlocks), Namespace: e.terms.Namespace, Manual: true,
+		MaxZeroesPages: g.ZeroesPages, MaxDiscard: nvme.Blocks(g.DiscardBlocks), Namespace: e.config.Terms.Namespace, Manual: true,
 	}
 	if e.model != nil {
 		return e.model.Renew(config)

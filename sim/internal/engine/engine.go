@@ -41,8 +41,9 @@ type Config struct {
 	// Drivers and Unavailable are as in sim.Options.
 	Drivers     map[string]driver.Factory
 	Unavailable error
-	// Drive takes the model's place.
+	// Drive takes the model's place. It has been begun, and Terms are its own.
 	Drive Drive
+	Terms Terms
 	// Counts is where the run counts what it reaches. Begin clears it.
 	Counts *coverage.Counts
 
@@ -155,9 +156,9 @@ func (e *Engine) Begin(setting *scenario.Scenario, config Config, sink Sink) err
 	if err := e.connectDevice(); err != nil {
 		return err
 	}
-	e.client.Begin(&e.recorder, payload.Stamper{BlockBytes: e.geometry.BlockBytes, Execution: e.terms.Execution})
+	e.client.Begin(&e.recorder, payload.Stamper{BlockBytes: e.geometry.BlockBytes, Execution: e.config.Terms.Execution})
 	var usable client.Span // the read-back covers none of the blocks in a run with windows
-	if terms := e.terms; !config.Windows {
+	if terms := e.config.Terms; !config.Windows {
 		usable = client.Span{Start: trace.LBA(terms.First), End: trace.LBA(terms.First) + trace.LBA(terms.Blocks)}
 	}
 	e.addressed.Reset(usable)
@@ -269,7 +270,7 @@ func (e *Engine) describeSetup() {
 	g, s := e.geometry, e.settings
 	setup := &e.recorder.Trace.Setup
 	*setup = trace.Setup{
-		Namespace: uint32(e.terms.Namespace), BlockBytes: g.BlockBytes, Capacity: trace.Blocks(g.Blocks),
+		Namespace: uint32(e.config.Terms.Namespace), BlockBytes: g.BlockBytes, Capacity: trace.Blocks(g.Blocks),
 		MaxTransfer:  trace.Blocks(g.Limit(scenario.Read)),
 		MaxZeroes:    trace.Blocks(g.Limit(scenario.WriteZeroes)),
 		MaxDiscard:   trace.Blocks(faultybus.Limit(&g, scenario.Discard)),

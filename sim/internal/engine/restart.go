@@ -67,7 +67,7 @@ func (e *Engine) open(enforced *spec.Spec) (*mediator.Mediator, error) {
 	s := e.settings
 	config := mediator.Config{
 		Bus: e.mediatorBus, Clock: (*clock)(e), Random: (*randomSource)(e), Log: e.log.open(), Spec: enforced,
-		Namespace: e.terms.Namespace, DistrustFUA: s.DistrustFUA,
+		Namespace: e.config.Terms.Namespace, DistrustFUA: s.DistrustFUA,
 		Limits: mediator.Limits{
 			Depth: s.Depth, MaxPending: s.MaxPending,
 			TokenLifetime: s.TokenLifetime, CommandTimeout: s.CommandTimeout, Deadline: s.Deadline, TickInterval: s.TickInterval,

@@ -13,12 +13,9 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// Future says what a search may still do to a run.
+// Future says what a search may still do to a run, as sim.Future does.
 type Future struct {
-	// Time is the most that the clock may advance.
-	Time time.Duration
-	// Requests and Moves say whether more of them may come. Moves that use an
-	// overheard token must take the newest, as argument 0 does.
+	Time            time.Duration
 	Requests, Moves bool
 }
 
