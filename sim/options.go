@@ -82,13 +82,10 @@ func Lies() (names []string) {
 // Validate reports a name in the options that stands for nothing, or parts of them that do not suit each other.
 func (o *Options) Validate() error {
 	names := o.names()
-	for _, name := range names.Drivers {
+	for _, name := range slices.Sorted(maps.Keys(o.Drivers)) {
 		// A failure's scenario file must be able to hold the name.
 		if (&scenario.Scenario{Drivers: []scenario.Driver{{ID: 1, Name: name}}}).Validate() != nil {
 			return fmt.Errorf("a driver cannot be named %q: use small letters, digits and hyphens", name)
-		}
-		if o.Drivers[name] == nil {
-			return fmt.Errorf("the driver %q has a nil factory", name)
 		}
 	}
 	if o.Driver != "" {
@@ -117,6 +114,7 @@ func (o *Options) Validate() error {
 
 func (o *Options) names() *script.Names {
 	names := &script.Names{Drivers: slices.Sorted(maps.Keys(o.Drivers)), AnyCheck: o.MoreChecks != nil}
+	names.Drivers = slices.DeleteFunc(names.Drivers, func(name string) bool { return o.Drivers[name] == nil })
 	for _, custom := range o.CustomChecks {
 		names.Checks = append(names.Checks, custom.Name)
 	}

@@ -140,6 +140,12 @@ func TestUnknownOptionsAreErrors(t *testing.T) {
 	assert.ErrorContains(t, err, `no driver named "nobody"; there are: batcher, elevator, reference`)
 	_, err = sim.RunSeed(1, sim.Options{Drivers: map[string]driver.Factory{"My Driver": nil}})
 	assert.ErrorContains(t, err, `cannot be named "My Driver"`)
+	withNil := sim.Options{Drivers: map[string]driver.Factory{"unused": nil}}
+	_, err = sim.RunSeed(1, withNil)
+	assert.NoError(t, err, "a nil factory matters only if it is named")
+	withNil.Driver = "unused"
+	_, err = sim.RunSeed(1, withNil)
+	assert.ErrorContains(t, err, `no driver named "unused"`)
 	_, err = sim.RunSeed(1, sim.Options{Lie: "error"})
 	assert.ErrorContains(t, err, `no lie named "error"`)
 }
