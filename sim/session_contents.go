@@ -23,11 +23,14 @@ func (s *Session) checkContents(calls []Call, result *Result) *Result {
 	s.mediatorFailed = s.mediatorFailed || slices.ContainsFunc([]check.Name{check.Refinement, check.Silence, check.DMA, check.Results, check.Durability},
 		func(name check.Name) bool { return result.Broke(name) != nil })
 	var together []contents.Call
-	submittedAt := map[scenario.RequestID]int{}
 	follow := func() {
 		if misread, message := s.contents.Follow(together); misread != nil && result.Broke(Contents) == nil {
-			id := misread.Step.Request
-			v := check.Violation{Check: Contents, Blame: check.BlameDevice, Request: trace.RequestID(id), Message: message, Entries: []int{submittedAt[id]}}
+			id := trace.RequestID(misread.Step.Request)
+			submitted := slices.IndexFunc(result.Trace.Entries, func(entry trace.Entry) bool {
+				submit, ok := entry.Event.(*trace.Submit)
+				return ok && submit.Request == id
+			})
+			v := check.Violation{Check: Contents, Blame: check.BlameDevice, Request: id, Message: message, Entries: []int{submitted}}
 			if s.mediatorFailed {
 				v.Blame = check.BlameMediator
 			}
@@ -35,14 +38,13 @@ func (s *Session) checkContents(calls []Call, result *Result) *Result {
 		}
 		together = together[:0]
 	}
-	for i, entry := range result.Trace.Entries {
+	for _, entry := range result.Trace.Entries {
 		switch e := entry.Event.(type) {
 		case *trace.Submit:
 			for trace.RequestID(calls[0].Step.Request) != e.Request {
 				calls = calls[1:]
 			}
 			call := &calls[0]
-			submittedAt[call.Step.Request] = i
 			together = append(together, contents.Call{Step: &call.Step, Data: call.Data, Outcome: call.Outcome, Done: call.Done, Lost: call.Lost})
 		case *trace.Crash:
 			follow()

@@ -5,7 +5,6 @@ import (
 	"io"
 
 	"github.com/doorbell/doorbell/adversary"
-	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/coverage"
@@ -116,8 +115,7 @@ func (d *Driver) note(event driver.Event) bool {
 	config := &d.set.config
 	switch e := event.(type) {
 	case *driver.Hello:
-		d.Hello = *e
-		d.Hello.ListPages = CloneListPages[nvme.IOVA](e.ListPages)
+		d.Hello = e.Clone()
 	case *driver.Dispatch:
 		d.dispatched(e)
 		return true
@@ -132,19 +130,6 @@ func (d *Driver) note(event driver.Event) bool {
 		}
 	}
 	return false
-}
-
-// CloneListPages copies the list pages of a Hello.
-func CloneListPages[Address ~uint64](slots [][]nvme.IOVA) [][]Address {
-	pagesPerSlot := len(slots[0])
-	clone, pages := make([][]Address, len(slots)), make([]Address, 0, len(slots)*pagesPerSlot)
-	for i, slot := range slots {
-		for _, page := range slot {
-			pages = append(pages, Address(page))
-		}
-		clone[i] = pages[len(pages)-len(slot):]
-	}
-	return clone
 }
 
 func (d *Driver) dispatched(e *driver.Dispatch) {

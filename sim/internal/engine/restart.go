@@ -4,10 +4,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/coverage"
-	"github.com/doorbell/doorbell/sim/internal/drivers"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/spec"
@@ -106,7 +106,18 @@ func (e *Engine) attachDrivers() {
 	e.recorder.Add(start)
 	e.drivers.AttachAll(e.mediator)
 	e.drain()
-	start.ListPages = drivers.CloneListPages[trace.IOVA](e.drivers.All()[0].Current().Hello.ListPages)
+	start.ListPages = traceListPages(e.drivers.All()[0].Current().Hello.ListPages)
+}
+
+func traceListPages(slots [][]nvme.IOVA) [][]trace.IOVA {
+	lists, pages := make([][]trace.IOVA, len(slots)), make([]trace.IOVA, 0, len(slots)*len(slots[0]))
+	for i, slot := range slots {
+		for _, page := range slot {
+			pages = append(pages, trace.IOVA(page))
+		}
+		lists[i] = pages[len(pages)-len(slot):]
+	}
+	return lists
 }
 
 // clock is the engine as the mediator's source of time. Only a reset sleeps.

@@ -198,11 +198,13 @@ func (p *plan) readOpening(h *[headerBytes]decision, options *schedule.Options) 
 	return opening
 }
 
+var builtInDrivers = drivers.BuiltIn()
+
 func readDriver(d decision, options *schedule.Options) string {
 	if d == 0 {
 		return cmp.Or(options.Driver, drivers.Reference)
 	}
-	return cmp.Or(options.Driver, among(d, drivers.BuiltIn()...))
+	return cmp.Or(options.Driver, among(d, builtInDrivers...))
 }
 
 func readDevice(h *[headerBytes]decision) scenario.Device {
