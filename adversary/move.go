@@ -105,14 +105,24 @@ func Moves() []Move {
 
 // Lookup finds a built-in or defined move by its name.
 func Lookup(name string) (Move, bool) {
-	// The numbers have no gaps, and the first that is unused has the entry of no move.
-	for m := Move(1); m.entry() != &catalogue[0]; m++ {
+	if m, found := builtInByName[name]; found {
+		return m, true
+	}
+	for _, m := range Defined() {
 		if m.String() == name {
 			return m, true
 		}
 	}
 	return 0, false
 }
+
+var builtInByName = func() map[string]Move {
+	byName := map[string]Move{}
+	for _, m := range Moves() {
+		byName[m.String()] = m
+	}
+	return byName
+}()
 
 func (m Move) entry() *move {
 	if int(m) < len(catalogue) {

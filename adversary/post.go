@@ -56,14 +56,22 @@ func (m *post) send(e envelope, p *driver.Proposal) {
 	m.current = 0
 }
 
+const longList = 32
+
 // answered removes the oldest unanswered message with the label, and copies it out.
 func (m *post) answered(label driver.RequestID, into *envelope) {
 	for i := range m.unanswered {
-		if m.unanswered[i].label == label {
-			*into = m.unanswered[i]
-			m.unanswered = append(m.unanswered[:i], m.unanswered[i+1:]...)
-			return
+		if m.unanswered[i].label != label {
+			continue
 		}
+		// A flood is answered from the front of a long list, so there the front closes the gap.
+		if *into = m.unanswered[i]; len(m.unanswered)-i > longList {
+			copy(m.unanswered[1:], m.unanswered[:i])
+			m.unanswered = m.unanswered[1:]
+		} else {
+			m.unanswered = append(m.unanswered[:i], m.unanswered[i+1:]...)
+		}
+		return
 	}
 }
 

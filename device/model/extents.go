@@ -2,6 +2,7 @@ package model
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 )
 
@@ -79,9 +80,9 @@ func (m *extentMap) find(at offset) cursor {
 	}
 	extents, index := m.leaves[leaf-1], 0
 	for n := len(extents); n > 1; n -= n / 2 {
-		if middle := index + n/2; extents[middle].start <= at {
-			index = middle
-		}
+		// Arithmetic in place of a branch, which would be mispredicted half the time.
+		_, isPast := bits.Sub64(uint64(at), uint64(extents[index+n/2].start), 0)
+		index += n / 2 & int(isPast-1)
 	}
 	return cursor{leaf - 1, index}
 }

@@ -84,7 +84,6 @@ func (c *Checker) Record(entry trace.Entry) {
 		} else {
 			c.passTime(entry)
 			c.step(entry.Event)
-			c.linearizability.onEvent(entry.Event, l.entry)
 		}
 	}
 	for i := range c.custom {
@@ -185,10 +184,10 @@ func (c *Checker) step(event trace.Event) {
 	case *trace.Submit:
 		c.progress.requireVerdict()
 		l.submit(e)
-	case *trace.Refusal:
-		c.refusal(e)
+		c.linearizability.onEvent(e, l.entry)
 	case *trace.Result:
 		c.result(e)
+		c.linearizability.onEvent(e, l.entry)
 
 	case *trace.Attach:
 		l.attach(e)
@@ -218,6 +217,7 @@ func (c *Checker) step(event trace.Event) {
 		c.logAppend(e)
 	default:
 		c.stepRare(event)
+		c.linearizability.onEvent(event, l.entry)
 	}
 }
 
@@ -225,6 +225,8 @@ func (c *Checker) step(event trace.Event) {
 func (c *Checker) stepRare(event trace.Event) {
 	l := &c.ledger
 	switch e := event.(type) {
+	case *trace.Refusal:
+		c.refusal(e)
 	case *trace.RegisterWrite:
 		c.silence.onCleanUp("wrote a register")
 		c.refinement.onRegisterWrite(e)

@@ -216,16 +216,17 @@ const (
 )
 
 // agenda holds events from the last to the first, and those of one time in
-// the order of their making. There are seldom more than a few for each pending
-// request, and a new one is mostly among the soonest: a heap is slower.
+// the order of their making. It is seldom long, so a heap would be slower.
 type agenda []event
 
 func (a *agenda) add(e event) {
-	all := append(*a, event{})
-	i := len(all) - 1
-	for ; i > 0 && all[i-1].at <= e.at; i-- {
-		all[i] = all[i-1]
+	all, i := append(*a, event{}), 0
+	for n := len(all); n > 1; n -= n / 2 {
+		// Arithmetic in place of a branch, which would be mispredicted half the time.
+		isLater := int((e.at - all[i+n/2-1].at) >> 63)
+		i += n / 2 & isLater
 	}
+	copy(all[i+1:], all[i:])
 	all[i], *a = e, all
 }
 
