@@ -53,3 +53,12 @@ func WriteJSON(w io.Writer, value any) error {
 	}
 	return err
 }
+
+// Fenced makes a block of Markdown in which any text stays text.
+func Fenced(text string) string {
+	fence := "```"
+	for strings.Contains(text, fence) {
+		fence += fence
+	}
+	return fence + "text\n" + strings.TrimRight(text, "\n") + "\n" + fence
+}

@@ -5,6 +5,8 @@ package words
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -130,4 +132,14 @@ func Quoted(text string) (lines []string) {
 		lines = append(lines, strings.TrimSpace("| "+strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    ")))
 	}
 	return lines
+}
+
+// Counts returns "name 1,234" for each count above zero, in the order of the names.
+func Counts(counts map[string]uint64) (items []string) {
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		if counts[name] > 0 {
+			items = append(items, Inert(name)+" "+Grouped(counts[name]))
+		}
+	}
+	return items
 }

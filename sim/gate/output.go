@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -62,20 +60,15 @@ func (r *Result) writeFacts(out io.Writer) {
 	if r.Runs == 0 {
 		return
 	}
-	var stages, rejections []string
+	var stages []string
 	for _, stage := range r.Stages {
 		stages = append(stages, words.Inert(stage.Name)+" "+stage.progressText())
-	}
-	for _, reason := range slices.Sorted(maps.Keys(r.Rejections)) {
-		if times := r.Rejections[reason]; times > 0 {
-			rejections = append(rejections, words.Inert(reason)+" "+words.Grouped(times))
-		}
 	}
 	words.WriteList(out, "runs", stages)
 	if r.Workload != nil {
 		words.WriteList(out, "workload", []string{r.Workload.String()})
 	}
-	words.WriteList(out, "rejections", rejections)
+	words.WriteList(out, "rejections", words.Counts(r.Rejections))
 	words.WriteList(out, "reached", []string{
 		words.Plural(r.Reached.HighLBAs, "command") + " past LBA 2^32",
 		words.Plural(r.Reached.ChainedLists, "chained PRP list"),
@@ -106,18 +99,18 @@ func Markdown(w io.Writer, r *Result) error {
 		writeMeasures(out, r)
 	}
 	for i := range r.Failures {
-		fmt.Fprintf(out, "### Failure %d\n\n%s", i+1, codeBlock(r.Failures[i].String()))
+		fmt.Fprintf(out, "### Failure %d\n\n%s\n\n", i+1, words.Fenced(r.Failures[i].String()))
 	}
 	if len(r.Inconclusive) > 0 {
 		var reasons strings.Builder
 		for _, reason := range r.Inconclusive {
 			fmt.Fprintln(&reasons, "-", words.Inert(reason))
 		}
-		fmt.Fprint(out, "### Inconclusive\n\n", codeBlock(reasons.String()))
+		fmt.Fprintf(out, "### Inconclusive\n\n%s\n\n", words.Fenced(reasons.String()))
 	}
 	var facts strings.Builder
 	r.writeFacts(&facts)
-	fmt.Fprint(out, "### What was run\n\n", codeBlock(facts.String()))
+	fmt.Fprintf(out, "### What was run\n\n%s\n\n", words.Fenced(facts.String()))
 	return out.Flush()
 }
 
@@ -135,15 +128,6 @@ func writeMeasures(out io.Writer, r *Result) {
 		fmt.Fprintln(out)
 	}
 	fmt.Fprintln(out)
-}
-
-// codeBlock has a fence longer than any in the text, which ends with a newline.
-func codeBlock(text string) string {
-	fence := "```"
-	for strings.Contains(text, fence) {
-		fence += "`"
-	}
-	return fence + "text\n" + text + fence + "\n\n"
 }
 
 // JUnit writes a test case for each stage, and one for each failure. A stage

@@ -14,7 +14,6 @@ import (
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
-	"github.com/doorbell/doorbell/sim/regen/internal/manual"
 )
 
 const feedbackFile = "FEEDBACK.md"
@@ -42,10 +41,10 @@ func (l *loop) feedback(files filetree.Files) string {
 	latest := l.result.Rounds[len(l.result.Rounds)-1]
 	fmt.Fprintf(&out, "# Feedback\n\nThis is round %d of at most %d. No driver has been accepted yet.\n", latest.Number+1, l.Rounds)
 	if latest != l.lastRound {
-		fmt.Fprintf(&out, "\nRound %d gave no driver to test:\n\n%s\n", latest.Number, manual.Fenced(latest.Message))
+		fmt.Fprintf(&out, "\nRound %d gave no driver to test:\n\n%s\n", latest.Number, words.Fenced(latest.Message))
 	}
 	if len(latest.Notes) > 0 {
-		fmt.Fprintf(&out, "\n%s\n", manual.Fenced(strings.Join(latest.Notes, "\n")))
+		fmt.Fprintf(&out, "\n%s\n", words.Fenced(strings.Join(latest.Notes, "\n")))
 	}
 	if latest.Proposal != nil {
 		out.WriteString("\nYour change to the specification is kept for a person to review. It was not applied: `nvme.spec` still holds.\n")
@@ -63,7 +62,7 @@ func (l *loop) feedback(files filetree.Files) string {
 		details = []string{r.Message}
 	}
 	for _, text := range append(details, r.counterexamples(files)...) {
-		fmt.Fprintf(&out, "\n%s\n", manual.Fenced(text))
+		fmt.Fprintf(&out, "\n%s\n", words.Fenced(text))
 	}
 	return out.String()
 }
@@ -108,7 +107,7 @@ func prompt(files filetree.Files) string {
 	out.Write(files["README.md"])
 	add := func(name string) {
 		if content, found := files[name]; found {
-			fmt.Fprintf(&out, "\n# File %q\n\n%s\n", name, manual.Fenced(string(content)))
+			fmt.Fprintf(&out, "\n# File %q\n\n%s\n", name, words.Fenced(string(content)))
 		}
 	}
 	for _, name := range []string{

@@ -34,11 +34,11 @@ func WriteText(w io.Writer, s *Summary) error {
 		line("drive", append(drive, words.Plural(d.CommandErrors, "failed command"), counted(d.FenceRefusals, "stopped by the fence"))...)
 	}
 	line("clients", counted(s.Clients, "connected"), counted(s.Dropped, "dropped"))
-	line("requests", append(nonzero(s.Operations), counted(s.Failed, "failed"), counted(s.Refused, "refused"))...)
+	line("requests", append(words.Counts(s.Operations), counted(s.Failed, "failed"), counted(s.Refused, "refused"))...)
 	line("bytes", counted(s.BytesRead, "read"), counted(s.BytesWritten, "written"))
 	line("mediator", words.Plural(s.Commands, "command"), words.Plural(s.Windows, "window"), words.Plural(s.Handovers, "handover"))
-	line("moves made", nonzero(s.Strikes)...)
-	line("rejections", nonzero(s.Rejections)...)
+	line("moves made", words.Counts(s.Strikes)...)
+	line("rejections", words.Counts(s.Rejections)...)
 	line("blocks read", counted(s.BlocksRead.Judged, "judged"), counted(s.BlocksRead.Wrong, "wrong"), counted(s.BlocksRead.Unjudged, "unjudged"))
 	for _, status := range []Status{Passed, Partial, NotRun, Violated} {
 		var names []string
@@ -67,13 +67,4 @@ func WriteText(w io.Writer, s *Summary) error {
 	}
 	fmt.Fprintf(out, "%s: %s\n", strings.ToUpper(string(s.Verdict)), words.Plural(s.Requests, "request"))
 	return out.Flush()
-}
-
-func nonzero(counts map[string]uint64) (items []string) {
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		if counts[name] > 0 {
-			items = append(items, name+" "+words.Grouped(counts[name]))
-		}
-	}
-	return items
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"text/template"
 
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -34,7 +35,7 @@ var templateFiles embed.FS
 // Pages returns each page by its path. The sources hold Doorbell's manual.
 func Pages(task Task, sources fs.FS) (map[string][]byte, error) {
 	pages, err := template.New("").Funcs(template.FuncMap{
-		"fenced":   Fenced,
+		"fenced":   words.Fenced,
 		"section":  func(page, heading string) (string, error) { return section(sources, page, heading) },
 		"limits":   mediator.DefaultLimits,
 		"nvme":     nvmeFacts,
@@ -79,13 +80,4 @@ var link = regexp.MustCompile(`\[([^\]]+)\]\([^)#][^)]*\)`)
 // unlinked keeps only the words of each link to another file, which a blueprint may not have.
 func unlinked(page string) string {
 	return link.ReplaceAllString(strings.ReplaceAll(page, "\r\n", "\n"), "$1")
-}
-
-// Fenced makes a block of Markdown in which any text stays text.
-func Fenced(text string) string {
-	fence := "```"
-	for strings.Contains(text, fence) {
-		fence += fence
-	}
-	return fence + "text\n" + strings.TrimRight(text, "\n") + "\n" + fence
 }
