@@ -1,22 +1,18 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"go/ast"
-	"go/parser"
-	"go/token"
 	"os"
 	"os/exec"
 	"path"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/tools/go/packages"
 )
 
 // target is a fuzz function.
@@ -29,36 +25,23 @@ func (t target) String() string { return path.Join(t.folder, t.name) }
 
 // findTargets reads the test files that this platform builds. It compiles none.
 func findTargets(ctx context.Context, patterns []string) (targets []target, err error) {
-	var complaint bytes.Buffer
-	list := exec.CommandContext(ctx, "go", append([]string{"list", "-json=Dir,ImportPath,Module,TestGoFiles,XTestGoFiles"}, patterns...)...)
-	list.Stderr = &complaint
-	listed, err := list.Output()
-	if err != nil {
-		return nil, fmt.Errorf("go list: %w: %s", err, bytes.TrimSpace(complaint.Bytes()))
-	}
-	for packages := json.NewDecoder(bytes.NewReader(listed)); packages.More(); {
-		var p struct {
-			Dir, ImportPath           string
-			Module                    struct{ Path string }
-			TestGoFiles, XTestGoFiles []string
+	const mode = packages.NeedName | packages.NeedFiles | packages.NeedModule | packages.NeedForTest | packages.NeedSyntax
+	loaded, err := packages.Load(&packages.Config{Context: ctx, Mode: mode, Tests: true}, patterns...)
+	for _, p := range loaded {
+		if len(p.Errors) > 0 {
+			return nil, fmt.Errorf("go list: %w", p.Errors[0])
 		}
-		if err := packages.Decode(&p); err != nil {
-			return nil, fmt.Errorf("go list: %w", err)
-		}
-		folder := strings.TrimPrefix(strings.TrimPrefix(p.ImportPath, p.Module.Path), "/")
-		for _, name := range slices.Concat(p.TestGoFiles, p.XTestGoFiles) {
-			file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(p.Dir, name), nil, parser.SkipObjectResolution)
-			if err != nil {
-				return nil, err
-			}
+		for _, file := range p.Syntax {
+			isTest := strings.HasSuffix(p.Fset.File(file.FileStart).Name(), "_test.go")
 			for _, declaration := range file.Decls {
-				if f, ok := declaration.(*ast.FuncDecl); ok && f.Recv == nil && targetName.MatchString(f.Name.Name) {
+				if f, ok := declaration.(*ast.FuncDecl); ok && isTest && f.Recv == nil && targetName.MatchString(f.Name.Name) {
+					folder := strings.TrimPrefix(strings.TrimPrefix(p.ForTest, p.Module.Path), "/")
 					targets = append(targets, target{p.Dir, folder, f.Name.Name})
 				}
 			}
 		}
 	}
-	return targets, nil
+	return targets, err
 }
 
 var (
