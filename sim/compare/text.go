@@ -3,8 +3,10 @@ package compare
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/doorbell/doorbell/internal/words"
 )
@@ -91,26 +93,14 @@ func (s *Staleness) series() [][]StalePoint {
 
 // grid aligns lines of cells under the first, which is the header.
 func grid(lines [][]string) string {
-	widths := make([]int, len(lines[0]))
-	for _, line := range lines {
-		for i, cell := range line {
-			widths[i] = max(widths[i], len(cell))
-		}
-	}
 	var text strings.Builder
-	for number, line := range lines {
-		for i, cell := range line {
-			fmt.Fprintf(&text, "| %-*s ", widths[i], cell)
-		}
-		text.WriteString("|\n")
-		if number == 0 {
-			for _, width := range widths {
-				text.WriteString("|" + strings.Repeat("-", width+2))
-			}
-			text.WriteString("|\n")
-		}
+	table := tabwriter.NewWriter(&text, 0, 0, 1, ' ', 0)
+	for _, line := range lines {
+		fmt.Fprintf(table, "| %s\t|\n", strings.Join(line, "\t| "))
 	}
-	return text.String()
+	table.Flush()
+	header, rows, _ := strings.Cut(text.String(), "\n")
+	return header + "\n" + regexp.MustCompile(`[^|]`).ReplaceAllString(header, "-") + "\n" + rows
 }
 
 // WriteJSON writes one object.
