@@ -28,25 +28,6 @@ func alike(a, b *check.Violation) bool {
 
 var numbers = regexp.MustCompile(`0x[0-9a-f]+|[0-9]+`)
 
-// dropOrphanedMessages follows the dropping of requests. A message that was cued by a dropped request loses its cue.
-func dropOrphanedMessages(c *scenario.Scenario) {
-	if len(c.Messages) == 0 {
-		return
-	}
-	kept := map[scenario.RequestID]bool{0: true}
-	for i := range c.Steps {
-		if c.Steps[i].Verb.Submits() {
-			kept[c.Steps[i].Request] = true
-		}
-	}
-	c.Messages = slices.DeleteFunc(c.Messages, func(m scenario.Message) bool { return !kept[m.Request] })
-	for i := range c.Messages {
-		if m := &c.Messages[i]; !kept[m.Cue.Request] {
-			m.Cue = scenario.Cue{}
-		}
-	}
-}
-
 // isolate tries the largest cuts: no order and no waiting, and then the violation's request on its own.
 func (s *shrinker) isolate(request scenario.RequestID) {
 	for _, keeps := range []func(scenario.Step) bool{
@@ -83,7 +64,8 @@ func dropWaiting(c *scenario.Scenario) {
 	nextKept := map[topic]string{}
 	for _, m := range slices.Backward(c.Messages) {
 		next, isFollowed := nextKept[topic{m.Driver, m.Request}]
-		idle := m.Kind == scenario.SayObserve && next == scenario.SayObserve || m.Kind == scenario.SayPropose && lostRace(m)
+		lostRace := m.Kind == scenario.SayPropose && wasAnswered(m, driver.Stale, driver.Busy, driver.Expired)
+		idle := lostRace || m.Kind == scenario.SayObserve && next == scenario.SayObserve
 		if m.Request != 0 && isFollowed && idle {
 			continue
 		}
@@ -101,17 +83,10 @@ func endAtWrongProposal(c *scenario.Scenario) {
 	ended := map[scenario.RequestID]bool{}
 	c.Messages = slices.DeleteFunc(c.Messages, func(m scenario.Message) bool {
 		wasEnded := ended[m.Request]
-		ended[m.Request] = wasEnded || m.Request != 0 && isWrong(m)
+		isWrong := m.Kind == scenario.SayPropose && wasAnswered(m, driver.Mismatch, driver.NotPermitted, driver.Malformed, driver.Forged, driver.Replayed)
+		ended[m.Request] = wasEnded || m.Request != 0 && isWrong
 		return wasEnded
 	})
-}
-
-func lostRace(m scenario.Message) bool {
-	return wasAnswered(m, driver.Stale, driver.Busy, driver.Expired)
-}
-
-func isWrong(m scenario.Message) bool {
-	return m.Kind == scenario.SayPropose && wasAnswered(m, driver.Mismatch, driver.NotPermitted, driver.Malformed, driver.Forged, driver.Replayed)
 }
 
 func wasAnswered(m scenario.Message, reasons ...driver.Reason) bool {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/playback"
 	"github.com/doorbell/doorbell/sim/internal/schedule"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -103,7 +104,7 @@ func (s *shrinker) changed(change func(*scenario.Scenario)) *scenario.Scenario {
 	c, best := s.best, &s.best
 	c.Steps, c.Drivers, c.Messages = slices.Clone(c.Steps), slices.Clone(c.Drivers), slices.Clone(c.Messages)
 	change(&c)
-	dropOrphanedMessages(&c)
+	playback.DropOrphans(&c)
 	if c.Device == best.Device && c.Mediator == best.Mediator && slices.Equal(c.Drivers, best.Drivers) && slices.Equal(c.Steps, best.Steps) &&
 		slices.EqualFunc(c.Messages, best.Messages, func(a, b scenario.Message) bool { return a.Cue == b.Cue }) {
 		return nil

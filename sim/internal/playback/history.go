@@ -136,20 +136,12 @@ func (l *history) enter(h *received) (cue scenario.Cue, answered int) {
 	return cue, answered
 }
 
-// observation returns the last observation but age, or nil.
-func (t *requestHistory) observation(age int) *received {
+// observation returns the last observation but age, if there is one.
+func (t *requestHistory) observation(age int) (seen received, ok bool) {
 	if age >= len(t.observations) {
-		return nil
+		return received{}, false
 	}
-	return &t.observations[len(t.observations)-1-age]
-}
-
-// grant returns the pages of the last observation but age.
-func (t *requestHistory) grant(age int) []nvme.IOVA {
-	if seen := t.observation(age); seen != nil {
-		return seen.pages
-	}
-	return nil
+	return t.observations[len(t.observations)-1-age], true
 }
 
 // name sends where a word points. It looks first at the granted page that is likeliest.

@@ -118,17 +118,17 @@ func (p *player) send(index int, out driver.Sender) {
 
 func (p *player) proposal(m *scenario.Message) (proposal *driver.Proposal, obstacle error) {
 	proposal = &driver.Proposal{Request: labelOf(m)}
-	t := p.history.requestHistory(cmp.Or(driver.RequestID(m.TokenOf), proposal.Request))
-	switch seen := t.observation(m.TokenAge); {
+	seen, wasSeen := p.history.requestHistory(cmp.Or(driver.RequestID(m.TokenOf), proposal.Request)).observation(m.TokenAge)
+	switch {
 	case m.Token != "":
 		_, obstacle = hex.Decode(proposal.Token[:], []byte(m.Token))
-	case seen == nil:
+	case !wasSeen:
 		return nil, errNoObservation
 	default:
 		proposal.Token = seen.token
 	}
 	resolve := func(a scenario.Address) uint64 {
-		word, ok := p.history.resolve(a, t.grant(m.TokenAge))
+		word, ok := p.history.resolve(a, seen.pages)
 		if !ok {
 			obstacle = errNoPage
 		}

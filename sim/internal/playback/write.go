@@ -3,6 +3,7 @@ package playback
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"slices"
 
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -93,7 +94,8 @@ func (w *writer) writeProposal(m *scenario.Message, p *driver.Proposal) {
 	} else {
 		m.Token = hex.EncodeToString(p.Token[:])
 	}
-	grant, c := t.grant(m.TokenAge), &p.Command
+	seen, _ := t.observation(m.TokenAge) // with none, no address is in a granted page
+	grant, c := seen.pages, &p.Command
 	m.Command = scenario.Command{
 		Opcode: c[0], Flags: c[1], Slot: uint16(c.ID()), Namespace: uint32(c.Namespace()), Reserved: c.Qword(2), Metadata: c.Qword(4),
 		PRP1: w.name(uint64(c.PRP1()), grant, 0), PRP2: w.name(uint64(c.PRP2()), grant, 1), LBA: uint64(c.LBA()),
@@ -108,5 +110,21 @@ func (w *writer) writeProposal(m *scenario.Message, p *driver.Proposal) {
 			next = int(address.Page) + 1
 		}
 		m.Side, m.SideCut, side = append(m.Side, address), len(word)-n, side[n:]
+	}
+}
+
+// DropOrphans removes the messages about requests that no step submits any more.
+// A message that was cued by such a request loses its cue.
+func DropOrphans(s *scenario.Scenario) {
+	if len(s.Messages) == 0 {
+		return
+	}
+	isRequest := requestsOf(s.Steps)
+	isGone := func(id scenario.RequestID) bool { return id != 0 && !isRequest(driver.RequestID(id)) }
+	s.Messages = slices.DeleteFunc(s.Messages, func(m scenario.Message) bool { return isGone(m.Request) })
+	for i := range s.Messages {
+		if m := &s.Messages[i]; isGone(m.Cue.Request) {
+			m.Cue = scenario.Cue{}
+		}
 	}
 }
