@@ -27,9 +27,4 @@ func exitWith(status exitStatus, cause error) error {
 	return &exitError{status, cause}
 }
 
-func (e *exitError) Error() string {
-	if e.cause == nil {
-		return fmt.Sprintf("exit status %d", e.status)
-	}
-	return e.cause.Error()
-}
+func (e *exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.cause) }

@@ -1,6 +1,7 @@
 package nbd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -73,12 +74,9 @@ func (c *client) transmit() error {
 		if len(c.requests) > 0 {
 			c.locked(func() { c.Do(c.requests) })
 		}
-		switch err := c.reply(); {
-		case ended == errDisconnected:
+		if err := cmp.Or(ended, c.reply()); err == errDisconnected {
 			return nil // it need not wait for the replies
-		case ended != nil:
-			return ended
-		case err != nil:
+		} else if err != nil {
 			return err
 		}
 	}

@@ -120,15 +120,11 @@ func (s *Summary) setVerdict(options *sim.Options, ownMoves []string) {
 	}
 	switch {
 	case len(s.Failures) > 0:
-		s.Verdict = sim.Violation
 	case s.Interrupted:
-		s.Verdict, s.Inconclusive = sim.Inconclusive, append(s.Inconclusive, "it was interrupted")
-	case len(s.Inconclusive) > 0:
-		s.Verdict = sim.Inconclusive
+		s.Inconclusive = append(s.Inconclusive, "it was interrupted")
 	// A scenario says for itself what it is to try, and that may be a request that never starts.
-	case unexercised != "" && (len(s.Cases) == 0 || options.Driver != ""):
-		s.Verdict, s.Inconclusive = sim.Inconclusive, append(s.Inconclusive, unexercised)
-	default:
-		s.Verdict = sim.Pass
+	case len(s.Inconclusive) == 0 && unexercised != "" && (len(s.Cases) == 0 || options.Driver != ""):
+		s.Inconclusive = append(s.Inconclusive, unexercised)
 	}
+	s.Verdict = sim.VerdictOf(len(s.Failures), len(s.Inconclusive))
 }

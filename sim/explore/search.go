@@ -3,6 +3,7 @@ package explore
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/doorbell/doorbell/internal/parallel"
@@ -76,10 +77,7 @@ func (s *search) run(ctx context.Context, jobs int, onProgress func(transitions 
 	for i, workload := range s.workloads {
 		s.queue(path{workload: uint8(i), used: usage{requests: 1}, verb: workload[0].Verb, request: 1})
 	}
-	workers, results := make([]worker, jobs), make([]pathResult, batchPaths)
-	for i := range workers {
-		workers[i].search = s
-	}
+	workers, results := slices.Repeat([]worker{{search: s}}, jobs), make([]pathResult, batchPaths)
 	for next := 1; next < len(s.paths); {
 		if ctx.Err() != nil {
 			s.addInconclusive("the search was stopped before it had finished")

@@ -85,16 +85,14 @@ func (c *Config) fit(script *scenario.Scenario) *scenario.Scenario {
 		script.Device.Line, script.Device.Scatter, script.Device.Namespace = 0, scatter, namespace
 		script.Mediator.DistrustFUA = script.Mediator.DistrustFUA || c.Profile.DistrustFUA
 	}
-	unfit, left := map[scenario.RequestID]bool{}, 0
+	unfit := map[scenario.RequestID]bool{}
 	for _, step := range script.Steps {
-		if step.Verb.Submits() && c.allows(script.Device, step) {
-			left++
-		} else if step.Verb.Submits() {
+		if step.Verb.Submits() && !c.allows(script.Device, step) {
 			unfit[step.Request] = true
 		}
 	}
 	script.Steps = slices.DeleteFunc(script.Steps, func(step scenario.Step) bool { return unfit[step.Request] })
-	if left == 0 {
+	if !slices.ContainsFunc(script.Steps, func(step scenario.Step) bool { return step.Verb.Submits() }) {
 		return nil
 	}
 	return script

@@ -25,12 +25,8 @@ func (s *Scenario) String() string {
 	for _, name := range s.Recorded {
 		out.WriteString("recorded " + name + "\n")
 	}
-	if s.Needs != "" {
-		out.WriteString("needs " + s.Needs + "\n")
-	}
-	if s.Violates != "" {
-		out.WriteString("violates " + s.Violates + "\n")
-	}
+	writeSettings(&out, "needs", []param{word("CHECK", &s.Needs).as(optional)}, nil)
+	writeSettings(&out, "violates", []param{word("CHECK", &s.Violates).as(optional)}, nil)
 	out.WriteString("\n")
 	for i := range s.Steps {
 		out.WriteString(s.Steps[i].String() + "\n")

@@ -112,10 +112,7 @@ func matchSummary(ts countsByCPU, blocks []summaryBlock, stage int) (all []*comp
 	}
 	covered = true
 	for _, key := range slices.SortedFunc(maps.Keys(ts), deviceAndCPU.compare) {
-		c := byDevice[key.device]
-		if c == nil {
-			c = byDevice[shared]
-		}
+		c := cmp.Or(byDevice[key.device], byDevice[shared])
 		if c == nil || !c.cpus[""] && !c.cpus[key.cpu] {
 			covered = false
 			continue

@@ -167,18 +167,15 @@ func newRows(records []commitlog.Record) []row {
 	return entries
 }
 
+var kindNames = map[commitlog.Kind]string{commitlog.Start: "start", commitlog.Intent: "intent", commitlog.Outcome: "outcome", commitlog.Dropped: "dropped"}
+
 func newRow(record *commitlog.Record) row {
-	entry := row{Sequence: record.Sequence, Request: record.Request, Intent: record.Intent}
+	entry := row{Sequence: record.Sequence, Kind: kindNames[record.Kind], Request: record.Request, Intent: record.Intent}
 	switch record.Kind {
-	case commitlog.Start:
-		entry.Kind = "start"
 	case commitlog.Intent:
-		entry.Kind = "intent"
 		entry.decode((*nvme.Command)(&record.Command), record.Side)
 	case commitlog.Outcome:
-		entry.Kind, entry.Status = "outcome", nvme.Status(record.Status).String()
-	case commitlog.Dropped:
-		entry.Kind = "dropped"
+		entry.Status = nvme.Status(record.Status).String()
 	}
 	return entry
 }
