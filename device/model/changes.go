@@ -32,8 +32,7 @@ func (c *Controller) write(j *job, how Execution) nvme.Status {
 			return nvme.StatusSuccess
 		}
 	}
-	id, w := c.media.pool.take(hostData, int(blocks)*c.config.BlockBytes)
-	c.gather(w.data)
+	id, w := c.takeWrite(int(blocks) * c.config.BlockBytes)
 	c.coverBlocks(w, lba, blocks, how)
 	j.wrote = c.media.apply(id, c.writesThrough(command, how))
 	c.usage.writes.add(c.spanOf(lba, blocks))

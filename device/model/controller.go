@@ -59,7 +59,7 @@ func (c *Controller) Renew(config Config) error {
 	c.registers, c.usage, c.now = registers{}, usage{}, 0
 	c.shuffle = choice.Seed(config.Reorder)
 	c.iommu.renew(config.Scatter)
-	c.media.renew()
+	c.media.renew(config.BlockBytes)
 	clear(c.segments[:cap(c.segments)]) // they would keep the last host's memory alive
 	c.dropQueues()
 	return nil

@@ -27,9 +27,9 @@ type media struct {
 	mergedLeaves int
 }
 
-func (m *media) renew() {
+func (m *media) renew(blockBytes int) {
 	m.extents.clear()
-	m.pool.renew()
+	m.pool.renew(blockBytes)
 	m.cache, m.cachedBytes, m.compactedBytes, m.mergedLeaves = m.cache[:0], 0, 0, 0
 }
 
@@ -40,7 +40,7 @@ func (m *media) read(from offset, into []byte, v view) (readable bool) {
 		w := m.pool.writes[m.extents.at(c).writes[v]]
 		c = m.extents.next(c)
 		length := min(offset(len(into)), m.extents.at(c).start-from)
-		w.show(from, into[:length])
+		m.pool.show(w, from, into[:length])
 		readable = readable && w.content != unreadable
 		from, into = from+length, into[length:]
 	}
@@ -77,8 +77,8 @@ func (m *media) apply(id writeID, isDurable bool) receipt {
 		m.pool.release(id)
 		return receipt{}
 	}
-	m.makeRoom(len(w.data))
-	m.cache, m.cachedBytes = append(m.cache, id), m.cachedBytes+len(w.data)
+	m.makeRoom(w.dataBytes)
+	m.cache, m.cachedBytes = append(m.cache, id), m.cachedBytes+w.dataBytes
 	return receipt{id, w.serial}
 }
 
@@ -138,7 +138,7 @@ func (m *media) persist(id writeID) {
 			}
 		}
 	}
-	m.cachedBytes -= len(w.data)
+	m.cachedBytes -= w.dataBytes
 	m.pool.release(id)
 }
 
@@ -216,7 +216,7 @@ func (m *media) compact() {
 	m.eachShownWrite(func(_ *extent, id writeID, shown span) { shownBytes[id] += int(shown.end - shown.start) })
 	isSparse := make([]bool, len(m.pool.writes))
 	for id, w := range m.pool.writes {
-		isSparse[id] = 2*shownBytes[id] < len(w.data)
+		isSparse[id] = 2*shownBytes[id] < w.dataBytes
 	}
 	for _, id := range m.cache {
 		isSparse[id] = false
@@ -245,9 +245,11 @@ func (m *media) eachShownWrite(visit func(*extent, writeID, span)) {
 // copyOut gives an extent its own copy of its part of a write, as old as the original.
 func (m *media) copyOut(e *extent, id writeID, shown span) {
 	whole := m.pool.writes[id]
-	partID, part := m.pool.take(hostData, int(shown.end-shown.start))
-	part.serial, part.base = whole.serial, shown.start
-	whole.show(shown.start, part.data)
+	blockBytes := offset(m.pool.blockBytes)
+	start, end := shown.start/blockBytes*blockBytes, (shown.end+blockBytes-1)/blockBytes*blockBytes // a torn block has two extents
+	partID, part := m.pool.take(whole.content, int(end-start))
+	part.serial, part.base = whole.serial, start
+	copy(part.data, whole.data[m.pool.keptBytes(whole, int(start-whole.base)):])
 	for v := range views {
 		if e.writes[v] == id {
 			m.pool.assign(e, v, partID)

@@ -75,6 +75,46 @@ func replayHistories(t *testing.T, afterChange func(*testDevice)) {
 	}
 }
 
+// The model keeps a write whose blocks each repeat a pattern in another way than the rest.
+func TestEveryByteReadsAsItWasWritten(t *testing.T) {
+	const capacity, tornFirstBlock = 24, 1<<63 | 1
+	d, random := newDevice(t, manual), choice.Seed(1)
+	memory, want := device.NewPages(2), make([]byte, capacity*blockBytes)
+	address, err := d.Map(memory, device.Read|device.Write)
+	require.NoError(t, err)
+	transfer := func(opcode nvme.Opcode) (command *nvme.Command, buffer, media []byte) {
+		lba, blocks, offsetBytes := random.Between(0, capacity-8), random.Between(1, 8), 4*random.Between(0, 1023)
+		command = d.command(opcode, nvme.LBA(lba), nvme.Blocks(blocks))
+		command.SetPRP1(nvme.IOVA(address) + nvme.IOVA(offsetBytes))
+		command.SetPRP2(nvme.IOVA(address) + nvme.PageBytes)
+		return withFUA(command), memory[offsetBytes:][:blocks*blockBytes], want[lba*blockBytes:][:blocks*blockBytes]
+	}
+	for range 2000 {
+		write, buffer, media := transfer(nvme.OpWrite)
+		for i := range buffer {
+			if buffer[i] = byte(random.Uint64()); i%blockBytes >= 32 {
+				buffer[i] = buffer[i-32]
+			}
+		}
+		if random.OneIn(2) {
+			buffer[random.Between(0, len(buffer)-1)]++
+		}
+		if write.Blocks() > manual.AtomicBlocks && random.OneIn(4) {
+			d.run(write, model.Execution{Status: nvme.StatusWriteFault, Pattern: tornFirstBlock})
+			copy(media, buffer[:blockBytes/2])
+		} else {
+			d.succeed(write)
+			copy(media, buffer)
+		}
+		if random.OneIn(8) {
+			d.Compact()
+		}
+		read, buffer, media := transfer(nvme.OpRead)
+		d.succeed(read)
+		require.Equal(t, media, buffer)
+	}
+}
+
 func TestManyMappingsComeAndGo(t *testing.T) {
 	d, random := newDevice(t, model.Config{Scatter: 7}), choice.Seed(1)
 	var live []device.IOVA

@@ -12,6 +12,8 @@ const (
 	zeros content = iota
 	ones
 	hostData
+	// patterns is host data of which only the first patternBytes of each block are kept.
+	patterns
 	unreadable
 )
 
@@ -27,10 +29,11 @@ type write struct {
 	// serial orders writes by execution.
 	serial  uint64
 	content content
-	// data starts at the offset base. Only the bytes within spans count.
-	data  []byte
-	base  offset
-	spans []span
+	// data stands for dataBytes of the media, from the offset base on. Only those within spans count.
+	data      []byte
+	dataBytes int
+	base      offset
+	spans     []span
 	// endedAt is when its command completed or was abandoned, or 0.
 	endedAt    moment
 	references int
@@ -50,8 +53,9 @@ type writePool struct {
 	// buffers[n] holds spare buffers of 2^n bytes.
 	buffers [32][][]byte
 	serial  uint64
-	// dataBytes is what the writes in use hold.
-	dataBytes int
+	// dataBytes is the sum of that of the writes in use.
+	dataBytes  int
+	blockBytes int
 }
 
 const (
@@ -61,14 +65,14 @@ const (
 	maxRecycledBytes = 4 << 20
 )
 
-func (p *writePool) renew() {
+func (p *writePool) renew(blockBytes int) {
 	if p.writes == nil {
 		p.writes = []*write{{}}
 	}
 	for id := writeID(len(p.writes) - 1); id > 0; id-- {
 		p.dropData(p.writes[id])
 	}
-	p.writes, p.free, p.serial = p.writes[:1], p.free[:0], 0
+	p.writes, p.free, p.serial, p.blockBytes = p.writes[:1], p.free[:0], 0, blockBytes
 	roomBytes := maxSpareBytes
 	for class, buffers := range &p.buffers {
 		if room := roomBytes >> class; len(buffers) > room {
@@ -92,16 +96,25 @@ func (p *writePool) take(content content, dataBytes int) (writeID, *write) {
 	w := p.writes[id]
 	p.serial++
 	w.serial, w.content, w.spans, w.endedAt, w.references = p.serial, content, w.spans[:0], 0, 1
-	if p.dataBytes += dataBytes; dataBytes > maxRecycledBytes {
-		w.data = make([]byte, dataBytes)
-	} else if dataBytes > 0 {
-		class := sizeClass(dataBytes)
+	w.dataBytes, p.dataBytes = dataBytes, p.dataBytes+dataBytes
+	if keptBytes := p.keptBytes(w, dataBytes); keptBytes > maxRecycledBytes {
+		w.data = make([]byte, keptBytes)
+	} else if keptBytes > 0 {
+		class := sizeClass(keptBytes)
 		if len(p.buffers[class]) == 0 {
 			p.buffers[class] = append(p.buffers[class], make([]byte, 1<<class))
 		}
-		w.data = pop(&p.buffers[class])[:dataBytes]
+		w.data = pop(&p.buffers[class])[:keptBytes]
 	}
 	return id, w
+}
+
+// keptBytes is how much of a write's data stands for so many bytes of whole blocks.
+func (p *writePool) keptBytes(w *write, dataBytes int) int {
+	if w.content == patterns {
+		return dataBytes / p.blockBytes * patternBytes
+	}
+	return dataBytes
 }
 
 func (p *writePool) retain(id writeID) {
@@ -132,7 +145,7 @@ func (p *writePool) dropData(w *write) {
 		class := sizeClass(len(w.data))
 		p.buffers[class] = append(p.buffers[class], w.data)
 	}
-	p.dataBytes, w.data = p.dataBytes-len(w.data), nil
+	p.dataBytes, w.data, w.dataBytes = p.dataBytes-w.dataBytes, nil, 0
 }
 
 func sizeClass(sizeBytes int) int { return bits.Len(uint(sizeBytes - 1)) }
@@ -153,16 +166,20 @@ func (w *write) cover(s span) {
 	}
 }
 
-// show fills into with the write's bytes from an offset on.
-func (w *write) show(from offset, into []byte) {
+// show fills into with a write's bytes from an offset on.
+func (p *writePool) show(w *write, from offset, into []byte) {
 	switch w.content {
 	case hostData:
 		copy(into, w.data[from-w.base:])
-	case ones:
-		into[0] = 0xff
-		for filled := 1; filled < len(into); filled *= 2 {
-			copy(into[filled:], into[:filled])
+	case patterns:
+		at := int(from - w.base)
+		for data, first := w.data[p.keptBytes(w, at):], at%p.blockBytes; len(into) > 0; data, first = data[patternBytes:], 0 {
+			length := min(len(into), p.blockBytes-first)
+			repeat(into[:length], data[:patternBytes], first%patternBytes)
+			into = into[length:]
 		}
+	case ones:
+		repeat(into, []byte{0xff}, 0)
 	default:
 		clear(into)
 	}
