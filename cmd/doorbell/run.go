@@ -103,7 +103,7 @@ func heapBallast() []byte {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return nil
 	}
-	ballast := make([]byte, 32<<20)
+	ballast := make([]byte, 64<<20)
 	preferHugePages() // afterwards, or the ballast would be put there and cleared
 	return ballast
 }
