@@ -135,7 +135,7 @@ func (j *job) conclude(results []result) (problems []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	list, err := parseSurvivors(string(text))
+	list, err := parseSurvivors(text)
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ func TestEveryNameThatIsWrittenDownIsAMutant(t *testing.T) {
 	require.NoError(t, err)
 	text, err := os.ReadFile("survivors.txt")
 	require.NoError(t, err)
-	list, err := parseSurvivors(string(text))
+	list, err := parseSurvivors(text)
 	require.NoError(t, err)
 	assert.Empty(t, list.audit(all, nil))
 	_, err = findAll(all, sample...)
@@ -53,7 +53,7 @@ func someResults() (all []*mutant, results []result) {
 }
 
 func TestTheListIsHeldToTheResults(t *testing.T) {
-	list, err := parseSurvivors(strings.ReplaceAll(someSurvivors, "\n", "\r\n"))
+	list, err := parseSurvivors([]byte("\ufeff" + strings.ReplaceAll(someSurvivors, "\n", "\r\n")))
 	require.NoError(t, err)
 	all, results := someResults()
 	assert.ElementsMatch(t, []string{
@@ -76,7 +76,7 @@ func TestABadListIsRefusedWithItsLine(t *testing.T) {
 		survivorsFormat.Header() + "\nfine wrong-command=no: Why.":   ":2: expected",
 		someSurvivors + "\tmediator.same":                            ":10: mediator.same is listed twice",
 	} {
-		_, err := parseSurvivors(text)
+		_, err := parseSurvivors([]byte(text))
 		assert.ErrorContains(t, err, want)
 	}
 }

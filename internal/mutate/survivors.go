@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/mutate/trial"
+	"github.com/doorbell/doorbell/internal/plaintext"
 	"github.com/doorbell/doorbell/internal/textfile"
 )
 
@@ -34,9 +35,13 @@ type survivor struct {
 type survivorList []survivor
 
 // parseSurvivors reads groups of a line "CLASS wrong-command=no|yes: REASON" and indented names.
-func parseSurvivors(text string) (list survivorList, err error) {
+func parseSurvivors(data []byte) (list survivorList, err error) {
+	text, err := plaintext.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", survivorsPath, err)
+	}
 	var group survivor
-	_, line, err := survivorsFormat.ParseLines(strings.TrimPrefix(text, "\ufeff"), strings.Fields, func(number int, line string) (err error) {
+	_, line, err := survivorsFormat.ParseLines(text, strings.Fields, func(number int, line string) (err error) {
 		switch name := strings.TrimSpace(line); {
 		case strings.HasPrefix(line, name):
 			group, err = parseGroup(name)
