@@ -13,12 +13,13 @@ import (
 // garbage is collected first, so that it is not counted.
 func ProcessorTime(work func()) time.Duration {
 	runtime.GC()
-	before := spent()
+	before := ProcessorTimeSoFar()
 	work()
-	return spent() - before
+	return ProcessorTimeSoFar() - before
 }
 
-func spent() time.Duration {
+// ProcessorTimeSoFar returns the processor time that the process has spent since it started.
+func ProcessorTimeSoFar() time.Duration {
 	var usage syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 		panic(err) // only a bad argument fails

@@ -8,10 +8,10 @@ import (
 	"os"
 	"runtime/metrics"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/doorbell/doorbell/internal/mutate/trial"
+	"github.com/doorbell/doorbell/internal/testenv"
 )
 
 // The limits count processor time, so that a busy machine does not make a mutant seem to hang.
@@ -33,7 +33,7 @@ func main() {
 	if err := json.NewDecoder(os.Stdin).Decode(&input); err != nil {
 		log.Fatalf("reading the input: %v", err)
 	}
-	w := watchdog{deadline: processorTime() + maxRunTime}
+	w := watchdog{deadline: testenv.ProcessorTimeSoFar() + maxRunTime}
 	go w.watch()
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -52,7 +52,7 @@ func main() {
 func (w *watchdog) observe(soFar trial.Result, shrinking bool) {
 	w.Lock()
 	defer w.Unlock()
-	w.soFar, w.deadline = soFar, processorTime()+maxRunTime
+	w.soFar, w.deadline = soFar, testenv.ProcessorTimeSoFar()+maxRunTime
 	if shrinking {
 		w.deadline += maxShrinkTime
 	}
@@ -63,7 +63,7 @@ func (w *watchdog) watch() {
 	for range time.Tick(50 * time.Millisecond) {
 		metrics.Read(heap)
 		w.Lock()
-		if processorTime() > w.deadline {
+		if testenv.ProcessorTimeSoFar() > w.deadline {
 			w.abort("it hangs")
 		}
 		if heap[0].Value.Uint64() > maxHeapBytes {
@@ -85,12 +85,4 @@ func exit(result trial.Result) {
 		log.Fatal(err)
 	}
 	os.Exit(0)
-}
-
-func processorTime() time.Duration {
-	var usage syscall.Rusage
-	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
-		log.Fatal(err)
-	}
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
