@@ -1,7 +1,9 @@
 package realhw
 
 import (
+	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/doorbell/doorbell/device/nvme"
@@ -42,10 +44,17 @@ type ErrorEntry struct {
 	Namespace nvme.Namespace `json:"namespace"`
 }
 
+// logsOf leaves out the entries of the error log that are not in use.
 func logsOf(read drive.Logs) *Logs {
 	logs := &Logs{Health: (*Health)(read.Health), Errors: []ErrorEntry{}}
-	for _, entry := range read.Errors {
-		logs.Errors = append(logs.Errors, ErrorEntry(entry))
+	le := binary.LittleEndian
+	for entry := range slices.Chunk(read.Errors, drive.ErrorEntryBytes) {
+		if count := le.Uint64(entry); count != 0 {
+			logs.Errors = append(logs.Errors, ErrorEntry{
+				Count: count, Queue: le.Uint16(entry[8:]), CommandID: nvme.CommandID(le.Uint16(entry[10:])),
+				Status: nvme.Status(le.Uint16(entry[12:]) >> 1 & 0x7ff), LBA: nvme.LBA(le.Uint64(entry[16:])), Namespace: nvme.Namespace(le.Uint32(entry[24:])),
+			})
+		}
 	}
 	if read.Err != nil {
 		logs.Unread = read.Err.Error()

@@ -2,7 +2,6 @@ package drive
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/realhw/internal/direct"
@@ -12,7 +11,8 @@ import (
 type Logs struct {
 	// Health is nil, or Errors is empty, if Err says that it could not be read.
 	Health *Health
-	Errors []ErrorEntry
+	// Errors is the Error Information log, as the drive gave it.
+	Errors []byte
 	Err    error
 }
 
@@ -25,19 +25,12 @@ type Health struct {
 	UnsafeShutdowns, MediaErrors, ErrorEntries                 uint64
 }
 
-// ErrorEntry has the fields of realhw.ErrorEntry.
-type ErrorEntry struct {
-	Count     uint64
-	Queue     uint16
-	CommandID nvme.CommandID
-	Status    nvme.Status
-	LBA       nvme.LBA
-	Namespace nvme.Namespace
-}
+// ErrorEntryBytes is the size of each entry of the error log.
+const ErrorEntryBytes = 64
 
 const (
-	errorLog, errorEntryBytes = 0x01, 64
-	healthLog, healthBytes    = 0x02, 512
+	errorLog               = 0x01
+	healthLog, healthBytes = 0x02, 512
 	// elpeByte, in Identify Controller, is the number of error log entries less one.
 	elpeByte = 262
 )
@@ -66,28 +59,19 @@ func ReadHealth(disk *direct.Disk) (*Health, error) {
 	}, nil
 }
 
-// readErrorLog returns the entries that are in use, among those that fit in one page.
-func readErrorLog(disk *direct.Disk) (entries []ErrorEntry, err error) {
+// readErrorLog returns as many entries as fit in one page.
+func readErrorLog(disk *direct.Disk) ([]byte, error) {
 	controller, err := direct.Query(disk.Adapter, nvme.AdminIdentify, 0, nvme.CNSController)
 	if err != nil {
 		return nil, err
 	}
-	log, err := readLogPage(disk, errorLog, min((int(controller[elpeByte])+1)*errorEntryBytes, nvme.IdentifyBytes))
-	if err != nil {
-		return nil, err
-	}
-	for entry := range slices.Chunk(log, errorEntryBytes) {
-		if count := le.Uint64(entry); count != 0 {
-			entries = append(entries, ErrorEntry{
-				Count: count, Queue: le.Uint16(entry[8:]), CommandID: nvme.CommandID(le.Uint16(entry[10:])),
-				Status: nvme.Status(le.Uint16(entry[12:]) >> 1 & 0x7ff), LBA: nvme.LBA(le.Uint64(entry[16:])), Namespace: nvme.Namespace(le.Uint32(entry[24:])),
-			})
-		}
-	}
-	return entries, nil
+	return readLogPage(disk, errorLog, min((int(controller[elpeByte])+1)*ErrorEntryBytes, nvme.IdentifyBytes))
 }
 
 func readLogPage(disk *direct.Disk, id uint32, lengthBytes int) ([]byte, error) {
 	reply, err := direct.Query(disk.Adapter, nvme.AdminGetLogPage, nvme.AllNamespaces, id|uint32(lengthBytes/4-1)<<16)
-	return reply[:lengthBytes], err
+	if err != nil {
+		return nil, err
+	}
+	return reply[:lengthBytes], nil
 }
