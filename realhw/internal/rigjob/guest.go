@@ -32,7 +32,7 @@ type Job struct {
 	// CacheDropped is [vm.Result.CacheDropped] of the cut that is to be verified.
 	CacheDropped bool
 	Settings     any
-	// Inputs are empty in the phases of a power cut.
+	// Inputs are empty in the phases of a power cut, but for the file of a record.
 	Inputs PackedInputs
 }
 

@@ -47,9 +47,8 @@ type Plan struct {
 	OnProgress func(string)
 	OnTrace    func(vm.Trace)
 
-	// record is the commit log of the last write phase, and cacheDropped is of its cut.
-	record       []byte
-	cacheDropped bool
+	// verify is the job that follows the latest cut.
+	verify Job
 }
 
 // Run boots the guest until every phase is done, or one fails.
@@ -58,7 +57,7 @@ func (p *Plan) Run(ctx context.Context) error {
 	for cycle := 0; err == nil && cycle <= p.PowerCuts; cycle++ {
 		var jobs []Job
 		if cycle > 0 {
-			jobs = append(jobs, Job{Phase: Verify, Cycle: cycle, CacheDropped: p.cacheDropped})
+			jobs = append(jobs, p.verify)
 		} else if p.HasSuites {
 			jobs = append(jobs, Job{Phase: Suites, Inputs: p.Inputs})
 		}
@@ -122,12 +121,7 @@ func (p *Plan) boot(ctx context.Context, jobs []Job) error {
 			return err
 		}
 		config.Files = append(config.Files, vm.File{Name: string(job.Phase), Data: data})
-		switch job.Phase {
-		case Suites:
-			config.Files = append(config.Files, p.Inputs.files...)
-		case Verify:
-			config.Files = append(config.Files, vm.File{Name: powercut.RecordName(job.Cycle), Data: p.record})
-		}
+		config.Files = append(config.Files, job.Inputs.files...)
 		config.Commands = append(config.Commands, vm.Command{Args: []string{jobArgument, string(job.Phase)}, Stderr: &lineWriter{onLine: p.OnProgress}})
 	}
 	result, err := vm.Run(ctx, config)
@@ -149,8 +143,9 @@ func (p *Plan) boot(ctx context.Context, jobs []Job) error {
 func (p *Plan) collect(job Job, output vm.Output, result *vm.Result) error {
 	switch {
 	case job.Phase == Write && result.Cut:
-		p.record, p.cacheDropped = output.Stdout, result.CacheDropped
-		result.Files = append(result.Files, vm.File{Name: powercut.RecordName(job.Cycle), Data: p.record})
+		record := vm.File{Name: powercut.RecordName(job.Cycle), Data: output.Stdout}
+		p.verify = Job{Phase: Verify, Cycle: job.Cycle, CacheDropped: result.CacheDropped, Inputs: PackedInputs{files: []vm.File{record}}}
+		result.Files = append(result.Files, record)
 		return nil
 	case output.ExitStatus == vm.Interrupted:
 		return fmt.Errorf("the %s phase never ended", job.Phase)
