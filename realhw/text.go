@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/words"
@@ -112,16 +113,12 @@ func writeCases(line func(label, format string, args ...any), label string, case
 	var counts []string
 	var exceptions []Case
 	for _, status := range []Status{Passed, Differs, Reduced, Skipped, Inconclusive, Failed} {
-		count := 0
-		for _, c := range cases {
-			if c.Status == status {
-				if count++; status != Passed {
-					exceptions = append(exceptions, c)
-				}
-			}
+		matching := slices.DeleteFunc(slices.Clone(cases), func(c Case) bool { return c.Status != status })
+		if len(matching) > 0 {
+			counts = append(counts, fmt.Sprint(len(matching), " ", status))
 		}
-		if count > 0 {
-			counts = append(counts, fmt.Sprint(count, " ", status))
+		if status != Passed {
+			exceptions = append(exceptions, matching...)
 		}
 	}
 	line(label, "%s", cmp.Or(strings.Join(counts, ", "), "not run"))

@@ -82,20 +82,15 @@ func ensureImage(path string, sizeBytes int64) error {
 
 // blockNode is QEMU's -blockdev in its JSON form, where a path is only ever text.
 type blockNode struct {
-	Driver   string       `json:"driver"`
-	Name     string       `json:"node-name,omitempty"`
-	Discard  string       `json:"discard"`
-	Filename string       `json:"filename,omitempty"`
-	Server   *unixAddress `json:"server,omitempty"`
-	File     *blockNode   `json:"file,omitempty"`
-	Image    *blockNode   `json:"image,omitempty"`
-	Errors   []debugRule  `json:"inject-error,omitempty"`
-	Steps    []debugRule  `json:"set-state,omitempty"`
-}
-
-type unixAddress struct {
-	Type string `json:"type"`
-	Path string `json:"path"`
+	Driver   string            `json:"driver"`
+	Name     string            `json:"node-name,omitempty"`
+	Discard  string            `json:"discard"`
+	Filename string            `json:"filename,omitempty"`
+	Server   map[string]string `json:"server,omitempty"`
+	File     *blockNode        `json:"file,omitempty"`
+	Image    *blockNode        `json:"image,omitempty"`
+	Errors   []debugRule       `json:"inject-error,omitempty"`
+	Steps    []debugRule       `json:"set-state,omitempty"`
 }
 
 type debugRule struct {
@@ -128,7 +123,7 @@ func (d Drive) namespaceArguments(index int, name string) ([]string, error) {
 	// Without "unmap" at every level, a discard changes nothing.
 	node := &blockNode{Driver: "file", Discard: "unmap", Filename: d.Image}
 	if d.Socket != "" {
-		node = &blockNode{Driver: "nbd", Discard: "unmap", Server: &unixAddress{"unix", d.Socket}}
+		node = &blockNode{Driver: "nbd", Discard: "unmap", Server: map[string]string{"type": "unix", "path": d.Socket}}
 	}
 	if len(d.Errors) > 0 {
 		debug := &blockNode{Driver: "blkdebug", Discard: "unmap", Image: node}
