@@ -71,6 +71,9 @@ func (s *space) condition(e *syntax.Expr, names *environment) (holds, defined lo
 	}
 }
 
+// testFlags has the variable that answers each test with no operand.
+var testFlags = map[syntax.Test]syntax.Var{syntax.FreeSlot: slotIsFree, syntax.IsSlotList: isSlotList, syntax.InGrant: inGrant, syntax.InAnyGrant: inAnyGrant}
+
 // test says when a line, if it applies, allows its field.
 func (s *space) test(line *syntax.Line) (allowed, defined logic.Formula) {
 	got := s.names[line.Field]
@@ -85,17 +88,12 @@ func (s *space) test(line *syntax.Line) (allowed, defined logic.Formula) {
 			allowed, defined = s.Or(allowed, s.between(got, low, high)), s.And(defined, bothDefined)
 		}
 		return allowed, defined
-	case syntax.FreeSlot:
-		return s.isSet(slotIsFree), logic.True
 	case syntax.IsBuffer:
 		offset, defined := s.number(line.Value, &s.names)
 		return s.And(s.isSet(isBuffer), s.Equal(variable(bufferOffset), offset)), defined
-	case syntax.IsSlotList:
-		return s.isSet(isSlotList), logic.True
-	case syntax.InGrant:
-		return s.isSet(inGrant), logic.True
-	case syntax.InAnyGrant:
-		return s.isSet(inAnyGrant), logic.True
+	}
+	if flag, ok := testFlags[line.Test]; ok {
+		return s.isSet(flag), logic.True
 	}
 	return logic.True, logic.True
 }

@@ -67,11 +67,8 @@ func walk(file *syntax.File) *walker {
 
 func prepare(p *syntax.Permit) walkedPermit {
 	walked := walkedPermit{Permit: p, shape: shapeOf(p), statuses: listedStatuses(p), cost: 100 + size(p.Guard)}
-	for _, opcode := range []uint64{syntax.OpFlush, syntax.OpWrite, syntax.OpRead, syntax.OpWriteZeroes, syntax.OpDiscard} {
-		if p.Opcodes.Has(opcode) {
-			walked.opcodes = append(walked.opcodes, opcode)
-		}
-	}
+	known := []uint64{syntax.OpFlush, syntax.OpWrite, syntax.OpRead, syntax.OpWriteZeroes, syntax.OpDiscard}
+	walked.opcodes = slices.DeleteFunc(known, func(opcode uint64) bool { return !p.Opcodes.Has(opcode) })
 	if unknownOpcodes := without(p.Opcodes, blockOpcodes); !isEmpty(unknownOpcodes) {
 		walked.opcodes = append(walked.opcodes, unknownOpcodes.Lowest())
 	}

@@ -1,6 +1,9 @@
 package logic
 
-import "math/big"
+import (
+	"cmp"
+	"math/big"
+)
 
 // inequality says that a sum is at most zero.
 type inequality sum
@@ -51,13 +54,8 @@ func (s *Solver) test(q inequality) Formula {
 		return False
 	}
 	yes, no := True, False
-	for _, f := range q.factors {
-		if f < 0 {
-			q, yes, no = q.opposite(), no, yes
-		}
-		if f != 0 {
-			break
-		}
+	if firstNonzero := cmp.Or(q.factors[:]...); firstNonzero < 0 {
+		q, yes, no = q.opposite(), no, yes
 	}
 	key := inequalityKey{q.factors, q.constant.String()}
 	number, known := s.testNumber[key]
