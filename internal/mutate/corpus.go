@@ -17,16 +17,6 @@ import (
 
 const suggestions = 8
 
-// verifyCorpus runs each scenario under the mutant or specification that it names.
-func verifyCorpus(b *runner, all []*mutant) (problems []string) {
-	for _, path := range b.fullInput.Scenarios {
-		if err := verifyClaim(b, all, path); err != nil {
-			problems = append(problems, err.Error())
-		}
-	}
-	return problems
-}
-
 // corpusPaths lists the corpus's scenarios.
 func corpusPaths() ([]string, error) {
 	paths, err := folder.Files(corpus.FS(), scenario.Extension)
@@ -56,15 +46,16 @@ func claimOf(all []*mutant, path string) (*mutant, error) {
 	return m, nil
 }
 
-func verifyClaim(b *runner, all []*mutant, path string) error {
-	m, err := claimOf(all, path)
+// verifyClaim runs a scenario under the mutant or specification that it names.
+func (j *job) verifyClaim(path string) error {
+	m, err := claimOf(j.all, path)
 	if err != nil {
 		return err
 	}
 	if err := m.compile(); err != nil {
 		return fmt.Errorf("corpus/%s: %s does not compile: %w", path, m.name, err)
 	}
-	outcome, err := b.try(m, trial.Input{Scenarios: []string{path}, Spec: m.spec})
+	outcome, err := j.runner.try(m, trial.Input{Scenarios: []string{path}, Spec: m.spec})
 	if err == nil && outcome.Strength == trial.Survived {
 		err = fmt.Errorf("corpus/%s passes under %s", path, m.name)
 	}

@@ -50,7 +50,11 @@ func (j *job) run(chosen []*mutant) (problems []string, err error) {
 		return nil, err
 	}
 	if j.corpus {
-		problems = verifyCorpus(j.runner, j.all)
+		for _, path := range fullInput.Scenarios {
+			if err := j.verifyClaim(path); err != nil {
+				problems = append(problems, err.Error())
+			}
+		}
 		fmt.Printf("%d of %d scenarios fail under what they name\n", len(fullInput.Scenarios)-len(problems), len(fullInput.Scenarios))
 		return problems, nil
 	}
