@@ -113,18 +113,15 @@ func (s System) Inspect(address string) (Controller, error) {
 	}
 }
 
-var bdfPattern = regexp.MustCompile(`^([0-9a-f]{4,8}:)?[0-9a-f]{2}:[01][0-9a-f]\.[0-7]$`)
+var bdfPattern = regexp.MustCompile(`^([0-9a-f]{4,8}:)?([0-9a-f]{2}:[01][0-9a-f]\.[0-7])$`)
 
 // ParseBDF returns a PCI address as sysfs spells it.
 func ParseBDF(address string) (string, error) {
 	match := bdfPattern.FindStringSubmatch(strings.ToLower(address))
-	switch {
-	case match == nil:
+	if match == nil {
 		return "", fmt.Errorf("%q is not a PCI address like 0000:01:00.0", address)
-	case match[1] == "":
-		return "0000:" + match[0], nil
 	}
-	return match[0], nil
+	return cmp.Or(match[1], "0000:") + match[2], nil
 }
 
 func (s System) describe(bdf string) Controller {
