@@ -8,14 +8,11 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/ulikunitz/xz"
 )
 
 // baseModules are what VFIO and the channel to the host need.
@@ -166,11 +163,7 @@ func readModule(path string) ([]byte, error) {
 	case suffix != ".xz":
 		return nil, fmt.Errorf("it is compressed as %s, and only .xz can be read", suffix)
 	}
-	reader, err := xz.NewReader(bytes.NewReader(image))
-	if err != nil {
-		return nil, err
-	}
-	return io.ReadAll(reader)
+	return unpackXZ(image)
 }
 
 func (s *moduleSet) dependencies(image []byte) (needs []string, err error) {

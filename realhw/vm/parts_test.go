@@ -14,7 +14,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/ulikunitz/xz"
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/nbd"
@@ -196,34 +195,33 @@ func TestWhatIsMissingComesWithItsCommand(t *testing.T) {
 	assert.Regexp(t, "apt-get install qemu-system-x86|needs Linux on amd64", err.Error())
 }
 
+// packedSample is the output of xz --check=crc32 --x86 --lzma2 --threads=1, as a kernel's payload is.
+func packedSample(t *testing.T) []byte {
+	packed, err := os.ReadFile("testdata/branches.xz")
+	require.NoError(t, err)
+	return packed
+}
+
 func TestCompressedModules(t *testing.T) {
-	var packed bytes.Buffer
-	w, err := xz.WriterConfig{CheckSum: xz.CRC32}.NewWriter(&packed)
-	require.NoError(t, err)
-	_, err = w.Write([]byte("module"))
-	require.NoError(t, err)
-	require.NoError(t, w.Close())
 	path := filepath.Join(t.TempDir(), "vfio-pci.ko")
 	for _, suffix := range []string{".xz", ".zst"} {
-		require.NoError(t, os.WriteFile(path+suffix, packed.Bytes(), 0o644))
+		require.NoError(t, os.WriteFile(path+suffix, packedSample(t), 0o644))
 	}
 	image, err := readModule(path + ".xz")
 	require.NoError(t, err)
-	assert.Equal(t, "module", string(image))
+	assert.Len(t, image, 4096)
 	_, err = readModule(path + ".zst")
 	assert.ErrorContains(t, err, "compressed as .zst")
 }
 
-// The sample is the output of: xz --check=crc32 --x86 --lzma2 --threads=1.
-func TestDecodeKernelXZ(t *testing.T) {
-	packed, err := os.ReadFile("testdata/branches.xz")
-	require.NoError(t, err)
-	image, err := decodeKernelXZ(packed)
+func TestAKernelsPayloadIsUnpacked(t *testing.T) {
+	packed := append(packedSample(t), "the rest of the file"...)
+	image, err := unpackXZ(packed)
 	require.NoError(t, err, "the checksum is xz's own")
 	assert.Len(t, image, 4096)
 
 	packed[len(packed)/2]++
-	_, err = decodeKernelXZ(packed)
+	_, err = unpackXZ(packed)
 	assert.Error(t, err)
 	_, err = unpackKernel(packed)
 	assert.ErrorContains(t, err, "not a bzImage")

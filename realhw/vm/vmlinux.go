@@ -8,12 +8,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
 
-	"github.com/ulikunitz/xz/lzma"
+	"github.com/therootcompany/xz"
 
 	"github.com/doorbell/doorbell/internal/atomicfile"
 )
@@ -49,7 +48,7 @@ func unpackKernel(packed []byte) ([]byte, error) {
 		return nil, errors.New("not a bzImage")
 	}
 	start := (int(packed[setupSectorsAt])+1)*512 + int(binary.LittleEndian.Uint32(packed[payloadAt:]))
-	image, err := decodeKernelXZ(packed[min(start, len(packed)):])
+	image, err := unpackXZ(packed[min(start, len(packed)):])
 	if err != nil {
 		return nil, err
 	}
@@ -61,62 +60,13 @@ func unpackKernel(packed []byte) ([]byte, error) {
 	return image, nil
 }
 
-// decodeKernelXZ reads xz as the kernel's build writes it: one block, the x86
-// filter over LZMA2, and a CRC-32. The xz library lacks that filter.
-func decodeKernelXZ(stream []byte) ([]byte, error) {
-	const (
-		streamHeader    = "\xfd7zXZ\x00\x00\x01"
-		blockHeader     = "\x02\x01\x04\x00\x21\x01"
-		headerBytes     = 12 // of each
-		dictionaryBytes = 128 << 20
-		maxImageBytes   = 512 << 20
-	)
-	if len(stream) < 2*headerBytes || !bytes.HasPrefix(stream, []byte(streamHeader)) || !bytes.HasPrefix(stream[headerBytes:], []byte(blockHeader)) {
-		return nil, errors.New("the payload is not xz with the x86 filter")
-	}
-	rest := bytes.NewReader(stream[2*headerBytes:])
-	decoder, err := lzma.Reader2Config{DictCap: dictionaryBytes}.NewReader2(rest)
+// unpackXZ reads one xz stream. In a kernel's payload, other bytes follow it.
+func unpackXZ(packed []byte) ([]byte, error) {
+	const maxImageBytes = 512 << 20
+	reader, err := xz.NewReader(bytes.NewReader(packed), maxImageBytes)
 	if err != nil {
 		return nil, err
 	}
-	image, err := io.ReadAll(io.LimitReader(decoder, maxImageBytes))
-	if err != nil {
-		return nil, err
-	}
-	restoreBranches(image)
-	sumAt := (len(stream) - rest.Len() + 3) &^ 3
-	if sumAt+crc32.Size > len(stream) || binary.LittleEndian.Uint32(stream[sumAt:]) != crc32.ChecksumIEEE(image) {
-		return nil, errors.New("the payload has the wrong checksum")
-	}
-	return image, nil
-}
-
-// restoreBranches undoes the x86 filter, which made the targets of near calls
-// and jumps absolute so that they would repeat.
-func restoreBranches(code []byte) {
-	isNear := func(top byte) bool { return top == 0 || top == 0xff }
-	// Opcodes that were passed over in the last three bytes bear on the decision.
-	var passed []int
-	for at := 0; at+4 < len(code); at++ {
-		if code[at]&0xfe != 0xe8 {
-			continue
-		}
-		for len(passed) > 0 && at-passed[0] > 3 {
-			passed = passed[1:]
-		}
-		if !isNear(code[at+4]) || len(passed) > 1 || len(passed) == 1 && isNear(code[passed[0]+4]) {
-			passed = append(passed, at)
-			continue
-		}
-		next := uint32(at + 5)
-		target := binary.LittleEndian.Uint32(code[at+1:]) - next
-		if len(passed) == 1 {
-			// The filter kept the earlier opcode's top byte from looking near.
-			if shift := 24 - 8*(at-passed[0]); isNear(byte(target >> shift)) {
-				target = (target ^ (1<<(shift+8) - 1)) - next
-			}
-		}
-		binary.LittleEndian.PutUint32(code[at+1:], uint32(int32(target<<7)>>7))
-		at += 4
-	}
+	reader.Multistream(false)
+	return io.ReadAll(io.LimitReader(reader, maxImageBytes))
 }
