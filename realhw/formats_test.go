@@ -53,3 +53,11 @@ func TestJSONHasNoNullList(t *testing.T) {
 	require.NotContains(t, text, "null")
 	require.Contains(t, text, `"breaches": []`)
 }
+
+func TestTheFenceRefusalsOfEveryPhaseAreReported(t *testing.T) {
+	whole := newReport()
+	for _, phase := range []DriveReport{{}, {FenceRefusals: 1, FirstFenceRefusal: "first"}, {FenceRefusals: 2, FirstFenceRefusal: "later"}} {
+		whole.merge(&Report{Drives: []*DriveReport{&phase}})
+	}
+	require.Equal(t, []*DriveReport{{FenceRefusals: 3, FirstFenceRefusal: "first"}}, whole.Drives)
+}

@@ -1,6 +1,7 @@
 package realhw
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -100,6 +101,7 @@ func (d *DriveReport) mergePhase(later *DriveReport) {
 	d.BytesWritten += later.BytesWritten
 	d.addFailedCommands(later.CommandErrors, later.FailedCommands)
 	d.PowerCuts = append(d.PowerCuts, later.PowerCuts...)
+	d.FenceRefusals, d.FirstFenceRefusal = d.FenceRefusals+later.FenceRefusals, cmp.Or(d.FirstFenceRefusal, later.FirstFenceRefusal)
 	if d.Guards != GuardsDamaged {
 		d.Guards = later.Guards
 	}
