@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"io"
 	"os"
 	"reflect"
 	"runtime/debug"
@@ -115,14 +114,8 @@ var codeVersion = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	return fmt.Sprintf("build %x", hash.Sum(nil)[:12]), err
+	program, err := os.ReadFile(path)
+	return fmt.Sprintf("build %.12x", sha256.Sum256(program)), err
 })
 
 // fixedVersion returns nothing for a program of somebody else's, whose own drivers and checks are part of the code.

@@ -95,8 +95,10 @@ func HTML(w io.Writer, s *campaign.Summary, options HTMLOptions) error {
 	if len(cases) > 1 || len(s.Failures) == 0 {
 		page.Files = firstOf(cases, maxCases)
 	}
-	if len(s.Cases) == 0 && s.Runs > 0 {
-		page.addCoverage(&s.Coverage)
+	if c := &s.Coverage; len(s.Cases) == 0 && s.Runs > 0 {
+		page.Moves = c.Moves()
+		page.Counts = []countsView{{"Rejections", c.Rejections()}, {"Faults", c.Faults()}, {"Paths", c.Paths()}}
+		page.Never, page.WithoutMoves = neverReached(s), withoutMoves(c)
 	}
 	if err := page.addFailures(options); err != nil {
 		return err
@@ -130,12 +132,6 @@ func (p *summaryPage) addFailures(options HTMLOptions) error {
 		p.Listed.Items = append(p.Listed.Items, view)
 	}
 	return nil
-}
-
-func (p *summaryPage) addCoverage(c *sim.Coverage) {
-	p.Moves = c.Moves()
-	p.Counts = []countsView{{"Rejections", c.Rejections()}, {"Faults", c.Faults()}, {"Paths", c.Paths()}}
-	p.Never, p.WithoutMoves = neverReached(p.Summary), withoutMoves(c)
 }
 
 // Percent is the length of a count's bar.
