@@ -235,7 +235,7 @@ func (e *Engine) Recording(steps []scenario.Step) []scenario.Message {
 
 // batchEntries is how many entries wait for the sink. Most runs are shorter, and it is faster
 // to check them in one go than to take turns with the checks.
-const batchEntries = 4096
+const batchEntries = 16384
 
 // flushIfDue must be called only where no event is still being filled in.
 func (e *Engine) flushIfDue() {
