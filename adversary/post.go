@@ -56,8 +56,6 @@ func (m *post) send(e envelope, p *driver.Proposal) {
 	m.current = 0
 }
 
-const longList = 32
-
 // answered removes the oldest unanswered message with the label, and copies it out.
 func (m *post) answered(label driver.RequestID, into *envelope) {
 	for i := range m.unanswered {
@@ -65,7 +63,7 @@ func (m *post) answered(label driver.RequestID, into *envelope) {
 			continue
 		}
 		// A flood is answered from the front of a long list, so there the front closes the gap.
-		if *into = m.unanswered[i]; len(m.unanswered)-i > longList {
+		if *into = m.unanswered[i]; len(m.unanswered)-i > floodMessages/2 {
 			copy(m.unanswered[1:], m.unanswered[:i])
 			m.unanswered = m.unanswered[1:]
 		} else {

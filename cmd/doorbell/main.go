@@ -7,7 +7,10 @@
 // default.pgo is a processor profile of a default campaign, which the compiler optimizes the command for.
 // A stale one costs only speed. After large changes to the simulator, make it again:
 //
-//	go test ./sim/campaign -run '^$' -bench DefaultCampaign -benchtime 60s -cpuprofile cmd/doorbell/default.pgo -o /dev/null
+//	go test ./sim/campaign -run '^$' -bench DefaultCampaign -benchtime 180s -cpuprofile cpu.prof
+//	go tool pprof -proto -hide sha256 -output cmd/doorbell/default.pgo cpu.prof
+//
+// SHA-256 is hidden because the compiler would inline it, and then put the state of each hash on the heap.
 package main
 
 import (

@@ -24,12 +24,8 @@ func (s *Store[T]) New() *T {
 
 // Keep stores one value.
 func (s *Store[T]) Keep(value T) *T {
-	if s.used == len(s.current) {
-		s.beginChunk(1)
-	}
-	kept := &s.current[s.used]
+	kept := s.New()
 	*kept = value
-	s.used++
 	return kept
 }
 
