@@ -44,12 +44,7 @@ func fill(memory []byte) {
 	}
 }
 
-func isCanary(memory []byte) bool {
-	for len(memory) > len(canary) && bytes.HasPrefix(memory, canary) {
-		memory = memory[len(canary):]
-	}
-	return bytes.HasPrefix(canary, memory)
-}
+func isCanary(memory []byte) bool { return bytes.Count(memory, canary[:1]) == len(memory) }
 
 // Pool keeps buffers for reuse, by size rounded up to a power of two.
 type Pool struct {

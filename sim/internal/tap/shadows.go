@@ -27,8 +27,6 @@ type watchedMapping struct {
 	shadowStart int
 }
 
-var zeroPage [device.PageBytes]byte
-
 // Watch is called before a driver's message goes to the mediator.
 func (t *Tap) Watch() {
 	if !t.shadows.valid {
@@ -69,7 +67,7 @@ func (s *shadows) update(m *watchedMapping, from, to int) {
 		shadow, start := &s.pages[m.shadowStart+from/device.PageBytes], from%device.PageBytes
 		end := min(start+to-from, device.PageBytes)
 		if missing := end - len(*shadow); missing > 0 {
-			*shadow = append(*shadow, zeroPage[:missing]...)
+			*shadow = append(*shadow, make([]byte, missing)...)
 		}
 		from += copy((*shadow)[start:end], m.Memory[from:])
 	}
@@ -90,8 +88,9 @@ func (t *Tap) Compare() {
 	}
 }
 
+// matchesShadow counts the zeros after the shadow, which reads half as much as comparing them with a page of zeros.
 func matchesShadow(page, shadow []byte) bool {
-	return bytes.HasPrefix(page, shadow) && bytes.Equal(page[len(shadow):], zeroPage[len(shadow):])
+	return bytes.HasPrefix(page, shadow) && bytes.Count(page[len(shadow):], []byte{0}) == len(page)-len(shadow)
 }
 
 func firstChange(page, shadow []byte) (offset int) {
