@@ -122,8 +122,10 @@ func dawdle(milliseconds string, _ driver.Sender) (string, error) {
 	return "a delay", nil
 }
 
+// stop signals its own thread, which could otherwise answer before another had taken the signal.
 func stop(string, driver.Sender) (string, error) {
-	return "a stop", syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+	runtime.LockOSThread()
+	return "a stop", syscall.Tgkill(os.Getpid(), syscall.Gettid(), syscall.SIGSTOP)
 }
 
 func say(bytes string) attack {
