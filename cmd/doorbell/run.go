@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -84,7 +85,7 @@ func (f *runFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	}
 	defer f.close()
 	if f.requests == 0 { // a long run has enough live memory to be collected rarely, and its peak matters more
-		defer runtime.KeepAlive(heapBallast())
+		defer collectLessOften()()
 	}
 	ctx, stop := catchInterrupt(cmd)
 	defer stop()
@@ -96,16 +97,19 @@ func (f *runFlags) run(cmd *cobra.Command, _ []string) (err error) {
 	return finishCampaign(cmd, summary, err)
 }
 
-// heapBallast makes the garbage collector run less often, for as long as it is kept alive. A campaign has only
-// a few megabytes live, so it would collect every few runs. The ballast is never touched and so takes no memory,
-// and lets the heap grow by only its own size, where a higher GOGC would multiply a large heap too.
-func heapBallast() []byte {
+// collectLessOften leaves about 50 MB between garbage collections. A campaign has only a few megabytes live, so it
+// would collect every few runs. The ballast counts as live, but is never touched and so takes no memory. With a
+// large ballast and a small percentage, a rare huge run does not double the heap, as it would with a higher GOGC.
+func collectLessOften() (undo func()) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
-		return nil
+		return func() {}
 	}
-	ballast := make([]byte, 64<<20)
+	ballast, percent := make([]byte, 256<<20), debug.SetGCPercent(20)
 	preferHugePages() // afterwards, or the ballast would be put there and cleared
-	return ballast
+	return func() {
+		debug.SetGCPercent(percent)
+		runtime.KeepAlive(ballast)
+	}
 }
 
 func parseShard(text string) (campaign.Shard, error) {
