@@ -64,14 +64,20 @@ func drawLanes(t *trace.Trace, id string, cited []int, violating int) *lanes {
 
 // window lists the entries to show, ascending.
 func window(entries int, cited []int, violating int) (shown []int) {
-	for entry := range entries {
-		isNear := entry >= violating-entriesBefore && entry <= violating+entriesAfter
-		isBeside := func(other int) bool { return max(entry-other, other-entry) <= entriesBeside }
-		if entries <= entriesBefore+entriesAfter || isNear || slices.ContainsFunc(cited, isBeside) {
+	add := func(from, to int) {
+		for entry := max(from, 0); entry <= min(to, entries-1); entry++ {
 			shown = append(shown, entry)
 		}
 	}
-	return shown
+	if entries <= entriesBefore+entriesAfter {
+		add(0, entries)
+	}
+	add(violating-entriesBefore, violating+entriesAfter)
+	for _, entry := range cited {
+		add(entry-entriesBeside, entry+entriesBeside)
+	}
+	slices.Sort(shown)
+	return slices.Compact(shown)
 }
 
 func (l *lanes) addGap(t *trace.Trace, from, to int) {

@@ -24,12 +24,18 @@ type tokenLife struct {
 // tokenLives follows, through the whole trace, each token that a shown entry names.
 func tokenLives(t *trace.Trace, shown []int) []*tokenLife {
 	byToken := map[trace.Token]*tokenLife{}
+	for _, entry := range shown {
+		if token, _, ok := tokenOf(t.Entries[entry].Event); ok {
+			byToken[token] = new(tokenLife)
+		}
+	}
 	var lives []*tokenLife
 	for entry := range t.Entries {
 		token, issues, ok := tokenOf(t.Entries[entry].Event)
-		switch life := byToken[token]; {
-		case !ok:
-		case issues || life == nil || !life.issued:
+		life := byToken[token]
+		switch {
+		case !ok || life == nil:
+		case issues || !life.issued:
 			byToken[token] = &tokenLife{[]int{entry}, issues}
 			lives = append(lives, byToken[token])
 		default:
