@@ -50,6 +50,9 @@ type iommu struct {
 	scattered bool
 	scatter   choice.Source
 	faults    []DMAFault
+	// wanted is where the next mapping is to lie, or 0. anyPlaced says that some mapping is not from an arena.
+	wanted    device.IOVA
+	anyPlaced bool
 }
 
 func (m *iommu) renew(scatter uint64) {
@@ -57,10 +60,13 @@ func (m *iommu) renew(scatter uint64) {
 	m.pages.Reset(initialPages)
 	copy(m.unused[:], arenas[:])
 	m.scattered, m.scatter = scatter != 0, choice.Seed(scatter)
-	m.faults = m.faults[:0]
+	m.faults, m.wanted, m.anyPlaced = m.faults[:0], 0, false
 }
 
-// Map implements [device.Bus]. No address is handed out twice.
+// Place has the next mapping begin at a page's address, if nothing is in its way there. Zero withdraws the wish.
+func (c *Controller) Place(address device.IOVA) { c.iommu.wanted = address }
+
+// Map implements [device.Bus]. No address is handed out twice, except through [Controller.Place].
 func (c *Controller) Map(memory []byte, access device.Access) (device.IOVA, error) {
 	if !device.IsPages(memory) {
 		return 0, fmt.Errorf("model: cannot map %d bytes that are not whole, aligned pages", len(memory))
@@ -81,6 +87,11 @@ func (c *Controller) Map(memory []byte, access device.Access) (device.IOVA, erro
 }
 
 func (m *iommu) allocate(size device.IOVA) (device.IOVA, bool) {
+	wanted := m.wanted
+	if m.wanted = 0; wanted != 0 && wanted%device.PageBytes == 0 && wanted+size-1 > wanted && m.isFree(wanted, size) {
+		m.anyPlaced = true
+		return wanted, true
+	}
 	var arena int
 	var gap device.IOVA
 	if m.scattered {
@@ -88,12 +99,23 @@ func (m *iommu) allocate(size device.IOVA) (device.IOVA, bool) {
 		gap = device.IOVA(m.scatter.Between(0, maxGapPages)) * device.PageBytes
 	}
 	for ; arena < len(m.unused); arena++ {
-		if address := m.unused[arena] + gap; address+size <= arenas[arena+1] {
-			m.unused[arena] = address + size
-			return address, true
+		for address := m.unused[arena] + gap; address+size <= arenas[arena+1]; address += size {
+			if !m.anyPlaced || m.isFree(address, size) {
+				m.unused[arena] = address + size
+				return address, true
+			}
 		}
 	}
 	return 0, false
+}
+
+func (m *iommu) isFree(address, size device.IOVA) bool {
+	for at := device.IOVA(0); at < size; at += device.PageBytes {
+		if _, mapped := m.pages.Get(pageKey(address + at)); mapped {
+			return false
+		}
+	}
+	return true
 }
 
 // Unmap implements [device.Bus].

@@ -65,6 +65,7 @@ var importRules = []struct {
 	{"sim/scenario", []string{"internal/folder", "internal/plaintext", "internal/textfile"}},
 	{"sim/trace", []string{"internal/plaintext", "internal/textfile"}},
 	{"internal/buswatch", []string{"device", "device/nvme"}},
+	{"sim/internal/ids", []string{"mediator/driver", "internal/hashtable"}},
 	{"sim/check", []string{"sim/trace", "internal/hashtable"}},
 	{"sim/internal/minimize", slices.Concat(printing, simLayers[0], []string{"sim", "sim/check", "sim/shrink", "sim/internal/schedule", "mediator/driver", "mediator/confine"})},
 	{"realhw/vfio", []string{"device"}},

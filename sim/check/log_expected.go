@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"encoding/binary"
 	"hash/crc32"
 	"slices"
@@ -46,7 +47,7 @@ func (l *expectedLog) reset() {
 // summarize takes the checksum of all but the sequence number, which a failed append may not have.
 func (l *expectedLog) summarize(r *trace.Record, entry int) loggedRecord {
 	l.scratch = l.scratch[:0]
-	for _, word := range [...]uint64{uint64(r.Kind)<<16 | uint64(r.Status), uint64(r.Request), r.Intent} {
+	for _, word := range [...]uint64{uint64(r.Kind)<<16 | uint64(r.Status), cmp.Or(r.ID, uint64(r.Request)), r.Intent} {
 		l.scratch = binary.LittleEndian.AppendUint64(l.scratch, word)
 	}
 	l.scratch = append(append(l.scratch, r.Command[:]...), r.Side...)

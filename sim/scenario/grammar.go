@@ -19,9 +19,13 @@ const (
 	MaxBlocks = 1 << 48
 	// MaxBufferBytes is the largest read or write.
 	MaxBufferBytes = 32 << 20
-	MaxDuration    = time.Hour
+	// MaxDuration bounds each of the mediator's time limits.
+	MaxDuration = time.Hour
 
-	maxCount = 1 << 30
+	maxCount  = 1 << 30
+	pageBytes = 4096
+	// maxTime bounds the clock's start together with all the waits. It is 200 years, which is past 2^62 ns and well short of 2^63.
+	maxTime = 200 * 365 * 24 * time.Hour
 )
 
 func (d *Device) params() []param {
@@ -47,14 +51,15 @@ func (m *Mediator) params() []param {
 	return []param{
 		number("depth", &m.Depth, 1, 64).as(keyed),
 		number("max-pending", &m.MaxPending, 1, 4096).as(keyed),
-		duration("token-lifetime", &m.TokenLifetime).as(keyed),
-		duration("command-timeout", &m.CommandTimeout).as(keyed),
-		duration("deadline", &m.Deadline).as(keyed),
-		duration("tick", &m.TickInterval).as(keyed),
+		duration("token-lifetime", &m.TokenLifetime, MaxDuration).as(keyed),
+		duration("command-timeout", &m.CommandTimeout, MaxDuration).as(keyed),
+		duration("deadline", &m.Deadline, MaxDuration).as(keyed),
+		duration("tick", &m.TickInterval, MaxDuration).as(keyed),
 		number("observations", &m.ObservationBudget, 1, maxCount).as(keyed),
 		number("proposals", &m.ProposalBudget, 1, maxCount).as(keyed),
 		number("messages", &m.MessageBudget, 1, maxCount).as(keyed),
 		word("log", &m.Log, "memory", "always", "intents", "never").as(keyed),
+		duration("clock", &m.Clock, maxTime).as(keyed),
 		boolean("distrust-fua", &m.DistrustFUA),
 	}
 }
@@ -78,7 +83,7 @@ func (s *Step) params() []param {
 	case Execute, Post, Complete, Finish:
 		return []param{request}
 	case Wait:
-		return []param{duration("TIME", &s.Duration)}
+		return []param{duration("TIME", &s.Duration, maxTime)}
 	case Move:
 		return []param{
 			request.as(optional), driverID("DRIVER", &s.Driver).as(optional), word("MOVE", &s.Name),
@@ -114,9 +119,10 @@ func (s *Step) requestParams() (params []param) {
 		params = append(params, boolean("durable", &s.Durable))
 	}
 	if s.Verb == Read || s.Verb == Write {
-		params = append(params, number("offset", &s.OffsetBytes, 0, 4092).as(keyed), boolean("scatter", &s.Scatter))
+		params = append(params, number("offset", &s.OffsetBytes, 0, 4092).as(keyed), boolean("scatter", &s.Scatter),
+			number("split", &s.Split, 1, MaxBufferBytes/pageBytes).as(keyed), hex("address", &s.Address, math.MaxUint64).as(keyed))
 	}
-	return append(params, driverID("by", &s.Driver).as(keyed))
+	return append(params, driverID("by", &s.Driver).as(keyed), hex("id", &s.ID, math.MaxUint64).as(keyed))
 }
 
 func (s *Step) crashParams() []param {

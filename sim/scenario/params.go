@@ -77,13 +77,13 @@ func id[T integer](name, letter string, field *T, low, high uint64) param {
 	}
 }
 
-func duration(name string, field *time.Duration) param {
+func duration(name string, field *time.Duration, longest time.Duration) param {
 	return param{
 		name: name,
 		parse: func(word string) error {
 			d, err := time.ParseDuration(word)
-			if err != nil || d <= 0 || d > MaxDuration {
-				return fmt.Errorf("want a time such as 250us or 5s, up to %v", MaxDuration)
+			if err != nil || d <= 0 || d > longest {
+				return fmt.Errorf("want a time such as 250us or 5s, up to %v", longest)
 			}
 			*field = d
 			return nil

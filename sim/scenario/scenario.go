@@ -98,7 +98,7 @@ func (d Device) Filled() Device {
 
 // Limit returns the most blocks that one command for such a request may address.
 func (d Device) Limit(verb Verb) uint64 {
-	const pageBytes, formatZeroes, formatDiscard = 4096, 1 << 16, 256 * (1<<32 - 1)
+	const formatZeroes, formatDiscard = 1 << 16, 256 * (1<<32 - 1)
 	d = d.Filled()
 	switch verb {
 	case WriteZeroes:
@@ -118,6 +118,8 @@ type Mediator struct {
 	DistrustFUA                                           bool
 	// Log is "memory", or the sync policy of a log file: "always", "intents" or "never".
 	Log string
+	// Clock is what the mediator's clock reads when the run begins.
+	Clock time.Duration
 }
 
 // Filled returns the settings with each zero one at its default.

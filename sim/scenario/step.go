@@ -90,6 +90,12 @@ type Step struct {
 	Scatter     bool // the buffer is mapped in parts
 	LBA, Blocks uint64
 	OffsetBytes int
+	// ID is what the client calls the request, if not by its number. A request that has ended may have had the same.
+	ID uint64
+	// Split maps the buffer in two parts, the first of so many pages.
+	Split int
+	// Address is where the device sees the buffer's first part, if there is room. With zero the bus chooses.
+	Address uint64
 
 	// Name is that of the move, the fault, the crash point, the new driver or the expectation.
 	Name string

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"time"
 )
 
 var errTooManySteps = fmt.Errorf("the scenario is over the limit of %d steps", MaxSteps)
@@ -70,12 +71,14 @@ type references struct {
 	drivers   map[DriverID]bool
 	recorded  map[DriverID]bool
 	tokens    map[TokenID]bool
+	// now is the least that the clock reads by now.
+	now time.Duration
 }
 
 // checkReferences checks the rules that involve several words or lines, such as that a request is
 // submitted before it is used.
 func (s *Scenario) checkReferences() error {
-	n := references{s.Device.Filled(), map[RequestID]bool{}, map[RequestID]bool{}, map[DriverID]bool{}, map[DriverID]bool{}, map[TokenID]bool{}}
+	n := references{s.Device.Filled(), map[RequestID]bool{}, map[RequestID]bool{}, map[DriverID]bool{}, map[DriverID]bool{}, map[TokenID]bool{}, s.Mediator.Clock}
 	if bits.OnesCount(uint(n.device.BlockBytes)) != 1 || bits.OnesCount(uint(n.device.TransferPages)) != 1 || bits.OnesCount(uint(n.device.ZeroesPages)) > 1 {
 		return s.Errorf(s.Device.Line, "block-bytes, transfer-pages and zeroes-pages must be powers of two")
 	}
@@ -134,6 +137,10 @@ func (n *references) checkStep(s *Step) error {
 		n.drivers[s.Successor] = true
 	case (s.Verb == Crash || s.Verb == PowerCut) && s.Skip != 0 && s.Name == "":
 		return errors.New("skip needs a point, given with at=")
+	case s.Verb == Wait && s.Duration > maxTime-n.now:
+		return fmt.Errorf("the clock would pass the limit of %v", maxTime)
+	case s.Verb == Wait:
+		n.now += s.Duration
 	case s.Verb == Expect:
 		return checkExpectation(s)
 	}
@@ -150,6 +157,10 @@ func (n *references) checkRequest(s *Step) error {
 		return fmt.Errorf("the buffer is over the limit of %d bytes", MaxBufferBytes)
 	case s.OffsetBytes%4 != 0:
 		return errors.New("the offset must be a multiple of 4")
+	case s.Address%pageBytes != 0:
+		return errors.New("the address must be a multiple of 4096")
+	case s.Split != 0 && s.Scatter:
+		return errors.New("a buffer is either split or scattered")
 	}
 	n.submitted[s.Request] = true
 	return nil

@@ -34,6 +34,7 @@ func (s *shrinker) simplifySetting() {
 		func(c *script) { c.Mediator.MessageBudget = 0 },
 		func(c *script) { c.Mediator.DistrustFUA = false },
 		func(c *script) { c.Mediator.Log = "" },
+		func(c *script) { c.Mediator.Clock = 0 },
 		func(c *script) { c.Drivers = nil },
 	} {
 		s.try(change)
@@ -63,6 +64,11 @@ func dropDriver(c *scenario.Scenario, id scenario.DriverID) {
 func (s *shrinker) simplifySteps() {
 	type step = scenario.Step
 	s.try(rebase)
+	s.try(func(c *scenario.Scenario) {
+		for i := range c.Steps {
+			c.Steps[i].ID, c.Steps[i].Address = 0, 0
+		}
+	})
 	for i := 0; i < len(s.best.Steps) && s.eventsLeft > 0; i++ {
 		change := func(edit func(*step)) bool {
 			// An earlier change may have taken steps away.
@@ -71,6 +77,9 @@ func (s *shrinker) simplifySteps() {
 		change(func(p *step) { p.Durable = false })
 		change(func(p *step) { p.OffsetBytes = 0 })
 		change(func(p *step) { p.Scatter = false })
+		change(func(p *step) { p.ID = 0 })
+		change(func(p *step) { p.Split = 0 })
+		change(func(p *step) { p.Address = 0 })
 		change(func(p *step) { p.Times, p.Always = 0, false })
 		change(func(p *step) { p.Keep = 0 })
 		change(func(p *step) { p.Tear = 0 })

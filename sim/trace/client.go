@@ -23,6 +23,8 @@ type Submit struct {
 	OffsetBytes int
 	// Audit marks a read that the harness made, to see what the device holds.
 	Audit bool
+	// ID is what the client calls the request, if not by its number. The trace always goes by the number.
+	ID uint64 `json:",omitempty"`
 }
 
 // Refusal says that the mediator did not take the request just submitted, which

@@ -71,6 +71,9 @@ func (d *digest) event(event Event, at uint64) {
 		d.mix(at<<4|1, uint64(e.Request))
 		d.mix(uint64(e.LBA), uint64(e.Blocks))
 		d.mix(uint64(e.OffsetBytes), uint64(e.Op)<<8|flags(e.Durable, e.Audit))
+		if e.ID != 0 {
+			d.mix(e.ID, 0)
+		}
 	case *Result:
 		d.mix(at<<4|2, uint64(e.Request))
 		d.mix(uint64(e.Done), uint64(e.Outcome)<<8|flags(e.Withheld))
@@ -162,6 +165,9 @@ func (d digest) withRecords(log *LogStored) digest {
 func (d *digest) record(r *Record) {
 	d.mix(r.Sequence, uint64(r.Request))
 	d.mix(r.Intent, uint64(r.Status)<<8|uint64(r.Kind))
+	if r.ID != 0 {
+		d.mix(r.ID, 0)
+	}
 	if r.Kind == IntentRecord {
 		d.bytes(r.Command[:])
 		d.bytes(r.Side)

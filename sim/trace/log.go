@@ -43,6 +43,9 @@ type Record struct {
 	// Intent is the sequence number that an outcome or a dropped record closes.
 	Intent uint64
 	Status Status
+	// ID is what the record holds in place of Request, where that is the number of a request with another id.
+	// In a [LogStored], Request is as it is stored.
+	ID uint64 `json:",omitempty"`
 }
 
 // LogAppend is an append that has returned.

@@ -70,7 +70,7 @@ func (n *tokenNames) describe(event Event) (lane, text string) {
 	switch e := event.(type) {
 	case *Submit:
 		return "client", fmt.Sprintf("r%d %v", e.Request, e.Op) + when(e.Op != Flush, "lba=%d blocks=%d", e.LBA, e.Blocks) +
-			when(e.Durable, "durable") + when(e.OffsetBytes != 0, "offset=%d", e.OffsetBytes) + when(e.Audit, "(read-back)")
+			when(e.Durable, "durable") + when(e.OffsetBytes != 0, "offset=%d", e.OffsetBytes) + when(e.ID != 0, "id=%#x", e.ID) + when(e.Audit, "(read-back)")
 	case *Refusal:
 		return "client", fmt.Sprintf("r%d refused %q", e.Request, e.Cause)
 	case *Result:

@@ -5,7 +5,9 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 
+	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -66,7 +68,7 @@ func Op(verb scenario.Verb) driver.Op { return driverOps[traceOps[verb]] }
 
 // SubmitOf returns what a step asks for, without the fields that its verb does not have.
 func SubmitOf(step *scenario.Step) trace.Submit {
-	asked := trace.Submit{Request: trace.RequestID(step.Request), Op: traceOps[step.Verb]}
+	asked := trace.Submit{Request: trace.RequestID(step.Request), Op: traceOps[step.Verb], ID: step.ID}
 	if asked.Op != trace.Flush {
 		asked.LBA, asked.Blocks = trace.LBA(step.LBA), trace.Blocks(step.Blocks)
 	}
@@ -85,17 +87,25 @@ func (c *Client) Begin(recorder *tracebuf.Recorder, stamper payload.Stamper) {
 // LentBytes is the memory of all the buffers that are not free.
 func (c *Client) LentBytes() int { return c.buffers.LentBytes() }
 
+// Layout is how a buffer is mapped, as a step's fields of the same names say. The zero Layout is one part, anywhere.
+type Layout struct {
+	Scatter bool
+	Split   int
+	Address device.IOVA
+}
+
 // Open makes the request pending. It returns the call to make, and the pages of its buffer, if it has one.
-func (c *Client) Open(r *Request, asked trace.Submit, scatter bool) (call mediator.Request, pages []byte) {
+func (c *Client) Open(r *Request, asked trace.Submit, layout Layout) (call mediator.Request, pages []byte) {
 	r.Submit, r.State = c.recorder.Submits.Keep(asked), Pending
 	call = mediator.Request{
-		ID: driver.RequestID(asked.Request), Op: driverOps[asked.Op],
+		ID: driver.RequestID(cmp.Or(asked.ID, uint64(asked.Request))), Op: driverOps[asked.Op],
 		LBA: nvme.LBA(asked.LBA), Blocks: nvme.Blocks(asked.Blocks), Durable: asked.Durable,
 	}
 	if !call.Op.MovesData() {
 		return call, nil
 	}
-	r.buffer = c.buffers.Get(asked.OffsetBytes, int(asked.Blocks)*c.stamper.BlockBytes, scatter)
+	r.buffer = c.buffers.Get(asked.OffsetBytes, int(asked.Blocks)*c.stamper.BlockBytes, layout.Scatter)
+	r.buffer.Split(layout.Split)
 	switch {
 	case asked.Op == trace.Read:
 		r.buffer.Blank()

@@ -22,8 +22,7 @@ type Driver struct {
 	Hostile bool
 	// OverBudget says that the mediator has refused a message of its latest instance for that reason.
 	OverBudget bool
-	// Link and Hello are those of its latest instance.
-	Link  Link
+	// Hello is that of its latest instance.
 	Hello driver.Hello
 
 	set  *Set
@@ -34,6 +33,7 @@ type Driver struct {
 	successor *Driver
 
 	port      *mediator.Port
+	link      link
 	adversary *adversary.Driver
 	closer    io.Closer
 	detached  bool
@@ -62,6 +62,27 @@ func (d *Driver) Arm(strike adversary.Strike) { d.adversary.Arm(strike) }
 // Tamper has the driver scribble over a proposal that the mediator is working on.
 func (d *Driver) Tamper(p *driver.Proposal) { d.adversary.Tamper(p) }
 
+// Observe passes an Observe to the mediator.
+func (d *Driver) Observe(label driver.RequestID, seen *driver.Observation) driver.Reason {
+	names := d.set.config.IDs
+	reason := d.link.Observe(names.ID(label), seen)
+	seen.Request = names.Number(seen.Request)
+	return reason
+}
+
+// Propose passes a proposal to the mediator. It leaves the request's id in it.
+func (d *Driver) Propose(p *driver.Proposal) driver.Verdict {
+	names := d.set.config.IDs
+	p.Request = names.ID(p.Request)
+	verdict := d.link.Propose(p)
+	verdict.Request = names.Number(verdict.Request)
+	return verdict
+}
+
+func (s *Set) numbered(event driver.Event) driver.Event {
+	return s.renamer.Numbered(event, s.config.IDs)
+}
+
 // attach connects a fresh instance.
 func (d *Driver) attach(port *mediator.Port) {
 	s := d.set
@@ -74,8 +95,8 @@ func (d *Driver) attach(port *mediator.Port) {
 	}
 	d.port, d.detached, d.inTransit, d.overflowed, d.OverBudget = port, false, 0, false, false
 	d.adversary.Renew(d.instantiate(), &s.coalition, d.struck)
-	if d.Link = port; d.Hosted {
-		d.Link = newHostedLink(d)
+	if d.link = port; d.Hosted {
+		d.link = newHostedLink(d)
 	}
 	s.config.Recorder.Add(&trace.Attach{Driver: d.ID, Name: d.name, Fallback: d.Fallback})
 }
@@ -97,12 +118,13 @@ func (d *Driver) TurnHostile(label driver.RequestID, move string) {
 
 func (d *Driver) drain() {
 	for !d.detached {
-		event, ok := d.Link.Next()
+		event, ok := d.link.Next()
 		if !ok {
 			return
 		}
 		host := d.set.config.Host
 		host.Spend()
+		event = d.set.numbered(event)
 		if d.note(event) {
 			host.Pass(fault.Between)
 		}

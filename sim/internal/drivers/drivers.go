@@ -22,6 +22,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/coverage"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/fingerprint"
+	"github.com/doorbell/doorbell/sim/internal/ids"
 	"github.com/doorbell/doorbell/sim/internal/playback"
 	"github.com/doorbell/doorbell/sim/internal/tracebuf"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -87,6 +88,7 @@ type Config struct {
 	Host     Host
 	Recorder *tracebuf.Recorder
 	Counts   *coverage.Counts
+	IDs      *ids.Table
 	// External are the caller's own drivers, by name. Unavailable is as in sim.Options.
 	External    map[string]driver.Factory
 	Unavailable error
@@ -104,6 +106,7 @@ type Set struct {
 	log         playback.Log
 	adversaries []*adversary.Driver
 	spare       messagePool
+	renamer     ids.Renamer
 }
 
 type runState struct {
@@ -217,7 +220,7 @@ func (s *Set) Replace(old *Driver, id trace.DriverID, name string) error {
 	old.successor = &Driver{set: s, ID: id, name: name, Fallback: old.Fallback, Hosted: old.Hosted}
 	s.all = append(s.all, old.successor)
 	old.successor.attach(old.port.Replace())
-	if h, isHosted := old.Link.(*hostedLink); isHosted {
+	if h, isHosted := old.link.(*hostedLink); isHosted {
 		h.asking = true // its program finds out at its next step, and the driver hears no more
 		h.step()
 	}

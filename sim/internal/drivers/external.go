@@ -8,6 +8,7 @@ import (
 	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
+	"github.com/doorbell/doorbell/sim/internal/ids"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -24,6 +25,7 @@ func (d *Driver) instantiate() driver.Driver {
 	case factory != nil:
 		instance = factory()
 		d.closer, _ = instance.(io.Closer)
+		instance = ids.Shown(instance, s.config.IDs)
 	case s.playback != nil && s.playback.Has(d.name):
 		instance = s.playback.Driver(id)
 	default:

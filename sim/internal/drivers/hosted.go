@@ -7,8 +7,8 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// Link is how a driver's messages and events get to and from the mediator: a port, or a Host on one.
-type Link interface {
+// link is how a driver's messages and events get to and from the mediator: a port, or a Host on one.
+type link interface {
 	Observe(driver.RequestID, *driver.Observation) driver.Reason
 	Propose(*driver.Proposal) driver.Verdict
 	Next() (driver.Event, bool)
@@ -45,6 +45,7 @@ func (h *hostedLink) Handle(event driver.Event, out driver.Sender) {
 		h.kept = append(h.kept, cloneEvent(event))
 		return
 	}
+	event = h.driver.set.numbered(event)
 	h.driver.note(event)
 	h.inDriver = true
 	defer func() {

@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
+	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/client"
 	"github.com/doorbell/doorbell/sim/internal/coverage"
 	"github.com/doorbell/doorbell/sim/internal/drivers"
@@ -18,16 +21,20 @@ func (e *Engine) submitStep(r *request, step *scenario.Step) error {
 	if e.client.LentBytes()+e.bufferBytes(step) > maxPendingBytes {
 		return ErrTooMuchPending
 	}
+	if holder := e.requests.named(driver.RequestID(cmp.Or(step.ID, uint64(step.Request)))); holder.State == client.Pending {
+		return errors.New("a pending request has that id")
+	}
 	asked := client.SubmitOf(step)
 	e.countRequest(&asked, step.Scatter)
 	e.addressed.AddRequest(&asked)
-	e.submit(r, asked, step.Scatter, e.drivers.Get(step.Driver).Current())
+	e.submit(r, asked, client.Layout{Scatter: step.Scatter, Split: step.Split, Address: device.IOVA(step.Address)}, e.drivers.Get(step.Driver).Current())
 	return nil
 }
 
-func (e *Engine) submit(r *request, asked trace.Submit, scatter bool, owner *drivers.Driver) {
+func (e *Engine) submit(r *request, asked trace.Submit, layout client.Layout, owner *drivers.Driver) {
 	e.budget = budget{}
-	call, pages := e.client.Open(&r.Request, asked, scatter)
+	call, pages := e.client.Open(&r.Request, asked, layout)
+	e.requests.ids.Assign(driver.RequestID(r.id()), call.ID)
 	r.firstOwner, e.pending = owner, append(e.pending, r)
 	if pages != nil {
 		e.tap.Lend(r.id(), pages)
@@ -37,7 +44,9 @@ func (e *Engine) submit(r *request, asked trace.Submit, scatter bool, owner *dri
 	e.pass(fault.Between)
 
 	e.spoilCall(r, &call)
+	e.place(layout.Address)
 	err := e.mediator.Submit(call, owner.Port())
+	e.place(0)
 	e.tap.Lend(0, nil)
 	if err != nil {
 		e.noteStop(e.mediator.Err())
@@ -55,6 +64,7 @@ func (e *Engine) drain() {
 	e.drivers.Drain()
 	for reply, ok := e.mediator.Collect(); ok; reply, ok = e.mediator.Collect() {
 		e.pass(fault.BeforeReply)
+		reply.Request = e.requests.ids.Number(reply.Request)
 		r := e.requests.labelled(reply.Request)
 		result := e.client.Receive(&r.Request, reply)
 		if r.State == client.Pending {
@@ -110,7 +120,7 @@ func (e *Engine) readBack(all bool) {
 	for _, s := range e.addressed.Take(all) {
 		for lba := s.Start; lba < s.End && !e.stopped; lba += limit {
 			r := e.requests.get(e.requests.readBack.end())
-			e.submit(r, trace.Submit{Request: r.id(), Op: trace.Read, LBA: lba, Blocks: trace.Blocks(min(limit, s.End-lba)), Audit: true}, false, reader)
+			e.submit(r, trace.Submit{Request: r.id(), Op: trace.Read, LBA: lba, Blocks: trace.Blocks(min(limit, s.End-lba)), Audit: true}, client.Layout{}, reader)
 			e.settle()
 		}
 	}

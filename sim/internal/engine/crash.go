@@ -83,6 +83,7 @@ func (e *Engine) loseMediator() {
 	e.mediator, e.stopped, e.unpolled = nil, false, false
 	e.CompareMemory()
 	e.tap.Orphan()
+	e.place(0)
 	e.endDelivery()
 	e.drivers.LoseMediator()
 	e.losePending()

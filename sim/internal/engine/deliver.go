@@ -96,6 +96,8 @@ func (e *Engine) deliver(m *drivers.Message, how delivery) {
 	e.spend()
 	e.tap.Watch()
 	e.delivering = m
+	// A late message about a request is about the one that has its id by now.
+	m.Proposal.Request = e.requests.ids.Number(e.requests.ids.ID(m.Proposal.Request))
 	var answer driver.Event
 	if m.IsPropose {
 		answer = e.propose(m, how.token)
@@ -122,7 +124,7 @@ func (e *Engine) endDelivery() {
 
 func (e *Engine) observe(m *drivers.Message) driver.Event {
 	id, seen := m.Proposal.Request, &e.observation
-	reason := m.From.Link.Observe(id, seen)
+	reason := m.From.Observe(id, seen)
 	if reason != driver.Accepted {
 		e.verdict = driver.Verdict{Request: id, Reason: reason}
 		e.noteRefusal(m, false)
@@ -150,7 +152,7 @@ func (e *Engine) propose(m *drivers.Message, substitute scenario.TokenID) driver
 	slot, sideBytes := int(p.Command.ID()), len(p.Side)
 	e.tamperArmed = m.Move != 0 && m.Move.Tampers()
 
-	e.verdict = m.From.Link.Propose(p)
+	e.verdict = m.From.Propose(p)
 
 	e.tamperArmed = false
 	v := &e.verdict

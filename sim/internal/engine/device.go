@@ -116,6 +116,13 @@ func (e *Engine) renewModel() (err error) {
 	return err
 }
 
+// place says where the next mapping is to lie. A drive's IOMMU makes its own choice.
+func (e *Engine) place(address device.IOVA) {
+	if e.config.Drive == nil {
+		e.model.Place(address)
+	}
+}
+
 // commandOf returns the request's oldest command in the device, or nil.
 func (e *Engine) commandOf(r *request) *command {
 	for i := range e.commands {

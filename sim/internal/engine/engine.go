@@ -146,11 +146,12 @@ func (e *Engine) Begin(setting *scenario.Scenario, config Config, sink Sink) err
 	}
 	*config.Counts = coverage.Counts{}
 	e.recorder.Reset()
+	e.recorder.Now = e.settings.Clock
 	e.requests.reset()
 	e.tokenStream.Seed(*cmp.Or(config.TokenKey, &tokenKey))
 	e.log.reset(e)
 	e.drivers.Begin(setting, drivers.Config{
-		Host: (*driversHost)(e), Recorder: &e.recorder, Counts: config.Counts,
+		Host: (*driversHost)(e), Recorder: &e.recorder, Counts: config.Counts, IDs: &e.requests.ids,
 		External: config.Drivers, Unavailable: config.Unavailable, NoRecording: config.DiscardTrace, ReuseAdversaries: config.Windows,
 	})
 	if err := e.connectDevice(); err != nil {

@@ -92,7 +92,7 @@ func (e *Engine) spoilCall(r *request, call *mediator.Request) {
 	}
 	var taken driver.RequestID
 	if e.pending[0] != r {
-		taken = driver.RequestID(e.pending[0].id())
+		taken = e.requests.ids.ID(driver.RequestID(e.pending[0].id()))
 	}
 	*call = fault.BadRequest(r.faults[i].Argument, call.ID, taken, &e.geometry)
 	e.strike(r.faults[i])

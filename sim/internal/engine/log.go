@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/mediator/commitlog"
+	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/coverage"
 	"github.com/doorbell/doorbell/sim/internal/disk"
 	"github.com/doorbell/doorbell/sim/internal/fault"
@@ -80,6 +81,9 @@ func (l *commitLog) note(failed bool) {
 	appended := l.engine.recorder.Appends.New()
 	appended.Failed = failed
 	l.keep(&appended.Record, l.appending)
+	if id := driver.RequestID(l.appending.Request); l.engine.requests.ids.Number(id) != id {
+		appended.Request, appended.ID = trace.RequestID(l.engine.requests.ids.Number(id)), uint64(id)
+	}
 	l.engine.recorder.Add(appended)
 	l.appending = nil
 }

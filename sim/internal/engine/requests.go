@@ -9,6 +9,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/client"
 	"github.com/doorbell/doorbell/sim/internal/drivers"
 	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/internal/ids"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -45,6 +46,8 @@ type requestTable struct {
 	// made holds every request that was ever allocated. The first live of them are in the table.
 	made []*request
 	live int
+	// ids has what the client calls them, where that is not their number.
+	ids ids.Table
 }
 
 // idRange holds requests by id, from first on. A gap is nil, and so is all past the end.
@@ -64,14 +67,15 @@ func (t *requestTable) rangeOf(id trace.RequestID) *idRange {
 
 func (t *requestTable) reset() {
 	for _, r := range t.all() {
-		if ids := t.rangeOf(r.id()); r.id() >= ids.first {
-			ids.byID[r.id()-ids.first] = nil
+		if numbered := t.rangeOf(r.id()); r.id() >= numbered.first {
+			numbered.byID[r.id()-numbered.first] = nil
 		}
 		// One that the next runs do not need must not keep this one's trace and mediator alive.
 		r.Request, r.firstOwner, r.drivers.Owner, r.drivers.Messages = client.Request{}, nil, nil, drivers.Queue{}
 	}
 	t.client, t.readBack = idRange{0, t.client.byID[:0]}, idRange{firstReadBackID, t.readBack.byID[:0]}
 	t.older, t.live = nil, 0
+	t.ids.Reset()
 }
 
 func (t *requestTable) all() []*request { return t.made[:t.live] }
@@ -85,34 +89,37 @@ func (t *requestTable) get(id trace.RequestID) *request {
 }
 
 func (t *requestTable) getSlowly(id trace.RequestID) *request {
-	ids := t.rangeOf(id)
-	if id < ids.first {
+	numbered := t.rangeOf(id)
+	if id < numbered.first {
 		if t.older[id] == nil {
 			t.older[id] = t.make(id)
 			t.older[id].State = client.Ended
 		}
 		return t.older[id]
 	}
-	if missing := int(id) + 1 - int(ids.end()); missing > 0 {
-		ids.byID = slices.Grow(ids.byID, missing)[:len(ids.byID)+missing]
+	if missing := int(id) + 1 - int(numbered.end()); missing > 0 {
+		numbered.byID = slices.Grow(numbered.byID, missing)[:len(numbered.byID)+missing]
 	}
-	if ids.byID[id-ids.first] == nil {
-		ids.byID[id-ids.first] = t.make(id)
+	if numbered.byID[id-numbered.first] == nil {
+		numbered.byID[id-numbered.first] = t.make(id)
 	}
-	return ids.byID[id-ids.first]
+	return numbered.byID[id-numbered.first]
 }
 
 // labelled returns the request that a driver means by a label, which may be anything.
 func (t *requestTable) labelled(label driver.RequestID) *request {
 	id := trace.RequestID(label)
-	switch ids := t.rangeOf(id); {
-	case id < ids.first:
+	switch numbered := t.rangeOf(id); {
+	case id < numbered.first:
 		return t.getSlowly(id)
-	case id < ids.end() && ids.byID[id-ids.first] != nil && ids.byID[id-ids.first].State != client.Unsubmitted:
-		return ids.byID[id-ids.first]
+	case id < numbered.end() && numbered.byID[id-numbered.first] != nil && numbered.byID[id-numbered.first].State != client.Unsubmitted:
+		return numbered.byID[id-numbered.first]
 	}
 	return t.get(0)
 }
+
+// named returns the latest request that the client called by an id.
+func (t *requestTable) named(id driver.RequestID) *request { return t.labelled(t.ids.Number(id)) }
 
 func (t *requestTable) make(id trace.RequestID) *request {
 	if t.live == len(t.made) {
@@ -132,9 +139,9 @@ const recentRequests = 1024
 // forget drops the requests that are neither recent nor in use. One that a driver names again
 // comes back as a request that has ended, of which no more is known. Ids must have been used in order.
 func (t *requestTable) forget(inUse func(*request) bool, dropped func(*request)) {
-	for _, ids := range [...]*idRange{&t.client, &t.readBack} {
-		old := max(len(ids.byID)-recentRequests, 0)
-		ids.first, ids.byID = ids.first+trace.RequestID(old), slices.Delete(ids.byID, 0, old)
+	for _, numbered := range [...]*idRange{&t.client, &t.readBack} {
+		old := max(len(numbered.byID)-recentRequests, 0)
+		numbered.first, numbered.byID = numbered.first+trace.RequestID(old), slices.Delete(numbered.byID, 0, old)
 	}
 	all := t.all()
 	t.older, t.live = map[trace.RequestID]*request{}, 0
@@ -142,6 +149,7 @@ func (t *requestTable) forget(inUse func(*request) bool, dropped func(*request))
 		if r.id() < t.rangeOf(r.id()).first {
 			if r.id() != 0 && !inUse(r) {
 				dropped(r)
+				t.ids.Forget(driver.RequestID(r.id()))
 				continue
 			}
 			t.older[r.id()] = r

@@ -100,7 +100,7 @@ func (e *Engine) attachDrivers() {
 	start := new(trace.Start)
 	for _, intent := range e.mediator.InDoubt() {
 		start.InDoubt = append(start.InDoubt, intent.Sequence)
-		e.requests.labelled(driver.RequestID(intent.Request)).inDoubt = true
+		e.requests.named(driver.RequestID(intent.Request)).inDoubt = true
 		e.coverage.Reach(coverage.InDoubt)
 	}
 	e.recorder.Add(start)

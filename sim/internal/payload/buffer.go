@@ -26,6 +26,13 @@ type Buffer struct {
 // Pages returns all of the buffer's memory.
 func (b *Buffer) Pages() []byte { return b.pages }
 
+// Split makes two segments of the pages, the first of so many, if there are more than that.
+func (b *Buffer) Split(pages int) {
+	if at := pages * device.PageBytes; 0 < at && at < len(b.pages) {
+		b.Segments = append(b.Segments[:0], b.pages[:at], b.pages[at:])
+	}
+}
+
 // Blank fills the data with canaries too, so that nothing left over can pass for a read's result.
 func (b *Buffer) Blank() { fill(b.Data) }
 
