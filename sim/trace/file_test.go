@@ -23,7 +23,7 @@ import (
 const samplePath = "testdata/version1.trace"
 
 // fieldsSinceTheSample may be absent from a file, and are zero then.
-var fieldsSinceTheSample = []string{"MaxLostRaces"}
+var fieldsSinceTheSample = []string{"Setup.MaxLostRaces", "Submit.ID", "Record.ID"}
 
 // fillValue gives every field of the sample a value that is not zero, and differs from its neighbours'.
 func fillValue(v reflect.Value, count *uint64) {
@@ -31,7 +31,7 @@ func fillValue(v reflect.Value, count *uint64) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for i := range v.NumField() {
-			if field := v.Type().Field(i); field.IsExported() && !slices.Contains(fieldsSinceTheSample, field.Name) {
+			if field := v.Type().Field(i); field.IsExported() && !slices.Contains(fieldsSinceTheSample, v.Type().Name()+"."+field.Name) {
 				fillValue(v.Field(i), count)
 			}
 		}
