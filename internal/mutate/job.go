@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -90,7 +89,7 @@ func (j *job) runAlone(m *mutant) (problems []string, err error) {
 }
 
 func (j *job) tryAll(chosen []*mutant, digest string) (results []result, err error) {
-	kept, err := openCache(cmp.Or(j.cache, filepath.Join(j.root, "doorbell-out", "mutate")))
+	kept, err := openCache(j.cacheFolder(j.root))
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +134,7 @@ func (j *job) conclude(results []result) (problems []string, err error) {
 		suggest(os.Stdout, j.runner.fullInput.Scenarios, results)
 		return nil, nil
 	}
-	text, err := os.ReadFile(filepath.Join(j.root, survivorsPath))
+	text, err := os.ReadFile(filepath.Join(j.root, survivorsFile.path))
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@
 //	go run ./internal/mutate --since main    # only mutants in code that has changed
 //	go run ./internal/mutate --sample        # a fixed few, of which none may survive
 //	go run ./internal/mutate --corpus        # each scenario fails under what it names
+//	go run ./internal/mutate --planted       # the planted bugs, against the default run
 //	go run ./internal/mutate --help          # the other flags
 //
 // # Mutants
@@ -40,6 +41,12 @@
 // or a file such as specs/iommu-only.spec. --corpus verifies them all, and --suggest lists the
 // mutants that a scenario catches and few others do. A scenario whose rule is kept by code that is
 // not mutated, such as the commit log, names a mutant on the same path.
+//
+// # Planted bugs
+//
+// A planted bug is a patch in testdata/planted. Each is applied to copies of its files, built into
+// the worker with an -overlay, and meets the seeds of "doorbell run" and no corpus.
+// testdata/planted/excused.txt lists those that are missed, or fail fewer than 5 runs.
 package main
 
 import (
@@ -63,7 +70,12 @@ const (
 type options struct {
 	only, overlay, since, match, cache                string
 	list, sample, corpus, suggest, shrink, keepCaught bool
+	planted, countAll                                 bool
 	seeds                                             uint64
+}
+
+func (o options) cacheFolder(root string) string {
+	return cmp.Or(o.cache, filepath.Join(root, "doorbell-out", "mutate"))
 }
 
 func main() {
@@ -80,9 +92,14 @@ func main() {
 	flag.BoolVar(&o.keepCaught, "keep-caught", false, "trust earlier detections although the code has changed")
 	flag.Uint64Var(&o.seeds, "seeds", campaignSeeds, "the campaign's length")
 	flag.StringVar(&o.cache, "cache", "", "the `FOLDER` for results (default doorbell-out/mutate)")
-	flag.Parse()
+	flag.BoolVar(&o.planted, "planted", false, "try the planted bugs, or the rounds, bugs or folders of patches that follow")
+	flag.BoolVar(&o.countAll, "count-all", false, "with --planted, run every seed instead of stopping at 5 failed runs")
+	var arguments []string
+	for flag.Parse(); flag.NArg() > 0; _ = flag.CommandLine.Parse(flag.Args()[1:]) { // a bad flag exits
+		arguments = append(arguments, flag.Arg(0))
+	}
 
-	problems, err := run(o, flag.Args())
+	problems, err := run(o, arguments)
 	for _, problem := range problems {
 		fmt.Println(problem)
 	}
@@ -96,14 +113,23 @@ func main() {
 }
 
 func run(o options, arguments []string) (problems []string, err error) {
-	if o.overlay != "" && len(arguments) != 1 || o.overlay == "" && len(arguments) != 0 {
-		return nil, errors.New("--overlay takes a name and a file; nothing else takes an argument")
+	switch {
+	case o.planted && o != options{planted: true, countAll: o.countAll, cache: o.cache, seeds: campaignSeeds}:
+		return nil, errors.New("--planted goes with no flag but --count-all and --cache")
+	case o.planted:
+	case o.countAll:
+		return nil, errors.New("--count-all needs --planted")
+	case o.overlay != "" && len(arguments) != 1 || o.overlay == "" && len(arguments) != 0:
+		return nil, errors.New("--overlay takes a name and a file; only it and --planted take arguments")
 	}
 	root, err := command(".", "go", "list", "-m", "-f", "{{.Dir}}", module)
 	if err != nil {
 		return nil, err
 	}
-	j := job{options: o, root: strings.TrimSpace(root)}
+	if root = strings.TrimSpace(root); o.planted {
+		return runPlanted(os.Stdout, o, root, arguments)
+	}
+	j := job{options: o, root: root}
 	if j.all, err = loadMutants(j.root); err != nil {
 		return nil, err
 	}

@@ -57,9 +57,9 @@ func TestTheListIsHeldToTheResults(t *testing.T) {
 	require.NoError(t, err)
 	all, results := someResults()
 	assert.ElementsMatch(t, []string{
-		survivorsPath + ":4: mediator.caught is stale: it is caught by ",
-		survivorsPath + ":7: mediator.gone is stale: there is no such mutant",
-		survivorsPath + ":9: mediator.harmful could put a wrong command on the device",
+		survivorsFile.path + ":4: mediator.caught is stale: it is caught by ",
+		survivorsFile.path + ":7: mediator.gone is stale: there is no such mutant",
+		survivorsFile.path + ":9: mediator.harmful could put a wrong command on the device",
 		"unlisted survivor: mediator.new",
 	}, list.audit(all, results))
 
@@ -70,11 +70,11 @@ func TestTheListIsHeldToTheResults(t *testing.T) {
 
 func TestABadListIsRefusedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"doorbell-survivors 2":                                       `:1: version "2" is unknown`,
-		survivorsFormat.Header() + "\n\tname":                        ":2: name comes before",
-		survivorsFormat.Header() + "\nequivalent wrong-command=no: ": ":2: expected",
-		survivorsFormat.Header() + "\nfine wrong-command=no: Why.":   ":2: expected",
-		someSurvivors + "\tmediator.same":                            ":10: mediator.same is listed twice",
+		"doorbell-survivors 2":                                            `:1: version "2" is unknown`,
+		survivorsFile.format.Header() + "\n\tname":                        ":2: name comes before",
+		survivorsFile.format.Header() + "\nequivalent wrong-command=no: ": ":2: expected",
+		survivorsFile.format.Header() + "\nfine wrong-command=no: Why.":   ":2: expected",
+		someSurvivors + "\tmediator.same":                                 ":10: mediator.same is listed twice",
 	} {
 		_, err := parseSurvivors([]byte(text))
 		assert.ErrorContains(t, err, want)

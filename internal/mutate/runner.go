@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -19,8 +20,16 @@ import (
 	"github.com/doorbell/doorbell/internal/mutate/trial"
 )
 
-// maxTrialTime ends a worker that fails to enforce its own limits.
-const maxTrialTime = 10 * time.Minute
+const (
+	// maxTrialTime ends a worker that fails to enforce its own limits.
+	maxTrialTime = 10 * time.Minute
+	// mutantRunLimit is the processor time after which a mutant's run counts as a hang.
+	mutantRunLimit = time.Second
+)
+
+// leanBuild leaves out what only a debugger needs. With -trimpath, the program does not depend on
+// where the overlay's files lie.
+var leanBuild = []string{"build", "-buildvcs=false", "-trimpath", "-pgo=off", "-gcflags=" + module + "/...=-dwarf=false", "-ldflags=-s -w"}
 
 // runner builds the worker program, and runs mutants in it.
 type runner struct {
@@ -38,7 +47,8 @@ func (r *runner) path(name string) string { return filepath.Join(r.folder, name)
 
 // build links the worker with the overlay, and returns a digest of the program.
 func (r *runner) build() (digest string, err error) {
-	if _, err := command(r.root, "go", "build", "-buildvcs=false", "-overlay", r.path("overlay"), "-o", r.path("worker"), "./internal/mutate/worker"); err != nil {
+	arguments := slices.Concat(leanBuild, []string{"-overlay", r.path("overlay"), "-o", r.path("worker"), "./internal/mutate/worker"})
+	if _, err := command(r.root, "go", arguments...); err != nil {
 		return "", err
 	}
 	program, err := os.ReadFile(r.path("worker"))
@@ -88,6 +98,7 @@ func (r *runner) try(m *mutant, input trial.Input) (trial.Result, error) {
 }
 
 func (r *runner) runWorker(id int, input trial.Input) (outcome trial.Result, err error) {
+	input.RunLimit = cmp.Or(input.RunLimit, mutantRunLimit)
 	encoded, err := json.Marshal(input)
 	if err != nil {
 		return outcome, err
@@ -117,10 +128,11 @@ func mutantVariable(id int) string { return fmt.Sprintf("%s=%d", toggle.Variable
 
 func command(folder, name string, arguments ...string) (string, error) {
 	c := exec.Command(name, arguments...)
-	c.Dir = folder
+	// The compiler spends about a third of its time collecting garbage otherwise.
+	c.Dir, c.Env = folder, append(os.Environ(), "GOGC=400")
 	output, err := c.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("%s %s: %w\n%s", name, arguments[0], err, exit.Stderr)
+		err = fmt.Errorf("%s: %w\n%s", name, err, bytes.TrimSpace(exit.Stderr))
 	}
 	return string(output), err
 }

@@ -1,18 +1,21 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/mutate/trial"
-	"github.com/doorbell/doorbell/internal/plaintext"
 	"github.com/doorbell/doorbell/internal/textfile"
 )
 
-const survivorsPath = "internal/mutate/survivors.txt"
-
-var survivorsFormat = textfile.Format{Name: "survivors", Version: 1}
+var survivorsFile = listFile{
+	path:   "internal/mutate/survivors.txt",
+	format: textfile.Format{Name: "survivors", Version: 1},
+	headings: []string{
+		equivalent + " wrong-command=no", outOfReach + " wrong-command=no", unjudged + " wrong-command=no",
+		equivalent + " wrong-command=yes", outOfReach + " wrong-command=yes", unjudged + " wrong-command=yes",
+	},
+}
 
 // The classes of survivor.
 const (
@@ -26,47 +29,22 @@ const (
 
 // survivor is an entry of survivors.txt.
 type survivor struct {
-	name, class string
+	entry
+	class string
 	// wrongCommand says that it could put a wrong command on the device.
 	wrongCommand bool
-	line         int
 }
 
 type survivorList []survivor
 
-// parseSurvivors reads groups of a line "CLASS wrong-command=no|yes: REASON" and indented names.
+// parseSurvivors reads a list whose headings are "CLASS wrong-command=no|yes".
 func parseSurvivors(data []byte) (list survivorList, err error) {
-	text, err := plaintext.Decode(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", survivorsPath, err)
+	entries, err := survivorsFile.parse(data)
+	for _, e := range entries {
+		class, harm, _ := strings.Cut(e.heading, " wrong-command=")
+		list = append(list, survivor{e, class, harm == "yes"})
 	}
-	var group survivor
-	_, line, err := survivorsFormat.ParseLines(text, strings.Fields, func(number int, line string) (err error) {
-		switch name := strings.TrimSpace(line); {
-		case strings.HasPrefix(line, name):
-			group, err = parseGroup(name)
-		case group.class == "":
-			err = fmt.Errorf("%s comes before any reason", name)
-		case list.of(name).class != "":
-			err = fmt.Errorf("%s is listed twice", name)
-		default:
-			list = append(list, survivor{name, group.class, group.wrongCommand, number})
-		}
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("%s:%d: %w", survivorsPath, line, err)
-	}
-	return list, nil
-}
-
-func parseGroup(line string) (survivor, error) {
-	head, reason, _ := strings.Cut(line, ": ")
-	class, harm, _ := strings.Cut(head, " wrong-command=")
-	if !slices.Contains([]string{equivalent, outOfReach, unjudged}, class) || harm != "no" && harm != "yes" || reason == "" {
-		return survivor{}, fmt.Errorf("expected `%s|%s|%s wrong-command=no|yes: REASON`", equivalent, outOfReach, unjudged)
-	}
-	return survivor{class: class, wrongCommand: harm == "yes"}, nil
+	return list, err
 }
 
 func (list survivorList) of(name string) survivor {
@@ -80,7 +58,7 @@ func (list survivorList) of(name string) survivor {
 // tried.
 func (list survivorList) audit(all []*mutant, results []result) (problems []string) {
 	complain := func(e survivor, what string) {
-		problems = append(problems, fmt.Sprintf("%s:%d: %s %s", survivorsPath, e.line, e.name, what))
+		problems = append(problems, survivorsFile.complaint(e.entry, what))
 	}
 	for _, e := range list {
 		if _, err := find(all, e.name); err != nil {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/internal/mutate/toggle"
@@ -30,6 +31,11 @@ type Input struct {
 	Shrink bool
 	// MutantCount, if not zero, asks for Result.AffectedRuns for that many mutants.
 	MutantCount int
+
+	// Campaign, if set, is run in place of all the above.
+	Campaign *Campaign
+	// RunLimit is the processor time after which a run counts as a hang.
+	RunLimit time.Duration
 }
 
 // Strength is how well something was detected.
@@ -63,6 +69,10 @@ type Result struct {
 	// AffectedRuns holds, for each mutant, the runs that it might change. Run 0 is the
 	// set-up; then come the scenarios, then the seeds.
 	AffectedRuns [][]int32
+	// Aborted says why the worker ended before the trial did, if it has.
+	Aborted string `json:",omitzero"`
+	// Tally is filled in for an Input with a Campaign.
+	Tally `json:"Tally,omitzero"`
 }
 
 const (
@@ -90,6 +100,9 @@ type trial struct {
 
 // Run carries out the order.
 func Run(input Input, observe Observer) (Result, error) {
+	if input.Campaign != nil {
+		return runCampaign(*input.Campaign, observe)
+	}
 	t := trial{Input: input, observe: observe}
 	if t.MutantCount > 0 {
 		t.AffectedRuns, toggle.Affected = make([][]int32, t.MutantCount+1), make([]bool, t.MutantCount+1)
