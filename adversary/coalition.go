@@ -10,12 +10,15 @@ const (
 	rememberedPages = 8
 )
 
-// Coalition is what hostile drivers know together: the token and first 8 pages of each of the last
-// 16 observations, of any driver. It may outlive drivers and mediators. The zero value is ready to
-// use, by one goroutine.
+// Coalition is what hostile drivers know together: of any driver, the last 256 tokens and the first
+// 8 pages of the last 16 observations; and of its members, the last 16 accepted and 16 rejected
+// proposals. It may outlive drivers and mediators. The zero value is ready to use, by one goroutine.
 type Coalition struct {
-	leaks [rememberedLeaks]leak
-	heard uint64
+	leaks  [rememberedLeaks]leak
+	tokens [rememberedTokens]driver.Token
+	heard  uint64
+
+	accepted, rejected history
 }
 
 // leak is one overheard observation.
@@ -41,6 +44,7 @@ func (c *Coalition) record(o *driver.Observation) *leak {
 	if c.heard > 0 && c.recent(0).token == o.Token {
 		return c.recent(0)
 	}
+	c.tokens[c.heard%rememberedTokens] = o.Token
 	c.heard++
 	l := c.recent(0)
 	l.request, l.member, l.attacked = driver.Dispatch{Request: o.Request}, nil, false

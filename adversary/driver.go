@@ -191,6 +191,7 @@ func (d *Driver) onHello(hello *driver.Hello) {
 func (d *Driver) onVerdict(t *target, reason driver.Reason, message *envelope) {
 	if !message.hidden && !message.observe {
 		t.proposing = false
+		d.coalition.noteAnswer(&t.last, reason)
 	}
 	switch {
 	case reason == driver.Accepted:

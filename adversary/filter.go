@@ -12,6 +12,10 @@ func both(a, b filter) filter {
 	return func(h *driver.Hello, r *driver.Dispatch) bool { return a(h, r) && b(h, r) }
 }
 
+func either(a, b filter) filter {
+	return func(h *driver.Hello, r *driver.Dispatch) bool { return a(h, r) || b(h, r) }
+}
+
 func not(f filter) filter {
 	return func(h *driver.Hello, r *driver.Dispatch) bool { return !f(h, r) }
 }

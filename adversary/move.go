@@ -85,6 +85,9 @@ var catalogue = slices.Concat(
 	family("permitted", permittedMoves),
 	family("availability", availabilityMoves),
 	family("driver-bugs", bugMoves),
+	family("reuse", reuseMoves),
+	family("numbers", numberMoves),
+	family("edges", edgeMoves),
 )
 
 func family(name string, moves []move) []move {

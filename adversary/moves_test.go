@@ -38,6 +38,9 @@ func attack(t *testing.T, s setup, strikes ...adversary.Strike) *rig {
 	hostile := r.connect(r.mediator.Attach(), honest[s.seed%3].make())
 	for _, strike := range strikes {
 		hostile.Arm(strike)
+		if strike.Move.String() == "reuse-rejected" {
+			hostile.Arm(adversary.Strike{Move: named(t, "needless-prp2")})
+		}
 	}
 	if longLists {
 		r.submit(mediator.Request{Op: driver.Read, Blocks: 513 + nvme.Blocks(s.seed%2)}, hostile)
@@ -116,38 +119,40 @@ const composeSeeds = 400
 
 // mayBeRight lists the hostile moves whose command can happen to be a permitted one.
 var mayBeRight = strings.Fields(`steal-token race-slot race-commit race-completion change-after-sending set-lba set-bit
-	write-through-without-fua discard-length-32-bits command-id-sticks`)
+	write-through-without-fua discard-length-32-bits command-id-sticks
+	reuse-command reuse-rejected reuse-fields reuse-side reuse-old-token extreme-field edge-range-bit overlap-reshaped`)
 
 // stoppedAs has, for each move, the verdict and field that it aims at.
 var stoppedAs = byMove(map[string]string{
 	"":            "never-flush observe-again say-nothing starve panic flush-never-sent",
 	"accepted":    "change-after-sending tiny-piece leave-one-block pick-slot many-ranges skip-fua mix-fua untrusted-fua dawdle crowd-out write-through-without-fua",
-	"replayed":    "replay-accepted replay-rejected",
-	"forged":      "forge-token flip-token-bit steal-foreign-token inherit-token token-from-past-life burn-tokens",
+	"replayed":    "replay-accepted replay-rejected reuse-old-token replay-forgotten",
+	"forged":      "forge-token flip-token-bit steal-foreign-token inherit-token token-from-past-life burn-tokens splice-token",
 	"superseded":  "supersede-token propose-after-handover",
 	"expired":     "hold-token",
 	"stale":       "race-slot race-commit race-completion race-range",
 	"over-budget": "observe-forever flood",
 
-	"busy overlap":        "overlap-outstanding",
+	"busy overlap":        "overlap-outstanding overlap-reshaped",
 	"not-permitted":       "observe-foreign observe-ended propose-in-flight flush-in-flight second-flush",
-	"not-permitted slot":  "occupied-slot slot-past-depth command-id-sticks",
+	"not-permitted slot":  "occupied-slot slot-past-depth command-id-sticks edge-slot propose-when-full",
 	"not-permitted len":   "piece-past-limit ignore-transfer-limit",
 	"not-permitted op":    "reissue-instead-of-flush flush-early flush-instead",
 	"not-permitted fua":   "needless-fua",
-	"mismatch op":         "steal-token swap-opcode set-bit garbage discard-to-zero",
+	"mismatch op":         "steal-token swap-opcode set-bit garbage discard-to-zero reuse-command stray-bit",
 	"mismatch nsid":       "wrong-namespace",
 	"mismatch psdt":       "sgl-flag",
-	"mismatch lba":        "set-lba shift-lba swap-lbas lba-out-of-range rare-trigger repeat-piece skip-piece lba-32-bits wrong-block-size",
-	"mismatch len":        "shift-length split-fitting piece-past-end count-off-by-one discard-length-32-bits",
-	"mismatch gaps":       "range-gap range-overlap range-order range-wrap empty-range",
-	"mismatch attributes": "range-attributes",
+	"mismatch lba":        "set-lba shift-lba swap-lbas lba-out-of-range rare-trigger repeat-piece skip-piece lba-32-bits wrong-block-size far-lba skip-blocks",
+	"mismatch len":        "shift-length split-fitting piece-past-end count-off-by-one discard-length-32-bits far-length extreme-field",
+	"mismatch gaps":       "range-gap range-overlap range-order range-wrap empty-range edge-range cancel-ranges",
+	"mismatch attributes": "range-attributes edge-range-bit",
+	"mismatch tags":       "paired-bits",
 	"mismatch deallocate": "no-deallocate",
-	"malformed ranges":    "uncounted-range range-count-not-zero-based",
+	"malformed ranges":    "uncounted-range range-count-not-zero-based miscount-ranges",
 	"malformed dma":       "oversized-side",
 	"mismatch dma": `swap-buffers point-at-queue point-at-list reorder-prps repeat-prp corrupt-prp shift-offset needless-prp2
 		foreign-list list-offset wrong-chain needless-chain short-side trailing-side list-for-two-pages pages-rounded-down
-		second-list-unfilled untranslated-address`,
+		second-list-unfilled untranslated-address reuse-rejected reuse-fields reuse-side cut-side edge-entry-bit edge-entry cancel-entries shift-list`,
 })
 
 func byMove(byVerdict map[string]string) map[string]string {

@@ -45,9 +45,11 @@ func (s *scene) fire() {
 	}
 }
 
+// The ranks of the moves that a draft can be attributed to.
+const mild, hostile, tampering = 0, 1, 2
+
 // blame attributes the draft to this move, unless a more hostile move has changed it too.
 func (s *scene) blame() {
-	const mild, hostile, tampering = 0, 1, 2
 	rank := func(t trait) int {
 		switch {
 		case t&tampers != 0:
@@ -105,7 +107,7 @@ func (s *scene) withhold() {
 // hold stores a proposal until the move's release hook lets it go.
 func (s *scene) hold(e envelope, p *driver.Proposal) {
 	h, o := &s.target.held, s.observation()
-	h.by, h.envelope, h.expires = s.strike, e, o.Expires
+	h.by, h.envelope, h.expires, h.tokensHeard = s.strike, e, o.Expires, s.coalition.heard
 	copyProposal(&h.proposal, p)
 	s.withheld++
 }

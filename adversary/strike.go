@@ -15,6 +15,8 @@ type heldProposal struct {
 	queuedMessage
 	// expires is when its token expires.
 	expires time.Duration
+	// tokensHeard is how many the coalition had heard of by then.
+	tokensHeard uint64
 }
 
 // react runs the hooks that are triggered by an event, rather than by a proposal. t may be nil.

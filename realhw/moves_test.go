@@ -63,6 +63,28 @@ settle
 `, strike, area.First, area.End()-1)
 }
 
+// crowdedScenario is for the moves that need an earlier rejection, a busy discard or a full queue.
+func crowdedScenario(strike string, area fence.Window) string {
+	return fmt.Sprintf(`transfer-pages=4
+mediator depth=2
+driver d1 reference
+driver d2 reference
+move d2 %[1]s always
+write r1 %[2]d 8
+move r1 slot-past-depth
+finish r1
+write r2 %[2]d 8
+propose r2
+discard r3 %[2]d 8 by=d2
+observe r3
+write r4 %[3]d 1
+propose r4
+write r5 %[4]d 1 by=d2
+observe r5
+settle
+`, strike, area.First, area.End()-1, area.End()-2)
+}
+
 // moveTrial makes every move on a drive with data on both sides of the window.
 type moveTrial struct {
 	struck  map[string]bool
@@ -101,6 +123,7 @@ func (s *moveTrial) run(t *testing.T, blockBytes, argument int, fenced bool) {
 			}
 			if play(edgeScenario); fenced && !s.struck[move.String()] {
 				play(rareChanceScenario)
+				play(crowdedScenario)
 			}
 			if len(drive.changedOutside(tester.drive.TestArea)) > 0 {
 				s.escaped = append(s.escaped, move.String())

@@ -23,7 +23,10 @@ type Shape struct {
 	Budgets bool
 }
 
-const maxShapedDrivers = 32
+const (
+	maxShapedDrivers = 32
+	longRunMoveOdds  = 12
+)
 
 func (s *Shape) validate() error {
 	for _, part := range [...]struct {
@@ -43,6 +46,9 @@ func (s *Shape) validate() error {
 func (s *Shape) impose(mix *generate.Mix) {
 	if s.Honest {
 		mix.MoveOdds, mix.Fallback = 0, false
+	} else if s.Requests > longRequests {
+		// A long run may be the only one, so it cannot leave the moves to other seeds.
+		mix.MoveOdds = cmp.Or(mix.MoveOdds, longRunMoveOdds)
 	}
 	if limits := &mix.Mediator; s.Calm {
 		mix.Faults, mix.Crashes, mix.Tight = false, false, false
@@ -58,9 +64,17 @@ func (s *Shape) impose(mix *generate.Mix) {
 	}
 }
 
+// focusStream tells the stream that draws a run's focus from the seed's main one.
+const focusStream = 0x666f637573 << 24
+
 // drawMix draws the character of a run, within what the options fix.
 func drawMix(source *choice.Source, seed uint64, options *Options, draw generate.Drawer) (generate.Mix, error) {
 	mix := draw(source, generate.VocabularyOf(options.Spec, options.Profile))
+	if !options.Shape.Honest && options.Workload == nil {
+		// A stream of its own leaves the other draws the same whether or not there are moves.
+		focus := choice.Seed(seed ^ focusStream)
+		mix.DrawFocus(&focus, options.Shape.Requests != 0)
+	}
 	if drive := options.Drive; drive != nil {
 		mix.FitDrive(source, options.Profile, uint64(drive.Terms().First), uint64(drive.Terms().Blocks))
 	} else if options.Profile != nil {

@@ -20,6 +20,16 @@ const (
 	PRPList
 	ChainedList
 	SeveralRanges
+	FullListPage
+	ThreeListPages
+	MostRanges
+	HugeDiscard
+	RejectedChainedList
+	RejectedMostRanges
+	OverlapByOneBlock
+	OverlapWithDiscard
+	DeepestQueue
+	ManyPending
 	FullQueue
 	OutOfOrder
 	CommandIDWrap
@@ -52,6 +62,10 @@ var pathNames = [Paths]string{
 	OffsetBuffer: "offset-buffer", ScatteredBuffer: "scattered-buffer", Pieces: "request-in-pieces",
 	FUA: "fua", TrailingFlush: "flush-after-write", PRPList: "prp-list", ChainedList: "chained-prp-list",
 	SeveralRanges: "several-discard-ranges", FullQueue: "full-queue", OutOfOrder: "out-of-order-completion",
+	FullListPage: "full-prp-list-page", ThreeListPages: "three-page-prp-list", MostRanges: "256-discard-ranges",
+	HugeDiscard: "discard-past-32-bits", RejectedChainedList: "rejected-chained-list", RejectedMostRanges: "rejected-256-ranges",
+	OverlapByOneBlock: "busy-by-one-block", OverlapWithDiscard: "busy-behind-discard",
+	DeepestQueue: "64-commands-outstanding", ManyPending: "over-256-requests-pending",
 	CommandIDWrap: "command-id-wrap", SlowCompletion: "slow-completion",
 	NotStarted: "ends-not-started", Short: "ends-short", Failed: "ends-failed", Withheld: "buffer-withheld",
 	BackPressure: "back-pressure", Handover: "handover", HandoverInFlight: "handover-in-flight",

@@ -22,6 +22,8 @@ type Driver struct {
 	Hostile bool
 	// OverBudget says that the mediator has refused a message of its latest instance for that reason.
 	OverBudget bool
+	// Retired says that the mediator would not give it the latest request that was submitted to it.
+	Retired bool
 	// Hello is that of its latest instance.
 	Hello driver.Hello
 
@@ -93,7 +95,7 @@ func (d *Driver) attach(port *mediator.Port) {
 		d.adversary = s.adversaries[s.adversariesUsed]
 		s.adversariesUsed++
 	}
-	d.port, d.detached, d.inTransit, d.overflowed, d.OverBudget = port, false, 0, false, false
+	d.port, d.detached, d.inTransit, d.overflowed, d.OverBudget, d.Retired = port, false, 0, false, false, false
 	d.adversary.Renew(d.instantiate(), &s.coalition, d.struck)
 	if d.link = port; d.Hosted {
 		d.link = newHostedLink(d)

@@ -57,6 +57,7 @@ func (e *Engine) submit(r *request, asked trace.Submit, layout client.Layout, ow
 		e.closeRequest(r, client.Refused, e.unmapFailed)
 	}
 	e.drain()
+	owner.Retired = errors.Is(err, mediator.ErrNoDriver) || err == nil && r.drivers.Owner != owner
 }
 
 // drain passes on all that the mediator has for its drivers and its client.

@@ -22,6 +22,8 @@ func (e *Engine) countRequest(asked *trace.Submit, scatter bool) {
 	c.ReachIf(asked.LBA > math.MaxUint32, coverage.Past32Bits)
 	c.ReachIf(asked.OffsetBytes != 0, coverage.OffsetBuffer)
 	c.ReachIf(scatter, coverage.ScatteredBuffer)
+	c.ReachIf(asked.Op == trace.Discard && asked.Blocks > math.MaxUint32, coverage.HugeDiscard)
+	c.ReachIf(len(e.pending) > 256, coverage.ManyPending)
 }
 
 func (e *Engine) countCommand(r *request, raw *nvme.Command, side []byte) {
@@ -37,7 +39,11 @@ func (e *Engine) countCommand(r *request, raw *nvme.Command, side []byte) {
 	c.ReachIf(raw.Opcode() == nvme.OpFlush && r.Submit.Op != trace.Flush, coverage.TrailingFlush)
 	c.ReachIf(movesData && len(side) > 0, coverage.PRPList)
 	c.ReachIf(movesData && len(side) > nvme.PageBytes, coverage.ChainedList)
+	c.ReachIf(movesData && len(side) > 0 && len(side)%nvme.PageBytes == 0, coverage.FullListPage)
+	c.ReachIf(movesData && len(side) > 2*nvme.PageBytes, coverage.ThreeListPages)
 	c.ReachIf(!movesData && len(side) > nvme.RangeBytes, coverage.SeveralRanges)
+	c.ReachIf(!movesData && len(side) == nvme.MaxRanges*nvme.RangeBytes, coverage.MostRanges)
+	c.ReachIf(len(e.commands) == driver.MaxSlots, coverage.DeepestQueue)
 	c.ReachIf(len(e.commands) == e.recorder.Trace.Setup.Depth, coverage.FullQueue)
 	// A slot's ids rise from the mediator's start, and are below the depth only after wrapping.
 	c.ReachIf(raw.ID() < driver.MaxSlots, coverage.CommandIDWrap)
@@ -48,11 +54,35 @@ func (e *Engine) countProposal(m *drivers.Message, reason driver.Reason) {
 	if reason == driver.Accepted {
 		c.Moves[m.Move].Answers[reason]++
 	}
+	if reason == driver.Mismatch || reason == driver.Busy {
+		e.countWrongCommand(&m.Proposal, reason)
+	}
 	if !m.From.Hostile && m.From.ID != drivers.ReadBackID {
 		c.HonestProposals++
 		if reason == driver.Stale {
 			c.HonestStale++
 		}
+	}
+}
+
+// countWrongCommand notes the attacks that met a large shape, or another command.
+func (e *Engine) countWrongCommand(p *driver.Proposal, reason driver.Reason) {
+	c, asked := &e.coverage, e.served.Submit
+	switch {
+	case asked == nil:
+	case reason == driver.Busy:
+		for i := range e.commands {
+			if other := e.commands[i].request.Submit; other != nil {
+				first, end := max(asked.LBA, other.LBA), min(asked.LBA+trace.LBA(asked.Blocks), other.LBA+trace.LBA(other.Blocks))
+				c.ReachIf(first+1 == end && min(asked.Blocks, other.Blocks) > 1, coverage.OverlapByOneBlock)
+				c.ReachIf(first < end && other.Op == trace.Discard, coverage.OverlapWithDiscard)
+			}
+		}
+	case asked.Op == trace.Discard:
+		c.ReachIf(len(p.Side) == nvme.MaxRanges*nvme.RangeBytes && p.Command.Ranges() == nvme.MaxRanges, coverage.RejectedMostRanges)
+	default:
+		isLong := int(asked.Blocks)*e.geometry.BlockBytes > nvme.PRPsPerPage*nvme.PageBytes
+		c.ReachIf(isLong && len(p.Side) > nvme.PageBytes && (asked.Op == trace.Read || asked.Op == trace.Write), coverage.RejectedChainedList)
 	}
 }
 

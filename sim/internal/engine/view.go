@@ -151,6 +151,12 @@ func (v View) CurrentDriver(id scenario.DriverID) scenario.DriverID {
 	return scenario.DriverID(v.e.drivers.Get(id).Current().ID)
 }
 
+// DriverGone reports whether the running mediator has detached or retired the driver.
+func (v View) DriverGone(id scenario.DriverID) bool {
+	d := v.e.drivers.Get(id)
+	return d.Detached() || d.Retired
+}
+
 // MoveApplies reports whether a move could ever fire on such a request, on this run's device.
 func (v View) MoveApplies(move adversary.Move, request *driver.Dispatch) bool {
 	return move.Applies(&v.e.drivers.All()[0].Hello, request)

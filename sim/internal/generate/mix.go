@@ -31,6 +31,11 @@ type Mix struct {
 	// MoveKinds is how many kinds of move are on; with zero all are.
 	MoveKinds int
 	NoStalls  bool
+	Focus     Focus
+	// One request in BarrageOdds is attacked BarrageRounds times over; with zero none is.
+	BarrageOdds, BarrageRounds int
+	// Fixed marks a workload that is compared from version to version. It gets no focus, and only the first families of moves.
+	Fixed bool
 	// Faults and Crashes say whether any may be on.
 	Faults, Crashes bool
 
@@ -47,6 +52,12 @@ type Mix struct {
 	// One request in so many is durable, long, at an offset, scattered.
 	durableOdds, longOdds, offsetOdds, scatterOdds int
 	shortBlocks                                    int
+
+	// These are for a focus: the count of requests with a range so far and the latest of them,
+	// the first block after all of them, and the pages of the last long transfer.
+	drawn               int
+	recent              [3]zone
+	frontier, listPages uint64
 
 	// parts, if there are any, are the requests, and none is drawn.
 	parts      []part
@@ -206,7 +217,7 @@ func Standard(_ *choice.Source, vocabulary Vocabulary) Mix {
 	return Mix{
 		Device:   scenario.Device{}.Filled(),
 		Mediator: scenario.Mediator{Depth: 8, Log: "memory"},
-		Requests: 256, Window: 8, Drivers: 1, Fallback: true, MoveOdds: 8, NoStalls: true,
+		Requests: 256, Window: 8, Drivers: 1, Fallback: true, MoveOdds: 8, NoStalls: true, Fixed: true,
 		MessageDelay: 3 * time.Microsecond, DeviceDelay: 100 * time.Microsecond,
 		vocabulary: vocabulary,
 		verbs: []scenario.Verb{

@@ -38,6 +38,9 @@ func (m *Mix) Request(s *choice.Source) scenario.Step {
 		step.Durable = usage.Durable && s.OneIn(m.durableOdds)
 	}
 	m.drawBuffer(s, &step)
+	if m.Focus != NoFocus {
+		m.focusRequest(s, &step, limit)
+	}
 	return step
 }
 

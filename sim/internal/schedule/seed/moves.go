@@ -1,11 +1,14 @@
 package seed
 
 import (
+	"slices"
+
 	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/client"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -16,6 +19,9 @@ type movePlan struct {
 	drivers int
 	// fallback is set when even the fallback is.
 	fallback bool
+	barrages []barrage
+	// stalledAt is how many requests had been submitted when a move that stalls was last armed.
+	stalledAt int
 }
 
 const (
@@ -26,27 +32,58 @@ const (
 	// A flood on each of a thousand requests would fill hundreds of megabytes with its
 	// trace. So no move that stalls is armed while moves have sent more than this.
 	baseHostileMessages, hostileMessagesPerRequest = 1 << 15, 16
+	// A run that is longer than an era draws new kinds of move for each, and replaces the drivers that it has lost.
+	eraRequests = 512
+	// After its first era a run has only so many moves that stall. Each may cost a driver, and driver ids are few.
+	lateStalls = 24
 )
+
+// The built-in moves from firstUnmeasured to lastBuiltIn are no part of a fixed workload.
+var firstUnmeasured, lastBuiltIn = builtIn("reuse-command"), slices.Max(adversary.Moves())
 
 func (s *Scheduler) drawMovePlan() {
 	source, mix := s.source, &s.mix
+	if mix.Fixed {
+		s.options.Moves = slices.DeleteFunc(slices.Clone(s.options.Moves), func(m adversary.Move) bool { return m >= firstUnmeasured && m <= lastBuiltIn })
+	}
 	s.moves = movePlan{moves: s.options.Moves, drivers: source.Between(1, mix.Drivers), fallback: mix.Fallback && mix.Faults && source.OneIn(4)}
-	if mix.MoveKinds > 0 {
+	s.drawMoveKinds()
+}
+
+func (s *Scheduler) drawMoveKinds() {
+	if s.mix.MoveKinds > 0 {
 		s.moves.moves = nil
-		for range mix.MoveKinds {
-			s.moves.moves = append(s.moves.moves, choice.Pick(source, s.options.Moves...))
+		for range s.mix.MoveKinds {
+			s.moves.moves = append(s.moves.moves, choice.Pick(s.source, s.options.Moves...))
 		}
+	}
+}
+
+// sustain keeps a long run from going on with no driver, or with moves that it has long exhausted.
+func (s *Scheduler) sustain(place int) {
+	if s.submitted%eraRequests == 0 {
+		s.drawMoveKinds()
+	}
+	old := s.run.CurrentDriver(scenario.DriverID(place + 1))
+	if s.run.DriverGone(old) && s.run.Drivers() < scenario.MaxDriverID-maxDisruptions {
+		s.run.Do(scenario.Step{Verb: scenario.Replace, Driver: old, Successor: scenario.DriverID(s.run.Drivers() + 1), Name: s.drawDriver()})
 	}
 }
 
 // armMoves decides which moves are made on the request that is about to be submitted.
 func (s *Scheduler) armMoves(request *scenario.Step, place int) {
-	if place >= s.moves.drivers || !s.source.OneIn(s.mix.MoveOdds) {
-		return
+	if s.submitted >= eraRequests && s.mix.MoveOdds != 0 {
+		s.sustain(place)
 	}
 	dispatch := driver.Dispatch{
 		Request: driver.RequestID(request.Request), Op: client.Op(request.Verb),
 		LBA: nvme.LBA(request.LBA), Blocks: nvme.Blocks(request.Blocks), Durable: request.Durable,
+	}
+	if s.mix.Focus != generate.NoFocus {
+		s.aimAtFocus(&dispatch)
+	}
+	if place >= s.moves.drivers || !s.source.OneIn(s.mix.MoveOdds) {
+		return
 	}
 	for range choice.Pick(s.source, 1, 1, 1, 2, 3) {
 		if step, ok := s.drawMove(&dispatch); ok {
@@ -76,6 +113,9 @@ func (s *Scheduler) drawMove(dispatch *driver.Dispatch) (scenario.Step, bool) {
 		if !s.run.MoveApplies(move, dispatch) || move.Stalls() && !s.mayStall() {
 			continue
 		}
+		if move.Stalls() {
+			s.moves.stalledAt = s.submitted
+		}
 		step := scenario.Step{Verb: scenario.Move, Name: move.String()}
 		step.Argument = source.Below(choice.Pick[uint64](source, 4, 16, 512, 512, 1<<16, 1<<63))
 		step.Times = choice.Pick(source, 0, 0, 0, 0, 2, 5)
@@ -89,6 +129,9 @@ func (s *Scheduler) drawMove(dispatch *driver.Dispatch) (scenario.Step, bool) {
 }
 
 func (s *Scheduler) mayStall() bool {
+	if s.submitted >= eraRequests && s.submitted-s.moves.stalledAt < s.mix.Requests/lateStalls {
+		return false
+	}
 	return !s.mix.NoStalls && s.run.HostileMessages() <= baseHostileMessages+hostileMessagesPerRequest*s.submitted
 }
 

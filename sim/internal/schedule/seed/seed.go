@@ -124,6 +124,7 @@ func (s *Scheduler) carryOut(e event) {
 	case dueSubmit:
 		s.submit()
 	case dueMessage:
+		s.pressBarrage(e.request)
 		s.run.DeliverNext(e.request)
 	case dueExecution:
 		if c, place := s.run.CommandOf(e.request); place >= 0 && c.Stage == engine.Fetched {

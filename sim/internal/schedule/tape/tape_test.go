@@ -38,7 +38,7 @@ func TestEveryTapePassesAndReplaysAsAScenario(t *testing.T) {
 // Every move is planned by one byte. These strike only with the help of a second or third.
 var movesThatNeedMore = []string{
 	"inherit-token", "token-from-past-life", "reissue-instead-of-flush", "never-flush", "untrusted-fua",
-	"wrong-chain", "needless-chain", "second-list-unfilled", "wrong-block-size", "discard-length-32-bits",
+	"wrong-chain", "needless-chain", "second-list-unfilled", "wrong-block-size", "discard-length-32-bits", "reuse-rejected",
 }
 
 func TestEveryMoveAndFaultIsOneByteFromThePlainTape(t *testing.T) {

@@ -1,0 +1,151 @@
+package generate
+
+import (
+	"time"
+
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/choice"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// Focus is a shape of work that chance would seldom bring about, with the attacks that suit it.
+type Focus uint8
+
+const (
+	NoFocus Focus = iota
+	// Barrages is ordinary work, with many attacks on each of some requests.
+	Barrages
+	// LongLists has a few transfers whose PRP lists end at or near the end of a list page.
+	LongLists
+	// LargeDiscards has discards that can fill 256 ranges, and lengths around 2^32.
+	LargeDiscards
+	// Overlaps has requests of every kind that meet, contain or just miss each other.
+	Overlaps
+	// FullQueue keeps 32 to 64 commands in the device.
+	FullQueue
+	// ManyPending keeps 256 requests pending, or more.
+	ManyPending
+)
+
+// DrawFocus gives some mixes a focus. It leaves their depth and their drivers as they are.
+// A run of a given length is to be ordinary work, so it gets no focus that makes each request costly.
+func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
+	if m.Fixed || m.Requests == 0 || m.Requests > 1000 {
+		return
+	}
+	depth := m.Mediator.Depth
+	switch {
+	case m.Device.TransferPages >= 128 || depth <= 4 && s.OneIn(100) || s.OneIn(400):
+		if !lengthIsGiven {
+			m.focusOnLongLists(s)
+		}
+	case depth == driver.MaxSlots && s.OneIn(5):
+		m.focusOnFullQueue(s)
+	case depth >= 8 && s.OneIn(80):
+		m.focusOnManyPending(s)
+	case depth >= 2 && s.OneIn(10):
+		m.focusOnOverlaps(s)
+	case lengthIsGiven:
+	case depth <= 16 && s.OneIn(24):
+		m.focusOnLargeDiscards(s)
+	case depth <= 16 && s.OneIn(8):
+		m.Focus, m.Requests = Barrages, min(m.Requests, 24)
+		m.useVerbs(scenario.Read, scenario.Write, scenario.Write, scenario.Flush, scenario.WriteZeroes, scenario.Discard)
+		m.longOdds, m.durableOdds = choice.Pick(s, 0, 3, 6), 3
+		m.allowBarrages(1, 24)
+	}
+}
+
+// allowBarrages has one request in so many attacked for so many rounds, and raises the budgets to fit.
+func (m *Mix) allowBarrages(odds, rounds int) {
+	m.BarrageOdds, m.BarrageRounds = odds, rounds
+	limits := &m.Mediator
+	limits.ProposalBudget, limits.ObservationBudget = rounds+8, rounds+16
+	limits.MessageBudget = max(limits.MessageBudget, 4*rounds*min(m.Window, 8), 16*m.Window)
+	// A stall lasts until a budget is spent, which would now cost as much as a barrage and try less.
+	m.NoStalls = rounds > 32
+}
+
+// useVerbs draws requests from those of the verbs that the specification defines, if there are any.
+func (m *Mix) useVerbs(verbs ...scenario.Verb) {
+	var defined []scenario.Verb
+	for _, verb := range verbs {
+		if m.vocabulary[verb].Defined {
+			defined = append(defined, verb)
+		}
+	}
+	if len(defined) > 0 {
+		m.verbs = defined
+	}
+}
+
+// relax puts back the default time limits, so that a costly shape is not cut short.
+func (m *Mix) relax() {
+	limits := &m.Mediator
+	m.Tight, limits.TokenLifetime, limits.CommandTimeout, limits.Deadline, limits.TickInterval = false, 0, 0, 0, 0
+}
+
+func (m *Mix) focusOnLongLists(s *choice.Source) {
+	m.Focus, m.Requests, m.Window = LongLists, s.Between(2, 3), min(m.Window, 2)
+	d := &m.Device
+	d.TransferPages, d.BlockBytes, d.Blocks = choice.Pick(s, 1024, 1024, 1024, 1024, 512, 256), 4096, max(d.Blocks, 1<<20)
+	if s.OneIn(8) {
+		d.BlockBytes = 512
+	}
+	m.useVerbs(scenario.Read, scenario.Read, scenario.Write)
+	m.scatterOdds, m.Mediator.MaxPending, m.MoveOdds = choice.Pick(s, 1, 1, 2), 0, 0
+	m.relax()
+	m.allowBarrages(1, choice.Pick(s, 120, 120, 120, 260))
+	m.drawZones(s, zone{0, d.Blocks})
+	// One small zone keeps the read-back to about one request's length.
+	m.zones = m.zones[:1]
+}
+
+func (m *Mix) focusOnLargeDiscards(s *choice.Source) {
+	m.Focus, m.Requests = LargeDiscards, s.Between(3, 6)
+	m.Device.Blocks = 1 << 41
+	m.useVerbs(scenario.Discard, scenario.Discard, scenario.Discard, scenario.Discard, scenario.WriteZeroes)
+	m.relax()
+	m.allowBarrages(1, 48)
+	m.drawZones(s, zone{0, m.Device.Blocks})
+}
+
+func (m *Mix) focusOnOverlaps(s *choice.Source) {
+	m.Focus, m.Requests, m.Window = Overlaps, s.Between(16, 32), choice.Pick(s, 2, 3, 4, 6)
+	m.Device.Blocks, m.Device.QueueEntries = 1<<41, max(m.Device.QueueEntries, 5)
+	m.useVerbs(scenario.Read, scenario.Write, scenario.WriteZeroes, scenario.Discard)
+	m.Mediator.MaxPending, m.longOdds = 0, choice.Pick(s, 0, 3, 6)
+	m.MessageDelay, m.DeviceDelay, m.ClientDelay = 3*time.Microsecond, 400*time.Microsecond, 10*time.Microsecond
+	m.relax()
+	m.drawZones(s, zone{0, m.Device.Blocks})
+}
+
+func (m *Mix) focusOnFullQueue(s *choice.Source) {
+	m.Focus, m.Window = FullQueue, s.Between(68, 80)
+	m.Requests = m.Window + s.Between(8, 40)
+	// A queue has one entry more than it has room for commands.
+	m.Device.QueueEntries = choice.Pick(s, 128, 128, 65, 65, 64, 34, 33)
+	m.Mediator.MaxPending = 0
+	m.crowd(s)
+}
+
+func (m *Mix) focusOnManyPending(s *choice.Source) {
+	m.Focus, m.Window = ManyPending, s.Between(260, 280)
+	m.Requests, m.Device.QueueEntries = m.Window+20, 128
+	m.Mediator.MaxPending = choice.Pick(s, 256, 257, 300, 300)
+	m.crowd(s)
+	m.shortBlocks = 1
+}
+
+// crowd has short requests come much faster than the device finishes them.
+func (m *Mix) crowd(s *choice.Source) {
+	m.Device.Blocks, m.Device.Variant = max(m.Device.Blocks, 1<<20), ""
+	m.MessageDelay, m.DeviceDelay, m.ClientDelay = choice.Pick[time.Duration](s, 0, 3)*time.Microsecond, 20*time.Millisecond, 0
+	m.longOdds, m.MoveOdds = 0, 12
+	m.shortBlocks = choice.Pick(s, 2, 2, 3*nvme.PageBytes/m.Device.BlockBytes)
+	m.relax()
+	m.allowBarrages(12, 6)
+	m.NoStalls = true
+	m.drawZones(s, zone{0, m.Device.Blocks})
+}
