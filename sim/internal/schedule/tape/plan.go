@@ -1,6 +1,7 @@
 package tape
 
 import (
+	"bytes"
 	"cmp"
 	"time"
 
@@ -35,7 +36,17 @@ const (
 	headQueue
 	headZone
 	headOddity
-	headerBytes
+	headLengthTarget
+	headLengthLimit
+	headClockScale
+	// The rest are numbers: see numbers.go.
+	headLBA
+	headLength   = headLBA + blockNumberBytes
+	headCapacity = headLength + blockNumberBytes
+	headFlip     = headCapacity + blockNumberBytes
+	headID       = headFlip + blockNumberBytes
+	headClock    = headID + wordNumberBytes
+	headerBytes  = headClock + wordNumberBytes
 )
 
 // These are a record's.
@@ -50,6 +61,8 @@ const (
 	recAddress
 	recLength
 	recBuffer
+	recMapping
+	recID
 	recDriver
 	recFault
 	recFaultStatus
@@ -66,12 +79,18 @@ const (
 )
 
 const (
-	minRequests = 6
+	// MinRequests is how many requests even the empty tape has.
+	MinRequests = 6
 	maxRequests = 32
 	// plainByte makes the plainest decision, and stands for each byte past the tape's
 	// end. It is what Go's minimizer writes wherever it can.
 	plainByte = '0'
 )
+
+// Plain returns the plainest tape with a whole record for so many requests.
+func Plain(requests int) []byte {
+	return bytes.Repeat([]byte{plainByte}, headerBytes+requests*recordBytes)
+}
 
 // decision is a byte of a tape, as its distance from the plain one.
 type decision uint8
@@ -106,12 +125,15 @@ type plan struct {
 	vocabulary generate.Vocabulary
 	kinds      []requestKind
 	// zone is the first of the few blocks where requests start, so that they meet.
-	zone uint64
+	zone    uint64
+	numbers numbers
 }
 
 // plannedRequest is a record, decoded. A step with no verb is none.
 type plannedRequest struct {
-	submit     scenario.Step
+	submit scenario.Step
+	// reuses is the earlier request whose id this one takes, if there is one.
+	reuses     scenario.RequestID
 	moves      [2]scenario.Step
 	fault      scenario.Step
 	faultRound uint8
@@ -151,7 +173,7 @@ func (p *plan) read(tape []byte, options *schedule.Options) {
 	}
 	p.opening = p.readOpening(&header, options)
 	records := (len(tape) - headerBytes + recordBytes - 1) / recordBytes
-	for i := 0; i < min(max(records, minRequests), maxRequests); i++ {
+	for i := 0; i < min(max(records, MinRequests), maxRequests); i++ {
 		var record [recordBytes]decision
 		readDecisions(record[:], tape, headerBytes+i*recordBytes)
 		p.requests = append(p.requests, p.readRecord(&record, i, options))
@@ -160,6 +182,8 @@ func (p *plan) read(tape []byte, options *schedule.Options) {
 
 func (p *plan) readHeader(h *[headerBytes]decision, options *schedule.Options) {
 	p.setting = scenario.Scenario{Device: readDevice(h), Mediator: readMediator(h), Drivers: p.setting.Drivers[:0:0]}
+	p.numbers = readNumbers(h)
+	p.setting.Device.Blocks, p.setting.Mediator.Clock = p.numbers.blocks(p.setting.Device.Blocks), p.numbers.clock
 	if profile := options.Profile; profile != nil {
 		p.setting.Device = profile.Device.Filled()
 		p.setting.Device.Line = 0
@@ -175,7 +199,7 @@ func (p *plan) readHeader(h *[headerBytes]decision, options *schedule.Options) {
 
 	// Arithmetic goes wrong at both ends, and around 2^32.
 	last := p.setting.Device.Blocks - min(p.setting.Device.Blocks, zoneBlocks)
-	p.zone = min(among(h[headZone], 1<<32, 0, last, 1<<32-4), last)
+	p.zone = cmp.Or(p.numbers.lba, min(among(h[headZone], 1<<32, 0, last, 1<<32-4), last))
 
 	p.vocabulary, p.kinds = generate.VocabularyOf(options.Spec, options.Profile), p.kinds[:0]
 	for _, kind := range requestKinds {
@@ -246,6 +270,7 @@ func (p *plan) readRecord(r *[recordBytes]decision, index int, options *schedule
 		completion: among(r[recCompletion], scenario.Complete, scenario.Post, scenario.Complete, scenario.Complete),
 		disruption: p.readDisruption(r, id, options),
 	}
+	planned.submit.ID, planned.reuses = p.numbers.readID(r[recID], index)
 	for kind, d := range r[recDelays:] {
 		// Most delays pass a neighbour's turn or two. A few pass whole requests.
 		planned.delays[kind] = cmp.Or(4*max(int(d)-232, 0), int(d)%8)
@@ -265,15 +290,17 @@ func (p *plan) readRequest(r *[recordBytes]decision, index int) scenario.Step {
 	}
 	device := &p.setting.Device
 	limit := device.Limit(step.Verb)
-	step.Blocks = min(p.length(r[recLength], index, step.Verb, limit), device.Blocks)
+	step.Blocks = min(cmp.Or(p.numbers.lengthOf(index, step.Verb, device), p.length(r[recLength], index, step.Verb, limit)), device.Blocks)
 	if !p.vocabulary[step.Verb].Pieces {
 		step.Blocks = min(step.Blocks, limit)
 	}
 	offset := uint64(r[recAddress]) % among[uint64](r[recAddress]/zoneBlocks, zoneBlocks, 8)
-	step.LBA = min(p.zone+offset, device.Blocks-step.Blocks)
+	zone := p.zone ^ among(r[recAddress]/zoneBlocks, 0, 0, 0, p.numbers.flip)
+	step.LBA = min(zone+offset, device.Blocks-step.Blocks)
 	if step.Verb == scenario.Read || step.Verb == scenario.Write {
 		step.OffsetBytes = among(r[recBuffer]/2, 0, 512, 0, 4, nvme.PageBytes-4, 0, nvme.PageBytes-512, 16*int(r[recBuffer]))
-		step.Scatter = r[recBuffer]%2 == 1
+		step.Address, step.Split = readMapping(r[recMapping])
+		step.Scatter = r[recBuffer]%2 == 1 && step.Split == 0
 	}
 	return step
 }

@@ -17,7 +17,7 @@ import (
 
 // These are for the tests that run tapes through package sim.
 const (
-	HeaderBytes, RecordBytes, MinRequests                = headerBytes, recordBytes, minRequests
+	HeaderBytes, RecordBytes                             = headerBytes, recordBytes
 	HeadTransfer                                         = headTransfer
 	RecMove, RecKind, RecLength, RecFault, RecDisruption = recMove, recKind, recLength, recFault, recDisruption
 )
@@ -25,10 +25,6 @@ const (
 var Disruptions = len(disruptions)
 
 func FirstMove(tape []byte, request int) string { return planOf(tape).requests[request].moves[0].Name }
-
-func Plain(requests int) []byte {
-	return bytes.Repeat([]byte{plainByte}, headerBytes+requests*recordBytes)
-}
 
 // Some is anything from nearly plain to noise.
 func Some(seed uint64) []byte {
@@ -50,7 +46,7 @@ func planOf(tape []byte) (p plan) {
 // differences names the parts in which two planned requests differ.
 func differences(a, b plannedRequest) (parts []string) {
 	for name, same := range map[string]bool{
-		"submit": a.submit == b.submit, "move": a.moves[0] == b.moves[0], "second move": a.moves[1] == b.moves[1],
+		"submit": a.submit == b.submit && a.reuses == b.reuses, "move": a.moves[0] == b.moves[0], "second move": a.moves[1] == b.moves[1],
 		"fault": a.fault == b.fault, "round": a.faultRound == b.faultRound, "completion": a.completion == b.completion,
 		"disruption": a.disruption == b.disruption,
 	} {
@@ -96,9 +92,10 @@ func TestTheHeaderMovesNoDecisionOfARecord(t *testing.T) {
 			changed := slices.Clone(tape)
 			changed[at]++
 			for i, got := range planOf(changed).requests {
-				// A range is stated in terms of the geometry, and a driver is one of those that there are.
+				// A range is stated in terms of the geometry, an id in terms of the first, and a driver is one of those that there are.
 				want := before.requests[i]
 				got.submit.LBA, got.submit.Blocks, got.disruption.Driver = want.submit.LBA, want.submit.Blocks, want.disruption.Driver
+				got.submit.ID = want.submit.ID
 				require.Empty(t, differences(want, got), "byte %d, request %d", at, i+1)
 			}
 		}
@@ -109,8 +106,8 @@ func TestALongerTapeIsALongerRun(t *testing.T) {
 	tape := bytes.Repeat(Some(1), 100)
 	whole := planOf(tape).requests
 	require.Len(t, whole, maxRequests)
-	for requests := minRequests; requests < maxRequests; requests++ {
+	for requests := MinRequests; requests < maxRequests; requests++ {
 		assert.Equal(t, whole[:requests], planOf(tape[:headerBytes+requests*recordBytes]).requests)
 	}
-	assert.Equal(t, planOf(nil), planOf(Plain(minRequests)))
+	assert.Equal(t, planOf(nil), planOf(Plain(MinRequests)))
 }

@@ -5,9 +5,10 @@
 // planned before the run starts. A turn that finds nothing to do is passed, so that no decision depends
 // on how another came out. Every tape is a valid run.
 //
-// A tape is a header of 21 bytes, and then a record of 27 for each request, up to 32 (see plan.go).
+// A tape is a header of 70 bytes, and then a record of 29 for each request, up to 32 (see plan.go).
 // The byte '0' makes the plainest decision, and stands for each byte past the end, so the empty tape is
 // six overlapping requests through two drivers. From there one byte arms any move, fault or crash point.
+// The header can also name any LBA, length, capacity, id and time (see numbers.go).
 // No tape is long enough for command ids to wrap, or has the largest depths; seeds do that.
 //
 // The inputs in sim/testdata/fuzz make every move and meet every fault, crash point and rejection.
@@ -178,6 +179,9 @@ func (s *Scheduler) submit(planned *plannedRequest) {
 	run := &s.run
 	if run.Pending() >= generate.MaxPendingOnBlock {
 		run.DoOn(scenario.Finish, run.PendingAt(0).ID)
+	}
+	if planned.reuses != 0 && run.State(planned.reuses) == client.Pending {
+		run.DoOn(scenario.Finish, planned.reuses)
 	}
 	// A stopped mediator's refusal is worth seeing, but not for the rest of the tape.
 	if run.Stopped() && s.refused {

@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/schedule/tape"
@@ -33,6 +35,30 @@ func TestEveryTapePassesAndReplaysAsAScenario(t *testing.T) {
 		require.Empty(t, got.Inconclusive, "tape %d", seed)
 		require.Equal(t, want.Digest, got.Digest, "tape %d", seed)
 	}
+}
+
+func TestARunHasTheNumbersThatItsTapeNames(t *testing.T) {
+	var seen *driver.Dispatch
+	watcher := func() driver.Driver { return watching{reference.New(), &seen} }
+	options := sim.Options{Driver: "mine", Drivers: map[string]driver.Factory{"mine": watcher}}
+	result, err := sim.RunTape(tape.Naming(0xdead_beef_1234, 777, 0xdead_beef_9999, 0xfeed_face_cafe_f00d), options)
+	require.NoError(t, err)
+	require.Equal(t, sim.Pass, result.Verdict)
+	assert.EqualValues(t, 0xdead_beef_9999, result.Trace.Setup.Capacity)
+	assert.Equal(t, [...]uint64{0xdead_beef_1234, 777, 0xfeed_face_cafe_f00d}, [...]uint64{uint64(seen.LBA), uint64(seen.Blocks), uint64(seen.Request)})
+}
+
+// watching keeps the first request that it is given.
+type watching struct {
+	driver.Driver
+	first **driver.Dispatch
+}
+
+func (w watching) Handle(event driver.Event, out driver.Sender) {
+	if dispatch, ok := event.(*driver.Dispatch); ok && *w.first == nil {
+		*w.first = new(*dispatch)
+	}
+	w.Driver.Handle(event, out)
 }
 
 // Every move is planned by one byte. These strike only with the help of a second or third.
