@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/tools/go/packages"
 )
 
 var belowSim = []string{"spec", "device/...", "mediator", "mediator/commitlog", "mediator/driver/...", "adversary", "internal/choice", "internal/buswatch"}
@@ -68,6 +70,7 @@ var importRules = []struct {
 	{"sim/internal/ids", []string{"mediator/driver", "internal/hashtable"}},
 	{"sim/check", []string{"sim/trace", "internal/hashtable"}},
 	{"sim/internal/minimize", slices.Concat(printing, simLayers[0], []string{"sim", "sim/check", "sim/shrink", "sim/internal/schedule", "mediator/driver", "mediator/confine"})},
+	{"sim/internal/replay", []string{"sim", "sim/check", "sim/scenario"}},
 	{"realhw/vfio", []string{"device"}},
 	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/...", "mediator/confine/..."})},
 	{"internal/rigtest", []string{"realhw/vm", "internal/testenv"}},
@@ -128,4 +131,42 @@ func TestImportRulesRefuse(t *testing.T) {
 	} {
 		assert.False(t, mayImport(pair[0], pair[1]), "%s may import %s", pair[0], pair[1])
 	}
+}
+
+// fuzzImports are all that a program which fuzzes through simtest takes from outside this module, but for what
+// these import in turn. Under go test -fuzz each package adds counters, and every counter slows every run.
+var fuzzImports = strings.Fields(`
+	bufio bytes cmp compress/gzip context crypto/rand crypto/sha256 embed encoding/binary encoding/hex encoding/json errors
+	flag fmt hash hash/crc32 hash/maphash io io/fs iter maps math math/bits math/rand/v2 net/url os path path/filepath
+	reflect regexp runtime runtime/debug slices sort strconv strings sync sync/atomic syscall testing time
+	unicode unicode/utf16 unicode/utf8 unsafe
+	github.com/anishathalye/porcupine github.com/leanovate/gopter golang.org/x/text/encoding/unicode golang.org/x/text/transform`)
+
+// heavy are the folders of ours that such a program does without.
+var heavy = []string{"corpus/...", "mediator/confine/artifact", "mediator/confine/process", "mediator/confine/wasm", "realhw/...",
+	"sim/campaign", "sim/compare", "sim/explore", "sim/gate/...", "sim/regen/...", "sim/report", "sim/serve", "spec/diff"}
+
+// excess lists the imports that would slow the fuzzing of a package's tests.
+func excess(t *testing.T, pattern string) (found []string) {
+	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedImports | packages.NeedDeps, Dir: root, Tests: true}, pattern)
+	require.NoError(t, err)
+	// Go does not instrument what only its own main function imports.
+	loaded = slices.DeleteFunc(loaded, func(p *packages.Package) bool { return p.Name == "main" })
+	require.NotEmpty(t, loaded)
+	packages.Visit(loaded, func(p *packages.Package) bool {
+		require.Empty(t, p.Errors)
+		for path := range p.Imports {
+			if to, isOurs := strings.CutPrefix(path, module); strings.HasPrefix(p.PkgPath, module) &&
+				(isOurs && within(to, heavy...) || !isOurs && !slices.Contains(fuzzImports, path)) {
+				found = append(found, folder(p)+" imports "+to)
+			}
+		}
+		return true
+	}, nil)
+	return found
+}
+
+func TestTheFuzzTargetAndSimtestStayLean(t *testing.T) {
+	assert.Empty(t, excess(t, "./sim/fuzz"))
+	assert.Subset(t, excess(t, "./sim"), []string{"sim_test imports github.com/stretchr/testify/require", "sim_test imports corpus"})
 }

@@ -1,16 +1,13 @@
 package campaign
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/doorbell/doorbell/sim"
-	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/internal/minimize"
+	"github.com/doorbell/doorbell/sim/internal/replay"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -88,7 +85,8 @@ type caseTotals struct {
 }
 
 func (t *caseTotals) addCase(script *scenario.Scenario, result *sim.Result, runner *minimize.Runner) {
-	outcome := caseOf(script, result)
+	outcome := Case{File: script.File}
+	outcome.Verdict, outcome.Note = replay.Verdict(script, result)
 	t.cases = append(t.cases, outcome)
 	t.add(0, result, outcome.Verdict)
 	switch outcome.Verdict {
@@ -132,28 +130,4 @@ func runUntilDone(ctx context.Context, runner *minimize.Runner, script *scenario
 	case <-ctx.Done():
 		return nil, nil
 	}
-}
-
-// withFile names the scenario in a reason that does not yet.
-func withFile(script *scenario.Scenario, reason string) string {
-	if strings.HasPrefix(reason, cmp.Or(script.File, "scenario")+":") {
-		return reason
-	}
-	return script.Errorf(0, "%s", reason).Error()
-}
-
-func caseOf(script *scenario.Scenario, result *sim.Result) Case {
-	meant := result.Broke(check.Name(script.Violates))
-	switch {
-	case meant == nil && len(result.Violations) > 0:
-		first := result.Violations[0]
-		return Case{script.File, sim.Violation, fmt.Sprintf("%s: %s", first.Check, first.Message)}
-	case len(result.Inconclusive) > 0:
-		return Case{script.File, sim.Inconclusive, withFile(script, result.Inconclusive[0])}
-	case meant != nil:
-		return Case{script.File, sim.Pass, fmt.Sprintf("violates %s, as it is meant to, and the %s is blamed", meant.Check, meant.Blame)}
-	case script.Violates != "":
-		return Case{script.File, sim.Inconclusive, script.Errorf(script.ViolatesLine, "it is meant to violate %s, and does not", script.Violates).Error()}
-	}
-	return Case{File: script.File, Verdict: sim.Pass}
 }

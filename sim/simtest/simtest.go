@@ -19,8 +19,9 @@ import (
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
-	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/internal/minimize"
+	"github.com/doorbell/doorbell/sim/internal/replay"
+	"github.com/doorbell/doorbell/sim/internal/schedule/tape"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/spec"
@@ -84,15 +85,16 @@ func Fuzz(f *testing.F, options sim.Options) {
 	if err := skipMinimizing(); err != nil {
 		f.Fatal(err)
 	}
-	f.Add([]byte{})
+	// The empty tape stands for the same run, but the fuzzer would be slow to grow it until every decision had its byte.
+	f.Add(tape.Plain(tape.MinRequests))
 	var simulator sim.Simulator
-	f.Fuzz(func(t *testing.T, tape []byte) {
-		result, err := simulator.RunTape(tape, options)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		result, err := simulator.RunTape(data, options)
 		if err != nil {
 			t.Fatal(err)
 		}
 		if result.Verdict != sim.Pass {
-			t.Fatal(explain(result, options, func() (*scenario.Scenario, error) { return simulator.TapeScenario(tape, options) }))
+			t.Fatal(explain(result, options, func() (*scenario.Scenario, error) { return simulator.TapeScenario(data, options) }))
 		}
 	})
 }
@@ -118,22 +120,19 @@ func Replay(t *testing.T, folder string, options sim.Options) {
 	}
 	options.DiscardTrace = false
 	ran, isExercised := 0, options.Drivers[options.Driver] == nil
-	config := campaign.ReplayConfig{Sim: options, OnResult: func(_ *scenario.Scenario, result *sim.Result) error {
-		ran, isExercised = ran+1, isExercised || hasProposed(result.Trace, options.Driver)
-		return nil
-	}}
 	for _, script := range scripts {
 		name, err := filepath.Rel(folder, script.File)
 		if err != nil {
 			t.Fatal(err)
 		}
 		t.Run(filepath.ToSlash(name[:len(name)-len(scenario.Extension)]), func(t *testing.T) {
-			summary, err := campaign.Replay(t.Context(), []*scenario.Scenario{script}, config)
+			result, err := new(minimize.Runner).Run(script, options)
 			if err != nil {
 				t.Fatal(err)
 			}
-			if outcome := summary.Cases[0]; outcome.Verdict != sim.Pass {
-				t.Fatalf("%s: %s", outcome.Verdict, outcome.Note)
+			ran, isExercised = ran+1, isExercised || hasProposed(result.Trace, options.Driver)
+			if verdict, note := replay.Verdict(script, result); verdict != sim.Pass {
+				t.Fatalf("%s: %s", verdict, note)
 			}
 		})
 	}

@@ -64,6 +64,8 @@ func subject(t testing.TB) sim.Options {
 }
 
 func TestSubject(t *testing.T) { simtest.Check(t, subject(t)) }
+
+//fuzzall:instrument ./mediator/driver/reference
 func FuzzSubject(f *testing.F) { simtest.Fuzz(f, subject(f)) }
 
 func TestSubjectsScenarios(t *testing.T) {

@@ -68,11 +68,19 @@ const maxInstances = 256
 
 // Run is like [sim.Run]. A panic that the run itself did not catch makes that one run inconclusive.
 func (r *Runner) Run(script *scenario.Scenario, options sim.Options) (*sim.Result, error) {
-	return r.RunEither(script, 0, options)
+	return r.run(script, options, func(options sim.Options) (*sim.Result, error) { return r.simulator.Run(script, options) })
 }
 
 // RunEither runs the script, or the seed if the script is nil.
-func (r *Runner) RunEither(script *scenario.Scenario, seed uint64, options sim.Options) (result *sim.Result, err error) {
+func (r *Runner) RunEither(script *scenario.Scenario, seed uint64, options sim.Options) (*sim.Result, error) {
+	if script != nil {
+		return r.Run(script, options)
+	}
+	return r.run(nil, options, func(options sim.Options) (*sim.Result, error) { return r.simulator.RunSeed(seed, options) })
+}
+
+// run is told how to simulate, so that a fuzz target, which runs no seed, links in none of the code for seeds.
+func (r *Runner) run(script *scenario.Scenario, options sim.Options, simulate func(sim.Options) (*sim.Result, error)) (result *sim.Result, err error) {
 	r.script, r.factories, r.instances = script, options.Drivers, nil
 	options.Drivers = maps.Clone(options.Drivers)
 	for _, name := range slices.Sorted(maps.Keys(r.factories)) {
@@ -95,10 +103,7 @@ func (r *Runner) RunEither(script *scenario.Scenario, seed uint64, options sim.O
 			r.After(result)
 		}
 	}()
-	if script == nil {
-		return r.simulator.RunSeed(seed, options)
-	}
-	return r.simulator.Run(script, options)
+	return simulate(options)
 }
 
 // RunTwice is RunEither, but repeats the run and sets Nondeterministic if the traces differ.
