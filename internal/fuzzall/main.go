@@ -1,10 +1,15 @@
 // Fuzzall runs every fuzz target of the module in turn, since go test takes one at a time.
 //
-//	go run ./internal/fuzzall [-time 10s] [-workers N] [-match REGEXP] [-list] [packages]
+//	go run ./internal/fuzzall [-time 10s] [-workers N] [-match REGEXP] [-instrument PACKAGES] [-list] [packages]
 //
 // -time is for each target, and -match is tested against FOLDER/NAME. It prints each target's
 // verdict and executions, and continues after a finding. It exits with 1 if there was a finding,
 // with 2 on bad usage, and with 3 if a target could not be built or run.
+//
+// It gives coverage counters only to the packages under test, which makes fuzzing several times
+// as fast. They are the target's package and those of the module that it imports, unless a line
+// "//fuzzall:instrument PACKAGES" in the target's comment, or -instrument, names others. Both take
+// patterns from the module's root, or "all" for what go test -fuzz would instrument.
 package main
 
 import (
@@ -18,6 +23,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -35,6 +41,8 @@ type settings struct {
 	list    bool
 	// patterns name the packages, as for go test.
 	patterns []string
+	// instrument, if set, replaces every target's own choice of packages.
+	instrument []string
 }
 
 func main() {
@@ -50,6 +58,7 @@ func parseFlags(args []string, stderr io.Writer) (s settings, err error) {
 	flags.IntVar(&s.workers, "workers", runtime.GOMAXPROCS(0), "how many processes fuzz at once")
 	flags.BoolVar(&s.list, "list", false, "only list the targets")
 	match := flags.String("match", "", "take only the targets whose FOLDER/NAME matches this `regexp`")
+	instrument := flags.String("instrument", "", "give counters to these `packages`, separated by commas, or to all")
 	if err := flags.Parse(args); err != nil {
 		return s, err
 	}
@@ -59,6 +68,7 @@ func parseFlags(args []string, stderr io.Writer) (s settings, err error) {
 	if s.patterns = flags.Args(); len(s.patterns) == 0 {
 		s.patterns = []string{"./..."}
 	}
+	s.instrument = strings.Fields(strings.ReplaceAll(*instrument, ",", " "))
 	s.match, err = regexp.Compile(*match)
 	return s, err
 }
@@ -70,7 +80,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	var targets []target
 	if err == nil {
-		targets, err = findTargets(ctx, s.patterns)
+		targets, err = findTargets(ctx, ".", s.patterns)
 	}
 	targets = slices.DeleteFunc(targets, func(t target) bool { return !s.match.MatchString(t.String()) })
 	if err == nil && len(targets) == 0 {
@@ -92,6 +102,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 func fuzzEach(ctx context.Context, targets []target, s settings, stdout io.Writer) int {
 	counts := map[verdict]int{}
 	for _, t := range targets {
+		if len(s.instrument) > 0 {
+			t.patterns = s.instrument
+		}
 		o := t.fuzz(ctx, s)
 		counts[o.verdict]++
 		fmt.Fprintf(stdout, "%-8s %-44s %11d executions\n", o.verdict, t, o.executions)

@@ -16,20 +16,22 @@ import (
 	"github.com/doorbell/doorbell/internal/texttest"
 )
 
-func enterModule(t *testing.T) {
+func enterModule(t *testing.T, files map[string]string) {
 	t.Chdir(t.TempDir())
-	require.NoError(t, os.Mkdir("part", 0o777))
-	for name, text := range map[string]string{
-		"go.mod": "module example.com/m\ngo 1.24\n",
-		"part/a_test.go": `package part
+	require.NoError(t, os.WriteFile("go.mod", []byte("module example.com/m\ngo 1.24\n"), 0o666))
+	for name, text := range files {
+		require.NoError(t, os.MkdirAll(path.Dir(name), 0o777))
+		require.NoError(t, os.WriteFile(filepath.FromSlash(name), []byte(text), 0o666))
+	}
+}
+
+var twoTargets = map[string]string{
+	"part/a_test.go": `package part
 			import "testing"
 			func FuzzBad(f *testing.F) { f.Fuzz(func(t *testing.T, b byte) { if b > 9 { t.Fatal("too large") } }) }
 			func FuzzGood(f *testing.F) { f.Fuzz(func(*testing.T, byte) {}) }
 			func Fuzzy() {}`,
-		"part/b_test.go": "//go:build never\n\npackage part\nfunc FuzzLeftOut() {}",
-	} {
-		require.NoError(t, os.WriteFile(filepath.FromSlash(name), []byte(text), 0o666))
-	}
+	"part/b_test.go": "//go:build never\n\npackage part\nfunc FuzzLeftOut() {}",
 }
 
 func fuzzall(t *testing.T, args string) (status int, output string) {
@@ -38,7 +40,7 @@ func fuzzall(t *testing.T, args string) (status int, output string) {
 }
 
 func TestChoosingTargets(t *testing.T) {
-	enterModule(t)
+	enterModule(t, twoTargets)
 	for args, want := range map[string]string{"-list": "part/FuzzBad\npart/FuzzGood\n", "-list -match t/.*Good ./part": "part/FuzzGood\n"} {
 		status, output := fuzzall(t, args)
 		assert.Equal(t, exitClean, status)
@@ -69,7 +71,7 @@ func TestTheManualListsEveryFuzzTarget(t *testing.T) {
 
 func TestItGoesOnPastAFinding(t *testing.T) {
 	testenv.NeedLong(t) // it builds with instrumentation
-	enterModule(t)
+	enterModule(t, twoTargets)
 	status, output := fuzzall(t, "-time 1s -workers 1")
 	assert.Equal(t, exitFinding, status)
 	assert.Regexp(t, `(?s)FINDING +part/FuzzBad.*too large.*clean +part/FuzzGood +[1-9]\d* executions\n1 clean, 1 with a finding, 0 not run`, output)
@@ -78,7 +80,8 @@ func TestItGoesOnPastAFinding(t *testing.T) {
 func TestATargetThatDidNotRunIsNotClean(t *testing.T) {
 	assert.Equal(t, notRun, readOutcome("PASS\n", nil).verdict)
 	assert.Equal(t, notRun, readOutcome("FAIL\tm [build failed]\n", errors.New("exit status 1")).verdict)
-	const progress = "fuzz: elapsed: 3s, execs: 5 (1/sec)\nfuzz: elapsed: 1m0s, execs: 70 (1/sec)\nPASS\n"
+	assert.Equal(t, notRun, readOutcome("fuzz: elapsed: 3s, execs: 5 (1/sec)\nPASS\n", nil).verdict, "it had no counters")
+	const progress = "fuzz: elapsed: 3s, execs: 5 (1/sec)\nfuzz: elapsed: 1m0s, execs: 70 (1/sec), new interesting: 0 (total: 1)\nPASS\n"
 	assert.Equal(t, outcome{clean, 70, "PASS\n"}, readOutcome(progress, nil))
 	assert.Equal(t, notRun, readOutcome(progress, errors.New("interrupted")).verdict)
 }
