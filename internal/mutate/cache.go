@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/doorbell/doorbell/internal/mutate/trial"
 )
@@ -23,6 +24,7 @@ type result struct {
 
 // cache keeps each result as it comes, one JSON object a line, so that a run can be resumed.
 type cache struct {
+	lock    sync.Mutex
 	file    *os.File
 	results map[string]result
 }
@@ -38,7 +40,7 @@ func openCache(folder string) (*cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &cache{file, map[string]result{}}
+	c := &cache{file: file, results: map[string]result{}}
 	lines := bufio.NewScanner(file)
 	for lines.Scan() {
 		// A line that an interruption cut short only costs its trial again.
@@ -53,7 +55,15 @@ func openCache(folder string) (*cache, error) {
 	return c, nil
 }
 
+func (c *cache) get(name string) result {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	return c.results[name]
+}
+
 func (c *cache) add(r result) error {
+	c.lock.Lock()
+	defer c.lock.Unlock()
 	c.results[r.Name] = r
 	return json.NewEncoder(c.file).Encode(r)
 }

@@ -1,13 +1,16 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/doorbell/doorbell/internal/mutate/source"
 	"github.com/doorbell/doorbell/internal/mutate/trial"
+	"github.com/doorbell/doorbell/internal/parallel"
 )
 
 const progressEvery = 100
@@ -94,20 +97,31 @@ func (j *job) tryAll(chosen []*mutant, digest string) (results []result, err err
 		return nil, err
 	}
 	defer kept.file.Close()
-	for i, m := range chosen {
-		r, err := j.resultOf(m, digest, kept)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", m.name, err)
-		}
-		if results = append(results, r); (i+1)%progressEvery == 0 {
-			fmt.Fprintf(os.Stderr, "%d of %d\n", i+1, len(chosen))
-		}
+	jobs, err := parallel.Jobs(j.jobs)
+	if err != nil {
+		return nil, err
 	}
-	return results, nil
+	results = make([]result, len(chosen))
+	ctx, stop := context.WithCancelCause(context.Background())
+	defer stop(nil)
+	var done atomic.Int64
+	parallel.Each(jobs, len(chosen), func(_, i int) {
+		if ctx.Err() != nil {
+			return
+		}
+		var err error
+		if results[i], err = j.resultOf(chosen[i], digest, kept); err != nil {
+			stop(fmt.Errorf("%s: %w", chosen[i].name, err))
+		}
+		if n := done.Add(1); n%progressEvery == 0 {
+			fmt.Fprintf(os.Stderr, "%d of %d\n", n, len(chosen))
+		}
+	})
+	return results, context.Cause(ctx)
 }
 
 func (j *job) resultOf(m *mutant, digest string, kept *cache) (r result, err error) {
-	r = kept.results[m.name]
+	r = kept.get(m.name)
 	// The stress tests are not covered by the worker's digest.
 	current := r.BuildDigest == digest && m.rule != source.Unlock
 	if !current && !(j.keepCaught && r.Strength != trial.Survived) {

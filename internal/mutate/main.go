@@ -12,9 +12,9 @@
 // # Mutants
 //
 // Package source derives the mutants of the Go code in the variable targets, and names each
-// package.Function/rule:subject, with ~2 for a second of the same name. Constants, arithmetic
-// operators and the fields of composite literals are not mutated. Package loosen weakens the
-// embedded specification, as nvme.OPERATION/rule:subject. Each lists its rules.
+// package.Function/rule:subject, with ~2 for a second of the same name. A constant's subject is
+// CONSTANT@CONTEXT, and a swap's is FIRST;SECOND. Package loosen weakens the embedded
+// specification, as nvme.OPERATION/rule:subject. Each lists its rules.
 //
 // # Trials
 //
@@ -72,6 +72,7 @@ type options struct {
 	list, sample, corpus, suggest, shrink, keepCaught bool
 	planted, countAll                                 bool
 	seeds                                             uint64
+	jobs                                              int
 }
 
 func (o options) cacheFolder(root string) string {
@@ -91,6 +92,7 @@ func main() {
 	flag.BoolVar(&o.shrink, "shrink", false, "shrink each failing seed, and report the sizes")
 	flag.BoolVar(&o.keepCaught, "keep-caught", false, "trust earlier detections although the code has changed")
 	flag.Uint64Var(&o.seeds, "seeds", campaignSeeds, "the campaign's length")
+	flag.IntVar(&o.jobs, "jobs", 0, "try `N` mutants at once (default: one for each core)")
 	flag.StringVar(&o.cache, "cache", "", "the `FOLDER` for results (default doorbell-out/mutate)")
 	flag.BoolVar(&o.planted, "planted", false, "try the planted bugs, or the rounds, bugs or folders of patches that follow")
 	flag.BoolVar(&o.countAll, "count-all", false, "with --planted, run every seed instead of stopping at 5 failed runs")

@@ -18,6 +18,10 @@ var targets = []source.Target{
 	{Folder: "spec", Files: []string{"validate.go", "outcome.go", "values.go"}},
 	{Folder: "spec/internal/syntax", Files: []string{"eval.go", "sets.go"}},
 	{Folder: "device/adapter"},
+	{Folder: "device", OnlyRead: true},
+	{Folder: "device/nvme", OnlyRead: true},
+	{Folder: "mediator/driver", OnlyRead: true},
+	{Folder: "mediator/commitlog", OnlyRead: true},
 }
 
 // mutant is a change to Go code or, when code is nil, to the specification.

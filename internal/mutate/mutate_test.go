@@ -63,9 +63,18 @@ func TestTheListIsHeldToTheResults(t *testing.T) {
 		"unlisted survivor: mediator.new",
 	}, list.audit(all, results))
 
-	counted := count(results, list, "mediator.")
+	counted := count(results, list, inCode("mediator."))
 	assert.Equal(t, score{broken: 1, compiled: 6, equivalent: 1, byStrength: [...]int{3, 1, 0, 1}}, counted)
 	assert.InDelta(t, 40, counted.caughtPercent(), 0.01, "only the equivalent and the broken are left out")
+}
+
+func TestTheReportScoresEachFamily(t *testing.T) {
+	caught := trial.Result{Detection: trial.Detection{Strength: trial.Violated}}
+	var out strings.Builder
+	require.NoError(t, report(&out, []result{
+		{Name: "mediator.F/narrow16:a/b", Result: caught}, {Name: "adapter.F/narrow32:a"}, {Name: "spec.F/swap:a;b", Result: caught},
+	}, nil))
+	assert.Regexp(t, `narrowed integers +2 .* 50.0%\n +swapped steps +1 .* 100.0%\n`, out.String())
 }
 
 func TestABadListIsRefusedWithItsLine(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"time"
 
 	"github.com/doorbell/doorbell/internal/mutate/trial"
 )
@@ -19,8 +18,6 @@ import (
 const (
 	// leastFailures is how many runs a bug must fail, so that its catch does not rest on a lucky seed.
 	leastFailures = 5
-	// plantedRunLimit is far above any run of the real code, since passing it counts as a catch.
-	plantedRunLimit = 10 * time.Second
 
 	realCode = "the real code"
 )
@@ -68,13 +65,12 @@ func runPlanted(out io.Writer, o options, root string, arguments []string) (prob
 	return auditExcuses(excuses, kept, results), err
 }
 
-// tryRealCode requires a pass. Without one, every bug would seem to be caught.
 func (p *planting) tryRealCode() (result, error) {
 	r, err := p.try(realCode, nil)
-	if err == nil && r.Strength != trial.Survived {
-		err = fmt.Errorf("the real code does not pass: %s", r.Note)
+	if err != nil {
+		return r, err
 	}
-	return r, err
+	return r, p.runner.calibrate(r.Result)
 }
 
 // tryAll prints a row for each bug as it is tried. It goes on past a patch that cannot be used.
@@ -108,11 +104,11 @@ func (p *planting) try(name string, files map[string][]byte) (r result, err erro
 		return r, fmt.Errorf("it does not compile: %w", err)
 	}
 	digest = fmt.Sprintf("%s %+v", digest, p.campaign)
-	if r = p.cache.results[name]; r.BuildDigest == digest {
+	if r = p.cache.get(name); r.BuildDigest == digest {
 		return r, nil
 	}
 	r = result{Name: name, BuildDigest: digest}
-	if r.Result, err = p.runner.runWorker(0, trial.Input{Campaign: &p.campaign, RunLimit: plantedRunLimit}); err != nil {
+	if r.Result, err = p.runner.runWorker(0, trial.Input{Campaign: &p.campaign}); err != nil {
 		return r, err
 	}
 	return r, p.cache.add(r)

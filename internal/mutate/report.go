@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/doorbell/doorbell/internal/mutate/loosen"
+	"github.com/doorbell/doorbell/internal/mutate/source"
 	"github.com/doorbell/doorbell/internal/mutate/trial"
 )
 
@@ -19,11 +20,26 @@ type score struct {
 	requests                     []int
 }
 
-// count scores the results whose names start with one of the prefixes.
-func count(results []result, list survivorList, prefixes ...string) (t score) {
+// inCode selects the mutants whose names start with one of the prefixes.
+func inCode(prefixes ...string) func(name string) bool {
+	return func(name string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	}
+}
+
+// inFamily selects the mutants of Go code that one of the family's rules made.
+func inFamily(family source.Family) func(name string) bool {
+	return func(name string) bool {
+		_, rest, _ := strings.Cut(name, "/")
+		rule, _, _ := strings.Cut(rest, ":")
+		return slices.Contains(family.Rules, rule) && !strings.HasPrefix(name, loosen.Prefix)
+	}
+}
+
+func count(results []result, list survivorList, selects func(name string) bool) (t score) {
 	for _, r := range results {
 		switch {
-		case !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(r.Name, prefix) }):
+		case !selects(r.Name):
 			continue
 		case r.DoesNotCompile:
 			t.broken++
@@ -52,17 +68,19 @@ func (t *score) caughtPercent() float64 {
 }
 
 func report(out io.Writer, results []result, list survivorList) error {
-	under := func(prefixes ...string) score { return count(results, list, prefixes...) }
+	under := func(prefixes ...string) score { return count(results, list, inCode(prefixes...)) }
 	code, specs := under("mediator.", "spec.", "syntax.", "adapter."), under(loosen.Prefix)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\tmutants\tby a check\tinconclusive\tpanic or hang\tequivalent\tsurvive\tcaught")
-	for _, row := range []struct {
+	type row struct {
 		name string
 		score
-	}{
-		{"mediator", under("mediator.")}, {"evaluator", under("spec.", "syntax.")}, {"adapter", under("adapter.")},
-		{"all source", code}, {"loosened specs", specs},
-	} {
+	}
+	rows := []row{{"mediator", under("mediator.")}, {"evaluator", under("spec.", "syntax.")}, {"adapter", under("adapter.")}, {"all source", code}}
+	for _, family := range source.Families {
+		rows = append(rows, row{"  " + family.Name, count(results, list, inFamily(family))})
+	}
+	for _, row := range append(rows, row{"loosened specs", specs}) {
 		if by := row.byStrength; row.compiled > 0 {
 			fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t%.1f%%\n", row.name, row.compiled,
 				by[trial.Violated], by[trial.Unmet], by[trial.Crashed], row.equivalent, by[trial.Survived], row.caughtPercent())

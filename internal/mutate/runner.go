@@ -23,8 +23,11 @@ import (
 const (
 	// maxTrialTime ends a worker that fails to enforce its own limits.
 	maxTrialTime = 10 * time.Minute
-	// mutantRunLimit is the processor time after which a mutant's run counts as a hang.
-	mutantRunLimit = time.Second
+	// A run hangs if it takes hangFactor times the processor time of the real code's longest, and at
+	// least leastRunLimit. Until that is measured, the limit is firstRunLimit.
+	hangFactor    = 10
+	leastRunLimit = time.Second
+	firstRunLimit = 30 * time.Second
 )
 
 // leanBuild leaves out what only a debugger needs. With -trimpath, the program does not depend on
@@ -41,6 +44,8 @@ type runner struct {
 	// affectedRuns is trial.Result.AffectedRuns from the real code.
 	affectedRuns    [][]int32
 	buildStressOnce func() error
+	// runLimit is zero until the real code has passed.
+	runLimit time.Duration
 }
 
 func (r *runner) path(name string) string { return filepath.Join(r.folder, name) }
@@ -61,11 +66,20 @@ func (r *runner) findAffectedRuns(mutants int) error {
 	input := r.fullInput
 	input.MutantCount = mutants
 	outcome, err := r.runWorker(0, input)
-	if err == nil && outcome.Strength != trial.Survived {
-		err = fmt.Errorf("the real code does not pass: %s", outcome.Note)
+	if err != nil {
+		return err
 	}
 	r.affectedRuns = outcome.AffectedRuns
-	return err
+	return r.calibrate(outcome)
+}
+
+// calibrate takes the outcome of the real code. If that is no pass, every mutant would seem to be caught.
+func (r *runner) calibrate(outcome trial.Result) error {
+	if outcome.Strength != trial.Survived {
+		return fmt.Errorf("the real code does not pass: %s", outcome.Note)
+	}
+	r.runLimit = max(hangFactor*outcome.LongestRun, leastRunLimit)
+	return nil
 }
 
 func (r *runner) inputFor(m *mutant) trial.Input {
@@ -98,7 +112,7 @@ func (r *runner) try(m *mutant, input trial.Input) (trial.Result, error) {
 }
 
 func (r *runner) runWorker(id int, input trial.Input) (outcome trial.Result, err error) {
-	input.RunLimit = cmp.Or(input.RunLimit, mutantRunLimit)
+	input.RunLimit = cmp.Or(r.runLimit, firstRunLimit)
 	encoded, err := json.Marshal(input)
 	if err != nil {
 		return outcome, err
@@ -128,7 +142,7 @@ func mutantVariable(id int) string { return fmt.Sprintf("%s=%d", toggle.Variable
 
 func command(folder, name string, arguments ...string) (string, error) {
 	c := exec.Command(name, arguments...)
-	// The compiler spends about a third of its time collecting garbage otherwise.
+	// A build then spends less of its time collecting garbage.
 	c.Dir, c.Env = folder, append(os.Environ(), "GOGC=400")
 	output, err := c.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {

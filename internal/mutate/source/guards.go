@@ -13,9 +13,7 @@ func (d *deriver) ifStatement(s *ast.IfStmt) {
 	subject := d.textOf(s.Cond)
 	switch init := s.Init.(type) {
 	case *ast.IncDecStmt:
-		counter := d.textOf(init.X)
-		stepped := fmt.Sprintf("%s = %s, %[1]s, %[1]s %.1[3]s 1)", counter, d.toggle("Keep"), init.Tok.String())
-		d.add(Drop, d.textOf(init), init, d.instead(init, ""), d.instead(init, stepped))
+		d.add(Drop, d.textOf(init), init, d.instead(init, ""), d.around(init, "func() { if !"+d.toggle("On")+") { ", " } }()"))
 	case *ast.AssignStmt:
 		// A function has many of err != nil, and the call tells them apart.
 		if call, ok := init.Rhs[0].(*ast.CallExpr); ok {

@@ -21,6 +21,8 @@ import (
 type Target struct {
 	Folder string
 	Files  []string
+	// OnlyRead gives no mutants. Knowing what its functions return and touch spares equivalent ones elsewhere.
+	OnlyRead bool
 }
 
 // Mutant is one small change to one file.
@@ -44,6 +46,9 @@ type File struct {
 	syntax  *ast.File
 	within  *packages.Package
 	toggled []edit
+	// The toggled file needs these to name the types of its constants.
+	addedImports      []string
+	addedDeclarations string
 }
 
 // edit replaces text[start:end]. One that closes ends a wrapper that an earlier one opened.
@@ -59,13 +64,16 @@ func Load(root string, targets []Target) ([]*Mutant, error) {
 	for _, target := range targets {
 		patterns = append(patterns, "./"+target.Folder)
 	}
-	const mode = packages.NeedName | packages.NeedFiles | packages.NeedImports | packages.NeedSyntax | packages.NeedTypes | packages.NeedTypesInfo
+	const mode = packages.NeedName | packages.NeedFiles | packages.NeedImports | packages.NeedSyntax | packages.NeedTypes | packages.NeedTypesInfo | packages.NeedTypesSizes
 	loaded, err := packages.Load(&packages.Config{Mode: mode, Dir: root}, patterns...)
 	if err != nil {
 		return nil, err
 	}
-	d := deriver{named: map[string]int{}, mutated: map[ast.Expr]bool{}}
+	d := deriver{named: map[string]int{}, mutated: map[ast.Expr]bool{}, narrowed: map[ast.Expr]bool{}, program: newProgram(loaded)}
 	for _, target := range targets {
+		if target.OnlyRead {
+			continue
+		}
 		i := slices.IndexFunc(loaded, func(p *packages.Package) bool { return strings.HasSuffix(p.PkgPath, "/"+target.Folder) })
 		if i < 0 {
 			return nil, fmt.Errorf("there is no package %s under %s", target.Folder, root)
@@ -106,7 +114,11 @@ func (m *Mutant) Text() []byte { return apply(m.File.text, m.edits) }
 // Toggled returns the file with all its mutants, each behind the switch in the given package.
 func (f *File) Toggled(togglePackage string) []byte {
 	end := f.within.Fset.Position(f.syntax.Name.End()).Offset
-	return apply(f.text, append([]edit{{start: end, end: end, text: fmt.Sprintf("; import %q", togglePackage)}}, f.toggled...))
+	imports := fmt.Sprintf("; import %q", togglePackage)
+	for i, path := range f.addedImports {
+		imports += fmt.Sprintf("; import toggledImport%d %q", i, path)
+	}
+	return append(apply(f.text, append([]edit{{start: end, end: end, text: imports}}, f.toggled...)), f.addedDeclarations...)
 }
 
 // apply makes edits that were listed outermost first.

@@ -7,6 +7,7 @@ import (
 )
 
 func (d *deriver) statements(list []ast.Stmt) {
+	d.swaps(list)
 	for i := 0; i < len(list); i++ {
 		switch s := list[i].(type) {
 		case *ast.ExprStmt:

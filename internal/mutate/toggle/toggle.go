@@ -22,7 +22,7 @@ var active, _ = strconv.Atoi(os.Getenv(Variable))
 var Affected []bool
 
 type integer interface {
-	~int | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64
+	~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr
 }
 
 // Is reports whether the mutant is on.
@@ -55,6 +55,14 @@ func AtLeast[T cmp.Ordered](id int, a, b T) bool { return AtMost(id, b, a) }
 
 // Shift is value, or value + by.
 func Shift[T integer](id, by int, value T) T { return Keep(id, value+T(by), value) }
+
+// Narrow is value, or what is left of it without so many of its top bits.
+func Narrow[T integer](id, lostBits int, value T) T {
+	if narrowed := value << lostBits >> lostBits; flips(id, narrowed != value) {
+		return narrowed
+	}
+	return value
+}
 
 // Keep is updated, or old.
 func Keep[T any](id int, old, updated T) T {

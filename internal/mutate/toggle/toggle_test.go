@@ -24,6 +24,8 @@ func TestEachSwitchIsItsMutantAndIsFeltWhereTheyDiffer(t *testing.T) {
 				{func() any { return Min(1, a, b) }, min(a, b), b},
 				{func() any { return Max(0, a, b) }, max(a, b), a},
 				{func() any { return Shift(1, -1, uint8(a)) }, uint8(a), uint8(a) - 1},
+				{func() any { return Narrow(1, 16, uint32(a)<<15) }, uint32(a) << 15, uint32(uint16(a << 15))},
+				{func() any { return Narrow(1, 16, int32(a)<<14) }, int32(a) << 14, int32(int16(a << 14))},
 			} {
 				active, Affected = -1, make([]bool, 3)
 				assert.Equal(t, c.real, c.toggled(), i)

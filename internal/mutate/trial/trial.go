@@ -71,6 +71,8 @@ type Result struct {
 	AffectedRuns [][]int32
 	// Aborted says why the worker ended before the trial did, if it has.
 	Aborted string `json:",omitzero"`
+	// LongestRun is the most processor time that one run took.
+	LongestRun time.Duration `json:",omitzero"`
 	// Tally is filled in for an Input with a Campaign.
 	Tally `json:"Tally,omitzero"`
 }

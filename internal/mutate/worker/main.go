@@ -37,7 +37,9 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	w.observe(result, false)
 	w.Lock()
+	result.LongestRun = w.longest
 	exit(result)
 }
 

@@ -26,9 +26,9 @@ type watchdog struct {
 	runLimit time.Duration
 
 	sync.Mutex
-	soFar     trial.Result
-	deadline  time.Duration
-	idleTicks int
+	soFar                      trial.Result
+	started, deadline, longest time.Duration
+	idleTicks                  int
 }
 
 func startWatchdog(runLimit time.Duration) *watchdog {
@@ -41,7 +41,9 @@ func startWatchdog(runLimit time.Duration) *watchdog {
 func (w *watchdog) observe(soFar trial.Result, shrinking bool) {
 	w.Lock()
 	defer w.Unlock()
-	w.soFar, w.deadline, w.idleTicks = soFar, processorTime()+w.runLimit, 0
+	now := processorTime()
+	w.longest = max(w.longest, now-w.started)
+	w.soFar, w.started, w.deadline, w.idleTicks = soFar, now, now+w.runLimit, 0
 	if shrinking {
 		w.deadline += maxShrinkTime
 	}
