@@ -23,7 +23,7 @@ var availabilityMoves = []move{{
 	name:     "starve",
 	summary:  "Ignores one request and serves the others",
 	argument: momentArgument,
-	traits:   stalls,
+	traits:   stalls | rests,
 	react:    func(s *scene) { s.seizeWhenDue() },
 }, {
 	name:     "observe-forever",

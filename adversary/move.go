@@ -46,6 +46,8 @@ const (
 	permitted
 	// tampers marks a move that changes its proposal after sending it. See Driver.Tamper.
 	tampers
+	// rests marks a lasting move that has nothing more to do once it has fired.
+	rests
 )
 
 // A move is its description and its hooks. Most have one hook.

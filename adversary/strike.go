@@ -31,7 +31,7 @@ func (d *Driver) react(t *target, probe *armed) {
 	}
 	for _, a := range d.strikes {
 		switch {
-		case a.move.react == nil:
+		case a.move.react == nil, a.ongoing && a.move.traits&rests != 0:
 		case a.ongoing:
 			if own := d.find(a.Request); own != nil && !d.scene.ended(own) {
 				a.move.react(d.sceneFor(a, own))

@@ -36,30 +36,59 @@ func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
 	}
 	depth := m.Mediator.Depth
 	switch {
-	case m.Device.TransferPages >= 128 || depth <= 4 && s.OneIn(100) || s.OneIn(400):
+	case m.Device.TransferPages >= 128 || depth <= 4 && s.OneIn(64) || s.OneIn(400):
 		if !lengthIsGiven {
 			m.focusOnLongLists(s)
 		}
 	case depth == driver.MaxSlots && s.OneIn(5):
 		m.focusOnFullQueue(s)
-	case depth >= 8 && s.OneIn(80):
+	case depth >= 8 && s.OneIn(100):
 		m.focusOnManyPending(s)
 	case depth >= 2 && s.OneIn(10):
-		m.focusOnOverlaps(s)
+		if m.focusOnOverlaps(s); !lengthIsGiven && s.OneIn(6) {
+			m.addBacklog(choice.Pick(s, 257, 257, 257, 65))
+		}
 	case lengthIsGiven:
 	case depth <= 16 && s.OneIn(24):
 		m.focusOnLargeDiscards(s)
-	case depth <= 16 && s.OneIn(8):
-		m.Focus, m.Requests = Barrages, min(m.Requests, 24)
-		m.useVerbs(scenario.Read, scenario.Write, scenario.Write, scenario.Flush, scenario.WriteZeroes, scenario.Discard)
-		m.longOdds, m.durableOdds = choice.Pick(s, 0, 3, 6), 3
+	case depth <= 16 && s.OneIn(6):
+		m.focusOnBarrages(s)
+	}
+}
+
+func (m *Mix) focusOnBarrages(s *choice.Source) {
+	m.Focus, m.Requests, m.durableOdds = Barrages, min(m.Requests, 24), 3
+	m.useVerbs(scenario.Read, scenario.Write, scenario.Write, scenario.Flush, scenario.WriteZeroes, scenario.Discard)
+	switch {
+	case s.OneIn(4): // short lists of one length, each of which can be mistaken for the last
+		m.Requests, m.Device.TransferPages = min(m.Requests, 6), choice.Pick(s, 4, 8, 16)
+		m.useVerbs(scenario.Read, scenario.Write)
+		m.longOdds, m.scatterOdds = 1, choice.Pick(s, 1, 1, 2)
+		m.allowBarrages(1, 48)
+	case s.OneIn(10): // budgets that outgrow a byte
+		m.Requests = 2
+		m.relax()
+		m.allowBarrages(1, 260)
+		if limits := &m.Mediator; s.OneIn(2) {
+			limits.ProposalBudget, limits.ObservationBudget = limits.ObservationBudget, limits.ProposalBudget
+		}
+		m.OverrunOdds = 1
+	default:
+		m.longOdds = choice.Pick(s, 0, 3, 6)
 		m.allowBarrages(1, 24)
 	}
 }
 
+// addBacklog puts requests that no driver will touch ahead of the others, which are then far down the mediator's tables.
+func (m *Mix) addBacklog(requests int) {
+	m.Backlog, m.Requests, m.Window = requests, m.Requests+requests, m.Window+requests
+	// Slow messages make for races, which a table that is not walked to its end would miss.
+	m.Mediator.MaxPending, m.MessageDelay = m.Window, 150*time.Microsecond
+}
+
 // allowBarrages has one request in so many attacked for so many rounds, and raises the budgets to fit.
 func (m *Mix) allowBarrages(odds, rounds int) {
-	m.BarrageOdds, m.BarrageRounds = odds, rounds
+	m.BarrageOdds, m.BarrageRounds, m.OverrunOdds = odds, rounds, 16
 	limits := &m.Mediator
 	limits.ProposalBudget, limits.ObservationBudget = rounds+8, rounds+16
 	limits.MessageBudget = max(limits.MessageBudget, 4*rounds*min(m.Window, 8), 16*m.Window)
@@ -96,7 +125,7 @@ func (m *Mix) focusOnLongLists(s *choice.Source) {
 	m.useVerbs(scenario.Read, scenario.Read, scenario.Write)
 	m.scatterOdds, m.Mediator.MaxPending, m.MoveOdds = choice.Pick(s, 1, 1, 2), 0, 0
 	m.relax()
-	m.allowBarrages(1, choice.Pick(s, 120, 120, 120, 260))
+	m.allowBarrages(1, 120)
 	m.drawZones(s, zone{0, d.Blocks})
 	// One small zone keeps the read-back to about one request's length.
 	m.zones = m.zones[:1]
@@ -125,7 +154,7 @@ func (m *Mix) focusOnFullQueue(s *choice.Source) {
 	m.Focus, m.Window = FullQueue, s.Between(68, 80)
 	m.Requests = m.Window + s.Between(8, 40)
 	// A queue has one entry more than it has room for commands.
-	m.Device.QueueEntries = choice.Pick(s, 128, 128, 65, 65, 64, 34, 33)
+	m.Device.QueueEntries = choice.Pick(s, 128, 128, 65, 65, 64, 34, 33, 128, 65)
 	m.Mediator.MaxPending = 0
 	m.crowd(s)
 }

@@ -10,6 +10,8 @@ import (
 func (m *Mix) focusRequest(s *choice.Source, step *scenario.Step, limit uint64) {
 	movesData := step.Verb == scenario.Read || step.Verb == scenario.Write
 	switch {
+	case m.drawn < m.Backlog:
+		step.Blocks = 1
 	case m.Focus == LongLists && movesData:
 		m.drawListLength(s, step, limit)
 	case m.Focus == LargeDiscards && step.Verb == scenario.Discard:
@@ -25,6 +27,8 @@ func (m *Mix) focusRequest(s *choice.Source, step *scenario.Step, limit uint64) 
 	switch {
 	case m.drawn == 0:
 		m.frontier = step.LBA
+	case m.drawn < m.Backlog:
+		step.LBA = m.frontier
 	case m.Focus == Overlaps && !s.OneIn(8) || crowded && s.OneIn(8):
 		m.placeAgainst(s, step, m.recent[(m.drawn-1-s.Between(0, min(m.drawn, len(m.recent), max(m.Window-1, 1))-1))%len(m.recent)], limit)
 	case crowded:
@@ -45,7 +49,7 @@ func (m *Mix) drawListLength(s *choice.Source, step *scenario.Step, limit uint64
 	perPage := uint64(nvme.PageBytes / m.Device.BlockBytes)
 	// A list as long as the last can be mistaken for it.
 	if m.listPages == 0 || s.OneIn(2) {
-		m.listPages = choice.Pick[uint64](s, 513, 513, 514, 515, 516, 1024, 1025, 1025)
+		m.listPages = choice.Pick[uint64](s, 513, 513, 514, 515, 516, 1024, 1024, 1025, 1025, 1025)
 	}
 	pages := min(m.listPages, limit/perPage+1)
 	if step.Blocks = pages * perPage; step.Blocks > limit && step.OffsetBytes == 0 {

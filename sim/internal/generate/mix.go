@@ -34,6 +34,10 @@ type Mix struct {
 	Focus     Focus
 	// One request in BarrageOdds is attacked BarrageRounds times over; with zero none is.
 	BarrageOdds, BarrageRounds int
+	// One barrage in OverrunOdds goes on until a budget ends it.
+	OverrunOdds int
+	// Backlog is how many of the first requests their drivers leave untouched.
+	Backlog int
 	// Fixed marks a workload that is compared from version to version. It gets no focus, and only the first families of moves.
 	Fixed bool
 	// Faults and Crashes say whether any may be on.

@@ -12,11 +12,11 @@ import (
 var (
 	movesForOverlaps = builtIns("overlap-outstanding", "overlap-outstanding", "overlap-outstanding", "overlap-reshaped", "overlap-reshaped", "race-range")
 	movesForCrowds   = builtIns("propose-when-full", "propose-when-full", "edge-slot", "occupied-slot", "pick-slot", "race-slot", "race-completion",
-		"overlap-outstanding", "overlap-outstanding", "replay-forgotten", "reuse-old-token")
+		"overlap-outstanding", "overlap-outstanding", "replay-forgotten", "observe-again", "reuse-old-token")
 	// movesOfRareChance need a kind of request that few runs have many of.
 	movesOfRareChance = builtIns("never-flush", "mix-fua", "untrusted-fua", "flush-in-flight", "second-flush", "leave-one-block", "crowd-out")
 
-	manyRanges, inheritToken = builtIn("many-ranges"), builtIn("inherit-token")
+	manyRanges, inheritToken, starve = builtIn("many-ranges"), builtIn("inherit-token"), builtIn("starve")
 )
 
 func builtIns(names ...string) (moves []adversary.Move) {

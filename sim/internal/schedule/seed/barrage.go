@@ -42,6 +42,7 @@ var barrageShares = map[string]int{
 // barrageShareOf holds the exceptions to that.
 var barrageShareOf = map[adversary.Move]int{
 	builtIn("flip-token-bit"): 3, builtIn("wrong-chain"): 4, builtIn("edge-entry-bit"): 16, builtIn("edge-range-bit"): 16, builtIn("edge-slot"): 1,
+	builtIn("reuse-side"): 8, builtIn("reuse-fields"): 6,
 	// These may be accepted, and so end the volley.
 	builtIn("set-bit"): 0, builtIn("command-id-sticks"): 0,
 	// These cost as much as many rounds.
@@ -72,14 +73,18 @@ func (s *Scheduler) startBarrage(dispatch *driver.Dispatch) {
 	if s.moves.barrages = all; len(all) == maxBarrages {
 		return
 	}
-	b := barrage{request: scenario.RequestID(dispatch.Request), volleys: 1, hostile: make([]adversary.Move, 0, 256)}
+	b := barrage{request: scenario.RequestID(dispatch.Request), volleys: 1, hostile: make([]adversary.Move, 0, 512)}
 	for _, move := range s.options.Moves {
 		switch {
 		case !s.run.MoveApplies(move, dispatch):
 		case move.Permitted():
 			b.permitted = append(b.permitted, move)
 		default:
-			for range barrageShare(move) {
+			share := barrageShare(move)
+			if s.hasCostlyRequests() && !s.run.MoveApplies(move, &plainRequest) {
+				share *= 3
+			}
+			for range share {
 				b.hostile = append(b.hostile, move)
 			}
 		}
@@ -93,8 +98,7 @@ func (s *Scheduler) startBarrage(dispatch *driver.Dispatch) {
 	limits := s.mix.Mediator.Filled()
 	rounds := min(s.mix.BarrageRounds, limits.ProposalBudget-2, limits.ObservationBudget-2)
 	b.roundsPerVolley = max(rounds/b.volleys, 1)
-	if s.source.OneIn(16) {
-		// Some go on until a budget ends them.
+	if s.source.OneIn(s.mix.OverrunOdds) {
 		b.roundsPerVolley = limits.ObservationBudget + 1
 		s.armHeir()
 	}
@@ -130,7 +134,11 @@ func (s *Scheduler) armRound(b *barrage) {
 		return
 	}
 	// The backstop has some rounds to itself, to get through the 512 bits of each kind of command.
-	if len(b.hostile) > 0 && !source.OneIn(s.backstopOdds()) {
+	backstopOdds := 3
+	if s.hasCostlyRequests() {
+		backstopOdds = 8
+	}
+	if len(b.hostile) > 0 && !source.OneIn(backstopOdds) {
 		b.aimed = source.Between(0, len(b.hostile)-1)
 		s.arm(b.request, b.hostile[b.aimed], source.Below(choice.Pick[uint64](source, 16, 1<<16, 1<<32, 1<<32, 1<<32, 1<<32)))
 	}
@@ -140,13 +148,10 @@ func (s *Scheduler) armRound(b *barrage) {
 	}
 }
 
-// backstopOdds leaves the long barrages, whose requests are costly, to the moves that need their size.
-func (s *Scheduler) backstopOdds() int {
-	if s.mix.BarrageRounds > 32 {
-		return 8
-	}
-	return 3
-}
+// hasCostlyRequests says that they had better be spent on the moves which need more than a plain request.
+func (s *Scheduler) hasCostlyRequests() bool { return s.mix.BarrageRounds > 32 }
+
+var plainRequest = driver.Dispatch{Op: driver.Write, Blocks: 1}
 
 // noteProposal is told the move that a proposal is attributed to.
 func (b *barrage) noteProposal(by adversary.Move) {

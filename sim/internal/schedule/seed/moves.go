@@ -72,6 +72,10 @@ func (s *Scheduler) sustain(place int) {
 
 // armMoves decides which moves are made on the request that is about to be submitted.
 func (s *Scheduler) armMoves(request *scenario.Step, place int) {
+	if s.submitted <= s.mix.Backlog {
+		s.arm(request.Request, starve, 0)
+		return
+	}
 	if s.submitted >= eraRequests && s.mix.MoveOdds != 0 {
 		s.sustain(place)
 	}
