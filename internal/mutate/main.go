@@ -45,7 +45,8 @@
 // # Planted bugs
 //
 // A planted bug is a patch in testdata/planted. Each is applied to copies of its files, built into
-// the worker with an -overlay, and meets the seeds of "doorbell run" and no corpus.
+// the worker with an -overlay, and meets the seeds of "doorbell run" and no corpus. Bugs that
+// change only the bodies of functions share one build (source.Grafts).
 // testdata/planted/excused.txt lists those that are missed, or fail fewer than 5 runs.
 package main
 
@@ -62,7 +63,8 @@ import (
 )
 
 const (
-	module = "github.com/doorbell/doorbell"
+	module        = "github.com/doorbell/doorbell"
+	togglePackage = module + "/internal/mutate/toggle"
 	// campaignSeeds is the fixed campaign: seeds 1 to this.
 	campaignSeeds = 1000
 )

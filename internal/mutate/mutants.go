@@ -88,7 +88,7 @@ func writeToggled(overlay string, all []*mutant) error {
 	files := map[string][]byte{}
 	for _, m := range all {
 		if m.code != nil && files[m.path] == nil {
-			files[m.path] = m.code.File.Toggled(module + "/internal/mutate/toggle")
+			files[m.path] = m.code.File.Toggled(togglePackage)
 		}
 	}
 	return writeOverlay(overlay, files)

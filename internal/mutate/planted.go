@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"go/ast"
@@ -12,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/doorbell/doorbell/internal/mutate/source"
 	"github.com/doorbell/doorbell/internal/mutate/trial"
 )
 
@@ -66,24 +66,32 @@ func runPlanted(out io.Writer, o options, root string, arguments []string) (prob
 }
 
 func (p *planting) tryRealCode() (result, error) {
-	r, err := p.try(realCode, nil)
+	r, err := p.tryAlone(realCode, nil)
 	if err != nil {
 		return r, err
 	}
-	return r, p.runner.calibrate(r.Result)
+	return r, p.runner.calibrate(r.Result, leastPlantedRunLimit)
 }
 
 // tryAll prints a row for each bug as it is tried. It goes on past a patch that cannot be used.
 func (p *planting) tryAll(out io.Writer, bugs []bug) (results []result, err error) {
+	patched, unusable := make([]map[string][]byte, len(bugs)), make([]error, len(bugs))
+	for i, b := range bugs {
+		patched[i], unusable[i] = b.apply(p.runner.root)
+	}
+	shared, ids := p.buildShared(patched)
 	table := newPlantedTable(out, bugs)
-	for _, b := range bugs {
+	for i, b := range bugs {
 		var r result
-		files, unusable := b.apply(p.runner.root)
-		if unusable == nil {
-			r, unusable = p.try(b.name, files)
+		switch {
+		case unusable[i] != nil:
+		case ids[i] != 0:
+			r, unusable[i] = p.try(b.name, shared, ids[i])
+		default:
+			r, unusable[i] = p.tryAlone(b.name, patched[i])
 		}
-		if unusable != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", b.path, unusable))
+		if unusable[i] != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", b.path, unusable[i]))
 			table.unusable(b)
 			continue
 		}
@@ -94,21 +102,66 @@ func (p *planting) tryAll(out io.Writer, bugs []bug) (results []result, err erro
 	return results, err
 }
 
-// try runs the campaign on a build with the given files replaced.
-func (p *planting) try(name string, files map[string][]byte) (r result, err error) {
-	if err := writeOverlay(p.runner.path("overlay"), files); err != nil {
-		return r, err
+// build is a worker that has been linked.
+type build struct {
+	runner runner
+	digest string
+}
+
+// build links a worker with the given files replaced, in a folder of the given name.
+func (p *planting) build(folder string, files map[string][]byte) (b build, err error) {
+	b.runner = *p.runner
+	b.runner.folder = p.runner.path(folder)
+	if err := os.MkdirAll(b.runner.folder, 0o755); err != nil {
+		return b, err
 	}
-	digest, err := p.runner.build()
+	if err := writeOverlay(b.runner.path("overlay"), files); err != nil {
+		return b, err
+	}
+	if b.digest, err = b.runner.build(); err != nil {
+		return b, fmt.Errorf("it does not compile: %w", err)
+	}
+	return b, nil
+}
+
+// buildShared makes one build of all the bugs that change only the bodies of functions. It returns
+// the switch of each bug, or zero for one that needs a build of its own.
+func (p *planting) buildShared(patched []map[string][]byte) (shared build, ids []int) {
+	var grafts source.Grafts
+	ids = make([]int, len(patched))
+	count := 0
+	for i, files := range patched {
+		if files != nil && grafts.Add(i+1, files) {
+			ids[i], count = i+1, count+1
+		}
+	}
+	if count > 1 {
+		var err error
+		if shared, err = p.build("shared", grafts.Files(togglePackage)); err == nil {
+			return shared, ids
+		}
+		// Built alone, the patch that is at fault gets the error.
+		fmt.Fprintln(os.Stderr, "the bugs do not compile together, so each is built alone")
+	}
+	return build{}, make([]int, len(patched))
+}
+
+func (p *planting) tryAlone(name string, files map[string][]byte) (result, error) {
+	alone, err := p.build("alone", files)
 	if err != nil {
-		return r, fmt.Errorf("it does not compile: %w", err)
+		return result{}, err
 	}
-	digest = fmt.Sprintf("%s %+v", digest, p.campaign)
+	return p.try(name, alone, 0)
+}
+
+// try runs the campaign with the given switch on, unless the cache has the result.
+func (p *planting) try(name string, b build, id int) (r result, err error) {
+	digest := fmt.Sprintf("%s %d %+v", b.digest, id, p.campaign)
 	if r = p.cache.get(name); r.BuildDigest == digest {
 		return r, nil
 	}
 	r = result{Name: name, BuildDigest: digest}
-	if r.Result, err = p.runner.runWorker(0, trial.Input{Campaign: &p.campaign}); err != nil {
+	if r.Result, err = b.runner.runWorker(id, trial.Input{Campaign: &p.campaign}); err != nil {
 		return r, err
 	}
 	return r, p.cache.add(r)
@@ -129,77 +182,4 @@ func defaultSeeds(root string) (uint64, error) {
 		}
 	}
 	return 0, fmt.Errorf("%s does not give %s as a number", path, name)
-}
-
-// catch is how the default run fared against a planted bug.
-type catch string
-
-const (
-	caught catch = "caught"
-	// crashed means that the process hung or crashed, which ends the count of failed runs.
-	crashed catch = "crashed"
-	// rare is caught, by fewer than leastFailures runs.
-	rare   catch = "rare"
-	missed catch = "missed"
-)
-
-func (r result) catch() catch {
-	switch {
-	case r.Failed >= leastFailures:
-		return caught
-	case r.Strength == trial.Crashed || r.Aborted != "":
-		return crashed
-	case r.Strength == trial.Violated:
-		return rare
-	}
-	return missed
-}
-
-// plantedTable has columns of fixed widths, so that a row can be printed as soon as it is known.
-type plantedTable struct {
-	out       io.Writer
-	nameWidth int
-}
-
-func newPlantedTable(out io.Writer, bugs []bug) plantedTable {
-	t := plantedTable{out: out}
-	for _, b := range bugs {
-		t.nameWidth = max(t.nameWidth, len(b.name))
-	}
-	t.row("bug", "result", "failed", "of runs", "first seed", "misblamed", "the report leads with")
-	return t
-}
-
-func (t plantedTable) row(name string, cells ...any) {
-	fmt.Fprintf(t.out, "%-*s  %s\n", t.nameWidth, name, fmt.Sprintf("%-7v  %6v  %7v  %10v  %9v  %v", cells...))
-}
-
-func (t plantedTable) unusable(b bug) { t.row(b.name, "error", "-", "-", "-", "-", "-") }
-
-func (t plantedTable) add(r result) {
-	lead, seed := "-", "-"
-	switch {
-	case r.catch() == crashed:
-		lead = cmp.Or(r.Aborted, r.Note)
-	case r.Strength == trial.Violated:
-		lead = fmt.Sprintf("%s, blaming %s", r.Check, cmp.Or(r.Blame, "nobody"))
-	case r.Strength == trial.Unmet:
-		lead = fmt.Sprintf("inconclusive (%d runs): %s", r.Inconclusive, r.Note)
-	}
-	if r.Seed > 0 {
-		seed = fmt.Sprint(r.Seed)
-	}
-	t.row(r.Name, r.catch(), r.Failed, r.Runs, seed, r.Misblamed, lead)
-}
-
-func (t plantedTable) total(results []result) {
-	counts, misblamed := map[catch]int{}, 0
-	for _, r := range results {
-		counts[r.catch()]++
-		if r.Misblamed > 0 {
-			misblamed++
-		}
-	}
-	fmt.Fprintf(t.out, "%d of %d caught: %d by a hang or a crash, %d by fewer than %d runs, %d misblamed in some run\n",
-		len(results)-counts[missed], len(results), counts[crashed], counts[rare], leastFailures, misblamed)
 }

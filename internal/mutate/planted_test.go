@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -145,6 +146,25 @@ func TestEachFateOfAPlantedBug(t *testing.T) {
 	assert.EqualValues(t, 200, results[1].Runs)
 	assert.Contains(t, out.String(), "it deadlocks")
 	assert.Contains(t, out.String(), "3 of 4 caught: 2 by a hang or a crash")
+}
+
+func TestASharedBuildGivesTheSameRunsAsOneForEachBug(t *testing.T) {
+	p, folder := newTestPlanting(t, trial.Campaign{Seeds: 200, EnoughFailures: leastFailures}), t.TempDir()
+	bugs := []bug{
+		writePatch(t, folder, "touching", "mediator/extent.go", "other.start) < min", "other.start)+1 < min"),
+		writePatch(t, folder, "reads", "mediator/extent.go", "!(e.onlyReads && other.onlyReads)", "!e.onlyReads"),
+	}
+	together, err := p.tryAll(io.Discard, bugs)
+	require.NoError(t, err)
+	require.FileExists(t, filepath.Join(p.runner.folder, "shared", "worker"))
+	require.NoDirExists(t, filepath.Join(p.runner.folder, "alone"))
+	assert.NotEqual(t, together[0].Tally, together[1].Tally)
+	for i := range bugs {
+		alone, err := p.tryAll(io.Discard, bugs[i:i+1])
+		require.NoError(t, err)
+		assert.NotEqual(t, alone[0].BuildDigest, together[i].BuildDigest)
+		assert.Equal(t, alone[0].Tally, together[i].Tally)
+	}
 }
 
 // The digest covers every seed and its trace, so it tells if the command's defaults have moved.

@@ -23,11 +23,13 @@ import (
 const (
 	// maxTrialTime ends a worker that fails to enforce its own limits.
 	maxTrialTime = 10 * time.Minute
-	// A run hangs if it takes hangFactor times the processor time of the real code's longest, and at
-	// least leastRunLimit. Until that is measured, the limit is firstRunLimit.
+	// A run hangs if it takes hangFactor times the processor time of the real code's longest. Until
+	// that is measured, the limit is firstRunLimit.
 	hangFactor    = 10
-	leastRunLimit = time.Second
 	firstRunLimit = 30 * time.Second
+	// A planted bug gets longer than a mutant, since the default run would wait for one that is only slow.
+	leastMutantRunLimit  = time.Second
+	leastPlantedRunLimit = 10 * time.Second
 )
 
 // leanBuild leaves out what only a debugger needs. With -trimpath, the program does not depend on
@@ -70,11 +72,11 @@ func (r *runner) findAffectedRuns(mutants int) error {
 		return err
 	}
 	r.affectedRuns = outcome.AffectedRuns
-	return r.calibrate(outcome)
+	return r.calibrate(outcome, leastMutantRunLimit)
 }
 
 // calibrate takes the outcome of the real code. If that is no pass, every mutant would seem to be caught.
-func (r *runner) calibrate(outcome trial.Result) error {
+func (r *runner) calibrate(outcome trial.Result, leastRunLimit time.Duration) error {
 	if outcome.Strength != trial.Survived {
 		return fmt.Errorf("the real code does not pass: %s", outcome.Note)
 	}

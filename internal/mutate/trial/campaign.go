@@ -44,7 +44,7 @@ func runCampaign(c Campaign, observe Observer) (result Result, err error) {
 		if result.Failed > 0 && (result.Failed == c.EnoughFailures || result.Runs == c.Seeds) {
 			stop()
 		}
-		observe(result, false)
+		observe(result, ctx.Err() != nil)
 	}
 	summary, err := campaign.Run(ctx, config)
 	switch {
