@@ -155,7 +155,7 @@ func (m *Mix) focusOnFullQueue(s *choice.Source) {
 	m.Requests = m.Window + s.Between(8, 40)
 	// A queue has one entry more than it has room for commands.
 	m.Device.QueueEntries = choice.Pick(s, 128, 128, 65, 65, 64, 34, 33, 128, 65)
-	m.Mediator.MaxPending = 0
+	m.Mediator.MaxPending = m.Window
 	m.crowd(s)
 }
 

@@ -70,6 +70,12 @@ func (s *Scheduler) sustain(place int) {
 	}
 }
 
+// backsOff has the client of a run with moves wait for a result after back-pressure.
+// Otherwise it may spend all its requests on refusals, and leave the moves nothing to strike.
+func (s *Scheduler) backsOff() bool {
+	return s.mix.MoveOdds != 0 && s.run.State(scenario.RequestID(s.submitted)) == client.Refused && s.run.Pending() >= s.mix.Mediator.Filled().MaxPending
+}
+
 // armMoves decides which moves are made on the request that is about to be submitted.
 func (s *Scheduler) armMoves(request *scenario.Step, place int) {
 	if s.submitted <= s.mix.Backlog {

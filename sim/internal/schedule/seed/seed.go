@@ -160,7 +160,7 @@ func (s *Scheduler) complete(id scenario.RequestID) {
 
 // hasRoomForNext draws the next request if need be, and says whether the client may submit it.
 func (s *Scheduler) hasRoomForNext() bool {
-	if s.submitted == s.mix.Requests || s.run.Pending() >= s.mix.Window || !s.run.Up() {
+	if s.submitted == s.mix.Requests || s.run.Pending() >= s.mix.Window || !s.run.Up() || s.backsOff() {
 		return false
 	}
 	if s.next.Verb == 0 {
