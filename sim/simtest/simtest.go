@@ -76,7 +76,12 @@ func Check(t testing.TB, options sim.Options) {
 	}
 }
 
+// Reporting an input with new coverage costs Go as much as several runs. A random tape brings
+// more of the easy coverage at once than a mutation does, so fuzzing starts from some.
+const randomTapes, randomTapeRequests = 256, 18
+
 // Fuzz makes f a fuzz target whose input is a tape: see [sim.RunTape].
+// It adds the plainest tape to the starting inputs, and with -fuzz some random ones, which are the same each time.
 //
 // Unless -fuzzminimizetime is given, it sets that to zero. By default Go spends up to
 // a minute on cutting down each input that it keeps, and a failure is shrunk anyway.
@@ -87,6 +92,11 @@ func Fuzz(f *testing.F, options sim.Options) {
 	}
 	// The empty tape stands for the same run, but the fuzzer would be slow to grow it until every decision had its byte.
 	f.Add(tape.Plain(tape.MinRequests))
+	if flag.Lookup("test.fuzz").Value.String() != "" {
+		for seed := range uint64(randomTapes) {
+			f.Add(tape.Random(seed, randomTapeRequests))
+		}
+	}
 	var simulator sim.Simulator
 	f.Fuzz(func(t *testing.T, data []byte) {
 		result, err := simulator.RunTape(data, options)

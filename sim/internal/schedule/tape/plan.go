@@ -1,7 +1,6 @@
 package tape
 
 import (
-	"bytes"
 	"cmp"
 	"time"
 
@@ -86,11 +85,6 @@ const (
 	// end. It is what Go's minimizer writes wherever it can.
 	plainByte = '0'
 )
-
-// Plain returns the plainest tape with a whole record for so many requests.
-func Plain(requests int) []byte {
-	return bytes.Repeat([]byte{plainByte}, headerBytes+requests*recordBytes)
-}
 
 // decision is a byte of a tape, as its distance from the plain one.
 type decision uint8

@@ -2,7 +2,6 @@ package tape
 
 import (
 	"bytes"
-	"math/rand/v2"
 	"reflect"
 	"slices"
 	"testing"
@@ -26,17 +25,7 @@ var Disruptions = len(disruptions)
 
 func FirstMove(tape []byte, request int) string { return planOf(tape).requests[request].moves[0].Name }
 
-// Some is anything from nearly plain to noise.
-func Some(seed uint64) []byte {
-	random := rand.New(rand.NewPCG(seed, 0))
-	tape, odds := Plain(12)[:random.IntN(headerBytes+12*recordBytes)], 1+random.IntN(3)
-	for i := range tape {
-		if random.IntN(odds) == 0 {
-			tape[i] = byte(random.Uint32())
-		}
-	}
-	return tape
-}
+func Some(seed uint64) []byte { return Random(seed, 12) }
 
 func planOf(tape []byte) (p plan) {
 	p.read(tape, &schedule.Options{Spec: spec.NVMe(), Moves: adversary.Moves()})
