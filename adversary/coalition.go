@@ -18,7 +18,8 @@ type Coalition struct {
 	tokens [rememberedTokens]driver.Token
 	heard  uint64
 
-	accepted, rejected history
+	// judged is a pointer, made on first use, so that a Coalition stays comparable.
+	judged *judgedProposals
 }
 
 // leak is one overheard observation.

@@ -37,13 +37,23 @@ func (h *history) pick(nth uint64, wanted func(*driver.Proposal) bool) *driver.P
 	return found[nth%count]
 }
 
+// judgedProposals holds those that the mediator accepted, and those whose command it rejected.
+type judgedProposals struct{ accepted, rejected history }
+
+func (c *Coalition) proposals() *judgedProposals {
+	if c.judged == nil {
+		c.judged = new(judgedProposals)
+	}
+	return c.judged
+}
+
 // noteAnswer remembers a member's proposal, if the mediator judged its command.
 func (c *Coalition) noteAnswer(p *driver.Proposal, reason driver.Reason) {
 	switch reason {
 	case driver.Accepted:
-		c.accepted.add(p)
+		c.proposals().accepted.add(p)
 	case driver.Mismatch, driver.NotPermitted, driver.Malformed, driver.Busy:
-		c.rejected.add(p)
+		c.proposals().rejected.add(p)
 	}
 }
 

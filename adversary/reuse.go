@@ -11,12 +11,12 @@ var reuseMoves = []move{{
 	name:     "reuse-command",
 	summary:  "Sends an earlier accepted command, with its side bytes and a fresh token",
 	argument: "in its old slot, or in this one; the source",
-	rewrite:  func(s *scene, p *driver.Proposal) { s.resend(p, &s.coalition.accepted) },
+	rewrite:  func(s *scene, p *driver.Proposal) { s.resend(p, &s.coalition.proposals().accepted) },
 }, {
 	name:     "reuse-rejected",
 	summary:  "Sends an earlier rejected command, with its side bytes and a fresh token",
 	argument: "in its old slot, or in this one; the source",
-	rewrite:  func(s *scene, p *driver.Proposal) { s.resend(p, &s.coalition.rejected) },
+	rewrite:  func(s *scene, p *driver.Proposal) { s.resend(p, &s.coalition.proposals().rejected) },
 }, {
 	name:     "reuse-fields",
 	summary:  "Takes some fields from an earlier accepted command",
@@ -124,7 +124,7 @@ func reuseFields(s *scene, p *driver.Proposal) {
 	d, slot := digits(s.argument), driver.Slot(p.Command.ID())
 	taken := oneOf(&d, part{prp1, lba, true, false}, part{prp1, lba, true, true}, part{from: prp1, to: prp2},
 		part{from: prp2, to: lba}, part{from: lba, to: count}, part{from: lba, to: flags}, part{from: prp1, to: end})
-	old := s.earlier(&s.coalition.accepted, &d, func(old *driver.Proposal) bool { return old.Command.Opcode() != nvme.OpFlush })
+	old := s.earlier(&s.coalition.proposals().accepted, &d, func(old *driver.Proposal) bool { return old.Command.Opcode() != nvme.OpFlush })
 	if old == nil {
 		return
 	}
@@ -146,7 +146,7 @@ func reuseSide(s *scene, p *driver.Proposal) {
 	}
 	part := d.below(single + 1)
 	edge := d.edge(len(p.Side) / size)
-	old := s.earlier(&s.coalition.accepted, &d, func(old *driver.Proposal) bool { return len(old.Side) >= size && entryBytes(old) == size })
+	old := s.earlier(&s.coalition.proposals().accepted, &d, func(old *driver.Proposal) bool { return len(old.Side) >= size && entryBytes(old) == size })
 	if old == nil {
 		return
 	}
