@@ -59,8 +59,8 @@ type Options struct {
 	// built-in ones. They get about a quarter of the draws, and change what every seed does.
 	// A scenario can name a defined move without this.
 	Moves []adversary.Move
-	// DiscardTrace lets a long run be checked in flat memory: a seed with over 4,096 requests in its
-	// Shape, or a scenario of over 32,768 steps. If it breaks no check, its result has no trace. If it
+	// DiscardTrace lets a long run be checked in flat memory: a seed with over 4,096 requests in its Shape,
+	// one of the few that are long by themselves, or a scenario of over 32,768 steps. If it breaks no check, its result has no trace. If it
 	// breaks one, it is done again and keeps its trace, and a seed then stops soon after the violation.
 	// Such a run has [check.Options].FlatMemory set. This has no effect with a Drive or with MoreChecks.
 	DiscardTrace bool
@@ -161,9 +161,8 @@ func (o *Options) checkWorkload() error {
 		case o.Profile == nil:
 			return nil
 		}
-		optional := r.Verb == scenario.WriteZeroes || r.Verb == scenario.Discard
 		switch device := o.Profile.Device.Filled(); {
-		case !offered[r.Verb].Defined || optional && faultybus.LacksOptionalCommands(&device):
+		case !offered[r.Verb].Defined || faultybus.Lacks(&device, r.Verb):
 			return errors.New("the device has no such command")
 		case r.BlockBytes() < device.BlockBytes:
 			return fmt.Errorf("it is not aligned to the device's blocks; import the trace with --block-bytes %d --widen", device.BlockBytes)

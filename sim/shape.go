@@ -64,8 +64,34 @@ func (s *Shape) impose(mix *generate.Mix) {
 	}
 }
 
-// focusStream tells the stream that draws a run's focus from the seed's main one.
-const focusStream = 0x666f637573 << 24
+// These tell the streams that draw a run's focus and its variety from the seed's main one.
+const focusStream, varietyStream = 0x666f637573 << 24, 0x76617279 << 32
+
+// One seed in longLifeEvery has a long life, which costs as much as some hundreds of others. Which
+// ones is not left to chance, so that every campaign of a size has as many.
+const longLifeEvery = 375
+
+// drawerOf returns what draws a seed's mix, and whether that is of a long life. Options that fix any part of a run rule one out.
+func drawerOf(seed uint64, o *Options) (draw generate.Drawer, longLived bool) {
+	if seed%longLifeEvery == 0 && seed != 0 && o.Shape == (Shape{}) && o.Profile == nil && o.Workload == nil && o.Driver == "" && o.Lie == "" {
+		return generate.LongLife, true
+	}
+	return generate.Draw, false
+}
+
+// vary draws what should make no difference. Calm runs and fixed workloads are measured, and so stay as they are.
+func vary(mix *generate.Mix, seed uint64, options *Options) {
+	if mix.Varied = !mix.Fixed && !options.Shape.Calm; !mix.Varied {
+		return
+	}
+	source := choice.Seed(seed ^ varietyStream)
+	if mix.Age(&source); options.Profile != nil {
+		return
+	}
+	if mix.VaryDevice(&source); options.Workload == nil && !mix.LongLived {
+		mix.VaryLimits(&source)
+	}
+}
 
 // drawMix draws the character of a run, within what the options fix.
 func drawMix(source *choice.Source, seed uint64, options *Options, draw generate.Drawer) (generate.Mix, error) {
@@ -81,6 +107,7 @@ func drawMix(source *choice.Source, seed uint64, options *Options, draw generate
 		mix.FitProfile(source, options.Profile)
 	}
 	options.Shape.impose(&mix)
+	vary(&mix, seed, options)
 	if options.Workload == nil {
 		return mix, nil
 	}

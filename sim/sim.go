@@ -73,19 +73,19 @@ func (s *Simulator) Run(steps *scenario.Scenario, options Options) (*Result, err
 
 // RunSeed is like the function [RunSeed].
 func (s *Simulator) RunSeed(seed uint64, options Options) (*Result, error) {
-	return s.runSeed(seed, options, generate.Draw, nil)
+	return s.runSeed(seed, options, nil, nil)
 }
 
 // Scenario runs a seed, and returns it as a scenario that replays to the same trace.
 func (s *Simulator) Scenario(seed uint64, options Options) (*scenario.Scenario, error) {
 	transcript := new(scenario.Scenario)
-	if _, err := s.runSeed(seed, options, generate.Draw, transcript); err != nil {
+	if _, err := s.runSeed(seed, options, nil, transcript); err != nil {
 		return nil, err
 	}
 	return transcript, nil
 }
 
-// runSeed writes the run's steps to wanted, unless that is nil.
+// runSeed writes the run's steps to wanted, unless that is nil. With no draw, the seed has its own.
 func (s *Simulator) runSeed(seed uint64, options Options, draw generate.Drawer, wanted *scenario.Scenario) (*Result, error) {
 	if err := options.resolve(nil); err != nil {
 		return nil, err
@@ -94,6 +94,11 @@ func (s *Simulator) runSeed(seed uint64, options Options, draw generate.Drawer, 
 		return nil, errors.New("a seeded run on a drive needs the drive's profile")
 	}
 	long := options.Shape.Requests > longRequests && options.Workload == nil
+	if draw == nil {
+		var longLived bool
+		draw, longLived = drawerOf(seed, &options)
+		long = long || longLived
+	}
 	// A long run that has failed is cut short, so that its trace and its scenario are no longer than they need be.
 	var stopEarly func() bool
 	if long && options.canDiscardTrace() {

@@ -31,7 +31,10 @@ func (c *Controller) administer(command *nvme.Command) (result uint32, _ nvme.St
 	case nvme.AdminDeleteCQ:
 		return 0, c.deleteCQ(command)
 	case nvme.AdminSetFeatures:
-		return 0, c.setFeature(command)
+		if uint8(command.Dword(10)) == nvme.FeatureQueues && c.config.Noise != 0 {
+			result = uint32(c.noise.Uint64()) &^ (1<<31 | 1<<15)
+		}
+		return result, c.setFeature(command)
 	case nvme.AdminGetFeatures:
 		return c.getFeature(command)
 	}
@@ -96,7 +99,6 @@ func (c *Controller) deleteCQ(command *nvme.Command) nvme.Status {
 	return nvme.StatusSuccess
 }
 
-// setFeature always leaves a result of 0, which for queues grants one pair.
 func (c *Controller) setFeature(command *nvme.Command) nvme.Status {
 	switch feature, value := uint8(command.Dword(10)), command.Dword(11); {
 	case feature == nvme.FeatureQueues && c.io.completions.exists():

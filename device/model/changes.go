@@ -23,12 +23,7 @@ func (c *Controller) write(j *job, how Execution) nvme.Status {
 	}
 	lba, blocks := command.LBA(), command.Blocks()
 	if how.Lie == MisdirectWrite {
-		switch {
-		case c.holds(lba+1, blocks):
-			lba++
-		case lba > 0:
-			lba--
-		default:
+		if lba, blocks = c.misdirect(lba, blocks); blocks == 0 {
 			return nvme.StatusSuccess
 		}
 	}
@@ -37,6 +32,17 @@ func (c *Controller) write(j *job, how Execution) nvme.Status {
 	j.wrote = c.media.apply(id, c.writesThrough(command, how))
 	c.usage.writes.add(c.spanOf(lba, blocks))
 	return nvme.StatusSuccess
+}
+
+// misdirect moves a range by one block. The whole namespace has nowhere to go, and becomes no blocks.
+func (c *Controller) misdirect(lba nvme.LBA, blocks nvme.Blocks) (nvme.LBA, nvme.Blocks) {
+	switch {
+	case c.holds(lba+1, blocks):
+		return lba + 1, blocks
+	case lba > 0:
+		return lba - 1, blocks
+	}
+	return 0, 0
 }
 
 // coverBlocks aims a write's data at the blocks that are to get it.
@@ -105,6 +111,12 @@ func (c *Controller) fill(j *job, how Execution, with content) nvme.Status {
 	if !c.holds(lba, blocks) {
 		return nvme.StatusLBARange
 	}
+	if how.Lie == MisdirectZeroes {
+		lba, blocks = c.misdirect(lba, blocks)
+	}
+	if how.Lie == DropZeroes || blocks == 0 {
+		return nvme.StatusSuccess
+	}
 	id, w := c.media.pool.take(with, 0)
 	c.coverStripes(w, lba, blocks, c.reached(blocks, how))
 	j.wrote = c.media.apply(id, c.writesThrough(command, how))
@@ -130,6 +142,9 @@ func (c *Controller) discard(j *job, how Execution) nvme.Status {
 	id, w := c.media.pool.take(with, 0)
 	for i := range count {
 		r := nvme.RangeAt(list, i)
+		if how.Lie == MisdirectDiscard {
+			r.LBA, r.Blocks = c.misdirect(r.LBA, r.Blocks)
+		}
 		c.coverStripes(w, r.LBA, r.Blocks, ^how.Pattern)
 	}
 	j.wrote = c.media.apply(id, !c.caches())

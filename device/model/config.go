@@ -44,6 +44,9 @@ type Config struct {
 	// Scatter, unless 0, seeds the addresses of mappings, some of them past
 	// 2^32. With 0 each mapping lies just after the one before.
 	Scatter uint64
+	// Noise, unless 0, seeds the parts of completions that a host must ignore or may: Do Not Retry, More,
+	// the retry delay, the result of an I/O command, and a grant of more queues than were asked for.
+	Noise uint64
 	// Manual holds I/O commands for Execute and Complete. Without it they run
 	// and complete at their doorbell.
 	Manual bool

@@ -28,9 +28,9 @@ type Controller struct {
 	// waiting holds the I/O commands fetched and not completed, oldest first.
 	waiting []job
 	// now orders submissions against completions, for flushes.
-	now     moment
-	shuffle choice.Source
-	usage   usage
+	now            moment
+	shuffle, noise choice.Source
+	usage          usage
 
 	// segments is the host memory of the command being executed.
 	segments [][]byte
@@ -57,7 +57,7 @@ func (c *Controller) Renew(config Config) error {
 	}
 	c.config, c.capabilities = config, config.capabilities()
 	c.registers, c.usage, c.now = registers{}, usage{}, 0
-	c.shuffle = choice.Seed(config.Reorder)
+	c.shuffle, c.noise = choice.Seed(config.Reorder), choice.Seed(config.Noise)
 	c.iommu.renew(config.Scatter)
 	c.media.renew(config.BlockBytes)
 	clear(c.segments[:cap(c.segments)]) // they would keep the last host's memory alive

@@ -50,12 +50,19 @@ const (
 	DropWrite
 	// ReturnOldData reads what each block held before its latest change.
 	ReturnOldData
+	// DropZeroes zeroes nothing. There is no such lie for a discard, which NVMe lets a device ignore.
+	DropZeroes
+	// MisdirectZeroes is MisdirectWrite for Write Zeroes, and MisdirectDiscard for each range of a discard.
+	MisdirectZeroes
+	MisdirectDiscard
 )
 
-var lieNames = [...]string{"none", "ignore-flush", "ignore-fua", "misdirect-write", "drop-write", "return-old-data"}
+var lieNames = [...]string{"none", "ignore-flush", "ignore-fua", "misdirect-write", "drop-write", "return-old-data", "drop-zeroes", "misdirect-zeroes", "misdirect-discard"}
 
 // Lies lists every lie.
-func Lies() []Lie { return []Lie{IgnoreFlush, IgnoreFUA, MisdirectWrite, DropWrite, ReturnOldData} }
+func Lies() []Lie {
+	return []Lie{IgnoreFlush, IgnoreFUA, MisdirectWrite, DropWrite, ReturnOldData, DropZeroes, MisdirectZeroes, MisdirectDiscard}
+}
 
 func (l Lie) String() string {
 	if int(l) < len(lieNames) {
@@ -75,6 +82,10 @@ func (l Lie) Applies(command *nvme.Command) bool {
 		return opcode == nvme.OpWrite
 	case ReturnOldData:
 		return opcode == nvme.OpRead
+	case DropZeroes, MisdirectZeroes:
+		return opcode == nvme.OpWriteZeroes
+	case MisdirectDiscard:
+		return opcode == nvme.OpDatasetManagement
 	}
 	return false
 }

@@ -1,6 +1,8 @@
 package model
 
 import (
+	"encoding/binary"
+
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
 )
@@ -89,8 +91,23 @@ func (c *Controller) post(q *queuePair, id nvme.CommandID, status nvme.Status, r
 	if q == &c.io {
 		completion.SetSQID(1)
 	}
+	if c.config.Noise != 0 {
+		c.addNoise(&completion, q == &c.io)
+	}
 	q.backlog = append(q.backlog, completion)
 	c.drain(q)
+}
+
+func (c *Controller) addNoise(completion *nvme.Completion, isIO bool) {
+	const retryDelay, more, doNotRetry = 3 << 4, 1 << 6, 1 << 7
+	hints := byte(more)
+	if completion.Status() != nvme.StatusSuccess {
+		hints |= retryDelay | doNotRetry
+	}
+	completion[nvme.CompletionBytes-1] |= byte(c.noise.Uint64()) & hints
+	if isIO {
+		binary.LittleEndian.PutUint64(completion[:], c.noise.Uint64())
+	}
 }
 
 func (c *Controller) drain(q *queuePair) {

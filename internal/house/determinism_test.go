@@ -57,6 +57,9 @@ func TestRunsAreDeterministic(t *testing.T) {
 		case folder(p) == "device":
 			// The system's clock is for hardware. The simulator passes in its own.
 			assert.Equal(t, []string{"clock.go: the wall clock"}, nondeterminism(p))
+		case folder(p) == "sim/internal/lockprobe":
+			// Only a second goroutine can show that a call waits for a lock. The probe's answer is the same in any order.
+			assert.Equal(t, []string{"lockprobe.go: goroutine order"}, nondeterminism(p))
 		case within(folder(p), inARun...):
 			assert.Empty(t, nondeterminism(p), folder(p))
 		}

@@ -11,8 +11,9 @@ import (
 // baseCheck is what the checks are built on: the ledger, and the check's first violation.
 type baseCheck struct {
 	*ledger
-	name  Name
-	first *Violation
+	name Name
+	// first is the mediator's, and ofDriver a driver's. They are kept apart so that a driver's hides none of the mediator's.
+	first, ofDriver *Violation
 	// provisional comes before first, but is withdrawn if the reset that is under way turns out to excuse it.
 	provisional *Violation
 }
@@ -20,16 +21,20 @@ type baseCheck struct {
 // fail blames the mediator for the current entry. The related entry, which may be
 // noEntry, is the earlier one that makes it wrong.
 func (c *baseCheck) fail(request trace.RequestID, related int, format string, args ...any) {
-	c.blame(BlameMediator, request, related, format, args...)
+	if c.first == nil {
+		c.first = c.violation(BlameMediator, request, related, fmt.Sprintf(format, args...))
+	}
 }
 
-func (c *baseCheck) blame(who Blame, request trace.RequestID, related int, format string, args ...any) {
-	if c.first == nil {
-		c.first = &Violation{
-			Check: c.name, Blame: who, Request: request, Message: fmt.Sprintf(format, args...),
-			Entries: sortedEntries(c.lookUp(request).submitEntry, related, c.proposal.entry, c.entry),
-		}
+// blameDriver is like fail.
+func (c *baseCheck) blameDriver(request trace.RequestID, related int, format string, args ...any) {
+	if c.ofDriver == nil {
+		c.ofDriver = c.violation(BlameDriver, request, related, fmt.Sprintf(format, args...))
 	}
+}
+
+func (c *baseCheck) violation(who Blame, request trace.RequestID, related int, message string) *Violation {
+	return &Violation{c.name, who, request, message, sortedEntries(c.lookUp(request).submitEntry, related, c.proposal.entry, c.entry)}
 }
 
 // failAbsent reports that a request which is not pending got something, and says what became of it.

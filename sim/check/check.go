@@ -30,20 +30,8 @@ var allNames = [...]Name{
 	Refinement, Silence, Tokens, DMA, Results, Order, Linearizability, Durability, Log, Progress, Panic, Livelock,
 }
 
-// Names lists the checks, in the order in which a Report lists their violations.
+// Names lists the checks, in the order in which a Report lists the violations of one party.
 func Names() []Name { return slices.Clone(allNames[:]) }
-
-// Blame says who broke a rule.
-type Blame string
-
-const (
-	// BlameMediator is the mediator or its specification.
-	BlameMediator Blame = "mediator"
-	// BlameDriver is a driver that made no hostile move, but is faulty.
-	BlameDriver Blame = "driver"
-	// BlameDevice is a device that was told the right thing and did another.
-	BlameDevice Blame = "device"
-)
 
 // Violation is a broken rule.
 type Violation struct {
@@ -74,7 +62,8 @@ type Options struct {
 
 // Report is the result of the checks. A run passes when both lists are empty.
 type Report struct {
-	// Violations holds the first of each broken check, in the order of Names, and then of each custom check.
+	// Violations holds the first of each broken check, and then of each custom check. The mediator's
+	// come first, and within a check its violation takes the place of an earlier one of a driver's.
 	Violations []Violation
 	// Inconclusive says what could not be decided.
 	Inconclusive []string
@@ -105,7 +94,7 @@ func (c *Checker) Report() (report Report) {
 	c.windowClosed = c.lastWasEnd
 	var found []*Violation
 	for _, check := range c.protocolChecks() {
-		found = append(found, cmp.Or(check.provisional, check.first))
+		found = append(found, cmp.Or(check.provisional, check.first, check.ofDriver))
 	}
 	if c.malformed == "" {
 		order, durability := c.blocks.violations()
@@ -160,39 +149,7 @@ func (r *Report) add(violations []*Violation, windowStart int) {
 // Report, because some rules are judged a few thousand requests at a time.
 func (c *Checker) Failed() bool {
 	protocol := c.protocolChecks()
-	return slices.ContainsFunc(protocol[:], func(check *baseCheck) bool { return check.first != nil }) ||
+	return slices.ContainsFunc(protocol[:], func(check *baseCheck) bool { return check.first != nil || check.ofDriver != nil }) ||
 		slices.ContainsFunc(c.custom, func(check customCheck) bool { return check.first != nil }) ||
 		c.malformed == "" && cmp.Or(c.blocks.order.first, c.blocks.order.afterCut, c.blocks.durability.first, c.linearizability.first) != nil
-}
-
-// settleBlame decides the blame that depends on what the other checks found.
-//
-// Violations about wrong data come with none. The device is at fault only if it got the right commands and
-// its answers were passed on unchanged. If every read fits the commands at the doorbell, a history that is
-// not linearizable is the mediator's fault.
-//
-// The blame moves from drivers to the mediator once a wrong command has been committed, since a driver may
-// then have been handed a request in an impossible state.
-func settleBlame(violations []Violation) {
-	var wrongCommand, mediatorFailed, blocksWrong bool
-	for _, v := range violations {
-		switch v.Check {
-		case Refinement:
-			wrongCommand, mediatorFailed = true, true
-		case Silence, DMA, Results:
-			mediatorFailed = true
-		case Order:
-			blocksWrong = true
-		case Durability:
-			blocksWrong, mediatorFailed = true, mediatorFailed || v.Blame == BlameMediator
-		}
-	}
-	for i := range violations {
-		switch v := &violations[i]; {
-		case v.Blame == "" && blocksWrong && !mediatorFailed:
-			v.Blame = BlameDevice
-		case v.Blame == "", v.Blame == BlameDriver && wrongCommand:
-			v.Blame = BlameMediator
-		}
-	}
 }

@@ -95,7 +95,7 @@ func (c *Checker) Record(entry trace.Entry) {
 // startWindow forgets the violations that have been reported, and the requests that never ended.
 func (c *Checker) startWindow() {
 	for _, check := range c.protocolChecks() {
-		check.first, check.provisional = nil, nil
+		check.first, check.ofDriver, check.provisional = nil, nil, nil
 	}
 	for i := range c.custom {
 		c.custom[i].first = nil
@@ -128,9 +128,13 @@ func (c *Checker) passTime(entry trace.Entry) {
 		return
 	}
 	l.now = entry.At
-	switch entry.Event.(type) {
+	switch e := entry.Event.(type) {
 	case *trace.Crash, *trace.PowerCut:
 		return
+	case *trace.Fault:
+		if e.Class == trace.Stall {
+			return
+		}
 	}
 	switch {
 	case !l.up:
@@ -154,11 +158,11 @@ func (c *Checker) followReset(entry trace.Entry) (inReset bool) {
 	switch entry.Event.(type) {
 	case *trace.RegisterWrite, *trace.Halted:
 		inReset = true
-	case *trace.Result, *trace.Dispatch:
+	case *trace.Result, *trace.Dispatch, *trace.Progress, *trace.Tick:
 		reset.returned = true
 	case *trace.Stop, *trace.StartFailed, *trace.Crash, *trace.PowerCut, *trace.Panic, *trace.Livelock:
 		inReset, reset.open = !reset.returned, false
-	case *trace.Reset, *trace.Start, *trace.Submit, *trace.Observe, *trace.Propose, *trace.Idle, *trace.End:
+	case *trace.Reset, *trace.Start, *trace.Submit, *trace.Observe, *trace.Propose, *trace.Wake, *trace.Idle, *trace.End:
 		reset.open = false
 	}
 	if inReset {
@@ -198,6 +202,12 @@ func (c *Checker) step(event trace.Event) {
 		l.driver(e.Driver).hostile = true
 	case *trace.Dispatch:
 		c.dispatch(e)
+	case *trace.Progress:
+		r := l.request(e.Request)
+		c.tokens.onProgress(e, r)
+		l.progress(e, r)
+	case *trace.Tick:
+		l.tick(e)
 	case *trace.Observe:
 		c.observe(e)
 	case *trace.Propose:
@@ -231,6 +241,10 @@ func (c *Checker) stepRare(event trace.Event) {
 		c.silence.onCleanUp("wrote a register")
 		c.refinement.onRegisterWrite(e)
 		l.registerWrite(e)
+	case *trace.Unread:
+		if i := l.findCommand(e.ID); i >= 0 {
+			l.outstanding[i].unread = true
+		}
 	case *trace.Reset:
 		again := l.resetting()
 		c.silence.onCleanUp("reset the controller")
@@ -241,18 +255,20 @@ func (c *Checker) stepRare(event trace.Event) {
 		c.progress.onHalted()
 		c.blocks.dropOutstanding(media.Never)
 		l.halt()
+		l.removed = false
 	case *trace.MemoryChanged:
 		c.silence.onMemoryChanged(e)
 	case *trace.DMAFault:
 		c.dma.onFault(e)
 	case *trace.LogStored:
 		c.log.onStored(e)
+	case *trace.LogReplaced:
+		c.log.onReplaced()
 
 	case *trace.Start:
 		c.refinement.onRecovered("a mediator came up")
 		c.results.onStart()
 		c.log.onStart(e)
-		c.progress.onStart()
 		l.start(e)
 	case *trace.StartFailed:
 		c.progress.onStop("failed to start", e.Cause)
@@ -273,8 +289,13 @@ func (c *Checker) stepRare(event trace.Event) {
 		l.halt()
 	case *trace.Fault:
 		c.progress.onFault(e)
+		c.log.onFault(e)
 		l.fault(e)
 		c.results.afterFault()
+	case *trace.Misconduct:
+		c.checkOf(e.Kind).fail(e.Request, noEntry, "%s", e.What)
+	case *trace.Wake:
+		l.wakeEntry = l.entry
 	case *trace.Idle:
 		l.idle()
 		c.progress.onIdle()
@@ -293,6 +314,19 @@ func (c *Checker) stepRare(event trace.Event) {
 	}
 }
 
+// checkOf returns the check whose rule some misconduct breaks.
+func (c *Checker) checkOf(kind trace.MisconductKind) *baseCheck {
+	switch kind {
+	case trace.Misinformed:
+		return &c.tokens.baseCheck
+	case trace.LogMishandled:
+		return &c.log.baseCheck
+	case trace.Growth:
+		return &c.silence.baseCheck
+	}
+	return &c.refinement.baseCheck
+}
+
 func (c *Checker) refusal(e *trace.Refusal) {
 	r := c.ledger.request(e.Request)
 	c.results.onRefusal(e, r)
@@ -309,18 +343,19 @@ func (c *Checker) result(e *trace.Result) {
 	c.silence.onCleanUp("gave a client a result")
 	c.dma.onResult(e, r)
 	c.results.onResult(e, r)
-	c.log.requireOutcomeLogged(e.Request, "its result")
+	c.log.onResult(e)
 	if r != nil {
 		c.progress.onResult(e, r)
 		c.blocks.onResult(e, r)
 		c.ledger.retire(r, "had ended")
 	}
+	c.ledger.errorMayStop = false
 }
 
 func (c *Checker) dispatch(e *trace.Dispatch) {
 	if r := c.ledger.request(e.Request); r != nil {
 		c.results.onDispatch(r)
-		c.progress.onDispatch(r)
+		c.progress.onDispatch(r, e.Driver)
 		c.ledger.dispatch(r, e.Driver)
 	}
 }
@@ -332,9 +367,6 @@ func (c *Checker) observe(e *trace.Observe) {
 	c.progress.requireVerdict()
 	c.progress.onObserve(e, r)
 	c.progress.observeKeepsHold(e, r)
-	if e.Reason == trace.OverBudget {
-		c.progress.onOverBudget(e.Driver, e.Request)
-	}
 	c.ledger.observe(e, r)
 }
 
@@ -396,7 +428,7 @@ func (c *Checker) completion(e *trace.Completion) {
 	}
 	c.results.onCompletion(e, ended != nil)
 	c.log.onCompletion(e)
-	c.progress.onCompletion(e, ended)
+	c.progress.onCompletion(ended)
 	c.blocks.onCompletion(e)
 	c.ledger.complete(e, index)
 }

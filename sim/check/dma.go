@@ -144,14 +144,14 @@ func (c *dmaCheck) onResult(e *trace.Result, r *requestState) {
 }
 
 func (c *dmaCheck) onRefusal(r *requestState) {
-	if !c.unmapFailed {
+	if r.buffer.mapped > c.failedUnmaps {
 		c.onReturned(r)
 	}
 }
 
 // onShutdown is called when a mediator ends in a way that lets it unmap its own memory.
 func (c *dmaCheck) onShutdown(how string) {
-	if c.resetting() || c.removed || c.unmapFailed {
+	if c.resetting() || c.removed || c.failedUnmaps > 0 {
 		return
 	}
 	if m := c.host.search(func(m *dmaMapping) bool { return m.bytes > 0 && m.entry > c.attemptEntry }); m != nil {

@@ -21,15 +21,16 @@ type ledger struct {
 	// entry is the index of the current entry, and windowStart that of its window's first.
 	// Inside the package, entries count from the start of the run.
 	entry, windowStart int
-	// changeEntry is the latest dispatch, or start or end of a command.
-	changeEntry int
-	now         time.Duration
+	// changeEntry is the latest dispatch, or start or end of a command. The others are the latest Wake and Stall.
+	changeEntry, wakeEntry, stallEntry int
+	now                                time.Duration
 
 	lifecycle
 	requestLedger
 	commandLedger
 	mappingLedger
 	tokenLedger
+	noticeLedger
 	proposal openProposal
 	drivers  []driverState
 }
@@ -50,14 +51,22 @@ type lifecycle struct {
 	lastReset              resetWindow
 	// removed holds from a Removal until the controller is seen to halt.
 	removed bool
+	// fatalEntry is a fatal status, at fatalAt, that no Halted has followed.
+	fatalEntry int
+	fatalAt    time.Duration
 	startAttempt
 }
 
 // startAttempt is the state of one attempt to start a mediator, and of that mediator if it comes up.
 type startAttempt struct {
 	// attemptEntry is where the attempt before it ended.
-	attemptEntry                        int
-	bringUpFailed, unmapFailed, closing bool
+	attemptEntry           int
+	bringUpFailed, closing bool
+	// failedUnmaps counts those that have not yet accounted for a mapping of a buffer that was given back.
+	failedUnmaps int
+	// stopExcused says that something beyond the mediator's control demands a stop. errorMayStop says that the last
+	// completion was an error for which the specification may have no outcome, and that no result has come since.
+	stopExcused, errorMayStop bool
 }
 
 // resetWindow is the time that a reset takes, in which the mediator can only wait. What falls due in it is
@@ -71,13 +80,18 @@ type resetWindow struct {
 
 type driverState struct {
 	// These are kept when the driver is restarted. hostile says that it has made a hostile move.
-	hostile, sawExpiry bool
-	deadTokens         int
+	hostile bool
+	// owned counts its pending requests.
+	owned int
+	tokenDeaths
 	instanceState
 }
 
 type instanceState struct {
+	attachEntry        int
 	fallback, detached bool
+	// expiryEntry is the latest refusal of its token as expired, or zero.
+	expiryEntry int
 	// overBudget says that it has been refused as over-budget, whether for its own budget or for one
 	// request's.
 	overBudget bool
@@ -85,12 +99,16 @@ type instanceState struct {
 	// accepted.
 	cutOff bool
 	messageCount
+	noticeState
 }
+
+// mayBeGone says that the mediator may no longer be listening to it.
+func (d *driverState) mayBeGone() bool { return d.detached || d.mayBeCutOff }
 
 func (l *ledger) begin(setup *trace.Setup) {
 	l.setup, l.entry, l.windowStart, l.now = setup, 0, 0, 0
 	l.lifecycle = lifecycle{
-		stopEntry: noEntry, stopCauseEntry: noEntry, resetEntry: noEntry, crashEntry: noEntry,
+		stopEntry: noEntry, stopCauseEntry: noEntry, resetEntry: noEntry, crashEntry: noEntry, fatalEntry: noEntry,
 		lastReset: resetWindow{entry: noEntry},
 	}
 	l.requestLedger.reset()
@@ -98,11 +116,13 @@ func (l *ledger) begin(setup *trace.Setup) {
 	l.mappingLedger.reset()
 	l.tokenLedger.reset()
 	l.closeProposal()
-	l.drivers, l.changeEntry, l.lastSubmitted = l.drivers[:0], 0, 0
+	l.noticeLedger = noticeLedger{attached: l.attached[:0]}
+	l.drivers, l.changeEntry, l.wakeEntry, l.stallEntry, l.lastSubmitted = l.drivers[:0], 0, 0, 0, 0
 }
 
 func (l *ledger) stopped() bool   { return l.stopEntry != noEntry }
 func (l *ledger) mustStop() bool  { return l.stopCauseEntry != noEntry }
+func (l *ledger) mayStop() bool   { return l.stopExcused || l.errorMayStop || l.removed }
 func (l *ledger) resetting() bool { return l.resetEntry != noEntry }
 
 func (l *ledger) listed(status trace.Status) bool {
@@ -117,7 +137,13 @@ func (l *ledger) driver(id trace.DriverID) *driverState {
 }
 
 func (l *ledger) attach(e *trace.Attach) {
-	l.driver(e.Driver).instanceState = instanceState{fallback: e.Fallback}
+	if e.Fallback {
+		l.demoteFallback()
+	}
+	l.driver(e.Driver).instanceState = instanceState{attachEntry: l.entry, fallback: e.Fallback}
+	if !slices.Contains(l.attached, e.Driver) {
+		l.attached = append(l.attached, e.Driver)
+	}
 }
 
 func (l *ledger) detach(e *trace.Detach) {
@@ -130,7 +156,13 @@ func (l *ledger) detach(e *trace.Detach) {
 	}
 }
 
+// demandStop takes an event that both obliges the mediator to stop and excuses that.
 func (l *ledger) demandStop(cause string) {
+	l.stopExcused = true
+	l.obligeToStop(cause)
+}
+
+func (l *ledger) obligeToStop(cause string) {
 	if !l.mustStop() {
 		l.stopCauseEntry, l.stopCause = l.entry, cause
 	}
@@ -138,7 +170,7 @@ func (l *ledger) demandStop(cause string) {
 
 func (l *ledger) start(e *trace.Start) {
 	l.up, l.controllerOff, l.listPages = true, false, e.ListPages
-	l.stopEntry, l.stopCauseEntry = noEntry, noEntry
+	l.stopEntry, l.stopCauseEntry, l.stopExcused = noEntry, noEntry, false
 }
 
 // endStartAttempt is called at a crash or a failed start.
@@ -155,20 +187,29 @@ func (l *ledger) stop() {
 
 func (l *ledger) fault(e *trace.Fault) {
 	l.bringUpFailed = l.bringUpFailed || e.Class == trace.BringUpFault
-	l.unmapFailed = l.unmapFailed || e.Class == trace.UnmapFault
 	l.closing = l.closing || e.Class == trace.Closing
 	l.removed = l.removed || e.Class == trace.Removal
+	if isFatalStatus(e) && l.fatalEntry == noEntry {
+		l.fatalEntry, l.fatalAt = l.entry, l.now
+	}
 	switch e.Class {
+	case trace.Stall:
+		l.stallEntry = l.entry
+	case trace.UnmapFault:
+		l.failedUnmaps++
+		l.demandStop("the fault " + e.Name)
 	case trace.MapFault, trace.Misuse:
 		if r := l.request(l.lastSubmitted); r != nil && l.up {
 			r.mustBeRefused = true
 			return
 		}
 		fallthrough
-	case trace.BringUpFault, trace.OtherDrive, trace.UnmapFault, trace.RandomFault, trace.Closing:
+	case trace.BringUpFault, trace.OtherDrive, trace.LogFault, trace.RandomFault, trace.Closing:
 		l.demandStop("the fault " + e.Name)
 	}
 }
+
+func isFatalStatus(e *trace.Fault) bool { return e.Class == trace.ControllerFault && e.Name == "fatal" }
 
 func (l *ledger) crash() {
 	l.crashes++
@@ -209,14 +250,15 @@ func (l *ledger) extendReset(until time.Duration) {
 
 func (l *ledger) halt() {
 	l.resetEntry, l.crashEntry, l.controllerOff = noEntry, noEntry, true
-	l.removed = false
+	l.fatalEntry = noEntry
 	for len(l.outstanding) > 0 {
 		l.endCommand(len(l.outstanding)-1, false)
 	}
 }
 
+// appendFailed excuses nothing. The log also refuses a record that is wrong, and only a fault of its storage is beyond the mediator.
 func (l *ledger) appendFailed(record *trace.Record) {
-	l.demandStop("a failed log append")
+	l.obligeToStop("a failed log append")
 	if r := l.request(l.lastCompleted); r != nil && record.Kind == trace.OutcomeRecord {
 		r.lastInDoubt = true
 	}

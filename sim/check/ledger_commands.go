@@ -41,6 +41,8 @@ type outstandingCommand struct {
 	claim      blockClaim
 	id         trace.CommandID
 	flush, fua bool
+	// unread says that its completion lay in the queue when a reset began.
+	unread bool
 	// slot is -1, and request nil, when no proposal accounts for them.
 	slot    int
 	request *requestState
@@ -124,6 +126,7 @@ func (l *ledger) complete(e *trace.Completion, index int) {
 	if !l.listed(e.Status) {
 		l.demandStop("a status that the specification does not list")
 	}
+	l.errorMayStop = e.Status != 0 && !l.setup.OutcomesComplete
 	r := l.outstanding[index].request
 	l.lastCompleted = r.name()
 	if r != nil {
@@ -151,7 +154,10 @@ func (l *ledger) endCommand(index int, succeeded bool) {
 func (l *ledger) credit(r *requestState, c *outstandingCommand, succeeded bool) {
 	r.inFlight--
 	r.idles, r.lastPiece, r.commandEntry = 0, 0, l.entry
-	r.budgetUse.observations = 0
+	r.budgetUse.observations, r.budgetUse.sawExpiry = 0, false
+	if r.isPending() {
+		l.oweNotices(r)
+	}
 	switch {
 	case !succeeded:
 		r.broken = true

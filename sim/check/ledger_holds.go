@@ -48,6 +48,16 @@ func (l *ledger) endHold(r *requestState) {
 	}
 }
 
+// demoteFallback makes it an ordinary driver, for which nothing is held.
+func (l *ledger) demoteFallback() {
+	for _, id := range l.attached {
+		l.driver(id).fallback = false
+	}
+	for _, r := range l.pending {
+		l.endHold(r)
+	}
+}
+
 func (l *ledger) holdsAgainst(starved, r *requestState) bool {
 	return starved.owner != r.owner && l.now-starved.races.observedAt < l.setup.TokenLifetime
 }

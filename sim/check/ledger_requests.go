@@ -21,8 +21,11 @@ type requestState struct {
 	// position is its place among the pending, or -1 once it has ended or is lost.
 	position int
 
-	owner         trace.DriverID
-	orphaned      bool
+	// asked is the driver that the client named, or zero if that is not known.
+	asked, owner trace.DriverID
+	orphaned     bool
+	// untold says that its owner has not heard of the end of its last command.
+	untold        bool
 	dispatchEntry int
 	// The mediator read its clock for the deadline between these two times, which
 	// differ only when a reset came in the same call.
@@ -159,7 +162,7 @@ func (l *requestLedger) newRequest() *requestState {
 
 func (l *ledger) submit(e *trace.Submit) {
 	r := l.newRequest()
-	r.id, r.op, r.offsetBytes = e.Request, e.Op, uint64(e.OffsetBytes)
+	r.id, r.op, r.offsetBytes, r.asked = e.Request, e.Op, uint64(e.OffsetBytes), e.Driver
 	if e.Op != trace.Flush {
 		r.lba, r.blocks, r.durable = e.LBA, e.Blocks, e.Durable && e.Op != trace.Read
 	}
@@ -173,6 +176,7 @@ func (l *ledger) submit(e *trace.Submit) {
 func (l *ledger) dispatch(r *requestState, owner trace.DriverID) {
 	l.supersede(r)
 	l.endHold(r)
+	l.own(r, owner)
 	r.owner, r.orphaned, r.idles = owner, false, 0
 	r.budgetUse, l.changeEntry = budgetUse{}, l.entry
 	r.dispatchEntry, r.ownedFrom, r.dispatchedAt = l.entry, l.now, l.now
@@ -206,6 +210,10 @@ func (l *ledger) retire(r *requestState, fate string) {
 	l.retired = append(l.retired, pastRequest{r.id, r.submitEntry, l.entry, fate})
 	l.supersede(r)
 	l.endHold(r)
+	l.disown(r)
+	if r.inFlight == 0 {
+		l.failedUnmaps = max(l.failedUnmaps-r.buffer.mapped, 0)
+	}
 	last := l.pending[len(l.pending)-1]
 	l.pending[r.position], last.position = last, r.position
 	l.pending, r.position = l.pending[:len(l.pending)-1], -1

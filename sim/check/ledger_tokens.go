@@ -19,12 +19,21 @@ type issuedToken struct {
 	tried bool
 	// landmark marks a token that is never forgotten.
 	landmark bool
-	// deathNumber counts its driver's dead tokens, up to this one.
-	deathNumber      int
-	crashes          int
-	entry, fateEntry int
-	expires          time.Duration
+	// deathNumber counts its driver's dead tokens up to this one, and deadEarlier those that died at earlier times.
+	deathNumber, deadEarlier int
+	crashes                  int
+	entry, fateEntry         int
+	expires                  time.Duration
 }
+
+// tokenDeaths counts a driver's dead tokens. The trace does not give the order of those that die at one time.
+type tokenDeaths struct {
+	deadTokens, deadEarlier int
+	lastDeathAt             time.Duration
+}
+
+// namedTokens is how many of a driver's dead tokens the mediator must be able to tell from forged ones.
+const namedTokens = 64
 
 // rememberedTokens is the least number of each driver's dead tokens that are remembered. An
 // older one must be refused as forged, so this is far more than a mediator remembers.
@@ -59,6 +68,8 @@ type openProposal struct {
 	// holder is the starved request that makes it stale, if that is the only reason.
 	holder      *requestState
 	triedBefore bool
+	// diedLately says that its token is dead, and sure to be among those that the mediator remembers.
+	diedLately  bool
 	wasStopped  bool
 	wasInFlight bool
 	// flaw is why the request does not allow the command, if there is a request.
@@ -99,8 +110,11 @@ func (l *tokenLedger) findToken(token *trace.Token) *issuedToken {
 func (l *ledger) killToken(r *requestState, fate trace.Reason) {
 	token := &l.tokens[r.token]
 	driver := l.driver(token.driver)
+	if driver.lastDeathAt != l.now {
+		driver.deadEarlier, driver.lastDeathAt = driver.deadTokens, l.now
+	}
 	driver.deadTokens++
-	token.fate, token.fateEntry, token.deathNumber, r.token = fate, l.entry, driver.deadTokens, -1
+	token.fate, token.fateEntry, token.deathNumber, token.deadEarlier, r.token = fate, l.entry, driver.deadTokens, driver.deadEarlier, -1
 	l.liveTokens--
 }
 
@@ -152,7 +166,7 @@ func (l *ledger) refuse(id trace.DriverID, reason trace.Reason) {
 	case trace.OverBudget:
 		l.driver(id).overBudget = true
 	case trace.Expired:
-		l.driver(id).sawExpiry = true
+		l.driver(id).expiryEntry = l.entry
 	}
 }
 
@@ -183,7 +197,9 @@ func (l *ledger) consumeToken(token *issuedToken) {
 	p, r := &l.proposal, l.proposal.request
 	p.triedBefore, token.tried = token.tried, true
 	if token.fate != trace.Accepted {
+		driver := l.driver(token.driver)
 		p.tokenStatus, p.tokenStatusEntry = token.fate, token.fateEntry
+		p.diedLately = token.entry > driver.attachEntry && driver.deadTokens-token.deadEarlier <= namedTokens
 		return
 	}
 	changedEntry := r.staleEntry

@@ -14,10 +14,12 @@ import (
 //     without its doorbell.
 //   - An outcome comes after its completion, with the same status, and before the request's next intent or
 //     result.
-//   - A command that was outstanding at a halt gets a dropped record, and no other does.
+//   - A command that was outstanding at a halt gets a dropped record before its result, and no other does.
+//   - A request whose last outcome could not be logged does not end ok.
 //   - Sequence numbers have no gaps. After a failed append, that mediator owes no more records.
 //   - The stored log equals what was appended, less the tail that the policy may lose at a power cut. A
-//     failed append may be there or not.
+//     failed append may be there or not. What a recovery has read is lost no more.
+//   - Only injected damage excuses a stored log that is damaged, or shorter than that. A damaged one is refused.
 //   - Recovery reports as in doubt exactly the intents that are open since the last stored start record.
 type logCheck struct {
 	baseCheck
@@ -28,7 +30,9 @@ type logCheck struct {
 	expected expectedLog
 	failed   []loggedRecord
 	// inDoubt is what the last start record closed.
-	inDoubt []uint64
+	inDoubt []openRecord
+	// spoiled and gapped say what has been done to the storage since the log was last found sound, or replaced.
+	spoiled, gapped bool
 }
 
 type logState struct {
@@ -41,6 +45,9 @@ type logState struct {
 	anyAppendFailed bool
 	// cut says that the power has failed since the log was last read back.
 	cut bool
+	// unlogged is the request whose outcome failed to be appended, at unloggedEntry.
+	unlogged      trace.RequestID
+	unloggedEntry int
 }
 
 type openIntent struct {
@@ -55,7 +62,7 @@ type openIntent struct {
 }
 
 func (c *logCheck) begin(base baseCheck) {
-	c.baseCheck, c.logState = base, logState{}
+	c.baseCheck, c.logState, c.spoiled, c.gapped = base, logState{}, false, false
 	c.open, c.failed, c.inDoubt = c.open[:0], c.failed[:0], c.inDoubt[:0]
 	c.expected.reset()
 }
@@ -63,6 +70,9 @@ func (c *logCheck) begin(base baseCheck) {
 func (c *logCheck) onAppend(e *trace.LogAppend) {
 	c.requireIntentSent()
 	if e.Failed {
+		if e.Kind == trace.OutcomeRecord {
+			c.unlogged, c.unloggedEntry = c.lastCompleted, c.entry
+		}
 		c.failed, c.anyAppendFailed = append(c.failed, c.expected.summarize(&e.Record, c.entry)), true
 		return
 	}
@@ -86,6 +96,7 @@ func (c *logCheck) onStartRecord() {
 	}
 	c.started, c.anyAppendFailed = true, false
 	c.inDoubt = append(c.inDoubt[:0], c.expected.openIntents...)
+	c.expected.synced = c.expected.count
 }
 
 func (c *logCheck) onDoorbell(e *trace.Doorbell, id trace.CommandID) {
@@ -166,18 +177,40 @@ func (c *logCheck) closeIntent(record *trace.Record) {
 // command is logged.
 func (c *logCheck) requireOutcomeLogged(request trace.RequestID, step string) {
 	for i := range c.open {
-		if intent := &c.open[i]; intent.request == request && intent.owed == trace.OutcomeRecord && !c.anyAppendFailed {
+		if intent := &c.open[i]; intent.request == request && intent.owed != 0 && !c.anyAppendFailed {
 			c.fail(request, intent.entry, "request %d got %s before the outcome of intent %d was logged", request, step, intent.sequence)
 		}
 	}
 }
 
+func (c *logCheck) onResult(e *trace.Result) {
+	c.requireOutcomeLogged(e.Request, "its result")
+	if e.Request == c.unlogged && e.Outcome == trace.OK {
+		c.fail(e.Request, c.unloggedEntry, "request %d ended ok, though its outcome could not be logged", e.Request)
+	}
+}
+
 func (c *logCheck) onStart(e *trace.Start) {
+	isReported := func(sequence uint64, open openRecord) bool { return sequence == open.sequence }
 	if !c.started {
 		c.fail(0, noEntry, "a mediator came up with no start record logged")
-	} else if !slices.Equal(e.InDoubt, c.inDoubt) {
+	} else if !slices.EqualFunc(e.InDoubt, c.inDoubt, isReported) {
 		c.fail(0, noEntry, "recovery reported intents %v as in doubt, but the log had %v open", e.InDoubt, c.inDoubt)
 	}
+	for i := range min(len(e.InDoubtRecords), len(c.inDoubt)) {
+		if c.expected.summarize(&e.InDoubtRecords[i], noEntry).sum != c.inDoubt[i].sum {
+			c.fail(0, noEntry, "recovery reported intent %d as in doubt, but not with the request, command and side bytes that were logged", c.inDoubt[i].sequence)
+		}
+	}
+}
+
+func (c *logCheck) onFault(e *trace.Fault) {
+	c.spoiled, c.gapped = c.spoiled || e.Class == trace.LogDamage, c.gapped || e.Class == trace.LogGap
+}
+
+func (c *logCheck) onReplaced() {
+	c.expected.reset()
+	c.failed, c.spoiled, c.gapped = c.failed[:0], false, false
 }
 
 func (c *logCheck) onCrash(powerCut bool) {
@@ -207,7 +240,7 @@ func (c *logCheck) number(record *trace.Record) {
 
 func (c *logCheck) keep(record *trace.Record) {
 	logged := loggedRecord{entry: c.entry, request: record.Request, intent: record.Intent, kind: record.Kind}
-	if c.setup.LogSync != trace.LogInMemory { // which is never read back, and so needs no checksum
+	if c.setup.LogSync != trace.LogInMemory || record.Kind == trace.IntentRecord { // no more of a log in memory is ever seen again
 		logged = c.expected.summarize(record, c.entry)
 	}
 	c.expected.add(logged)
@@ -223,10 +256,17 @@ func (c *logCheck) onStored(e *trace.LogStored) {
 	if c.cut {
 		least = log.synced
 	}
+	if c.spoiled {
+		least = 0
+	}
 	log.add(c.failed...)
-	c.failed, c.cut = c.failed[:0], false
+	excused := e.Damage != "" && (c.spoiled || c.gapped)
+	if excused {
+		c.demandStop("a damaged log")
+	}
+	c.failed, c.cut, c.spoiled, c.gapped = c.failed[:0], false, c.spoiled && excused, c.gapped && excused
 	switch stored := e.Len(); {
-	case e.Damage != "":
+	case e.Damage != "" && !excused:
 		c.fail(0, noEntry, "the stored log is damaged: %s", e.Damage)
 	case stored > log.count:
 		c.fail(0, noEntry, "the stored log has %d records, but only %d were appended", stored, log.count)

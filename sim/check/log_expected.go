@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"slices"
+	"strconv"
 
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -24,10 +25,17 @@ type expectedLog struct {
 	sums      []uint32
 	// recent are the last records.
 	recent []loggedRecord
-	// openIntents are the sequence numbers of the intents that are open since the last start record.
-	openIntents []uint64
+	// openIntents are the intents that are open since the last start record.
+	openIntents []openRecord
 	scratch     []byte
 }
+
+type openRecord struct {
+	sequence uint64
+	sum      uint32
+}
+
+func (r openRecord) String() string { return strconv.FormatUint(r.sequence, 10) }
 
 // loggedRecord is what the check keeps of a record.
 type loggedRecord struct {
@@ -77,9 +85,9 @@ func (l *expectedLog) trackIntents(record loggedRecord, sequence int) {
 	case trace.StartRecord:
 		l.openIntents = l.openIntents[:0]
 	case trace.IntentRecord:
-		l.openIntents = append(l.openIntents, uint64(sequence))
+		l.openIntents = append(l.openIntents, openRecord{uint64(sequence), record.sum})
 	default:
-		if i, open := slices.BinarySearch(l.openIntents, record.intent); open {
+		if i := slices.IndexFunc(l.openIntents, func(open openRecord) bool { return open.sequence == record.intent }); i >= 0 {
 			l.openIntents = slices.Delete(l.openIntents, i, i+1)
 		}
 	}

@@ -62,6 +62,7 @@ func TestLogStorage(t *testing.T) {
 		return func(s *script) {
 			s.carry(s.whole(s.write()))
 			lastOf[*trace.LogAppend](s).Failed = true
+			insertBeforeLast[*trace.LogAppend](s, &trace.Fault{Class: trace.LogFault})
 			s.add(&trace.Stop{}, &trace.Crash{})
 			s.readBack(stored)
 			s.boot(inDoubt...)
@@ -95,5 +96,57 @@ func TestLogStorage(t *testing.T) {
 		{"damaged", "bad checksum", func(s *script) { s.add(&trace.LogStored{Damage: "bad checksum"}) }},
 		{"invented", "only 1 were appended", func(s *script) { s.add(&trace.LogStored{Records: make([]trace.Record, 2)}) }},
 		{"altered", "record 2 of the stored log", func(s *script) { s.send(s.write()); s.records[1].Command[40]++; s.readBack(2) }},
+	})
+}
+
+func TestLogExcusesOnlyTheDamageThatWasDone(t *testing.T) {
+	damage, gap := &trace.Fault{Class: trace.LogDamage}, &trace.Fault{Class: trace.LogGap}
+	found := func(cause trace.Event, records int, why string) func(*script) {
+		return func(s *script) {
+			s.finish(s.send(s.write()))
+			s.add(cause, &trace.PowerCut{})
+			s.readBack(records)
+			lastOf[*trace.LogStored](s).Damage = why
+		}
+	}
+	runScripts(t, Log, BlameMediator, []scriptCase{
+		{"damage that looks like a torn tail", "", found(damage, 2, "")},
+		{"a gap where all was synced", "sync policy always promises 3", found(gap, 2, "corrupt")},
+		{"refused and replaced", "", func(s *script) {
+			found(damage, 1, "corrupt")(s)
+			s.add(&trace.StartFailed{}, &trace.LogReplaced{})
+			s.readBack(0)
+			s.boot()
+		}},
+		{"damaged again", "the stored log is damaged", func(s *script) {
+			found(damage, 2, "")(s)
+			s.boot(2)
+			s.add(&trace.Crash{}, &trace.LogStored{Damage: "corrupt"})
+		}},
+		{"lost after it was recovered", "promises 3", func(s *script) {
+			s.Setup.LogSync = trace.SyncNever
+			found(&trace.Idle{}, 3, "")(s)
+			s.boot()
+			s.add(&trace.PowerCut{})
+			s.readBack(2)
+		}},
+		{"ok with no outcome logged", "could not be logged", func(s *script) {
+			r := s.write()
+			s.carry(s.whole(r))
+			s.failAppend()
+			s.add(&trace.Stop{})
+			s.end(r, trace.OK)
+		}},
+		{"in doubt with other bytes", "not with the request, command and side bytes", func(s *script) {
+			r := s.send(s.write())
+			s.add(&trace.Crash{})
+			s.boot(r.intent)
+			reported := s.records[r.intent-1]
+			reported.Command[40]++
+			lastOf[*trace.Start](s).InDoubtRecords = []trace.Record{reported}
+		}},
+	})
+	runScripts(t, Results, BlameMediator, []scriptCase{
+		{"started on a damaged log", "in spite of a damaged log", func(s *script) { found(damage, 1, "corrupt")(s); s.boot() }},
 	})
 }

@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -146,7 +145,7 @@ func TestALongLogIsComparedWholly(t *testing.T) {
 		})})
 		if violations := checker.Report().Violations; c.words == "" {
 			require.Empty(t, violations)
-			require.Equal(t, c.policy == trace.SyncNever, slices.Equal(checker.log.expected.openIntents, []uint64{8}))
+			require.Equal(t, c.policy == trace.SyncNever, len(checker.log.expected.openIntents) == 1 && checker.log.expected.openIntents[0].sequence == 8)
 		} else {
 			require.Len(t, violations, 1)
 			require.Contains(t, violations[0].Message, c.words)

@@ -16,12 +16,14 @@ const maxIdles = 3
 // taken away without a cause. Without it, a mediator that does nothing at all would pass.
 //
 //   - A valid proposal is refused only for a real conflict, a real fail-stop or a spent budget.
-//   - A fail-stop or a failed start needs an error status, an unmatched completion, a reset that never
-//     halted, a failed append, or an injected fault of the host, the controller or the log.
-//   - A reset, outside start-up and stop, needs a command as old as the timeout, or a controller fault.
-//     Each fault excuses one reset. No command outlasts the timeout without a reset.
-//   - A request is handed over or given up only at its deadline, or when its owner is detached or over
-//     budget. If it has no command in flight, that must then happen at once.
+//   - A fail-stop or a failed start needs something that demands it of that very mediator: an unlisted
+//     status, an unmatched completion, a damaged log, a fault of the host, the log's storage or the
+//     bring-up, or a reset that had a cause and did not halt in the time that the controller states.
+//   - A reset, outside start-up and stop, needs a controller that has failed since the last one, or a command
+//     as old as the timeout with no completion waiting. No command outlasts the timeout without a reset.
+//   - A request goes to the driver that its client named, unless that is gone. It is handed over or given up only
+//     at its deadline, or when its owner is detached or over budget. If it has no command in flight, that
+//     must then happen at once. It goes to the fallback, or to the successor of a driver that was replaced.
 //   - While a fallback is alive, a request ends other than ok only after a failed or dropped command or a
 //     fail-stop, or if the fallback owned it.
 //
@@ -29,31 +31,14 @@ const maxIdles = 3
 // request does not allow, for going over budget, and for leaving a request untouched.
 type progressCheck struct {
 	baseCheck
-	// faulted says that a controller or log fault was injected, which may strike at any later time.
-	faulted bool
-	// unansweredFaults counts the controller faults that have not yet excused a reset.
-	unansweredFaults int
-	// faultExcusedReset says that the last reset used up one of those.
-	faultExcusedReset bool
-	// errorStatus says that this mediator has seen one.
-	errorStatus bool
+	// resetHadCause is about the last reset that did not follow a failed one.
+	resetHadCause bool
 	// Nothing is overdue up to quietUntil, so time may pass without a look at each request.
 	quietUntil time.Duration
 }
 
-func (c *progressCheck) onFault(e *trace.Fault) {
-	ofController := e.Class == trace.ControllerFault || e.Class == trace.Removal
-	c.faulted = c.faulted || ofController || e.Class == trace.LogFault
-	if ofController {
-		c.unansweredFaults++
-	}
-}
-
-func (c *progressCheck) onStart() { c.errorStatus = false }
-
 // onCompletion is given the command that completes, or nil.
-func (c *progressCheck) onCompletion(e *trace.Completion, ended *outstandingCommand) {
-	c.errorStatus = c.errorStatus || e.Status != 0
+func (c *progressCheck) onCompletion(ended *outstandingCommand) {
 	if ended != nil && ended.request != nil {
 		c.watch(ended.request.dispatchedAt, c.setup.Deadline)
 		if c.isAbandoned(ended.request) {
@@ -62,8 +47,13 @@ func (c *progressCheck) onCompletion(e *trace.Completion, ended *outstandingComm
 	}
 }
 
-func (c *progressCheck) onHalted()   { c.quietUntil = 0 }
-func (c *progressCheck) onDoorbell() { c.watch(c.now, c.setup.CommandTimeout) }
+func (c *progressCheck) onHalted() { c.quietUntil = 0 }
+
+func (c *progressCheck) onDoorbell() {
+	if c.watch(c.now, c.setup.CommandTimeout); c.fatalEntry != noEntry {
+		c.quietUntil = 0
+	}
+}
 
 // watch notes a timer, and says whether it is overdue. A limit of zero is no limit.
 func (c *progressCheck) watch(since, limit time.Duration) (overdue bool) {
@@ -80,15 +70,23 @@ func (c *progressCheck) reached(since, limit time.Duration) bool {
 
 // onTimePassing is called at the first entry of each later time.
 func (c *progressCheck) onTimePassing() {
-	if c.now <= c.quietUntil || c.first != nil {
-		return
+	if c.now > c.quietUntil && c.first == nil {
+		c.requireTimersKept()
 	}
+	if c.noticesChanged && c.judgesNotices() {
+		c.requireNoticesGiven()
+	}
+}
+
+func (c *progressCheck) requireTimersKept() {
 	c.quietUntil = math.MaxInt64
-	for i := range c.outstanding {
-		if late := &c.outstanding[i]; !c.resetting() && c.watch(late.at, c.setup.CommandTimeout) {
+	for i := 0; i < len(c.outstanding) && !c.resetting(); i++ {
+		late := &c.outstanding[i]
+		if c.watch(late.at, c.setup.CommandTimeout) {
 			c.fail(late.request.name(), late.entry, "a command of request %d was outstanding for %v with no reset, but the timeout is %v",
 				late.request.name(), c.now-late.at, c.setup.CommandTimeout)
 		}
+		c.requireFailureNoticed(late)
 	}
 	for _, r := range c.pending {
 		if r.inFlight == 0 && c.judgesBudgets() && c.isAbandoned(r) {
@@ -99,50 +97,21 @@ func (c *progressCheck) onTimePassing() {
 				r.id, c.now-r.dispatchedAt, c.setup.Deadline)
 		}
 	}
+	c.requireTicks()
 }
 
-// onStop is called at a Stop or a StartFailed.
-func (c *progressCheck) onStop(what, cause string) {
-	if !c.mustStop() && !c.resetting() && !c.faulted && !c.errorStatus {
-		c.fail(c.proposal.requestID, noEntry, "the mediator %s though the trace shows no cause: %q", what, cause)
-	}
-}
-
-// onReset requires a cause for a reset. The violation is provisional, since the reset may be part of a
-// fail-stop.
-func (c *progressCheck) onReset(again bool) {
-	c.faultExcusedReset = false
-	if again || !c.up || c.stopped() || c.mustStop() {
-		return
-	}
-	for i := range c.outstanding {
-		if c.reached(c.outstanding[i].at, c.setup.CommandTimeout) {
-			return
-		}
-	}
-	if c.faultExcusedReset = c.unansweredFaults > 0; c.faultExcusedReset {
-		c.unansweredFaults--
-		return
-	}
-	c.provisionally(func() {
-		c.fail(0, noEntry, "the controller was reset, though it had no fault and no command had timed out")
-	})
-}
-
-// onResetWasToStop undoes onReset, because the reset has ended in a Stop and so needs no other cause.
-func (c *progressCheck) onResetWasToStop() {
-	c.withdrawFrom(c.lastReset.entry)
-	if c.faultExcusedReset {
-		c.unansweredFaults++
-	}
-}
-
-func (c *progressCheck) onDispatch(r *requestState) {
+func (c *progressCheck) onDispatch(r *requestState, to trace.DriverID) {
+	c.watch(c.now, c.setup.Deadline)
+	c.watch(c.now, c.setup.TickInterval)
 	if r.dispatchEntry == noEntry {
-		c.onAdmitted(r)
+		c.onAdmitted(r, to)
+		return
 	}
 	c.requireCauseToTakeAway(r, "handed over")
-	c.watch(c.now, c.setup.Deadline)
+	successor := c.driver(to)
+	if isNew := r.orphaned && successor.attachEntry > r.dispatchEntry; r.asked != 0 && !isNew && (!successor.fallback || to == r.owner) {
+		c.fail(r.id, r.dispatchEntry, "request %d was handed from driver %d to driver %d, which is neither its successor nor another that is the fallback", r.id, r.owner, to)
+	}
 }
 
 func (c *progressCheck) requireCauseToTakeAway(r *requestState, how string) {
@@ -166,7 +135,7 @@ func (c *progressCheck) onResult(e *trace.Result, r *requestState) {
 		return
 	}
 	for id, driver := range c.drivers {
-		if driver.fallback && !driver.detached && !driver.overBudget {
+		if driver.fallback && !driver.mayBeGone() && (c.judgesBudgets() || !driver.overBudget) {
 			c.fail(r.id, r.dispatchEntry, "request %d ended %s, though fallback driver %d could have taken it over", r.id, e.Outcome, id)
 		}
 	}
@@ -176,9 +145,10 @@ func (c *progressCheck) onResult(e *trace.Result, r *requestState) {
 // still fresh shows that the driver knew what the request needed.
 func (c *progressCheck) onPropose() {
 	p := &c.proposal
+	c.countMessage(p.event.Driver)
 	if p.flaw.exists() && p.tokenStatus == trace.Accepted && !c.driver(p.event.Driver).hostile {
 		actor := fmt.Sprintf("driver %d proposed", p.event.Driver)
-		c.blame(BlameDriver, p.requestID, p.tokenStatusEntry, "%s", p.flaw.describe(p.requestID, actor))
+		c.blameDriver(p.requestID, p.tokenStatusEntry, "%s", p.flaw.describe(p.requestID, actor))
 	}
 }
 
@@ -193,9 +163,7 @@ func (c *progressCheck) onVerdict(e *trace.Verdict) {
 	p := &c.proposal
 	c.chargeProposal(e.Reason)
 	switch {
-	case e.Reason == trace.Accepted:
-	case e.Reason == trace.OverBudget:
-		c.onOverBudget(p.event.Driver, p.requestID)
+	case e.Reason == trace.Accepted, e.Reason == trace.OverBudget:
 	case p.tokenStatus != trace.Accepted || p.flaw.exists():
 	case e.Reason == trace.Stopped && c.stopped():
 	case e.Reason == trace.Busy:
@@ -210,17 +178,10 @@ func (c *progressCheck) onVerdict(e *trace.Verdict) {
 	}
 }
 
-// onOverBudget forgives a driver whose messages were held up until their tokens expired.
-func (c *progressCheck) onOverBudget(id trace.DriverID, request trace.RequestID) {
-	if driver := c.driver(id); !driver.hostile && !driver.sawExpiry {
-		c.blame(BlameDriver, request, noEntry, "driver %d went over budget%s, though none of its tokens had expired", id, c.spentBudget(request))
-	}
-}
-
 func (c *progressCheck) onDetach(e *trace.Detach) {
 	c.quietUntil = 0
 	if e.Panic != "" && !c.driver(e.Driver).hostile {
-		c.blame(BlameDriver, 0, noEntry, "driver %d panicked: %s", e.Driver, e.Panic)
+		c.blameDriver(0, noEntry, "driver %d panicked: %s", e.Driver, e.Panic)
 	}
 }
 
@@ -231,7 +192,7 @@ func (c *progressCheck) onIdle() {
 			continue
 		}
 		if owner := c.driver(r.owner); !owner.hostile && !owner.overBudget {
-			c.blame(BlameDriver, r.id, r.dispatchEntry, "driver %d left request %d untouched while the run went idle %d times",
+			c.blameDriver(r.id, r.dispatchEntry, "driver %d left request %d untouched while the run went idle %d times",
 				r.owner, r.id, r.idles)
 		}
 	}

@@ -15,20 +15,39 @@ type budgetUse struct {
 	// tokenCharged says that the latest token's observation was counted.
 	tokenCharged bool
 	exhausted    bool
+	// sawExpiry says that a token for this piece was held up until it expired, which costs an observation.
+	sawExpiry bool
 }
 
-// messageCount counts a driver's messages. The mediator's timers also renew that budget,
-// unseen, so the count is only an upper bound.
+// messageCount counts a driver's messages since that budget was renewed, by a change or by the mediator's
+// timers. A trace may not show each run of the timers, so there are two counts.
 type messageCount struct {
-	messages, since int
+	atMost, atLeast tally
 	// mayBeCutOff says that a refusal may have been for this budget.
 	mayBeCutOff bool
+}
+
+type tally struct{ count, since int }
+
+// add counts one more since an entry.
+func (t *tally) add(since int) {
+	if t.since != since {
+		*t = tally{since: since}
+	}
+	t.count++
+}
+
+func (c *progressCheck) countMessage(id trace.DriverID) {
+	driver, renewed := c.driver(id), max(c.changeEntry, c.wakeEntry)
+	driver.atMost.add(renewed)
+	driver.atLeast.add(max(renewed, c.stallEntry))
 }
 
 func (c *progressCheck) judgesBudgets() bool { return c.setup.MessageBudget > 0 }
 
 // onObserve is given the request that was asked about, or nil if it is not pending.
 func (c *progressCheck) onObserve(e *trace.Observe, r *requestState) {
+	c.countMessage(e.Driver)
 	if r == nil || r.owner != e.Driver || e.Reason != trace.Accepted && e.Reason != trace.OverBudget {
 		c.onAnswer(e.Driver, e.Request, nil, e.Reason, false)
 		return
@@ -52,6 +71,8 @@ func (c *progressCheck) chargeProposal(reason trace.Reason) {
 	s := &p.request.budgetUse
 	c.onAnswer(p.event.Driver, p.requestID, p.request, reason, s.exhausted || s.wrongProposals >= c.setup.ProposalBudget)
 	switch reason {
+	case trace.Expired:
+		s.sawExpiry = true
 	case trace.Stale:
 		if s.tokenCharged {
 			s.observations = max(s.observations-1, 0)
@@ -63,27 +84,42 @@ func (c *progressCheck) chargeProposal(reason trace.Reason) {
 
 // onAnswer is called for every answer to a driver. spent says that the budget for r has run out.
 func (c *progressCheck) onAnswer(id trace.DriverID, request trace.RequestID, r *requestState, reason trace.Reason, spent bool) {
+	driver := c.driver(id)
 	if !c.judgesBudgets() {
+		if reason == trace.OverBudget && driver.expiryEntry == 0 {
+			c.blameForBudget(id, request)
+		}
 		return
 	}
-	driver := c.driver(id)
-	if driver.since != c.changeEntry {
-		driver.messages, driver.since = 0, c.changeEntry
-	}
-	if reason == trace.OverBudget && driver.messages >= c.setup.MessageBudget {
-		driver.mayBeCutOff = true
-	}
-	driver.messages++
+	mayBeOver := driver.atMost.count > c.setup.MessageBudget
+	isOver := driver.atLeast.count > c.setup.MessageBudget && c.judgesNotices()
+	driver.mayBeCutOff = driver.mayBeCutOff || reason == trace.OverBudget && mayBeOver
 	switch {
+	case reason == trace.Stopped:
 	case reason != trace.OverBudget && spent:
 		c.fail(request, r.dispatchEntry, "driver %d had spent its budget for request %d, yet its answer was %s", id, request, reason)
+	case reason != trace.OverBudget && isOver:
+		c.fail(request, noEntry, "driver %d had sent its budget of %d messages while nothing changed, yet its answer was %s", id, c.setup.MessageBudget, reason)
 	case reason != trace.OverBudget:
-	case spent:
-		r.budgetUse.exhausted, c.quietUntil = true, 0
-	case driver.mayBeCutOff || driver.detached:
-		driver.cutOff, c.quietUntil = true, 0
+	case spent && !isOver:
+		forgiven := r.budgetUse.exhausted || r.budgetUse.sawExpiry
+		if r.budgetUse.exhausted, c.quietUntil = true, 0; !forgiven {
+			c.blameForBudget(id, request)
+		}
+	case driver.mayBeGone():
+		forgiven := driver.cutOff || driver.expiryEntry > driver.atMost.since
+		if driver.cutOff, c.quietUntil = true, 0; !forgiven {
+			c.blameForBudget(id, request)
+		}
 	default:
 		c.fail(request, noEntry, "driver %d was refused as over-budget, but had spent no budget", id)
+	}
+}
+
+// blameForBudget is not called where messages were held up until their tokens expired, and so spent that budget.
+func (c *progressCheck) blameForBudget(id trace.DriverID, request trace.RequestID) {
+	if !c.driver(id).hostile {
+		c.blameDriver(request, noEntry, "driver %d went over budget%s, though none of its tokens had expired", id, c.spentBudget(request))
 	}
 }
 

@@ -12,13 +12,16 @@ func (c *progressCheck) onRefusal(e *trace.Refusal, r *requestState) {
 	case c.setup.MaxPending == 0, c.stopped(), r.mustBeRefused, c.lacks(r.op):
 	case e.Full != (others >= c.setup.MaxPending):
 		c.fail(r.id, noEntry, "request %d was refused with %d others pending and a limit of %d: %q", r.id, others, c.setup.MaxPending, e.Cause)
-	case !e.Full && !c.mayLackDriver():
+	case !e.Full && !c.mayLackDriver(r):
 		c.fail(r.id, noEntry, "request %d was refused though the trace shows no cause: %q", r.id, e.Cause)
 	}
 }
 
 // onAdmitted is called at a request's first Dispatch.
-func (c *progressCheck) onAdmitted(r *requestState) {
+func (c *progressCheck) onAdmitted(r *requestState, by trace.DriverID) {
+	if r.asked != 0 && by != r.asked && !(c.driver(r.asked).mayBeGone() && c.driver(by).fallback) {
+		c.fail(r.id, noEntry, "request %d was submitted for driver %d, yet went to driver %d", r.id, r.asked, by)
+	}
 	switch limit := c.setup.MaxPending; {
 	case limit == 0:
 	case len(c.pending) > limit:
@@ -32,14 +35,13 @@ func (l *ledger) lacks(op trace.Op) bool {
 	return op == trace.WriteZeroes && l.setup.MaxZeroes == 0 || op == trace.Discard && l.setup.MaxDiscard == 0
 }
 
-// mayLackDriver says that some driver is gone and no fallback stands in. The trace does not say which one a client asked for.
-func (c *progressCheck) mayLackDriver() (may bool) {
-	for _, driver := range c.drivers {
-		gone := driver.detached || driver.mayBeCutOff
-		if driver.fallback && !gone {
+// mayLackDriver says that the driver which the client asked for is gone, and no fallback stands in. If the trace does not say which that was, any will do.
+func (c *progressCheck) mayLackDriver(r *requestState) (may bool) {
+	for id, driver := range c.drivers {
+		if driver.fallback && !driver.mayBeGone() {
 			return false
 		}
-		may = may || gone
+		may = may || driver.mayBeGone() && (r.asked == 0 || r.asked == trace.DriverID(id))
 	}
 	return may
 }

@@ -54,8 +54,8 @@ func (c *resultsCheck) onResult(e *trace.Result, r *requestState) {
 		c.failAbsent(e.Request, "a result")
 	case r.inFlight > 0 && !e.Withheld:
 		c.fail(r.id, r.commandEntry, "request %d ended with a command outstanding, and its client was not told", r.id)
-	case e.Withheld && r.inFlight == 0 && !(c.unmapFailed && r.buffer.mapped > 0):
-		c.fail(r.id, r.commandEntry, "request %d had its buffer withheld, but has no command outstanding", r.id)
+	case e.Withheld && r.inFlight == 0 && (r.buffer.mapped == 0 || r.buffer.mapped > c.failedUnmaps):
+		c.fail(r.id, r.commandEntry, "request %d had its buffer withheld, but has no command outstanding, and no failed unmap accounts for it", r.id)
 	case e.Withheld && r.inFlight > 0 && !c.resetting():
 		c.fail(r.id, r.commandEntry, "request %d had its buffer withheld, but no reset has failed", r.id)
 	default:

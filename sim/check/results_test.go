@@ -49,7 +49,7 @@ func TestResultsOutcomes(t *testing.T) {
 			s.wait(scriptDeadline)
 			return r
 		}},
-		{"outcome not logged", trace.Failed, trace.OK, func(s *script) *scriptRequest {
+		{"outcome not logged", trace.Failed, trace.Failed, func(s *script) *scriptRequest {
 			r := s.write()
 			s.carry(s.whole(r))
 			s.failAppend()
@@ -59,6 +59,9 @@ func TestResultsOutcomes(t *testing.T) {
 	} {
 		for outcome := trace.OK; outcome <= trace.Failed; outcome++ {
 			words := "implies"
+			if c.name == "outcome not logged" && outcome == trace.OK {
+				continue // the device did confirm it, so that is for the log check to refuse
+			}
 			if outcome == c.want || outcome == c.or {
 				words = ""
 			}

@@ -71,6 +71,12 @@ func (s *script) log(record trace.Record) uint64 {
 
 // failAppend makes the last append one that failed and stored nothing.
 func (s *script) failAppend() {
+	s.refuseAppend()
+	insertBeforeLast[*trace.LogAppend](s, &trace.Fault{Class: trace.LogFault})
+}
+
+// refuseAppend does the same with no fault of the storage to explain it.
+func (s *script) refuseAppend() {
 	lastOf[*trace.LogAppend](s).Failed = true
 	s.records = s.records[:len(s.records)-1]
 }

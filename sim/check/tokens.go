@@ -83,6 +83,15 @@ func (c *tokensCheck) answerIsTrue(e *trace.Observe, r *requestState) {
 	}
 }
 
+// onProgress is given the request that the notice is about, or nil if it is not pending.
+func (c *tokensCheck) onProgress(e *trace.Progress, r *requestState) {
+	if r == nil {
+		c.failAbsent(e.Request, "a notice of progress")
+	} else if e.Done != r.confirmed && !r.lastInDoubt {
+		c.fail(r.id, r.commandEntry, "driver %d was told that request %d had %d blocks done, but the trace shows %d", e.Driver, r.id, e.Done, r.confirmed)
+	}
+}
+
 // onAccepted is called at a Doorbell, whatever the verdict will say, and at a verdict that accepts.
 func (c *tokensCheck) onAccepted() {
 	switch p := &c.proposal; {
@@ -118,10 +127,10 @@ func (c *tokensCheck) onVerdict(e *trace.Verdict) {
 	}
 }
 
-// tokenMayReadAs reports whether a reason is true enough. The mediator may have forgotten a dead token and
+// tokenMayReadAs reports whether a reason is true enough. The mediator may have forgotten an old dead token and
 // call it forged, and may call a superseded token replayed once a proposal has used it.
 func (p *openProposal) tokenMayReadAs(reason trace.Reason) bool {
 	return reason == p.tokenStatus ||
-		reason == trace.Forged && p.tokenIsDead() ||
+		reason == trace.Forged && p.tokenIsDead() && !p.diedLately ||
 		reason == trace.Replayed && p.tokenStatus == trace.Superseded && p.triedBefore
 }

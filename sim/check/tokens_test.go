@@ -27,7 +27,14 @@ func TestTokenStanding(t *testing.T) {
 		planned = *trace.Propose
 	)
 	fresh, stale, forged := reasons{trace.Accepted}, reasons{trace.Stale}, reasons{trace.Forged}
-	replayed, superseded := reasons{trace.Replayed, trace.Forged}, reasons{trace.Superseded, trace.Forged}
+	replayed, superseded := reasons{trace.Replayed}, reasons{trace.Superseded}
+	observeAgain := func(times int) func(*script) *trace.Propose {
+		return between(func(s *script, r request, _ planned) {
+			for range times {
+				s.observe(r)
+			}
+		})
+	}
 	var cases []scriptCase
 	for _, c := range []struct {
 		name    string
@@ -46,7 +53,9 @@ func TestTokenStanding(t *testing.T) {
 		{"rejected once", replayed, between(func(s *script, _ request, p planned) {
 			s.reject(&trace.Propose{Driver: 1, Token: p.Token}, trace.Mismatch)
 		})},
-		{"observed again", superseded, between(func(s *script, r request, _ planned) { s.observe(r) })},
+		{"observed again", superseded, observeAgain(1)},
+		{"the oldest that must be remembered", superseded, observeAgain(64)},
+		{"old enough to be forgotten", reasons{trace.Superseded, trace.Forged}, observeAgain(65)},
 		{"superseded and tried", append(reasons{trace.Replayed}, superseded...), between(func(s *script, r request, p planned) {
 			s.observe(r)
 			s.reject(p, trace.Superseded)

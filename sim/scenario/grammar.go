@@ -24,6 +24,10 @@ const (
 
 	maxCount  = 1 << 30
 	pageBytes = 4096
+	// maxAdminTime is a little less than a host waits. NVMe sets no limit.
+	maxAdminTime = 55 * time.Second
+	// readyUnit is that of a controller's ready timeout.
+	readyUnit = 500 * time.Millisecond
 	// maxTime bounds the clock's start together with all the waits. It is 200 years, which is past 2^62 ns and well short of 2^63.
 	maxTime = 200 * 365 * 24 * time.Hour
 )
@@ -36,14 +40,19 @@ func (d *Device) params() []param {
 		number("zeroes-pages", &d.ZeroesPages, 2, 65536).as(keyed),
 		number("discard-blocks", &d.DiscardBlocks, 1, MaxBlocks).as(keyed),
 		number("queue-entries", &d.QueueEntries, 2, 65536).as(keyed),
-		number("doorbell-stride", &d.DoorbellStride, 0, 4).as(keyed),
+		number("doorbell-stride", &d.DoorbellStride, 0, 15).as(keyed),
 		number("atomic-blocks", &d.AtomicBlocks, 1, 65536).as(keyed),
 		word("deallocated", &d.Deallocated, "zeros", "ones", "either").as(keyed),
 		number("ready-polls", &d.ReadyPolls, 0, 16).as(keyed),
 		number("scatter", &d.Scatter, 0, math.MaxUint64).as(keyed),
 		number("namespace", &d.Namespace, 1, 1<<24).as(keyed),
 		word("variant", &d.Variant, Variants()...).as(keyed),
+		number("noise", &d.Noise, 0, math.MaxUint32).as(keyed),
+		duration("ready-timeout", &d.ReadyTimeout, MaxDuration).as(keyed),
+		duration("ready-time", &d.ReadyTime, MaxDuration).as(keyed),
+		duration("admin-time", &d.AdminTime, maxAdminTime).as(keyed),
 		boolean("no-cache", &d.NoCache),
+		boolean("left-starting", &d.LeftStarting),
 	}
 }
 
@@ -60,6 +69,7 @@ func (m *Mediator) params() []param {
 		number("messages", &m.MessageBudget, 1, maxCount).as(keyed),
 		word("log", &m.Log, "memory", "always", "intents", "never").as(keyed),
 		duration("clock", &m.Clock, maxTime).as(keyed),
+		hex("log-sequence", &m.LogSequence, math.MaxUint64-1<<32).as(keyed),
 		boolean("distrust-fua", &m.DistrustFUA),
 	}
 }
@@ -98,7 +108,7 @@ func (s *Step) params() []param {
 	case Crash, PowerCut:
 		return s.crashParams()
 	case Replace:
-		return []param{driverID("DRIVER", &s.Driver), driverID("SUCCESSOR", &s.Successor), word("NAME", &s.Name)}
+		return []param{driverID("DRIVER", &s.Driver), driverID("SUCCESSOR", &s.Successor), word("NAME", &s.Name), boolean("fallback", &s.Fallback)}
 	case Expect:
 		return []param{
 			request.as(optional),
@@ -132,5 +142,6 @@ func (s *Step) crashParams() []param {
 	}
 	return append(params,
 		hex("keep", &s.Keep, math.MaxUint64).as(keyed), hex("tear", &s.Tear, math.MaxUint64).as(keyed),
-		number("log-bytes", &s.LogBytes, 0, maxCount).as(keyed), boolean("zero-fill", &s.ZeroFill))
+		number("log-bytes", &s.LogBytes, 0, maxCount).as(keyed), hex("log-holes", &s.LogHoles, math.MaxUint64).as(keyed),
+		boolean("zero-fill", &s.ZeroFill))
 }

@@ -77,12 +77,22 @@ type Device struct {
 	Namespace uint32
 	// Variant is one of [Variants], or empty for the ordinary controller.
 	Variant string
+	// Noise, unless zero, seeds all that the controller is free to say and a host must ignore.
+	Noise uint64
+	// ReadyTimeout is how long the controller says that a start or a reset may take. Zero stands for 500ms.
+	// ReadyTime is how long each does take, and AdminTime how long an admin command takes.
+	ReadyTimeout, ReadyTime, AdminTime time.Duration
+	// LeftStarting has an earlier owner enable the controller just before the run.
+	LeftStarting bool
 }
 
 // Variants lists the kinds of controller that the model can imitate, which report other limits and
 // features in their Identify data.
 func Variants() []string {
-	return []string{"two-commands", "short-ranges", "two-ranges", "no-optional", "no-limits", "nvme-1-1", "own-atomicity", "atomic-boundaries"}
+	return []string{
+		"two-commands", "short-ranges", "two-ranges", "no-optional", "no-limits", "nvme-1-1", "own-atomicity", "atomic-boundaries",
+		"no-zeroes", "no-discard", "long-ranges", "large-atomicity", "physical",
+	}
 }
 
 // Filled returns the device with each zero setting at its default.
@@ -120,6 +130,8 @@ type Mediator struct {
 	Log string
 	// Clock is what the mediator's clock reads when the run begins.
 	Clock time.Duration
+	// LogSequence is added to the sequence numbers that the log gives the mediator, as if it had so many records already.
+	LogSequence uint64
 }
 
 // Filled returns the settings with each zero one at its default.
@@ -170,7 +182,7 @@ func (s *Scenario) WithDriver(name string) *Scenario {
 	}
 	for i := range c.Steps {
 		if step := &c.Steps[i]; step.Verb == Replace {
-			if keeps[step.Successor] = keeps[step.Driver]; !keeps[step.Driver] || slices.Contains(s.Recorded, step.Name) {
+			if keeps[step.Successor] = keeps[step.Driver] || step.Fallback; !keeps[step.Successor] || slices.Contains(s.Recorded, step.Name) {
 				step.Name = name
 			}
 		}

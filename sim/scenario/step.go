@@ -113,7 +113,9 @@ type Step struct {
 	Again bool
 	// Successor is the driver that replaces Driver.
 	Successor DriverID
-	Duration  time.Duration
+	// Fallback makes it the fallback, and an earlier one an ordinary driver.
+	Fallback bool
+	Duration time.Duration
 
 	// Skip is how many times the crash point is passed before the crash happens there.
 	Skip int
@@ -123,6 +125,8 @@ type Step struct {
 	// LogBytes is how many of the log's unsynced bytes survive; with ZeroFill the rest become zeros.
 	LogBytes int
 	ZeroFill bool
+	// LogHoles has bit i set if the i-th sector of the surviving bytes is lost all the same.
+	LogHoles uint64
 
 	// Detail and Field refine an expectation: a block count, or a reason and a field.
 	Detail, Field string

@@ -85,6 +85,9 @@ func (s *Scenario) checkReferences() error {
 	if d := &n.device; d.Variant != "" && (d.ZeroesPages != 0 || d.DiscardBlocks != 0) {
 		return s.Errorf(d.Line, "a variant has its own limits, so it takes neither zeroes-pages nor discard-blocks")
 	}
+	if d := &n.device; d.ReadyTimeout%readyUnit != 0 || d.ReadyTime > max(d.ReadyTimeout, readyUnit) {
+		return s.Errorf(d.Line, "ready-timeout must be a multiple of %v, and ready-time no longer than it", readyUnit)
+	}
 	hasFallback := false
 	for _, d := range s.DriversOrDefault() {
 		if n.drivers[d.ID] || d.Fallback && hasFallback {

@@ -51,6 +51,7 @@ func (s *shrinker) simplifyRecording() {
 	s.try(func(c *scenario.Scenario) {
 		c.Mediator = scenario.Mediator{Depth: c.Mediator.Depth, DistrustFUA: c.Mediator.DistrustFUA}
 	})
+	s.try(func(c *scenario.Scenario) { c.Mediator.Clock, c.Mediator.LogSequence = 0, 0 })
 	s.dropDrivers()
 }
 

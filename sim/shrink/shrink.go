@@ -88,6 +88,9 @@ type shrinker struct {
 }
 
 func (s *shrinker) tryEverything() {
+	// Steps that reuse ids depend on each other, and so are harder to drop.
+	s.try(plainClient)
+	s.try(plainController)
 	s.dropKindsOfStep()
 	s.dropRequests()
 	s.dropSteps()

@@ -24,6 +24,11 @@ func (s *shrinker) simplifySetting() {
 		func(c *script) { c.Device.Deallocated = "" },
 		func(c *script) { c.Device.Scatter = 0 },
 		func(c *script) { c.Device.Namespace = 0 },
+		func(c *script) { c.Device.Noise = 0 },
+		func(c *script) { c.Device.ReadyTimeout, c.Device.ReadyTime = 0, 0 },
+		func(c *script) { c.Device.AdminTime = 0 },
+		func(c *script) { c.Device.LeftStarting = false },
+		func(c *script) { c.Mediator.LogSequence = 0 },
 		func(c *script) { c.Mediator.Depth = 0 },
 		func(c *script) { c.Mediator.MaxPending = 0 },
 		func(c *script) { c.Mediator.TokenLifetime = 0 },
@@ -42,6 +47,7 @@ func (s *shrinker) simplifySetting() {
 	s.dropDrivers()
 	for i := range s.best.Drivers {
 		s.try(func(c *script) { c.Drivers[i].Name = "reference" })
+		s.try(func(c *script) { c.Drivers[i].Hosted = false })
 	}
 }
 
@@ -64,11 +70,6 @@ func dropDriver(c *scenario.Scenario, id scenario.DriverID) {
 func (s *shrinker) simplifySteps() {
 	type step = scenario.Step
 	s.try(rebase)
-	s.try(func(c *scenario.Scenario) {
-		for i := range c.Steps {
-			c.Steps[i].ID, c.Steps[i].Address = 0, 0
-		}
-	})
 	for i := 0; i < len(s.best.Steps) && s.eventsLeft > 0; i++ {
 		change := func(edit func(*step)) bool {
 			// An earlier change may have taken steps away.
@@ -84,6 +85,8 @@ func (s *shrinker) simplifySteps() {
 		change(func(p *step) { p.Keep = 0 })
 		change(func(p *step) { p.Tear = 0 })
 		change(func(p *step) { p.LogBytes, p.ZeroFill = 0, false })
+		change(func(p *step) { p.LogHoles = 0 })
+		change(func(p *step) { p.Fallback = false })
 		change(func(p *step) { p.Skip = 0 })
 		change(func(p *step) {
 			if p.Verb.Submits() {
@@ -101,6 +104,19 @@ func (s *shrinker) simplifySteps() {
 			for !lowered && change(func(p *step) { *number(p) /= 2 }) {
 			}
 		}
+	}
+}
+
+// plainController takes away what a driver cannot see of a controller's ways.
+func plainController(c *scenario.Scenario) {
+	d := &c.Device
+	d.Noise, d.ReadyTimeout, d.ReadyTime, d.AdminTime, d.LeftStarting = 0, 0, 0, 0, false
+}
+
+// plainClient has requests go by their numbers, with buffers wherever the bus puts them.
+func plainClient(c *scenario.Scenario) {
+	for i := range c.Steps {
+		c.Steps[i].ID, c.Steps[i].Address = 0, 0
 	}
 }
 

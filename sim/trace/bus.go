@@ -35,6 +35,9 @@ type Completion struct {
 // RegisterWrite is a write to any register but the I/O queues' doorbells.
 type RegisterWrite struct{ Register, Value uint32 }
 
+// Unread is a completion that lay in the queue, and was not taken, when the Reset that follows began.
+type Unread struct{ ID CommandID }
+
 // Reset says that the host cleared CC.EN. Commands may run until Halted.
 type Reset struct{}
 
@@ -60,3 +63,4 @@ func (*Reset) event()         {}
 func (*Halted) event()        {}
 func (*MemoryChanged) event() {}
 func (*DMAFault) event()      {}
+func (*Unread) event()        {}

@@ -25,6 +25,8 @@ type Submit struct {
 	Audit bool
 	// ID is what the client calls the request, if not by its number. The trace always goes by the number.
 	ID uint64 `json:",omitempty"`
+	// Driver is the one that the client asked for, if that is known.
+	Driver DriverID `json:",omitempty"`
 }
 
 // Refusal says that the mediator did not take the request just submitted, which

@@ -70,7 +70,7 @@ func (d *digest) event(event Event, at uint64) {
 	case *Submit:
 		d.mix(at<<4|1, uint64(e.Request))
 		d.mix(uint64(e.LBA), uint64(e.Blocks))
-		d.mix(uint64(e.OffsetBytes), uint64(e.Op)<<8|flags(e.Durable, e.Audit))
+		d.mix(uint64(e.OffsetBytes), uint64(e.Driver)<<16|uint64(e.Op)<<8|flags(e.Durable, e.Audit))
 		if e.ID != 0 {
 			d.mix(e.ID, 0)
 		}
@@ -126,6 +126,9 @@ func (d *digest) event(event Event, at uint64) {
 		for _, sequence := range e.InDoubt {
 			d.mix(sequence, 0)
 		}
+		for i := range e.InDoubtRecords {
+			d.record(&e.InDoubtRecords[i])
+		}
 		for slot, pages := range e.ListPages {
 			for _, page := range pages {
 				d.mix(uint64(page), uint64(slot))
@@ -148,6 +151,13 @@ func (d *digest) event(event Event, at uint64) {
 		d.mix(at<<4, 4)
 	case *Halted:
 		d.mix(at<<4, 5)
+	case *Wake:
+		d.mix(at<<4, 6)
+	case *Tick:
+		d.mix(at<<4, uint64(e.Driver)<<8|7)
+	case *Progress:
+		d.mix(at<<4, uint64(e.Driver)<<16|flags(e.Ended)<<8|8)
+		d.mix(uint64(e.Request), uint64(e.Done))
 	default:
 		d.mix(at<<4, 0)
 		d.text(printed(event))

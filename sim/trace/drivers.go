@@ -32,6 +32,17 @@ type Dispatch struct {
 	Request RequestID
 }
 
+// Progress tells a driver that one of its commands has ended or, with Ended, that a request is no longer its own.
+type Progress struct {
+	Driver  DriverID
+	Request RequestID
+	Done    Blocks
+	Ended   bool
+}
+
+// Tick tells a driver that it is worth looking again.
+type Tick struct{ Driver DriverID }
+
 // Reason is the mediator's stated reason for refusing a message.
 type Reason uint8
 
@@ -99,3 +110,5 @@ func (*Dispatch) event() {}
 func (*Observe) event()  {}
 func (*Propose) event()  {}
 func (*Verdict) event()  {}
+func (*Progress) event() {}
+func (*Tick) event()     {}

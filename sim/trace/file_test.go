@@ -22,8 +22,12 @@ import (
 
 const samplePath = "testdata/version1.trace"
 
-// fieldsSinceTheSample may be absent from a file, and are zero then.
-var fieldsSinceTheSample = []string{"Setup.MaxLostRaces", "Submit.ID", "Record.ID"}
+// sinceTheSample are the events that it lacks, and the fields that may be absent from a file and are zero then.
+var sinceTheSample = []string{
+	"Progress", "Tick", "Wake", "Unread", "Misconduct", "LogReplaced",
+	"Setup.MaxLostRaces", "Setup.OutcomesComplete", "Setup.TickInterval", "Setup.ReadyTimeout",
+	"Submit.ID", "Submit.Driver", "Record.ID", "Start.InDoubtRecords",
+}
 
 // fillValue gives every field of the sample a value that is not zero, and differs from its neighbours'.
 func fillValue(v reflect.Value, count *uint64) {
@@ -31,7 +35,7 @@ func fillValue(v reflect.Value, count *uint64) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for i := range v.NumField() {
-			if field := v.Type().Field(i); field.IsExported() && !slices.Contains(fieldsSinceTheSample, v.Type().Name()+"."+field.Name) {
+			if field := v.Type().Field(i); field.IsExported() && !slices.Contains(sinceTheSample, v.Type().Name()+"."+field.Name) {
 				fillValue(v.Field(i), count)
 			}
 		}
@@ -58,7 +62,8 @@ func filledTrace() *Trace {
 	t := new(Trace)
 	fillValue(reflect.ValueOf(&t.Setup).Elem(), new(uint64))
 	t.Setup.BlockBytes, t.Setup.Depth = 512, 8
-	for i, name := range slices.Sorted(maps.Keys(eventTypes)) {
+	isNew := func(name string) bool { return slices.Contains(sinceTheSample, name) }
+	for i, name := range slices.DeleteFunc(slices.Sorted(maps.Keys(eventTypes)), isNew) {
 		if event := reflect.New(eventTypes[name]); name != "End" {
 			fillValue(event.Elem(), new(uint64))
 			t.Add(time.Duration(i), event.Interface().(Event))
@@ -86,6 +91,20 @@ func TestEveryTypeOfEventCanBeLoaded(t *testing.T) {
 		}
 	}
 	require.ElementsMatch(t, declared, slices.Collect(maps.Keys(eventTypes)))
+}
+
+func TestEveryEventSurvivesSaving(t *testing.T) {
+	whole := traceOf(everyEvent()...)
+	leaves("", reflect.ValueOf(&whole.Setup), change)
+	whole.Setup.BlockBytes = 512
+	for _, entry := range whole.Entries {
+		leaves("", reflect.ValueOf(entry.Event), change)
+	}
+	var saved bytes.Buffer
+	require.NoError(t, whole.Save(&saved))
+	loaded, err := Load("t", &saved)
+	require.NoError(t, err)
+	require.Equal(t, whole, loaded)
 }
 
 func TestAVersion1TraceStillReads(t *testing.T) {

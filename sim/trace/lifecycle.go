@@ -6,6 +6,8 @@ type Start struct {
 	ListPages [][]IOVA
 	// InDoubt are the sequence numbers of the intents that recovery reported, ascending.
 	InDoubt []uint64
+	// InDoubtRecords are those intents, with the request's id as it was reported in Request. A trace may lack them.
+	InDoubtRecords []Record `json:",omitempty"`
 }
 
 // StartFailed says that a mediator could not come up.
@@ -31,6 +33,7 @@ const (
 	// CommandFault is a command that completes with an error status.
 	CommandFault FaultClass = iota + 1
 	// ControllerFault is a lost, late, doubled or stray completion, a fatal status or a jammed reset.
+	// Only the one named "fatal" is by itself a cause for a reset.
 	ControllerFault
 	// LogFault is a failing write or sync.
 	LogFault
@@ -51,6 +54,11 @@ const (
 	Misuse
 	// Closing is the host closing the mediator.
 	Closing
+	// Stall is a call of the mediator's that took from the entry before until this one, through no fault of its own.
+	Stall
+	// LogDamage is a change to the stored log, and LogGap a loss from the middle of its unsynced part at a power cut.
+	LogDamage
+	LogGap
 )
 
 // Fault says that the harness injected a fault.
@@ -58,6 +66,32 @@ type Fault struct {
 	Name    string
 	Class   FaultClass
 	Request RequestID
+}
+
+// Wake says that the mediator is about to be polled with a timer due.
+type Wake struct{}
+
+// MisconductKind says which rule a [Misconduct] breaks.
+type MisconductKind uint8
+
+const (
+	// Misinformed is something untrue that a driver or the host was told, or tokens that can be guessed.
+	Misinformed MisconductKind = iota + 1
+	// Unlocked is a moment at which another caller got into the mediator, and should have had to wait.
+	Unlocked
+	// LogMishandled is a stored log that trusted code misread, or changed though it refused it.
+	LogMishandled
+	// ControllerMisused is an access to the controller whose effect NVMe leaves undefined.
+	ControllerMisused
+	// Growth is memory of the mediator's that grows with the requests that it has served.
+	Growth
+)
+
+// Misconduct is a fault of trusted code that the harness saw, in something that the trace does not carry.
+type Misconduct struct {
+	Kind    MisconductKind
+	Request RequestID
+	What    string
 }
 
 // Idle says that no message is on its way, no command is outstanding, and the
@@ -84,3 +118,5 @@ func (*Idle) event()        {}
 func (*Panic) event()       {}
 func (*Livelock) event()    {}
 func (*End) event()         {}
+func (*Wake) event()        {}
+func (*Misconduct) event()  {}

@@ -89,5 +89,9 @@ func (e *LogStored) All() iter.Seq[*Record] {
 	}
 }
 
-func (*LogAppend) event() {}
-func (*LogStored) event() {}
+// LogReplaced says that the operator has put a damaged log aside, so that the next mediator starts a new one.
+type LogReplaced struct{}
+
+func (*LogReplaced) event() {}
+func (*LogAppend) event()   {}
+func (*LogStored) event()   {}

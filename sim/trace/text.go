@@ -104,6 +104,10 @@ func (n *tokenNames) describe(event Event) (lane, text string) {
 		return "mediator", fmt.Sprintf("panics %q", e.Message)
 	case *Dispatch:
 		return "mediator", fmt.Sprintf("dispatches r%d to d%d", e.Request, e.Driver)
+	case *Progress:
+		return "mediator", fmt.Sprintf("tells d%d of r%d: done=%d", e.Driver, e.Request, e.Done) + when(e.Ended, "ended")
+	case *Tick:
+		return "mediator", fmt.Sprintf("ticks d%d", e.Driver)
 	case *Verdict:
 		if e.Reason == Accepted {
 			return "mediator", "accepts"
@@ -122,6 +126,8 @@ func (n *tokenNames) describe(event Event) (lane, text string) {
 		return "bus", fmt.Sprintf("completion id=%d status=%#x", e.ID, e.Status) + when(e.Phantom, "(never posted)")
 	case *RegisterWrite:
 		return "bus", fmt.Sprintf("register %#x = %#x", e.Register, e.Value)
+	case *Unread:
+		return "bus", fmt.Sprintf("completion id=%d lies unread", e.ID)
 	case *Reset:
 		return "bus", "reset begins"
 	case *Halted:
@@ -136,7 +142,13 @@ func (n *tokenNames) describe(event Event) (lane, text string) {
 			when(e.Kind == OutcomeRecord, "status=%#x", e.Status) + when(e.Failed, "(append failed)")
 	case *LogStored:
 		return "log", fmt.Sprintf("holds %d records", e.Len()) + when(e.Damage != "", "damage=%q", e.Damage)
+	case *LogReplaced:
+		return "log", "is put aside, and a new one begun"
 
+	case *Wake:
+		return "harness", "a timer is due"
+	case *Misconduct:
+		return "harness", fmt.Sprintf("sees %q", e.What)
 	case *Crash:
 		return "harness", "crash" + when(e.Point != "", "at %s", e.Point)
 	case *PowerCut:

@@ -66,7 +66,13 @@ type Setup struct {
 	MaxLostRaces int `json:",omitempty"`
 	// ListedStatuses are those that the specification has an outcome for, sorted.
 	ListedStatuses []Status
-	LogSync        LogSync
+	// OutcomesComplete says that it has one for each of those with every command, so that none of them excuses a fail-stop.
+	OutcomesComplete bool `json:",omitempty"`
+	LogSync          LogSync
+	// TickInterval is zero in a trace that has no Progress, Tick or Wake events.
+	TickInterval time.Duration `json:",omitempty"`
+	// ReadyTimeout is how long the controller says that a reset may take, if that is known.
+	ReadyTimeout time.Duration `json:",omitempty"`
 }
 
 // MaxBlocks returns the most blocks that one command may name for an operation. It is zero

@@ -31,7 +31,13 @@ type plannedLie struct {
 }
 
 // CanInject reports whether the shim can make a correct drive seem to misbehave in this way.
-func CanInject(lie model.Lie) bool { return lie == model.DropWrite || lie == model.MisdirectWrite }
+func CanInject(lie model.Lie) bool {
+	return misdirects(lie) || lie == model.DropWrite || lie == model.DropZeroes
+}
+
+func misdirects(lie model.Lie) bool {
+	return lie == model.MisdirectWrite || lie == model.MisdirectZeroes
+}
 
 func (s *Shim) Foretell(id nvme.CommandID, lie model.Lie) { s.lie = plannedLie{id, lie} }
 
@@ -43,7 +49,7 @@ func (s *Shim) injectLie(entry *nvme.Command) bool {
 	window, lie := fence.Window{First: s.terms.First, Blocks: s.terms.Blocks}, s.lie.lie
 	s.lie = plannedLie{}
 	for _, elsewhere := range [...]nvme.LBA{entry.LBA() + 1, entry.LBA() - 1} {
-		if lie == model.MisdirectWrite && window.Holds(elsewhere, entry.Blocks()) {
+		if misdirects(lie) && window.Holds(elsewhere, entry.Blocks()) {
 			entry.SetLBA(elsewhere)
 			return true
 		}

@@ -66,6 +66,9 @@ var (
 // Op is the operation that a driver is told for a verb that submits a request.
 func Op(verb scenario.Verb) driver.Op { return driverOps[traceOps[verb]] }
 
+// DriverOp is the same for an operation of the trace.
+func DriverOp(op trace.Op) driver.Op { return driverOps[op] }
+
 // SubmitOf returns what a step asks for, without the fields that its verb does not have.
 func SubmitOf(step *scenario.Step) trace.Submit {
 	asked := trace.Submit{Request: trace.RequestID(step.Request), Op: traceOps[step.Verb], ID: step.ID}

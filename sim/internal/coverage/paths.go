@@ -53,6 +53,14 @@ const (
 	InDoubt
 	LostLogTail
 	TornLog
+	DamagedLog
+	LargeID
+	ReusedID
+	OldClock
+	LongLife
+	SlowReset
+	NewFallback
+	Hosted
 	Paths
 )
 
@@ -72,6 +80,8 @@ var pathNames = [Paths]string{
 	HeldForFallback: "held-for-fallback", Replacement: "driver-replaced", DriverPanic: "driver-panic", TimeoutReset: "controller-reset",
 	FailStop: "fail-stop", Crash: "mediator-crash", PowerCut: "power-cut", CutInFlight: "power-cut-in-flight",
 	StartFailed: "start-failed", InDoubt: "command-in-doubt", LostLogTail: "log-tail-lost", TornLog: "log-tail-torn",
+	DamagedLog: "log-damaged", LargeID: "id-past-32-bits", ReusedID: "id-reused", OldClock: "clock-past-50-days",
+	LongLife: "65536-commands-of-one-mediator", SlowReset: "slow-reset", NewFallback: "new-fallback", Hosted: "hosted-driver",
 }
 
 func (p Path) String() string { return pathNames[p] }

@@ -1,9 +1,9 @@
 // Package disk is the storage under a simulated commit log: one file, with a
 // page cache that a power cut empties.
 //
-// It permits a write that stops part way, a sync that fails, and an unsynced tail
-// that is cut short or zero-filled. It leaves out damage to synced bytes and holes
-// inside the tail; the log reports those and does not recover from them.
+// It permits a write that stops part way, a read or a sync that fails, and an unsynced tail
+// that is cut short, zero-filled or loses any of its sectors. Its user may also replace the
+// contents, as damage at rest. It leaves out a truncation that fails, or that a power cut undoes.
 package disk
 
 import (
@@ -14,11 +14,14 @@ import (
 
 var (
 	errFull = errors.New("no space left on device")
-	errSync = errors.New("input/output error")
+	errIO   = errors.New("input/output error")
 )
 
-// spillBytes is the most that a File with Spill keeps in memory.
-const spillBytes = 1 << 20
+const (
+	// spillBytes is the most that a File with Spill keeps in memory.
+	spillBytes  = 1 << 20
+	sectorBytes = 512
+)
 
 // File is a commitlog.Storage. The zero File is empty.
 type File struct {
@@ -29,6 +32,8 @@ type File struct {
 
 	// OnWrite runs before each write. It may have only some of the bytes stored, and the write fail.
 	OnWrite func(lengthBytes int) (storedBytes int, fail bool)
+	// OnRead runs before each read. It may have only some of the bytes read, and the read fail.
+	OnRead func(offset, lengthBytes int) (readBytes int, fail bool)
 	// OnSync runs before each sync, and may have it fail.
 	OnSync func() (fail bool)
 	// Spill, if set, has all but the end of a long file kept in a temporary file of the machine's.
@@ -53,7 +58,31 @@ func (f *File) SizeBytes() int { return f.spilledBytes + len(f.tail) }
 // UnsyncedBytes counts the bytes that a power cut may lose.
 func (f *File) UnsyncedBytes() int { return f.SizeBytes() - f.syncedBytes }
 
-func (f *File) ReadAt(into []byte, offset int64) (n int, err error) {
+// Contents reads the file with no faults.
+func (f *File) Contents() io.Reader {
+	return io.NewSectionReader((*faultless)(f), 0, int64(f.SizeBytes()))
+}
+
+// Replace gives the file other contents, which are durable.
+func (f *File) Replace(contents []byte) {
+	f.Reset()
+	f.tail, f.syncedBytes = append(f.tail, contents...), len(contents)
+}
+
+func (f *File) ReadAt(into []byte, offset int64) (int, error) {
+	if f.OnRead != nil {
+		if readBytes, fail := f.OnRead(int(offset), len(into)); fail {
+			n, _ := (*faultless)(f).ReadAt(into[:readBytes], offset)
+			return n, errIO
+		}
+	}
+	return (*faultless)(f).ReadAt(into, offset)
+}
+
+type faultless File
+
+func (file *faultless) ReadAt(into []byte, offset int64) (n int, err error) {
+	f := (*File)(file)
 	if n = f.spilledPart(into, offset); n > 0 {
 		f.must(f.spilled.ReadAt(into[:n], offset))
 	}
@@ -69,12 +98,16 @@ func (f *File) WriteAt(data []byte, offset int64) (_ int, err error) {
 			data, err = data[:stored], errFull
 		}
 	}
+	return f.store(data, offset), err
+}
+
+func (f *File) store(data []byte, offset int64) int {
 	f.resize(max(f.SizeBytes(), int(offset)+len(data)))
 	n := f.spilledPart(data, offset)
 	if n > 0 {
 		f.must(f.spilled.WriteAt(data[:n], offset))
 	}
-	return n + copy(f.tailFrom(offset), data[n:]), err
+	return n + copy(f.tailFrom(offset), data[n:])
 }
 
 // spilledPart counts the bytes of a transfer that come before the tail.
@@ -93,21 +126,31 @@ func (f *File) Truncate(sizeBytes int64) error {
 
 func (f *File) Sync() error {
 	if f.OnSync != nil && f.OnSync() {
-		return errSync
+		return errIO
 	}
 	f.syncedBytes = f.SizeBytes()
 	return nil
 }
 
 // PowerCut keeps the first so many unsynced bytes. With zeroFill the file keeps
-// its length, as when its size reached the disk before its data.
-func (f *File) PowerCut(keptBytes int, zeroFill bool) {
+// its length, as when its size reached the disk before its data. Of the i-th sector that has
+// any of the kept bytes, those are lost after all if bit i of holes is set. It reports whether any were.
+func (f *File) PowerCut(keptBytes int, zeroFill bool, holes uint64) (holed bool) {
 	sizeBytes := f.SizeBytes()
 	f.resize(f.syncedBytes + min(keptBytes, f.UnsyncedBytes()))
+	for at := f.syncedBytes; holes != 0 && at < f.SizeBytes(); holes >>= 1 {
+		end := min((at/sectorBytes+1)*sectorBytes, f.SizeBytes())
+		if holes&1 != 0 {
+			holed = true
+			f.store(make([]byte, end-at), int64(at))
+		}
+		at = end
+	}
 	if zeroFill {
 		f.resize(sizeBytes)
 	}
 	f.syncedBytes = f.SizeBytes()
+	return holed
 }
 
 func (f *File) resize(sizeBytes int) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -32,7 +33,7 @@ func TestPowerCutTakesOnlyUnsyncedBytes(t *testing.T) {
 		want     string
 	}{{0, false, "safe"}, {2, false, "safeta"}, {99, false, "safetail"}, {1, true, "safet\x00\x00\x00"}} {
 		f := syncedThenNot(t)
-		f.PowerCut(c.kept, c.zeroFill)
+		f.PowerCut(c.kept, c.zeroFill, 0)
 		require.Equal(t, c.want, string(f.Bytes()))
 		require.Zero(t, f.UnsyncedBytes())
 	}
@@ -45,7 +46,7 @@ func TestFailedWriteAndSync(t *testing.T) {
 	n, err := appendText(f, "more")
 	require.ErrorIs(t, err, errFull)
 	require.Equal(t, 2, n)
-	require.ErrorIs(t, f.Sync(), errSync)
+	require.ErrorIs(t, f.Sync(), errIO)
 	require.Equal(t, "safetailmo", string(f.Bytes()))
 	require.Equal(t, 6, f.UnsyncedBytes())
 }
@@ -73,7 +74,7 @@ func TestASpilledFileHoldsWhatOneInMemoryDoes(t *testing.T) {
 			case 0:
 				require.NoError(t, f.Sync())
 			case 1:
-				f.PowerCut(len(data), at%2 == 0)
+				f.PowerCut(len(data), at%2 == 0, 0)
 			default:
 				_, err := f.WriteAt(data, int64(at))
 				require.NoError(t, err)
@@ -85,4 +86,17 @@ func TestASpilledFileHoldsWhatOneInMemoryDoes(t *testing.T) {
 		require.LessOrEqual(t, len(spilling.tail), 2*spillBytes)
 	}
 	require.Positive(t, spilling.spilledBytes)
+}
+
+func TestAPowerCutCanLoseAnyUnsyncedSector(t *testing.T) {
+	f := syncedThenNot(t)
+	synced := f.SizeBytes() - f.UnsyncedBytes()
+	_, err := appendText(f, strings.Repeat("x", 3*sectorBytes))
+	require.NoError(t, err)
+	want := bytes.Clone(f.Bytes())
+	clear(want[synced:sectorBytes])
+	clear(want[2*sectorBytes : 3*sectorBytes])
+	require.True(t, f.PowerCut(math.MaxInt32, false, 0b101))
+	require.Equal(t, want, f.Bytes())
+	require.False(t, f.PowerCut(math.MaxInt32, false, math.MaxUint64), "all of it is durable by now")
 }

@@ -55,6 +55,14 @@ func (d *Driver) Current() *Driver {
 // Port is where the client submits the driver's requests.
 func (d *Driver) Port() *mediator.Port { return d.port }
 
+// Trusted returns what the trusted base keeps for the driver's latest instance. The host may be nil.
+func (d *Driver) Trusted() (*mediator.Port, *mediator.Host) {
+	if hosted, isHosted := d.link.(*hostedLink); isHosted {
+		return d.port, hosted.host
+	}
+	return d.port, nil
+}
+
 // Detached reports whether its latest instance has panicked, flooded or been replaced.
 func (d *Driver) Detached() bool { return d.detached }
 
@@ -75,9 +83,14 @@ func (d *Driver) Observe(label driver.RequestID, seen *driver.Observation) drive
 // Propose passes a proposal to the mediator. It leaves the request's id in it.
 func (d *Driver) Propose(p *driver.Proposal) driver.Verdict {
 	names := d.set.config.IDs
-	p.Request = names.ID(p.Request)
+	label, id := p.Request, names.ID(p.Request)
+	p.Request = id
 	verdict := d.link.Propose(p)
-	verdict.Request = names.Number(verdict.Request)
+	if verdict.Request == id {
+		verdict.Request = label
+	} else {
+		verdict.Request = names.Number(verdict.Request)
+	}
 	return verdict
 }
 
@@ -99,6 +112,7 @@ func (d *Driver) attach(port *mediator.Port) {
 	d.adversary.Renew(d.instantiate(), &s.coalition, d.struck)
 	if d.link = port; d.Hosted {
 		d.link = newHostedLink(d)
+		s.config.Counts.Reach(coverage.Hosted)
 	}
 	s.config.Recorder.Add(&trace.Attach{Driver: d.ID, Name: d.name, Fallback: d.Fallback})
 }
@@ -134,21 +148,37 @@ func (d *Driver) drain() {
 	}
 }
 
-// note follows an event that answers no message, and reports whether it went into the trace.
+// scribbleOn does to an event what any driver may, so that it shows if the event shares memory with the mediator's own tables.
+func scribbleOn(event driver.Event) {
+	switch e := event.(type) {
+	case *driver.Hello:
+		for _, pages := range e.ListPages {
+			clear(pages)
+		}
+	case *driver.Observation:
+		clear(e.Pages)
+	}
+}
+
+// note follows an event that answers no message, and reports whether a crash point comes after it.
 func (d *Driver) note(event driver.Event) bool {
 	config := &d.set.config
 	switch e := event.(type) {
 	case *driver.Hello:
 		d.Hello = e.Clone()
+		config.Host.Told(e)
 	case *driver.Dispatch:
 		d.dispatched(e)
+		config.Host.Told(e)
 		return true
 	case *driver.Progress:
+		config.Recorder.Add(config.Recorder.Progresses.Keep(trace.Progress{Driver: d.ID, Request: trace.RequestID(e.Request), Done: trace.Blocks(e.Done), Ended: e.Ended}))
 		if a := config.Host.Assignment(e.Request); e.Done > a.done {
 			a.done = e.Done
 			config.Host.Progressed()
 		}
 	case *driver.Tick:
+		config.Recorder.Add(config.Recorder.Ticks.Keep(trace.Tick{Driver: d.ID}))
 		if e.Now != config.Recorder.Now {
 			panic("a tick told another time than the clock's")
 		}
@@ -176,6 +206,7 @@ func (d *Driver) dispatched(e *driver.Dispatch) {
 // Tell gives the driver one event. Whatever it does then is its own failure, not the run's.
 func (d *Driver) Tell(event driver.Event) {
 	cause := d.handle(event)
+	scribbleOn(event)
 	if cause == "" && d.overflowed {
 		cause = fmt.Sprintf("over %d messages on their way", maxInTransit)
 	}

@@ -75,6 +75,8 @@ type Host interface {
 	Sent(*Assignment)
 	// Struck tells that a move of a driver has fired.
 	Struck(*Driver, adversary.Move, driver.RequestID)
+	// Told tells of a Hello or a Dispatch that a driver is about to get.
+	Told(driver.Event)
 	// HandedOver tells that a request which had an owner is about to get another.
 	HandedOver(a *Assignment, to *Driver)
 	// Progressed tells that a request has finished another piece.
@@ -209,8 +211,9 @@ func (s *Set) Drain() {
 // ErrGone is why a step cannot use a driver that was detached or replaced.
 var ErrGone = errors.New("the driver is gone")
 
-// Replace puts a new driver, with its own id, in the place of an old one.
-func (s *Set) Replace(old *Driver, id trace.DriverID, name string) error {
+// Replace puts a new driver, with its own id, in the place of an old one. If a mediator is given,
+// the new driver becomes its fallback, and gets the old one's requests as any fallback would.
+func (s *Set) Replace(old *Driver, id trace.DriverID, name string, asFallbackOf *mediator.Mediator) error {
 	if old.successor != nil {
 		return ErrGone
 	}
@@ -219,7 +222,15 @@ func (s *Set) Replace(old *Driver, id trace.DriverID, name string) error {
 	}
 	old.successor = &Driver{set: s, ID: id, name: name, Fallback: old.Fallback, Hosted: old.Hosted}
 	s.all = append(s.all, old.successor)
-	old.successor.attach(old.port.Replace())
+	if asFallbackOf == nil {
+		old.successor.attach(old.port.Replace())
+	} else {
+		old.port.Detach()
+		for _, d := range s.all {
+			d.Fallback = d == old.successor
+		}
+		old.successor.attach(asFallbackOf.AttachFallback())
+	}
 	if h, isHosted := old.link.(*hostedLink); isHosted {
 		h.asking = true // its program finds out at its next step, and the driver hears no more
 		h.step()

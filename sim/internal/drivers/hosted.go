@@ -43,6 +43,7 @@ func (h *hostedLink) Handle(event driver.Event, out driver.Sender) {
 	}
 	if h.sender = out; h.asking {
 		h.kept = append(h.kept, cloneEvent(event))
+		scribbleOn(event)
 		return
 	}
 	event = h.driver.set.numbered(event)
@@ -56,6 +57,7 @@ func (h *hostedLink) Handle(event driver.Event, out driver.Sender) {
 	}()
 	h.driver.adversary.Handle(event, (*sender)(h.driver))
 	h.inDriver = false
+	scribbleOn(event)
 }
 
 // Next returns the events that were kept. The rest the Host gives to the driver itself.

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/doorbell/doorbell/device"
@@ -25,6 +26,7 @@ func (e *Engine) submitStep(r *request, step *scenario.Step) error {
 		return errors.New("a pending request has that id")
 	}
 	asked := client.SubmitOf(step)
+	e.countAge(step.ID)
 	e.countRequest(&asked, step.Scatter)
 	e.addressed.AddRequest(&asked)
 	e.submit(r, asked, client.Layout{Scatter: step.Scatter, Split: step.Split, Address: device.IOVA(step.Address)}, e.drivers.Get(step.Driver).Current())
@@ -32,7 +34,7 @@ func (e *Engine) submitStep(r *request, step *scenario.Step) error {
 }
 
 func (e *Engine) submit(r *request, asked trace.Submit, layout client.Layout, owner *drivers.Driver) {
-	e.budget = budget{}
+	e.budget, asked.Driver = budget{}, owner.ID
 	call, pages := e.client.Open(&r.Request, asked, layout)
 	e.requests.ids.Assign(driver.RequestID(r.id()), call.ID)
 	r.firstOwner, e.pending = owner, append(e.pending, r)
@@ -45,8 +47,10 @@ func (e *Engine) submit(r *request, asked trace.Submit, layout client.Layout, ow
 
 	e.spoilCall(r, &call)
 	e.place(layout.Address)
+	firstEntry := len(e.recorder.Trace.Entries)
 	err := e.mediator.Submit(call, owner.Port())
 	e.place(0)
+	e.noteMaps(r, firstEntry)
 	e.tap.Lend(0, nil)
 	if err != nil {
 		e.noteStop(e.mediator.Err())
@@ -60,10 +64,33 @@ func (e *Engine) submit(r *request, asked trace.Submit, layout client.Layout, ow
 	owner.Retired = errors.Is(err, mediator.ErrNoDriver) || err == nil && r.drivers.Owner != owner
 }
 
-// drain passes on all that the mediator has for its drivers and its client.
+// drain passes on what the mediator has for its drivers and its client. That is all of it, unless the client is late.
 func (e *Engine) drain() {
 	e.drivers.Drain()
-	for reply, ok := e.mediator.Collect(); ok; reply, ok = e.mediator.Collect() {
+	most := everything
+	if e.collecting != 0 && !e.stopped {
+		most, e.collecting = int(e.collecting&3), e.collecting>>2|1<<63
+	}
+	e.collect(most)
+}
+
+const everything = math.MaxInt
+
+// catchUp has a late client collect all that is waiting, and be late no more. The checks take a request for
+// pending until then, so this comes before any driver is answered, and before time passes.
+func (e *Engine) catchUp() {
+	if e.collecting != 0 {
+		e.collecting = 0
+		e.collect(everything)
+	}
+}
+
+func (e *Engine) collect(most int) {
+	for range most {
+		reply, ok := e.mediator.Collect()
+		if !ok {
+			return
+		}
 		e.pass(fault.BeforeReply)
 		reply.Request = e.requests.ids.Number(reply.Request)
 		r := e.requests.labelled(reply.Request)
@@ -84,6 +111,7 @@ func (e *Engine) closeRequest(r *request, state client.State, withholdBuffer boo
 	i := slices.Index(e.pending, r)
 	e.pending = slices.Delete(e.pending, i, i+1)
 	e.client.Close(&r.Request, state, withholdBuffer)
+	clear(r.maps) // they would keep a discarded trace alive
 }
 
 func (e *Engine) losePending() {

@@ -70,7 +70,10 @@ func (e *Engine) crash(c armedCrash) {
 		e.coverage.ReachIf(len(e.commands) > 0, coverage.CutInFlight)
 		e.coverage.ReachIf(c.step.LogBytes < e.log.file.UnsyncedBytes(), coverage.LostLogTail)
 		e.model.PowerCut(c.step.Keep, c.step.Tear)
-		e.log.file.PowerCut(c.step.LogBytes, c.step.ZeroFill)
+		e.bus.PowerCut()
+		if e.log.file.PowerCut(c.step.LogBytes, c.step.ZeroFill, c.step.LogHoles) {
+			e.recorder.Add(&trace.Fault{Name: "log-holes", Class: trace.LogGap})
+		}
 		e.loseCommands()
 		e.needsReadBack = !e.config.Windows
 		e.recorder.Add(&trace.PowerCut{Point: c.point.String()})
@@ -80,7 +83,7 @@ func (e *Engine) crash(c armedCrash) {
 
 // loseMediator lets go of all that dies with the mediator. The device is not among it.
 func (e *Engine) loseMediator() {
-	e.mediator, e.stopped, e.unpolled = nil, false, false
+	e.mediator, e.stopped, e.unpolled, e.polling, e.collecting = nil, false, false, false, 0
 	e.CompareMemory()
 	e.tap.Orphan()
 	e.place(0)

@@ -94,10 +94,13 @@ func (e *Engine) deliverNext(r *request) { e.deliver(r.drivers.Messages.Pop(), d
 // deliver hands a message to the mediator, and its answer to the driver.
 func (e *Engine) deliver(m *drivers.Message, how delivery) {
 	e.spend()
+	e.catchUp()
 	e.tap.Watch()
 	e.delivering = m
-	// A late message about a request is about the one that has its id by now.
-	m.Proposal.Request = e.requests.ids.Number(e.requests.ids.ID(m.Proposal.Request))
+	// A late message is about the request that has its id by now, if that is the driver's too.
+	if holder := e.requests.named(e.requests.ids.ID(m.Proposal.Request)); holder.State == client.Pending && holder.drivers.Owner == m.From {
+		m.Proposal.Request = driver.RequestID(holder.id())
+	}
 	var answer driver.Event
 	if m.IsPropose {
 		answer = e.propose(m, how.token)
@@ -133,7 +136,9 @@ func (e *Engine) observe(m *drivers.Message) driver.Event {
 	if reason != driver.Accepted {
 		return &e.verdict
 	}
-	e.drivers.Observed(m, &e.requests.labelled(id).drivers, seen)
+	r := e.requests.labelled(id)
+	e.compareObservation(r, seen)
+	e.drivers.Observed(m, &r.drivers, seen)
 	e.countObservation(seen)
 	return seen
 }
@@ -149,7 +154,7 @@ func (e *Engine) propose(m *drivers.Message, substitute scenario.TokenID) driver
 		e.CompareMemory()
 	}
 	e.recordPropose(m)
-	slot, sideBytes := int(p.Command.ID()), len(p.Side)
+	label, token, slot, sideBytes := p.Request, p.Token, int(p.Command.ID()), len(p.Side)
 	e.tamperArmed = m.Move != 0 && m.Move.Tampers()
 
 	e.verdict = m.From.Propose(p)
@@ -163,6 +168,8 @@ func (e *Engine) propose(m *drivers.Message, substitute scenario.TokenID) driver
 		e.noteRefusal(m, mayCommit)
 	}
 	e.recordVerdict(v)
+	compare(e, e.served.id(), "the request of a verdict", v.Request, label)
+	compare(e, e.served.id(), "the token of a verdict", v.Token, token)
 	e.countProposal(m, v.Reason)
 	if substitute != 0 {
 		v.Token = own // so that the driver knows its answer

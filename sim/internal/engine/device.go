@@ -89,9 +89,15 @@ func (e *Engine) connectDevice() error {
 		// The model has forgotten the last run's mappings. A drive may still hold them, and so gets fresh memory.
 		e.startPages.Reset()
 		e.controller, e.mediatorBus = e.model, busWithPages{&e.tap, &e.startPages}
+		if faultybus.IsPhysical(&e.geometry) {
+			e.mediatorBus = physicalBus{&e.tap}
+		}
 	}
-	e.bus.Attach(e.tap.Tracked(), e.controller, e.geometry.Variant, (*busHost)(e))
+	e.bus.Attach(e.tap.Tracked(), e.controller, &e.geometry, (*busHost)(e))
 	e.tap.Attach(&e.bus, e.geometry.BlockBytes, &e.recorder, (*tapWatcher)(e))
+	if e.geometry.LeftStarting && e.config.Drive == nil {
+		e.bus.LeaveStarting()
+	}
 	return nil
 }
 
@@ -101,12 +107,17 @@ type busWithPages struct {
 	*payload.Arena
 }
 
+// physicalBus is a [device.Physical].
+type physicalBus struct{ *tap.Tap }
+
+func (physicalBus) IsPhysical() {}
+
 func (e *Engine) renewModel() (err error) {
 	g := e.geometry
 	config := model.Config{
 		BlockBytes: g.BlockBytes, Capacity: nvme.Blocks(g.Blocks), MaxTransferPages: g.TransferPages,
 		QueueEntries: g.QueueEntries, DoorbellStride: g.DoorbellStride, AtomicBlocks: nvme.Blocks(g.AtomicBlocks),
-		NoCache: g.NoCache, Deallocated: deallocatedReads[g.Deallocated], ReadyPolls: g.ReadyPolls, Scatter: g.Scatter,
+		NoCache: g.NoCache, Deallocated: deallocatedReads[g.Deallocated], ReadyPolls: g.ReadyPolls, Scatter: g.Scatter, Noise: g.Noise,
 		MaxZeroesPages: g.ZeroesPages, MaxDiscard: nvme.Blocks(g.DiscardBlocks), Namespace: e.config.Terms.Namespace, Manual: true,
 	}
 	if e.model != nil {
@@ -222,7 +233,8 @@ var busPoints = [...]fault.Point{
 func (w *tapWatcher) Before(call tap.Call) {
 	e := (*Engine)(w)
 	e.spend()
-	if call == tap.CallRegister {
+	e.callOut(toBus)
+	if e.polling = e.polling && call != tap.CallRead; call == tap.CallRegister {
 		e.CompareMemory() // a reset is about to change it
 	}
 	if call != tap.CallRead {
@@ -246,6 +258,7 @@ func (w *tapWatcher) Rang(doorbell *trace.Doorbell) {
 	e.commands = append(e.commands, command{request: r, raw: raw})
 	e.addWork(CommandRung, r.id())
 	e.foretellLies(r, raw)
+	e.age.commands++
 	e.addressed.AddCommand(r.Submit, raw, doorbell.Side)
 	e.countCommand(r, raw, doorbell.Side)
 }

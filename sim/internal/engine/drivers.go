@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/client"
 	"github.com/doorbell/doorbell/sim/internal/coverage"
@@ -12,9 +13,14 @@ import (
 )
 
 func (e *Engine) replaceStep(step *scenario.Step) error {
-	if err := e.drivers.Replace(e.drivers.Get(step.Driver), trace.DriverID(step.Successor), step.Name); err != nil {
+	var asFallbackOf *mediator.Mediator
+	if step.Fallback {
+		asFallbackOf = e.mediator
+	}
+	if err := e.drivers.Replace(e.drivers.Get(step.Driver), trace.DriverID(step.Successor), step.Name, asFallbackOf); err != nil {
 		return err
 	}
+	e.coverage.ReachIf(step.Fallback, coverage.NewFallback)
 	e.coverage.Reach(coverage.Replacement)
 	e.drain()
 	return nil
@@ -69,6 +75,15 @@ func (h *driversHost) Struck(d *drivers.Driver, move adversary.Move, label drive
 	isThisMove := func(a *armedStep) bool { return a.step.Verb == scenario.Move && a.step.Name == move.String() }
 	h.armed.remove(scenario.RequestID(label), isThisMove)
 	h.armed.remove(0, func(a *armedStep) bool { return isThisMove(a) && trace.DriverID(a.step.Driver) == d.ID })
+}
+
+func (h *driversHost) Told(event driver.Event) {
+	switch told := event.(type) {
+	case *driver.Hello:
+		(*Engine)(h).compareHello(told)
+	case *driver.Dispatch:
+		(*Engine)(h).compareDispatch(told)
+	}
 }
 
 func (h *driversHost) HandedOver(a *drivers.Assignment, to *drivers.Driver) {

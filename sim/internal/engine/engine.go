@@ -26,7 +26,9 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/client"
 	"github.com/doorbell/doorbell/sim/internal/coverage"
 	"github.com/doorbell/doorbell/sim/internal/drivers"
+	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
+	"github.com/doorbell/doorbell/sim/internal/lockprobe"
 	"github.com/doorbell/doorbell/sim/internal/payload"
 	"github.com/doorbell/doorbell/sim/internal/tap"
 	"github.com/doorbell/doorbell/sim/internal/tracebuf"
@@ -83,6 +85,7 @@ type Engine struct {
 	bus         faultybus.Bus
 	model       *model.Controller
 	log         commitLog
+	locks       lockprobe.Probe
 	tokenStream rand.ChaCha8
 	observation driver.Observation
 	verdict     driver.Verdict
@@ -111,6 +114,18 @@ type runState struct {
 	lastError error
 	// namedTokens are those that a scenario's observe steps have given a name.
 	namedTokens map[scenario.TokenID]driver.Token
+
+	// listPages are those that the running mediator told its first driver of.
+	listPages   [][]nvme.IOVA
+	tokenSample tokenSample
+	age         age
+
+	// intruded says that a second caller has got into the mediator. One is enough for a run.
+	intruded bool
+	// polling holds during a call of Poll, until that reads a register, as a reset first does.
+	polling bool
+	// collecting, unless zero, says two bits at a time how many results the client takes after each of the next calls.
+	collecting uint64
 
 	// quietUntil is the mediator's next timer, if a scheduler has asked for it since the mediator last ran, or else zero.
 	quietUntil time.Duration
@@ -186,7 +201,7 @@ func (e *Engine) Finish() {
 	if !e.over {
 		e.guard(func() {
 			e.CompareMemory()
-			e.log.recordStored()
+			e.log.recordLast()
 			e.recorder.Add(&trace.End{})
 		})
 	}
@@ -273,22 +288,32 @@ func (e *Engine) describeSetup() {
 	*setup = trace.Setup{
 		Namespace: uint32(e.config.Terms.Namespace), BlockBytes: g.BlockBytes, Capacity: trace.Blocks(g.Blocks),
 		MaxTransfer:  trace.Blocks(g.Limit(scenario.Read)),
-		MaxZeroes:    trace.Blocks(g.Limit(scenario.WriteZeroes)),
+		MaxZeroes:    trace.Blocks(faultybus.Limit(&g, scenario.WriteZeroes)),
 		MaxDiscard:   trace.Blocks(faultybus.Limit(&g, scenario.Discard)),
 		AtomicBlocks: trace.Blocks(g.AtomicBlocks), VolatileCache: !g.NoCache,
 		Deallocated: deallocatedContents[deallocatedReads[g.Deallocated]], Initial: trace.Zeros,
 		Depth: faultybus.Depth(&g, s.Depth), TrustFUA: !s.DistrustFUA,
 		TokenLifetime: s.TokenLifetime, CommandTimeout: s.CommandTimeout, Deadline: s.Deadline,
 		MaxPending: s.MaxPending, ObservationBudget: s.ObservationBudget, ProposalBudget: s.ProposalBudget, MessageBudget: s.MessageBudget,
-		LogSync: logSyncs[s.Log], MaxLostRaces: maxLostRaces,
+		LogSync: logSyncs[s.Log], MaxLostRaces: maxLostRaces, TickInterval: s.TickInterval,
 	}
 	if e.config.Drive != nil {
 		setup.Initial = trace.Unknown
+	} else {
+		setup.ReadyTimeout = faultybus.ReadyTimeout(&g)
 	}
-	if faultybus.LacksOptionalCommands(&g) {
-		setup.MaxZeroes, setup.MaxDiscard = 0, 0
+	if faultybus.Lacks(&g, scenario.WriteZeroes) {
+		setup.MaxZeroes = 0
 	}
-	for _, status := range e.config.Spec.ListedStatuses() {
+	if faultybus.Lacks(&g, scenario.Discard) {
+		setup.MaxDiscard = 0
+	}
+	listed := e.config.Spec.ListedStatuses()
+	// The NVMe specification is under test, so its statuses are stated apart from it.
+	if setup.OutcomesComplete = e.config.Spec.Source() == spec.NVMe().Source(); setup.OutcomesComplete {
+		listed = append([]uint16{0}, fault.Error.Statuses...)
+	}
+	for _, status := range listed {
 		setup.ListedStatuses = append(setup.ListedStatuses, trace.Status(status))
 	}
 }

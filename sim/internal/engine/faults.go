@@ -2,7 +2,9 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator"
@@ -91,10 +93,10 @@ func (e *Engine) spoilCall(r *request, call *mediator.Request) {
 		return
 	}
 	var taken driver.RequestID
-	if e.pending[0] != r {
+	if e.pending[0] != r && e.collecting == 0 { // or else that one may have ended
 		taken = e.requests.ids.ID(driver.RequestID(e.pending[0].id()))
 	}
-	*call = fault.BadRequest(r.faults[i].Argument, call.ID, taken, &e.geometry)
+	*call = r.faults[i].BadRequest(call.ID, taken, &e.geometry)
 	e.strike(r.faults[i])
 	r.faults = r.faults[:0]
 }
@@ -129,8 +131,11 @@ func (h *faultHost) ArmCall(a fault.Armed) error {
 }
 
 func (h *faultHost) ArmSite(a fault.Armed, site fault.Site) error {
-	if (site == fault.LogWrite || site == fault.LogSync) && h.log.sync == trace.LogInMemory {
+	if site.OnStorage() && h.log.sync == trace.LogInMemory {
 		return errors.New("the log is in memory")
+	}
+	if waiting := h.atSites[site].Fault; waiting != nil && waiting != a.Fault {
+		return fmt.Errorf("the fault %v has yet to strike", waiting)
 	}
 	h.atSites[site] = a
 	return nil
@@ -182,6 +187,15 @@ func (h *faultHost) CloseMediator(a fault.Armed) error {
 	return nil
 }
 
+func (h *faultHost) CollectLate(a fault.Armed) error {
+	if h.mediator == nil {
+		return errDown
+	}
+	(*Engine)(h).strike(a)
+	h.collecting = a.Argument | 1<<63
+	return nil
+}
+
 // busHost is the engine as a faultybus.Host.
 type busHost Engine
 
@@ -194,4 +208,10 @@ func (h *busHost) Admits(failure faultybus.Failure) bool {
 	h.controllerFailed = h.controllerFailed || failure == faultybus.Removed
 	h.unmapFailed = h.unmapFailed || failure == faultybus.UnmapFails
 	return true
+}
+
+func (h *busHost) Now() time.Duration { return h.recorder.Now }
+
+func (h *busHost) Misused(what string) {
+	h.recorder.Add(&trace.Misconduct{Kind: trace.ControllerMisused, What: what})
 }

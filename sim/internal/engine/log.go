@@ -1,17 +1,13 @@
 package engine
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
-	"slices"
 
 	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/mediator/driver"
-	"github.com/doorbell/doorbell/sim/internal/coverage"
 	"github.com/doorbell/doorbell/sim/internal/disk"
 	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/internal/logformat"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
@@ -42,12 +38,15 @@ type commitLog struct {
 	appending *commitlog.Record
 	// stored is what the storage held when it was last read.
 	stored []trace.Record
+	reader logformat.Reader
+	// damaged is how the storage was last found, and unreadable says that the last recovery met a failing read.
+	damaged, unreadable bool
 }
 
 func (l *commitLog) reset(e *Engine) {
 	l.file.Reset()
-	*l = commitLog{engine: e, file: l.file, stored: l.stored[:0], sync: logSyncs[e.settings.Log]}
-	l.file.OnWrite, l.file.OnSync, l.file.Spill = l.onWrite, l.onSync, nil
+	*l = commitLog{engine: e, file: l.file, stored: l.stored[:0], reader: l.reader, sync: logSyncs[e.settings.Log]}
+	l.file.OnRead, l.file.OnWrite, l.file.OnSync, l.file.Spill = l.onRead, l.onWrite, l.onSync, nil
 	if e.config.DiscardTrace {
 		l.file.Spill = func(err error) {
 			panic(limitReached{fmt.Errorf("the log of a long run needs a temporary file: %w", err)})
@@ -59,7 +58,12 @@ func (l *commitLog) reset(e *Engine) {
 func (l *commitLog) open() commitlog.Log {
 	switch {
 	case l.sync != trace.LogInMemory:
-		l.recordStored()
+		if l.Log != nil {
+			l.spoil()
+			if summary := l.recordStored(); l.damaged {
+				l.compareVerify(summary)
+			}
+		}
 		l.Log = commitlog.New(&l.file, syncPolicies[l.sync])
 	case l.Log == nil:
 		l.Log = new(commitlog.Memory)
@@ -69,10 +73,18 @@ func (l *commitLog) open() commitlog.Log {
 
 func (l *commitLog) Append(record *commitlog.Record) error {
 	e, at := l.engine, logPoints[record.Kind]
+	e.callOut(toLog)
 	e.pass(at)
+	e.stallAt(fault.LogAppend)
+	// The mediator deals in sequence numbers that are higher than the log's own, and than the trace's.
+	closes := record.Intent
+	if record.Kind == commitlog.Outcome || record.Kind == commitlog.Dropped {
+		record.Intent -= e.settings.LogSequence
+	}
 	l.appending = record
 	err := l.Log.Append(record)
 	l.note(err != nil)
+	record.Sequence, record.Intent = record.Sequence+e.settings.LogSequence, closes
 	e.pass(at.After())
 	return err
 }
@@ -88,75 +100,19 @@ func (l *commitLog) note(failed bool) {
 	l.appending = nil
 }
 
-// transcribe fills in a record of the trace, which shares the side bytes of the log's.
-func transcribe(to *trace.Record, r *commitlog.Record) {
-	to.Kind, to.Sequence, to.Request = recordKinds[r.Kind], r.Sequence, trace.RequestID(r.Request)
-	to.Command = r.Command
-	to.Side, to.Intent, to.Status = r.Side, r.Intent, trace.Status(r.Status)
-}
-
+// keep copies a record into the trace.
 func (l *commitLog) keep(to *trace.Record, r *commitlog.Record) {
-	transcribe(to, r)
-	to.Side = l.engine.recorder.Bytes.KeepAll(r.Side)
+	to.Kind, to.Sequence, to.Request, to.Command = recordKinds[r.Kind], r.Sequence, trace.RequestID(r.Request), r.Command
+	to.Side, to.Intent, to.Status = l.engine.recorder.Bytes.KeepAll(r.Side), r.Intent, trace.Status(r.Status)
 }
 
-// recordStored puts what the storage holds in the trace.
-func (l *commitLog) recordStored() {
-	if l.sync == trace.LogInMemory || l.Log == nil {
-		return
+// onRead fails the read that reaches the byte which the fault names.
+func (l *commitLog) onRead(offset, lengthBytes int) (readBytes int, fail bool) {
+	if readBytes = int(l.engine.atSites[fault.LogRead].Argument%uint64(l.file.SizeBytes()+1)) - offset; readBytes < lengthBytes {
+		_, fail = l.engine.failsAt(fault.LogRead)
 	}
-	e, count := l.engine, 0
-	torn, err := l.readStored(func(record *commitlog.Record) bool {
-		if !e.config.DiscardTrace {
-			l.noteStored(count, record)
-		}
-		count++
-		return true
-	})
-	var stored *trace.LogStored
-	if e.config.DiscardTrace {
-		stored = trace.StreamedLog(count, l.streamStored)
-		defer e.flush() // before the storage changes
-	} else {
-		stored = &trace.LogStored{Records: l.stored[:count:count]}
-	}
-	if !errors.Is(err, io.EOF) {
-		stored.Damage = err.Error()
-	}
-	e.coverage.ReachIf(torn, coverage.TornLog)
-	e.recorder.Add(stored)
-}
-
-// readStored visits the stored records, and returns why they ended.
-func (l *commitLog) readStored(visit func(*commitlog.Record) bool) (torn bool, err error) {
-	reader := commitlog.NewReader(io.NewSectionReader(&l.file, 0, int64(l.file.SizeBytes())))
-	record, err := reader.Next()
-	for err == nil && visit(record) {
-		record, err = reader.Next()
-	}
-	return reader.TornBytes() > 0, err
-}
-
-func (l *commitLog) streamStored(yield func(*trace.Record) bool) {
-	var to trace.Record
-	_, _ = l.readStored(func(record *commitlog.Record) bool { // recordStored has noted how they end
-		transcribe(&to, record)
-		return yield(&to)
-	})
-}
-
-// noteStored lets the trace's LogStored events share the records that they agree on, which is nearly all.
-func (l *commitLog) noteStored(index int, record *commitlog.Record) {
-	if index < len(l.stored) {
-		if known := &l.stored[index]; known.Kind == recordKinds[record.Kind] && known.Sequence == record.Sequence &&
-			known.Request == trace.RequestID(record.Request) && known.Command == record.Command && bytes.Equal(known.Side, record.Side) &&
-			known.Intent == record.Intent && known.Status == trace.Status(record.Status) {
-			return
-		}
-		l.stored = slices.Clone(l.stored[:index])
-	}
-	l.stored = append(l.stored, trace.Record{})
-	l.keep(&l.stored[index], record)
+	l.unreadable = l.unreadable || fail
+	return max(readBytes, 0), fail
 }
 
 func (l *commitLog) onWrite(lengthBytes int) (storedBytes int, fail bool) {

@@ -21,6 +21,9 @@ type request struct {
 	// firstOwner is the driver that it was submitted to.
 	firstOwner *drivers.Driver
 
+	// maps are the events that mapped its buffer.
+	maps []*trace.Map
+
 	// faults wait for its call, or for its next command.
 	faults []fault.Armed
 	// completed is its latest command that the device has answered, since its reset number completedIn.
@@ -127,9 +130,9 @@ func (t *requestTable) make(id trace.RequestID) *request {
 	}
 	r := t.made[t.live]
 	t.live++
-	strikes, faults, rejections := r.drivers.Strikes[:0], r.faults[:0], r.rejections[:0]
+	strikes, maps, faults, rejections := r.drivers.Strikes[:0], r.maps[:0], r.faults[:0], r.rejections[:0]
 	*r = request{}
-	r.drivers.Request, r.drivers.Strikes, r.faults, r.rejections = id, strikes, faults, rejections
+	r.drivers.Request, r.drivers.Strikes, r.maps, r.faults, r.rejections = id, strikes, maps, faults, rejections
 	return r
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/coverage"
 	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/internal/lockprobe"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -40,7 +41,8 @@ func (e *Engine) reopen(enforced *spec.Spec) bool {
 		// An operator would repair what is broken, and try once more.
 		e.coverage.Reach(coverage.StartFailed)
 		e.repairDevice()
-		e.atSites[fault.LogWrite], e.atSites[fault.LogSync] = fault.Armed{}, fault.Armed{}
+		e.log.replaceIfDamaged()
+		clear(e.atSites[:fault.LogAtRest+1])
 		m, err = e.open(enforced)
 	}
 	if err == nil {
@@ -51,7 +53,8 @@ func (e *Engine) reopen(enforced *spec.Spec) bool {
 		return false
 	}
 	e.client.Reclaim()
-	e.mediator = m
+	e.mediator, e.listPages, e.age = m, nil, age{}
+	lockprobe.Watch(&e.locks, m)
 	e.attachDrivers()
 	return true
 }
@@ -74,16 +77,7 @@ func (e *Engine) open(enforced *spec.Spec) (*mediator.Mediator, error) {
 			ObservationBudget: s.ObservationBudget, ProposalBudget: s.ProposalBudget, MessageBudget: s.MessageBudget,
 		},
 	}
-	// A host leaves out what is the default.
-	if config.Namespace == 1 {
-		config.Namespace = 0
-	}
-	if config.TokenLifetime == mediator.DefaultLimits().TokenLifetime {
-		config.TokenLifetime = 0
-	}
-	if enforced == spec.NVMe() {
-		config.Spec = nil
-	}
+	leaveOutDefaults(&config)
 	if flaw, fails := e.failsAt(fault.Open); fails {
 		fault.SpoilConfig(flaw, &config)
 	}
@@ -96,14 +90,39 @@ func (e *Engine) open(enforced *spec.Spec) (*mediator.Mediator, error) {
 	return m, err
 }
 
+// leaveOutDefaults does as a host would. The defaults are under test, so they are stated apart from the mediator's own.
+func leaveOutDefaults(c *mediator.Config) {
+	leaveOut(&c.Namespace, 1)
+	leaveOut(&c.Spec, spec.NVMe())
+	leaveOut(&c.Depth, 16)
+	leaveOut(&c.MaxPending, 256)
+	leaveOut(&c.TokenLifetime, time.Second)
+	leaveOut(&c.CommandTimeout, 5*time.Second)
+	leaveOut(&c.Deadline, 30*time.Second)
+	leaveOut(&c.TickInterval, time.Second)
+	leaveOut(&c.ObservationBudget, 32)
+	leaveOut(&c.ProposalBudget, 16)
+	leaveOut(&c.MessageBudget, 4096)
+}
+
+func leaveOut[T comparable](setting *T, byDefault T) {
+	if *setting == byDefault {
+		*setting = *new(T)
+	}
+}
+
 func (e *Engine) attachDrivers() {
 	start := new(trace.Start)
 	for _, intent := range e.mediator.InDoubt() {
+		intent.Sequence -= e.settings.LogSequence
 		start.InDoubt = append(start.InDoubt, intent.Sequence)
+		start.InDoubtRecords = append(start.InDoubtRecords, trace.Record{})
+		e.log.keep(&start.InDoubtRecords[len(start.InDoubt)-1], &intent)
 		e.requests.named(driver.RequestID(intent.Request)).inDoubt = true
 		e.coverage.Reach(coverage.InDoubt)
 	}
 	e.recorder.Add(start)
+	e.compareGeometry()
 	e.drivers.AttachAll(e.mediator)
 	e.drain()
 	start.ListPages = traceListPages(e.drivers.All()[0].Current().Hello.ListPages)
@@ -124,13 +143,20 @@ func traceListPages(slots [][]nvme.IOVA) [][]trace.IOVA {
 type clock Engine
 
 func (c *clock) Now() time.Duration {
-	(*Engine)(c).tamper()
+	e := (*Engine)(c)
+	e.callOut(toClock)
+	if e.tamper(); e.polling {
+		e.stallAt(fault.PollClock)
+	}
 	return c.recorder.Now
 }
 
 func (c *clock) Sleep(d time.Duration) {
 	c.spend()
-	c.recorder.Now += max(d, 0)
+	(*Engine)(c).callOut(toBus) // it is waiting on the controller
+	slept := c.bus.Sleep(max(d, 0))
+	c.recorder.Now += slept
+	c.coverage.ReachIf(slept > time.Second, coverage.SlowReset)
 	if c.config.Drive != nil && !c.bus.Stalls() {
 		c.config.Drive.Sleep(d)
 	}
@@ -140,8 +166,11 @@ func (c *clock) Sleep(d time.Duration) {
 type randomSource Engine
 
 func (s *randomSource) Read(into []byte) (int, error) {
+	(*Engine)(s).callOut(toRandom)
 	if _, fails := (*Engine)(s).failsAt(fault.RandomRead); fails {
 		return 0, errors.New("the source of randomness failed")
 	}
-	return s.tokenStream.Read(into)
+	// A Reader may return less than it is asked for, and the tokens are the same either way.
+	const mostBytes = 200
+	return s.tokenStream.Read(into[:min(len(into), mostBytes)])
 }

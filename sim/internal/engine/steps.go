@@ -25,7 +25,7 @@ var (
 // A step that a crash cuts short has happened.
 func (e *Engine) Do(step *scenario.Step) (obstacle error) {
 	// Half of a seed's steps are waits in which no timer is due. Only the clock moves then.
-	if then := e.recorder.Now + step.Duration; step.Verb == scenario.Wait && then < e.quietUntil {
+	if then := e.recorder.Now + step.Duration; step.Verb == scenario.Wait && then < e.quietUntil && e.collecting == 0 {
 		e.recorder.Now = then
 	} else {
 		obstacle, e.quietUntil = e.do(step), 0

@@ -40,7 +40,13 @@ func (e *Engine) addWork(kind WorkKind, id trace.RequestID) { e.work = append(e.
 func (e *Engine) poll() {
 	e.spend()
 	e.unpolled = false
-	e.noteStop(e.mediator.Poll())
+	if wake, hasTimer := e.nextWake(); hasTimer && wake <= e.recorder.Now {
+		e.recorder.Add(&trace.Wake{})
+	}
+	e.polling = true
+	stopped := e.mediator.Poll()
+	e.polling = false
+	e.noteStop(stopped)
 	e.drain()
 }
 
@@ -63,6 +69,7 @@ func (e *Engine) nextWake() (time.Duration, bool) {
 
 // waitUntil moves the clock, and wakes the mediator exactly at each of its timers.
 func (e *Engine) waitUntil(then time.Duration) {
+	e.catchUp()
 	for wake, ok := e.nextWake(); ok && wake <= then; wake, ok = e.nextWake() {
 		if wake > e.recorder.Now {
 			if e.drivers.InTransit() == 0 && len(e.commands) == 0 && !e.unpolled {
@@ -114,6 +121,7 @@ func (e *Engine) workOnAnything() bool {
 func (e *Engine) dropWork() { e.work, e.workTaken = e.work[:0], 0 }
 
 func (e *Engine) settle() {
+	e.catchUp()
 	for e.workOnAnything() {
 	}
 }
@@ -122,6 +130,7 @@ func (e *Engine) finishStep(r *request) error {
 	if r.State != client.Pending && r.State != client.Ended {
 		return errNotPending
 	}
+	e.catchUp()
 	// The request's own work comes first, as long as it has any that takes no time.
 	for r.State == client.Pending {
 		if r.drivers.Messages.First() != nil {

@@ -3,10 +3,12 @@ package fault
 import (
 	"cmp"
 	"errors"
+	"math"
 
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
+	"github.com/doorbell/doorbell/sim/internal/logformat"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
@@ -20,6 +22,13 @@ var (
 	Fatal           = Named("fatal")
 	JamReset        = Named("jam-reset")
 	LogFull         = Named("log-full")
+	LateCollect     = Named("late-collect")
+	SecondCaller    = Named("second-caller")
+	Close           = Named("close")
+	Unusable        = Named("unusable")
+	OtherDrive      = Named("other-drive")
+	MapFails        = Named("map-fails")
+	UnmapFails      = Named("unmap-fails")
 )
 
 // rarely are the odds of a fault that costs a reset or a restart. Most seeds leave it off.
@@ -30,8 +39,9 @@ const busChances = 7
 
 var (
 	// Requests map and unmap their buffers all the time, so these failures can do without a trigger.
-	onMapping = [3]Trigger{Restart, Reset, NoTrigger}
-	onBringUp = [3]Trigger{Restart, Reset, Restart}
+	onMapping  = [3]Trigger{Restart, Reset, NoTrigger}
+	onBringUp  = [3]Trigger{Restart, Reset, Restart}
+	onRecovery = [3]Trigger{Restart, Restart, Restart}
 )
 
 // Seeds and tapes draw faults by their place here, so any change alters what a seed does.
@@ -39,15 +49,19 @@ var (
 var catalogue = []*Fault{
 	{
 		Name: "error", Class: trace.CommandFault, Target: NextCommand, Odds: []int{0, 3, 12},
-		// Errors that a correct command can meet.
-		Statuses: []uint16{0x006, 0x004, 0x007, 0x020, 0x082, 0x280, 0x281, 0x286},
+		// All the errors that a correct command can meet, in order. The checks hold the NVMe specification to this list.
+		Statuses: []uint16{0x004, 0x005, 0x006, 0x007, 0x008, 0x020, 0x021, 0x081, 0x082, 0x280, 0x281, 0x282, 0x283, 0x284, 0x285, 0x286, 0x287},
 		Alter:    func(e *Effect, a Armed) { e.Status = cmp.Or(a.Status, nvme.StatusInternal) },
 	},
 	{
 		Name: "unlisted-status", Class: trace.CommandFault, Target: NextCommand, Odds: rarely,
-		// Errors that a correct command cannot meet. 7C0h is a vendor's own.
-		Statuses: []uint16{0x7c0, 0x002, 0x080, 0x100, 0x200, 0x300, 0x400},
-		Alter:    func(e *Effect, a Armed) { e.Status = cmp.Or(a.Status, 0x7c0) },
+		// Errors that a correct command cannot meet: a vendor's own, those that read as success or as a
+		// listed error once a bit is lost, and the neighbours of the listed ones.
+		Statuses: []uint16{
+			0x7c0, 0x080, 0x100, 0x200, 0x300, 0x400, 0x700, 0x104, 0x181, 0x206, 0x380, 0x406, 0x680, 0x084, 0x2c0,
+			0x001, 0x002, 0x003, 0x009, 0x00b, 0x013, 0x01f, 0x022, 0x083, 0x27f, 0x288,
+		},
+		Alter: func(e *Effect, a Armed) { e.Status = cmp.Or(a.Status, 0x7c0) },
 	},
 	// The argument of every fault on a command picks among what the device may do with it. This one does only that.
 	{Name: "pattern", Target: NextCommand, Odds: []int{0, 2, 8}, Alter: func(*Effect, Armed) {}},
@@ -61,8 +75,11 @@ var catalogue = []*Fault{
 	{Name: "misdirect-write", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.MisdirectWrite},
 	{Name: "drop-write", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.DropWrite},
 	{Name: "return-old-data", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.ReturnOldData},
+	{Name: "drop-zeroes", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.DropZeroes},
+	{Name: "misdirect-zeroes", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.MisdirectZeroes},
+	{Name: "misdirect-discard", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.MisdirectDiscard},
 
-	{Name: "bad-request", Class: trace.Misuse, Target: ClientCall, Arguments: uint64(len(requestFlaws)), Inject: Host.ArmCall},
+	invalidCall("bad-request", requestFlaws), invalidCall("bad-range", rangeFlaws), invalidCall("bad-buffer", bufferFlaws),
 
 	{Name: "repeat-completion", Class: trace.ControllerFault, Target: PastCommand, Inject: func(h Host, a Armed) error {
 		id, completed := h.LastCompleted(a.Request)
@@ -94,8 +111,31 @@ var catalogue = []*Fault{
 	// A mediator that is starting has no earlier drive to compare with, so only a reset shows this one.
 	{Name: "other-drive", Class: trace.OtherDrive, Target: Environment, Triggers: [3]Trigger{Reset, Reset, Reset}, Inject: onBus(faultybus.OtherDrive)},
 	{Name: "random-fails", Class: trace.RandomFault, Target: Environment, Triggers: [3]Trigger{Restart}, Inject: at(RandomRead)},
-	{Name: "bad-config", Class: trace.Misuse, Target: Environment, Arguments: uint64(len(configFlaws)), Triggers: [3]Trigger{Restart, Restart, Restart}, Inject: at(Open)},
+	{Name: "bad-config", Class: trace.Misuse, Target: Environment, Arguments: uint64(len(configFlaws)), Triggers: onRecovery, Inject: at(Open)},
 	{Name: "close", Class: trace.Closing, Target: Environment, Inject: Host.CloseMediator},
+
+	{Name: "log-slow", Class: trace.Stall, Target: Environment, Arguments: 8, Inject: at(LogAppend)},
+	{Name: "poll-stalls", Class: trace.Stall, Target: Environment, Arguments: 16, Inject: at(PollClock)},
+	{Name: "second-caller", Target: Environment, Inject: Host.CallTogether},
+	{Name: "late-collect", Target: Environment, Arguments: 1 << 16, Inject: Host.CollectLate},
+
+	// The argument is the byte at which reading fails.
+	{Name: "log-read-fails", Class: trace.LogFault, Target: Environment, Arguments: 1 << 16, Triggers: onRecovery, Inject: at(LogRead)},
+	damage("log-bit-flips", logformat.FlipBit),
+	damage("log-sector-lost", logformat.LoseSector),
+	damage("log-sector-garbled", logformat.GarbleSector),
+	damage("log-record-moved", logformat.MoveRecord),
+	damage("log-record-edited", logformat.EditRecord),
+	damage("log-record-forged", logformat.ForgeRecord),
+	damage("log-other-version", logformat.OtherVersion),
+}
+
+func invalidCall(name string, flaws []func(*badCall)) *Fault {
+	return &Fault{Name: name, Class: trace.Misuse, Target: ClientCall, flaws: flaws, Arguments: uint64(len(flaws)), Inject: Host.ArmCall}
+}
+
+func damage(name string, spoil logformat.Spoiler) *Fault {
+	return &Fault{Name: name, Class: trace.LogDamage, Target: Environment, Spoil: spoil, Arguments: math.MaxUint64, Triggers: onRecovery, Inject: at(LogAtRest)}
 }
 
 // atOnce is for a fault that strikes when its step is taken.

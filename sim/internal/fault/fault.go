@@ -4,8 +4,9 @@
 // The catalogue permits a command that fails with any status after doing all, part or none of
 // its work; one that is slow, never runs, runs at the last moment of a reset, or runs and is
 // never answered; a completion that is doubled or answers nothing; a controller that dies, is
-// removed, or will not reset or come up; a log that cannot be written; and a mapping that
-// cannot be made or undone. It leaves out faults of memory, and an IOMMU that translates
+// removed, or will not reset or come up; a log that cannot be written or read, or is damaged
+// anywhere; a host that stalls inside a call; and a mapping that cannot be made or undone.
+// It leaves out faults of memory, and an IOMMU that translates
 // wrongly. A device that lies is outside the guarantee, so lies are told only on request.
 //
 // To add a fault, add a [Fault] to the catalogue in catalogue.go. Scenarios can then name it,
@@ -18,6 +19,7 @@ import (
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
+	"github.com/doorbell/doorbell/sim/internal/logformat"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -35,6 +37,10 @@ type Fault struct {
 	Alter func(*Effect, Armed)
 	// Lie is what the model does, for a fault whose target is LyingCommand.
 	Lie model.Lie
+	// Spoil is the damage, for a fault that waits at the site LogAtRest.
+	Spoil logformat.Spoiler
+	// flaws are what the argument picks from, for a fault whose target is ClientCall.
+	flaws []func(*badCall)
 	// Inject carries out the fault step, for every other target. It either strikes at once or
 	// arms the fault. An error says why the step cannot happen, and then nothing has changed.
 	Inject func(Host, Armed) error
@@ -107,17 +113,27 @@ type Site uint8
 const (
 	LogWrite Site = iota
 	LogSync
+	LogRead
+	// LogAtRest is the moment before a mediator starts.
+	LogAtRest
+	// LogAppend is any append, whether or not the log has storage.
+	LogAppend
+	// PollClock is a reading of the clock in Poll, before any reset.
+	PollClock
 	RandomRead
 	Open
 	Sites
 )
+
+// OnStorage reports whether the site needs a log that is not in memory.
+func (s Site) OnStorage() bool { return s <= LogAtRest }
 
 // Host is what faults can do to a run. The engine implements it. A method that is given the
 // fault counts it, and puts it in the trace, when it takes effect. Call one such method for a step.
 type Host interface {
 	// Strike does only that.
 	Strike(Armed)
-	// ArmCall has the request's call to Submit replaced by [BadRequest].
+	// ArmCall has the request's call to Submit replaced by [Armed.BadRequest].
 	ArmCall(Armed) error
 	// ArmSite has the next call at the site fail.
 	ArmSite(Armed, Site) error
@@ -133,6 +149,10 @@ type Host interface {
 	JamReset()
 	// CloseMediator calls the mediator's Close.
 	CloseMediator(Armed) error
+	// CallTogether has a second caller try the mediator while a first is inside.
+	CallTogether(Armed) error
+	// CollectLate has the client leave some results waiting, until a step delivers a message or lets time pass.
+	CollectLate(Armed) error
 }
 
 // Max bounds the size of the catalogue, for tables that are indexed by [Fault.Index].

@@ -23,7 +23,7 @@ type badCall struct {
 	taken driver.RequestID
 }
 
-var requestFlaws = [...]func(*badCall){
+var requestFlaws = []func(*badCall){
 	func(c *badCall) { c.LBA = nvme.LBA(c.capacity) },
 	func(c *badCall) { c.LBA = math.MaxUint64 },
 	func(c *badCall) { c.Blocks = 0 },
@@ -46,7 +46,44 @@ var requestFlaws = [...]func(*badCall){
 	func(c *badCall) { c.Buffer = mediator.Buffer{OffsetBytes: device.PageBytes - 4} },
 }
 
+var rangeFlaws = []func(*badCall){
+	func(c *badCall) { c.LBA, c.Blocks = nvme.LBA(c.capacity-1), 2 },
+	func(c *badCall) { c.LBA += 1<<32 + nvme.LBA(c.capacity)&^(1<<32-1) },
+	func(c *badCall) { c.LBA = 1 << 63 },
+	func(c *badCall) { c.become(driver.Discard).LBA, c.Blocks = 1, c.capacity },
+	func(c *badCall) { c.become(driver.Discard).LBA, c.Blocks = 1, math.MaxUint64 },
+	func(c *badCall) { c.become(driver.Discard).LBA, c.Blocks = 1<<63, 1<<63 },
+	func(c *badCall) { c.become(driver.Discard).Blocks = 0 },
+	func(c *badCall) { c.become(driver.WriteZeroes).LBA, c.Blocks = math.MaxUint64-1, 3 },
+	func(c *badCall) { c.become(driver.WriteZeroes).LBA = nvme.LBA(c.capacity) },
+	func(c *badCall) { c.become(driver.Discard).Durable = true },
+	func(c *badCall) { c.become(driver.Flush).Durable, c.Blocks = true, 0 },
+	func(c *badCall) { c.Op, c.LBA = driver.Read, nvme.LBA(c.capacity) },
+}
+
+var bufferFlaws = []func(*badCall){
+	func(c *badCall) { c.Buffer.Segments = nil },
+	func(c *badCall) { c.Buffer.Segments = [][]byte{c.page(0), nil} },
+	func(c *badCall) { c.Buffer.Segments = [][]byte{c.page(0), c.page(1)[:512]} },
+	func(c *badCall) { c.Buffer.Segments = [][]byte{c.Buffer.Segments[0][512:][:device.PageBytes]} },
+	func(c *badCall) { c.Blocks = nvme.Blocks(badCallPages*device.PageBytes/c.blockBytes + 1) },
+	func(c *badCall) {
+		c.Op, c.Blocks = driver.Read, nvme.Blocks(badCallPages*device.PageBytes/c.blockBytes+1)
+	},
+	// These fit the buffer once their bytes, or their blocks, are cut to 32 bits.
+	func(c *badCall) { c.Blocks = nvme.Blocks(1<<32/c.blockBytes + 1) },
+	func(c *badCall) { c.Blocks = 1<<32 + 1 },
+	func(c *badCall) { c.Buffer.OffsetBytes = 1 },
+	func(c *badCall) { c.Buffer.OffsetBytes = device.PageBytes + 4 },
+	func(c *badCall) { c.Op = driver.Discard },
+	func(c *badCall) { c.Op, c.Blocks = driver.Flush, 0 },
+}
+
 const badCallPages = 2
+
+func (c *badCall) page(i int) []byte {
+	return c.Buffer.Segments[0][i*device.PageBytes:][:device.PageBytes]
+}
 
 func (c *badCall) become(op driver.Op) *badCall {
 	c.Op, c.Buffer = op, mediator.Buffer{}
@@ -55,13 +92,13 @@ func (c *badCall) become(op driver.Op) *badCall {
 
 // BadRequest returns an invalid call for the request with this id. The argument picks the flaw.
 // taken is the id of another request that is pending, or zero.
-func BadRequest(argument uint64, id, taken driver.RequestID, geometry *scenario.Device) mediator.Request {
+func (a Armed) BadRequest(id, taken driver.RequestID, geometry *scenario.Device) mediator.Request {
 	buffer := mediator.Buffer{Segments: [][]byte{device.NewPages(badCallPages)}}
 	bad := badCall{
 		Request:  mediator.Request{ID: id, Op: driver.Write, Blocks: 1, Buffer: buffer},
 		capacity: nvme.Blocks(geometry.Blocks), blockBytes: geometry.BlockBytes, taken: taken,
 	}
-	requestFlaws[argument%uint64(len(requestFlaws))](&bad)
+	a.flaws[a.Argument%uint64(len(a.flaws))](&bad)
 	return bad.Request
 }
 

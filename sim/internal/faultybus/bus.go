@@ -1,5 +1,5 @@
 // Package faultybus stands between the tap and a controller. It makes the controller describe
-// itself as others do, and fail where the model never does: in mapping
+// itself as others do, take its time, and fail where the model never does: in mapping
 // memory, and in coming up.
 //
 // Each failure but removal strikes once, so a host that overlooked it would get
@@ -9,10 +9,12 @@ package faultybus
 import (
 	"cmp"
 	"errors"
+	"time"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/buswatch"
+	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 // Failure is something that can be armed. Its argument counts the chances that it lets by, unless stated.
@@ -33,7 +35,7 @@ const (
 	AdminSlow
 	// Unusable describes a controller that Doorbell does not support. The argument picks the flaw.
 	Unusable
-	// OtherDrive describes a namespace with another identifier.
+	// OtherDrive describes another drive.
 	OtherDrive
 	// Failures counts them.
 	Failures
@@ -43,6 +45,9 @@ const (
 type Host interface {
 	// Admits is asked when a failure is due. If it says yes, the failure strikes.
 	Admits(Failure) bool
+	Now() time.Duration
+	// Misused tells of an access that no host may make.
+	Misused(what string)
 }
 
 // Controller is the model, or a drive. It has answered an admin command when its doorbell returns.
@@ -58,7 +63,11 @@ type Bus struct {
 	above   *buswatch.Bus
 	below   Controller
 	host    Host
+	device  *scenario.Device
 	variant variant
+	delays
+	// identified counts the descriptions of the namespace.
+	identified uint64
 
 	armed     uint16
 	arguments [Failures]uint64
@@ -75,9 +84,9 @@ type Bus struct {
 
 var errRefused = errors.New("the IOMMU refused")
 
-// Attach starts the bus afresh, as one of scenario.Variants or, with no name, as the controller is.
-func (b *Bus) Attach(above *buswatch.Bus, controller Controller, variantName string, host Host) {
-	*b = Bus{above: above, below: controller, variant: variants[variantName], host: host}
+// Attach starts the bus afresh, with the variant, noise and delays that the settings have.
+func (b *Bus) Attach(above *buswatch.Bus, controller Controller, settings *scenario.Device, host Host) {
+	*b = Bus{above: above, below: controller, device: settings, variant: variants[settings.Variant], host: host}
 }
 
 // Arm makes a failure wait for its chance.
@@ -136,7 +145,8 @@ func (b *Bus) ReadRegister(register device.Register) uint32 {
 			b.ringAdmin(b.slowTail)
 		}
 	}
-	value := b.below.ReadRegister(register)
+	b.ringAdminIfDue()
+	value := b.readBelow(register)
 	switch register {
 	case nvme.RegCSTS:
 		return value&^b.statusCleared | b.statusSet
@@ -144,17 +154,29 @@ func (b *Bus) ReadRegister(register device.Register) uint32 {
 		return cmp.Or(b.variant.version, value)
 	}
 	if flaw := b.flaw(); flaw.inRegister != nil && flaw.register == register && b.strikes(Unusable) {
-		return flaw.inRegister(value)
+		return flaw.inRegister(value, b.device.Noise)
+	}
+	return value
+}
+
+func (b *Bus) readBelow(register device.Register) (value uint32) {
+	if register == nvme.RegCSTS {
+		value = b.readStatus()
+	} else {
+		value = b.stateTimeout(register, b.below.ReadRegister(register))
+	}
+	if b.device.Noise != 0 {
+		value = b.noisyRegister(register, value)
 	}
 	return value
 }
 
 func (b *Bus) WriteRegister(register device.Register, value uint32) {
-	switch {
+	switch b.sleeps = 0; {
 	case b.removed:
 		return
 	case register == nvme.RegDoorbells:
-		b.ringAdmin(value)
+		b.delayAdmin(value)
 		return
 	case register == nvme.RegCC:
 		b.configure(value&nvme.CCEnable != 0)
@@ -164,11 +186,12 @@ func (b *Bus) WriteRegister(register device.Register, value uint32) {
 
 func (b *Bus) configure(enables bool) {
 	b.statusCleared, b.statusSet, b.slowReads, b.adminHung = 0, 0, 0, false
+	b.delayReady(enables)
 	switch {
 	case !enables:
 	case b.due(NeverReady):
 		b.statusCleared = nvme.CSTSReady
 	case b.due(FatalStart):
-		b.statusSet = nvme.CSTSFatal
+		b.statusSet, b.readyAt = nvme.CSTSFatal, 0
 	}
 }

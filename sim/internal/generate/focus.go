@@ -84,6 +84,8 @@ func (m *Mix) addBacklog(requests int) {
 	m.Backlog, m.Requests, m.Window = requests, m.Requests+requests, m.Window+requests
 	// Slow messages make for races, which a table that is not walked to its end would miss.
 	m.Mediator.MaxPending, m.MessageDelay = m.Window, 150*time.Microsecond
+	// The fallback gets them all at once, and may have to ask about each before anything changes.
+	m.Mediator.MessageBudget = max(m.Mediator.MessageBudget, 4*m.Window)
 }
 
 // allowBarrages has one request in so many attacked for so many rounds, and raises the budgets to fit.

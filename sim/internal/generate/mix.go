@@ -42,6 +42,10 @@ type Mix struct {
 	Fixed bool
 	// Faults and Crashes say whether any may be on.
 	Faults, Crashes bool
+	// LongLived marks a mix from LongLife.
+	LongLived bool
+	// Varied has the run draw ids, addresses and the other things that should make no difference.
+	Varied bool
 
 	// The longest that a message travels, a command takes and the client pauses.
 	MessageDelay, DeviceDelay, ClientDelay time.Duration
@@ -100,7 +104,8 @@ func Draw(s *choice.Source, vocabulary Vocabulary) Mix {
 	return m
 }
 
-var variants = scenario.Variants()
+// variants are the first eight. Runs that must not change from one version to the next draw no others.
+var variants = scenario.Variants()[:8]
 
 func drawDevice(s *choice.Source) scenario.Device {
 	d := scenario.Device{

@@ -26,6 +26,8 @@ func (m *Mix) Request(s *choice.Source) scenario.Step {
 	step.Blocks = uint64(s.Between(1, m.shortBlocks))
 	if long > 0 {
 		step.Blocks = long
+	} else if m.LongLived && step.Verb == scenario.Discard {
+		step.Blocks = longLifePieces
 	}
 	if !usage.Pieces {
 		step.Blocks = min(step.Blocks, limit)

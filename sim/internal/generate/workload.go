@@ -41,7 +41,7 @@ func (m *Mix) Widen(stretch []workload.Request) {
 				d.TransferPages *= 2
 			}
 		case scenario.WriteZeroes, scenario.Discard:
-			if faultybus.LacksOptionalCommands(d) || r.Sectors/perBlock > m.longest(r.Verb) {
+			if faultybus.Lacks(d, r.Verb) || r.Sectors/perBlock > m.longest(r.Verb) {
 				d.Variant, d.ZeroesPages, d.DiscardBlocks = "", 0, 0
 			}
 		}

@@ -45,6 +45,18 @@ func (t *Tap) recordCompletions(head uint32) {
 	}
 }
 
+// recordUnread records the completions that the device has posted and the host has not acknowledged.
+func (t *Tap) recordUnread() {
+	queue := t.completions
+	for range queue.Entries {
+		completion := queue.TakeCompletion(t.bus.Mappings)
+		if completion == nil {
+			return
+		}
+		t.recorder.Add(&trace.Unread{ID: trace.CommandID(completion.ID())})
+	}
+}
+
 // sideBytes returns the PRP list or the discard ranges that the device would read for a command.
 func (t *Tap) sideBytes(command *nvme.Command) []byte {
 	switch command.Opcode() {

@@ -110,6 +110,9 @@ func (t *Tap) WriteRegister(register device.Register, value uint32) {
 }
 
 func (t *Tap) recordRegister(register device.Register, value uint32) {
+	if register == nvme.RegCC && value&nvme.CCEnable == 0 {
+		t.recordUnread()
+	}
 	t.recorder.Add(t.recorder.Registers.Keep(trace.RegisterWrite{Register: uint32(register), Value: value}))
 	t.shadows.valid = false
 	switch register {

@@ -16,6 +16,8 @@ type Recorder struct {
 	Submits     Store[trace.Submit]
 	Results     Store[trace.Result]
 	Dispatches  Store[trace.Dispatch]
+	Progresses  Store[trace.Progress]
+	Ticks       Store[trace.Tick]
 	Observes    Store[trace.Observe]
 	Proposes    Store[trace.Propose]
 	Verdicts    Store[trace.Verdict]
@@ -41,7 +43,7 @@ const maxSpareBytes = 4 << 20
 func (r *Recorder) Reset() {
 	spareBytes := 0
 	for _, store := range [...]interface{ reset() (spareBytes int) }{
-		&r.Submits, &r.Results, &r.Dispatches, &r.Observes, &r.Proposes, &r.Verdicts, &r.Maps,
+		&r.Submits, &r.Results, &r.Dispatches, &r.Progresses, &r.Ticks, &r.Observes, &r.Proposes, &r.Verdicts, &r.Maps,
 		&r.Unmaps, &r.Doorbells, &r.Completions, &r.Appends, &r.Strikes, &r.Registers, &r.Bytes, &r.Runs,
 	} {
 		spareBytes += store.reset()

@@ -9,6 +9,7 @@ import (
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/sim/internal/client"
 	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -16,12 +17,16 @@ import (
 // faultPlan is which faults a run has. Odds are one in so many, and zero is off.
 type faultPlan struct {
 	// commandOdds are for each command, by the fault's index. anyOnCommands says that some are not zero.
-	commandOdds        [fault.Max]int
-	anyOnCommands      bool
-	slowOdds, callOdds int
-	disruptions        []disruption
+	commandOdds                   [fault.Max]int
+	anyOnCommands                 bool
+	slowOdds, callOdds, stallOdds int
+	disruptions                   []disruption
 	// left bounds the faults that cost a reset or a restart, so that they stop and work gets done.
 	left int
+	// stormy has one fault of the environment follow another, so that they meet, and each comes up with all its arguments.
+	stormy bool
+	// lateLeft is what left becomes once a long life has been lived.
+	lateLeft int
 	// changed has the blocks of the writes so far, in a run with a lie.
 	changed []client.Span
 }
@@ -32,14 +37,30 @@ type disruption struct {
 	fault *fault.Fault
 }
 
-const maxDisruptions = 4
+const (
+	maxDisruptions, stormDisruptions = 4, 16
+	// A long life ends after so many commands, and its run so many requests later.
+	longLife, afterLife = 1<<16 + 1024, 64
+)
 
 var (
 	commandFaults     = fault.Of(fault.NextCommand, fault.LyingCommand)
 	callFaults        = fault.Of(fault.ClientCall)
 	runningFaults     = fault.Of(fault.PastCommand, fault.Running)
-	environmentFaults = fault.Of(fault.Environment)
+	environmentFaults = environment(func(f *fault.Fault) bool {
+		return !onStoredLog(f) && f.Class != trace.Stall && f != fault.LateCollect && f != fault.SecondCaller
+	})
+	// These have the most forms.
+	oftenInStorms   = []*fault.Fault{fault.Unusable, fault.Unusable, fault.Unusable, fault.OtherDrive, fault.UnmapFails, fault.MapFails}
+	storedLogFaults = environment(onStoredLog)
+	stalls          = environment(func(f *fault.Fault) bool { return f.Class == trace.Stall })
 )
+
+func environment(wanted func(*fault.Fault) bool) []*fault.Fault {
+	return slices.DeleteFunc(fault.Of(fault.Environment), func(f *fault.Fault) bool { return !wanted(f) })
+}
+
+func onStoredLog(f *fault.Fault) bool { return f.Class == trace.LogDamage || f.Class == trace.LogFault }
 
 func (p *faultPlan) setOdds(f *fault.Fault, odds int) {
 	p.commandOdds[f.Index()], p.anyOnCommands = odds, p.anyOnCommands || odds != 0
@@ -81,6 +102,25 @@ func (s *Scheduler) drawFaultPlan(onDrive bool) {
 		enable(kinds&1 != 0, disruption{verb: scenario.Crash})
 		enable(kinds&2 != 0, disruption{verb: scenario.PowerCut})
 	}
+	if variety := &s.variety; !onDrive {
+		enable(variety.OneIn(24), disruption{scenario.Fault, fault.SecondCaller})
+		for i := 0; i < 2 && s.mix.Mediator.Log != "memory" && (s.mix.Faults || s.mix.Crashes); i++ {
+			enable(variety.OneIn(3), disruption{scenario.Fault, choice.Pick(variety, storedLogFaults...)})
+		}
+		if s.mix.Faults && !s.mix.LongLived {
+			p.stallOdds, p.stormy = choice.Pick(variety, 0, 0, 0, 0, 6), s.mix.Focus == generate.NoFocus && variety.OneIn(8)
+		}
+	}
+	if p.stormy {
+		p.left = stormDisruptions
+		for _, f := range slices.Concat(environmentFaults, oftenInStorms) {
+			enable(true, disruption{scenario.Fault, f})
+		}
+	}
+	if s.mix.LongLived {
+		p.setOdds(fault.Error, 1000)
+		p.lateLeft, p.left, p.callOdds = p.left, 0, 0
+	}
 	if lie := s.options.Lie; lie != nil {
 		p.setOdds(lie, choice.Pick(source, 1, 4))
 		// Only a power cut shows that something is not durable.
@@ -120,7 +160,7 @@ func (s *Scheduler) armCommandFaults(id scenario.RequestID, place int) {
 func (s *Scheduler) lieCouldShow(command nvme.Command) bool {
 	p, lie := &s.faults, s.options.Lie.Lie
 	blocks := client.Span{Start: trace.LBA(command.LBA()), End: trace.LBA(command.LBA()) + trace.LBA(command.Blocks())}
-	if opcode := command.Opcode(); opcode == nvme.OpWrite || opcode == nvme.OpWriteZeroes {
+	if opcode := command.Opcode(); opcode == nvme.OpWrite || opcode == nvme.OpWriteZeroes && lie != model.DropZeroes {
 		p.changed = append(p.changed, blocks)
 	}
 	switch {
@@ -130,7 +170,7 @@ func (s *Scheduler) lieCouldShow(command nvme.Command) bool {
 		return !s.mix.Device.NoCache && len(p.changed) > 0
 	case lie == model.IgnoreFUA:
 		return !s.mix.Device.NoCache
-	case lie == model.ReturnOldData:
+	case lie == model.ReturnOldData, lie == model.DropZeroes:
 		return slices.ContainsFunc(p.changed, func(c client.Span) bool { return c.Start < blocks.End && blocks.Start < c.End })
 	}
 	return true
@@ -150,7 +190,7 @@ func (s *Scheduler) completionDelay() time.Duration {
 	return s.mix.DeviceDelay / 2
 }
 
-// armCallFaults decides whether the client's next call is an invalid one.
+// armCallFaults decides whether the client's next call is an invalid one, and whether a later one of the host's stalls.
 func (s *Scheduler) armCallFaults(id scenario.RequestID) {
 	if s.source.OneIn(s.faults.callOdds) {
 		f := choice.Pick(s.source, callFaults...)
@@ -158,11 +198,25 @@ func (s *Scheduler) armCallFaults(id scenario.RequestID) {
 		step.Argument = s.source.Below(f.Arguments)
 		s.run.Do(step)
 	}
+	// A stall ends every request that it outlasts, so a long run has few.
+	if s.submitted < eraRequests && s.variety.OneIn(s.faults.stallOdds) {
+		s.run.Do(s.drawFault(choice.Pick(&s.variety, stalls...)))
+	}
 }
 
 // planDisruption spreads the disruptions over the run's requests.
 func (s *Scheduler) planDisruption() {
-	if len(s.faults.disruptions) > 0 && s.source.OneIn(1+s.mix.Requests/3) {
+	p, spread := &s.faults, s.mix.Requests
+	if s.mix.LongLived && s.run.CommandsOfMediator() > longLife && p.lateLeft > 0 {
+		// What is left of the run shows whether the old mediator's log recovers.
+		p.left, p.lateLeft, s.mix.Requests = p.lateLeft, 0, min(s.submitted+afterLife, s.mix.Requests)
+	}
+	if s.mix.LongLived {
+		spread = afterLife
+	} else if p.stormy {
+		spread = 3
+	}
+	if len(p.disruptions) > 0 && s.source.OneIn(1+spread/3) {
 		s.after(s.mix.DeviceDelay+s.mix.MessageDelay, dueDisruption, 0)
 	}
 }
@@ -182,7 +236,10 @@ func (s *Scheduler) disrupt() {
 		s.crash(d.verb)
 	case s.run.Up():
 		old := s.run.CurrentDriver(scenario.DriverID(s.source.Between(1, s.run.Drivers())))
-		s.run.Do(scenario.Step{Verb: scenario.Replace, Driver: old, Successor: scenario.DriverID(s.run.Drivers() + 1), Name: s.drawDriver()})
+		s.run.Do(scenario.Step{
+			Verb: scenario.Replace, Driver: old, Successor: scenario.DriverID(s.run.Drivers() + 1), Name: s.drawDriver(),
+			Fallback: s.mix.Fallback && s.variety.OneIn(3),
+		})
 	}
 }
 
@@ -201,6 +258,11 @@ func (s *Scheduler) drawFault(f *fault.Fault) scenario.Step {
 		if commands := s.run.Commands(); commands > 0 && source.OneIn(2) {
 			outstanding := s.run.RawCommandAt(source.Between(0, commands-1))
 			step.Argument = uint64(outstanding.ID() ^ nvme.CommandID(1)<<source.Below(16))
+		}
+	case fault.Close:
+		// A host may close twice, as it must if the first time fails.
+		if s.variety.OneIn(2) {
+			s.run.Do(step)
 		}
 	case fault.JamReset:
 		// A jam shows only at a reset, so give it one to show at.
@@ -226,6 +288,9 @@ func (s *Scheduler) crash(verb scenario.Verb) {
 	if verb == scenario.PowerCut {
 		step.Keep, step.Tear = s.drawPattern(), s.drawPattern()
 		step.LogBytes, step.ZeroFill = int(source.Below(choice.Pick[uint64](source, 1, 128, 4096))), source.OneIn(3)
+		if s.variety.OneIn(3) {
+			step.LogBytes, step.LogHoles = 1<<20, choice.Pick(&s.variety, 1, 1<<s.variety.Below(8), s.variety.Uint64())
+		}
 	}
 	s.run.Do(step)
 }

@@ -65,7 +65,7 @@ func (s *Scheduler) sustain(place int) {
 		s.drawMoveKinds()
 	}
 	old := s.run.CurrentDriver(scenario.DriverID(place + 1))
-	if s.run.DriverGone(old) && s.run.Drivers() < scenario.MaxDriverID-maxDisruptions {
+	if s.run.DriverGone(old) && s.run.Drivers() < scenario.MaxDriverID-stormDisruptions {
 		s.run.Do(scenario.Step{Verb: scenario.Replace, Driver: old, Successor: scenario.DriverID(s.run.Drivers() + 1), Name: s.drawDriver()})
 	}
 }

@@ -25,11 +25,14 @@ type Scheduler struct {
 	run     schedule.Stepper
 	options schedule.Options
 	source  *choice.Source
+	// variety draws what only a mix that is Varied has, so that the others' draws stay as they are. For those it always answers 0.
+	variety choice.Source
 	mix     generate.Mix
 	agenda  agenda
 
 	moves  movePlan
 	faults faultPlan
+	client clientPlan
 
 	submitted int
 	// next is a request that was drawn, and waits for room on its blocks.
@@ -50,6 +53,14 @@ func (s *Scheduler) Prepare(source *choice.Source, mix generate.Mix, options sch
 	}
 	if mix.Fallback {
 		setting.Drivers = append(setting.Drivers, scenario.Driver{ID: scenario.DriverID(mix.Drivers + 1), Name: drivers.Reference, Fallback: true})
+	}
+	if mix.Varied {
+		ahead := *source
+		s.variety = choice.Seed(ahead.Uint64())
+		s.drawClientPlan()
+	}
+	for i := range setting.Drivers {
+		setting.Drivers[i].Hosted = s.variety.OneIn(4)
 	}
 	s.drawMovePlan()
 	s.drawFaultPlan(onDrive)
@@ -100,7 +111,7 @@ func (s *Scheduler) plan() {
 			s.after(s.completionDelay(), dueCompletion, id)
 		}
 	}
-	if !s.submitPlanned && s.hasRoomForNext() {
+	if !s.submitPlanned && s.run.Pending() < s.mix.Window && s.hasNext() {
 		s.submitPlanned = true
 		s.after(s.mix.ClientDelay, dueSubmit, 0)
 	}
@@ -122,6 +133,7 @@ func (s *Scheduler) after(longest time.Duration, kind eventKind, id scenario.Req
 func (s *Scheduler) carryOut(e event) {
 	switch e.kind {
 	case dueSubmit:
+		s.rest()
 		s.submit()
 	case dueMessage:
 		s.pressBarrage(e.request)
@@ -132,6 +144,7 @@ func (s *Scheduler) carryOut(e event) {
 			s.run.DoOn(scenario.Execute, e.request)
 		}
 	case dueCompletion:
+		s.burst()
 		s.complete(e.request)
 	case duePoll:
 		if s.run.Unpolled() {
@@ -158,9 +171,9 @@ func (s *Scheduler) complete(id scenario.RequestID) {
 	}
 }
 
-// hasRoomForNext draws the next request if need be, and says whether the client may submit it.
-func (s *Scheduler) hasRoomForNext() bool {
-	if s.submitted == s.mix.Requests || s.run.Pending() >= s.mix.Window || !s.run.Up() || s.backsOff() {
+// hasNext draws the next request if need be, and says whether the client may submit it, its window aside.
+func (s *Scheduler) hasNext() bool {
+	if s.submitted == s.mix.Requests || !s.run.Up() || s.backsOff() {
 		return false
 	}
 	if s.next.Verb == 0 {
@@ -188,6 +201,7 @@ func (s *Scheduler) submit() {
 	if place > 0 {
 		step.Driver = scenario.DriverID(place + 1)
 	}
+	s.dress(&step)
 	s.armCallFaults(step.Request)
 	s.armMoves(&step, place)
 	s.run.Do(step)

@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/internal/lockprobe"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// A run has one thread, and a host has many. This file plays the others.
+
+// outward is what the mediator is calling.
+type outward string
+
+const (
+	toBus    outward = "its bus"
+	toLog    outward = "its log"
+	toClock  outward = "its clock"
+	toRandom outward = "its source of tokens"
+)
+
+// callOut is called whenever the mediator calls out. If another caller could get in at that moment, one does.
+func (e *Engine) callOut(to outward) {
+	if e.mediator == nil || e.intruded {
+		return
+	}
+	access := e.locks.Access()
+	if access == lockprobe.None || access == lockprobe.Shared && to == toClock {
+		return
+	}
+	e.intruded = true
+	e.recorder.Add(&trace.Misconduct{Kind: trace.Unlocked, What: "another caller got into the mediator while it was calling " + string(to)})
+	if access == lockprobe.Free {
+		e.finishCommands()
+		e.noteStop(e.mediator.Poll())
+	}
+}
+
+// CallTogether has a second caller try the mediator's methods while a first is inside. It covers those that never
+// call out, and what the others do before they take the lock. Its driver is a throwaway, which owns no request.
+func (h *faultHost) CallTogether(a fault.Armed) error {
+	e := (*Engine)(h)
+	m := e.mediator
+	if m == nil {
+		return errDown
+	}
+	e.strike(a)
+	e.catchUp()
+	port := m.Attach()
+	for _, method := range []struct {
+		name string
+		call func()
+	}{
+		{"Err", func() { _ = m.Err() }},
+		{"NextWake", func() { m.NextWake() }},
+		{"Collect", func() { m.Collect() }},
+		{"Attach", func() { m.Attach() }},
+		{"Submit", func() { _ = m.Submit(mediator.Request{}, port) }},
+		{"Next", func() { port.Next() }},
+		{"Observe", func() { port.Observe(0, new(driver.Observation)) }},
+		{"Propose", func() { port.Propose(&driver.Proposal{Request: driver.RequestID(e.stepsTaken)}) }},
+		{"Replace", func() { port = port.Replace() }},
+		{"Detach", func() { port.Detach() }},
+	} {
+		if !e.locks.Waits(method.call, lockprobe.MemoryOf(m), lockprobe.MemoryOf(port)) {
+			e.recorder.Add(&trace.Misconduct{Kind: trace.Unlocked, What: method.name + " did not wait for another caller that was inside the mediator"})
+		}
+	}
+	return nil
+}

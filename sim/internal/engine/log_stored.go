@@ -1,0 +1,122 @@
+package engine
+
+import (
+	"bytes"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+
+	"github.com/doorbell/doorbell/mediator/commitlog"
+	"github.com/doorbell/doorbell/sim/internal/coverage"
+	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/internal/logformat"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// This file looks at the log's storage from outside the mediator, with a reader of its own, and damages it.
+
+// maxSpoiledBytes is the longest log that a fault spoils, since that takes a copy of it.
+const maxSpoiledBytes = 1 << 20
+
+// spoil damages the stored log, if that fault is armed and finds something to damage.
+func (l *commitLog) spoil() {
+	armed := l.engine.atSites[fault.LogAtRest]
+	if armed.Fault == nil || l.engine.quiet || l.file.SizeBytes() > maxSpoiledBytes {
+		return
+	}
+	sound, _ := io.ReadAll(l.file.Contents()) // which cannot fail
+	if spoiled := armed.Spoil(bytes.Clone(sound), armed.Argument); !bytes.Equal(spoiled, sound) {
+		l.engine.failsAt(fault.LogAtRest)
+		l.file.Replace(spoiled)
+	}
+}
+
+// recordStored puts what the storage holds in the trace.
+func (l *commitLog) recordStored() (summary logformat.Summary) {
+	e, count := l.engine, 0
+	summary = l.reader.Read(l.file.Contents(), func(record *trace.Record) bool {
+		if !e.config.DiscardTrace {
+			l.noteStored(count, record)
+		}
+		count++
+		return true
+	})
+	var stored *trace.LogStored
+	if e.config.DiscardTrace {
+		stored = trace.StreamedLog(count, func(yield func(*trace.Record) bool) { l.reader.Read(l.file.Contents(), yield) })
+		defer e.flush() // before the storage changes
+	} else {
+		stored = &trace.LogStored{Records: l.stored[:count:count]}
+	}
+	stored.Damage, l.damaged = summary.Damage, summary.Damage != ""
+	e.coverage.ReachIf(!l.damaged && summary.SoundBytes < int64(l.file.SizeBytes()), coverage.TornLog)
+	e.coverage.ReachIf(l.damaged, coverage.DamagedLog)
+	e.recorder.Add(stored)
+	return summary
+}
+
+// noteStored lets the trace's LogStored events share the records that they agree on, which is nearly all.
+func (l *commitLog) noteStored(index int, record *trace.Record) {
+	if index < len(l.stored) {
+		if known := &l.stored[index]; known.Kind == record.Kind && known.Sequence == record.Sequence &&
+			known.Request == record.Request && known.Command == record.Command && bytes.Equal(known.Side, record.Side) &&
+			known.Intent == record.Intent && known.Status == record.Status {
+			return
+		}
+		l.stored = slices.Clone(l.stored[:index])
+	}
+	l.stored = append(l.stored, *record)
+	l.stored[index].Side = l.engine.recorder.Bytes.KeepAll(record.Side)
+}
+
+// recordLast does that at the end of a run.
+func (l *commitLog) recordLast() {
+	if l.sync != trace.LogInMemory && l.Log != nil {
+		l.compareVerify(l.recordStored())
+	}
+}
+
+// compareVerify holds the trusted reader to ours, on a log that no recovery is about to report on.
+func (l *commitLog) compareVerify(want logformat.Summary) {
+	told, err := commitlog.Verify(l.file.Contents())
+	got := logformat.Summary{Records: told.Records, InDoubt: told.InDoubt, SoundBytes: told.Bytes, Head: told.Head, Damage: want.Damage}
+	if (err != nil) != l.damaged || err == nil && (got != want || told.Bytes+told.TornBytes != int64(l.file.SizeBytes())) {
+		l.mishandled(fmt.Sprintf("verifying the log found %d records in %d bytes, %d in doubt, and the error %v; it has %d in %d, %d in doubt, and the damage %q",
+			told.Records, told.Bytes, told.InDoubt, err, want.Records, want.SoundBytes, want.InDoubt, want.Damage))
+	}
+}
+
+func (l *commitLog) mishandled(what string) {
+	l.engine.recorder.Add(&trace.Misconduct{Kind: trace.LogMishandled, What: what})
+}
+
+// Recover sees to it that a log which is damaged, or cannot be read, is left as it is.
+func (l *commitLog) Recover() ([]commitlog.Record, error) {
+	mayRefuse, before := l.damaged || l.engine.atSites[fault.LogRead].Fault != nil, uint32(0)
+	if l.unreadable = false; mayRefuse {
+		before = l.checksum()
+	}
+	inDoubt, err := l.Log.Recover()
+	if (l.damaged || l.unreadable) && l.checksum() != before {
+		l.mishandled("recovery changed a log that was damaged, or that it could not read")
+	}
+	for i := range inDoubt {
+		inDoubt[i].Sequence += l.engine.settings.LogSequence
+	}
+	return inDoubt, err
+}
+
+func (l *commitLog) checksum() uint32 {
+	sum := crc32.NewIEEE()
+	_, _ = io.Copy(sum, l.file.Contents()) // which cannot fail
+	return sum.Sum32()
+}
+
+// replaceIfDamaged does what the manual tells an operator to.
+func (l *commitLog) replaceIfDamaged() {
+	if l.damaged {
+		l.file.Reset()
+		l.engine.recorder.Add(&trace.LogReplaced{})
+	}
+}
