@@ -46,14 +46,24 @@ func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
 		m.focusOnManyPending(s)
 	case depth >= 2 && s.OneIn(10):
 		if m.focusOnOverlaps(s); !lengthIsGiven && s.OneIn(6) {
-			m.addBacklog(choice.Pick(s, 257, 257, 257, 65))
+			m.addBacklog(choice.Pick(s, 280, 280, 280, 80))
 		}
 	case lengthIsGiven:
+	case depth == 1 && s.OneIn(32):
+		m.wrapCommandIDs(s)
 	case depth <= 16 && s.OneIn(24):
 		m.focusOnLargeDiscards(s)
 	case depth <= 16 && s.OneIn(6):
 		m.focusOnBarrages(s)
 	}
+}
+
+// wrapCommandIDs has one mediator live until its only slot has used every id. Most runs that
+// are drawn with enough requests for that lose their mediator first.
+func (m *Mix) wrapCommandIDs(s *choice.Source) {
+	m.Requests, m.Window, m.longOdds, m.shortBlocks = s.Between(1050, 1100), min(m.Window, 4), 0, 2
+	m.Faults, m.Crashes, m.NoStalls, m.MoveOdds, m.Mediator.MaxPending = false, false, true, 24, 0
+	m.relax()
 }
 
 func (m *Mix) focusOnBarrages(s *choice.Source) {

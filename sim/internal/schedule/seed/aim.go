@@ -10,11 +10,12 @@ import (
 
 // The moves that need what a focus brings about, each as often as its share of the draws.
 var (
-	movesForOverlaps = builtIns("overlap-outstanding", "overlap-outstanding", "overlap-outstanding", "overlap-reshaped", "overlap-reshaped", "race-range")
+	movesForOverlaps = builtIns("overlap-outstanding", "overlap-outstanding", "overlap-outstanding", "overlap-reshaped", "overlap-reshaped", "race-range", "race-range")
 	movesForCrowds   = builtIns("propose-when-full", "propose-when-full", "edge-slot", "occupied-slot", "pick-slot", "race-slot", "race-completion",
 		"overlap-outstanding", "overlap-outstanding", "replay-forgotten", "observe-again", "reuse-old-token")
 	// movesOfRareChance need a kind of request that few runs have many of.
-	movesOfRareChance = builtIns("never-flush", "mix-fua", "untrusted-fua", "flush-in-flight", "second-flush", "leave-one-block", "crowd-out")
+	movesOfRareChance = builtIns("never-flush", "never-flush", "write-through-without-fua", "flush-never-sent", "rare-trigger",
+		"command-id-sticks", "mix-fua", "untrusted-fua", "flush-in-flight", "second-flush", "leave-one-block", "crowd-out")
 
 	manyRanges, inheritToken, starve = builtIn("many-ranges"), builtIn("inherit-token"), builtIn("starve")
 )
@@ -49,7 +50,7 @@ func (s *Scheduler) aimAtFocus(dispatch *driver.Dispatch) {
 			try(manyRanges, source.Below(2))
 		}
 	case generate.Barrages:
-		if source.OneIn(4) {
+		if source.OneIn(3) {
 			try(choice.Pick(source, movesOfRareChance...), source.Below(4))
 		}
 	}
