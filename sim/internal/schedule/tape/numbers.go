@@ -1,6 +1,7 @@
 package tape
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/doorbell/doorbell/device/nvme"
@@ -13,25 +14,25 @@ const (
 	wordNumberBytes  = 1 + 8
 )
 
-// The landmark byte has four ranges. The third, and the plain byte with plain digits, leave the number unnamed.
+// At the plain landmark the digits are the number. Any landmark outside these ranges leaves it unnamed.
 const (
-	// landmarkAt+k is 2^k and landmarkBelow+k is 2^k-1, for k from 1. The lowest digit, signed, is added to both.
+	// landmarkAt+k is 2^k and landmarkBelow+k is 2^k-1, for k from 1. The lowest digit moves both by up to 7 either way.
 	landmarkAt    = 0
 	landmarkBelow = 64
-	// From landmarkExact on, and at the plain byte, the digits are the number.
-	landmarkExact = 224
+	// From landmarkShort on, only the lowest few digits count, so that noise names numbers of every size.
+	landmarkShort = 160
 )
 
 // readNumber returns 0 for a number that the tape leaves unnamed. Go's fuzzer does not see what
 // a program compares, so every power of two is one byte away, and its neighbours one more.
 func readNumber(field []decision) (n uint64) {
 	landmark, digits := int(field[0]), field[1:]
-	bits, nudge := 8*len(digits), uint64(int8(digits[0]))
+	bits, nudge := 8*len(digits), uint64(int8(digits[0])%8)
 	switch {
-	case landmark == 0 || landmark >= landmarkExact:
-		for i, digit := range digits {
-			n |= uint64(digit) << (8 * i)
-		}
+	case landmark == 0:
+		n = valueOf(digits)
+	case landmark >= landmarkShort:
+		n = valueOf(digits[:1+landmark%len(digits)])
 	case landmark <= landmarkAt+bits:
 		n = 1<<(landmark-landmarkAt) + nudge
 	case landmarkBelow < landmark && landmark <= landmarkBelow+bits:
@@ -39,6 +40,13 @@ func readNumber(field []decision) (n uint64) {
 	}
 	if bits < 64 && n > scenario.MaxBlocks {
 		return 0
+	}
+	return n
+}
+
+func valueOf(digits []decision) (n uint64) {
+	for i, digit := range digits {
+		n |= uint64(digit) << (8 * i)
 	}
 	return n
 }
@@ -81,27 +89,28 @@ func readNumbers(h *[headerBytes]decision) numbers {
 	return n
 }
 
-// blocks returns the named capacity, or else the usual one, grown if a named LBA or length needs that.
+// blocks returns the named capacity or else the usual one, and grows that if a named LBA or length lies beyond it.
 func (n *numbers) blocks(usual uint64) uint64 {
-	if n.capacity != 0 {
-		return n.capacity
-	}
-	if reach := max(n.lba, n.lba^n.flip) + n.length; reach != 0 && reach+zoneBlocks > usual {
+	capacity := cmp.Or(n.capacity, usual)
+	if reach := max(n.lba, n.lba^n.flip) + max(n.length, 1); reach > capacity {
 		return min(2*reach+zoneBlocks, scenario.MaxBlocks)
 	}
-	return usual
+	return capacity
 }
 
-// lengthOf returns the named length if it is for this request and a run can afford it, or else 0.
-func (n *numbers) lengthOf(index int, verb scenario.Verb, device *scenario.Device) uint64 {
+// lengthOf returns the length that the header or the record names for a request, if a run can afford it, or else 0.
+func (n *numbers) lengthOf(r *[recordBytes]decision, index int, verb scenario.Verb, device *scenario.Device) uint64 {
 	most := n.lengthCommands * device.Limit(verb)
 	if verb == scenario.Read || verb == scenario.Write {
 		most = min(most, uint64(scenario.MaxBufferBytes/device.BlockBytes))
 	}
-	if index != n.lengthIndex || n.length > most {
-		return 0
+	switch {
+	case index == n.lengthIndex && n.length != 0 && n.length <= most:
+		return n.length
+	case r[recLength]%32 == 3 && uint64(r[recExactLength]) <= most:
+		return uint64(r[recExactLength])
 	}
-	return n.length
+	return 0
 }
 
 // readID returns a request's id, or 0 if that is its number. A few decisions borrow the id of one of

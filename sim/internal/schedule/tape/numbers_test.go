@@ -82,6 +82,15 @@ func TestARequestOfManyCommandsNeedsItsOwnByte(t *testing.T) {
 	assert.Equal(t, planOf(nil).requests, planOf(tape).requests)
 }
 
+func TestARecordCanNameAShortLengthOfItsOwn(t *testing.T) {
+	tape := Plain(MinRequests)
+	tape[headerBytes+recordBytes+recLength] += 3
+	for length := 1; length < 256; length++ {
+		tape[headerBytes+recordBytes+recExactLength]++
+		assert.EqualValues(t, length, planOf(tape).requests[1].submit.Blocks)
+	}
+}
+
 func TestRequestsCanDifferInOneBitOfTheirLBAOrID(t *testing.T) {
 	const second = headerBytes + recordBytes
 	tape := Plain(MinRequests)

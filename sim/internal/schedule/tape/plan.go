@@ -59,6 +59,7 @@ const (
 	recKind
 	recAddress
 	recLength
+	recExactLength
 	recBuffer
 	recMapping
 	recID
@@ -284,7 +285,7 @@ func (p *plan) readRequest(r *[recordBytes]decision, index int) scenario.Step {
 	}
 	device := &p.setting.Device
 	limit := device.Limit(step.Verb)
-	step.Blocks = min(cmp.Or(p.numbers.lengthOf(index, step.Verb, device), p.length(r[recLength], index, step.Verb, limit)), device.Blocks)
+	step.Blocks = min(cmp.Or(p.numbers.lengthOf(r, index, step.Verb, device), p.length(r[recLength], index, step.Verb, limit)), device.Blocks)
 	if !p.vocabulary[step.Verb].Pieces {
 		step.Blocks = min(step.Blocks, limit)
 	}

@@ -5,7 +5,7 @@
 // planned before the run starts. A turn that finds nothing to do is passed, so that no decision depends
 // on how another came out. Every tape is a valid run.
 //
-// A tape is a header of 70 bytes, and then a record of 29 for each request, up to 32 (see plan.go).
+// A tape is a header of 70 bytes, and then a record of 30 for each request, up to 32 (see plan.go).
 // The byte '0' makes the plainest decision, and stands for each byte past the end, so the empty tape is
 // six overlapping requests through two drivers. From there one byte arms any move, fault or crash point.
 // The header can also name any LBA, length, capacity, id and time (see numbers.go).
