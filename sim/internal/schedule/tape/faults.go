@@ -109,8 +109,13 @@ func (p *plan) readDisruption(r *[recordBytes]decision, id scenario.RequestID, o
 		if len(f.Statuses) > 0 {
 			step.Status = among(b, f.Statuses...)
 		}
-		if step.Argument = uint64(a) % max(f.Arguments, 1); f == fault.StrayCompletion || f == fault.LogFull {
-			step.Argument = uint64(a) | uint64(b)<<8
+		switch wide := uint64(a) | uint64(b)<<8; {
+		case f == fault.StrayCompletion || f == fault.LogFull:
+			step.Argument = wide
+		case f.Arguments > 256:
+			step.Argument = wide % f.Arguments
+		default:
+			step.Argument = uint64(a) % max(f.Arguments, 1)
 		}
 	case scenario.Crash, scenario.PowerCut:
 		if step.Name != "" {

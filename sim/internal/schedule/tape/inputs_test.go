@@ -42,7 +42,7 @@ func TestWriteSeedInputs(t *testing.T) {
 	}
 	var simulator sim.Simulator
 	var tapes [][]byte
-	for seed := range uint64(4000) {
+	for seed := range uint64(20_000) {
 		tapes = append(tapes, tape.Some(seed))
 	}
 	// Chance seldom aims a move at a list that chains or just fills its page, or at a huge discard.

@@ -74,6 +74,7 @@ func TestEveryMoveAndFaultIsOneByteFromThePlainTape(t *testing.T) {
 	planned := map[string]bool{}
 	for request := range tape.MinRequests {
 		for field, count := range map[int]int{tape.RecMove: len(adversary.Moves()), tape.RecFault: len(fault.Of(fault.NextCommand)), tape.RecDisruption: tape.Disruptions} {
+			require.Less(t, count, 256, "one byte must choose among them")
 			for d := 1; d <= count; d++ {
 				data := tape.Plain(tape.MinRequests)
 				data[tape.HeaderBytes+request*tape.RecordBytes+field] += byte(d)
