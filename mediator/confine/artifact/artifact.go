@@ -53,6 +53,8 @@ type Driver struct {
 	Image []byte
 	// SHA256 is the hash of Image, in hexadecimal.
 	SHA256 string
+	// Wasm is what a module was opened with.
+	Wasm wasm.Config
 }
 
 // Open reads or builds the driver at path, and checks that it answers.
@@ -74,7 +76,7 @@ func Open(ctx context.Context, path string, options Options) (*Driver, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	sum := sha256.Sum256(image)
-	return &Driver{Program: program, Kind: kind, Image: image, SHA256: hex.EncodeToString(sum[:])}, nil
+	return &Driver{Program: program, Kind: kind, Image: image, SHA256: hex.EncodeToString(sum[:]), Wasm: options.Wasm}, nil
 }
 
 func load(ctx context.Context, path string, options Options) (Kind, []byte, error) {

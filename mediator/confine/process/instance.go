@@ -124,6 +124,16 @@ func (discardMessages) Propose(*driver.Proposal) {}
 
 func (d *instance) Stderr() string { return d.tail.String() }
 
+// ResidentBytes returns the memory that counts against Config.MemoryBytes, or 0 once the process has ended.
+func (d *instance) ResidentBytes() int64 {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if d.failure != nil {
+		return 0
+	}
+	return residentBytes(d.process.Pid)
+}
+
 func (d *instance) Close() error {
 	d.closing.Store(true)
 	d.mutex.Lock()

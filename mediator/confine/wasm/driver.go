@@ -52,6 +52,14 @@ func (d *confinedDriver) Stderr() string {
 	return d.program.initial.stderr
 }
 
+// Memory returns the linear memory, which is good until the next call of any method. It is nil before the first event and after a failure.
+func (d *confinedDriver) Memory() []byte {
+	if d.instance == nil {
+		return nil
+	}
+	return d.instance.memory.bytes
+}
+
 func (d *confinedDriver) Close() error {
 	if d.failure == nil {
 		d.end(link.Fail(confine.Crash, "%v", errClosed))
