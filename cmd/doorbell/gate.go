@@ -31,6 +31,7 @@ func newGateCommand() *cobra.Command {
 	flags.StringVar(&f.workload, "workload", "", workloadUsage)
 	flags.Uint64Var(&f.config.FirstSeed, "seed", 1, "start the runs with faults at the seed `N`")
 	flags.Uint64Var(&f.config.Seeds, "seeds", gate.DefaultSeeds, "run `K` seeds, N to N+K-1")
+	flags.Uint64Var(&f.config.Soak, "soak", gate.DefaultSoak, "age one instance of the driver by `N` requests")
 	flags.StringArrayVar(&f.scenarioPaths, "scenario", nil, "run only the scenarios at `PATH`, such as a failure's; it may be repeated")
 	flags.Float64Var(&bounds.CommandsPerRequest, "max-commands-per-request", 0, "fail a driver that takes more than `X` commands a request")
 	flags.Float64Var(&bounds.StaleRate, "max-stale-rate", 0, "fail a driver if more than the share `X` of its proposals, such as 0.4, lose a race")
@@ -44,9 +45,10 @@ func newGateCommand() *cobra.Command {
 	flags.StringVar(&f.savePath, "save", "", "also write the result as JSON to `FILE`, which can be a later baseline")
 	flags.StringVar(&f.markdownPath, "markdown", "", "also write a Markdown summary to `FILE`")
 	boundFlags := []string{"max-commands-per-request", "max-stale-rate", "max-mean-latency", "max-p99-latency"}
-	requireAboveZero(cmd, append(boundFlags, "seeds", "timeout", "jobs")...)
+	requireAboveZero(cmd, append(boundFlags, "seeds", "soak", "timeout", "jobs")...)
 	cmd.MarkFlagsMutuallyExclusive("scenario", "seed")
 	cmd.MarkFlagsMutuallyExclusive("scenario", "seeds")
+	cmd.MarkFlagsMutuallyExclusive("scenario", "soak")
 	for _, bound := range boundFlags {
 		cmd.MarkFlagsMutuallyExclusive("plan", bound)
 	}

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -26,10 +27,12 @@ type driverCheck struct {
 	// attached holds the instances of the running mediator.
 	attached map[trace.DriverID]*instance
 	pending  map[trace.RequestID]*request
-	tokens   map[trace.Token]token
-	latest   trace.RequestID
-	stopped  bool
-	idles    int
+	tokens   recent[trace.Token, token]
+	// ids has what the client called each request.
+	ids     recent[trace.RequestID, uint64]
+	latest  trace.RequestID
+	stopped bool
+	idles   int
 	// proposal is the latest, and proposed its index.
 	proposal trace.Propose
 	proposed int
@@ -39,6 +42,8 @@ type driverCheck struct {
 	done      bool
 	failure   Failure
 	violation check.Violation
+	// submittedAt is when the failure's request was made.
+	submittedAt time.Duration
 }
 
 // instance is what the check knows of one instance of the driver.
@@ -47,6 +52,8 @@ type instance struct {
 	commands uint64
 	// given holds every request that it was told of. The value is true if a token for it once expired on its way.
 	given map[trace.RequestID]bool
+	// ids holds what the client called the latest of them.
+	ids recent[uint64, bool]
 }
 
 type request struct {
@@ -76,7 +83,7 @@ type token struct {
 func newDriverCheck(setup *trace.Setup, drivers *[]*lazyDriver) *driverCheck {
 	return &driverCheck{
 		setup: *setup, index: -1, drivers: drivers,
-		attached: map[trace.DriverID]*instance{}, pending: map[trace.RequestID]*request{}, tokens: map[trace.Token]token{},
+		attached: map[trace.DriverID]*instance{}, pending: map[trace.RequestID]*request{},
 	}
 }
 
@@ -95,6 +102,7 @@ func (c *driverCheck) record(entry trace.Entry) error {
 	case *trace.Submit:
 		if !e.Audit {
 			c.latest = e.Request
+			c.ids.put(e.Request, cmp.Or(e.ID, uint64(e.Request)))
 			c.pending[e.Request] = &request{submit: *e, submittedAt: entry.At, submitEntry: c.index}
 		}
 	case *trace.Dispatch:
@@ -106,7 +114,9 @@ func (c *driverCheck) record(entry trace.Entry) error {
 		c.proposal, c.proposed = *e, c.index
 		c.proposal.Side = side
 	case *trace.Verdict:
-		c.onVerdict(e)
+		if c.onVerdict(e); e.Reason == trace.Accepted {
+			c.work.reached.LatestClock = entry.At
+		}
 	case *trace.Result:
 		c.onResult(e, entry.At)
 	case *trace.Refusal:
@@ -137,6 +147,9 @@ func (c *driverCheck) onDispatch(e *trace.Dispatch) {
 	}
 	if r.owner, r.idles, r.looks = c.attached[e.Driver], 0, 0; r.owner != nil {
 		r.owner.given[e.Request] = false
+		r.owner.ids.put(c.ids.get(e.Request), true)
+		reached := &c.work.reached
+		reached.MostRequests, reached.MostPending = max(reached.MostRequests, uint64(len(r.owner.given))), max(reached.MostPending, uint64(len(c.pending)))
 	}
 }
 
@@ -148,14 +161,14 @@ func (c *driverCheck) onObserve(e *trace.Observe) {
 	_, given := sender.given[e.Request]
 	switch {
 	case e.Reason == trace.Accepted && r != nil:
-		c.tokens[e.Token] = token{owner: sender, request: e.Request, idles: c.idles}
+		c.tokens.put(e.Token, token{owner: sender, request: e.Request, idles: c.idles})
 		r.done, r.observeEntry = e.Done, c.index
 		if !e.InFlight && !e.Busy && e.FreeSlots != 0 {
 			r.looks++
 		}
 	case e.Reason == trace.OverBudget:
 		c.overBudget(sender, e.Request)
-	case e.Reason == trace.NotPermitted && !given:
+	case e.Reason == trace.NotPermitted && !given && !sender.ids.get(c.ids.get(e.Request)): // a late message may find its id in other hands
 		c.fail(nil, Failure{
 			Check: WrongProposal, Reason: e.Reason.String(), Field: "request", Proposed: decimal(uint64(e.Request)),
 			Message: fmt.Sprintf("the driver observed request %d, which it was never given", e.Request),
@@ -169,9 +182,10 @@ func (c *driverCheck) onVerdict(v *trace.Verdict) {
 	if sender == nil {
 		return
 	}
-	held, about := c.tokens[p.Token], p.Label
+	held, about := c.tokens.get(p.Token), p.Label
 	if held.owner == sender {
-		about, c.tokens[p.Token] = held.request, token{owner: sender, request: held.request, used: true}
+		about = held.request
+		c.tokens.put(p.Token, token{owner: sender, request: held.request, used: true})
 	}
 	r := c.pending[about]
 	c.work.proposals++
@@ -286,6 +300,7 @@ func (c *driverCheck) fail(r *request, f Failure, entries ...int) {
 	c.violation = check.Violation{Check: check.Name(f.cause()), Blame: check.BlameDriver, Message: f.Message}
 	if r != nil {
 		s := &r.submit
+		c.submittedAt = r.submittedAt
 		f.Request = &Request{uint64(s.Request), s.Op.String(), uint64(s.LBA), uint64(s.Blocks), s.Durable, s.OffsetBytes, uint64(r.done)}
 		c.violation.Request, entries = s.Request, append(entries, r.submitEntry, r.observeEntry)
 	}

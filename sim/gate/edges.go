@@ -45,7 +45,7 @@ func edges(c *Config) (scripts []*scenario.Scenario) {
 			{"reads", func(b *builder) { b.transfers(scenario.Read) }},
 			{"writes", func(b *builder) { b.transfers(scenario.Write) }},
 			{"write-zeroes", (*builder).zeroes}, {"discards", (*builder).discards},
-			{"flushes", (*builder).flushes}, {"a crowd", (*builder).fullQueue},
+			{"flushes", (*builder).flushes}, {"a crowd", (*builder).fullQueue}, {"addresses", (*builder).addresses},
 		} {
 			b := newBuilder(fmt.Sprintf("the edges of %s, with %s", kind.name, s.name), s)
 			kind.add(b)
@@ -121,6 +121,25 @@ func (b *builder) transfers(verb scenario.Verb) {
 		b.one(scenario.Step{Verb: verb, Blocks: pages * perPage, Scatter: true})
 	}
 	b.one(scenario.Step{Verb: verb, Blocks: limit, OffsetBytes: 4, Scatter: true})
+}
+
+// addresses has buffers meet the bounds of huge pages and of 32 bits. Each runs across one, or else
+// breaks there, or a page to either side, and goes on elsewhere. The break is in PRP2, or early or late in a list.
+func (b *builder) addresses() {
+	perPage, verbs := uint64(nvme.PageBytes/b.device.BlockBytes), [...]scenario.Verb{scenario.Read, scenario.Write}
+	// The last two are multiples of 2 MiB and of 1 GiB, and of nothing greater.
+	for _, bound := range []uint64{2 << 20, 1 << 30, 4 << 30, 1 << 63, 1<<40 + 6<<20, 1<<40 + 3<<30} {
+		for _, shape := range []struct{ before, after int }{{1, 1}, {1, 3}, {2, 2}, {5, 1}} {
+			for _, split := range []int{0, shape.before, shape.before - 1, shape.before + 1} {
+				for _, verb := range verbs {
+					b.one(scenario.Step{
+						Verb: verb, LBA: 8, Blocks: uint64(shape.before+shape.after) * perPage,
+						Address: bound - uint64(shape.before)*nvme.PageBytes, Split: split,
+					})
+				}
+			}
+		}
+	}
 }
 
 func (b *builder) zeroes() {

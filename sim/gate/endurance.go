@@ -21,10 +21,9 @@ var shortRequests = []scenario.Step{
 
 // endurance takes one instance of the driver past 65,535 commands, and then fills the slots.
 //
-// It is most of the gate's work. A piece costs a driver three events where a request costs
-// four, and a few long requests make a scenario that can be read: so where the device is ours
-// to choose, it discards one block at a time. Elsewhere each command is a request.
-func endurance(c *Config) []*scenario.Scenario {
+// The soak gets there too, but a few long requests make a scenario that can be read: so where the
+// device is ours to choose, this run discards one block at a time. Elsewhere each command is a request.
+func endurance(c *Config) []testCase {
 	s := setting{device: scenario.Device{DiscardBlocks: 1}}
 	if c.Profile != nil {
 		s.device = c.Profile.Device
@@ -39,7 +38,7 @@ func endurance(c *Config) []*scenario.Scenario {
 	}
 	b.mixed(afterwards)
 	if script := c.fit(b.script); script != nil {
-		return []*scenario.Scenario{script}
+		return []testCase{{name: script.File, script: script}}
 	}
 	return nil
 }

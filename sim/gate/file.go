@@ -34,7 +34,12 @@ func RunFile(ctx context.Context, path string, options artifact.Options, config 
 
 // RunArtifact gates a driver that is open already, and leaves it so. The path is for the result.
 func RunArtifact(ctx context.Context, opened *artifact.Driver, path string, config Config) (*Result, error) {
-	return runAll(ctx, opened.New, Artifact{path, string(opened.Kind), opened.SHA256}, config)
+	s := &subject{Artifact: Artifact{path, string(opened.Kind), opened.SHA256}, factory: opened.New}
+	if len(config.Scenarios) == 0 {
+		s.inspect(ctx, opened)
+		defer s.close()
+	}
+	return runAll(ctx, s, config)
 }
 
 func unopened(ctx context.Context, subject Artifact, config *Config, cause error) (*Result, error) {

@@ -8,8 +8,11 @@
 // the gate stops after the first stage that fails. Beside the safety checks, each run is followed by one
 // more that looks at the driver alone (drivercheck.go). A failure is minimized by trying its request
 // alone, then by shrinking the scenario, and last by bisecting the request's length and LBA, within a
-// budget of 60,000 events for the driver (minimize.go). Nothing but the timeout depends on the wall
-// clock, so a driver gets the same result as a Go value, a wasm module or a process, on any machine.
+// budget of 60,000 events for the driver (minimize.go).
+//
+// A driver that comes as a file is also searched for hidden triggers (hunt.go), and its memory is watched
+// as it ages (soak.go). Nothing but the timeout depends on the wall clock, so apart from those two a
+// driver gets the same result as a Go value, a wasm module or a process, on any machine.
 package gate
 
 import (
@@ -41,6 +44,8 @@ type Config struct {
 	Workload *workload.Workload
 	// FirstSeed and Seeds are the range of the campaign with faults. The other stages do not depend on them.
 	FirstSeed, Seeds uint64
+	// Soak is how many requests one instance of the driver is aged by, up to 1,000,000. Zero means [DefaultSoak].
+	Soak uint64
 	// Scenarios, if there are any, are run instead of all the stages. Without a Spec, theirs is enforced.
 	Scenarios []*scenario.Scenario
 
@@ -66,8 +71,11 @@ func (c *Config) prepare() (err error) {
 		return err
 	}
 	c.Spec, c.Seeds = cmp.Or(c.Spec, spec.NVMe()), cmp.Or(c.Seeds, DefaultSeeds)
+	c.Soak = cmp.Or(c.Soak, DefaultSoak)
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Minute+time.Duration(c.Seeds)*time.Second)
 	switch {
+	case c.Soak > maxSoak:
+		return fmt.Errorf("a soak has at most %d requests", maxSoak)
 	case c.Seeds > math.MaxInt32:
 		return fmt.Errorf("the gate runs at most %d seeds", math.MaxInt32)
 	case c.Seeds-1 > math.MaxUint64-c.FirstSeed:
@@ -93,32 +101,32 @@ func (c *Config) options() sim.Options {
 //
 // An error means bad input, and then there is no result; or that a failure's scenario could not be written.
 func Run(ctx context.Context, factory driver.Factory, config Config) (*Result, error) {
-	return runAll(ctx, factory, Artifact{Kind: "go-value"}, config)
+	return runAll(ctx, &subject{Artifact: Artifact{Kind: "go-value"}, factory: factory}, config)
 }
 
-func runAll(ctx context.Context, factory driver.Factory, subject Artifact, config Config) (*Result, error) {
+func runAll(ctx context.Context, s *subject, config Config) (*Result, error) {
 	if err := config.prepare(); err != nil {
 		return nil, err
 	}
-	stages, err := plan(&config)
+	stages, err := plan(&config, s.hasCode)
 	if err != nil {
 		return nil, err
 	}
-	return run(ctx, factory, subject, &config, stages)
+	return run(ctx, s, &config, stages)
 }
 
-func run(ctx context.Context, factory driver.Factory, subject Artifact, config *Config, stages []stage) (*Result, error) {
+func run(ctx context.Context, s *subject, config *Config, stages []stage) (*Result, error) {
 	started, tooSlow := time.Now(), fmt.Errorf("the gate had not ended after %v", config.Timeout)
 	ctx, stop := context.WithTimeoutCause(ctx, config.Timeout, tooSlow)
 	defer stop()
-	sum := newTotals(newResult(subject, config), stages)
-	if err := runStages(ctx, factory, config, stages, sum); err != nil {
+	sum := newTotals(s, config, stages)
+	if err := runStages(ctx, s, config, stages, sum); err != nil {
 		return nil, err
 	}
 	result := sum.conclude(config)
 	for _, found := range sum.found {
-		if len(config.Scenarios) == 0 {
-			newWorker(ctx, factory, config).minimize(&found)
+		if len(config.Scenarios) == 0 && found.Script != nil {
+			newWorker(ctx, &subject{factory: s.factory}, config).minimize(&found)
 		}
 		result.Failures, result.Nondeterministic = append(result.Failures, found.failure(config.Spec)), result.Nondeterministic || found.Nondeterministic
 	}

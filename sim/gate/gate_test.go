@@ -39,11 +39,17 @@ func gated(t *testing.T, factory driver.Factory, config Config) *Result {
 // gatedIn runs only the named stages, which spares the endurance run.
 func gatedIn(t *testing.T, factory driver.Factory, config Config, names ...string) *Result {
 	t.Helper()
+	return subjectGatedIn(t, &subject{factory: factory}, config, names...)
+}
+
+func subjectGatedIn(t *testing.T, s *subject, config Config, names ...string) *Result {
+	t.Helper()
+	config.Soak = cmp.Or(config.Soak, testenv.Scale[uint64](1000, DefaultSoak))
 	require.NoError(t, config.prepare())
-	stages, err := plan(&config)
+	stages, err := plan(&config, s.hasCode)
 	require.NoError(t, err)
 	stages = slices.DeleteFunc(stages, func(s stage) bool { return !slices.Contains(names, s.name) })
-	result, err := run(t.Context(), factory, Artifact{}, &config, stages)
+	result, err := run(t.Context(), s, &config, stages)
 	require.NoError(t, err)
 	return result
 }
@@ -236,6 +242,7 @@ func TestBadConfigurationsAreRefused(t *testing.T) {
 	for words, config := range map[string]Config{
 		"past the last seed":   {FirstSeed: math.MaxUint64, Seeds: 2},
 		"at most":              {Seeds: 1 << 40},
+		"a soak has at most":   {Soak: 1_000_001},
 		"jobs":                 {Jobs: -1},
 		"at least 1":           {Bounds: Bounds{CommandsPerRequest: 0.5}},
 		"from 0 to 1":          {Bounds: Bounds{StaleRate: math.NaN()}},

@@ -12,25 +12,26 @@ import (
 // driverName is the gated driver's in scenarios and traces.
 const driverName = "gated"
 
-// eventsPerInstance is about what starting a confined driver costs.
-const eventsPerInstance = 300
+// These are about what it costs to start a driver: any confined one, and a wasm module with its twin.
+const eventsPerInstance, eventsPerModule = 300, 80
 
 // lazyDriver is an instance of the gated driver, with a note of what it was doing.
 //
 // Many instances get nothing but a Hello, as after a run's last restart, and each would cost a
 // process. So the Hello is kept back, and the driver is started at the event after it.
 type lazyDriver struct {
-	worker  *worker
-	factory driver.Factory
-	hello   driver.Hello
-	driver  driver.Driver
+	worker *worker
+	hello  driver.Hello
+	driver driver.Driver
+	// twin is nil unless the driver is traced.
+	twin *twin
 	// lastEvent names the latest event that it was given, and lastRequest that event's request.
 	lastEvent   string
 	lastRequest trace.RequestID
 }
 
 func (d *lazyDriver) Handle(event driver.Event, out driver.Sender) {
-	if d.worker.ctx.Err() != nil {
+	if w := d.worker; w.ctx.Err() != nil || w.giveUpAt > 0 && w.spent > w.giveUpAt {
 		panic(fmt.Errorf("%w: the gate has stopped", confine.ErrUnavailable)) // which ends the run soon, and is not held against the driver
 	}
 	if hello, isHello := event.(*driver.Hello); isHello {
@@ -38,8 +39,13 @@ func (d *lazyDriver) Handle(event driver.Event, out driver.Sender) {
 		return
 	}
 	if d.driver == nil {
-		d.worker.spent += eventsPerInstance
-		d.driver = d.factory()
+		s := d.worker.subject
+		if d.driver = s.factory(); s.module != nil {
+			d.twin = &twin{module: s.module, driver: s.traced.New().(confine.Driver)}
+			d.worker.spent += eventsPerModule
+		} else {
+			d.worker.spent += eventsPerInstance
+		}
 		d.pass(&d.hello, out)
 	}
 	d.pass(event, out)
@@ -63,10 +69,17 @@ func (d *lazyDriver) pass(event driver.Event, out driver.Sender) {
 	}
 	d.lastRequest = trace.RequestID(id)
 	d.worker.spent++
-	d.driver.Handle(event, out)
+	if !d.twin.isAlive() {
+		d.driver.Handle(event, out)
+		return
+	}
+	d.twin.real.out = out
+	d.driver.Handle(event, &d.twin.real)
+	d.worker.see(uint64(id), d.twin.follow(event))
 }
 
 func (d *lazyDriver) Close() error {
+	d.twin.close()
 	if closer, ok := d.driver.(io.Closer); ok {
 		return closer.Close()
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim/internal/minimize"
@@ -20,6 +21,8 @@ type finding struct {
 	seed    uint64
 	// latest is the last request that was made before the failure.
 	latest trace.RequestID
+	// submittedAt is when the failure's request was made.
+	submittedAt time.Duration
 }
 
 // takeDetails takes the check of the run that showed the finding.
@@ -27,7 +30,7 @@ func (f *finding) takeDetails(c *driverCheck) {
 	if f.details = (Failure{Check: Check(f.Check)}); f.Check == c.violation.Check {
 		f.details = c.failure
 	}
-	f.details.Geometry, f.latest = geometryOf(&c.setup), c.latest
+	f.details.Geometry, f.latest, f.submittedAt = geometryOf(&c.setup), c.latest, c.submittedAt
 }
 
 // shrinkEvents bounds the driver's work for one failure. It is not a time, so that every
@@ -46,8 +49,8 @@ type reducer struct {
 func (w *worker) minimize(found *finding) {
 	s := reducer{minimize.Minimizer{Finding: found.Finding, Options: w.options, Lenient: true, After: w.finishRun}, w, found}
 	s.CanGoOn = func() bool { return w.spent < shrinkEvents && w.ctx.Err() == nil }
-	isAlone := s.try(s.alone())
-	if !s.Costly {
+	isAlone := s.try(s.alone(s.Script.Mediator.Clock)) || found.submittedAt > s.Script.Mediator.Clock && !s.Costly && s.try(s.alone(found.submittedAt))
+	if !s.Costly && len(s.Script.Steps) < shrinkEvents/2 {
 		if !isAlone {
 			s.try(s.cutShort())
 		}
@@ -78,14 +81,15 @@ func (s *reducer) stepOf(id trace.RequestID) int {
 }
 
 // alone is the failure's request by itself, which is all that most bugs need.
-func (s *reducer) alone() *scenario.Scenario {
+func (s *reducer) alone(clock time.Duration) *scenario.Scenario {
 	i := s.submission()
 	if i < 0 {
 		return nil
 	}
 	step := s.Script.Steps[i]
-	step.Driver = 0
-	return &scenario.Scenario{Device: s.Script.Device, Mediator: s.Script.Mediator, Drivers: oneDriver(), Steps: []scenario.Step{step}}
+	settings := s.Script.Mediator
+	step.Driver, settings.Clock = 0, clock
+	return &scenario.Scenario{Device: s.Script.Device, Mediator: settings, Drivers: oneDriver(), Steps: []scenario.Step{step}}
 }
 
 // cutShort leaves out the requests that came after the failure, if there are any.
@@ -108,8 +112,28 @@ func (s *reducer) shrinkLive() {
 	short := s.Shrink(s.Recording)
 	short.Mediator = withBudgets(short.Mediator) // shrinking leaves a scenario's defaults, which are not a driver's
 	s.try(short)
+	s.simplify()
 	s.bisect(func(step *scenario.Step) *uint64 { return &step.Blocks })
 	s.bisect(func(step *scenario.Step) *uint64 { return &step.LBA })
+}
+
+// simplify takes away each id, address and start of the clock that the failure does not need, so that those left are its trigger.
+func (s *reducer) simplify() {
+	for _, clear := range []func(*scenario.Scenario, *scenario.Step){
+		func(_ *scenario.Scenario, step *scenario.Step) { step.ID = 0 },
+		func(_ *scenario.Scenario, step *scenario.Step) { step.Address = 0 },
+		func(_ *scenario.Scenario, step *scenario.Step) { step.Split = 0 },
+		func(script *scenario.Scenario, _ *scenario.Step) { script.Mediator.Clock = 0 },
+	} {
+		script := *s.Script
+		script.Steps = slices.Clone(script.Steps)
+		for i := range script.Steps {
+			clear(&script, &script.Steps[i])
+		}
+		if s.CanGoOn() && (script.Mediator != s.Script.Mediator || !slices.Equal(script.Steps, s.Script.Steps)) {
+			s.try(&script)
+		}
+	}
 }
 
 // bisect lowers a number of the failure's request to where the bug begins, which shrinking by halves stops short of.
@@ -135,7 +159,12 @@ func (s *reducer) bisect(number func(*scenario.Step) *uint64) {
 // can see the failure. But a deterministic driver needs none that is long, or that lacks steps and so may give another run.
 func (f *finding) failure(enforced *spec.Spec) Failure {
 	const maxMessages = 2000
-	script, out := *f.Script, f.details
+	out := f.details
+	out.Blame, out.Message, out.Events, out.Stderr = string(f.Blame), f.Message, f.Events, f.Stderr
+	if out.FoundIn, out.Seed, out.Nondeterministic = f.foundIn, f.seed, f.Nondeterministic; f.Script == nil {
+		return out
+	}
+	script := *f.Script
 	if r := f.Recording; f.RecordingFits() && (f.Nondeterministic || len(r.Steps) == len(script.Steps) && len(r.Messages) <= maxMessages) {
 		script = *r
 	}
@@ -143,7 +172,6 @@ func (f *finding) failure(enforced *spec.Spec) Failure {
 	if source := enforced.Source(); source != spec.NVMe().Source() {
 		script.Spec = source
 	}
-	out.Blame, out.Message, out.Events, out.Stderr = string(f.Blame), f.Message, f.Events, f.Stderr
-	out.FoundIn, out.Seed, out.Nondeterministic, out.Scenario = f.foundIn, f.seed, f.Nondeterministic, &script
+	out.Scenario = &script
 	return out
 }

@@ -73,7 +73,13 @@ func (r *Result) writeFacts(out io.Writer) {
 		words.Plural(r.Reached.HighLBAs, "command") + " past LBA 2^32",
 		words.Plural(r.Reached.ChainedLists, "chained PRP list"),
 		words.Plural(r.Reached.LongestLife, "command") + " in one instance",
+		words.Plural(r.Reached.MostRequests, "request") + " in one instance",
+		words.Grouped(r.Reached.MostPending) + " pending",
+		words.Plural(uint64(r.Reached.LatestClock/(24*time.Hour)), "day") + " of clock",
 	})
+	if r.Hunt != nil {
+		r.Hunt.write(out)
+	}
 }
 
 func (s *Stage) progressText() string {

@@ -15,6 +15,8 @@ type testCase struct {
 	calm bool
 	// twice has it run again, to see that the driver is deterministic.
 	twice bool
+	// special, if set, does the case in place of one run.
+	special func(*worker, testCase) *outcome
 }
 
 // stage makes its cases on demand, since there may be any number of seeds.
@@ -29,13 +31,13 @@ const (
 	calmSeeds     = 48
 	firstCalmSeed = 1_000_000_001
 
-	calmStage, enduranceStage = "calm", "endurance"
+	calmStage, huntStage, enduranceStage = "calm", "hunt", "endurance"
 
 	repeatEvery = 16
 )
 
 // plan returns the stages, with those whose failures are the easiest to understand first.
-func plan(c *Config) ([]stage, error) {
+func plan(c *Config, hunts bool) ([]stage, error) {
 	if len(c.Scenarios) > 0 {
 		var given []*scenario.Scenario
 		for _, script := range c.Scenarios {
@@ -44,7 +46,7 @@ func plan(c *Config) ([]stage, error) {
 		return []stage{scripted("scenarios", given)}, nil
 	}
 	workloads, err := corpusWorkloads(c)
-	return []stage{
+	stages := []stage{
 		scripted("edges", edges(c)),
 		scripted("corpus", workloads),
 		{name: calmStage, count: calmSeeds, testCase: func(i int) testCase {
@@ -55,8 +57,15 @@ func plan(c *Config) ([]stage, error) {
 			seed := c.FirstSeed + uint64(i)
 			return testCase{name: fmt.Sprint("seed ", seed), seed: seed}
 		}},
-		scripted(enduranceStage, endurance(c)),
-	}, err
+	}
+	if hunts {
+		stages = append(stages, listed(huntStage, testCase{name: "the hunt for triggers", special: (*worker).hunt}))
+	}
+	return append(stages, listed(enduranceStage, append(endurance(c), testCase{name: "the soak", special: (*worker).soak})...)), err
+}
+
+func listed(name string, cases ...testCase) stage {
+	return stage{name: name, count: len(cases), testCase: func(i int) testCase { return cases[i] }}
 }
 
 func scripted(name string, scripts []*scenario.Scenario) stage {

@@ -33,6 +33,8 @@ type Result struct {
 	Digest     string            `json:"digest"`
 	Rejections map[string]uint64 `json:"rejections"`
 	Reached    Reached           `json:"reached"`
+	// Hunt is nil unless that stage ran, which it does not for a Go value.
+	Hunt *Hunt `json:"hunt,omitempty"`
 	// Workload says how much of one the campaign with faults has played.
 	Workload *workload.Coverage `json:"workload,omitempty"`
 
@@ -68,6 +70,7 @@ type Settings struct {
 	WorkloadSHA256 string `json:"workload_sha256"`
 	FirstSeed      uint64 `json:"first_seed"`
 	Seeds          uint64 `json:"seeds"`
+	Soak           uint64 `json:"soak,omitzero"`
 }
 
 // Stage is one part of the gate. Runs falls short of Planned when the gate stopped early.
@@ -84,6 +87,11 @@ type Reached struct {
 	ChainedLists uint64 `json:"chained_lists"`
 	// LongestLife is the most commands from one instance of the driver.
 	LongestLife uint64 `json:"most_commands_of_one_instance"`
+	// MostRequests is the most that one instance was given, and MostPending the most that were pending at once.
+	MostRequests uint64 `json:"most_requests_of_one_instance,omitzero"`
+	MostPending  uint64 `json:"most_pending,omitzero"`
+	// LatestClock is the latest time of a command.
+	LatestClock time.Duration `json:"latest_clock_ns,omitzero"`
 }
 
 func newResult(subject Artifact, config *Config) *Result {
@@ -102,7 +110,7 @@ func (c *Config) settings() Settings {
 	if len(c.Scenarios) > 0 {
 		return s
 	}
-	s.FirstSeed, s.Seeds = c.FirstSeed, c.Seeds
+	s.FirstSeed, s.Seeds, s.Soak = c.FirstSeed, c.Seeds, c.Soak
 	if c.Workload != nil {
 		s.WorkloadSHA256 = c.Workload.SHA256()
 	}
@@ -130,8 +138,10 @@ func (r *Result) saveScenarios(dir string) error {
 	for i := range r.Failures {
 		f := &r.Failures[i]
 		path, err := minimize.Save(dir, "gate-"+string(f.Check), f.Scenario)
-		if f.Path = path; path == "" {
-			return err // with no folder, or for failures of a kind that has no scenario
+		if f.Path = path; err != nil {
+			return err
+		} else if path == "" {
+			continue // there is no folder, or the failure is of a kind that has no scenario
 		}
 		if f.Nondeterministic && len(f.Scenario.Recorded) > 0 {
 			f.Replay = "doorbell replay --trace " + words.ShellWord(path)

@@ -11,6 +11,8 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/gate/internal/hunt"
+	"github.com/doorbell/doorbell/sim/gate/internal/probe"
 	"github.com/doorbell/doorbell/sim/internal/minimize"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
@@ -22,17 +24,16 @@ const maxAhead = 4
 
 // runStages has cases run side by side, and counts them in their order. So where
 // the gate stops, and all that it reports, is the same for any number of jobs.
-func runStages(ctx context.Context, factory driver.Factory, config *Config, stages []stage, sum *totals) (err error) {
+func runStages(ctx context.Context, s *subject, config *Config, stages []stage, sum *totals) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var workers []*worker
 	for range config.Jobs {
-		workers = append(workers, newWorker(ctx, factory, config))
+		workers = append(workers, newWorker(ctx, s, config))
 	}
 	pool := parallel.Pool[*outcome]{Jobs: config.Jobs, Ahead: maxAhead * config.Jobs, Has: func(i uint64) bool { return i < sum.planned }}
-	// The endurance run is long, so it starts before all others, to run beside them.
-	if last := stages[len(stages)-1]; last.name == enduranceStage && last.count == 1 && config.Jobs > 1 {
-		pool.First = sum.planned - 1
+	if config.Jobs > 1 {
+		pool.First = longestCase(stages)
 	}
 	pool.Work = func(number int, i uint64) *outcome { return workers[number].run(caseAt(stages, int(i))) }
 	pool.Deliver = func(_ uint64, o *outcome) {
@@ -52,28 +53,43 @@ func runStages(ctx context.Context, factory driver.Factory, config *Config, stag
 	return err
 }
 
+// longestCase returns the case to start before all others, so that it runs beside them: the hunt, or else the soak, or else 0.
+func longestCase(stages []stage) (index uint64) {
+	for _, s := range stages {
+		if index += uint64(s.count); s.name == huntStage || s.name == enduranceStage {
+			return index - 1
+		}
+	}
+	return 0
+}
+
 // worker does one run after another with the gated driver.
 type worker struct {
 	ctx     context.Context
+	subject *subject
+	config  *Config
 	runner  minimize.Runner
 	options sim.Options
 
 	// drivers are the instances of the run under way, and check is that of the latest run.
 	drivers []*lazyDriver
 	check   *driverCheck
-	// spent counts the driver's work, in events.
-	spent int
+	// spent counts the driver's work and the tracing of it, in events. At giveUpAt, unless that is zero, a run is cut short.
+	spent, giveUpAt int
+	// gone is the ways that a traced driver has gone in the case under way. watch, if set, is shown its comparisons.
+	gone  ways
+	watch hunt.Watcher
 }
 
 // checkName is the name under which the simulator runs the driverCheck.
 const checkName check.Name = "gate"
 
-func newWorker(ctx context.Context, factory driver.Factory, config *Config) *worker {
-	w := &worker{ctx: ctx, options: config.options(), check: new(driverCheck)}
+func newWorker(ctx context.Context, s *subject, config *Config) *worker {
+	w := &worker{ctx: ctx, subject: s, config: config, gone: s.newWays(), options: config.options(), check: new(driverCheck)}
 	w.runner.After = w.finishRun
 	w.options.Driver, w.options.Unavailable = driverName, confine.ErrUnavailable
 	w.options.Drivers = map[string]driver.Factory{driverName: func() driver.Driver {
-		w.drivers = append(w.drivers, &lazyDriver{worker: w, factory: factory})
+		w.drivers = append(w.drivers, &lazyDriver{worker: w})
 		return w.drivers[len(w.drivers)-1]
 	}}
 	w.options.CustomChecks = []check.Custom{{Name: checkName, New: func(setup *trace.Setup) func(trace.Entry) error {
@@ -110,9 +126,41 @@ type outcome struct {
 	findings         []finding
 	inconclusive     []string
 	nondeterministic bool
+	gone             ways
+	// tries counts the runs of a hunt.
+	tries uint64
 }
 
-func (w *worker) run(c testCase) *outcome {
+// see takes what a traced driver compared while it handled an event about a request.
+func (w *worker) see(request uint64, records []probe.Record) {
+	const recordsPerEvent = 64
+	w.spent += len(records) / recordsPerEvent
+	for _, r := range records {
+		w.gone[r.Site] |= 1 << w.subject.module.Sites[r.Site].Way(r.A, r.B)
+	}
+	if w.watch != nil {
+		w.watch(request, records)
+	}
+}
+
+func (w *worker) run(c testCase) (o *outcome) {
+	if c.special != nil {
+		o = c.special(w, c)
+	} else {
+		o = w.runOnce(c)
+	}
+	o.gone = w.gone.take()
+	return o
+}
+
+func (w *worker) outcomeOf(c testCase, result *sim.Result) *outcome {
+	return &outcome{
+		testCase: c, digest: result.Digest, requests: result.Coverage.Requests, rejections: result.Coverage.Rejections(),
+		work: w.check.work, played: result.Played, inconclusive: result.Inconclusive, nondeterministic: result.Nondeterministic,
+	}
+}
+
+func (w *worker) runOnce(c testCase) *outcome {
 	options, run := w.options, w.runner.RunEither
 	if options.Lenient = c.script != nil; c.script == nil {
 		options.Shape = sim.Shape{Honest: true, Calm: c.calm, Budgets: true}
@@ -127,10 +175,7 @@ func (w *worker) run(c testCase) *outcome {
 	if err != nil {
 		return &outcome{err: err}
 	}
-	o := &outcome{
-		testCase: c, digest: result.Digest, requests: result.Coverage.Requests, rejections: result.Coverage.Rejections(),
-		work: w.check.work, played: result.Played, inconclusive: result.Inconclusive, nondeterministic: result.Nondeterministic,
-	}
+	o := w.outcomeOf(c, result)
 	for _, violation := range result.Violations {
 		found := finding{Finding: w.runner.Finding(result, violation), foundIn: c.name, seed: c.seed}
 		if found.takeDetails(w.check); found.Script == nil {

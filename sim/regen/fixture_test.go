@@ -44,6 +44,7 @@ type gateFunc = func(context.Context, gate.Config) (*gate.Result, error)
 
 func realGate(text string) gateFunc {
 	return func(ctx context.Context, config gate.Config) (*gate.Result, error) {
+		config.Soak = 1
 		return gate.Run(ctx, func() driver.Driver { return &faulty{Driver: reference.New(), fields: strings.Fields(text)} }, config)
 	}
 }

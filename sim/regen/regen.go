@@ -108,6 +108,7 @@ func newLoop(config Config) *loop {
 	l := &loop{Config: config}
 	l.open = l.openArtifact
 	l.gateReference = func(ctx context.Context, config gate.Config) (*gate.Result, error) {
+		config.Soak = 1 // it is the plan that is being tried, and age has no part in that
 		return gate.Run(ctx, reference.New, config)
 	}
 	return l

@@ -1,0 +1,106 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/internal/minimize"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+const (
+	// DefaultSoak is how many requests one instance gets unless told otherwise. It is more than 16 bits can count.
+	DefaultSoak = 70_000
+	maxSoak     = scenario.MaxRequestID
+	// maxReplayed is the most requests of a soak that fit in a scenario file.
+	maxReplayed = 140_000
+)
+
+// soak ages one instance of the driver. If its memory grows, longer soaks tell a leak from a cache that is still
+// filling. They are not counted, since an executable's memory differs from one run to the next.
+func (w *worker) soak(c testCase) *outcome {
+	o, memory := w.soakFor(c, w.config.Soak)
+	for requests := w.config.Soak; o.err == nil && len(o.findings) == 0 && memory.isGrowing(); {
+		if memory.isLeak() {
+			o.findings = []finding{unreplayed(c, memory.failure(), check.BlameDriver)}
+		} else if requests == maxSoak {
+			break
+		} else {
+			requests = min(4*requests, maxSoak)
+			var longer *outcome
+			longer, memory = w.soakFor(c, requests)
+			o.err, o.findings = longer.err, longer.findings
+		}
+	}
+	return o
+}
+
+func (w *worker) soakFor(c testCase, requests uint64) (*outcome, *growth) {
+	a, memory := newAger(w.config, requests), &growth{requests: requests, freesAtOnce: w.subject.freesAtOnce}
+	w.drivers = nil
+	result, err := new(sim.Simulator).RunSteps(a.setting, func(yield func(*scenario.Step) bool) {
+		for round := a.next(); round != nil && w.ctx.Err() == nil; round = a.next() {
+			for i := range round {
+				if !yield(&round[i]) {
+					return
+				}
+			}
+			memory.sample(uint64(a.made), w.drivers[0])
+		}
+	}, w.options)
+	if err != nil {
+		return &outcome{err: err}, memory
+	}
+	stderr := w.drivers[0].Stderr()
+	w.finishRun(result)
+	o := w.outcomeOf(c, result)
+	if got := o.work.reached.MostRequests; len(result.Violations) == 0 && got < requests {
+		o.inconclusive = append(o.inconclusive, fmt.Sprintf("it ended after only %s", words.Plural(got, "request")))
+	}
+	if len(result.Violations) > 0 {
+		v := result.Violations[0]
+		found := finding{Finding: minimize.Finding{Violation: v, Events: []string{}, Stderr: stderr}, foundIn: c.name}
+		found.takeDetails(w.check)
+		o.findings = w.replaySoak(c, found)
+	}
+	return o, memory
+}
+
+// replaySoak runs the end of a soak that has failed as a scenario, and if that is not enough, ever more of it.
+func (w *worker) replaySoak(c testCase, found finding) []finding {
+	last := uint64(found.latest)
+	for reach := uint64(1); reach <= maxReplayed && w.ctx.Err() == nil; reach = min(64*reach, max(last, reach+1)) {
+		script := soakScenario(w.config, last-min(reach, last), last)
+		again := w.runOnce(testCase{name: c.name, script: script})
+		if slices.ContainsFunc(again.findings, func(f finding) bool { return f.Check == found.Check }) {
+			return again.findings
+		}
+		if reach >= last {
+			break
+		}
+	}
+	return []finding{found}
+}
+
+// soakScenario returns the rounds of a soak that hold the requests after the first, up to the last.
+func soakScenario(c *Config, first, last uint64) *scenario.Scenario {
+	a := newAger(c, last)
+	script := a.setting
+	for round := a.next(); round != nil; round = a.next() {
+		if uint64(a.made) > first {
+			script.Steps = append(script.Steps, round...)
+		} else {
+			script.Mediator.Clock = a.waited
+		}
+	}
+	return script
+}
+
+// unreplayed is a finding that has no scenario.
+func unreplayed(c testCase, f Failure, blame check.Blame) finding {
+	violation := check.Violation{Check: check.Name(f.cause()), Blame: blame, Message: f.Message}
+	return finding{Finding: minimize.Finding{Violation: violation, Events: []string{}}, details: f, foundIn: c.name}
+}
