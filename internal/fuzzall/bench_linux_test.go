@@ -4,7 +4,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
@@ -21,8 +20,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/internal/release"
-	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/internal/testenv"
+	"github.com/doorbell/doorbell/internal/texttest"
 )
 
 var fuzzFor = flag.Duration("fuzz-for", 10*time.Second, "the processor time that each fuzzer of BenchmarkAgainstRelease gets in a round")
@@ -33,8 +32,8 @@ var fuzzFor = flag.Duration("fuzz-for", 10*time.Second, "the processor time that
 //
 // The ratios fall as that time grows. What is saved is mostly the cost of reporting new coverage, which grows rare.
 func BenchmarkAgainstRelease(b *testing.B) {
-	narrow := simulationTarget(b, "../..", "./sim/fuzz")
-	plain, released := narrow, simulationTarget(b, checkOutRelease(b), "./sim")
+	narrow := targetNamed(b, "../..", "./sim/fuzz", "FuzzSimulation")
+	plain, released := narrow, targetNamed(b, checkOutRelease(b), "./sim", "FuzzSimulation")
 	plain.patterns, released.patterns = []string{everything}, []string{everything}
 	fuzzers := []*fuzzer{newFuzzer(b, "release", released), newFuzzer(b, "plain", plain), newFuzzer(b, "narrow", narrow)}
 	for b.Loop() {
@@ -69,18 +68,6 @@ func checkOutRelease(b *testing.B) (folder string) {
 	return folder
 }
 
-func simulationTarget(b *testing.B, root, pattern string) target {
-	targets, err := findTargets(b.Context(), root, []string{pattern})
-	require.NoError(b, err)
-	for _, t := range targets {
-		if t.name == "FuzzSimulation" {
-			return t
-		}
-	}
-	b.Fatalf("%s has no FuzzSimulation", pattern)
-	return target{}
-}
-
 // fuzzer is a built target, and the totals of its rounds.
 type fuzzer struct {
 	name, program string
@@ -92,21 +79,14 @@ type fuzzer struct {
 // newFuzzer adds testdata/tally.go to the simtest that it builds, since Go counts only runs,
 // and runs that did less would be no gain.
 func newFuzzer(b *testing.B, name string, t target) *fuzzer {
-	folder, simtest := b.TempDir(), filepath.Join(t.root, "sim", "simtest")
 	const anchor = "\t\tif result.Verdict != sim.Pass {\n\t\t\tt.Fatal("
-	source := string(testbuild.Read(b, filepath.Join(simtest, "simtest.go")))
-	require.Equal(b, 1, strings.Count(source, anchor))
-	write := func(name string, data []byte) string {
-		require.NoError(b, os.WriteFile(filepath.Join(folder, name), data, 0o666))
-		return filepath.Join(folder, name)
-	}
-	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {
-		filepath.Join(simtest, "simtest.go"): write("simtest.go", []byte(strings.Replace(source, anchor, "tally(result)\n"+anchor, 1))),
-		filepath.Join(simtest, "tally.go"):   write("tally.go", testbuild.Read(b, "testdata/tally.go")),
-	}})
-	require.NoError(b, err)
-	f := &fuzzer{name: name, program: filepath.Join(folder, "fuzzer"), target: t, done: map[string]float64{}}
-	require.NoError(b, t.build(b.Context(), f.program, "-overlay="+write("overlay.json", overlay)))
+	simtest := filepath.Join(t.root, "sim", "simtest", "simtest.go")
+	overlay := overlayFlag(b, map[string]string{
+		simtest: changed(b, simtest, anchor, "tally(result)\n"+anchor),
+		filepath.Join(filepath.Dir(simtest), "tally.go"): texttest.ReadFile(b, "testdata/tally.go"),
+	})
+	f := &fuzzer{name: name, program: filepath.Join(b.TempDir(), "fuzzer"), target: t, done: map[string]float64{}}
+	require.NoError(b, t.build(b.Context(), f.program, overlay))
 	return f
 }
 
