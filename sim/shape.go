@@ -8,6 +8,7 @@ import (
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/generate"
+	"github.com/doorbell/doorbell/sim/internal/specs"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -77,6 +78,14 @@ func drawerOf(seed uint64, o *Options) (draw generate.Drawer, longLived bool) {
 		return generate.LongLife, true
 	}
 	return generate.Draw, false
+}
+
+// paraphrase now and then puts the built-in specification in other words. Runs for a user's drive or driver keep it as it is.
+func paraphrase(seed uint64, o *Options) {
+	source := choice.Seed(^(seed ^ varietyStream))
+	if o.Drive == nil && o.Driver == "" && !o.Shape.Calm && source.OneIn(3) {
+		o.Spec = specs.Paraphrase(source.Between(0, specs.Paraphrases-1))
+	}
 }
 
 // vary draws what should make no difference. Calm runs and fixed workloads are measured, and so stay as they are.

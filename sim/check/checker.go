@@ -44,7 +44,7 @@ func (c *Checker) Begin(setup *trace.Setup, options Options, custom ...Custom) {
 	c.ledger.begin(&c.setup)
 	c.ledger.flatMemory = options.FlatMemory
 	named := func(name Name) baseCheck { return baseCheck{ledger: &c.ledger, name: name} }
-	c.refinement = refinementCheck{named(Refinement)}
+	c.refinement.begin(named(Refinement))
 	c.silence = silenceCheck{baseCheck: named(Silence)}
 	c.tokens = tokensCheck{named(Tokens)}
 	c.dma = dmaCheck{named(DMA)}
@@ -162,7 +162,7 @@ func (c *Checker) followReset(entry trace.Entry) (inReset bool) {
 		reset.returned = true
 	case *trace.Stop, *trace.StartFailed, *trace.Crash, *trace.PowerCut, *trace.Panic, *trace.Livelock:
 		inReset, reset.open = !reset.returned, false
-	case *trace.Reset, *trace.Start, *trace.Submit, *trace.Observe, *trace.Propose, *trace.Wake, *trace.Idle, *trace.End:
+	case *trace.Reset, *trace.Start, *trace.Submit, *trace.Observe, *trace.Propose, *trace.Closed, *trace.Wake, *trace.Idle, *trace.End:
 		reset.open = false
 	}
 	if inReset {
@@ -267,12 +267,14 @@ func (c *Checker) stepRare(event trace.Event) {
 
 	case *trace.Start:
 		c.refinement.onRecovered("a mediator came up")
+		c.refinement.onStart()
 		c.results.onStart()
 		c.log.onStart(e)
 		l.start(e)
 	case *trace.StartFailed:
 		c.progress.onStop("failed to start", e.Cause)
 		c.dma.onShutdown("failed to start")
+		c.log.onStartFailed()
 		l.endStartAttempt()
 	case *trace.Stop:
 		c.results.onMediatorGone()
@@ -281,6 +283,8 @@ func (c *Checker) stepRare(event trace.Event) {
 			c.dma.onShutdown("was closed")
 		}
 		l.stop()
+	case *trace.Closed:
+		c.dma.onClosed(e)
 	case *trace.Crash:
 		c.crash(false)
 	case *trace.PowerCut:
@@ -291,7 +295,7 @@ func (c *Checker) stepRare(event trace.Event) {
 		c.progress.onFault(e)
 		c.log.onFault(e)
 		l.fault(e)
-		c.results.afterFault()
+		c.results.noteStopOwed()
 	case *trace.Misconduct:
 		c.checkOf(e.Kind).fail(e.Request, noEntry, "%s", e.What)
 	case *trace.Wake:
@@ -426,11 +430,12 @@ func (c *Checker) completion(e *trace.Completion) {
 	if index >= 0 {
 		ended = &c.ledger.outstanding[index]
 	}
-	c.results.onCompletion(e, ended != nil)
+	c.results.onCompletion(e)
 	c.log.onCompletion(e)
 	c.progress.onCompletion(ended)
 	c.blocks.onCompletion(e)
 	c.ledger.complete(e, index)
+	c.results.noteStopOwed()
 }
 
 func (c *Checker) logAppend(e *trace.LogAppend) {

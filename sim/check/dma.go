@@ -159,6 +159,25 @@ func (c *dmaCheck) onShutdown(how string) {
 	}
 }
 
+// onClosed requires that a close which succeeds has halted the controller and left nothing mapped, and that one which fails could not.
+func (c *dmaCheck) onClosed(e *trace.Closed) {
+	left := 0
+	for _, m := range c.host.mappings {
+		if m.bytes > 0 && m.entry > c.attemptEntry {
+			left++
+		}
+	}
+	switch {
+	case e.Failed && !c.resetting() && !c.removed && c.failedUnmaps == 0:
+		c.fail(0, noEntry, "closing the mediator failed, though the controller halted and every unmap succeeded")
+	case e.Failed:
+	case c.resetting() || !c.controllerOff:
+		c.fail(0, c.resetEntry, "closing the mediator succeeded, though the controller had not halted")
+	case left > c.failedUnmaps:
+		c.fail(0, noEntry, "closing the mediator succeeded, and left %d of its mappings", left)
+	}
+}
+
 // onReturned is called when a request's client gets its buffer back.
 func (c *dmaCheck) onReturned(r *requestState) {
 	if m := r.buffer.search(func(m *dmaMapping) bool { return m.bytes > 0 }); m != nil {

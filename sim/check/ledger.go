@@ -67,6 +67,8 @@ type startAttempt struct {
 	// stopExcused says that something beyond the mediator's control demands a stop. errorMayStop says that the last
 	// completion was an error for which the specification may have no outcome, and that no result has come since.
 	stopExcused, errorMayStop bool
+	// undefined is the class of the fault that gave it a defective specification, if one did.
+	undefined trace.FaultClass
 }
 
 // resetWindow is the time that a reset takes, in which the mediator can only wait. What falls due in it is
@@ -122,8 +124,14 @@ func (l *ledger) begin(setup *trace.Setup) {
 
 func (l *ledger) stopped() bool   { return l.stopEntry != noEntry }
 func (l *ledger) mustStop() bool  { return l.stopCauseEntry != noEntry }
-func (l *ledger) mayStop() bool   { return l.stopExcused || l.errorMayStop || l.removed }
 func (l *ledger) resetting() bool { return l.resetEntry != noEntry }
+
+// mayStop says that a fail-stop would have a cause.
+func (l *ledger) mayStop() bool {
+	p := &l.proposal
+	asksTheUndefined := l.undefined == trace.UndefinedCommand && p.request != nil && p.request.op == trace.Flush && p.tokenStatus == trace.Accepted
+	return l.stopExcused || l.errorMayStop || l.removed || asksTheUndefined
+}
 
 func (l *ledger) listed(status trace.Status) bool {
 	return slices.Contains(l.setup.ListedStatuses, status)
@@ -193,6 +201,8 @@ func (l *ledger) fault(e *trace.Fault) {
 		l.fatalEntry, l.fatalAt = l.entry, l.now
 	}
 	switch e.Class {
+	case trace.UndefinedCommand, trace.UndefinedOutcome:
+		l.undefined = e.Class
 	case trace.Stall:
 		l.stallEntry = l.entry
 	case trace.UnmapFault:

@@ -120,7 +120,8 @@ func (l *ledger) ring(e *trace.Doorbell, sent *command) {
 func (l *ledger) complete(e *trace.Completion, index int) {
 	if index < 0 {
 		l.lastCompleted = 0
-		l.demandStop("a completion that matches no outstanding command")
+		l.obligeToStop("a completion that matches no outstanding command")
+		l.stopExcused = l.stopExcused || !e.Phantom
 		return
 	}
 	if !l.listed(e.Status) {
@@ -128,6 +129,9 @@ func (l *ledger) complete(e *trace.Completion, index int) {
 	}
 	l.errorMayStop = e.Status != 0 && !l.setup.OutcomesComplete
 	r := l.outstanding[index].request
+	if l.undefined == trace.UndefinedOutcome && r != nil && r.op == trace.Flush && e.Status == 0 {
+		l.demandStop("a completion for which the specification has no single outcome")
+	}
 	l.lastCompleted = r.name()
 	if r != nil {
 		r.lastInDoubt = l.mustStop()

@@ -204,6 +204,13 @@ func (c *logCheck) onStart(e *trace.Start) {
 	}
 }
 
+func (c *logCheck) onStartFailed() {
+	if c.started {
+		c.fail(0, noEntry, "a mediator failed to start after it had logged its start, so nobody will be told what was in doubt")
+	}
+	c.started = false
+}
+
 func (c *logCheck) onFault(e *trace.Fault) {
 	c.spoiled, c.gapped = c.spoiled || e.Class == trace.LogDamage, c.gapped || e.Class == trace.LogGap
 }

@@ -4,14 +4,44 @@ import (
 	"bytes"
 	"encoding/binary"
 
+	"github.com/doorbell/doorbell/internal/hashtable"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
 // refinementCheck requires that each command at the doorbell equals the open proposal but for its id, and
 // is what the token's request allows next (see flawIn). It may not overlap an outstanding command unless
 // both read. No command may be sent after a fail-stop or a cause for one, or after a reset or a crash
-// until the controller has halted.
-type refinementCheck struct{ baseCheck }
+// until the controller has halted. A command id may not come again too soon, since a late duplicate of its
+// earlier completion would then be taken for the new command's.
+type refinementCheck struct {
+	baseCheck
+	// sent counts this mediator's commands in each slot, and sentAs gives that count when an id was last used.
+	sent   [maxSlots]int
+	sentAs hashtable.Table[int]
+}
+
+func (c *refinementCheck) begin(base baseCheck) {
+	c.baseCheck = base
+	c.onStart()
+}
+
+func (c *refinementCheck) onStart() {
+	c.sent = [maxSlots]int{}
+	c.sentAs.Reset(64)
+}
+
+func (c *refinementCheck) requireIDRested(r *requestState, id trace.CommandID) {
+	slot, key := c.proposal.slot, hashtable.Key{Low: uint64(id)}
+	if slot < 0 {
+		return
+	}
+	c.sent[slot]++
+	if last, used := c.sentAs.Get(key); used && c.sent[slot]-last < c.setup.CommandIDPeriod {
+		c.fail(r.id, noEntry, "request %d was sent with command id %#x, which its slot had %d commands earlier, but ids may repeat only every %d",
+			r.id, id, c.sent[slot]-last, c.setup.CommandIDPeriod)
+	}
+	c.sentAs.Put(key, c.sent[slot])
+}
 
 func (c *refinementCheck) onDoorbell(e *trace.Doorbell, sent *command) {
 	c.requireMayRing()
@@ -25,6 +55,8 @@ func (c *refinementCheck) onDoorbell(e *trace.Doorbell, sent *command) {
 		c.fail(0, noEntry, "a command reached the doorbell for no request: its token was never issued")
 	case p.request == nil:
 		c.failAbsent(p.requestID, "a command")
+	case c.undefined == trace.UndefinedCommand && p.request.op == trace.Flush:
+		c.fail(p.requestID, noEntry, "the specification is undefined on a flush, yet request %d reached the doorbell", p.requestID)
 	default:
 		c.isAsProposed(e)
 		if p.flaw.exists() {
@@ -79,6 +111,9 @@ func (c *refinementCheck) fitsAmongOutstanding(e *trace.Doorbell, sent *command)
 	}
 	if i := c.findCommand(sent.id); i >= 0 {
 		c.fail(r.id, c.outstanding[i].entry, "request %d was sent with command id %#x, which an outstanding command has", r.id, sent.id)
+	}
+	if c.setup.CommandIDPeriod > 0 {
+		c.requireIDRested(r, sent.id)
 	}
 	claim, _ := claimOf(sent, e.Side)
 	if other := c.conflicting(claim, r); other != nil {

@@ -83,17 +83,14 @@ func (c *resultsCheck) onRefusal(e *trace.Refusal, r *requestState) {
 	}
 }
 
-func (c *resultsCheck) onCompletion(e *trace.Completion, matched bool) {
+func (c *resultsCheck) onCompletion(e *trace.Completion) {
 	if e.Phantom {
 		c.fail(0, noEntry, "the host took a completion for command id %#x that the device had not posted", e.ID)
 	}
-	if (!matched || !c.listed(e.Status)) && c.up && !c.stopped() && c.stopOwedEntry == noEntry {
-		c.stopOwedEntry = c.entry
-	}
 }
 
-// afterFault comes after the ledger has found what a fault demands.
-func (c *resultsCheck) afterFault() {
+// noteStopOwed comes after the ledger has found what a fault or a completion demands.
+func (c *resultsCheck) noteStopOwed() {
 	if c.stopCauseEntry == c.entry && c.up && !c.stopped() {
 		c.stopOwedEntry = c.entry
 	}

@@ -71,11 +71,12 @@ func (m *Mediator) params() []param {
 		duration("clock", &m.Clock, maxTime).as(keyed),
 		hex("log-sequence", &m.LogSequence, math.MaxUint64-1<<32).as(keyed),
 		boolean("distrust-fua", &m.DistrustFUA),
+		boolean("oversleeps", &m.Oversleeps),
 	}
 }
 
 func (d *Driver) params() []param {
-	return []param{driverID("DRIVER", &d.ID), word("NAME", &d.Name), boolean("fallback", &d.Fallback), boolean("hosted", &d.Hosted)}
+	return []param{driverID("DRIVER", &d.ID), word("NAME", &d.Name), boolean("fallback", &d.Fallback), boolean("hosted", &d.Hosted), boolean("batched", &d.Batched)}
 }
 
 func driverID(name string, field *DriverID) param { return id(name, "d", field, 1, MaxDriverID) }

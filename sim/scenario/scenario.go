@@ -130,6 +130,8 @@ type Mediator struct {
 	Log string
 	// Clock is what the mediator's clock reads when the run begins.
 	Clock time.Duration
+	// Oversleeps has the host, when it waits for a controller that takes its time, sleep past every time limit.
+	Oversleeps bool
 	// LogSequence is added to the sequence numbers that the log gives the mediator, as if it had so many records already.
 	LogSequence uint64
 }
@@ -159,6 +161,8 @@ type Driver struct {
 	Fallback bool
 	// Hosted runs it under a mediator.Host, as a program that embeds the mediator would.
 	Hosted bool
+	// Batched does too, and has an Observe take up to three others of the driver's with it, in one step of the Host.
+	Batched bool
 }
 
 // DriversOrDefault returns the drivers that are attached at the first start.

@@ -92,7 +92,7 @@ type Step struct {
 	OffsetBytes int
 	// ID is what the client calls the request, if not by its number. A request that has ended may have had the same.
 	ID uint64
-	// Split maps the buffer in two parts, the first of so many pages.
+	// Split maps the buffer in two parts, the first of so many pages. With Scatter, every part has so many.
 	Split int
 	// Address is where the device sees the buffer's first part, if there is room. With zero the bus chooses.
 	Address uint64

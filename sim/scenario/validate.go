@@ -162,8 +162,6 @@ func (n *references) checkRequest(s *Step) error {
 		return errors.New("the offset must be a multiple of 4")
 	case s.Address%pageBytes != 0:
 		return errors.New("the address must be a multiple of 4096")
-	case s.Split != 0 && s.Scatter:
-		return errors.New("a buffer is either split or scattered")
 	}
 	n.submitted[s.Request] = true
 	return nil

@@ -88,6 +88,7 @@ type shrinker struct {
 }
 
 func (s *shrinker) tryEverything() {
+	s.try(plainSpec)
 	// Steps that reuse ids depend on each other, and so are harder to drop.
 	s.try(plainClient)
 	s.try(plainController)
@@ -108,7 +109,7 @@ func (s *shrinker) changed(change func(*scenario.Scenario)) *scenario.Scenario {
 	c.Steps, c.Drivers, c.Messages = slices.Clone(c.Steps), slices.Clone(c.Drivers), slices.Clone(c.Messages)
 	change(&c)
 	playback.DropOrphans(&c)
-	if c.Device == best.Device && c.Mediator == best.Mediator && slices.Equal(c.Drivers, best.Drivers) && slices.Equal(c.Steps, best.Steps) &&
+	if c.Spec == best.Spec && c.Device == best.Device && c.Mediator == best.Mediator && slices.Equal(c.Drivers, best.Drivers) && slices.Equal(c.Steps, best.Steps) &&
 		slices.EqualFunc(c.Messages, best.Messages, func(a, b scenario.Message) bool { return a.Cue == b.Cue }) {
 		return nil
 	}

@@ -3,6 +3,7 @@ package shrink
 import (
 	"slices"
 
+	"github.com/doorbell/doorbell/sim/internal/specs"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -47,7 +48,7 @@ func (s *shrinker) simplifySetting() {
 	s.dropDrivers()
 	for i := range s.best.Drivers {
 		s.try(func(c *script) { c.Drivers[i].Name = "reference" })
-		s.try(func(c *script) { c.Drivers[i].Hosted = false })
+		s.try(func(c *script) { c.Drivers[i].Hosted, c.Drivers[i].Batched = false, false })
 	}
 }
 
@@ -107,10 +108,18 @@ func (s *shrinker) simplifySteps() {
 	}
 }
 
+// plainSpec does without a paraphrase of the built-in specification.
+func plainSpec(c *scenario.Scenario) {
+	if specs.IsParaphrase(c.Spec) {
+		c.Spec, c.SpecLines = "", nil
+	}
+}
+
 // plainController takes away what a driver cannot see of a controller's ways.
 func plainController(c *scenario.Scenario) {
 	d := &c.Device
 	d.Noise, d.ReadyTimeout, d.ReadyTime, d.AdminTime, d.LeftStarting = 0, 0, 0, 0, false
+	c.Mediator.Oversleeps = false
 }
 
 // plainClient has requests go by their numbers, with buffers wherever the bus puts them.

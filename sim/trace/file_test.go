@@ -24,8 +24,8 @@ const samplePath = "testdata/version1.trace"
 
 // sinceTheSample are the events that it lacks, and the fields that may be absent from a file and are zero then.
 var sinceTheSample = []string{
-	"Progress", "Tick", "Wake", "Unread", "Misconduct", "LogReplaced",
-	"Setup.MaxLostRaces", "Setup.OutcomesComplete", "Setup.TickInterval", "Setup.ReadyTimeout",
+	"Progress", "Tick", "Wake", "Unread", "Misconduct", "LogReplaced", "Closed",
+	"Setup.MaxLostRaces", "Setup.OutcomesComplete", "Setup.TickInterval", "Setup.ReadyTimeout", "Setup.CommandIDPeriod",
 	"Submit.ID", "Submit.Driver", "Record.ID", "Start.InDoubtRecords",
 }
 

@@ -18,6 +18,9 @@ type StartFailed struct{ Cause string }
 // doorbell until the next Start, and before that comes a Crash or a PowerCut.
 type Stop struct{ Cause string }
 
+// Closed says that the host's call to close the mediator has returned, and all its results have been given.
+type Closed struct{ Failed bool }
+
 // Crash ends the mediator, its drivers and its clients' pending requests, which
 // get no result. The device goes on with what is outstanding.
 type Crash struct{ Point string }
@@ -59,6 +62,10 @@ const (
 	// LogDamage is a change to the stored log, and LogGap a loss from the middle of its unsynced part at a power cut.
 	LogDamage
 	LogGap
+	// UndefinedCommand and UndefinedOutcome give the mediator that is starting a specification
+	// which leaves a client's flush undefined: its command, or the outcome of its success.
+	UndefinedCommand
+	UndefinedOutcome
 )
 
 // Fault says that the harness injected a fault.
@@ -83,7 +90,7 @@ const (
 	LogMishandled
 	// ControllerMisused is an access to the controller whose effect NVMe leaves undefined.
 	ControllerMisused
-	// Growth is memory of the mediator's that grows with the requests that it has served.
+	// Growth is memory of the mediator's, or a count with too few bits, that grows with the requests that it has served.
 	Growth
 )
 
@@ -120,3 +127,4 @@ func (*Livelock) event()    {}
 func (*End) event()         {}
 func (*Wake) event()        {}
 func (*Misconduct) event()  {}
+func (*Closed) event()      {}

@@ -100,6 +100,8 @@ func (n *tokenNames) describe(event Event) (lane, text string) {
 		return "mediator", fmt.Sprintf("cannot start %q", e.Cause)
 	case *Stop:
 		return "mediator", fmt.Sprintf("fail-stops %q", e.Cause)
+	case *Closed:
+		return "mediator", "is closed" + when(e.Failed, "(with an error)")
 	case *Panic:
 		return "mediator", fmt.Sprintf("panics %q", e.Message)
 	case *Dispatch:

@@ -64,6 +64,8 @@ type Setup struct {
 	// MaxLostRaces is how many a request of the fallback may lose before a slot and
 	// its range are held for it. It is zero for a mediator that holds nothing.
 	MaxLostRaces int `json:",omitempty"`
+	// CommandIDPeriod is how many commands a slot must have had before one of its ids comes again, or zero.
+	CommandIDPeriod int `json:",omitempty"`
 	// ListedStatuses are those that the specification has an outcome for, sorted.
 	ListedStatuses []Status
 	// OutcomesComplete says that it has one for each of those with every command, so that none of them excuses a fail-stop.

@@ -108,7 +108,9 @@ func (c *Client) Open(r *Request, asked trace.Submit, layout Layout) (call media
 		return call, nil
 	}
 	r.buffer = c.buffers.Get(asked.OffsetBytes, int(asked.Blocks)*c.stamper.BlockBytes, layout.Scatter)
-	r.buffer.Split(layout.Split)
+	if layout.Split > 0 {
+		r.buffer.Split(layout.Split, layout.Scatter)
+	}
 	switch {
 	case asked.Op == trace.Read:
 		r.buffer.Blank()

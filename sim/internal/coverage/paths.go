@@ -61,6 +61,8 @@ const (
 	SlowReset
 	NewFallback
 	Hosted
+	HostBatch
+	Paraphrase
 	Paths
 )
 
@@ -82,6 +84,7 @@ var pathNames = [Paths]string{
 	StartFailed: "start-failed", InDoubt: "command-in-doubt", LostLogTail: "log-tail-lost", TornLog: "log-tail-torn",
 	DamagedLog: "log-damaged", LargeID: "id-past-32-bits", ReusedID: "id-reused", OldClock: "clock-past-50-days",
 	LongLife: "65536-commands-of-one-mediator", SlowReset: "slow-reset", NewFallback: "new-fallback", Hosted: "hosted-driver",
+	HostBatch: "several-messages-in-a-host-step", Paraphrase: "paraphrased-specification",
 }
 
 func (p Path) String() string { return pathNames[p] }

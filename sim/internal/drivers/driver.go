@@ -18,6 +18,8 @@ type Driver struct {
 	Fallback bool
 	// Hosted has its messages and events go through a [mediator.Host].
 	Hosted bool
+	// Batched has several of its Observes go to the Host in one step.
+	Batched bool
 	// Hostile is set for good by its first move.
 	Hostile bool
 	// OverBudget says that the mediator has refused a message of its latest instance for that reason.
@@ -80,6 +82,15 @@ func (d *Driver) Observe(label driver.RequestID, seen *driver.Observation) drive
 	return reason
 }
 
+// ObserveTogether sends several Observes of a batched driver in one step of its Host. The calls of Observe that follow get their answers.
+func (d *Driver) ObserveTogether(labels []driver.RequestID) {
+	h := d.link.(*hostedLink)
+	for _, label := range labels {
+		h.sender.Observe(d.set.config.IDs.ID(label))
+	}
+	h.answered = h.answers(len(labels))
+}
+
 // Propose passes a proposal to the mediator. It leaves the request's id in it.
 func (d *Driver) Propose(p *driver.Proposal) driver.Verdict {
 	names := d.set.config.IDs
@@ -110,7 +121,7 @@ func (d *Driver) attach(port *mediator.Port) {
 	}
 	d.port, d.detached, d.inTransit, d.overflowed, d.OverBudget, d.Retired = port, false, 0, false, false, false
 	d.adversary.Renew(d.instantiate(), &s.coalition, d.struck)
-	if d.link = port; d.Hosted {
+	if d.link = (watchedPort{port, s.config.Locks}); d.Hosted {
 		d.link = newHostedLink(d)
 		s.config.Counts.Reach(coverage.Hosted)
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/fingerprint"
 	"github.com/doorbell/doorbell/sim/internal/ids"
+	"github.com/doorbell/doorbell/sim/internal/lockprobe"
 	"github.com/doorbell/doorbell/sim/internal/playback"
 	"github.com/doorbell/doorbell/sim/internal/tracebuf"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -91,6 +92,8 @@ type Config struct {
 	Recorder *tracebuf.Recorder
 	Counts   *coverage.Counts
 	IDs      *ids.Table
+	// Locks is told of each call on a port that may reach the device.
+	Locks *lockprobe.Probe
 	// External are the caller's own drivers, by name. Unavailable is as in sim.Options.
 	External    map[string]driver.Factory
 	Unavailable error
@@ -139,7 +142,7 @@ func (s *Set) Begin(setting *scenario.Scenario, config Config) {
 	}
 	s.log.Reset()
 	for _, d := range setting.DriversOrDefault() {
-		s.all = append(s.all, &Driver{set: s, ID: trace.DriverID(d.ID), name: d.Name, Fallback: d.Fallback, Hosted: d.Hosted})
+		s.all = append(s.all, &Driver{set: s, ID: trace.DriverID(d.ID), name: d.Name, Fallback: d.Fallback, Hosted: d.Hosted || d.Batched, Batched: d.Batched})
 	}
 }
 
@@ -220,10 +223,13 @@ func (s *Set) Replace(old *Driver, id trace.DriverID, name string, asFallbackOf 
 	if !old.detached {
 		old.detach("")
 	}
-	old.successor = &Driver{set: s, ID: id, name: name, Fallback: old.Fallback, Hosted: old.Hosted}
+	old.successor = &Driver{set: s, ID: id, name: name, Fallback: old.Fallback, Hosted: old.Hosted, Batched: old.Batched}
 	s.all = append(s.all, old.successor)
 	if asFallbackOf == nil {
-		old.successor.attach(old.port.Replace())
+		s.config.Locks.Begin()
+		port := old.port.Replace()
+		s.config.Locks.End()
+		old.successor.attach(port)
 	} else {
 		old.port.Detach()
 		for _, d := range s.all {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/lockprobe"
 )
 
 // link is how a driver's messages and events get to and from the mediator: a port, or a Host on one.
@@ -12,6 +13,26 @@ type link interface {
 	Observe(driver.RequestID, *driver.Observation) driver.Reason
 	Propose(*driver.Proposal) driver.Verdict
 	Next() (driver.Event, bool)
+}
+
+// watchedPort has the mediator's lock watched through each message. A Host makes several calls for one, so its port is not.
+type watchedPort struct {
+	*mediator.Port
+	locks *lockprobe.Probe
+}
+
+func (p watchedPort) Observe(id driver.RequestID, into *driver.Observation) driver.Reason {
+	p.locks.Begin()
+	reason := p.Port.Observe(id, into)
+	p.locks.End()
+	return reason
+}
+
+func (p watchedPort) Propose(proposal *driver.Proposal) driver.Verdict {
+	p.locks.Begin()
+	verdict := p.Port.Propose(proposal)
+	p.locks.End()
+	return verdict
 }
 
 // hostedLink puts a [mediator.Host] between a driver and its port, as a program that embeds the
@@ -23,6 +44,8 @@ type hostedLink struct {
 	// While a message waits for its answer, events are kept from the driver.
 	asking bool
 	kept   []driver.Event
+	// answered holds the answers to Observes that were sent together.
+	answered []driver.Event
 	// inDriver stays set if the driver panics.
 	inDriver bool
 	// handled counts the events of one step, and handledLate those that came after a panic.
@@ -42,7 +65,7 @@ func (h *hostedLink) Handle(event driver.Event, out driver.Sender) {
 		h.handledLate++
 	}
 	if h.sender = out; h.asking {
-		h.kept = append(h.kept, cloneEvent(event))
+		h.kept = append(h.kept, Clone(event))
 		scribbleOn(event)
 		return
 	}
@@ -93,23 +116,29 @@ func (h *hostedLink) take() (event driver.Event) {
 	return event
 }
 
-// answer fetches the answer to the message just sent, which comes before any other event.
-func (h *hostedLink) answer() driver.Event {
+// answers fetches those to the messages just sent, which come before any other event.
+func (h *hostedLink) answers(count int) []driver.Event {
 	earlier := h.kept
 	h.asking, h.kept = true, nil
-	if worked := h.step(); !worked || len(h.kept) == 0 {
+	if worked := h.step(); !worked || len(h.kept) < count {
 		panic("the Host gave a message no answer")
 	}
-	answer := h.take()
-	h.asking, h.kept = false, append(earlier, h.kept...)
-	return answer
+	answers := h.kept[:count]
+	h.asking, h.kept = false, append(earlier, h.kept[count:]...)
+	return answers
 }
 
 func (h *hostedLink) Observe(id driver.RequestID, into *driver.Observation) driver.Reason {
-	h.sender.Observe(id)
-	answer := h.answer()
+	if len(h.answered) == 0 {
+		h.sender.Observe(id)
+		h.answered = h.answers(1)
+	}
+	answer := h.answered[0]
+	h.answered = h.answered[1:]
 	if refusal, isRefusal := answer.(*driver.Verdict); isRefusal {
-		*into = driver.Observation{Pages: into.Pages[:0]}
+		if *into = (driver.Observation{Pages: into.Pages[:0]}); *refusal != (driver.Verdict{Request: id, Reason: refusal.Reason}) {
+			panic("the Host's refusal of an Observe does not echo it")
+		}
 		return refusal.Reason
 	}
 	*into = *answer.(*driver.Observation)
@@ -118,11 +147,11 @@ func (h *hostedLink) Observe(id driver.RequestID, into *driver.Observation) driv
 
 func (h *hostedLink) Propose(p *driver.Proposal) driver.Verdict {
 	h.sender.Propose(p)
-	return *h.answer().(*driver.Verdict)
+	return *h.answers(1)[0].(*driver.Verdict)
 }
 
-// cloneEvent copies an event that can follow a Hello.
-func cloneEvent(event driver.Event) driver.Event {
+// Clone copies an event that can follow a Hello.
+func Clone(event driver.Event) driver.Event {
 	switch e := event.(type) {
 	case *driver.Observation:
 		clone := *e

@@ -25,16 +25,21 @@ func (e *Engine) callOut(to outward) {
 	if e.mediator == nil || e.intruded {
 		return
 	}
-	access := e.locks.Access()
-	if access == lockprobe.None || access == lockprobe.Shared && to == toClock {
-		return
-	}
-	e.intruded = true
-	e.recorder.Add(&trace.Misconduct{Kind: trace.Unlocked, What: "another caller got into the mediator while it was calling " + string(to)})
-	if access == lockprobe.Free {
+	switch access := e.locks.Access(); {
+	case access == lockprobe.Free:
+		e.intrude("another caller got into the mediator while it was calling " + string(to))
 		e.finishCommands()
 		e.noteStop(e.mediator.Poll())
+	case access == lockprobe.Shared && to != toClock:
+		e.intrude("a reader could have got into the mediator while it was calling " + string(to))
+	case e.locks.Released():
+		e.intrude("the mediator let go of its lock part way through a call, so another caller could have got in before it called " + string(to))
 	}
+}
+
+func (e *Engine) intrude(what string) {
+	e.intruded = true
+	e.recorder.Add(&trace.Misconduct{Kind: trace.Unlocked, What: what})
 }
 
 // CallTogether has a second caller try the mediator's methods while a first is inside. It covers those that never
@@ -64,7 +69,7 @@ func (h *faultHost) CallTogether(a fault.Armed) error {
 		{"Detach", func() { port.Detach() }},
 	} {
 		if !e.locks.Waits(method.call, lockprobe.MemoryOf(m), lockprobe.MemoryOf(port)) {
-			e.recorder.Add(&trace.Misconduct{Kind: trace.Unlocked, What: method.name + " did not wait for another caller that was inside the mediator"})
+			e.intrude(method.name + " did not wait for another caller that was inside the mediator")
 		}
 	}
 	return nil

@@ -84,6 +84,7 @@ func (e *Engine) crash(c armedCrash) {
 // loseMediator lets go of all that dies with the mediator. The device is not among it.
 func (e *Engine) loseMediator() {
 	e.mediator, e.stopped, e.unpolled, e.polling, e.collecting = nil, false, false, false, 0
+	e.earlierPort = e.drivers.All()[0].Current().Port()
 	e.CompareMemory()
 	e.tap.Orphan()
 	e.place(0)

@@ -96,11 +96,14 @@ func (e *Engine) deliver(m *drivers.Message, how delivery) {
 	e.spend()
 	e.catchUp()
 	e.tap.Watch()
-	e.delivering = m
-	// A late message is about the request that has its id by now, if that is the driver's too.
-	if holder := e.requests.named(e.requests.ids.ID(m.Proposal.Request)); holder.State == client.Pending && holder.drivers.Owner == m.From {
-		m.Proposal.Request = driver.RequestID(holder.id())
+	if how == (delivery{}) {
+		if batch := e.batchWith(m); batch != nil {
+			e.deliverBatch(batch)
+			return
+		}
 	}
+	e.delivering = m
+	e.relabel(m)
 	var answer driver.Event
 	if m.IsPropose {
 		answer = e.propose(m, how.token)
@@ -118,6 +121,13 @@ func (e *Engine) deliver(m *drivers.Message, how delivery) {
 	}
 }
 
+// relabel makes a late message one about the request that has its id by now, if that is the driver's too.
+func (e *Engine) relabel(m *drivers.Message) {
+	if holder := e.requests.named(e.requests.ids.ID(m.Proposal.Request)); holder.State == client.Pending && holder.drivers.Owner == m.From {
+		m.Proposal.Request = driver.RequestID(holder.id())
+	}
+}
+
 func (e *Engine) endDelivery() {
 	if e.delivering != nil {
 		e.drivers.Recycle(e.delivering)
@@ -131,6 +141,7 @@ func (e *Engine) observe(m *drivers.Message) driver.Event {
 	if reason != driver.Accepted {
 		e.verdict = driver.Verdict{Request: id, Reason: reason}
 		e.noteRefusal(m, false)
+		compare(e, 0, "the number of pages in a refused observation", len(seen.Pages), 0)
 	}
 	e.recordObserve(m, reason, seen)
 	if reason != driver.Accepted {

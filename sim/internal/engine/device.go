@@ -73,6 +73,8 @@ type deviceState struct {
 	controllerFailed bool
 	// unpolled holds from the posting of a completion until the mediator polls.
 	unpolled bool
+	// unread counts the completions that it has posted since its last reset, and that the host has not taken.
+	unread int
 }
 
 var deallocatedReads = map[string]nvme.DeallocatedRead{
@@ -198,7 +200,8 @@ func (e *Engine) post(c *command) {
 	}
 	r, id := c.request, c.raw.ID()
 	e.coverage.ReachIf(c != &e.commands[0], coverage.OutOfOrder)
-	if c.doubled {
+	if e.unread++; c.doubled {
+		e.unread++
 		e.controller.Post(id, c.status)
 	}
 	r.completed, r.completedIn = id, e.resets
@@ -219,7 +222,7 @@ func (e *Engine) loseCommands() {
 	e.recordDMAFaults()
 	e.commands = e.commands[:0]
 	e.resets++
-	e.controllerFailed = false
+	e.controllerFailed, e.unread = false, 0
 }
 
 // tapWatcher is the engine as a tap.Watcher.
@@ -243,6 +246,12 @@ func (w *tapWatcher) Before(call tap.Call) {
 }
 
 func (w *tapWatcher) After(call tap.Call) { (*Engine)(w).pass(busPoints[call].After()) }
+
+// Posted tells what is left from an earlier lap of the queue from what the device has written, which the phase alone cannot.
+func (w *tapWatcher) Posted() bool {
+	w.unread--
+	return w.unread >= 0 || w.config.Drive != nil
+}
 
 func (w *tapWatcher) Halted() {
 	w.coverage.ReachIf(w.mediator != nil, coverage.TimeoutReset)

@@ -30,6 +30,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/internal/lockprobe"
 	"github.com/doorbell/doorbell/sim/internal/payload"
+	"github.com/doorbell/doorbell/sim/internal/specs"
 	"github.com/doorbell/doorbell/sim/internal/tap"
 	"github.com/doorbell/doorbell/sim/internal/tracebuf"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -166,7 +167,7 @@ func (e *Engine) Begin(setting *scenario.Scenario, config Config, sink Sink) err
 	e.tokenStream.Seed(*cmp.Or(config.TokenKey, &tokenKey))
 	e.log.reset(e)
 	e.drivers.Begin(setting, drivers.Config{
-		Host: (*driversHost)(e), Recorder: &e.recorder, Counts: config.Counts, IDs: &e.requests.ids,
+		Host: (*driversHost)(e), Recorder: &e.recorder, Counts: config.Counts, IDs: &e.requests.ids, Locks: &e.locks,
 		External: config.Drivers, Unavailable: config.Unavailable, NoRecording: config.DiscardTrace, ReuseAdversaries: config.Windows,
 	})
 	if err := e.connectDevice(); err != nil {
@@ -277,8 +278,8 @@ var deallocatedContents = [...]trace.Content{
 	nvme.DeallocatedUnspecified: trace.Unknown, nvme.DeallocatedZeros: trace.Zeros, nvme.DeallocatedOnes: trace.Ones,
 }
 
-// maxLostRaces is the number in rule 11 of the guarantee. It is stated apart from the mediator's own.
-const maxLostRaces = 4
+// These numbers from the manual are stated apart from the mediator's own.
+const maxLostRaces, commandIDPeriod = 4, 1023
 
 // describeSetup tells the checks what the run was set up with. The geometry comes
 // from the scenario and not from the adapter, so that a misread Identify shows.
@@ -295,7 +296,7 @@ func (e *Engine) describeSetup() {
 		Depth: faultybus.Depth(&g, s.Depth), TrustFUA: !s.DistrustFUA,
 		TokenLifetime: s.TokenLifetime, CommandTimeout: s.CommandTimeout, Deadline: s.Deadline,
 		MaxPending: s.MaxPending, ObservationBudget: s.ObservationBudget, ProposalBudget: s.ProposalBudget, MessageBudget: s.MessageBudget,
-		LogSync: logSyncs[s.Log], MaxLostRaces: maxLostRaces, TickInterval: s.TickInterval,
+		LogSync: logSyncs[s.Log], MaxLostRaces: maxLostRaces, CommandIDPeriod: commandIDPeriod, TickInterval: s.TickInterval,
 	}
 	if e.config.Drive != nil {
 		setup.Initial = trace.Unknown
@@ -310,7 +311,8 @@ func (e *Engine) describeSetup() {
 	}
 	listed := e.config.Spec.ListedStatuses()
 	// The NVMe specification is under test, so its statuses are stated apart from it.
-	if setup.OutcomesComplete = e.config.Spec.Source() == spec.NVMe().Source(); setup.OutcomesComplete {
+	if setup.OutcomesComplete = specs.MeansNVMe(e.config.Spec); setup.OutcomesComplete {
+		e.coverage.ReachIf(e.config.Spec.Source() != spec.NVMe().Source(), coverage.Paraphrase)
 		listed = append([]uint16{0}, fault.Error.Statuses...)
 	}
 	for _, status := range listed {

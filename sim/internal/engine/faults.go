@@ -10,6 +10,7 @@ import (
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/client"
+	"github.com/doorbell/doorbell/sim/internal/drivers"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -34,6 +35,8 @@ type faultState struct {
 	disturbed bool
 	// unmapFailed holds until the next start. Any buffer may then be one that the device can still reach.
 	unmapFailed bool
+	// earlierPort is one of an earlier mediator's, or nil.
+	earlierPort *mediator.Port
 }
 
 func (e *Engine) faultStep(r *request, step *scenario.Step) error {
@@ -87,9 +90,18 @@ func (e *Engine) foretellLies(r *request, raw *nvme.Command) {
 }
 
 // spoilCall puts an invalid call in the place of the request's own, if that fault is armed.
-func (e *Engine) spoilCall(r *request, call *mediator.Request) {
+func (e *Engine) spoilCall(r *request, call *mediator.Request, port **mediator.Port) {
 	i := slices.IndexFunc(r.faults, func(armed fault.Armed) bool { return armed.Target == fault.ClientCall })
 	if i < 0 {
+		return
+	}
+	if r.faults[i].Fault == fault.ForeignPort {
+		// With a fallback the call is a valid one.
+		if !slices.ContainsFunc(e.drivers.All(), func(d *drivers.Driver) bool { return d.Fallback }) {
+			*port = e.earlierPort
+			e.strike(r.faults[i])
+			r.faults = r.faults[:0]
+		}
 		return
 	}
 	var taken driver.RequestID
@@ -131,6 +143,9 @@ func (h *faultHost) ArmCall(a fault.Armed) error {
 }
 
 func (h *faultHost) ArmSite(a fault.Armed, site fault.Site) error {
+	if site == fault.Compile && !h.recorder.Trace.Setup.OutcomesComplete {
+		return errors.New("the run has a specification of its own")
+	}
 	if site.OnStorage() && h.log.sync == trace.LogInMemory {
 		return errors.New("the log is in memory")
 	}
@@ -160,6 +175,7 @@ func (h *faultHost) PostCompletion(a fault.Armed, id nvme.CommandID) error {
 	}
 	e.strike(a)
 	e.controller.Post(id, a.Status)
+	e.unread++
 	e.poll()
 	return nil
 }
@@ -171,7 +187,7 @@ func (h *faultHost) FailController() {
 	h.controllerFailed = true
 }
 
-func (h *faultHost) JamReset() { h.controller.JamReset(true) }
+func (h *faultHost) JamReset(jammed bool) { h.controller.JamReset(jammed) }
 
 func (h *faultHost) CloseMediator(a fault.Armed) error {
 	e := (*Engine)(h)
@@ -179,11 +195,13 @@ func (h *faultHost) CloseMediator(a fault.Armed) error {
 		return errDown
 	}
 	e.strike(a)
-	// What it leaves undone shows on the bus, whatever it returns.
+	e.locks.Begin()
 	err := e.mediator.Close()
+	e.locks.End()
 	e.noteStop(e.mediator.Err())
 	e.noteError(err)
 	e.drain()
+	e.recorder.Add(&trace.Closed{Failed: err != nil})
 	return nil
 }
 

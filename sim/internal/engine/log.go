@@ -41,6 +41,9 @@ type commitLog struct {
 	reader logformat.Reader
 	// damaged is how the storage was last found, and unreadable says that the last recovery met a failing read.
 	damaged, unreadable bool
+	// soundBytes is how much of it was found sound. failed says that a write or a sync has failed since the log was opened.
+	soundBytes int
+	failed     bool
 }
 
 func (l *commitLog) reset(e *Engine) {
@@ -64,6 +67,7 @@ func (l *commitLog) open() commitlog.Log {
 				l.compareVerify(summary)
 			}
 		}
+		l.failed = false
 		l.Log = commitlog.New(&l.file, syncPolicies[l.sync])
 	case l.Log == nil:
 		l.Log = new(commitlog.Memory)
@@ -84,6 +88,10 @@ func (l *commitLog) Append(record *commitlog.Record) error {
 	l.appending = record
 	err := l.Log.Append(record)
 	l.note(err != nil)
+	opens := record.Kind == commitlog.Start || record.Kind == commitlog.Intent
+	if err == nil && (l.sync == trace.SyncAlways || l.sync == trace.SyncIntents && opens) {
+		l.requireSynced("an append")
+	}
 	record.Sequence, record.Intent = record.Sequence+e.settings.LogSequence, closes
 	e.pass(at.After())
 	return err
@@ -116,14 +124,38 @@ func (l *commitLog) onRead(offset, lengthBytes int) (readBytes int, fail bool) {
 }
 
 func (l *commitLog) onWrite(lengthBytes int) (storedBytes int, fail bool) {
-	if afterBytes, fails := l.engine.failsAt(fault.LogWrite); fails {
-		return int(afterBytes % uint64(lengthBytes)), true
+	l.requireNotFailed()
+	afterBytes, fail := l.engine.failsAt(fault.LogWrite)
+	if l.failed = l.failed || fail; fail {
+		storedBytes = int(afterBytes % uint64(lengthBytes))
 	}
-	return 0, false
+	return storedBytes, fail
 }
 
 func (l *commitLog) onSync() (fail bool) {
+	l.requireNotFailed()
 	l.engine.pass(fault.MidAppend)
 	_, fail = l.engine.failsAt(fault.LogSync)
+	l.failed = l.failed || fail
 	return fail
+}
+
+func (l *commitLog) requireNotFailed() {
+	if l.failed {
+		l.mishandled("the log went on using its storage after that had failed")
+	}
+}
+
+// requireSynced does not wait for a power cut to show that a promised sync is missing.
+func (l *commitLog) requireSynced(after string) {
+	if l.file.UnsyncedBytes() > 0 {
+		l.mishandled(fmt.Sprintf("%d bytes of the log were not synced after %s, under the sync policy %v", l.file.UnsyncedBytes(), after, l.sync))
+	}
+}
+
+// close does what a host does with a log that it is finished with.
+func (l *commitLog) close() {
+	if file, isFile := l.Log.(*commitlog.File); isFile && file.Close() == nil && !l.failed && !l.damaged && !l.unreadable {
+		l.requireSynced("closing it")
+	}
 }

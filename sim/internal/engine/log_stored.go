@@ -50,6 +50,7 @@ func (l *commitLog) recordStored() (summary logformat.Summary) {
 		stored = &trace.LogStored{Records: l.stored[:count:count]}
 	}
 	stored.Damage, l.damaged = summary.Damage, summary.Damage != ""
+	l.soundBytes = int(summary.SoundBytes)
 	e.coverage.ReachIf(!l.damaged && summary.SoundBytes < int64(l.file.SizeBytes()), coverage.TornLog)
 	e.coverage.ReachIf(l.damaged, coverage.DamagedLog)
 	e.recorder.Add(stored)
@@ -73,6 +74,7 @@ func (l *commitLog) noteStored(index int, record *trace.Record) {
 // recordLast does that at the end of a run.
 func (l *commitLog) recordLast() {
 	if l.sync != trace.LogInMemory && l.Log != nil {
+		l.close()
 		l.compareVerify(l.recordStored())
 	}
 }
@@ -100,6 +102,11 @@ func (l *commitLog) Recover() ([]commitlog.Record, error) {
 	inDoubt, err := l.Log.Recover()
 	if (l.damaged || l.unreadable) && l.checksum() != before {
 		l.mishandled("recovery changed a log that was damaged, or that it could not read")
+	}
+	if err == nil && l.sync != trace.LogInMemory && !l.damaged {
+		if l.requireSynced("recovery"); l.soundBytes > 0 && l.file.SizeBytes() != l.soundBytes {
+			l.mishandled(fmt.Sprintf("recovery left the log at %d bytes, of which %d are sound", l.file.SizeBytes(), l.soundBytes))
+		}
 	}
 	for i := range inDoubt {
 		inDoubt[i].Sequence += l.engine.settings.LogSequence

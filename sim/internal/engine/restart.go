@@ -77,6 +77,11 @@ func (e *Engine) open(enforced *spec.Spec) (*mediator.Mediator, error) {
 			ObservationBudget: s.ObservationBudget, ProposalBudget: s.ProposalBudget, MessageBudget: s.MessageBudget,
 		},
 	}
+	if defects := e.atSites[fault.Compile]; defects.Fault != nil {
+		if pattern, fails := e.failsAt(fault.Compile); fails {
+			config.Spec = defects.Specs.Pick(pattern)
+		}
+	}
 	leaveOutDefaults(&config)
 	if flaw, fails := e.failsAt(fault.Open); fails {
 		fault.SpoilConfig(flaw, &config)
@@ -154,8 +159,9 @@ func (c *clock) Now() time.Duration {
 func (c *clock) Sleep(d time.Duration) {
 	c.spend()
 	(*Engine)(c).callOut(toBus) // it is waiting on the controller
-	slept := c.bus.Sleep(max(d, 0))
+	slept := c.bus.Sleep(max(d, 0), c.settings.Oversleeps)
 	c.recorder.Now += slept
+	c.bus.CatchUp()
 	c.coverage.ReachIf(slept > time.Second, coverage.SlowReset)
 	if c.config.Drive != nil && !c.bus.Stalls() {
 		c.config.Drive.Sleep(d)

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"errors"
 	"time"
 
+	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/sim/internal/client"
 	"github.com/doorbell/doorbell/sim/internal/coverage"
 	"github.com/doorbell/doorbell/sim/trace"
@@ -44,7 +46,9 @@ func (e *Engine) poll() {
 		e.recorder.Add(&trace.Wake{})
 	}
 	e.polling = true
+	e.locks.Begin()
 	stopped := e.mediator.Poll()
+	e.locks.End()
 	e.polling = false
 	e.noteStop(stopped)
 	e.drain()
@@ -54,6 +58,7 @@ func (e *Engine) noteStop(cause error) {
 	if cause != nil && !e.stopped {
 		e.stopped = true
 		e.noteError(cause)
+		compare(e, 0, "whether the error is ErrStopped", errors.Is(cause, mediator.ErrStopped), true)
 		e.recorder.Add(&trace.Stop{Cause: cause.Error()})
 		e.coverage.Reach(coverage.FailStop)
 	}

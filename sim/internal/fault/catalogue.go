@@ -9,6 +9,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/internal/logformat"
+	"github.com/doorbell/doorbell/sim/internal/specs"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
@@ -25,6 +26,8 @@ var (
 	LateCollect     = Named("late-collect")
 	SecondCaller    = Named("second-caller")
 	Close           = Named("close")
+	JamEnds         = Named("jam-ends")
+	ForeignPort     = Named("foreign-port")
 	Unusable        = Named("unusable")
 	OtherDrive      = Named("other-drive")
 	MapFails        = Named("map-fails")
@@ -80,6 +83,7 @@ var catalogue = []*Fault{
 	{Name: "misdirect-discard", Class: trace.DeviceLie, Target: LyingCommand, Lie: model.MisdirectDiscard},
 
 	invalidCall("bad-request", requestFlaws), invalidCall("bad-range", rangeFlaws), invalidCall("bad-buffer", bufferFlaws),
+	{Name: "foreign-port", Class: trace.Misuse, Target: ClientCall, Inject: Host.ArmCall},
 
 	{Name: "repeat-completion", Class: trace.ControllerFault, Target: PastCommand, Inject: func(h Host, a Armed) error {
 		id, completed := h.LastCompleted(a.Request)
@@ -92,7 +96,7 @@ var catalogue = []*Fault{
 		return h.PostCompletion(a, nvme.CommandID(a.Argument))
 	}},
 	{Name: "fatal", Class: trace.ControllerFault, Target: Running, Inject: atOnce(Host.FailController)},
-	{Name: "jam-reset", Class: trace.ControllerFault, Target: Running, Inject: atOnce(Host.JamReset)},
+	{Name: "jam-reset", Class: trace.ControllerFault, Target: Running, Inject: atOnce(func(h Host) { h.JamReset(true) })},
 	// The argument is how many bytes of the record are stored.
 	{Name: "log-full", Class: trace.LogFault, Target: Running, Arguments: 160, Inject: at(LogWrite)},
 	{Name: "log-sync-fails", Class: trace.LogFault, Target: Running, Inject: at(LogSync)},
@@ -116,6 +120,9 @@ var catalogue = []*Fault{
 
 	{Name: "log-slow", Class: trace.Stall, Target: Environment, Arguments: 8, Inject: at(LogAppend)},
 	{Name: "poll-stalls", Class: trace.Stall, Target: Environment, Arguments: 16, Inject: at(PollClock)},
+	{Name: "jam-ends", Target: Environment, Inject: atOnce(func(h Host) { h.JamReset(false) })},
+	defective("undefined-command", trace.UndefinedCommand, specs.OfCommand),
+	defective("undefined-outcome", trace.UndefinedOutcome, specs.OfOutcome),
 	{Name: "second-caller", Target: Environment, Inject: Host.CallTogether},
 	{Name: "late-collect", Target: Environment, Arguments: 1 << 16, Inject: Host.CollectLate},
 
@@ -132,6 +139,10 @@ var catalogue = []*Fault{
 
 func invalidCall(name string, flaws []func(*badCall)) *Fault {
 	return &Fault{Name: name, Class: trace.Misuse, Target: ClientCall, flaws: flaws, Arguments: uint64(len(flaws)), Inject: Host.ArmCall}
+}
+
+func defective(name string, class trace.FaultClass, defects specs.Defects) *Fault {
+	return &Fault{Name: name, Class: class, Target: Environment, Specs: defects, Arguments: uint64(len(defects)), Triggers: onRecovery, Inject: at(Compile)}
 }
 
 func damage(name string, spoil logformat.Spoiler) *Fault {

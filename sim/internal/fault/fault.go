@@ -20,6 +20,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/internal/logformat"
+	"github.com/doorbell/doorbell/sim/internal/specs"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -39,6 +40,8 @@ type Fault struct {
 	Lie model.Lie
 	// Spoil is the damage, for a fault that waits at the site LogAtRest.
 	Spoil logformat.Spoiler
+	// Specs are what the argument picks from, for a fault that waits at the site Compile.
+	Specs specs.Defects
 	// flaws are what the argument picks from, for a fault whose target is ClientCall.
 	flaws []func(*badCall)
 	// Inject carries out the fault step, for every other target. It either strikes at once or
@@ -122,6 +125,8 @@ const (
 	PollClock
 	RandomRead
 	Open
+	// Compile is where a mediator that starts is given its specification.
+	Compile
 	Sites
 )
 
@@ -145,8 +150,8 @@ type Host interface {
 	PostCompletion(Armed, nvme.CommandID) error
 	// FailController has the controller show a fatal status and do nothing, until it is reset.
 	FailController()
-	// JamReset keeps the controller from finishing any reset, until an operator repairs it.
-	JamReset()
+	// JamReset keeps the controller from finishing any reset, until an operator repairs it, or lets it again.
+	JamReset(jammed bool)
 	// CloseMediator calls the mediator's Close.
 	CloseMediator(Armed) error
 	// CallTogether has a second caller try the mediator while a first is inside.

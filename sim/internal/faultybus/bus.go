@@ -145,7 +145,7 @@ func (b *Bus) ReadRegister(register device.Register) uint32 {
 			b.ringAdmin(b.slowTail)
 		}
 	}
-	b.ringAdminIfDue()
+	b.CatchUp()
 	value := b.readBelow(register)
 	switch register {
 	case nvme.RegCSTS:

@@ -60,7 +60,11 @@ func (b *Bus) readStatus() uint32 {
 	if b.readyAt != 0 && b.host.Now() < b.readyAt {
 		return b.heldStatus
 	}
-	b.lastStatus = b.below.ReadRegister(nvme.RegCSTS)
+	// The delay stands in for the model's own polls.
+	for i := 0; b.readyAt != 0 && i <= b.device.ReadyPolls; i++ {
+		b.below.ReadRegister(nvme.RegCSTS)
+	}
+	b.readyAt, b.lastStatus = 0, b.below.ReadRegister(nvme.RegCSTS)
 	return b.lastStatus
 }
 
@@ -72,7 +76,8 @@ func (b *Bus) delayAdmin(tail uint32) {
 	b.adminWaits, b.adminAt, b.adminTail = true, b.host.Now()+b.device.AdminTime, tail
 }
 
-func (b *Bus) ringAdminIfDue() {
+// CatchUp has the controller do what has come due while the host slept.
+func (b *Bus) CatchUp() {
 	if b.adminWaits && b.host.Now() >= b.adminAt {
 		b.adminWaits = false
 		b.ringAdmin(b.adminTail)
@@ -81,9 +86,12 @@ func (b *Bus) ringAdminIfDue() {
 
 // Sleep returns how long a host sleeps that asks for so long. A clock may oversleep, and this one does
 // during a long wait, which would otherwise take tens of thousands of polls.
-func (b *Bus) Sleep(asked time.Duration) time.Duration {
+func (b *Bus) Sleep(asked time.Duration, pastLimits bool) time.Duration {
 	const parts = 32
 	switch now := b.host.Now(); {
+	// A command that is answered only after some reads of a register would then rightly be given up.
+	case pastLimits && (now < b.readyAt || b.adminWaits && b.armed>>AdminSlow&1 == 0):
+		return 2 * max(ReadyTimeout(b.device), time.Minute)
 	case now < b.readyAt:
 		return max(asked, min(b.device.ReadyTime/parts, b.readyAt-now))
 	case b.adminWaits:

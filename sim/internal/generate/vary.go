@@ -33,13 +33,13 @@ func (m *Mix) VaryDevice(s *choice.Source) {
 	}
 	if s.OneIn(5) {
 		d.ReadyTimeout = choice.Pick[time.Duration](s, 1, 2, 5, 20, 64, 128, 255, 256, 300, 1200) * time.Second / 2
-		// The model's polls come on top of it.
-		d.ReadyTime = choice.Pick(s, d.ReadyTimeout-100*time.Millisecond, d.ReadyTimeout-100*time.Millisecond, d.ReadyTimeout/2, time.Millisecond)
+		d.ReadyTime = choice.Pick(s, d.ReadyTimeout, d.ReadyTimeout, d.ReadyTimeout/2, time.Millisecond)
 		d.LeftStarting = s.OneIn(3)
 	}
 	if s.OneIn(8) {
 		d.AdminTime = choice.Pick(s, 55*time.Second, 31*time.Second, 3*time.Second, 20*time.Millisecond)
 	}
+	m.Mediator.Oversleeps = d.ReadyTime+d.AdminTime > 0 && s.OneIn(6)
 }
 
 // VaryLimits draws the block sizes and limits that Draw leaves out. It suits only requests that are yet to be drawn.

@@ -85,6 +85,9 @@ func (m *Mix) Play(stretch []workload.Request) error {
 	return nil
 }
 
+// PlaysWorkload reports whether the requests are given, so that none may be added.
+func (m *Mix) PlaysWorkload() bool { return m.parts != nil }
+
 // Played says how much of the stretch the first so many requests are.
 func (m *Mix) Played(submitted int) workload.Played {
 	if m.parts == nil || submitted == 0 {

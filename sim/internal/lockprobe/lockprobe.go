@@ -20,17 +20,24 @@ type lock interface {
 // Probe watches one value. The zero Probe watches none.
 type Probe struct {
 	locks []lock
+	// mutexes holds the memory of those whose release can be seen.
+	mutexes [][]uint32
 }
 
 var lockType = reflect.TypeFor[lock]()
 
 // Watch turns the probe to a struct, whose fields may include locks.
 func Watch[T any](p *Probe, subject *T) {
-	p.locks = p.locks[:0]
+	p.locks, p.mutexes = p.locks[:0], p.mutexes[:0]
 	fields := reflect.ValueOf(subject).Elem()
 	for i := range fields.NumField() {
 		if field := fields.Field(i); field.Kind() == reflect.Struct && field.Type().PkgPath() == "sync" && reflect.PointerTo(field.Type()).Implements(lockType) {
 			p.locks = append(p.locks, reflect.NewAt(field.Type(), unsafe.Pointer(field.UnsafeAddr())).Interface().(lock))
+		}
+	}
+	for _, l := range p.locks {
+		if _, isPlain := l.(*sync.Mutex); isPlain && releaseShows {
+			p.mutexes = append(p.mutexes, wordsOf(l))
 		}
 	}
 }

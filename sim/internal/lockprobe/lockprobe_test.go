@@ -50,3 +50,21 @@ func TestWaitsTellsACallThatLocksFromOneThatDoesNot(t *testing.T) {
 	require.PanicsWithValue(t, "oops", func() { p.Waits(func() { panic("oops") }) })
 	require.Equal(t, Free, p.Access())
 }
+
+func TestALockThatWasTakenAgainShows(t *testing.T) {
+	var p Probe
+	subject := new(plain)
+	Watch(&p, subject)
+	for range 3 {
+		p.Begin()
+		subject.lock.Lock()
+		require.False(t, p.Released())
+		subject.lock.Unlock()
+		subject.lock.Lock()
+		require.True(t, p.Released())
+		subject.lock.Unlock()
+		p.End()
+		require.False(t, p.Released())
+		require.True(t, p.Waits(func() { subject.lock.Lock(); defer subject.lock.Unlock() }), "the lock works as before")
+	}
+}

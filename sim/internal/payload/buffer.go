@@ -26,11 +26,13 @@ type Buffer struct {
 // Pages returns all of the buffer's memory.
 func (b *Buffer) Pages() []byte { return b.pages }
 
-// Split makes two segments of the pages, the first of so many, if there are more than that.
-func (b *Buffer) Split(pages int) {
-	if at := pages * device.PageBytes; 0 < at && at < len(b.pages) {
-		b.Segments = append(b.Segments[:0], b.pages[:at], b.pages[at:])
+// Split makes a segment of so many pages, once or for as long as there are more than that, and one of the rest.
+func (b *Buffer) Split(pages int, repeat bool) {
+	rest, segmentBytes := b.pages, pages*device.PageBytes
+	for b.Segments = b.Segments[:0]; len(rest) > segmentBytes && (repeat || len(b.Segments) == 0); rest = rest[segmentBytes:] {
+		b.Segments = append(b.Segments, rest[:segmentBytes])
 	}
+	b.Segments = append(b.Segments, rest)
 }
 
 // Blank fills the data with canaries too, so that nothing left over can pass for a read's result.

@@ -40,7 +40,7 @@ func (t *Tap) recordCompletions(head uint32) {
 		t.recorder.Add(t.recorder.Completions.Keep(trace.Completion{
 			ID:      trace.CommandID(completion.ID()),
 			Status:  trace.Status(completion.Status()),
-			Phantom: completion.Phase() != queue.Phase(),
+			Phantom: completion.Phase() != queue.Phase() || !t.watcher.Posted(),
 		}))
 	}
 }

@@ -43,6 +43,8 @@ type Watcher interface {
 	After(Call)
 	// Rang is called for each command that reaches the device.
 	Rang(*trace.Doorbell)
+	// Posted is asked, for each completion that the host takes, whether the device has posted that many.
+	Posted() bool
 	// Halted is called when a reset has ended all commands.
 	Halted()
 }

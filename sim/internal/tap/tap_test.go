@@ -29,6 +29,7 @@ type noWatcher struct{}
 func (noWatcher) Before(Call)          {}
 func (noWatcher) After(Call)           {}
 func (noWatcher) Rang(*trace.Doorbell) {}
+func (noWatcher) Posted() bool         { return true }
 func (noWatcher) Halted()              {}
 
 type region struct {

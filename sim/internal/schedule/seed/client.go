@@ -23,8 +23,8 @@ type clientPlan struct {
 	// addresses are where buffers are mapped, again and again, as an IOMMU's allocator would.
 	addresses []uint64
 	// Odds are one in so many, and zero is never.
-	restOdds, burstOdds int
-	rests               int
+	restOdds, burstOdds, fallbackOdds int
+	rests                             int
 }
 
 // maxRests keeps the clock of a long run within the limit of a scenario.
@@ -45,6 +45,10 @@ func (s *Scheduler) drawClientPlan() {
 		p.addresses = append(p.addresses, edge-nvme.PageBytes*choice.Pick(source, 1, 1, 2, 3, 4, 1+source.Below(64)))
 	}
 	p.restOdds, p.burstOdds = choice.Pick(source, 0, 0, 0, 6), choice.Pick(source, 0, 0, 0, 0, 0, 8)
+	// Requests that go straight to the fallback race with the others', and so come to be held for.
+	if s.mix.Fallback && s.mix.Backlog == 0 && (s.mix.Focus == generate.Overlaps || source.OneIn(4)) {
+		p.fallbackOdds = choice.Pick(source, 3, 6)
+	}
 }
 
 // dress gives a request that is about to be submitted its id and its buffer's place.
@@ -68,6 +72,9 @@ func (s *Scheduler) dress(step *scenario.Step) {
 		if step.Address = choice.Pick(source, p.addresses...); !step.Scatter && source.OneIn(3) {
 			step.Split = source.Between(1, 3)
 		}
+	}
+	if step.Scatter && source.OneIn(4) {
+		step.Split = choice.Pick(source, 1, 1, 2)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/client"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/generate"
+	"github.com/doorbell/doorbell/sim/internal/specs"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -51,7 +52,7 @@ var (
 		return !onStoredLog(f) && f.Class != trace.Stall && f != fault.LateCollect && f != fault.SecondCaller
 	})
 	// These have the most forms.
-	oftenInStorms   = []*fault.Fault{fault.Unusable, fault.Unusable, fault.Unusable, fault.OtherDrive, fault.UnmapFails, fault.MapFails}
+	oftenInStorms   = []*fault.Fault{fault.Unusable, fault.Unusable, fault.Unusable, fault.OtherDrive, fault.UnmapFails, fault.UnmapFails, fault.MapFails, fault.MapFails, fault.Close}
 	storedLogFaults = environment(onStoredLog)
 	stalls          = environment(func(f *fault.Fault) bool { return f.Class == trace.Stall })
 )
@@ -108,12 +109,12 @@ func (s *Scheduler) drawFaultPlan(onDrive bool) {
 			enable(variety.OneIn(3), disruption{scenario.Fault, choice.Pick(variety, storedLogFaults...)})
 		}
 		if s.mix.Faults && !s.mix.LongLived {
-			p.stallOdds, p.stormy = choice.Pick(variety, 0, 0, 0, 0, 6), s.mix.Focus == generate.NoFocus && variety.OneIn(8)
+			p.stallOdds, p.stormy = choice.Pick(variety, 0, 0, 0, 0, 6), s.mix.Focus == generate.NoFocus && variety.OneIn(6)
 		}
 	}
 	if p.stormy {
 		p.left = stormDisruptions
-		for _, f := range slices.Concat(environmentFaults, oftenInStorms) {
+		for _, f := range slices.Concat(environmentFaults, runningFaults, oftenInStorms) {
 			enable(true, disruption{scenario.Fault, f})
 		}
 	}
@@ -232,6 +233,9 @@ func (s *Scheduler) disrupt() {
 		if d.fault.Target == fault.Environment {
 			s.run.Trigger(choice.Pick(s.source, d.fault.Triggers[:]...))
 		}
+		if d.fault.Specs != nil && specs.MeansNVMe(s.options.Spec) && !s.mix.PlaysWorkload() {
+			s.next = scenario.Step{Verb: scenario.Flush} // which is what such a specification leaves undefined
+		}
 	case d.verb != scenario.Replace:
 		s.crash(d.verb)
 	case s.run.Up():
@@ -261,8 +265,8 @@ func (s *Scheduler) drawFault(f *fault.Fault) scenario.Step {
 		}
 	case fault.Close:
 		// A host may close twice, as it must if the first time fails.
-		if s.variety.OneIn(2) {
-			s.run.Do(step)
+		for _, f := range choice.Pick(&s.variety, nil, []*fault.Fault{f}, []*fault.Fault{fault.JamReset}, []*fault.Fault{fault.JamReset, f, fault.JamEnds}) {
+			s.run.Do(f.Step(0))
 		}
 	case fault.JamReset:
 		// A jam shows only at a reset, so give it one to show at.

@@ -60,7 +60,8 @@ func (s *Scheduler) Prepare(source *choice.Source, mix generate.Mix, options sch
 		s.drawClientPlan()
 	}
 	for i := range setting.Drivers {
-		setting.Drivers[i].Hosted = s.variety.OneIn(4)
+		how := s.variety.Below(8)
+		setting.Drivers[i].Hosted, setting.Drivers[i].Batched = how == 6, how == 7
 	}
 	s.drawMovePlan()
 	s.drawFaultPlan(onDrive)
@@ -198,6 +199,9 @@ func (s *Scheduler) submit() {
 	s.submitted++
 	step.Request = scenario.RequestID(s.submitted)
 	place := s.source.Between(0, s.mix.Drivers-1)
+	if s.variety.OneIn(s.client.fallbackOdds) {
+		place = s.mix.Drivers
+	}
 	if place > 0 {
 		step.Driver = scenario.DriverID(place + 1)
 	}
