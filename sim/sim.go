@@ -118,7 +118,11 @@ func (s *Simulator) runSeed(seed uint64, options Options, draw generate.Drawer, 
 		if err != nil {
 			return nil, err
 		}
-		result := &Result{Played: mix.Played(s.seed.Play(schedule.NewStepper(&s.run.engine, transcript), stopEarly))}
+		submitted, unmade := s.seed.Play(schedule.NewStepper(&s.run.engine, transcript), stopEarly)
+		result := &Result{Played: mix.Played(submitted)}
+		if unmade > 0 {
+			result.Inconclusive = []string{fmt.Sprintf("the run came to rest with requests still to make: %d", unmade)}
+		}
 		s.run.offerRecording(result, transcript, nil)
 		if options.Drive != nil {
 			result.Transcript = cmp.Or(result.Recording(), transcript)

@@ -44,8 +44,13 @@ func (e *Engine) compareHello(told *driver.Hello) {
 	compare(e, 0, "the block size", told.BlockBytes, setup.BlockBytes)
 	compare(e, 0, "the capacity", trace.Blocks(told.Capacity), setup.Capacity)
 	compare(e, 0, "the largest transfer", trace.Blocks(told.MaxTransfer), setup.MaxTransfer)
-	compare(e, 0, "the largest write-zeroes", trace.Blocks(told.MaxZeroes), setup.MaxZeroes)
-	compare(e, 0, "the largest discard", trace.Blocks(told.MaxDiscard), setup.MaxDiscard)
+	// A drive's profile may take either command away, of which the scenario knows nothing.
+	if e.config.Drive == nil || told.MaxZeroes != 0 {
+		compare(e, 0, "the largest write-zeroes", trace.Blocks(told.MaxZeroes), setup.MaxZeroes)
+	}
+	if e.config.Drive == nil || told.MaxDiscard != 0 {
+		compare(e, 0, "the largest discard", trace.Blocks(told.MaxDiscard), setup.MaxDiscard)
+	}
 	compare(e, 0, "the trust in FUA", told.TrustFUA, setup.TrustFUA)
 	compare(e, 0, "the number of slots", len(told.ListPages), setup.Depth)
 	if e.listPages != nil {

@@ -26,6 +26,8 @@ const (
 	FullQueue
 	// ManyPending keeps 256 requests pending, or more.
 	ManyPending
+	// Holds has the fallback compete with other drivers for a few blocks and slots, until they are held for it.
+	Holds
 )
 
 // DrawFocus gives some mixes a focus. It leaves their depth and their drivers as they are.
@@ -55,6 +57,8 @@ func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
 		m.focusOnLargeDiscards(s)
 	case depth <= 16 && s.OneIn(6):
 		m.focusOnBarrages(s)
+	case m.Fallback && depth >= 2 && depth <= 8 && s.OneIn(10):
+		m.focusOnHolds(s)
 	}
 }
 
@@ -160,6 +164,15 @@ func (m *Mix) focusOnOverlaps(s *choice.Source) {
 	m.MessageDelay, m.DeviceDelay, m.ClientDelay = 3*time.Microsecond, 400*time.Microsecond, 10*time.Microsecond
 	m.relax()
 	m.drawZones(s, zone{0, m.Device.Blocks})
+}
+
+func (m *Mix) focusOnHolds(s *choice.Source) {
+	m.Focus, m.Requests, m.Window, m.longOdds, m.shortBlocks = Holds, s.Between(32, 64), 8, 0, choice.Pick(s, 2, 4)
+	m.useVerbs(scenario.Read, scenario.Write, scenario.Write, scenario.WriteZeroes)
+	m.MessageDelay, m.DeviceDelay, m.ClientDelay = 100*time.Microsecond, choice.Pick[time.Duration](s, 20, 100)*time.Microsecond, 0
+	m.Mediator.MaxPending, m.Mediator.MessageBudget = 0, 1024
+	m.relax()
+	m.zones = []zone{{m.zones[0].start, min(m.zones[0].blocks, 4)}}
 }
 
 func (m *Mix) focusOnFullQueue(s *choice.Source) {

@@ -13,6 +13,7 @@ var (
 	movesForOverlaps = builtIns("overlap-outstanding", "overlap-outstanding", "overlap-outstanding", "overlap-reshaped", "overlap-reshaped", "race-range", "race-range")
 	movesForCrowds   = builtIns("propose-when-full", "propose-when-full", "edge-slot", "occupied-slot", "pick-slot", "race-slot", "race-completion",
 		"overlap-outstanding", "overlap-outstanding", "replay-forgotten", "observe-again", "reuse-old-token")
+	movesForHolds = builtIns("overlap-outstanding", "overlap-outstanding", "race-range", "propose-when-full", "dawdle")
 	// movesOfRareChance need a kind of request that few runs have many of.
 	movesOfRareChance = builtIns("never-flush", "never-flush", "write-through-without-fua", "flush-never-sent", "rare-trigger",
 		"command-id-sticks", "mix-fua", "untrusted-fua", "flush-in-flight", "second-flush", "leave-one-block", "crowd-out")
@@ -28,7 +29,7 @@ func builtIns(names ...string) (moves []adversary.Move) {
 }
 
 // aimAtFocus arms the moves that suit the run's focus, on the request that is about to be submitted.
-func (s *Scheduler) aimAtFocus(dispatch *driver.Dispatch) {
+func (s *Scheduler) aimAtFocus(dispatch *driver.Dispatch, place int) {
 	source := s.source
 	try := func(move adversary.Move, argument uint64) {
 		if s.run.MoveApplies(move, dispatch) && (!move.Stalls() || s.mayStall()) {
@@ -44,6 +45,10 @@ func (s *Scheduler) aimAtFocus(dispatch *driver.Dispatch) {
 	case generate.FullQueue, generate.ManyPending:
 		if source.OneIn(2) {
 			try(choice.Pick(source, movesForCrowds...), source.Below(256))
+		}
+	case generate.Holds:
+		if place < s.mix.Drivers {
+			try(choice.Pick(source, movesForHolds...), source.Below(2))
 		}
 	case generate.LargeDiscards:
 		if source.OneIn(2) {

@@ -49,6 +49,9 @@ func (s *Scheduler) drawClientPlan() {
 	if s.mix.Fallback && s.mix.Backlog == 0 && (s.mix.Focus == generate.Overlaps || source.OneIn(4)) {
 		p.fallbackOdds = choice.Pick(source, 3, 6)
 	}
+	if s.mix.Focus == generate.Holds {
+		p.fallbackOdds = 3
+	}
 }
 
 // dress gives a request that is about to be submitted its id and its buffer's place.
@@ -109,4 +112,6 @@ func (s *Scheduler) burst() {
 	if s.run.Unpolled() {
 		s.run.DoOn(scenario.Poll, 0)
 	}
+	// The client catches up when time passes, so some must, even if nothing else is left to happen.
+	s.agenda.add(event{s.run.Now() + time.Microsecond, duePoll, 0})
 }

@@ -90,7 +90,7 @@ func (s *Scheduler) armMoves(request *scenario.Step, place int) {
 		LBA: nvme.LBA(request.LBA), Blocks: nvme.Blocks(request.Blocks), Durable: request.Durable,
 	}
 	if s.mix.Focus != generate.NoFocus {
-		s.aimAtFocus(&dispatch)
+		s.aimAtFocus(&dispatch, place)
 	}
 	if place >= s.moves.drivers || !s.source.OneIn(s.mix.MoveOdds) {
 		return

@@ -73,13 +73,17 @@ func (s *Scheduler) drawDriver() string {
 }
 
 // Play takes steps until every request is made and nothing is left to happen, and finishes the run.
-// Once stopEarly, which may be nil, returns true, it makes no more requests. It returns how many it made.
-func (s *Scheduler) Play(stepper schedule.Stepper, stopEarly func() bool) (submitted int) {
+// Once stopEarly, which may be nil, returns true, it makes no more requests. It returns how many it made,
+// and how many it had yet to make when it came to rest, which is none unless something is wrong.
+func (s *Scheduler) Play(stepper schedule.Stepper, stopEarly func() bool) (submitted, unmade int) {
 	s.run, s.stopEarly = stepper, stopEarly
 	for !s.run.Over() && s.step() {
 	}
+	if !s.run.Over() {
+		unmade = s.mix.Requests - s.submitted
+	}
 	s.run.Finish()
-	return s.submitted
+	return s.submitted, unmade
 }
 
 // step takes what is due first, of the mediator's timers and the agenda, and reports whether anything was.
