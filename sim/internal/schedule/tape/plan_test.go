@@ -17,7 +17,7 @@ import (
 // These are for the tests that run tapes through package sim.
 const (
 	HeaderBytes, RecordBytes                             = headerBytes, recordBytes
-	HeadTransfer                                         = headTransfer
+	HeadTransfer, HeadFallback                           = headTransfer, headFallback
 	RecMove, RecKind, RecLength, RecFault, RecDisruption = recMove, recKind, recLength, recFault, recDisruption
 )
 

@@ -94,9 +94,28 @@ func TestEveryMoveAndFaultIsOneByteFromThePlainTape(t *testing.T) {
 		}
 	}
 	assert.ElementsMatch(t, movesThatNeedMore, idle)
-	for _, count := range sum.Faults() {
-		assert.NotZero(t, count.Times, count.Name)
+	require.Equal(t, []string{fault.ForeignPort.Name}, unstruck(&sum))
+
+	// That one needs a run with no fallback.
+	for d := 1; d <= tape.Disruptions; d++ {
+		data := tape.Plain(tape.MinRequests)
+		data[tape.HeadFallback]++
+		data[tape.HeaderBytes+tape.RecDisruption] += byte(d)
+		result, err := simulator.RunTape(data, sim.Options{})
+		require.NoError(t, err)
+		require.Equal(t, sim.Pass, result.Verdict, "%q: %v %v", data, result.Violations, result.Inconclusive)
+		sum.Add(result.Coverage)
 	}
+	assert.Empty(t, unstruck(&sum))
+}
+
+func unstruck(c *sim.Coverage) (faults []string) {
+	for _, count := range c.Faults() {
+		if count.Times == 0 {
+			faults = append(faults, count.Name)
+		}
+	}
+	return faults
 }
 
 func BenchmarkTape(b *testing.B) {
