@@ -76,7 +76,7 @@ func (m *Mediator) params() []param {
 }
 
 func (d *Driver) params() []param {
-	return []param{driverID("DRIVER", &d.ID), word("NAME", &d.Name), boolean("fallback", &d.Fallback), boolean("hosted", &d.Hosted), boolean("batched", &d.Batched)}
+	return []param{driverID("DRIVER", &d.ID), word("NAME", &d.Name), boolean("fallback", &d.Fallback), boolean("hosted", &d.Hosted), boolean("batched", &d.Batched), boolean("wired", &d.Wired)}
 }
 
 func driverID(name string, field *DriverID) param { return id(name, "d", field, 1, MaxDriverID) }

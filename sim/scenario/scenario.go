@@ -163,6 +163,8 @@ type Driver struct {
 	Hosted bool
 	// Batched does too, and has an Observe take up to three others of the driver's with it, in one step of the Host.
 	Batched bool
+	// Wired has its events and messages put into the wire form and back, as a sandbox would.
+	Wired bool
 }
 
 // DriversOrDefault returns the drivers that are attached at the first start.

@@ -48,7 +48,7 @@ func (s *shrinker) simplifySetting() {
 	s.dropDrivers()
 	for i := range s.best.Drivers {
 		s.try(func(c *script) { c.Drivers[i].Name = "reference" })
-		s.try(func(c *script) { c.Drivers[i].Hosted, c.Drivers[i].Batched = false, false })
+		s.try(func(c *script) { c.Drivers[i].Hosted, c.Drivers[i].Batched, c.Drivers[i].Wired = false, false, false })
 	}
 }
 

@@ -36,6 +36,8 @@ type Driver struct {
 	// successor is the driver that replaced it.
 	successor *Driver
 
+	// wire is nil unless the driver is wired.
+	wire      *wire
 	port      *mediator.Port
 	link      link
 	adversary *adversary.Driver
@@ -73,6 +75,13 @@ func (d *Driver) Arm(strike adversary.Strike) { d.adversary.Arm(strike) }
 
 // Tamper has the driver scribble over a proposal that the mediator is working on.
 func (d *Driver) Tamper(p *driver.Proposal) { d.adversary.Tamper(p) }
+
+// Carry takes a message over the driver's wire, if it has one.
+func (d *Driver) Carry(m *Message) {
+	if d.wire != nil {
+		d.wire.carryMessage(m)
+	}
+}
 
 // Observe passes an Observe to the mediator.
 func (d *Driver) Observe(label driver.RequestID, seen *driver.Observation) driver.Reason {
@@ -216,6 +225,9 @@ func (d *Driver) dispatched(e *driver.Dispatch) {
 
 // Tell gives the driver one event. Whatever it does then is its own failure, not the run's.
 func (d *Driver) Tell(event driver.Event) {
+	if d.wire != nil {
+		d.wire.carryEvent(event)
+	}
 	cause := d.handle(event)
 	scribbleOn(event)
 	if cause == "" && d.overflowed {

@@ -143,6 +143,9 @@ func (s *Set) Begin(setting *scenario.Scenario, config Config) {
 	s.log.Reset()
 	for _, d := range setting.DriversOrDefault() {
 		s.all = append(s.all, &Driver{set: s, ID: trace.DriverID(d.ID), name: d.Name, Fallback: d.Fallback, Hosted: d.Hosted || d.Batched, Batched: d.Batched})
+		if added := s.all[len(s.all)-1]; d.Wired {
+			added.wire = &wire{driver: added}
+		}
 	}
 }
 

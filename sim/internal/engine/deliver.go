@@ -104,6 +104,7 @@ func (e *Engine) deliver(m *drivers.Message, how delivery) {
 	}
 	e.delivering = m
 	e.relabel(m)
+	m.From.Carry(m)
 	var answer driver.Event
 	if m.IsPropose {
 		answer = e.propose(m, how.token)

@@ -28,6 +28,7 @@ var (
 	Close           = Named("close")
 	JamEnds         = Named("jam-ends")
 	ForeignPort     = Named("foreign-port")
+	LogEdge         = Named("log-edge-spoiled")
 	Unusable        = Named("unusable")
 	OtherDrive      = Named("other-drive")
 	MapFails        = Named("map-fails")
@@ -131,6 +132,7 @@ var catalogue = []*Fault{
 	damage("log-bit-flips", logformat.FlipBit),
 	damage("log-sector-lost", logformat.LoseSector),
 	damage("log-sector-garbled", logformat.GarbleSector),
+	damage("log-edge-spoiled", logformat.SpoilEdge),
 	damage("log-record-moved", logformat.MoveRecord),
 	damage("log-record-edited", logformat.EditRecord),
 	damage("log-record-forged", logformat.ForgeRecord),

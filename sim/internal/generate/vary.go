@@ -49,6 +49,12 @@ func (m *Mix) VaryLimits(s *choice.Source) {
 		d.BlockBytes = choice.Pick(s, 1024, 2048)
 	}
 	switch unlimited := d.Variant == "" && d.ZeroesPages == 0; {
+	case unlimited && (m.Focus == Barrages || m.Focus == LargeDiscards) && s.OneIn(2):
+		// Only a request in pieces has a last piece to attack.
+		d.ZeroesPages, d.DiscardBlocks = 2, choice.Pick[uint64](s, 3, 5, 300)
+		if m.Focus == LargeDiscards {
+			d.DiscardBlocks = choice.Pick[uint64](s, 300, 1<<32+7)
+		}
 	case !unlimited || m.Focus != NoFocus && m.Focus != LargeDiscards:
 	case m.Focus == LargeDiscards && s.OneIn(4):
 		d.Variant = "long-ranges"

@@ -18,6 +18,9 @@ func (r *Renamer) Numbered(event driver.Event, t *Table) driver.Event {
 	return r.rename(event, t.Number)
 }
 
+// Named is the inverse.
+func (r *Renamer) Named(event driver.Event, t *Table) driver.Event { return r.rename(event, t.ID) }
+
 func (r *Renamer) rename(event driver.Event, other func(driver.RequestID) driver.RequestID) driver.Event {
 	switch e := event.(type) {
 	case *driver.Dispatch:
@@ -58,7 +61,7 @@ func (d *shownDriver) Handle(event driver.Event, out driver.Sender) {
 		return
 	}
 	d.out = out
-	d.inner.Handle(d.renamer.rename(event, d.table.ID), d)
+	d.inner.Handle(d.renamer.Named(event, d.table), d)
 }
 
 func (d *shownDriver) Observe(id driver.RequestID) { d.out.Observe(d.table.Number(id)) }

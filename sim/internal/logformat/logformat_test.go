@@ -54,6 +54,7 @@ func TestBothReadersJudgeEveryDamageAlike(t *testing.T) {
 		mayPassForTorn bool
 	}{
 		{"bit", FlipBit, true}, {"lost", LoseSector, true}, {"garbled", GarbleSector, true}, {"moved", MoveRecord, true}, {"cut", cutShort, true},
+		{"edge", SpoilEdge, true},
 		{"edited", EditRecord, false}, {"forged", ForgeRecord, false}, {"version", OtherVersion, false},
 	} {
 		for range 200 {
@@ -62,7 +63,7 @@ func TestBothReadersJudgeEveryDamageAlike(t *testing.T) {
 			theirs, err := commitlog.Verify(bytes.NewReader(spoiled))
 			require.Equal(t, err != nil, ours.Damage != "", "%s: %v; %q", c.name, err, ours.Damage)
 			require.Equal(t, theirs.Records, ours.Records, c.name)
-			require.True(t, err != nil || c.mayPassForTorn && ours.Records < 4, "%s went unnoticed", c.name)
+			require.True(t, err != nil || c.mayPassForTorn && ours.Records < 4 || bytes.Equal(spoiled, log), "%s went unnoticed", c.name)
 		}
 	}
 }

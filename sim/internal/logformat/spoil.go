@@ -89,6 +89,19 @@ func MoveRecord(log []byte, pattern uint64) []byte {
 	return s.join()
 }
 
+// SpoilEdge changes a byte where two records meet, or next to it, since that is where a reader must find its footing
+// again. It counts records from the end, where damage is hardest to tell from a torn tail.
+func SpoilEdge(log []byte, pattern uint64) []byte {
+	s, source := cut(log), choice.Seed(pattern)
+	if len(s.frames) == 0 {
+		return log
+	}
+	frame := s.frames[len(s.frames)-1-choice.Pick(&source, 0, 1, 1, 1, 2, source.Between(0, 64))%len(s.frames)]
+	at := choice.Pick(&source, 0, 0, 1, len(frame)-1, len(frame)-1, len(frame)-2)
+	frame[at] = choice.Pick(&source, 0, flag, escape, frame[at]^1)
+	return log
+}
+
 // EditRecord flips a bit of a record's body or hash and mends its checksum, which only the hash chain can show.
 // A pattern with its top bit set takes the last record, which no later one vouches for.
 func EditRecord(log []byte, pattern uint64) []byte {

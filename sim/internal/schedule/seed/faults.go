@@ -53,7 +53,7 @@ var (
 	})
 	// These have the most forms.
 	oftenInStorms   = []*fault.Fault{fault.Unusable, fault.Unusable, fault.Unusable, fault.OtherDrive, fault.UnmapFails, fault.UnmapFails, fault.MapFails, fault.MapFails, fault.Close}
-	storedLogFaults = environment(onStoredLog)
+	storedLogFaults = append(environment(onStoredLog), fault.LogEdge, fault.LogEdge, fault.LogEdge)
 	stalls          = environment(func(f *fault.Fault) bool { return f.Class == trace.Stall })
 )
 

@@ -61,7 +61,8 @@ func (s *Scheduler) Prepare(source *choice.Source, mix generate.Mix, options sch
 	}
 	for i := range setting.Drivers {
 		how := s.variety.Below(8)
-		setting.Drivers[i].Hosted, setting.Drivers[i].Batched = how == 6, how == 7
+		d := &setting.Drivers[i]
+		d.Wired, d.Hosted, d.Batched = how == 5 && !mix.LongLived, how == 6, how == 7
 	}
 	s.drawMovePlan()
 	s.drawFaultPlan(onDrive)

@@ -1,0 +1,83 @@
+package drivers
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/ids"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// wire puts a driver's events and messages into the wire form and back, as a sandbox
+// would, and records any that comes out otherwise than it went in.
+type wire struct {
+	driver  *Driver
+	bytes   []byte
+	renamer ids.Renamer
+	events  driver.EventDecoder
+	answers driver.AnswerDecoder
+	// heard is the last message to come out.
+	heard     driver.Proposal
+	isPropose bool
+}
+
+func (w *wire) Observe(id driver.RequestID) {
+	w.heard, w.isPropose = driver.Proposal{Request: id}, false
+}
+func (w *wire) Propose(p *driver.Proposal) { w.heard, w.isPropose = *p, true }
+
+// maxClauseBytes is where the wire form cuts a verdict's clause.
+const maxClauseBytes = 4096
+
+func (w *wire) carryEvent(event driver.Event) {
+	if verdict, ok := event.(*driver.Verdict); ok && len(verdict.Clause) > maxClauseBytes {
+		return
+	}
+	event = w.renamer.Named(event, w.driver.set.config.IDs)
+	w.bytes = driver.AppendEvent(w.bytes[:0], event)
+	heard, err := w.events.Decode(w.bytes)
+	if err != nil || !reflect.DeepEqual(withNilForEmpty(heard), withNilForEmpty(event)) {
+		w.garbled(fmt.Sprintf("a %T", event), err)
+	}
+}
+
+func withNilForEmpty(event driver.Event) driver.Event {
+	if seen, ok := event.(*driver.Observation); ok && len(seen.Pages) == 0 {
+		plain := *seen
+		plain.Pages = nil
+		return &plain
+	}
+	return event
+}
+
+// carryMessage has the bytes arrive in two parts, as they may through a pipe.
+func (w *wire) carryMessage(m *Message) {
+	p := new(m.Proposal)
+	p.Request = w.driver.set.config.IDs.ID(p.Request)
+	if w.bytes = w.bytes[:0]; m.IsPropose {
+		w.bytes = driver.AppendPropose(w.bytes, p)
+	} else {
+		w.bytes = driver.AppendObserve(w.bytes, p.Request)
+	}
+	if len(w.bytes) > driver.MaxFrameBytes {
+		return // a sandbox would rightly refuse it
+	}
+	w.bytes, w.heard = driver.AppendEnd(w.bytes), driver.Proposal{Request: ^p.Request}
+	first, endedEarly, err := w.answers.Decode(w.bytes[:m.Serial*7%len(w.bytes)], w)
+	rest, ended := 0, false
+	if err == nil {
+		rest, ended, err = w.answers.Decode(w.bytes[first:], w)
+	}
+	same := w.isPropose == m.IsPropose && w.heard.Request == p.Request && w.heard.Token == p.Token && w.heard.Command == p.Command && bytes.Equal(w.heard.Side, p.Side)
+	if err != nil || endedEarly || !ended || first+rest != len(w.bytes) || !same {
+		w.garbled("a message", err)
+	}
+}
+
+func (w *wire) garbled(what string, err error) {
+	w.driver.set.config.Recorder.Add(&trace.Misconduct{
+		Kind: trace.Misinformed, What: fmt.Sprintf("%s of driver %d did not come through the wire form whole (error: %v)", what, w.driver.ID, err),
+	})
+}
