@@ -78,7 +78,7 @@ func (t *totals) addSeed(seed uint64, result *sim.Result, runner *minimize.Runne
 func (t *totals) countFinding(v check.Violation, seed, runs uint64) (found *seedFinding, isLowest bool) {
 	names := check.Names()
 	i, isKnown := slices.BinarySearchFunc(t.findings, v, func(f seedFinding, v check.Violation) int {
-		return cmp.Or(slices.Index(names, f.Check)-slices.Index(names, v.Check), cmp.Compare(f.Check, v.Check), cmp.Compare(f.Blame, v.Blame))
+		return cmp.Or(lead(f.Blame)-lead(v.Blame), slices.Index(names, f.Check)-slices.Index(names, v.Check), cmp.Compare(f.Check, v.Check), cmp.Compare(f.Blame, v.Blame))
 	})
 	if !isKnown {
 		t.findings = slices.Insert(t.findings, i, seedFinding{seed: seed})
@@ -86,6 +86,14 @@ func (t *totals) countFinding(v check.Violation, seed, runs uint64) (found *seed
 	found = &t.findings[i]
 	found.seed, found.runs = min(found.seed, seed), found.runs+runs
 	return found, found.seed == seed
+}
+
+// lead puts the mediator's violations first, since those of other parties may follow from them.
+func lead(who check.Blame) int {
+	if who == check.BlameMediator {
+		return 0
+	}
+	return 1
 }
 
 func (t *totals) addReasons(more ...seedReason) {

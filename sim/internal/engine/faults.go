@@ -183,6 +183,7 @@ func (h *faultHost) PostCompletion(a fault.Armed, id nvme.CommandID) error {
 func (h *faultHost) Strike(a fault.Armed) { (*Engine)(h).strike(a) }
 
 func (h *faultHost) FailController() {
+	(*Engine)(h).strike(fault.Armed{Fault: fault.Fatal})
 	h.controller.Fail()
 	h.controllerFailed = true
 }

@@ -96,7 +96,7 @@ var catalogue = []*Fault{
 	{Name: "stray-completion", Class: trace.ControllerFault, Target: Running, Inject: func(h Host, a Armed) error {
 		return h.PostCompletion(a, nvme.CommandID(a.Argument))
 	}},
-	{Name: "fatal", Class: trace.ControllerFault, Target: Running, Inject: atOnce(Host.FailController)},
+	{Name: "fatal", Class: trace.ControllerFault, Target: Running, Inject: func(h Host, _ Armed) error { h.FailController(); return nil }},
 	{Name: "jam-reset", Class: trace.ControllerFault, Target: Running, Inject: atOnce(func(h Host) { h.JamReset(true) })},
 	// The argument is how many bytes of the record are stored.
 	{Name: "log-full", Class: trace.LogFault, Target: Running, Arguments: 160, Inject: at(LogWrite)},

@@ -148,7 +148,7 @@ type Host interface {
 	LastCompleted(trace.RequestID) (nvme.CommandID, bool)
 	// PostCompletion posts a completion that answers no command, and has the mediator find it.
 	PostCompletion(Armed, nvme.CommandID) error
-	// FailController has the controller show a fatal status and do nothing, until it is reset.
+	// FailController has the controller show a fatal status and do nothing, until it is reset. It strikes as the fault [Fatal].
 	FailController()
 	// JamReset keeps the controller from finishing any reset, until an operator repairs it, or lets it again.
 	JamReset(jammed bool)

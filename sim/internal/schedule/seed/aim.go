@@ -14,6 +14,7 @@ var (
 	movesForCrowds   = builtIns("propose-when-full", "propose-when-full", "edge-slot", "occupied-slot", "pick-slot", "race-slot", "race-completion",
 		"overlap-outstanding", "overlap-outstanding", "replay-forgotten", "observe-again", "reuse-old-token")
 	movesForHolds = builtIns("overlap-outstanding", "overlap-outstanding", "race-range", "propose-when-full", "dawdle")
+	pastEnd       = builtIn("piece-past-end")
 	// movesOfRareChance need a kind of request that few runs have many of.
 	movesOfRareChance = builtIns("never-flush", "never-flush", "write-through-without-fua", "flush-never-sent", "rare-trigger",
 		"command-id-sticks", "mix-fua", "untrusted-fua", "flush-in-flight", "second-flush", "leave-one-block", "crowd-out")
@@ -58,6 +59,10 @@ func (s *Scheduler) aimAtFocus(dispatch *driver.Dispatch, place int) {
 		if source.OneIn(3) {
 			try(choice.Pick(source, movesOfRareChance...), source.Below(4))
 		}
+	}
+	// A barrage seldom lasts until the last piece, and one block too many there is within the device's limit.
+	if s.mix.BarrageOdds == 1 && s.run.MoveApplies(needsPieces, dispatch) && source.OneIn(2) {
+		try(pastEnd, 0)
 	}
 	if source.OneIn(s.mix.BarrageOdds) {
 		s.startBarrage(dispatch)
