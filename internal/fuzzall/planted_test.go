@@ -26,9 +26,9 @@ func TestTheNarrowFormFindsPlantedBugs(t *testing.T) {
 			"./sim/fuzz", "FuzzSimulation", "mediator/request.go",
 			"if r.ID == id {", "if uint32(r.ID) == uint32(id) {", `(?s)the mediator is to blame.* id=`,
 		},
-		"the mediator refuses a few lengths": {
+		"the mediator refuses writes of a few lengths": {
 			"./sim/fuzz", "FuzzSimulation", "mediator/submit.go",
-			"case r.Blocks == 0 ||", "case r.Blocks == 0 || r.Blocks%128 == 45 ||", "the mediator is to blame",
+			"case r.Blocks == 0 ||", "case r.Blocks == 0 || r.Op == driver.Write && r.Blocks%64 == 43 ||", "the mediator is to blame",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -40,7 +40,10 @@ func TestTheNarrowFormFindsPlantedBugs(t *testing.T) {
 			require.NoError(t, os.CopyFS(filepath.Join(folder, "testdata"), os.DirFS("../../sim/testdata")))
 			target.dir = filepath.Join(folder, "package")
 			require.NoError(t, os.Mkdir(target.dir, 0o777))
-			output, err := target.command(t.Context(), program, t.TempDir(), settings{each: time.Minute, workers: 1}).CombinedOutput()
+			command := target.command(t.Context(), program, t.TempDir(), settings{each: time.Hour, workers: 1})
+			// The later flag wins. The hardest of these bugs takes about 10,000 runs.
+			command.Args = append(command.Args, "-test.fuzztime=200000x")
+			output, err := command.CombinedOutput()
 			o := readOutcome(string(output), err)
 			t.Logf("after %d executions: %s", o.executions, o.output)
 			assert.Equal(t, finding, o.verdict)
