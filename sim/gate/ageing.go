@@ -8,13 +8,24 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// ager makes the requests of a soak, a round at a time. Nothing is pending between two rounds.
-// The first N requests are the same in a soak of any length.
+// life is a way to age a driver.
+type life uint8
+
+const (
+	// varied has every kind of round, with nothing pending between them.
+	varied life = iota
+	// sustained never lets the driver be idle, since it may tidy up only then.
+	sustained
+)
+
+// ager makes the requests of a soak, a round at a time. The first N requests are the same in a soak of any length.
 type ager struct {
+	life
 	config  *Config
 	setting *scenario.Scenario
 	device  scenario.Device
@@ -30,6 +41,8 @@ type ager struct {
 	nextCrowd, nextEra scenario.RequestID
 	era                int
 	round              []scenario.Step
+	// In a sustained life, the requests after finished are pending, and so is the straggler until request stragglesTo.
+	finished, straggler, stragglesTo scenario.RequestID
 }
 
 const (
@@ -42,14 +55,17 @@ const (
 // idJumps are where the ids go on from, era by era. Each is just short of a width that an id may be cut to.
 var idJumps = [...]uint64{0, 1<<16 - 1000, 1e6 - 1000, 1<<24 - 1000, 1<<31 - 1000, 1<<32 - 1000, 1<<48 - 1000, 1<<53 - 1000, 1<<63 - 1000, math.MaxUint64 - eraLength - 1000}
 
-func newAger(c *Config, requests uint64) *ager {
+func newAger(c *Config, l life, requests uint64) *ager {
 	s := setting{device: scenario.Device{Blocks: 1 << 41, TransferPages: 4, ZeroesPages: 4, DiscardBlocks: 1 << 33}}
 	s.mediator.Depth, s.mediator.MaxPending = mediator.DefaultLimits().Depth, mediator.DefaultLimits().MaxPending
+	if l == sustained {
+		s.device, s.mediator.Depth, s.mediator.DistrustFUA = scenario.Device{BlockBytes: 4096, Blocks: 1 << 30, TransferPages: 2, ZeroesPages: 2}, driver.MaxSlots, true
+	}
 	if c.Profile != nil {
-		s.device, s.mediator.DistrustFUA = c.Profile.Device, c.Profile.DistrustFUA
+		s.device, s.mediator.DistrustFUA = c.Profile.Device, s.mediator.DistrustFUA || c.Profile.DistrustFUA
 	}
 	b := newBuilder("the soak", s)
-	a := &ager{config: c, setting: b.script, device: b.device, random: choice.Seed(1), wanted: scenario.RequestID(requests), nextCrowd: 64}
+	a := &ager{life: l, config: c, setting: b.script, device: b.device, random: choice.Seed(1), wanted: scenario.RequestID(requests), nextCrowd: 64}
 	for _, kind := range shortRequests {
 		for _, kind.Durable = range []bool{false, kind.Verb == scenario.Write || kind.Verb == scenario.WriteZeroes} {
 			if c.allows(a.device, kind) {
@@ -65,6 +81,10 @@ func (a *ager) next() []scenario.Step {
 	r := &a.random
 	if a.round = a.round[:0]; a.made == a.wanted || a.kinds == nil {
 		return nil
+	}
+	if a.life == sustained {
+		a.sustain()
+		return a.round
 	}
 	if a.made >= a.nextEra {
 		a.beginEra()
@@ -89,6 +109,33 @@ func (a *ager) next() []scenario.Step {
 		a.wait(time.Duration(r.Below(uint64(10 * time.Minute))))
 	}
 	return a.round
+}
+
+// sustain makes some requests, and lets an older one end only after a newer has come. Now and then one is overtaken by thousands.
+func (a *ager) sustain() {
+	const requests = 64
+	r := &a.random
+	window := scenario.RequestID(choice.Pick(r, 1, 1, 2, 2, 4, 8, 32))
+	for i := 0; i < requests && a.made < a.wanted; i++ {
+		if a.submit(a.request(a.place())); r.OneIn(32) {
+			a.add(scenario.Step{Verb: scenario.Fault, Request: a.made, Name: "error"})
+		}
+		if r.OneIn(2) {
+			a.do(scenario.Propose)
+		}
+		if a.made >= a.stragglesTo {
+			if a.straggler != 0 {
+				a.add(scenario.Step{Verb: scenario.Finish, Request: a.straggler})
+			}
+			a.straggler, a.stragglesTo = a.made, a.made+choice.Pick[scenario.RequestID](r, 70, 300, 1100, 4200)
+		}
+		for a.finished+window < a.made {
+			if a.finished++; a.finished != a.straggler {
+				a.add(scenario.Step{Verb: scenario.Finish, Request: a.finished})
+			}
+		}
+	}
+	a.wait(time.Millisecond)
 }
 
 // beginEra lets days pass, and moves the ids on. After the last jump they go round, and then each era has new ones.

@@ -2,8 +2,10 @@ package gate
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -37,20 +39,31 @@ func edges(c *Config) (scripts []*scenario.Scenario) {
 			{"the profile at depth 1", renumbered, scenario.Mediator{Depth: 1}},
 		}
 	}
-	for _, s := range settings {
-		for _, kind := range []struct {
-			name string
-			add  func(*builder)
-		}{
-			{"reads", func(b *builder) { b.transfers(scenario.Read) }},
-			{"writes", func(b *builder) { b.transfers(scenario.Write) }},
-			{"write-zeroes", (*builder).zeroes}, {"discards", (*builder).discards},
-			{"flushes", (*builder).flushes}, {"a crowd", (*builder).fullQueue}, {"addresses", (*builder).addresses},
-		} {
-			b := newBuilder(fmt.Sprintf("the edges of %s, with %s", kind.name, s.name), s)
-			kind.add(b)
-			if script := c.fit(b.script); script != nil {
-				scripts = append(scripts, script)
+	type kind struct {
+		name string
+		add  func(*builder)
+	}
+	groups := [][]kind{{
+		{"reads", func(b *builder) { b.transfers(scenario.Read) }},
+		{"writes", func(b *builder) { b.transfers(scenario.Write) }},
+		{"write-zeroes", (*builder).zeroes}, {"discards", (*builder).discards},
+		{"flushes", (*builder).flushes}, {"a crowd", (*builder).fullQueue},
+		{"addresses", (*builder).addresses}, {"ids", (*builder).likeIDs},
+	}}
+	if c.suitsBuiltIns() { // these come last, since a failure that needs no second driver is easier to understand
+		groups = append(groups, []kind{
+			{"the elevator's unfinished work", func(b *builder) { b.inheritance("elevator") }},
+			{"the batcher's unfinished work", func(b *builder) { b.inheritance("batcher") }},
+		})
+	}
+	for _, group := range groups {
+		for _, s := range settings {
+			for _, kind := range group {
+				b := newBuilder(fmt.Sprintf("the edges of %s, with %s", kind.name, s.name), s)
+				kind.add(b)
+				if script := c.fit(b.script); script != nil {
+					scripts = append(scripts, script)
+				}
 			}
 		}
 	}
@@ -99,6 +112,7 @@ func (b *builder) pieces(verb scenario.Verb) {
 	b.one(scenario.Step{Verb: verb, Blocks: limit + 1, Durable: verb == scenario.Write || verb == scenario.WriteZeroes})
 	b.one(scenario.Step{Verb: verb, Blocks: limit + 1})
 	b.one(scenario.Step{Verb: verb, LBA: 1<<32 - 1, Blocks: 2*limit + 1})
+	b.one(scenario.Step{Verb: verb, Blocks: 5 * limit})
 }
 
 func (b *builder) transfers(verb scenario.Verb) {
@@ -169,6 +183,42 @@ func (b *builder) fullQueue() {
 	const requests = 64
 	b.latest = 1<<16 - requests/2
 	b.mixed(requests)
+}
+
+// likeIDs has requests pending together whose ids differ in one bit, whichever part of an id a driver keeps.
+func (b *builder) likeIDs() {
+	const id = 0x1234_5678_9abc_def0
+	for _, bits := range [][]int{{0, 8, 12, 15, 16, 24}, {31, 32, 48, 52, 53, 63}} {
+		b.submit(scenario.Step{Verb: scenario.Write, Blocks: 1, ID: id})
+		for _, bit := range bits {
+			b.submit(scenario.Step{Verb: scenario.Read, LBA: uint64(1 + bit), Blocks: 1, ID: id ^ 1<<bit})
+		}
+		b.script.Steps = append(b.script.Steps, scenario.Step{Verb: scenario.Settle})
+	}
+}
+
+// inheritance has the driver take over requests that another has begun in its own way: in odd pieces, or without
+// FUA. Each has had some pieces done, and may have another in the device.
+func (b *builder) inheritance(predecessor string) {
+	const maxBytes = 256 << 10
+	b.script.Drivers, b.script.Mediator.Depth, b.script.Mediator.MaxPending = []scenario.Driver{{ID: 1, Name: predecessor}}, driver.MaxSlots, 256
+	lba := uint64(1)
+	for _, verb := range []scenario.Verb{scenario.Read, scenario.Write, scenario.WriteZeroes, scenario.Discard} {
+		limit := faultybus.Limit(&b.device, verb)
+		if verb <= scenario.Write && limit*uint64(b.device.BlockBytes) > maxBytes || verb == scenario.Discard && 64*limit > b.device.Blocks {
+			continue
+		}
+		for i, blocks := range []uint64{1, limit + 1, 2*limit - 1, 3*limit - 1} {
+			for done := range i + 2 {
+				b.submit(scenario.Step{Verb: verb, LBA: lba, Blocks: blocks, Durable: verb == scenario.Write || verb == scenario.WriteZeroes})
+				b.script.Steps = append(b.script.Steps, slices.Repeat([]scenario.Step{{Verb: scenario.Complete, Request: b.latest}}, done)...)
+				if lba += blocks; (i+done)%2 == 0 {
+					b.script.Steps = append(b.script.Steps, scenario.Step{Verb: scenario.Propose, Request: b.latest})
+				}
+			}
+		}
+	}
+	b.script.Steps = append(b.script.Steps, scenario.Step{Verb: scenario.Replace, Driver: 1, Successor: 2, Name: driverName})
 }
 
 // mixed submits requests of every kind, and gets each one's command into the device if it can, so that the slots fill.

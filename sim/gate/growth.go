@@ -11,7 +11,9 @@ const (
 	// A soak is sampled at its start, and after each of so many parts.
 	soakParts = 4
 	// In a soak of fewer than judgedFrom requests, growth says nothing. In one of leakFrom, it is no cache that is still filling.
-	judgedFrom, leakFrom = 50_000, 250_000
+	judgedFrom, leakFrom = 50_000, 200_000
+	// steepBytes for each request is a leak in a soak of any length that is judged.
+	steepBytes = 100
 
 	// The least growth that counts, in a heap that was weighed and in memory that is counted by the page.
 	leastWeight, leastPages = 1 << 10, 64 << 10
@@ -19,7 +21,7 @@ const (
 	garbageBytes = 8 << 20
 )
 
-// growth follows a driver's memory through a soak, at moments when it has no request.
+// growth follows a driver's memory through a soak.
 type growth struct {
 	requests    uint64
 	freesAtOnce bool
@@ -27,9 +29,9 @@ type growth struct {
 	size, weight []int64
 }
 
-// sample takes the number of requests that have ended.
-func (g *growth) sample(ended uint64, d *lazyDriver) {
-	if ended*soakParts < uint64(len(g.size))*g.requests || len(g.size) > soakParts {
+// sample takes the number of requests that have been made.
+func (g *growth) sample(made uint64, d *lazyDriver) {
+	if made*soakParts < uint64(len(g.size))*g.requests || len(g.size) > soakParts {
 		return
 	}
 	var size int64
@@ -62,10 +64,11 @@ func (g *growth) isGrowing() bool {
 	return bytes[2]-bytes[1] >= least && bytes[4]-bytes[2] >= least
 }
 
-// isLeak reports whether growth has gone on for too long to be a cache, and too far to be garbage.
+// isLeak reports whether growth is too long or too steep to be a cache, and has gone too far to be garbage.
 func (g *growth) isLeak() bool {
 	bytes, _, isExact := g.best()
-	return g.requests >= leakFrom && (isExact || bytes[soakParts] > 2*bytes[0]+garbageBytes)
+	isSteep := uint64(bytes[4]-bytes[2]) >= steepBytes*g.requests/2
+	return (g.requests >= leakFrom || isSteep) && (isExact || bytes[soakParts] > 2*bytes[0]+garbageBytes)
 }
 
 func (g *growth) failure() Failure {
@@ -74,5 +77,5 @@ func (g *growth) failure() Failure {
 		return fmt.Sprintf("%s after %s", words.Grouped(uint64(bytes[part])), words.Grouped(g.requests*part/soakParts))
 	}
 	return Failure{Check: Check(confine.Memory), Field: "growth", Message: fmt.Sprintf(
-		"the driver's memory grows steadily, with no request pending: in bytes, %s requests, %s and %s", at(1), at(2), at(4))}
+		"the driver's memory grows steadily: in bytes, %s requests, %s and %s", at(1), at(2), at(4))}
 }

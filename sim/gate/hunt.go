@@ -47,7 +47,8 @@ const (
 func (w *worker) hunt(c testCase) *outcome {
 	o := &outcome{testCase: c}
 	quarry := hunt.Quarry{
-		Constants: w.subject.constants, Setting: *newBuilder(c.name, setting{}).script, Allows: w.config.allows, FixedDevice: w.config.Profile != nil,
+		Constants: w.subject.constants, Setting: *newBuilder(c.name, setting{}).script, Allows: w.config.allows,
+		FixedDevice: w.config.Profile != nil, BuiltIns: w.config.suitsBuiltIns(),
 	}
 	if p := w.config.Profile; p != nil {
 		quarry.Setting.Device, quarry.Setting.Mediator.DistrustFUA = p.Device, p.DistrustFUA

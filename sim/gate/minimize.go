@@ -48,7 +48,11 @@ type reducer struct {
 // minimize replaces the finding with the smallest that it can afford to find.
 func (w *worker) minimize(found *finding) {
 	s := reducer{minimize.Minimizer{Finding: found.Finding, Options: w.options, Lenient: true, After: w.finishRun}, w, found}
-	s.CanGoOn = func() bool { return w.spent < shrinkEvents && w.ctx.Err() == nil }
+	budget := shrinkEvents
+	if found.foundIn == huntName {
+		budget *= 4 // its scenarios are full of what the trigger does not need, and differ by the kind of driver anyway
+	}
+	s.CanGoOn = func() bool { return w.spent < budget && w.ctx.Err() == nil }
 	isAlone := s.try(s.alone(s.Script.Mediator.Clock)) || found.submittedAt > s.Script.Mediator.Clock && !s.Costly && s.try(s.alone(found.submittedAt))
 	if !s.Costly && len(s.Script.Steps) < shrinkEvents/2 {
 		if !isAlone {

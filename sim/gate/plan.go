@@ -33,6 +33,8 @@ const (
 
 	calmStage, huntStage, enduranceStage = "calm", "hunt", "endurance"
 
+	huntName = "the hunt for triggers"
+
 	repeatEvery = 16
 )
 
@@ -59,9 +61,9 @@ func plan(c *Config, hunts bool) ([]stage, error) {
 		}},
 	}
 	if hunts {
-		stages = append(stages, listed(huntStage, testCase{name: "the hunt for triggers", special: (*worker).hunt}))
+		stages = append(stages, listed(huntStage, testCase{name: huntName, special: (*worker).hunt}))
 	}
-	return append(stages, listed(enduranceStage, append(endurance(c), testCase{name: "the soak", special: (*worker).soak})...)), err
+	return append(stages, listed(enduranceStage, append(endurance(c), soaks(c)...)...)), err
 }
 
 func listed(name string, cases ...testCase) stage {

@@ -16,11 +16,11 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// soaked runs the soak alone.
-func soaked(t *testing.T, factory driver.Factory, config Config) *Result {
+// soaked runs one soak alone.
+func soaked(t *testing.T, l life, factory driver.Factory, config Config) *Result {
 	t.Helper()
 	require.NoError(t, config.prepare())
-	r, err := run(t.Context(), &subject{factory: factory}, &config, []stage{listed(enduranceStage, testCase{name: "the soak", special: (*worker).soak})})
+	r, err := run(t.Context(), &subject{factory: factory}, &config, []stage{listed(enduranceStage, soaks(&config)[l])})
 	require.NoError(t, err)
 	return r
 }
@@ -38,7 +38,7 @@ func TestASoakAgesOneInstance(t *testing.T) {
 		}
 		return true
 	}}
-	r := soaked(t, watcher.factory, Config{Soak: 50_000})
+	r := soaked(t, varied, watcher.factory, Config{Soak: 50_000})
 	requirePass(t, r)
 	assert.Equal(t, 1, instances)
 	assert.Equal(t, uint64(50_000), r.Reached.MostRequests)
@@ -51,6 +51,22 @@ func TestASoakAgesOneInstance(t *testing.T) {
 	assert.Greater(t, min(reasons[driver.Stale], reasons[driver.Expired]), 500)
 }
 
+func TestASustainedLoadNeverLetsUp(t *testing.T) {
+	pending, idles := 0, 0
+	watcher := faultyDriver{onEvent: func(_ *faultyDriver, event driver.Event) bool {
+		if _, arrives := event.(*driver.Dispatch); arrives {
+			pending++
+		} else if p, ok := event.(*driver.Progress); ok && p.Ended {
+			if pending--; pending == 0 {
+				idles++
+			}
+		}
+		return true
+	}}
+	requirePass(t, soaked(t, sustained, watcher.factory, Config{Soak: testenv.Scale[uint64](5000, 3*DefaultSoak)}))
+	assert.Equal(t, 1, idles)
+}
+
 func TestAFailureOfAgeShrinksToItsRequest(t *testing.T) {
 	lateInLife := faultyDriver{onEvent: func(_ *faultyDriver, event driver.Event) bool {
 		if o, ok := event.(*driver.Observation); ok && o.Now > 72*time.Hour && o.Request > 1<<16 {
@@ -58,7 +74,7 @@ func TestAFailureOfAgeShrinksToItsRequest(t *testing.T) {
 		}
 		return true
 	}}
-	r := soaked(t, lateInLife.factory, Config{})
+	r := soaked(t, varied, lateInLife.factory, Config{})
 	require.Len(t, r.Failures, 1)
 	script := r.Failures[0].Scenario
 	require.Len(t, script.Steps, 1)
@@ -78,7 +94,7 @@ func TestAFailureOfCountKeepsItsHistory(t *testing.T) {
 			return true
 		}}.factory()
 	}
-	r := soaked(t, counting, Config{})
+	r := soaked(t, varied, counting, Config{})
 	require.Len(t, r.Failures, 1)
 	assert.Equal(t, sim.Violation, gated(t, counting, Config{Scenarios: []*scenario.Scenario{r.Failures[0].Scenario}}).Verdict)
 }
@@ -95,6 +111,7 @@ func TestWhatCountsAsGrowth(t *testing.T) {
 		"one late step":           {growth{leakFrom, true, []int64{mb, mb, mb, mb, 9 * mb}, unweighed}, false, false},
 		"a table that doubles":    {growth{leakFrom, true, []int64{mb, 2 * mb, 4 * mb, 8 * mb, 8 * mb}, unweighed}, true, true},
 		"too soon to tell":        {growth{DefaultSoak, true, []int64{mb, 2 * mb, 3 * mb, 4 * mb, 5 * mb}, unweighed}, true, false},
+		"steep":                   {growth{DefaultSoak, true, []int64{mb, 3 * mb, 5 * mb, 7 * mb, 9 * mb}, unweighed}, true, true},
 		"garbage, perhaps":        {growth{leakFrom, false, []int64{mb, 2 * mb, 3 * mb, 4 * mb, 5 * mb}, unweighed}, true, false},
 		"more than garbage":       {growth{leakFrom, false, []int64{mb, 5 * mb, 10 * mb, 15 * mb, 20 * mb}, unweighed}, true, true},
 		"garbage, when weighed":   {growth{leakFrom, false, []int64{mb, 5 * mb, 10 * mb, 15 * mb, 20 * mb}, []int64{9, 9, 9, 9, 9}}, false, false},

@@ -53,7 +53,7 @@ func runStages(ctx context.Context, s *subject, config *Config, stages []stage, 
 	return err
 }
 
-// longestCase returns the case to start before all others, so that it runs beside them: the hunt, or else the soak, or else 0.
+// longestCase returns the case to start before all others, so that it runs beside them: the hunt, or else a soak, or else 0.
 func longestCase(stages []stage) (index uint64) {
 	for _, s := range stages {
 		if index += uint64(s.count); s.name == huntStage || s.name == enduranceStage {

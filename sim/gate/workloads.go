@@ -50,11 +50,17 @@ func (c *Config) adoptScenariosSpec() (err error) {
 }
 
 // forGatedDriver makes every driver of a scenario the gated one, and keeps the requests, the faults
-// and the order of events. It drops hostile moves, the device's lies and expectations.
+// and the order of events. It drops hostile moves, the device's lies and expectations. In a scenario
+// of the gate's own, the built-in drivers stay, since the gated one is to inherit their work.
 func forGatedDriver(script *scenario.Scenario) *scenario.Scenario {
 	adapted := &scenario.Scenario{File: script.File, Device: script.Device, Mediator: withBudgets(script.Mediator)}
+	isOwn := slices.ContainsFunc(script.Drivers, func(d scenario.Driver) bool { return d.Name == driverName }) ||
+		slices.ContainsFunc(script.Steps, func(step scenario.Step) bool { return step.Verb == scenario.Replace && step.Name == driverName })
 	for _, d := range script.DriversOrDefault() {
-		adapted.Drivers = append(adapted.Drivers, scenario.Driver{ID: d.ID, Name: driverName})
+		if !isOwn || !slices.Contains(sim.Drivers(), d.Name) {
+			d.Name = driverName
+		}
+		adapted.Drivers = append(adapted.Drivers, scenario.Driver{ID: d.ID, Name: d.Name})
 	}
 	for _, step := range script.Steps {
 		lies := step.Verb == scenario.Fault && slices.Contains(sim.Lies(), step.Name)
@@ -68,6 +74,9 @@ func forGatedDriver(script *scenario.Scenario) *scenario.Scenario {
 	}
 	return adapted
 }
+
+// suitsBuiltIns reports whether the built-in drivers may begin a request. Another specification could forbid their choices.
+func (c *Config) suitsBuiltIns() bool { return c.Spec.Source() == spec.NVMe().Source() }
 
 // withBudgets gives a driver the budgets that it is promised.
 func withBudgets(m scenario.Mediator) scenario.Mediator {

@@ -29,8 +29,9 @@ func (s *solver) readBits(k knob) {
 		s.extend(k, start, moved[0])
 	}
 	s.solveModulo(k, start, moved)
-	for _, p := range [...]point{moved[len(moved)-1], moved[0]} {
-		s.interpolate(k, start, p)
+	// A high bit gives the best slope, unless the value has gone round by then, as an hour of the day does.
+	for i := len(moved) - 1; i >= 0; i -= 1 + i/3 {
+		s.interpolate(k, start, moved[i])
 	}
 	s.descend(k, start, moved)
 }
@@ -140,7 +141,7 @@ func (h *hunter) noteModulus(modulus uint64) {
 
 // interpolate closes in on where the gap is zero, if it grows steadily with the knob, as a quotient does.
 func (s *solver) interpolate(k knob, p, q point) {
-	const maxSteps = 12
+	const maxSteps = 8
 	l := limits[k.field]
 	for range maxSteps {
 		if p.gap() == q.gap() {
@@ -153,7 +154,7 @@ func (s *solver) interpolate(k knob, p, q point) {
 			return
 		}
 		next, found := s.try(k, (q.value+uint64(int64(move)))>>l.shift<<l.shift)
-		if !found {
+		if !found || next.distance() > max(p.distance(), q.distance()) {
 			return
 		}
 		if (next.gap() < 0) != (q.gap() < 0) || (p.gap() < 0) == (q.gap() < 0) {

@@ -28,10 +28,12 @@ type target struct {
 	nearness          uint64
 	// isMagic says that it compares with a large constant of the driver's, as a trigger would.
 	// isClimbing says that some count has come closer to its bound than it was at first.
-	isMagic, isClimbing bool
+	// isBehindMagic says that it was first reached by solving such a target, or one behind that.
+	isMagic, isClimbing, isBehindMagic bool
 	// tried counts, for each entry, the methods that the solver has used on it. spent is what that cost, and longRuns how many were long.
 	tried           map[*entry]int
 	spent, longRuns int
+	hasRepeated     bool
 	// sighted has, for each item, one more than the index of its sighting in the run under way.
 	sighted [maxItems]int32
 }
@@ -183,7 +185,10 @@ func (c *coverage) end(e *entry) bool {
 		if t.cheapest == nil || 2*e.cost < t.cheapest.cost {
 			t.cheapest, t.isMagic = e, c.magic[s.a] || c.magic[s.b]
 		}
-		if near := s.nearness(); t.closest == nil || near < t.nearness && e.cost <= longCost || near == t.nearness && 2*e.cost < t.closest.cost {
+		near := s.nearness()
+		// One that is as close takes over if it is much cheaper, or if the last has led nowhere: it may have gone too far.
+		if t.closest == nil || near < t.nearness && e.cost <= longCost ||
+			near == t.nearness && (2*e.cost < t.closest.cost || t.isClimbing && t.tried[t.closest] > quickMethods && e.cost < 2*t.cheapest.cost) {
 			t.isClimbing = t.isClimbing || t.closest != nil && near < t.nearness && max(s.a, s.b) <= 64
 			t.closest, t.nearness = e, near
 		}

@@ -21,10 +21,10 @@ type Quarry struct {
 	// Sites are nil for a driver that is not traced.
 	Sites     []probe.Site
 	Constants []uint64
-	// Setting has the driver and its budgets. With FixedDevice, its device is the only one.
-	Setting     scenario.Scenario
-	FixedDevice bool
-	Allows      func(scenario.Device, scenario.Step) bool
+	// Setting has the driver and its budgets. With FixedDevice, its device is the only one. With BuiltIns, those drivers may take part.
+	Setting               scenario.Scenario
+	FixedDevice, BuiltIns bool
+	Allows                func(scenario.Device, scenario.Step) bool
 	// Run plays a scenario, and shows watch the comparisons of each event with the id of the event's request, or 0.
 	// It returns the work that the driver did, in events, and whether the hunt is to end. It gives up after the most events.
 	Run func(script *scenario.Scenario, most int, watch Watcher) (events int, stop bool)
@@ -36,23 +36,27 @@ type Watcher func(request uint64, records []probe.Record)
 // A run that is estimated to cost more than longCost is long. Long runs, which reach high counts, have a budget of their own.
 const longCost = 4000
 
+// eventsPerBuiltIn is charged for a built-in driver, whose events are not counted.
+const eventsPerBuiltIn = 100
+
 type hunter struct {
 	*Quarry
 	coverage
 	random choice.Source
-	// left and longLeft are the budgets.
-	left, longLeft int
-	stopped        bool
+	// left and longLeft are the budgets. The last part of the second is kept for runs that count.
+	left, longLeft, keptForCounts int
+	stopped                       bool
 	// corpus holds the trials that did something new, and solved the values that the solver has found.
 	corpus []*entry
 	solved []solution
+	habits []habit
 	// numbers are the distinct constants, and moduli the latest that the driver was seen to divide by.
 	numbers, moduli []uint64
 }
 
-// Hunt runs trials until the quarry stops it, or about so many events are spent. Long runs may take half as many again.
+// Hunt runs trials until the quarry stops it, or about so many events are spent. Long runs may take as many again.
 func Hunt(q *Quarry, budget int) {
-	h := &hunter{Quarry: q, random: choice.Seed(1), left: budget, longLeft: budget / 2, numbers: distinct(q.Constants)}
+	h := &hunter{Quarry: q, random: choice.Seed(1), left: budget, longLeft: budget, keptForCounts: budget * 3 / 4, numbers: distinct(q.Constants)}
 	h.coverage = newCoverage(q.Sites, h.numbers)
 	if q.Sites == nil {
 		h.sweep(0)
@@ -61,6 +65,7 @@ func Hunt(q *Quarry, budget int) {
 	for _, t := range firstTrials() {
 		h.run(t)
 	}
+	h.learnHabits()
 	h.sweep(h.left - budget/10)
 	for solving, mutating := 0, 0; h.goesOn(); {
 		before := h.left
@@ -87,11 +92,11 @@ func (h *hunter) runWithin(t *trial, most int) *entry {
 	}
 	h.begin()
 	cost := h.play(s, func(request uint64, records []probe.Record) { h.see(min(s.itemOf[request], maxItems-1), records) })
-	if s.cost > longCost {
-		h.longLeft -= cost
-	} else {
-		h.left -= cost
+	long := 0
+	if s.cost > longCost || h.longLeft > h.keptForCounts {
+		long = max(cost-longCost, 0)
 	}
+	h.left, h.longLeft = h.left-(cost-long), h.longLeft-long
 	e := &entry{trial: t, cost: cost}
 	if h.end(e) {
 		h.corpus = append(h.corpus, e)
@@ -103,6 +108,7 @@ func (h *hunter) runWithin(t *trial, most int) *entry {
 func (h *hunter) play(s *scripter, watch Watcher) (cost int) {
 	// A driver may look at every pending request whenever anything ends, which the estimate leaves out.
 	cost, h.stopped = h.Run(s.script, min(16*s.cost, 2*s.cost+16*longCost)+longCost, watch)
+	cost += eventsPerBuiltIn * (len(s.script.Drivers) - rivalID)
 	for i := range s.script.Steps {
 		if step := &s.script.Steps[i]; step.Verb.Submits() {
 			cost += 2 + dataCost(&s.device, step)
@@ -119,14 +125,18 @@ func firstTrials() (trials []*trial) {
 		all, trials = append(all, it), append(trials, plainTrial(it.and(id, 0x3e9_5b17)))
 	}
 	for _, it := range all {
-		small := plainTrial(it.and(blocks, 41).and(durable, 1).and(offset, 0x1a4).and(scatter, 1))
-		small.setting[transferShift], small.setting[zeroesShift], small.setting[discardLimit], small.setting[distrustFUA] = 1, 1, 16, 1
+		small := inPieces(it.and(durable, 1))
 		trials = append(trials, small, plainTrial(it.and(durable, 1)), plainTrial(it.and(blocks, 1)), plainTrial(it.and(blocks, 1<<33).and(verb, uint64(scenario.Discard))),
 			plainTrial(it.and(times, 3)), plainTrial(it.and(times, 3).and(adjacent, 1)), plainTrial(it.and(times, 3).and(open, 1)),
 			plainTrial(it.and(times, 10).and(stride, 1000).and(open, 1).and(stage, 2)), plainTrial(it.and(races, 2)), plainTrial(it.and(expiries, 2)),
 			plainTrial(it.and(trouble, 1), it), plainTrial(it.and(stage, 2).and(handover, 1)), plainTrial(it.and(delay, 31e9), it))
 		for _, next := range all {
 			trials = append(trials, plainTrial(it, next.and(lba, 0x1c_84f2_6e53).and(blocks, 11).and(pause, 7_654_321)), plainTrial(it.and(open, 1).and(stage, 2), next))
+		}
+	}
+	for _, it := range all {
+		for by := 1; by < len(predecessors); by++ {
+			trials = append(trials, inPieces(it.and(durable, 1).and(begunBy, uint64(by)).and(piecesDone, 2)))
 		}
 	}
 	return trials

@@ -10,14 +10,15 @@ import (
 )
 
 var (
-	stages   = [...]scenario.Verb{0, scenario.Observe, scenario.Propose, scenario.Post, scenario.Complete}
-	troubles = [...]string{"", "error", "hang", "unlisted-status"}
+	stages       = [...]scenario.Verb{0, scenario.Observe, scenario.Propose, scenario.Post, scenario.Complete}
+	troubles     = [...]string{"", "error", "hang", "unlisted-status"}
+	predecessors = [...]string{"", "elevator", "batcher"}
 )
 
 const (
 	rivalID = 2
-	// maxHandovers bounds the instances that one run starts.
-	maxHandovers = 4
+	// maxDrivers bounds the instances that one run starts.
+	maxDrivers = 8
 	// maxPieces is the most commands that a request is given.
 	maxPieces = 4096
 )
@@ -35,11 +36,12 @@ type scripter struct {
 	number        scenario.RequestID
 	id, end, time uint64
 	pending       int
-	owner         scenario.DriverID
+	// owner is the first driver or its successor, and drivers the highest id.
+	owner, drivers scenario.DriverID
 }
 
 func (q *Quarry) write(t *trial, most int) *scripter {
-	s := &scripter{Quarry: q, script: q.setting(t), itemOf: map[uint64]int{}, most: most, time: t.setting[clock], owner: 1}
+	s := &scripter{Quarry: q, script: q.setting(t), itemOf: map[uint64]int{}, most: most, time: t.setting[clock], owner: 1, drivers: rivalID}
 	s.device = s.script.Device.Filled()
 	for round := range t.setting[rounds] {
 		for i := range t.items {
@@ -137,12 +139,20 @@ func (s *scripter) request(it *item, index int, turn uint64) {
 	if step.Driver = scenario.DriverID(rivalID * it[byRival]); wanted != 0 {
 		wanted += turn % it[times]
 	}
+	isInherited := s.BuiltIns && it[begunBy] != 0 && s.drivers+2 <= maxDrivers
+	if isInherited {
+		s.drivers++
+		step.Driver, s.script.Drivers = s.drivers, append(s.script.Drivers, scenario.Driver{ID: s.drivers, Name: predecessors[it[begunBy]]})
+	}
 	if !s.submit(step, wanted, index, troubles[it[trouble]]) {
 		return
 	}
 	s.pending++
 	number := s.number
 	do := func(v scenario.Verb) { s.add(scenario.Step{Verb: v, Request: number}) }
+	for range it[piecesDone] {
+		do(scenario.Complete)
+	}
 	for range it[races] {
 		// Between the observation and the proposal, a rival changes the request's first block.
 		do(scenario.Observe)
@@ -160,9 +170,11 @@ func (s *scripter) request(it *item, index int, turn uint64) {
 	if it[stage] != 0 {
 		do(stages[it[stage]])
 	}
-	if next := max(s.owner, rivalID) + 1; it[handover] != 0 && next <= rivalID+maxHandovers {
-		s.add(scenario.Step{Verb: scenario.Replace, Driver: s.owner, Successor: next, Name: s.script.Drivers[0].Name})
-		s.owner = next
+	if isInherited {
+		s.replace(step.Driver)
+	} else if it[handover] != 0 && s.drivers < maxDrivers {
+		s.replace(s.owner)
+		s.owner = s.drivers
 	}
 	s.wait(it[delay])
 	s.cost += int(min(it[delay], uint64(s.script.Mediator.Deadline)) / uint64(time.Second))
@@ -170,6 +182,11 @@ func (s *scripter) request(it *item, index int, turn uint64) {
 		do(scenario.Finish)
 		s.pending--
 	}
+}
+
+func (s *scripter) replace(old scenario.DriverID) {
+	s.drivers++
+	s.add(scenario.Step{Verb: scenario.Replace, Driver: old, Successor: s.drivers, Name: s.script.Drivers[0].Name})
 }
 
 // bytesPerEvent is how much data the simulator moves and checks in the time that an event takes.

@@ -29,7 +29,10 @@ type method struct {
 	apply func(*solver, knob)
 }
 
-var methods = [...]method{{2, (*solver).substitute}, {2, (*solver).recall}, {4, (*solver).simplify}, {20, (*solver).lengthen}, {40, (*solver).followSlope}, {60, (*solver).tryEveryValue}, {300, (*solver).readBits}}
+var methods = [...]method{{2, (*solver).substitute}, {2, (*solver).recall}, {4, (*solver).simplify}, {10, (*solver).repeatHabit}, {20, (*solver).lengthen}, {40, (*solver).followSlope}, {60, (*solver).tryEveryValue}, {300, (*solver).readBits}}
+
+// quickMethods is how many of them take only a few runs.
+const quickMethods = 4
 
 // solveNext does the cheapest piece of work that is left, and reports whether there was any. What a target has had counts
 // against it. Of equals it takes the latest to be reached, so that it follows a chain of conditions to its end.
@@ -42,10 +45,13 @@ func (h *hunter) solveNext() bool {
 			if t.open == 0 || t.tried[e] == len(methods) {
 				continue
 			}
-			price := e.cost*methods[t.tried[e]].runs + t.spent
-			if t.open == atBound || !t.site.IsOwn {
+			price := e.cost*methods[t.tried[e]].runs + 4*t.spent
+			switch {
+			case t.open == atBound || !t.site.IsOwn:
 				price *= 4
-			} else if t.isMagic || t.isClimbing {
+			case t.isBehindMagic:
+				price /= 64
+			case t.isMagic || t.isClimbing:
 				price /= 16
 			}
 			if price <= least {
@@ -111,26 +117,18 @@ func (s *solver) try(k knob, value uint64) (point, bool) {
 		return s.pointIn(e, value)
 	}
 	t, most, before := s.seen.target, longCost, s.longLeft
-	if t.site.IsOwn && t.longRuns < maxLongRuns && s.open != atBound && s.keepsCounting(k, value) {
+	switch isCount := k.field == times || k.field == rounds || k.field == races; {
+	case t.longRuns >= maxLongRuns || s.open == atBound || s.isDone() || !limits[k.field].has(value):
+	case isCount && s.keepsCounting(k, value):
 		most = max(s.longLeft, longCost)
+	case !isCount && t.site.IsOwn:
+		most = max(s.longLeft-s.keptForCounts, longCost)
 	}
 	e := s.runVariant(k, value, most)
 	if s.longLeft < before {
 		t.longRuns++
 	}
 	return s.pointIn(e, value)
-}
-
-// keepsCounting looks, before a count is made very high, whether a lower one gets as far as it should. Many have a bound of their own.
-func (s *solver) keepsCounting(k knob, value uint64) bool {
-	const first, second = 270, 300 // more than can be pending
-	if k.field != times && k.field != rounds || value < 4*second || value > maxRequests {
-		return true
-	}
-	most := max(s.longLeft/16, longCost)
-	p, reachedFirst := s.lookWithin(k, first, most)
-	q, reachedSecond := s.lookWithin(k, second, most)
-	return reachedFirst && reachedSecond && q.distance() < p.distance()
 }
 
 func (s *solver) runVariant(k knob, value uint64, most int) *entry {
@@ -143,6 +141,11 @@ func (s *solver) runVariant(k knob, value uint64, most int) *entry {
 		return e
 	}
 	s.solved = append(s.solved, solution{s.seen.target.number, k.field, value, t.items[min(s.seen.item, len(t.items)-1)][verb]})
+	for _, seen := range e.sightings {
+		if solved := s.seen.target; seen.target.cheapest == e && len(seen.target.tried) == 0 && (solved.isMagic || solved.isBehindMagic) {
+			seen.target.isBehindMagic = true
+		}
+	}
 	s.followUp(e, k)
 	return e
 }
@@ -214,12 +217,16 @@ func (s *solver) lengthen(k knob) {
 		return
 	}
 	at := min(s.seen.item, len(s.from.items)-1)
-	last := s.from.items[at]
+	last, earlier := s.from.items[at], s.from.items[:at]
+	setting := s.from.setting
+	if setting[rounds] > 1 && len(s.from.items)+at+1 < maxItems {
+		setting[rounds], earlier = 1, slices.Concat(s.from.items, earlier)
+	}
 	for turns := last[times]; turns > 0 && turns+1 >= last[times] && at+1 < maxItems; turns-- {
-		for _, next := range variety(last.and(times, 1).and(id, 0)) {
+		for _, next := range variety(plainItem(0).and(lba, last[lba]).and(blocks, last[blocks])) {
 			for _, next[adjacent] = range [...]uint64{0, 1} {
 				if !s.isDone() {
-					s.run(&trial{s.from.setting, append(slices.Clone(s.from.items[:at]), last.and(times, turns), next)})
+					s.run(&trial{setting, append(slices.Clone(earlier), last.and(times, turns), next)})
 				}
 			}
 		}

@@ -39,6 +39,9 @@ const (
 	// byRival gives it to a second instance of the driver, and handover replaces the first while it is pending.
 	byRival
 	handover
+	// begunBy gives it to a built-in driver, from which a new instance inherits it. piecesDone comes before its stage.
+	begunBy
+	piecesDone
 
 	// These belong to the whole trial.
 	capacity
@@ -81,6 +84,7 @@ var limits = [fields]limit{
 	durable: {most: 1}, scatter: {most: 1}, times: {least: 1, most: maxRequests}, stride: {most: scenario.MaxBlocks - 1}, adjacent: {most: 1},
 	pause: {most: maxTime}, races: {most: 1023}, expiries: {most: 31}, stage: {most: uint64(len(stages) - 1)}, delay: {most: uint64(time.Hour)},
 	open: {most: 1}, trouble: {most: uint64(len(troubles) - 1)}, byRival: {most: 1}, handover: {most: 1},
+	begunBy: {most: uint64(len(predecessors) - 1)}, piecesDone: {most: 7},
 
 	capacity: {least: 1, most: scenario.MaxBlocks}, namespace: {least: 1, most: 1 << 24}, clock: {most: maxTime}, depth: {least: 1, most: 64},
 	blockShift: {least: 9, most: 12}, transferShift: {least: 1, most: 10}, zeroesShift: {most: 16}, discardLimit: {most: scenario.MaxBlocks},

@@ -84,7 +84,7 @@ func (r *reader) instruction() instruction {
 	case op == opF32Const:
 		r.take(4)
 	case op == opF64Const:
-		r.take(8)
+		in.value = int64(le.Uint64(r.take(8)))
 	case op == opExtended:
 		switch r.unsigned() {
 		case opMemoryCopy:

@@ -90,7 +90,7 @@ func (b *body) trace(in instruction, r role) {
 		b.Sites[site].Cases, b.Sites[site].IsBranch = casesOf(in.labels), b.origin == symbols.Own
 	case op == opI32Const && b.origin == symbols.Own && !b.IsGo:
 		b.Constants = append(b.Constants, uint64(uint32(in.value)))
-	case op == opI64Const && b.origin == symbols.Own:
+	case (op == opI64Const || op == opF64Const) && b.origin == symbols.Own:
 		b.Constants = append(b.Constants, uint64(in.value))
 	}
 	b.straight = b.straight && (in.op < opLoop || in.op > opCallIndirect)

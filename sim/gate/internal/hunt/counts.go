@@ -1,0 +1,88 @@
+package hunt
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// A driver may count anything, or lose a place in a table at it. The trial that comes closest to such a bound is often
+// a crowd, which cannot grow. So each of the things that can happen to a request is also tried on its own, again and again.
+
+// habit is a trial that has been run for fewRounds, and for twice as many.
+type habit struct{ shorter, longer *entry }
+
+const fewRounds = 4
+
+func (h *hunter) learnHabits() {
+	learn := func(t *trial) {
+		k := knob{field: rounds}
+		if shorter, longer := h.run(t.with(k, fewRounds)), h.run(t.with(k, 2*fewRounds)); shorter != nil && longer != nil {
+			h.habits = append(h.habits, habit{shorter, longer})
+		}
+	}
+	for _, it := range variety(plainItem(0).and(blocks, 1)) {
+		learn(plainTrial(it))
+		learn(plainTrial(it.and(adjacent, 1)))
+		learn(plainTrial(it.and(stride, 1<<27+1)))
+		learn(plainTrial(it.and(trouble, 1)))
+		learn(plainTrial(it.and(races, 1)))
+		learn(plainTrial(it.and(open, 1).and(stage, 2), it.and(stage, 1)))
+		learn(inPieces(it))
+		learn(plainTrial(it.and(blocks, 256)))
+	}
+	write := plainItem(scenario.Write).and(blocks, 1)
+	for _, it := range [...]item{write.and(expiries, 1), write.and(delay, 31e9), write.and(trouble, 2), write.and(pause, 3600e9), write.and(id, 7)} {
+		learn(plainTrial(it))
+	}
+}
+
+// inPieces returns a trial in which a request takes several commands.
+func inPieces(it item) *trial {
+	t := plainTrial(it.and(blocks, 41).and(offset, 0x1a4).and(scatter, 1))
+	t.setting[transferShift], t.setting[zeroesShift], t.setting[discardLimit], t.setting[distrustFUA] = 1, 1, 16, 1
+	return t
+}
+
+// repeatHabit takes the habits that would reach the bound soonest, and keeps them up until they do.
+func (s *solver) repeatHabit(k knob) {
+	const maxTried = 3
+	type plan struct {
+		solver
+		rounds, cost uint64
+	}
+	var plans []plan
+	t := s.seen.target
+	if k.field != rounds || t.hasRepeated {
+		return
+	}
+	t.hasRepeated = true
+	for _, h := range s.habits {
+		p, inShorter := h.shorter.closest(t, -1)
+		q, inLonger := h.longer.closest(t, p.item)
+		if !inShorter || !inLonger || q.distance() >= p.distance() {
+			continue
+		}
+		if repeats := p.distance()/(p.distance()-q.distance()) + 1; repeats < maxRequests {
+			cost := repeats * uint64(max(h.longer.cost-h.shorter.cost, 1))
+			plans = append(plans, plan{solver{s.hunter, h.shorter, p, s.open}, (repeats + 1) * fewRounds, cost})
+		}
+	}
+	slices.SortStableFunc(plans, func(a, b plan) int { return cmp.Compare(a.cost, b.cost) })
+	for _, p := range plans[:min(len(plans), maxTried)] {
+		p.try(k, p.rounds)
+	}
+}
+
+// keepsCounting looks, before a count is made very high, whether a lower one gets as far as it should. Many have a bound of their own.
+func (s *solver) keepsCounting(k knob, value uint64) bool {
+	const first, second = 270, 300 // more than can be pending
+	if value < 4*second {
+		return true
+	}
+	most := max(s.longLeft/16, longCost)
+	p, reachedFirst := s.lookWithin(k, first, most)
+	q, reachedSecond := s.lookWithin(k, second, most)
+	return reachedFirst && reachedSecond && q.distance() < p.distance()
+}
