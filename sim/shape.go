@@ -94,6 +94,9 @@ func vary(mix *generate.Mix, seed uint64, options *Options) {
 		return
 	}
 	source := choice.Seed(seed ^ varietyStream)
+	if !options.Shape.Budgets && options.Driver == "" {
+		mix.VarySettings(&source)
+	}
 	if mix.Age(&source); options.Profile != nil {
 		return
 	}

@@ -18,24 +18,24 @@ func (c *Controller) administer(command *nvme.Command) (result uint32, _ nvme.St
 		return 0, nvme.StatusInvalidField
 	}
 	switch command.Opcode() {
-	case nvme.AdminIdentify:
+	case adminIdentify:
 		return 0, c.identify(command)
-	case nvme.AdminGetLogPage:
+	case adminGetLogPage:
 		return 0, c.getLogPage(command)
-	case nvme.AdminCreateCQ:
+	case adminCreateCQ:
 		return 0, c.createCQ(command)
-	case nvme.AdminCreateSQ:
+	case adminCreateSQ:
 		return 0, c.createSQ(command)
-	case nvme.AdminDeleteSQ:
+	case adminDeleteSQ:
 		return 0, c.deleteSQ(command)
-	case nvme.AdminDeleteCQ:
+	case adminDeleteCQ:
 		return 0, c.deleteCQ(command)
-	case nvme.AdminSetFeatures:
-		if uint8(command.Dword(10)) == nvme.FeatureQueues && c.config.Noise != 0 {
+	case adminSetFeatures:
+		if uint8(command.Dword(10)) == featureQueues && c.config.Noise != 0 {
 			result = uint32(c.noise.Uint64()) &^ (1<<31 | 1<<15)
 		}
 		return result, c.setFeature(command)
-	case nvme.AdminGetFeatures:
+	case adminGetFeatures:
 		return c.getFeature(command)
 	}
 	return 0, nvme.StatusInvalidOpcode
@@ -49,9 +49,9 @@ func (c *Controller) checkCreation(command *nvme.Command, existing *ring) nvme.S
 	switch entries := entriesAsked(command); {
 	case !namesIOQueue(command) || existing.exists():
 		return nvme.StatusInvalidQueueID
-	case entries < 2 || entries > c.config.QueueEntries || c.registers.cc&ccEntrySizes != nvme.CCEntrySizes:
+	case entries < 2 || entries > c.config.QueueEntries || c.registers.cc&ccEntrySizes != ccEntrySizesWanted:
 		return nvme.StatusInvalidQueueSize
-	case command.Dword(11)&nvme.QueueContiguous == 0:
+	case command.Dword(11)&queueContiguous == 0:
 		return nvme.StatusInvalidField
 	case command.PRP1().OffsetBytes() != 0:
 		return nvme.StatusPRPOffset
@@ -101,11 +101,11 @@ func (c *Controller) deleteCQ(command *nvme.Command) nvme.Status {
 
 func (c *Controller) setFeature(command *nvme.Command) nvme.Status {
 	switch feature, value := uint8(command.Dword(10)), command.Dword(11); {
-	case feature == nvme.FeatureQueues && c.io.completions.exists():
+	case feature == featureQueues && c.io.completions.exists():
 		return nvme.StatusSequenceError
-	case feature == nvme.FeatureQueues && uint16(value) != 0xffff && value>>16 != 0xffff:
+	case feature == featureQueues && uint16(value) != 0xffff && value>>16 != 0xffff:
 		return nvme.StatusSuccess
-	case feature == nvme.FeatureWriteCache && !c.config.NoCache:
+	case feature == featureWriteCache && !c.config.NoCache:
 		if c.registers.cacheOff = value&1 == 0; c.registers.cacheOff {
 			c.media.destage(everything, 0)
 		}
@@ -116,9 +116,9 @@ func (c *Controller) setFeature(command *nvme.Command) nvme.Status {
 
 func (c *Controller) getFeature(command *nvme.Command) (uint32, nvme.Status) {
 	switch feature := uint8(command.Dword(10)); {
-	case feature == nvme.FeatureQueues:
+	case feature == featureQueues:
 		return 0, nvme.StatusSuccess
-	case feature == nvme.FeatureWriteCache && !c.config.NoCache:
+	case feature == featureWriteCache && !c.config.NoCache:
 		return flag(c.caches(), 1), nvme.StatusSuccess
 	}
 	return 0, nvme.StatusInvalidField

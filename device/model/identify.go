@@ -7,15 +7,13 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 )
 
-const cnsActiveNamespaces = 0x02
-
 func (c *Controller) identify(command *nvme.Command) nvme.Status {
 	data := c.scratch[:nvme.IdentifyBytes]
 	clear(data)
 	switch uint8(command.Dword(10)) {
-	case nvme.CNSController:
+	case cnsController:
 		c.describeController(data)
-	case nvme.CNSNamespace:
+	case cnsNamespace:
 		if command.Namespace() != c.config.Namespace {
 			return nvme.StatusInvalidNamespace
 		}
@@ -24,7 +22,7 @@ func (c *Controller) identify(command *nvme.Command) nvme.Status {
 		if command.Namespace() < c.config.Namespace {
 			binary.LittleEndian.PutUint32(data, uint32(c.config.Namespace))
 		}
-	case nvme.CNSLimits:
+	case cnsLimits:
 		data[1] = log2(max(c.config.MaxZeroesPages, 1))                      // WZSL
 		binary.LittleEndian.PutUint64(data[8:], uint64(c.config.MaxDiscard)) // DMSL
 	default:
@@ -34,8 +32,6 @@ func (c *Controller) identify(command *nvme.Command) nvme.Status {
 }
 
 func (c *Controller) describeController(data []byte) {
-	const commands = nvme.HasCompare | nvme.HasWriteUncorrectable | nvme.HasDatasetManagement |
-		nvme.HasWriteZeroes | nvme.HasVerify | nvme.HasCopy
 	const broadcastFlush = 3 << 1
 	le := binary.LittleEndian
 	putText(data[4:24], "MODEL-0001")                             // SN
@@ -45,7 +41,7 @@ func (c *Controller) describeController(data []byte) {
 	le.PutUint32(data[80:], version)                              // VER
 	data[512], data[513] = 0x66, 0x44                             // SQES, CQES
 	le.PutUint32(data[516:], uint32(c.config.Namespace))          // NN
-	le.PutUint16(data[520:], uint16(commands))                    // ONCS
+	le.PutUint16(data[520:], optionalCommands)                    // ONCS
 	data[525] = broadcastFlush | byte(flag(!c.config.NoCache, 1)) // VWC
 	le.PutUint16(data[526:], 0xffff)                              // AWUN: commands execute one at a time
 	le.PutUint16(data[528:], uint16(c.config.AtomicBlocks-1))     // AWUPF
@@ -57,7 +53,7 @@ func (c *Controller) describeNamespace(data []byte) {
 	le.PutUint64(data[0:], uint64(c.config.Capacity))       // NSZE
 	le.PutUint64(data[8:], uint64(c.config.Capacity))       // NCAP
 	le.PutUint64(data[16:], uint64(c.config.Capacity))      // NUSE
-	data[33] = byte(c.config.Deallocated)                   // DLFEAT
+	data[33] = dlfeat[c.config.Deallocated]                 // DLFEAT
 	le.PutUint16(data[74:], uint16(c.config.maxTransfer())) // MSSRL
 	le.PutUint32(data[76:], uint32(c.config.maxTransfer())) // MCL
 	data[80] = 0xff                                         // MSRC

@@ -84,24 +84,18 @@ func (c *Controller) fetch(q *queuePair, held int) *nvme.Command {
 
 // post writes a completion to the ring, now or as soon as there is room.
 func (c *Controller) post(q *queuePair, id nvme.CommandID, status nvme.Status, result uint32) {
-	var completion nvme.Completion
-	completion.SetResult(result)
-	completion.SetID(id)
-	completion.SetStatus(status)
-	if q == &c.io {
-		completion.SetSQID(1)
-	}
+	completion := newCompletion(uint16(flag(q == &c.io, 1)), id, status, result)
 	if c.config.Noise != 0 {
-		c.addNoise(&completion, q == &c.io)
+		c.addNoise(&completion, q == &c.io, status != 0)
 	}
 	q.backlog = append(q.backlog, completion)
 	c.drain(q)
 }
 
-func (c *Controller) addNoise(completion *nvme.Completion, isIO bool) {
+func (c *Controller) addNoise(completion *nvme.Completion, isIO, failed bool) {
 	const retryDelay, more, doNotRetry = 3 << 4, 1 << 6, 1 << 7
 	hints := byte(more)
-	if completion.Status() != nvme.StatusSuccess {
+	if failed {
 		hints |= retryDelay | doNotRetry
 	}
 	completion[nvme.CompletionBytes-1] |= byte(c.noise.Uint64()) & hints
@@ -118,8 +112,7 @@ func (c *Controller) drain(q *queuePair) {
 			break
 		}
 		completion := &q.backlog[posted]
-		completion.SetSQHead(uint16(q.commands.head))
-		completion.SetPhase(q.phase)
+		stampCompletion(completion, q.commands.head, q.phase)
 		copy(entry, completion[:])
 		posted++
 		if r.tail = r.after(r.tail); r.tail == 0 {

@@ -34,22 +34,22 @@ type registers struct {
 // ReadRegister implements [device.Bus]. Reserved registers read as 0.
 func (c *Controller) ReadRegister(register device.Register) uint32 {
 	switch r := &c.registers; register {
-	case nvme.RegCAP:
+	case regCAP:
 		return uint32(c.capabilities)
-	case nvme.RegCAP + 4:
+	case regCAP + 4:
 		return uint32(c.capabilities >> 32)
-	case nvme.RegVS:
+	case regVS:
 		return version
-	case nvme.RegCC:
+	case regCC:
 		return r.cc
-	case nvme.RegCSTS:
+	case regCSTS:
 		c.followEnable()
-		return flag(r.ready, nvme.CSTSReady) | flag(r.fatal, nvme.CSTSFatal) | flag(r.shutDown, cstsShutDown)
-	case nvme.RegAQA:
+		return flag(r.ready, cstsReady) | flag(r.fatal, cstsFatal) | flag(r.shutDown, cstsShutDown)
+	case regAQA:
 		return r.aqa
-	case nvme.RegASQ, nvme.RegASQ + 4:
+	case regASQ, regASQ + 4:
 		return r.asq[register/4%2]
-	case nvme.RegACQ, nvme.RegACQ + 4:
+	case regACQ, regACQ + 4:
 		return r.acq[register/4%2]
 	}
 	return 0
@@ -58,33 +58,33 @@ func (c *Controller) ReadRegister(register device.Register) uint32 {
 // WriteRegister implements [device.Bus]. It ignores writes to reserved or
 // read-only registers, and doorbell values that make no sense.
 func (c *Controller) WriteRegister(register device.Register, value uint32) {
-	switch r := &c.registers; uint32(register) {
-	case c.capabilities.SubmissionDoorbell(1):
+	switch r := &c.registers; register {
+	case c.doorbell(ioTail):
 		c.io.ringTail(value)
 		c.serveIO()
-	case c.capabilities.CompletionDoorbell(1):
+	case c.doorbell(ioHead):
 		c.io.ringHead(value)
 		c.serveIO()
-	case c.capabilities.SubmissionDoorbell(0):
+	case c.doorbell(adminTail):
 		c.admin.ringTail(value)
 		c.serveAdmin()
-	case c.capabilities.CompletionDoorbell(0):
+	case c.doorbell(adminHead):
 		c.admin.ringHead(value)
 		c.serveAdmin()
-	case nvme.RegCC:
+	case regCC:
 		c.configure(value)
-	case nvme.RegAQA:
+	case regAQA:
 		r.aqa = value & (aqaSize<<16 | aqaSize)
-	case nvme.RegASQ, nvme.RegASQ + 4:
+	case regASQ, regASQ + 4:
 		r.asq[register/4%2] = value
-	case nvme.RegACQ, nvme.RegACQ + 4:
+	case regACQ, regACQ + 4:
 		r.acq[register/4%2] = value
 	}
 }
 
 func (c *Controller) configure(cc uint32) {
 	r := &c.registers
-	was, is := r.cc&nvme.CCEnable != 0, cc&nvme.CCEnable != 0
+	was, is := r.cc&ccEnable != 0, cc&ccEnable != 0
 	r.cc = cc
 	if was != is {
 		r.polls = 0
@@ -106,7 +106,7 @@ func (c *Controller) configure(cc uint32) {
 // does not look never gets a finished reset.
 func (c *Controller) followEnable() {
 	r := &c.registers
-	starting := r.cc&nvme.CCEnable != 0 && !r.ready && !r.fatal
+	starting := r.cc&ccEnable != 0 && !r.ready && !r.fatal
 	if !starting && !r.resetting {
 		return
 	}

@@ -325,6 +325,8 @@ func (c *Checker) checkOf(kind trace.MisconductKind) *baseCheck {
 		return &c.tokens.baseCheck
 	case trace.LogMishandled:
 		return &c.log.baseCheck
+	case trace.Overlooked:
+		return &c.results.baseCheck
 	case trace.Growth:
 		return &c.silence.baseCheck
 	}

@@ -75,7 +75,7 @@ func TestEachErrorNamesItsLine(t *testing.T) {
 		{"replace d1 d1 batcher", "d1 is already in use"},
 		{"wait 5", "want a time"},
 		{"wait 1752001h", "want a time"},
-		{"mediator deadline=61m", "want a time"},
+		{"mediator deadline=8761h", "want a time"},
 		{"device ready-time=1s", "ready-time no longer than it"},
 		{"read r1 0 1 address=0x200", "multiple of 4096"},
 		{"crash skip=1", "skip needs a point"},

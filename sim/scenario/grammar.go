@@ -19,11 +19,14 @@ const (
 	MaxBlocks = 1 << 48
 	// MaxBufferBytes is the largest read or write.
 	MaxBufferBytes = 32 << 20
-	// MaxDuration bounds each of the mediator's time limits.
+	// MaxDuration bounds how long a controller may take to start or to reset.
 	MaxDuration = time.Hour
 
 	maxCount  = 1 << 30
 	pageBytes = 4096
+	// maxBudget and maxLimit bound the mediator's counts and times.
+	maxBudget = 1 << 40
+	maxLimit  = 365 * 24 * time.Hour
 	// maxAdminTime is a little less than a host waits. NVMe sets no limit.
 	maxAdminTime = 55 * time.Second
 	// readyUnit is that of a controller's ready timeout.
@@ -59,14 +62,14 @@ func (d *Device) params() []param {
 func (m *Mediator) params() []param {
 	return []param{
 		number("depth", &m.Depth, 1, 64).as(keyed),
-		number("max-pending", &m.MaxPending, 1, 4096).as(keyed),
-		duration("token-lifetime", &m.TokenLifetime, MaxDuration).as(keyed),
-		duration("command-timeout", &m.CommandTimeout, MaxDuration).as(keyed),
-		duration("deadline", &m.Deadline, MaxDuration).as(keyed),
-		duration("tick", &m.TickInterval, MaxDuration).as(keyed),
-		number("observations", &m.ObservationBudget, 1, maxCount).as(keyed),
-		number("proposals", &m.ProposalBudget, 1, maxCount).as(keyed),
-		number("messages", &m.MessageBudget, 1, maxCount).as(keyed),
+		number("max-pending", &m.MaxPending, 1, maxBudget).as(keyed),
+		duration("token-lifetime", &m.TokenLifetime, maxLimit).as(keyed),
+		duration("command-timeout", &m.CommandTimeout, maxLimit).as(keyed),
+		duration("deadline", &m.Deadline, maxLimit).as(keyed),
+		duration("tick", &m.TickInterval, maxLimit).as(keyed),
+		number("observations", &m.ObservationBudget, 1, maxBudget).as(keyed),
+		number("proposals", &m.ProposalBudget, 1, maxBudget).as(keyed),
+		number("messages", &m.MessageBudget, 1, maxBudget).as(keyed),
 		word("log", &m.Log, "memory", "always", "intents", "never").as(keyed),
 		duration("clock", &m.Clock, maxTime).as(keyed),
 		hex("log-sequence", &m.LogSequence, math.MaxUint64-1<<32).as(keyed),

@@ -130,7 +130,7 @@ type Mediator struct {
 	Log string
 	// Clock is what the mediator's clock reads when the run begins.
 	Clock time.Duration
-	// Oversleeps has the host, when it waits for a controller that takes its time, sleep past every time limit.
+	// Oversleeps has the host, when it waits for a controller that takes its time, stall past its own time limit.
 	Oversleeps bool
 	// LogSequence is added to the sequence numbers that the log gives the mediator, as if it had so many records already.
 	LogSequence uint64

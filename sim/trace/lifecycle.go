@@ -90,6 +90,8 @@ const (
 	LogMishandled
 	// ControllerMisused is an access to the controller whose effect NVMe leaves undefined.
 	ControllerMisused
+	// Overlooked is a completion that a poll left in the queue.
+	Overlooked
 	// Growth is memory of the mediator's, or a count with too few bits, that grows with the requests that it has served.
 	Growth
 )

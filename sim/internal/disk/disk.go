@@ -7,14 +7,8 @@
 package disk
 
 import (
-	"errors"
 	"io"
 	"os"
-)
-
-var (
-	errFull = errors.New("no space left on device")
-	errIO   = errors.New("input/output error")
 )
 
 const (

@@ -193,7 +193,8 @@ func (d *Driver) note(event driver.Event) bool {
 		return true
 	case *driver.Progress:
 		config.Recorder.Add(config.Recorder.Progresses.Keep(trace.Progress{Driver: d.ID, Request: trace.RequestID(e.Request), Done: trace.Blocks(e.Done), Ended: e.Ended}))
-		if a := config.Host.Assignment(e.Request); e.Done > a.done {
+		a := config.Host.Assignment(e.Request)
+		if a.Withdrawn = a.Withdrawn || e.Ended && a.Owner == d; e.Done > a.done {
 			a.done = e.Done
 			config.Host.Progressed()
 		}
@@ -216,7 +217,7 @@ func (d *Driver) dispatched(e *driver.Dispatch) {
 	if a.Owner != nil {
 		config.Host.HandedOver(a, d)
 	}
-	a.Owner = d
+	a.Owner, a.Withdrawn = d, false
 	for _, strike := range a.Strikes {
 		d.Arm(strike)
 	}

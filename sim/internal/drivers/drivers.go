@@ -46,6 +46,8 @@ type Assignment struct {
 	Request trace.RequestID
 	// Owner is the driver that was last told to serve it.
 	Owner *Driver
+	// Withdrawn says that its owner has been told that it is no longer its own, and no other that it is.
+	Withdrawn bool
 	// Token is the latest that an observation gave for it.
 	Token driver.Token
 	// StruckBy is the latest move that struck it.

@@ -28,6 +28,14 @@ func (w *wire) Observe(id driver.RequestID) {
 }
 func (w *wire) Propose(p *driver.Proposal) { w.heard, w.isPropose = *p, true }
 
+// makeRoom returns where the next frame will start. Frames follow each other in one buffer, which is now and then used again.
+func (w *wire) makeRoom() int {
+	if len(w.bytes) > 1000 {
+		w.bytes = w.bytes[:0]
+	}
+	return len(w.bytes)
+}
+
 // maxClauseBytes is where the wire form cuts a verdict's clause.
 const maxClauseBytes = 4096
 
@@ -36,8 +44,9 @@ func (w *wire) carryEvent(event driver.Event) {
 		return
 	}
 	event = w.renamer.Named(event, w.driver.set.config.IDs)
-	w.bytes = driver.AppendEvent(w.bytes[:0], event)
-	heard, err := w.events.Decode(w.bytes)
+	start := w.makeRoom()
+	w.bytes = driver.AppendEvent(w.bytes, event)
+	heard, err := w.events.Decode(w.bytes[start:])
 	if err != nil || !reflect.DeepEqual(withNilForEmpty(heard), withNilForEmpty(event)) {
 		w.garbled(fmt.Sprintf("a %T", event), err)
 	}
@@ -56,22 +65,24 @@ func withNilForEmpty(event driver.Event) driver.Event {
 func (w *wire) carryMessage(m *Message) {
 	p := new(m.Proposal)
 	p.Request = w.driver.set.config.IDs.ID(p.Request)
-	if w.bytes = w.bytes[:0]; m.IsPropose {
+	start := w.makeRoom()
+	if m.IsPropose {
 		w.bytes = driver.AppendPropose(w.bytes, p)
 	} else {
 		w.bytes = driver.AppendObserve(w.bytes, p.Request)
 	}
-	if len(w.bytes) > driver.MaxFrameBytes {
+	if len(w.bytes)-start > driver.MaxFrameBytes {
 		return // a sandbox would rightly refuse it
 	}
 	w.bytes, w.heard = driver.AppendEnd(w.bytes), driver.Proposal{Request: ^p.Request}
-	first, endedEarly, err := w.answers.Decode(w.bytes[:m.Serial*7%len(w.bytes)], w)
+	sent := w.bytes[start:]
+	first, endedEarly, err := w.answers.Decode(sent[:m.Serial*7%len(sent)], w)
 	rest, ended := 0, false
 	if err == nil {
-		rest, ended, err = w.answers.Decode(w.bytes[first:], w)
+		rest, ended, err = w.answers.Decode(sent[first:], w)
 	}
 	same := w.isPropose == m.IsPropose && w.heard.Request == p.Request && w.heard.Token == p.Token && w.heard.Command == p.Command && bytes.Equal(w.heard.Side, p.Side)
-	if err != nil || endedEarly || !ended || first+rest != len(w.bytes) || !same {
+	if err != nil || endedEarly || !ended || first+rest != len(sent) || !same {
 		w.garbled("a message", err)
 	}
 }

@@ -22,7 +22,7 @@ func (e *Engine) submitStep(r *request, step *scenario.Step) error {
 	if e.client.LentBytes()+e.bufferBytes(step) > maxPendingBytes {
 		return ErrTooMuchPending
 	}
-	if holder := e.requests.named(driver.RequestID(cmp.Or(step.ID, uint64(step.Request)))); holder.State == client.Pending {
+	if holder := e.requests.named(driver.RequestID(cmp.Or(step.ID, uint64(step.Request)))); holder.State == client.Pending && !holder.drivers.Withdrawn {
 		return errors.New("a pending request has that id")
 	}
 	asked := client.SubmitOf(step)
@@ -95,7 +95,7 @@ func (e *Engine) collect(most int) {
 			return
 		}
 		e.pass(fault.BeforeReply)
-		reply.Request = e.requests.ids.Number(reply.Request)
+		reply.Request = e.numberOf(reply.Request)
 		r := e.requests.labelled(reply.Request)
 		result := e.client.Receive(&r.Request, reply)
 		if r.State == client.Pending {
@@ -107,6 +107,16 @@ func (e *Engine) collect(most int) {
 		e.recorder.Add(result)
 		e.pass(fault.Between)
 	}
+}
+
+// numberOf returns the request that a result is for. An id may be used again before its result is collected, and results come in order.
+func (e *Engine) numberOf(id driver.RequestID) driver.RequestID {
+	for i := 0; e.wasLate && i < len(e.pending); i++ {
+		if number := driver.RequestID(e.pending[i].id()); e.requests.ids.ID(number) == id {
+			return number
+		}
+	}
+	return e.requests.ids.Number(id)
 }
 
 func (e *Engine) closeRequest(r *request, state client.State, withholdBuffer bool) {

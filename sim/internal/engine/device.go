@@ -240,12 +240,23 @@ func (w *tapWatcher) Before(call tap.Call) {
 	if e.polling = e.polling && call != tap.CallRead; call == tap.CallRegister {
 		e.CompareMemory() // a reset is about to change it
 	}
+	if call == tap.CallMap {
+		e.stallAt(fault.Mapping)
+	}
 	if call != tap.CallRead {
 		e.pass(busPoints[call])
 	}
 }
 
-func (w *tapWatcher) After(call tap.Call) { (*Engine)(w).pass(busPoints[call].After()) }
+func (w *tapWatcher) After(call tap.Call) {
+	if call != tap.CallRead {
+		(*Engine)(w).pass(busPoints[call].After())
+	} else if w.settings.Oversleeps {
+		// The worst moment for a stall is just after seeing that the controller is not ready yet.
+		w.recorder.Now += w.bus.Overslept()
+		w.bus.CatchUp()
+	}
+}
 
 // Posted tells what is left from an earlier lap of the queue from what the device has written, which the phase alone cannot.
 func (w *tapWatcher) Posted() bool {

@@ -127,6 +127,8 @@ type runState struct {
 	polling bool
 	// collecting, unless zero, says two bits at a time how many results the client takes after each of the next calls.
 	collecting uint64
+	// wasLate says that it has been in this run.
+	wasLate bool
 
 	// quietUntil is the mediator's next timer, if a scheduler has asked for it since the mediator last ran, or else zero.
 	quietUntil time.Duration

@@ -211,7 +211,7 @@ func (h *faultHost) CollectLate(a fault.Armed) error {
 		return errDown
 	}
 	(*Engine)(h).strike(a)
-	h.collecting = a.Argument | 1<<63
+	h.collecting, h.wasLate = a.Argument|1<<63, true
 	return nil
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -16,10 +17,13 @@ const (
 	maxStepsPerRequest = 1 << 20
 	// maxPendingBytes bounds the memory that a scenario can have the client hold.
 	maxPendingBytes = 1 << 30
+	// lastTime leaves room for any time limit to be added to it.
+	lastTime = 280 * 365 * 24 * time.Hour
 )
 
 var (
 	errTooManyPieces = fmt.Errorf("pieces were still being finished at the limit of %d steps with no request submitted or ended", maxStepsPerRequest)
+	errEndOfTime     = errors.New("the clock would pass the limit of 280 years")
 	// ErrTooMuchPending is the obstacle of a request that [View.OverPendingLimit] points to.
 	ErrTooMuchPending = errors.New("the pending requests' buffers would be over the limit of 1 GiB")
 )

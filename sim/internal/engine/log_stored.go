@@ -75,7 +75,9 @@ func (l *commitLog) noteStored(index int, record *trace.Record) {
 func (l *commitLog) recordLast() {
 	if l.sync != trace.LogInMemory && l.Log != nil {
 		l.close()
-		l.compareVerify(l.recordStored())
+		summary := l.recordStored()
+		l.compareVerify(summary)
+		l.sampleReader(summary.Records)
 	}
 }
 

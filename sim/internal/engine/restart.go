@@ -1,13 +1,13 @@
 package engine
 
 import (
-	"errors"
 	"time"
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/coverage"
+	"github.com/doorbell/doorbell/sim/internal/disk"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/lockprobe"
 	"github.com/doorbell/doorbell/sim/trace"
@@ -159,7 +159,7 @@ func (c *clock) Now() time.Duration {
 func (c *clock) Sleep(d time.Duration) {
 	c.spend()
 	(*Engine)(c).callOut(toBus) // it is waiting on the controller
-	slept := c.bus.Sleep(max(d, 0), c.settings.Oversleeps)
+	slept := c.bus.Sleep(max(d, 0))
 	c.recorder.Now += slept
 	c.bus.CatchUp()
 	c.coverage.ReachIf(slept > time.Second, coverage.SlowReset)
@@ -174,7 +174,7 @@ type randomSource Engine
 func (s *randomSource) Read(into []byte) (int, error) {
 	(*Engine)(s).callOut(toRandom)
 	if _, fails := (*Engine)(s).failsAt(fault.RandomRead); fails {
-		return 0, errors.New("the source of randomness failed")
+		return 0, disk.Failure("the source of randomness failed")
 	}
 	// A Reader may return less than it is asked for, and the tokens are the same either way.
 	const mostBytes = 200

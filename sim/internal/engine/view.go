@@ -56,6 +56,11 @@ func (v View) request(id scenario.RequestID) *request { return v.e.requests.get(
 // State says how far a request has come.
 func (v View) State(id scenario.RequestID) client.State { return v.request(id).State }
 
+// Withdrawn reports whether the mediator is done with a request, whether or not the client has collected its result.
+func (v View) Withdrawn(id scenario.RequestID) bool {
+	return v.State(id) != client.Pending || v.request(id).drivers.Withdrawn
+}
+
 // Pending counts the requests that are submitted and have not ended.
 func (v View) Pending() int { return len(v.e.pending) }
 

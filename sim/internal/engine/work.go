@@ -50,7 +50,9 @@ func (e *Engine) poll() {
 	stopped := e.mediator.Poll()
 	e.locks.End()
 	e.polling = false
-	e.noteStop(stopped)
+	if e.noteStop(stopped); e.unread > 0 && !e.unpolled && !e.stopped && e.config.Drive == nil {
+		e.recorder.Add(&trace.Misconduct{Kind: trace.Overlooked, What: "a poll left a completion in the queue"})
+	}
 	e.drain()
 }
 
@@ -75,6 +77,9 @@ func (e *Engine) nextWake() (time.Duration, bool) {
 // waitUntil moves the clock, and wakes the mediator exactly at each of its timers.
 func (e *Engine) waitUntil(then time.Duration) {
 	e.catchUp()
+	if then > lastTime || then < 0 {
+		panic(limitReached{errEndOfTime})
+	}
 	for wake, ok := e.nextWake(); ok && wake <= then; wake, ok = e.nextWake() {
 		if wake > e.recorder.Now {
 			if e.drivers.InTransit() == 0 && len(e.commands) == 0 && !e.unpolled {

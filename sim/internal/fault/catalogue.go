@@ -29,6 +29,7 @@ var (
 	JamEnds         = Named("jam-ends")
 	ForeignPort     = Named("foreign-port")
 	LogEdge         = Named("log-edge-spoiled")
+	HostFlood       = Named("host-flood")
 	Unusable        = Named("unusable")
 	OtherDrive      = Named("other-drive")
 	MapFails        = Named("map-fails")
@@ -120,11 +121,13 @@ var catalogue = []*Fault{
 	{Name: "close", Class: trace.Closing, Target: Environment, Inject: Host.CloseMediator},
 
 	{Name: "log-slow", Class: trace.Stall, Target: Environment, Arguments: 8, Inject: at(LogAppend)},
+	{Name: "map-slow", Class: trace.Stall, Target: Environment, Arguments: 8, Inject: at(Mapping)},
 	{Name: "poll-stalls", Class: trace.Stall, Target: Environment, Arguments: 16, Inject: at(PollClock)},
 	{Name: "jam-ends", Target: Environment, Inject: atOnce(func(h Host) { h.JamReset(false) })},
 	defective("undefined-command", trace.UndefinedCommand, specs.OfCommand),
 	defective("undefined-outcome", trace.UndefinedOutcome, specs.OfOutcome),
 	{Name: "second-caller", Target: Environment, Inject: Host.CallTogether},
+	{Name: "host-flood", Target: Environment, Arguments: 512, Inject: Host.FloodHost},
 	{Name: "late-collect", Target: Environment, Arguments: 1 << 16, Inject: Host.CollectLate},
 
 	// The argument is the byte at which reading fails.

@@ -123,6 +123,7 @@ const (
 	LogAppend
 	// PollClock is a reading of the clock in Poll, before any reset.
 	PollClock
+	Mapping
 	RandomRead
 	Open
 	// Compile is where a mediator that starts is given its specification.
@@ -156,6 +157,8 @@ type Host interface {
 	CloseMediator(Armed) error
 	// CallTogether has a second caller try the mediator while a first is inside.
 	CallTogether(Armed) error
+	// FloodHost has a throwaway driver spend its message budget in one step of a Host.
+	FloodHost(Armed) error
 	// CollectLate has the client leave some results waiting, until a step delivers a message or lets time pass.
 	CollectLate(Armed) error
 }

@@ -8,12 +8,12 @@ package faultybus
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/buswatch"
+	"github.com/doorbell/doorbell/sim/internal/disk"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -82,7 +82,7 @@ type Bus struct {
 	slowReads int
 }
 
-var errRefused = errors.New("the IOMMU refused")
+const errRefused disk.Failure = "the IOMMU refused"
 
 // Attach starts the bus afresh, with the variant, noise and delays that the settings have.
 func (b *Bus) Attach(above *buswatch.Bus, controller Controller, settings *scenario.Device, host Host) {

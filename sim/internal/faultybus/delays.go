@@ -84,14 +84,21 @@ func (b *Bus) CatchUp() {
 	}
 }
 
+// Overslept is for a host that has just read a register. If the controller is taking its time,
+// it returns how long a stall must be to outlast the host's own limit, and otherwise zero.
+func (b *Bus) Overslept() time.Duration {
+	// A command that is answered only after some more reads would then rightly be given up.
+	if b.host.Now() < b.readyAt || b.adminWaits && b.armed>>AdminSlow&1 == 0 {
+		return 2 * max(ReadyTimeout(b.device), time.Minute)
+	}
+	return 0
+}
+
 // Sleep returns how long a host sleeps that asks for so long. A clock may oversleep, and this one does
 // during a long wait, which would otherwise take tens of thousands of polls.
-func (b *Bus) Sleep(asked time.Duration, pastLimits bool) time.Duration {
+func (b *Bus) Sleep(asked time.Duration) time.Duration {
 	const parts = 32
 	switch now := b.host.Now(); {
-	// A command that is answered only after some reads of a register would then rightly be given up.
-	case pastLimits && (now < b.readyAt || b.adminWaits && b.armed>>AdminSlow&1 == 0):
-		return 2 * max(ReadyTimeout(b.device), time.Minute)
 	case now < b.readyAt:
 		return max(asked, min(b.device.ReadyTime/parts, b.readyAt-now))
 	case b.adminWaits:

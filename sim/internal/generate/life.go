@@ -12,10 +12,10 @@ import (
 func LongLife(s *choice.Source, vocabulary Vocabulary) Mix {
 	m := Mix{
 		Device:   scenario.Device{DiscardBlocks: 1, QueueEntries: choice.Pick(s, 128, 4, 6)}.Filled(),
-		Mediator: scenario.Mediator{Depth: choice.Pick(s, 1, 2, 3, 4), Log: choice.Pick(s, "memory", "always", "intents")},
-		Requests: 7000, Window: choice.Pick(s, 1, 2, 3), Drivers: choice.Pick(s, 1, 1, 2), Fallback: true,
+		Mediator: scenario.Mediator{Depth: choice.Pick(s, 2, 3, 4, 8), Log: choice.Pick(s, "memory", "always", "intents")},
+		Requests: 7000, Window: 1, Drivers: choice.Pick(s, 1, 1, 2), Fallback: true,
 		MoveOdds: 24, NoStalls: true, Faults: true, Crashes: true, LongLived: true,
-		DeviceDelay: choice.Pick[time.Duration](s, 0, 2) * time.Microsecond,
+		DeviceDelay: choice.Pick[time.Duration](s, 2, 50) * time.Microsecond,
 		vocabulary:  vocabulary, durableOdds: 4, offsetOdds: 4, scatterOdds: 4, shortBlocks: 2,
 		zones: []zone{{0, 512}}, window: zone{0, 1 << 20},
 	}

@@ -4,6 +4,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
+	"github.com/doorbell/doorbell/sim/internal/specs"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -83,7 +84,10 @@ func VocabularyOf(s *spec.Spec, profile *scenario.Profile) (v Vocabulary) {
 		scenario.Read: spec.Read, scenario.Write: spec.Write, scenario.Flush: spec.Flush,
 		scenario.WriteZeroes: spec.WriteZeroes, scenario.Discard: spec.Discard,
 	} {
-		if op != 0 && s.Defines(op, false) {
+		// What the NVMe specification defines is under test, so it is not asked.
+		if op != 0 && specs.MeansNVMe(s) {
+			v[verb] = Usage{Defined: true, Durable: op == spec.Write || op == spec.WriteZeroes, Pieces: op != spec.Flush}
+		} else if op != 0 && s.Defines(op, false) {
 			v[verb] = Usage{Defined: true, Durable: s.Defines(op, true), Pieces: s.AllowsPieces(op)}
 		}
 	}

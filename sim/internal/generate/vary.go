@@ -65,20 +65,51 @@ func (m *Mix) VaryLimits(s *choice.Source) {
 	}
 }
 
-// Age draws how old the mediator's clock and log are, and stretches its time limits.
+// Age draws how old the mediator's clock and log are.
 func (m *Mix) Age(s *choice.Source) {
-	limits := &m.Mediator
-	if !m.Tight && s.OneIn(8) {
+	if s.OneIn(2) {
+		m.Mediator.Clock = m.drawClock(s)
+	}
+	if s.OneIn(2) {
+		m.Mediator.LogSequence = NearPowerOfTwo(s, 63, uint64(2*m.Requests))
+	}
+}
+
+// VarySettings draws limits that a host may well choose, though few would: in any order, and very large.
+func (m *Mix) VarySettings(s *choice.Source) {
+	if m.Focus != NoFocus || m.LongLived {
+		return
+	}
+	limits, f := &m.Mediator, m.Mediator.Filled()
+	times := [...]*time.Duration{&limits.TokenLifetime, &limits.CommandTimeout, &limits.Deadline, &limits.TickInterval}
+	switch {
+	case m.Tight && s.OneIn(2):
+		limits.TickInterval = choice.Pick(s, 3*f.Deadline, 2*f.CommandTimeout, f.Deadline+time.Microsecond)
+	case m.Tight:
+	case s.OneIn(6):
+		for _, limit := range times {
+			*limit = choice.Pick[time.Duration](s, 700, 1000, 2500, 5000, 9000) * time.Millisecond
+		}
+	case s.OneIn(6):
 		// The ratios stay about the same, or a stalled request would cost more ticks.
-		f, scale := limits.Filled(), choice.Pick[time.Duration](s, 3, 5, 70, 120)
-		limits.TokenLifetime, limits.CommandTimeout = f.TokenLifetime*scale+time.Millisecond, f.CommandTimeout*scale
-		limits.Deadline, limits.TickInterval = f.Deadline*scale, f.TickInterval*scale
+		scale := choice.Pick[time.Duration](s, 3, 5, 70, 5000)
+		if m.Requests <= 48 && s.OneIn(4) {
+			scale = 150_000
+		}
+		for i, was := range [...]time.Duration{f.TokenLifetime + time.Microsecond, f.CommandTimeout, f.Deadline, f.TickInterval} {
+			*times[i] = was * scale
+		}
 	}
-	if s.OneIn(2) {
-		limits.Clock = m.drawClock(s)
+	// Cut short, each of these is zero or one.
+	huge := func() int { return 1<<choice.Pick(s, 16, 32, 32) + s.Between(0, 1) }
+	if limits.MaxPending == 0 && s.OneIn(12) {
+		limits.MaxPending = huge()
 	}
-	if s.OneIn(2) {
-		limits.LogSequence = NearPowerOfTwo(s, 63, uint64(2*m.Requests))
+	// A move that goes on until such a budget is spent would never end.
+	if m.MoveOdds == 0 && s.OneIn(3) {
+		limits.ObservationBudget, limits.ProposalBudget, limits.MessageBudget = huge(), huge(), huge()
+	} else if s.OneIn(16) {
+		limits.MessageBudget = max(limits.MessageBudget, 4096)
 	}
 }
 

@@ -87,6 +87,7 @@ func (t *Tap) ReadRegister(register device.Register) uint32 {
 		t.watcher.Halted()
 		t.recorder.Add(&trace.Halted{})
 	}
+	t.watcher.After(CallRead)
 	return value
 }
 

@@ -45,6 +45,9 @@ func (s *Scheduler) drawClientPlan() {
 		p.addresses = append(p.addresses, edge-nvme.PageBytes*choice.Pick(source, 1, 1, 2, 3, 4, 1+source.Below(64)))
 	}
 	p.restOdds, p.burstOdds = choice.Pick(source, 0, 0, 0, 6), choice.Pick(source, 0, 0, 0, 0, 0, 8)
+	if p.tagged && source.OneIn(3) {
+		p.burstOdds = 8
+	}
 	// Requests that go straight to the fallback race with the others', and so come to be held for.
 	if s.mix.Fallback && s.mix.Backlog == 0 && (s.mix.Focus == generate.Overlaps || source.OneIn(4)) {
 		p.fallbackOdds = choice.Pick(source, 3, 6)
@@ -61,7 +64,7 @@ func (s *Scheduler) dress(step *scenario.Step) {
 	if p.tagged {
 		// A user's driver goes by ids, and is not expected to tell a late answer from one about the id's next request.
 		isFree := func(holder scenario.RequestID) bool {
-			return s.run.State(holder) != client.Pending && (s.options.Driver == "" || s.run.FirstMessage(holder).Verb == 0)
+			return s.run.Withdrawn(holder) && (s.options.Driver == "" || s.run.FirstMessage(holder).Verb == 0)
 		}
 		if place = slices.IndexFunc(p.tags, isFree); place < 0 {
 			place, p.tags = len(p.tags), append(p.tags, 0)
@@ -92,11 +95,11 @@ func (s *Scheduler) rest() {
 
 // burst has commands complete at one instant, while the client is late to collect their results and goes on submitting.
 func (s *Scheduler) burst() {
-	if s.run.Commands() < 2 || !s.variety.OneIn(s.client.burstOdds) {
+	if s.run.Commands() == 0 || s.mix.LongLived || !s.variety.OneIn(s.client.burstOdds) {
 		return
 	}
 	late := fault.LateCollect.Step(0)
-	late.Argument = s.variety.Below(fault.LateCollect.Arguments)
+	late.Argument = s.variety.Below(choice.Pick(&s.variety, 1, fault.LateCollect.Arguments))
 	s.run.Do(late)
 	for place := s.run.Commands() - 1; place >= 0 && s.run.Up(); place = min(place, s.run.Commands()) - 1 {
 		if c := s.run.CommandAt(place); !c.Stuck {
@@ -105,12 +108,18 @@ func (s *Scheduler) burst() {
 			}
 			s.run.DoOn(choice.Pick(&s.variety, scenario.Post, scenario.Complete), c.Request)
 		}
-		if s.variety.OneIn(3) && !s.submitPlanned && s.hasNext() {
+		if s.variety.OneIn(3) && place > 0 && !s.submitPlanned && s.hasNext() {
 			s.submit()
 		}
 	}
 	if s.run.Unpolled() {
 		s.run.DoOn(scenario.Poll, 0)
+	}
+	// A stop ends a request with no message and no time, so its result can follow one that has the same id.
+	if s.client.tagged && s.mix.Faults && s.faults.left > 0 && !s.submitPlanned && s.hasNext() {
+		s.faults.left--
+		s.submit()
+		s.run.Do(fault.Close.Step(0))
 	}
 	// The client catches up when time passes, so some must, even if nothing else is left to happen.
 	s.agenda.add(event{s.run.Now() + time.Microsecond, duePoll, 0})

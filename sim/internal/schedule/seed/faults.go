@@ -42,6 +42,7 @@ const (
 	maxDisruptions, stormDisruptions = 4, 16
 	// A long life ends after so many commands, and its run so many requests later.
 	longLife, afterLife = 1<<16 + 1024, 64
+	lifeSeason          = 2000
 )
 
 var (
@@ -49,7 +50,7 @@ var (
 	callFaults        = fault.Of(fault.ClientCall)
 	runningFaults     = fault.Of(fault.PastCommand, fault.Running)
 	environmentFaults = environment(func(f *fault.Fault) bool {
-		return !onStoredLog(f) && f.Class != trace.Stall && f != fault.LateCollect && f != fault.SecondCaller
+		return !onStoredLog(f) && f.Class != trace.Stall && !slices.Contains([]*fault.Fault{fault.LateCollect, fault.SecondCaller, fault.HostFlood}, f)
 	})
 	// These have the most forms.
 	oftenInStorms   = []*fault.Fault{fault.Unusable, fault.Unusable, fault.Unusable, fault.OtherDrive, fault.UnmapFails, fault.UnmapFails, fault.MapFails, fault.MapFails, fault.Close}
@@ -98,6 +99,7 @@ func (s *Scheduler) drawFaultPlan(onDrive bool) {
 		p.callOdds = choice.Pick(source, 0, 0, 0, 8)
 		enable(source.OneIn(3), disruption{verb: scenario.Replace})
 	}
+	enable(s.mix.Focus == generate.Holds, disruption{verb: scenario.Replace})
 	if s.mix.Crashes {
 		kinds := source.Between(1, 3)
 		enable(kinds&1 != 0, disruption{verb: scenario.Crash})
@@ -105,6 +107,7 @@ func (s *Scheduler) drawFaultPlan(onDrive bool) {
 	}
 	if variety := &s.variety; !onDrive {
 		enable(variety.OneIn(24), disruption{scenario.Fault, fault.SecondCaller})
+		enable(variety.OneIn(48), disruption{scenario.Fault, fault.HostFlood})
 		for i := 0; i < 2 && s.mix.Mediator.Log != "memory" && (s.mix.Faults || s.mix.Crashes); i++ {
 			enable(variety.OneIn(3), disruption{scenario.Fault, choice.Pick(variety, storedLogFaults...)})
 		}
@@ -212,6 +215,11 @@ func (s *Scheduler) planDisruption() {
 		// What is left of the run shows whether the old mediator's log recovers.
 		p.left, p.lateLeft, s.mix.Requests = p.lateLeft, 0, min(s.submitted+afterLife, s.mix.Requests)
 	}
+	if s.mix.LongLived && s.submitted%lifeSeason >= lifeSeason-16 {
+		s.mix.Window = 8 // now and then it needs slots that have long lain idle
+	} else if s.mix.LongLived {
+		s.mix.Window = 1
+	}
 	if s.mix.LongLived {
 		spread = afterLife
 	} else if p.stormy {
@@ -242,7 +250,7 @@ func (s *Scheduler) disrupt() {
 		old := s.run.CurrentDriver(scenario.DriverID(s.source.Between(1, s.run.Drivers())))
 		s.run.Do(scenario.Step{
 			Verb: scenario.Replace, Driver: old, Successor: scenario.DriverID(s.run.Drivers() + 1), Name: s.drawDriver(),
-			Fallback: s.mix.Fallback && s.variety.OneIn(3),
+			Fallback: s.mix.Fallback && s.variety.OneIn(2),
 		})
 	}
 }
