@@ -172,6 +172,11 @@ func (s *Set) Get(id scenario.DriverID) *Driver {
 	return s.all[0]
 }
 
+// HasFallback reports whether any driver has had that role.
+func (s *Set) HasFallback() bool {
+	return slices.ContainsFunc(s.all, func(d *Driver) bool { return d.Fallback })
+}
+
 // InTransit counts the messages that are on their way.
 func (s *Set) InTransit() int { return s.inTransit }
 

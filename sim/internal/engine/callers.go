@@ -53,10 +53,11 @@ func (h *faultHost) CallTogether(a fault.Armed) error {
 	e.strike(a)
 	e.catchUp()
 	port := m.Attach()
-	for _, method := range []struct {
+	type method struct {
 		name string
 		call func()
-	}{
+	}
+	methods := []method{
 		{"Err", func() { _ = m.Err() }},
 		{"NextWake", func() { m.NextWake() }},
 		{"Collect", func() { m.Collect() }},
@@ -67,7 +68,11 @@ func (h *faultHost) CallTogether(a fault.Armed) error {
 		{"Propose", func() { port.Propose(&driver.Proposal{Request: driver.RequestID(e.stepsTaken)}) }},
 		{"Replace", func() { port = port.Replace() }},
 		{"Detach", func() { port.Detach() }},
-	} {
+	}
+	if !e.drivers.HasFallback() { // one that is detached at once is as good as none
+		methods = append(methods, method{"AttachFallback", func() { port = m.AttachFallback() }}, method{"Detach", func() { port.Detach() }})
+	}
+	for _, method := range methods {
 		if !e.locks.Waits(method.call, lockprobe.MemoryOf(m), lockprobe.MemoryOf(port)) {
 			e.intrude(method.name + " did not wait for another caller that was inside the mediator")
 		}

@@ -10,7 +10,6 @@ import (
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/client"
-	"github.com/doorbell/doorbell/sim/internal/drivers"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -97,7 +96,7 @@ func (e *Engine) spoilCall(r *request, call *mediator.Request, port **mediator.P
 	}
 	if r.faults[i].Fault == fault.ForeignPort {
 		// With a fallback the call is a valid one.
-		if !slices.ContainsFunc(e.drivers.All(), func(d *drivers.Driver) bool { return d.Fallback }) {
+		if !e.drivers.HasFallback() {
 			*port = e.earlierPort
 			e.strike(r.faults[i])
 			r.faults = r.faults[:0]

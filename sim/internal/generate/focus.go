@@ -57,7 +57,7 @@ func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
 		m.focusOnLargeDiscards(s)
 	case depth <= 16 && s.OneIn(6):
 		m.focusOnBarrages(s)
-	case m.Fallback && depth >= 2 && depth <= 8 && s.OneIn(10):
+	case m.Fallback && depth >= 2 && depth <= 8 && s.OneIn(7):
 		m.focusOnHolds(s)
 	}
 }

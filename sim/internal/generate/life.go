@@ -11,8 +11,8 @@ import (
 // pieces of discards, which are the cheapest. Its faults and crashes wait until then.
 func LongLife(s *choice.Source, vocabulary Vocabulary) Mix {
 	m := Mix{
-		Device:   scenario.Device{DiscardBlocks: 1, QueueEntries: choice.Pick(s, 128, 4, 6)}.Filled(),
-		Mediator: scenario.Mediator{Depth: choice.Pick(s, 2, 3, 4, 8), Log: choice.Pick(s, "memory", "always", "intents")},
+		Device:   scenario.Device{DiscardBlocks: 1, QueueEntries: choice.Pick(s, 128, 128, 7)}.Filled(),
+		Mediator: scenario.Mediator{Depth: choice.Pick(s, 3, 4, 8, 16), Log: choice.Pick(s, "memory", "always", "intents")},
 		Requests: 7000, Window: 1, Drivers: choice.Pick(s, 1, 1, 2), Fallback: true,
 		MoveOdds: 24, NoStalls: true, Faults: true, Crashes: true, LongLived: true,
 		DeviceDelay: choice.Pick[time.Duration](s, 2, 50) * time.Microsecond,

@@ -128,12 +128,13 @@ func (p *Probe) lockWords() (words []uint32) {
 // snapshot copies the memory, but for the locks in it.
 func (p *Probe) snapshot(guarded []Memory) (copied []byte) {
 	for _, memory := range guarded {
-		for i := range memory {
-			at := uintptr(unsafe.Pointer(&memory[i]))
-			if !slices.ContainsFunc(p.locks, func(l lock) bool { return at-reflect.ValueOf(l).Pointer() < uintptr(4*len(wordsOf(l))) }) {
-				copied = append(copied, memory[i])
+		start, from := uintptr(unsafe.Pointer(unsafe.SliceData(memory))), 0
+		for _, l := range p.locks {
+			if at := reflect.ValueOf(l).Pointer() - start; at < uintptr(len(memory)) {
+				copied, from = append(copied, memory[from:at]...), int(at)+4*len(wordsOf(l))
 			}
 		}
+		copied = append(copied, memory[from:]...)
 	}
 	return copied
 }

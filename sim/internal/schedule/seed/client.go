@@ -45,7 +45,7 @@ func (s *Scheduler) drawClientPlan() {
 		p.addresses = append(p.addresses, edge-nvme.PageBytes*choice.Pick(source, 1, 1, 2, 3, 4, 1+source.Below(64)))
 	}
 	p.restOdds, p.burstOdds = choice.Pick(source, 0, 0, 0, 6), choice.Pick(source, 0, 0, 0, 0, 0, 8)
-	if p.tagged && source.OneIn(3) {
+	if p.tagged && source.OneIn(2) {
 		p.burstOdds = 8
 	}
 	// Requests that go straight to the fallback race with the others', and so come to be held for.

@@ -225,6 +225,9 @@ func (s *Scheduler) planDisruption() {
 	} else if p.stormy {
 		spread = 3
 	}
+	if s.mix.Focus == generate.Holds && s.submitted < spread/2 {
+		return // the fallback must have time to starve
+	}
 	if len(p.disruptions) > 0 && s.source.OneIn(1+spread/3) {
 		s.after(s.mix.DeviceDelay+s.mix.MessageDelay, dueDisruption, 0)
 	}
@@ -248,9 +251,12 @@ func (s *Scheduler) disrupt() {
 		s.crash(d.verb)
 	case s.run.Up():
 		old := s.run.CurrentDriver(scenario.DriverID(s.source.Between(1, s.run.Drivers())))
+		if s.mix.Focus == generate.Holds {
+			old = s.run.CurrentDriver(1) // so that the fallback stays, and loses what is held for it
+		}
 		s.run.Do(scenario.Step{
 			Verb: scenario.Replace, Driver: old, Successor: scenario.DriverID(s.run.Drivers() + 1), Name: s.drawDriver(),
-			Fallback: s.mix.Fallback && s.variety.OneIn(2),
+			Fallback: s.mix.Fallback && (s.mix.Focus == generate.Holds || s.variety.OneIn(3)),
 		})
 	}
 }

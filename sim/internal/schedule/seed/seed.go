@@ -70,6 +70,9 @@ func (s *Scheduler) Prepare(source *choice.Source, mix generate.Mix, options sch
 }
 
 func (s *Scheduler) drawDriver() string {
+	if s.mix.LongLived {
+		return choice.Pick(s.source, drivers.Reference, "elevator") // the batcher would leave no slot idle
+	}
 	return cmp.Or(s.options.Driver, choice.Pick(s.source, builtInDrivers...))
 }
 
