@@ -59,7 +59,7 @@ func newAger(c *Config, l life, requests uint64) *ager {
 	s := setting{device: scenario.Device{Blocks: 1 << 41, TransferPages: 4, ZeroesPages: 4, DiscardBlocks: 1 << 33}}
 	s.mediator.Depth, s.mediator.MaxPending = mediator.DefaultLimits().Depth, mediator.DefaultLimits().MaxPending
 	if l == sustained {
-		s.device, s.mediator.Depth, s.mediator.DistrustFUA = scenario.Device{BlockBytes: 4096, Blocks: 1 << 30, TransferPages: 2, ZeroesPages: 2}, driver.MaxSlots, true
+		s.device, s.mediator.Depth, s.mediator.DistrustFUA = scenario.Device{BlockBytes: 4096, Blocks: 1 << 46, TransferPages: 2, ZeroesPages: 2}, driver.MaxSlots, true
 	}
 	if c.Profile != nil {
 		s.device, s.mediator.DistrustFUA = c.Profile.Device, s.mediator.DistrustFUA || c.Profile.DistrustFUA
@@ -163,7 +163,11 @@ func (a *ager) wait(d time.Duration) {
 // do takes the latest request a step on.
 func (a *ager) do(verb scenario.Verb) { a.add(scenario.Step{Verb: verb, Request: a.made}) }
 
+// place returns a low LBA as often as a high one. In a sustained life it returns any, so that a table of regions fills.
 func (a *ager) place() uint64 {
+	if a.life == sustained {
+		return a.random.Below(a.device.Blocks)
+	}
 	spread := choice.Seed(a.random.Below(places))
 	return spread.Below(a.device.Blocks) >> spread.Below(24)
 }

@@ -130,9 +130,10 @@ func (b *builder) transfers(verb scenario.Verb) {
 		b.pieces(verb)
 		return
 	}
-	// 513 pages fill one list page and 514 chain. 1,024 fill two, and with an offset they chain again.
-	for _, pages := range []uint64{513, 514, 1024} {
+	// 513 pages fill one list page and 514 chain. 1,024 fill two, and 1,025 chain again. With an offset, a page less of data touches as many.
+	for _, pages := range []uint64{513, 514, 1023, 1024} {
 		b.one(scenario.Step{Verb: verb, Blocks: pages * perPage, Scatter: true})
+		b.one(scenario.Step{Verb: verb, Blocks: (pages - 1) * perPage, OffsetBytes: 4, Scatter: true})
 	}
 	b.one(scenario.Step{Verb: verb, Blocks: limit, OffsetBytes: 4, Scatter: true})
 }
@@ -163,7 +164,7 @@ func (b *builder) zeroes() {
 
 func (b *builder) discards() {
 	b.places(scenario.Discard)
-	for _, blocks := range []uint64{1 << 16, 1<<32 - 1, 1<<32 + 1, 1 << 32, 1<<33 - 1} {
+	for _, blocks := range []uint64{1 << 16, 1<<32 - 1, 1<<32 + 1, 1 << 32, 1<<33 - 1, 2 * (1<<32 - 1), 255 * (1<<32 - 1), 255*(1<<32-1) + 1} {
 		b.one(scenario.Step{Verb: scenario.Discard, LBA: 1, Blocks: blocks})
 	}
 	b.pieces(scenario.Discard)

@@ -10,35 +10,35 @@ import (
 // readBits is for a knob that is shifted, masked, divided or taken modulo something. It flips each of the knob's
 // bits in turn. A bit without which the target is not reached belongs to an earlier condition, and is left alone.
 func (s *solver) readBits(k knob) {
-	l, start := limits[k.field], s.start(k)
+	l, origin := limits[k.field], s.origin(k)
 	if l.isFew() || !s.dependsOn(k) {
 		return
 	}
 	var moved []point
 	for bit := l.shift; bit < bits.Len64(l.most); bit++ {
-		if p, found := s.look(k, start.value^1<<bit); found && (p.a != start.a || p.b != start.b) {
+		if p, found := s.look(k, origin.value^1<<bit); found && (p.a != origin.a || p.b != origin.b) {
 			moved = append(moved, p)
 		}
 	}
 	if len(moved) == 0 {
-		s.stepByConstants(k, start)
+		s.stepByConstants(k, origin)
 		return
 	}
-	flips := eliminate(start, moved)
-	if s.try(k, start.value^flips); orders(s.seen.target.site) {
-		s.extend(k, start, moved[0])
+	flips := eliminate(origin, moved)
+	if s.try(k, origin.value^flips); orders(s.seen.target.site) {
+		s.extend(k, origin, moved[0])
 	}
-	s.solveModulo(k, start, moved)
+	s.solveModulo(k, origin, moved)
 	// A high bit gives the best slope, unless the value has gone round by then, as an hour of the day does.
 	for i := len(moved) - 1; i >= 0; i -= 1 + i/3 {
-		s.interpolate(k, start, moved[i])
+		s.interpolate(k, origin, moved[i])
 	}
-	s.descend(k, start, moved)
+	s.descend(k, origin, moved)
 }
 
 // dependsOn reports whether changing many of a knob's bits at once moves the values, or loses them.
 func (s *solver) dependsOn(k knob) bool {
-	l, x := limits[k.field], *s.from.at(k)
+	l, x := limits[k.field], s.from.get(k)
 	width := bits.Len64(l.most) - 1
 	far := []uint64{x ^ (1<<width-1)>>l.shift<<l.shift, x ^ 0x9e37_79b9_7f4a_7c15>>(64-width)>>l.shift<<l.shift}
 	switch k.field { // more would not be run
@@ -57,7 +57,7 @@ func (s *solver) dependsOn(k knob) bool {
 }
 
 // eliminate returns the bits to flip that would make the values equal, if each flip toggles a fixed set of their bits.
-func eliminate(start point, moved []point) (flips uint64) {
+func eliminate(origin point, moved []point) (flips uint64) {
 	var basis [64]struct{ toggles, flips uint64 } // by the highest bit that each toggles
 	reduce := func(toggles, flips uint64) (uint64, uint64) {
 		for top := 63; top >= 0; top-- {
@@ -68,43 +68,43 @@ func eliminate(start point, moved []point) (flips uint64) {
 		return toggles, flips
 	}
 	for _, p := range moved {
-		if toggles, flips := reduce(p.a^p.b^start.a^start.b, p.value^start.value); toggles != 0 {
+		if toggles, flips := reduce(p.a^p.b^origin.a^origin.b, p.value^origin.value); toggles != 0 {
 			basis[bits.Len64(toggles)-1].toggles, basis[bits.Len64(toggles)-1].flips = toggles, flips
 		}
 	}
-	_, flips = reduce(start.a^start.b, 0)
+	_, flips = reduce(origin.a^origin.b, 0)
 	return flips
 }
 
 // solveModulo is for a remainder. Each change of the knob differs from that of the gap by a multiple of the modulus.
-func (s *solver) solveModulo(k knob, start point, moved []point) {
-	lowest := bits.TrailingZeros64(moved[0].value ^ start.value)
+func (s *solver) solveModulo(k knob, origin point, moved []point) {
+	lowest := bits.TrailingZeros64(moved[0].value ^ origin.value)
 	modulus := uint64(0)
 	for _, p := range moved {
-		wrapped := int64(p.value-start.value) - (p.gap() - start.gap())
+		wrapped := int64(p.value-origin.value) - (p.gap() - origin.gap())
 		modulus = gcd(modulus, uint64(max(wrapped, -wrapped)))
 	}
 	if modulus > 2 {
 		// The value must move in steps that keep the earlier conditions, which may be remainders too.
 		for _, step := range append([]uint64{1 << lowest, 1 << min(lowest+8, 32)}, s.moduli...) {
-			if turns, solvable := divideModulo(-start.gap(), step, modulus); solvable {
-				s.try(k, start.value+turns*step)
-				s.try(k, start.value-(modulus-turns)*step)
+			if turns, solvable := divideModulo(-origin.gap(), step, modulus); solvable {
+				s.try(k, origin.value+turns*step)
+				s.try(k, origin.value-(modulus-turns)*step)
 			}
 		}
 		s.noteModulus(modulus)
 	}
 	// A compiler tests for a multiple by multiplying with the divisor's inverse.
 	for _, p := range moved[:min(len(moved), 12)] {
-		slope := uint64(p.gap() - start.gap())
-		if p.value < start.value {
+		slope := uint64(p.gap() - origin.gap())
+		if p.value < origin.value {
 			slope = -slope
 		}
-		divisor := uint64(uint32(inverse(slope))) * (p.value ^ start.value)
+		divisor := uint64(uint32(inverse(slope))) * (p.value ^ origin.value)
 		if slope%2 == 1 && divisor > 2 && (inverse(slope)>>32)&0xfff == 0 && slope > math.MaxUint32 {
 			for _, step := range append([]uint64{1, 1 << lowest}, s.moduli...) {
-				if turns, solvable := divideModulo(-int64(start.value%divisor), step, divisor); solvable {
-					s.try(k, start.value+turns*step)
+				if turns, solvable := divideModulo(-int64(origin.value%divisor), step, divisor); solvable {
+					s.try(k, origin.value+turns*step)
 				}
 			}
 			s.noteModulus(divisor)
@@ -113,18 +113,18 @@ func (s *solver) solveModulo(k knob, start point, moved []point) {
 }
 
 // stepByConstants is for a remainder behind another. No bit of the knob is free then, but it can move by the first modulus.
-func (s *solver) stepByConstants(k knob, start point) {
+func (s *solver) stepByConstants(k knob, origin point) {
 	const maxTried = 48
 	divisors := slices.DeleteFunc(slices.Clone(s.numbers), func(n uint64) bool { return n%2 == 0 && n%10 != 0 || n < 3 || n >= math.MaxUint32 })
 	for _, step := range divisors[:min(len(divisors), maxTried)] {
 		if !k.field.isName() || !s.seen.target.site.IsOwn {
 			return
 		}
-		if p, found := s.look(k, start.value+step); found && p.gap() != start.gap() {
+		if p, found := s.look(k, origin.value+step); found && p.gap() != origin.gap() {
 			for _, modulus := range divisors {
-				turns, solvable := divideModulo(-start.gap(), step, modulus)
-				if solvable && (int64(step)-p.gap()+start.gap())%int64(modulus) == 0 {
-					s.try(k, start.value+turns*step)
+				turns, solvable := divideModulo(-origin.gap(), step, modulus)
+				if solvable && (int64(step)-p.gap()+origin.gap())%int64(modulus) == 0 {
+					s.try(k, origin.value+turns*step)
 				}
 			}
 			return
@@ -147,10 +147,13 @@ func (s *solver) interpolate(k knob, p, q point) {
 		if p.gap() == q.gap() {
 			return
 		}
-		// The aim is half a unit past the bound, since the quotient is rounded.
-		gap := float64(q.gap()) + math.Copysign(0.5, float64(q.gap()))
-		move := -gap * float64(int64(q.value-p.value)) / (float64(q.gap()) - float64(p.gap()))
-		if math.Abs(move) >= 1<<63 {
+		// The aim is a little past the bound: by half a unit for whole numbers, since a quotient is rounded.
+		gap := q.realGap() + math.Copysign(0.5, q.realGap())
+		if s.seen.target.site.Float {
+			gap = q.realGap() * (1 + 1e-9)
+		}
+		move := -gap * float64(int64(q.value-p.value)) / (q.realGap() - p.realGap())
+		if !(math.Abs(move) < 1<<63) {
 			return
 		}
 		next, found := s.try(k, (q.value+uint64(int64(move)))>>l.shift<<l.shift)
@@ -166,9 +169,9 @@ func (s *solver) interpolate(k knob, p, q point) {
 
 // descend adds or takes away each bit that matters, from the highest, if that brings the values closer.
 func (s *solver) descend(k knob, best point, moved []point) {
-	start := best.value
+	origin := best.value
 	for i := len(moved) - 1; i >= 0; i-- {
-		bit := moved[i].value ^ start
+		bit := moved[i].value ^ origin
 		for _, value := range [...]uint64{best.value ^ bit, 2*best.value - (best.value ^ bit)} {
 			if p, found := s.look(k, value); found && p.distance() < best.distance() {
 				best = p
@@ -176,8 +179,8 @@ func (s *solver) descend(k knob, best point, moved []point) {
 			}
 		}
 	}
-	if best.value != start {
-		s.tryAround(k, best.value, moved[0].value^start)
+	if best.value != origin {
+		s.tryAround(k, best.value, moved[0].value^origin)
 	}
 }
 

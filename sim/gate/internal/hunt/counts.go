@@ -4,25 +4,32 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// A driver may count anything, or lose a place in a table at it. The trial that comes closest to such a bound is often
-// a crowd, which cannot grow. So each of the things that can happen to a request is also tried on its own, again and again.
+// A driver may count anything, or lose a place in a table at it. The trial that comes closest to such a bound may be
+// a crowd, which cannot grow far. So each of the things that can happen to a request is also tried on its own, again and again.
 
-// habit is a trial that has been run for fewRounds, and for twice as many.
-type habit struct{ shorter, longer *entry }
+// habit is a trial that has been run with a count of fewRounds, and with twice that.
+type habit struct {
+	count           knob
+	shorter, longer *entry
+}
 
 const fewRounds = 4
 
+var maxPending = uint64(mediator.DefaultLimits().MaxPending)
+
 func (h *hunter) learnHabits() {
-	learn := func(t *trial) {
-		k := knob{field: rounds}
+	learnBy := func(k knob, t *trial) {
 		if shorter, longer := h.run(t.with(k, fewRounds)), h.run(t.with(k, 2*fewRounds)); shorter != nil && longer != nil {
-			h.habits = append(h.habits, habit{shorter, longer})
+			h.habits = append(h.habits, habit{k, shorter, longer})
 		}
 	}
+	learn := func(t *trial) { learnBy(knob{field: rounds}, t) }
 	for _, it := range variety(plainItem(0).and(blocks, 1)) {
+		learnBy(knob{field: times}, plainTrial(it.and(open, 1).and(stride, 1000)))
 		learn(plainTrial(it))
 		learn(plainTrial(it.and(adjacent, 1)))
 		learn(plainTrial(it.and(stride, 1<<27+1)))
@@ -33,6 +40,9 @@ func (h *hunter) learnHabits() {
 		learn(plainTrial(it.and(blocks, 256)))
 	}
 	write := plainItem(scenario.Write).and(blocks, 1)
+	learnBy(knob{field: times}, plainTrial(write.and(open, 1)))
+	learnBy(knob{field: races}, plainTrial(write))
+	learnBy(knob{field: expiries}, plainTrial(write))
 	for _, it := range [...]item{write.and(expiries, 1), write.and(delay, 31e9), write.and(trouble, 2), write.and(pause, 3600e9), write.and(id, 7)} {
 		learn(plainTrial(it))
 	}
@@ -50,11 +60,12 @@ func (s *solver) repeatHabit(k knob) {
 	const maxTried = 3
 	type plan struct {
 		solver
-		rounds, cost uint64
+		count       knob
+		value, cost uint64
 	}
 	var plans []plan
 	t := s.seen.target
-	if k.field != rounds || t.hasRepeated {
+	if k.field != rounds {
 		return
 	}
 	t.hasRepeated = true
@@ -64,14 +75,20 @@ func (s *solver) repeatHabit(k knob) {
 		if !inShorter || !inLonger || q.distance() >= p.distance() {
 			continue
 		}
-		if repeats := p.distance()/(p.distance()-q.distance()) + 1; repeats < maxRequests {
-			cost := repeats * uint64(max(h.longer.cost-h.shorter.cost, 1))
-			plans = append(plans, plan{solver{s.hunter, h.shorter, p, s.open}, (repeats + 1) * fewRounds, cost})
+		gain := p.distance() - q.distance()
+		if p.distance()/gain >= maxRequests {
+			continue
+		}
+		value := fewRounds + (p.distance()*fewRounds+gain-1)/gain
+		if limits[h.count.field].has(value) && (h.count.field != times || value <= maxPending) {
+			cost := value * uint64(max(h.longer.cost-h.shorter.cost, 1))
+			plans = append(plans, plan{solver{s.hunter, h.shorter, p, s.open}, h.count, value, cost})
 		}
 	}
 	slices.SortStableFunc(plans, func(a, b plan) int { return cmp.Compare(a.cost, b.cost) })
 	for _, p := range plans[:min(len(plans), maxTried)] {
-		p.try(k, p.rounds)
+		p.try(p.count, p.value)
+		p.try(p.count, p.value+1)
 	}
 }
 

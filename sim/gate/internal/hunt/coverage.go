@@ -1,6 +1,7 @@
 package hunt
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/doorbell/doorbell/sim/gate/internal/probe"
@@ -13,8 +14,11 @@ const contexts = 32
 // maxCount is more than a driver can be brought to count.
 const maxCount = 1 << 20
 
-// atBound is a third way for a site that orders its values: they are equal.
-const atBound = 1 << 2
+// A site that orders its values has three ways here, since both the bound and what lies past it may matter.
+const holds, fails, atBound = 1, 2, 4
+
+// maxCases is how many values one site is told apart by.
+const maxCases = 16
 
 // target is a site in one context.
 type target struct {
@@ -23,10 +27,12 @@ type target struct {
 	number int
 	// open has a bit for each way that it has never gone.
 	open uint64
-	// cheapest and closest are the entries to solve it from. nearness ranks the distance in closest.
-	cheapest, closest *entry
-	nearness          uint64
-	// isMagic says that it compares with a large constant of the driver's, as a trigger would.
+	// base and closest are the entries to solve it from. The base is at first the cheapest. When that has
+	// led nowhere, the closest takes its place, which rebased counts. nearness ranks the distance in closest.
+	base, closest *entry
+	rebased       int
+	nearness      uint64
+	// isMagic says that it compares with a large constant of the driver's that is no power of two, as a trigger would.
 	// isClimbing says that some count has come closer to its bound than it was at first.
 	// isBehindMagic says that it was first reached by solving such a target, or one behind that.
 	isMagic, isClimbing, isBehindMagic bool
@@ -34,6 +40,9 @@ type target struct {
 	tried           map[*entry]int
 	spent, longRuns int
 	hasRepeated     bool
+	// cases are the same site, by the value that it compares a field of a request with. It may take those from a table, one after another.
+	cases  map[uint64]*target
+	isCase bool
 	// sighted has, for each item, one more than the index of its sighting in the run under way.
 	sighted [maxItems]int32
 }
@@ -53,6 +62,14 @@ func (s sighting) gap() int64 {
 	return int64(s.a - s.b)
 }
 
+// realGap is the gap as a real number.
+func (s sighting) realGap() float64 {
+	if s.target.site.Float {
+		return math.Float64frombits(s.a) - math.Float64frombits(s.b)
+	}
+	return float64(s.gap())
+}
+
 func (s sighting) distance() uint64 {
 	if s.target.site.Relation != probe.Equal && s.target.site.Relation != probe.Less && s.target.site.Relation != probe.Greater {
 		return max(s.a, s.b) - min(s.a, s.b)
@@ -68,10 +85,14 @@ func (s sighting) nearness() uint64 {
 	return 1<<bits.Len64(s.distance()) - 1
 }
 
+// isFewSteps reports whether the values could be the state of a short sequence, and its end.
+func (s sighting) isFewSteps() bool { return max(s.a, s.b) <= 16 }
+
 // entry is a trial that has been run.
 type entry struct {
 	*trial
-	cost int
+	cost     int
+	isSimple bool
 	// sightings are of the targets that were open.
 	sightings []sighting
 	// variants are the solver's runs of it with one knob changed.
@@ -107,7 +128,7 @@ type coverage struct {
 func newCoverage(sites []probe.Site, numbers []uint64) coverage {
 	c := coverage{sites: sites, magic: map[uint64]bool{}, byContext: make([]*[contexts]*target, len(sites))}
 	for _, n := range numbers {
-		c.magic[n] = min(n, -n) > 64
+		c.magic[n] = min(n, -n) > 64 && n&(n-1) != 0 && n&(n+1) != 0
 	}
 	return c
 }
@@ -134,8 +155,8 @@ func orders(site *probe.Site) bool {
 	return site.Relation != probe.Equal && site.Relation != probe.Table
 }
 
-// see takes the records of one event.
-func (c *coverage) see(item int, records []probe.Record) {
+// see takes the records of one event, which is about a request of the item at an index.
+func (c *coverage) see(index int, it *item, records []probe.Record) {
 	context := 0
 	for _, r := range records {
 		site := &c.sites[r.Site]
@@ -143,24 +164,66 @@ func (c *coverage) see(item int, records []probe.Record) {
 			context = 0
 		}
 		t, way := c.target(r.Site, context), site.Way(r.A, r.B)
-		if context = (context<<1 | int(way&1)) % contexts; t.open == 0 {
+		if context = (context<<1 | int(way&1)) % contexts; t.open != 0 {
+			c.sight(sighting{t, index, r.A, r.B}, way)
+		}
+		if site.Relation != probe.Equal {
 			continue
 		}
-		gone := uint64(1) << way
-		if orders(site) && r.A == r.B {
-			gone |= atBound
+		if other, found := it.otherThanField(r.A, r.B); found {
+			if one := c.caseOf(t, other); one != nil && one.open != 0 {
+				c.sight(sighting{one, index, r.A, r.B}, way)
+			}
 		}
-		c.isNew, t.open = c.isNew || t.open&gone != 0, t.open&^gone
-		s := sighting{t, item, r.A, r.B}
-		if site.Relation == probe.Table {
-			s.b = t.openCase()
+	}
+}
+
+// otherThanField returns one of two values, if the other is the item's LBA or length. A small one may as well be its verb.
+func (it *item) otherThanField(a, b uint64) (other uint64, found bool) {
+	isField := func(value uint64) bool {
+		return (value == it[lba] || value == it[blocks]) && (value > limits[verb].most || a == b)
+	}
+	switch {
+	case min(a, b) < 2:
+	case isField(a):
+		return b, true
+	case isField(b):
+		return a, true
+	}
+	return 0, false
+}
+
+// caseOf returns nil if the target has too many.
+func (c *coverage) caseOf(t *target, value uint64) *target {
+	if t.cases[value] == nil && len(t.cases) < maxCases {
+		if t.cases == nil {
+			t.cases = map[uint64]*target{}
 		}
-		if i := t.sighted[item] - 1; i < 0 {
-			c.sightings = append(c.sightings, s)
-			t.sighted[item] = int32(len(c.sightings))
-		} else if s.distance() < c.sightings[i].distance() {
-			c.sightings[i] = s
-		}
+		t.cases[value] = &target{site: t.site, number: t.number, open: 1 << 1, isCase: true, tried: map[*entry]int{}}
+		c.targets = append(c.targets, t.cases[value])
+	}
+	return t.cases[value]
+}
+
+func (c *coverage) sight(s sighting, way uint8) {
+	t, gone := s.target, uint64(1)<<way
+	switch {
+	case t.site.Relation == probe.Table:
+		s.b = t.openCase()
+	case !orders(t.site):
+	case s.a == s.b:
+		gone = atBound
+	case way == 1:
+		gone = holds
+	default:
+		gone = fails
+	}
+	c.isNew, t.open = c.isNew || t.open&gone != 0, t.open&^gone
+	if i := t.sighted[s.item] - 1; i < 0 {
+		c.sightings = append(c.sightings, s)
+		t.sighted[s.item] = int32(len(c.sightings))
+	} else if s.distance() < c.sightings[i].distance() {
+		c.sightings[i] = s
 	}
 }
 
@@ -182,14 +245,14 @@ func (c *coverage) end(e *entry) bool {
 			continue
 		}
 		e.sightings = append(e.sightings, s)
-		if t.cheapest == nil || 2*e.cost < t.cheapest.cost {
-			t.cheapest, t.isMagic = e, c.magic[s.a] || c.magic[s.b]
+		if t.base == nil || 2*e.cost < t.base.cost && t.rebased == 0 {
+			t.base, t.isMagic = e, c.magic[s.a] || c.magic[s.b]
 		}
 		near := s.nearness()
 		// One that is as close takes over if it is much cheaper, or if the last has led nowhere: it may have gone too far.
-		if t.closest == nil || near < t.nearness && e.cost <= longCost ||
-			near == t.nearness && (2*e.cost < t.closest.cost || t.isClimbing && t.tried[t.closest] > quickMethods && e.cost < 2*t.cheapest.cost) {
-			t.isClimbing = t.isClimbing || t.closest != nil && near < t.nearness && max(s.a, s.b) <= 64
+		isStuck := e.cost < 2*t.base.cost && (t.isCase && t.tried[t.closest] > 0 && len(t.tried) < maxCases/2 || t.isClimbing && near == t.nearness && t.tried[t.closest] > quickMethods)
+		if t.closest == nil || near < t.nearness && e.cost <= longCost || near == t.nearness && 2*e.cost < t.closest.cost || isStuck {
+			t.isClimbing = t.isClimbing || t.closest != nil && near < t.nearness && s.isFewSteps()
 			t.closest, t.nearness = e, near
 		}
 	}

@@ -2,7 +2,8 @@
 //
 // A trial is a short list of requests and a setting, all as numbers (trial.go), which becomes a scenario (script.go).
 // Each run of a traced driver shows what it compared (coverage.go). For a comparison that has gone only one way,
-// the solver finds which numbers move its operands, and works out a value that takes it the other way (solve.go).
+// the solver finds which numbers move its operands, and works out a value that takes it the other way (solve.go,
+// bits.go, counts.go), the cheapest work first (schedule.go).
 // That may reach further comparisons, so conditions are met one after another. In between, trials that came
 // closest are changed at random (mutate.go), which finds sequences. The driver's constants are also tried
 // blindly (sweep.go), which is all that can be done for an executable.
@@ -91,7 +92,10 @@ func (h *hunter) runWithin(t *trial, most int) *entry {
 		return nil
 	}
 	h.begin()
-	cost := h.play(s, func(request uint64, records []probe.Record) { h.see(min(s.itemOf[request], maxItems-1), records) })
+	cost := h.play(s, func(request uint64, records []probe.Record) {
+		index := s.itemOf[request]
+		h.see(min(index, maxItems-1), &t.items[index], records)
+	})
 	long := 0
 	if s.cost > longCost || h.longLeft > h.keptForCounts {
 		long = max(cost-longCost, 0)

@@ -91,7 +91,7 @@ func (h *hunter) applySolutions(t *trial, item, site int) {
 }
 
 func (h *hunter) change(t *trial, k knob) {
-	r, x, l := &h.random, *t.at(k), limits[k.field]
+	r, x, l := &h.random, t.get(k), limits[k.field]
 	value := h.anyValue(k.field)
 	switch {
 	case l.isFew():

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -63,7 +62,7 @@ func (q *Quarry) write(t *trial, most int) *scripter {
 func (q *Quarry) setting(t *trial) *scenario.Scenario {
 	v, script := &t.setting, q.Setting
 	m := &script.Mediator
-	m.Depth, m.MaxPending, m.DistrustFUA = int(v[depth]), mediator.DefaultLimits().MaxPending, m.DistrustFUA || v[distrustFUA] != 0
+	m.Depth, m.MaxPending, m.DistrustFUA = int(v[depth]), int(maxPending), m.DistrustFUA || v[distrustFUA] != 0
 	m.Clock, m.Deadline, m.TokenLifetime = time.Duration(v[clock]), time.Duration(v[deadline]), time.Duration(v[lifetime])
 	if !q.FixedDevice {
 		script.Device = scenario.Device{BlockBytes: 1 << v[blockShift], Blocks: v[capacity], TransferPages: 1 << v[transferShift], DiscardBlocks: v[discardLimit]}

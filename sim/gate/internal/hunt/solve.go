@@ -23,57 +23,6 @@ type solution struct {
 // maxLongRuns is how many long runs one target gets.
 const maxLongRuns = 4
 
-// method is one way to solve for a knob, and about how many runs it takes for all the knobs of an entry.
-type method struct {
-	runs  int
-	apply func(*solver, knob)
-}
-
-var methods = [...]method{{2, (*solver).substitute}, {2, (*solver).recall}, {4, (*solver).simplify}, {10, (*solver).repeatHabit}, {20, (*solver).lengthen}, {40, (*solver).followSlope}, {60, (*solver).tryEveryValue}, {300, (*solver).readBits}}
-
-// quickMethods is how many of them take only a few runs.
-const quickMethods = 4
-
-// solveNext does the cheapest piece of work that is left, and reports whether there was any. What a target has had counts
-// against it. Of equals it takes the latest to be reached, so that it follows a chain of conditions to its end.
-func (h *hunter) solveNext() bool {
-	var best *target
-	var from *entry
-	least := h.left
-	for _, t := range h.targets {
-		for _, e := range [...]*entry{t.closest, t.cheapest} {
-			if t.open == 0 || t.tried[e] == len(methods) {
-				continue
-			}
-			price := e.cost*methods[t.tried[e]].runs + 4*t.spent
-			switch {
-			case t.open == atBound || !t.site.IsOwn:
-				price *= 4
-			case t.isBehindMagic:
-				price /= 64
-			case t.isMagic || t.isClimbing:
-				price /= 16
-			}
-			if price <= least {
-				best, from, least = t, e, price
-			}
-		}
-	}
-	if best == nil {
-		return false
-	}
-	seen, _ := from.closest(best, -1)
-	s, before := &solver{hunter: h, from: from, seen: seen, open: best.open}, h.left
-	for _, k := range from.knobs(seen.item) {
-		if !s.isDone() {
-			methods[best.tried[from]].apply(s, k)
-		}
-	}
-	best.tried[from]++
-	best.spent += before - h.left
-	return true
-}
-
 // solver tries to take one target a new way, by changing one knob of an entry.
 type solver struct {
 	*hunter
@@ -132,7 +81,7 @@ func (s *solver) try(k knob, value uint64) (point, bool) {
 }
 
 func (s *solver) runVariant(k knob, value uint64, most int) *entry {
-	if s.isDone() || !limits[k.field].has(value) || value == *s.from.at(k) {
+	if s.isDone() || !limits[k.field].has(value) || value == s.from.get(k) {
 		return nil
 	}
 	t := s.from.with(k, value)
@@ -142,7 +91,7 @@ func (s *solver) runVariant(k knob, value uint64, most int) *entry {
 	}
 	s.solved = append(s.solved, solution{s.seen.target.number, k.field, value, t.items[min(s.seen.item, len(t.items)-1)][verb]})
 	for _, seen := range e.sightings {
-		if solved := s.seen.target; seen.target.cheapest == e && len(seen.target.tried) == 0 && (solved.isMagic || solved.isBehindMagic) {
+		if solved := s.seen.target; seen.target.base == e && len(seen.target.tried) == 0 && (solved.isMagic || solved.isBehindMagic) {
 			seen.target.isBehindMagic = true
 		}
 	}
@@ -155,7 +104,7 @@ func (s *solver) pointIn(e *entry, value uint64) (point, bool) {
 	return point{value, seen}, found
 }
 
-func (s *solver) start(k knob) point { return point{*s.from.at(k), s.seen} }
+func (s *solver) origin(k knob) point { return point{s.from.get(k), s.seen} }
 
 // tryAround also tries the neighbours, one of which is past the bound if the value is on it.
 func (s *solver) tryAround(k knob, value, step uint64) {
@@ -167,10 +116,14 @@ func (s *solver) tryAround(k knob, value, step uint64) {
 
 // substitute is for a knob that is itself one of the values.
 func (s *solver) substitute(k knob) {
-	x, a, b := *s.from.at(k), s.seen.a, s.seen.b
+	x, a, b := s.from.get(k), s.seen.a, s.seen.b
 	for _, pair := range [...][2]uint64{{a, b}, {b, a}} {
 		if have, want := pair[0], pair[1]; have == x && (x > 1 || k.field == verb) {
 			s.tryAround(k, want, 1<<limits[k.field].shift)
+			if k.field == blocks && !s.isDone() && limits[blocks].has(want+1) { // a limit of the device may have cut it
+				s.run(s.from.with(k, want).unlimited())
+				s.run(s.from.with(k, want+1).unlimited())
+			}
 		}
 	}
 }
@@ -184,36 +137,40 @@ func (s *solver) recall(k knob) {
 	}
 }
 
-// simplify solves nothing, but looks for a cheaper entry that reaches the target, with fewer items or plainer ones.
+// simplify solves nothing. It takes out of an entry whatever the target is reached without, since that costs time and may be in the way.
 func (s *solver) simplify(k knob) {
-	const dear = 400
-	best := s.from
-	if k.field != rounds || best.cost < dear || best.cost > 8*longCost || !s.seen.target.site.IsOwn {
+	t, best := s.seen.target, s.from
+	isBase := best == t.base
+	if k.field != rounds {
 		return
 	}
-	keep := func(t *trial) {
-		if e := s.runWithin(t, best.cost); e != nil && e.cost < best.cost {
-			if seen, found := e.closest(s.seen.target, -1); found && seen.nearness() <= max(s.seen.nearness(), s.seen.a) {
-				best = e
+	keep := func(simpler *trial) {
+		e := s.runWithin(simpler, 2*max(best.cost, longCost))
+		if seen, found := e.closest(t, -1); found && (isBase || seen.nearness() <= s.seen.nearness()) {
+			best = e
+		}
+	}
+	for i := len(best.items) - 1; i >= 0 && len(best.items) > 1; i-- {
+		keep(&trial{best.setting, slices.Delete(slices.Clone(best.items), i, i+1)})
+	}
+	plain := plainTrial(plainItem(0))
+	for i := range best.items {
+		for f := range fields {
+			k := knob{f, i}
+			if value := plain.get(knob{field: f}); f != verb && f != start && f != id && best.get(k) != value && (i == 0 || f < requestFields) {
+				keep(best.with(k, value))
 			}
 		}
 	}
-	for i := len(best.items) - 1; i >= 0; i-- {
-		for _, f := range [...]field{blocks, races, expiries, delay} {
-			if plain := plainItem(0)[f]; best.items[i][f] > plain {
-				keep(best.with(knob{f, i}, plain))
-			}
-		}
-		if len(best.items) > 1 {
-			keep(&trial{best.setting, slices.Delete(slices.Clone(best.items), i, i+1)})
-		}
+	if best.isSimple = true; isBase {
+		t.base = best
 	}
 }
 
 // lengthen is for a count of the steps of a sequence. After the item that came closest, and after one turn less
 // of it, it puts each kind of request, on the same blocks or the next.
 func (s *solver) lengthen(k knob) {
-	if k.field != rounds || min(s.seen.a, s.seen.b) >= maxCount && s.seen.distance() >= maxCount {
+	if k.field != rounds {
 		return
 	}
 	at := min(s.seen.item, len(s.from.items)-1)
@@ -235,7 +192,7 @@ func (s *solver) lengthen(k knob) {
 
 // nudged returns the point at the knob's next value, or at the one before.
 func (s *solver) nudged(k knob) (point, bool) {
-	x, l := *s.from.at(k), limits[k.field]
+	x, l := s.from.get(k), limits[k.field]
 	if step := uint64(1) << l.shift; l.has(x + step) {
 		return s.look(k, x+step)
 	}
@@ -245,7 +202,7 @@ func (s *solver) nudged(k knob) (point, bool) {
 // followSlope is for a knob that is added to, multiplied or counted.
 func (s *solver) followSlope(k knob) {
 	if near, found := s.nudged(k); found && near.gap() != s.seen.gap() {
-		s.extend(k, s.start(k), near)
+		s.extend(k, s.origin(k), near)
 	}
 }
 
@@ -283,22 +240,33 @@ func (s *solver) tryEveryValue(k knob) {
 
 // followUp takes an entry that has just gone a new way. What lies that way may harm only some requests, or later ones.
 func (s *solver) followUp(e *entry, k knob) {
-	t := e.clone()
+	t, solved := e.clone(), s.seen.target
 	if k.field == times || k.field == rounds {
-		t.set(k, *t.at(k)+1)
+		t.set(k, t.get(k)+1)
 	}
-	focus := min(s.seen.item, len(t.items)-1)
-	if e.cost <= longCost {
-		for _, variant := range variety(t.items[focus]) {
-			other := t.clone()
-			other.items[focus] = variant
-			s.run(other)
+	focus, next := min(s.seen.item, len(t.items)-1), variety(plainItem(0))
+	if e.cost > longCost {
+		if t.setting[rounds] == 1 && len(t.items)+len(next) <= maxItems {
+			t.items = append(t.items, next...)
+		}
+		s.runWithin(t, max(longCost, min(2*e.cost, s.longLeft)))
+		return
+	}
+	others := variety(t.items[focus])
+	if it := t.items[focus]; solved.isMagic || solved.isBehindMagic {
+		others = append(others, it.and(blocks, 1), it.and(blocks, 600).and(offset, 0x1a4).and(scatter, 1), it.and(times, 3), it.and(times, 3).and(open, 1), it.and(races, 1))
+		s.run(t.with(knob{blocks, focus}, 2100).unlimited())
+	}
+	for _, other := range others {
+		changed := t.clone()
+		changed.items[focus] = other
+		s.run(changed)
+	}
+	for _, it := range next {
+		if focus+1 < maxItems {
+			s.run(&trial{t.setting, append(slices.Clone(t.items[:focus+1]), it)})
 		}
 	}
-	if t.setting[rounds] == 1 && len(t.items) < maxItems/2 {
-		t.items = append(t.items, variety(plainItem(0))...)
-	}
-	s.runWithin(t, max(longCost, min(2*e.cost, s.longLeft)))
 }
 
 // variety returns an item as each kind of request.

@@ -20,6 +20,8 @@ const (
 	id // with 0, one more than the last request's
 	address
 	offset
+	// start is the address and the offset together, as they are in a command. It is not stored.
+	start
 	split
 	durable
 	scatter
@@ -80,7 +82,7 @@ type limit struct {
 
 var limits = [fields]limit{
 	lba: {most: scenario.MaxBlocks - 1}, blocks: {least: 1, most: scenario.MaxBlocks}, verb: {least: uint64(scenario.Read), most: uint64(scenario.Discard)},
-	id: {most: math.MaxUint64}, address: {most: math.MaxUint64, shift: 12}, offset: {most: nvme.PageBytes - 1, shift: 2}, split: {most: 2047},
+	id: {most: math.MaxUint64}, address: {most: math.MaxUint64, shift: 12}, offset: {most: nvme.PageBytes - 1, shift: 2}, start: {most: math.MaxUint64, shift: 2}, split: {most: 2047},
 	durable: {most: 1}, scatter: {most: 1}, times: {least: 1, most: maxRequests}, stride: {most: scenario.MaxBlocks - 1}, adjacent: {most: 1},
 	pause: {most: maxTime}, races: {most: 1023}, expiries: {most: 31}, stage: {most: uint64(len(stages) - 1)}, delay: {most: uint64(time.Hour)},
 	open: {most: 1}, trouble: {most: uint64(len(troubles) - 1)}, byRival: {most: 1}, handover: {most: 1},
@@ -99,7 +101,7 @@ func (l limit) isFew() bool { return l.most-l.least <= 16 }
 
 // isName reports whether a field only names something, so that a large value costs no more than a small one.
 func (f field) isName() bool {
-	return f == lba || f == id || f == address || f == clock || f == capacity || f == namespace
+	return f == lba || f == id || f == address || f == start || f == clock || f == capacity || f == namespace
 }
 
 // item is one kind of request.
@@ -125,6 +127,13 @@ func (t *trial) at(k knob) *uint64 {
 	return &t.items[k.item][k.field]
 }
 
+func (t *trial) get(k knob) uint64 {
+	if k.field == start {
+		return t.items[k.item][address] + t.items[k.item][offset]
+	}
+	return *t.at(k)
+}
+
 func (t *trial) clone() *trial { return &trial{t.setting, slices.Clone(t.items)} }
 
 // with returns a copy in which the knob is set.
@@ -134,19 +143,28 @@ func (t *trial) with(k knob, value uint64) *trial {
 	return c
 }
 
+// unlimited lifts the limits on one command, as far as they go.
+func (t *trial) unlimited() *trial {
+	t.setting[transferShift], t.setting[zeroesShift], t.setting[discardLimit] = limits[transferShift].most, 0, 0
+	return t
+}
+
 // set changes what else must change for the value to stand.
 func (t *trial) set(k knob, value uint64) {
 	l := limits[k.field]
 	*t.at(k) = min(max(value, l.least), l.most) >> l.shift << l.shift
 	switch k.field {
-	case address:
-		// A driver sees the sum of the two.
-		if within := value % nvme.PageBytes; within != 0 {
-			t.items[k.item][offset] = within &^ 3
-		}
-	case lba, blocks:
+	case start:
 		it := &t.items[k.item]
-		t.setting[capacity] = min(max(t.setting[capacity], it[lba]+it[blocks]), scenario.MaxBlocks)
+		it[address], it[offset], it[start] = it[start]&^(nvme.PageBytes-1), it[start]%nvme.PageBytes, 0
+	case lba, blocks:
+		if it := &t.items[k.item]; it[k.field] >= t.setting[capacity] || k.field == lba {
+			t.setting[capacity] = min(max(t.setting[capacity], it[lba]+it[blocks]), scenario.MaxBlocks)
+		}
+	case capacity:
+		for i := range t.items {
+			t.items[i][lba] %= t.setting[capacity]
+		}
 	}
 }
 
@@ -179,7 +197,7 @@ func (it *item) uses(f field) bool {
 		return v != scenario.Flush
 	case stride:
 		return v != scenario.Flush && it[times] > 1
-	case address, offset, split, scatter:
+	case address, offset, start, split, scatter:
 		return v == scenario.Read || v == scenario.Write
 	case durable:
 		return v == scenario.Write || v == scenario.WriteZeroes

@@ -18,7 +18,7 @@ const (
 	opF32Eq, opF64Eq, opLastComparison         = 0x5b, 0x61, 0x66
 	opI32Add, opI32Sub, opI32ShiftLeft         = 0x6a, 0x6b, 0x74
 	opI32Wrap, opI64FromSigned, opI64FromI32   = 0xa7, 0xac, 0xad
-	opF32Bits, opF64Bits                       = 0xbc, 0xbd
+	opF64FromF32, opF64Bits                    = 0xbb, 0xbd
 	opExtended, opMemoryCopy, opMemoryFill     = 0xfc, 10, 11
 	typeI32, typeI64, typeF32, typeF64         = 0x7f, 0x7e, 0x7d, 0x7c
 	typeFunction, emptyBlock                   = 0x60, 0x40

@@ -104,7 +104,10 @@ func (b *body) compare(op byte) int {
 	if b.IsGo {
 		name = symbols.ShortGo(name)
 	}
-	b.Sites = append(b.Sites, Site{Function: name, Relation: c.relation, Narrow: c.operand == typeI32, Follows: b.straight, IsOwn: b.origin == symbols.Own})
+	b.Sites = append(b.Sites, Site{
+		Function: name, Relation: c.relation, Narrow: c.operand == typeI32, Float: c.operand <= typeF32,
+		Follows: b.straight, IsOwn: b.origin == symbols.Own,
+	})
 	b.out.i32(site).call(b.helpers.logging(op))
 	b.straight = true
 	return site

@@ -4,8 +4,8 @@ package probe
 type Site struct {
 	Function string
 	Relation Relation
-	// Narrow says that the values have 32 bits.
-	Narrow bool
+	// Narrow says that the values have 32 bits, and Float that they are the bits of a float64.
+	Narrow, Float bool
 	// Follows says that no branch lies between the last site and this one, as when a compiler has merged conditions.
 	Follows bool
 	// IsOwn says that it is in the driver's own code, and no check that Go's compiler added. IsBranch says that this code branches on it.
@@ -34,6 +34,9 @@ const maxWays = 64
 // Way returns the way that the driver goes with these values.
 func (s *Site) Way(a, b uint64) uint8 {
 	holds := false
+	if s.Float {
+		a, b = ordered(a), ordered(b)
+	}
 	switch s.Relation {
 	case Equal:
 		holds = a == b
@@ -54,6 +57,9 @@ func (s *Site) Way(a, b uint64) uint8 {
 	return 0
 }
 
+// ordered maps the bits of floats to signed numbers in the same order.
+func ordered(bits uint64) uint64 { return bits ^ uint64(int64(bits)>>63)>>1 }
+
 // Ways counts the ways that the driver can go.
 func (s *Site) Ways() int {
 	ways := 2
@@ -67,7 +73,7 @@ func (s *Site) Ways() int {
 type comparison struct {
 	operand  byte
 	relation Relation
-	// widen makes an i64 of an operand. The bits of a positive float are in the order of its values.
+	// widen makes an i64 of an operand.
 	widen []byte
 }
 
@@ -80,7 +86,7 @@ func comparisonOf(op byte) comparison {
 	case op >= opF64Eq:
 		return comparison{typeF64, floats[op-opF64Eq], []byte{opF64Bits}}
 	case op >= opF32Eq:
-		return comparison{typeF32, floats[op-opF32Eq], []byte{opF32Bits, opI64FromSigned}}
+		return comparison{typeF32, floats[op-opF32Eq], []byte{opF64FromF32, opF64Bits}}
 	case op >= opI64Eq:
 		return comparison{typeI64, integers[op-opI64Eq], nil}
 	}
