@@ -128,7 +128,7 @@ type coverage struct {
 func newCoverage(sites []probe.Site, numbers []uint64) coverage {
 	c := coverage{sites: sites, magic: map[uint64]bool{}, byContext: make([]*[contexts]*target, len(sites))}
 	for _, n := range numbers {
-		c.magic[n] = min(n, -n) > 64 && n&(n-1) != 0 && n&(n+1) != 0
+		c.magic[n] = min(n, -n) > 16 && n&(n-1) != 0 && n&(n+1) != 0
 	}
 	return c
 }

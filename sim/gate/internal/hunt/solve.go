@@ -118,7 +118,7 @@ func (s *solver) tryAround(k knob, value, step uint64) {
 func (s *solver) substitute(k knob) {
 	x, a, b := s.from.get(k), s.seen.a, s.seen.b
 	for _, pair := range [...][2]uint64{{a, b}, {b, a}} {
-		if have, want := pair[0], pair[1]; have == x && (x > 1 || k.field == verb) {
+		if have, want := pair[0], pair[1]; have == x && (x > 1 || k.field == verb || k.field == blocks && s.seen.target.isBehindMagic) {
 			s.tryAround(k, want, 1<<limits[k.field].shift)
 			if k.field == blocks && !s.isDone() && limits[blocks].has(want+1) { // a limit of the device may have cut it
 				s.run(s.from.with(k, want).unlimited())
