@@ -232,10 +232,19 @@ func (a *ager) streak(count int) {
 	}
 }
 
-// troubled is a request that fails, or is held up until its token or its deadline has passed.
+// troubled is a request that fails, or is held up until its token or its deadline has passed. That may be after its first piece.
 func (a *ager) troubled() {
 	r, limits := &a.random, a.setting.Mediator.Filled()
-	a.submit(a.request(a.place()))
+	request := a.request(a.place())
+	long := request
+	long.Blocks = faultybus.Limit(&a.device, long.Verb) + 1
+	if long.Verb != scenario.Flush && long.Blocks <= 64 && r.OneIn(2) && a.config.allows(a.device, long) {
+		if a.submit(long); r.OneIn(2) {
+			a.do(scenario.Complete)
+		}
+	} else {
+		a.submit(request)
+	}
 	switch trouble := r.Between(0, 31); {
 	case trouble == 0:
 		a.add(scenario.Step{Verb: scenario.Fault, Request: a.made, Name: "hang"})

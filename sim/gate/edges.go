@@ -2,10 +2,8 @@ package gate
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -48,7 +46,7 @@ func edges(c *Config) (scripts []*scenario.Scenario) {
 		{"writes", func(b *builder) { b.transfers(scenario.Write) }},
 		{"write-zeroes", (*builder).zeroes}, {"discards", (*builder).discards},
 		{"flushes", (*builder).flushes}, {"a crowd", (*builder).fullQueue},
-		{"addresses", (*builder).addresses}, {"ids", (*builder).likeIDs},
+		{"addresses", (*builder).addresses}, {"scattered buffers", (*builder).falseRuns}, {"ids", (*builder).likeIDs}, {"setbacks", (*builder).setbacks},
 	}}
 	if c.suitsBuiltIns() { // these come last, since a failure that needs no second driver is easier to understand
 		groups = append(groups, []kind{
@@ -59,6 +57,7 @@ func edges(c *Config) (scripts []*scenario.Scenario) {
 	for _, group := range groups {
 		for _, s := range settings {
 			for _, kind := range group {
+				s.mediator.DistrustFUA = s.mediator.DistrustFUA || c.Profile != nil && c.Profile.DistrustFUA
 				b := newBuilder(fmt.Sprintf("the edges of %s, with %s", kind.name, s.name), s)
 				kind.add(b)
 				if script := c.fit(b.script); script != nil {
@@ -138,25 +137,6 @@ func (b *builder) transfers(verb scenario.Verb) {
 	b.one(scenario.Step{Verb: verb, Blocks: limit, OffsetBytes: 4, Scatter: true})
 }
 
-// addresses has buffers meet the bounds of huge pages and of 32 bits. Each runs across one, or else
-// breaks there, or a page to either side, and goes on elsewhere. The break is in PRP2, or early or late in a list.
-func (b *builder) addresses() {
-	perPage, verbs := uint64(nvme.PageBytes/b.device.BlockBytes), [...]scenario.Verb{scenario.Read, scenario.Write}
-	// The last two are multiples of 2 MiB and of 1 GiB, and of nothing greater.
-	for _, bound := range []uint64{2 << 20, 1 << 30, 4 << 30, 1 << 63, 1<<40 + 6<<20, 1<<40 + 3<<30} {
-		for _, shape := range []struct{ before, after int }{{1, 1}, {1, 3}, {2, 2}, {5, 1}} {
-			for _, split := range []int{0, shape.before, shape.before - 1, shape.before + 1} {
-				for _, verb := range verbs {
-					b.one(scenario.Step{
-						Verb: verb, LBA: 8, Blocks: uint64(shape.before+shape.after) * perPage,
-						Address: bound - uint64(shape.before)*nvme.PageBytes, Split: split,
-					})
-				}
-			}
-		}
-	}
-}
-
 func (b *builder) zeroes() {
 	b.places(scenario.WriteZeroes)
 	b.pieces(scenario.WriteZeroes)
@@ -196,30 +176,6 @@ func (b *builder) likeIDs() {
 		}
 		b.script.Steps = append(b.script.Steps, scenario.Step{Verb: scenario.Settle})
 	}
-}
-
-// inheritance has the driver take over requests that another has begun in its own way: in odd pieces, or without
-// FUA. Each has had some pieces done, and may have another in the device.
-func (b *builder) inheritance(predecessor string) {
-	const maxBytes = 256 << 10
-	b.script.Drivers, b.script.Mediator.Depth, b.script.Mediator.MaxPending = []scenario.Driver{{ID: 1, Name: predecessor}}, driver.MaxSlots, 256
-	lba := uint64(1)
-	for _, verb := range []scenario.Verb{scenario.Read, scenario.Write, scenario.WriteZeroes, scenario.Discard} {
-		limit := faultybus.Limit(&b.device, verb)
-		if verb <= scenario.Write && limit*uint64(b.device.BlockBytes) > maxBytes || verb == scenario.Discard && 64*limit > b.device.Blocks {
-			continue
-		}
-		for i, blocks := range []uint64{1, limit + 1, 2*limit - 1, 3*limit - 1} {
-			for done := range i + 2 {
-				b.submit(scenario.Step{Verb: verb, LBA: lba, Blocks: blocks, Durable: verb == scenario.Write || verb == scenario.WriteZeroes})
-				b.script.Steps = append(b.script.Steps, slices.Repeat([]scenario.Step{{Verb: scenario.Complete, Request: b.latest}}, done)...)
-				if lba += blocks; (i+done)%2 == 0 {
-					b.script.Steps = append(b.script.Steps, scenario.Step{Verb: scenario.Propose, Request: b.latest})
-				}
-			}
-		}
-	}
-	b.script.Steps = append(b.script.Steps, scenario.Step{Verb: scenario.Replace, Driver: 1, Successor: 2, Name: driverName})
 }
 
 // mixed submits requests of every kind, and gets each one's command into the device if it can, so that the slots fill.

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -151,22 +150,4 @@ func TestACacheThatFillsIsNoLeak(t *testing.T) {
 	r := fileGatedIn(t, folder, Config{}, enduranceStage)
 	requirePass(t, r)
 	assert.Equal(t, uint64(DefaultSoak), r.Reached.MostRequests, "the longer soak is not counted")
-}
-
-func TestTheEdgesBreakBuffersAtHugePages(t *testing.T) {
-	for _, bound := range []nvme.IOVA{2 << 20, 1 << 30, 4 << 30} {
-		adjacent := faultyDriver{onEvent: func(_ *faultyDriver, event driver.Event) bool {
-			o, _ := event.(*driver.Observation)
-			for i := 1; o != nil && i < len(o.Pages); i++ {
-				if next := o.Pages[i-1] + nvme.PageBytes; next%bound == 0 {
-					o.Pages[i] = next
-				}
-			}
-			return true
-		}}
-		r := gatedIn(t, adjacent.factory, Config{}, "edges")
-		require.Len(t, r.Failures, 1)
-		assert.Equal(t, "wrong-proposal/dma", r.Failures[0].cause())
-		assert.Len(t, r.Failures[0].Scenario.Steps, 1)
-	}
 }

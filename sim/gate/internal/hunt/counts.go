@@ -36,14 +36,18 @@ func (h *hunter) learnHabits() {
 		learn(plainTrial(it.and(trouble, 1)))
 		learn(plainTrial(it.and(races, 1)))
 		learn(plainTrial(it.and(open, 1).and(stage, 2), it.and(stage, 1)))
-		learn(inPieces(it))
+		learn(plainTrial(it.and(expiries, 1)))
+		learn(plainTrial(it.and(stage, 1).and(delay, 31e9)))
+		for _, setback := range [...]item{it, it.and(trouble, 1), it.and(piecesDone, 1).and(races, 1), it.and(piecesDone, 1).and(stage, 1).and(delay, 31e9)} {
+			learn(inPieces(setback))
+		}
 		learn(plainTrial(it.and(blocks, 256)))
 	}
 	write := plainItem(scenario.Write).and(blocks, 1)
 	learnBy(knob{field: times}, plainTrial(write.and(open, 1)))
 	learnBy(knob{field: races}, plainTrial(write))
 	learnBy(knob{field: expiries}, plainTrial(write))
-	for _, it := range [...]item{write.and(expiries, 1), write.and(delay, 31e9), write.and(trouble, 2), write.and(pause, 3600e9), write.and(id, 7)} {
+	for _, it := range [...]item{write.and(delay, 31e9), write.and(trouble, 2), write.and(pause, 3600e9), write.and(id, 7)} {
 		learn(plainTrial(it))
 	}
 }

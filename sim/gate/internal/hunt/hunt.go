@@ -130,6 +130,9 @@ func firstTrials() (trials []*trial) {
 	}
 	for _, it := range all {
 		small := inPieces(it.and(durable, 1))
+		for done := uint64(1); done <= 3; done++ {
+			trials = append(trials, inPieces(small.items[0].and(piecesDone, done).and(expiries, 1)), inPieces(small.items[0].and(piecesDone, done).and(races, 1)))
+		}
 		trials = append(trials, small, plainTrial(it.and(durable, 1)), plainTrial(it.and(blocks, 1)), plainTrial(it.and(blocks, 1<<33).and(verb, uint64(scenario.Discard))),
 			plainTrial(it.and(times, 3)), plainTrial(it.and(times, 3).and(adjacent, 1)), plainTrial(it.and(times, 3).and(open, 1)),
 			plainTrial(it.and(times, 10).and(stride, 1000).and(open, 1).and(stage, 2)), plainTrial(it.and(races, 2)), plainTrial(it.and(expiries, 2)),
