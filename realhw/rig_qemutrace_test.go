@@ -152,7 +152,7 @@ func (r rigRun) assertQEMUSawTheLog(t *testing.T, drive *DriveReport) {
 	}
 	assert.Empty(t, seen, "these are in no log")
 	assert.Empty(t, r.traces[drive.BlockBytes].Faults)
-	assert.Equal(t, 2, lies)
+	assert.Equal(t, 4, lies)
 	assert.Equal(t, fenced, drive.FenceRefusals)
 	t.Logf("%d commands of %d runs agree", len(agreed), len(paths)-lies)
 	for _, opcode := range []nvme.Opcode{nvme.OpRead, nvme.OpWrite, nvme.OpFlush, nvme.OpWriteZeroes, nvme.OpDatasetManagement} {

@@ -16,6 +16,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/internal/schedule"
 	"github.com/doorbell/doorbell/sim/internal/schedule/script"
+	"github.com/doorbell/doorbell/sim/internal/specs"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/sim/workload"
@@ -130,11 +131,13 @@ func (o *Options) resolve(s *scenario.Scenario) (err error) {
 	if err = errors.Join(o.Validate(), s.Validate()); err == nil {
 		err = o.names().Check(s)
 	}
-	if err == nil && o.Spec == nil {
+	if err == nil && (o.Spec == nil || o.hasBuiltInSpec() && specs.IsParaphrase(s.Spec)) {
 		o.Spec, err = script.Spec(s)
 	}
 	return err
 }
+
+func (o *Options) hasBuiltInSpec() bool { return o.Spec == nil || o.Spec.Source() == spec.NVMe().Source() }
 
 // canDiscardTrace is false on a drive, where a run cannot be done again, and when MoreChecks needs the whole trace.
 func (o *Options) canDiscardTrace() bool {

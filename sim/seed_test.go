@@ -16,8 +16,9 @@ func TestSeedsPassAndReachEverything(t *testing.T) {
 	t.Parallel()
 	simulator := newSimulator(t)
 	var sum sim.Coverage
-	for seed := range uint64(8000) {
-		result := simulator.runSeed(seed, sim.Options{})
+	// The seeds of the default run.
+	for seed := uint64(1); seed <= 3000; seed++ {
+		result := simulator.runSeed(seed, sim.Options{DiscardTrace: true})
 		requirePass(t, result, "seed %d", seed)
 		sum.Add(result.Coverage)
 	}

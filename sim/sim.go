@@ -87,7 +87,7 @@ func (s *Simulator) Scenario(seed uint64, options Options) (*scenario.Scenario, 
 
 // runSeed writes the run's steps to wanted, unless that is nil. With no draw, the seed has its own.
 func (s *Simulator) runSeed(seed uint64, options Options, draw generate.Drawer, wanted *scenario.Scenario) (*Result, error) {
-	if options.Spec == nil && draw == nil {
+	if options.hasBuiltInSpec() && draw == nil {
 		paraphrase(seed, &options)
 	}
 	if err := options.resolve(nil); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
+	"github.com/doorbell/doorbell/spec"
 )
 
 type faultState struct {
@@ -142,8 +143,8 @@ func (h *faultHost) ArmCall(a fault.Armed) error {
 }
 
 func (h *faultHost) ArmSite(a fault.Armed, site fault.Site) error {
-	if site == fault.Compile && !h.recorder.Trace.Setup.OutcomesComplete {
-		return errors.New("the run has a specification of its own")
+	if site == fault.Compile && !slices.Equal(h.config.Spec.ListedStatuses(), spec.NVMe().ListedStatuses()) {
+		return errors.New("the run's specification lists other statuses than the one that would take its place")
 	}
 	if site.OnStorage() && h.log.sync == trace.LogInMemory {
 		return errors.New("the log is in memory")

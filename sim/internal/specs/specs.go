@@ -88,7 +88,8 @@ func paraphrase(index int) string {
 			text += choice.Pick(&source, phrases...) + part
 		}
 	}
-	return fmt.Sprintf("%s%d.\n%s", mark, index, text)
+	// A scenario file keeps no spaces at the end of a line.
+	return fmt.Sprintf("%s%d.\n%s", mark, index, strings.ReplaceAll(text, "\n    \n", "\n"))
 }
 
 // MeansNVMe reports whether a specification is the NVMe one or a paraphrase of it.

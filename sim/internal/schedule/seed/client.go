@@ -46,7 +46,7 @@ func (s *Scheduler) drawClientPlan() {
 	}
 	p.restOdds, p.burstOdds = choice.Pick(source, 0, 0, 0, 6), choice.Pick(source, 0, 0, 0, 0, 0, 8)
 	if p.tagged && source.OneIn(2) {
-		p.burstOdds = 8
+		p.burstOdds = 4
 	}
 	// Requests that go straight to the fallback race with the others', and so come to be held for.
 	if s.mix.Fallback && s.mix.Backlog == 0 && (s.mix.Focus == generate.Overlaps || source.OneIn(4)) {
@@ -108,7 +108,7 @@ func (s *Scheduler) burst() {
 			}
 			s.run.DoOn(choice.Pick(&s.variety, scenario.Post, scenario.Complete), c.Request)
 		}
-		if s.variety.OneIn(3) && place > 0 && !s.submitPlanned && s.hasNext() {
+		if s.variety.OneIn(3) && place > 0 && !s.submitPlanned && s.hasRoomForNext() {
 			s.submit()
 		}
 	}
@@ -116,7 +116,7 @@ func (s *Scheduler) burst() {
 		s.run.DoOn(scenario.Poll, 0)
 	}
 	// A stop ends a request with no message and no time, so its result can follow one that has the same id.
-	if s.client.tagged && s.mix.Faults && s.faults.left > 0 && !s.submitPlanned && s.hasNext() {
+	if s.client.tagged && s.mix.Faults && s.faults.left > 0 && !s.submitPlanned && s.hasRoomForNext() {
 		s.faults.left--
 		s.submit()
 		s.run.Do(fault.Close.Step(0))

@@ -120,7 +120,7 @@ func (s *Scheduler) plan() {
 			s.after(s.completionDelay(), dueCompletion, id)
 		}
 	}
-	if !s.submitPlanned && s.run.Pending() < s.mix.Window && s.hasNext() {
+	if !s.submitPlanned && s.hasRoomForNext() {
 		s.submitPlanned = true
 		s.after(s.mix.ClientDelay, dueSubmit, 0)
 	}
@@ -180,9 +180,9 @@ func (s *Scheduler) complete(id scenario.RequestID) {
 	}
 }
 
-// hasNext draws the next request if need be, and says whether the client may submit it, its window aside.
-func (s *Scheduler) hasNext() bool {
-	if s.submitted == s.mix.Requests || !s.run.Up() || s.backsOff() {
+// hasRoomForNext draws the next request if need be, and says whether the client may submit it.
+func (s *Scheduler) hasRoomForNext() bool {
+	if s.submitted == s.mix.Requests || s.run.Pending() >= s.mix.Window || !s.run.Up() || s.backsOff() {
 		return false
 	}
 	if s.next.Verb == 0 {
