@@ -7,7 +7,7 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// RunSteps runs a scenario's setting with steps that are made as it goes, in flat memory and with no trace.
+// RunSteps runs a scenario's setting with steps that are made as it goes, with no trace and no read-back.
 // The steps must be well-formed and number their requests in order. Those that cannot happen are skipped,
 // and the run ends soon after it has broken a check. It is for Doorbell's own packages, not for users.
 func (s *Simulator) RunSteps(setting *scenario.Scenario, steps iter.Seq[*scenario.Step], options Options) (*Result, error) {
@@ -15,7 +15,7 @@ func (s *Simulator) RunSteps(setting *scenario.Scenario, steps iter.Seq[*scenari
 		return nil, err
 	}
 	options.Checks.FlatMemory = true
-	if err := s.run.begin(setting, &options, engine.Config{DiscardTrace: true}); err != nil {
+	if err := s.run.begin(setting, &options, engine.Config{DiscardTrace: true, Windows: true}); err != nil { // it is all one window
 		return nil, err
 	}
 	for step := range steps {

@@ -49,7 +49,9 @@ func (w *worker) soak(c testCase, l life, requests uint64) *outcome {
 
 func (w *worker) soakFor(c testCase, l life, requests uint64) (*outcome, *growth) {
 	a, memory := newAger(w.config, l, requests), &growth{requests: requests, freesAtOnce: w.subject.freesAtOnce}
-	w.drivers = nil
+	// That check would keep gigabytes about the blocks. Each command is still checked against its request, which is all that a driver decides.
+	options := w.options
+	w.drivers, options.Checks.SkipLinearizability = nil, true
 	result, err := new(sim.Simulator).RunSteps(a.setting, func(yield func(*scenario.Step) bool) {
 		for round := a.next(); round != nil && w.ctx.Err() == nil; round = a.next() {
 			for i := range round {
@@ -59,7 +61,7 @@ func (w *worker) soakFor(c testCase, l life, requests uint64) (*outcome, *growth
 			}
 			memory.sample(uint64(a.made), w.drivers[0])
 		}
-	}, w.options)
+	}, options)
 	if err != nil {
 		return &outcome{err: err}, memory
 	}
