@@ -38,7 +38,7 @@ type Unreached struct {
 
 const (
 	// The hunt's budgets, in events. An executable takes far longer over each.
-	tracedEvents, blindEvents = 2_400_000, 500_000
+	tracedEvents, blindEvents = 2_400_000, 800_000
 	// maxUnreached keeps a result within what [ReadResult] takes.
 	maxUnreached = 200
 )

@@ -143,7 +143,8 @@ func TestAnExecutableIsHuntedByItsConstants(t *testing.T) {
 		"an equality":    {"r->lba == 0x5eed1234abc && r->op == DOORBELL_WRITE", "write r1 6523269106364 1"},
 		"a range":        {"r->lba >= 819855292 && r->lba < 819855296", "r1 819855292 1"},
 		"two conditions": {"r->lba == 0x12345678 && r->blocks == 37", "305419896 37"},
-		"a shift":        {"r->lba >> 24 == 0xabcde", ""},
+		"a shift":        {"r->lba >> 21 == 0xabcde && r->blocks == 13", " 13"},
+		"a capacity":     {"device.capacity == 1953525168", "blocks=1953525168"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if name != "an equality" {

@@ -4,7 +4,7 @@ import "encoding/binary"
 
 var le = binary.LittleEndian
 
-// scanX86 appends the immediates of moves, sums, masks and comparisons, and the displacements of lea, with which compilers subtract.
+// scanX86 appends the immediates of moves, sums, masks, shifts and comparisons, and the displacements of lea, with which compilers subtract.
 func scanX86(numbers []uint64, code []byte) []uint64 {
 	const longest = 16
 	code = append(code[:len(code):len(code)], make([]byte, longest)...)
@@ -28,7 +28,7 @@ func scanX86(numbers []uint64, code []byte) []uint64 {
 			numbers = append(numbers, immediate(i+1))
 		case op == 0x81, op == 0x69 && isWide:
 			numbers = append(numbers, immediate(after))
-		case op == 0x83 && isCompare, op == 0x80 && isCompare:
+		case op == 0x83 && isCompare, op == 0x80 && isCompare, op == 0xc1 && form>>3&5 == 5: // the last shifts to the right
 			numbers = append(numbers, uint64(code[after]))
 		case op == 0x3c:
 			numbers = append(numbers, uint64(form))

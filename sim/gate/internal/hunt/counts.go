@@ -72,7 +72,9 @@ func (s *solver) repeatHabit(k knob) {
 	if k.field != rounds {
 		return
 	}
-	t.hasRepeated = true
+	if t.hasRepeated = true; s.dependsOn(knob{field: clock}) {
+		return // time passes as a habit is kept up, but can be set at no cost
+	}
 	for _, h := range s.habits {
 		p, inShorter := h.shorter.closest(t, -1)
 		q, inLonger := h.longer.closest(t, p.item)

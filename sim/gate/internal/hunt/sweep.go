@@ -3,6 +3,7 @@ package hunt
 import (
 	"slices"
 
+	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -28,26 +29,72 @@ func distinct(constants []uint64) (numbers []uint64) {
 	return numbers
 }
 
-// sweep tries the constants in requests and settings, until only so much of the budget is left. Each large one is first
-// tried as the LBA of each kind of request. After that, constants that lie near each other are put together at random.
+// sweep tries the constants in requests and settings, until only so much of the budget is left: each large
+// one alone, then with the small ones that lie near it in the code, and last all together at random.
 func (h *hunter) sweep(keep int) {
+	large := slices.DeleteFunc(slices.Clone(h.numbers), isSmall)
 	var items []item
-	for _, n := range h.numbers {
-		for _, it := range variety(plainItem(0).and(blocks, 1).and(lba, n).and(id, n)) {
-			if n > 256 && limits[lba].has(n) {
-				items = append(items, it)
-			}
+	for _, n := range large {
+		items = append(items, variety(plainItem(0).and(blocks, 1).and(lba, min(n, limits[lba].most)).and(id, n).and(address, n&^(nvme.PageBytes-1)))...)
+	}
+	h.playAll(items, keep)
+	for _, n := range large {
+		if h.left > keep && n <= maxTime {
+			h.playBlind(settingOf(n))
 		}
 	}
+	h.playAll(h.pairs(), keep)
+	for len(h.Constants) > 0 && h.left > keep && !h.stopped {
+		h.playBlind(h.guess())
+	}
+}
+
+func isSmall(n uint64) bool { return n <= 256 }
+
+func (h *hunter) playAll(items []item, keep int) {
 	for chunk := range slices.Chunk(items, 4*requestsPerSweep) {
 		if t := plainTrial(chunk...); h.left > keep {
 			t.setting[capacity] = scenario.MaxBlocks
 			h.playBlind(t)
 		}
 	}
-	for len(h.Constants) > 0 && h.left > keep && !h.stopped {
-		h.playBlind(h.guess())
+}
+
+// settingOf has a number as the capacity, the namespace and the time, with each kind of request at each end of the device.
+func settingOf(n uint64) *trial {
+	t := plainTrial(slices.Concat(variety(plainItem(0).and(lba, 0)), variety(plainItem(0).and(lba, limits[lba].most)))...)
+	for _, f := range [...]field{capacity, namespace, clock} {
+		if limits[f].has(n + 1) {
+			t.setting[f] = n
+		}
 	}
+	t.items[len(t.items)/2][pause] = 1
+	return t
+}
+
+// pairs has each large constant as an LBA, shifted by each small one near it, with each of those as the length.
+func (h *hunter) pairs() (items []item) {
+	const maxPairs = 1 << 13
+	seen := map[[2]uint64]bool{}
+	for i, n := range h.Constants {
+		if n = min(n, -n); isSmall(n) {
+			continue
+		}
+		small := append(slices.DeleteFunc(slices.Clone(h.Constants[max(i-nearby, 0):min(i+nearby+1, len(h.Constants))]), func(n uint64) bool { return !isSmall(n) }), 0)
+		for _, shift := range small {
+			for _, length := range small {
+				pair := [2]uint64{n << shift, max(length, 1)}
+				if pair[0]>>shift != n || !limits[lba].has(pair[0]) || seen[pair] || len(seen) == maxPairs {
+					continue
+				}
+				seen[pair] = true
+				for _, v := range [...]scenario.Verb{scenario.Read, scenario.Write, scenario.WriteZeroes, scenario.Discard} {
+					items = append(items, plainItem(v).and(lba, pair[0]).and(blocks, pair[1]).and(durable, h.random.Below(2)))
+				}
+			}
+		}
+	}
+	return items
 }
 
 // playBlind runs a trial that is too mixed to solve anything from.
