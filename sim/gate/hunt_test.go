@@ -74,7 +74,7 @@ func requireTriggerFound(t *testing.T, r *Result, words string, requests int) {
 }
 
 func TestTheHuntFindsEachKindOfTrigger(t *testing.T) {
-	const quick = 3
+	const quick = 2
 	for i, c := range []struct {
 		name, code, words string
 		requests          int
