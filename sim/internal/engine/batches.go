@@ -9,9 +9,6 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/fault"
 )
 
-// maxBatch is the most messages that go to a Host in one of its steps.
-const maxBatch = 4
-
 // batchWith takes the other Observes of a driver that are next in their queues, if it sends them together.
 // One that could stop the mediator goes alone, since the trace would show the stop before the earlier answers.
 func (e *Engine) batchWith(first *drivers.Message) (batch []*drivers.Message) {
@@ -19,7 +16,7 @@ func (e *Engine) batchWith(first *drivers.Message) (batch []*drivers.Message) {
 		return nil
 	}
 	for _, r := range e.pending {
-		for queue := &r.drivers.Messages; 1+len(batch) < min(maxBatch, e.settings.MessageBudget); {
+		for queue := &r.drivers.Messages; 1+len(batch) < e.settings.MessageBudget; {
 			if m := queue.First(); m == nil || m.From != first.From || m.IsPropose {
 				break
 			}

@@ -95,8 +95,11 @@ func (l *commitLog) mishandled(what string) {
 	l.engine.recorder.Add(&trace.Misconduct{Kind: trace.LogMishandled, What: what})
 }
 
-// Recover sees to it that a log which is damaged, or cannot be read, is left as it is.
+// Recover sees to it that the reset came first, and that a log which is damaged, or cannot be read, is left as it is.
 func (l *commitLog) Recover() ([]commitlog.Record, error) {
+	if len(l.engine.commands) > 0 {
+		l.mishandled("recovery began while the controller still held commands of an earlier mediator")
+	}
 	mayRefuse, before := l.damaged || l.engine.atSites[fault.LogRead].Fault != nil, uint32(0)
 	if l.unreadable = false; mayRefuse {
 		before = l.checksum()

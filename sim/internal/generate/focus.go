@@ -26,6 +26,8 @@ const (
 	FullQueue
 	// ManyPending keeps 256 requests pending, or more.
 	ManyPending
+	// Straggler has the first command outlast hundreds of others, while the fallback waits for its blocks.
+	Straggler
 	// Holds has the fallback compete with other drivers for a few blocks and slots, until they are held for it.
 	Holds
 )
@@ -44,7 +46,7 @@ func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
 		}
 	case depth == driver.MaxSlots && s.OneIn(5):
 		m.focusOnFullQueue(s)
-	case depth >= 8 && s.OneIn(100):
+	case depth >= 8 && s.OneIn(70):
 		m.focusOnManyPending(s)
 	case depth >= 2 && s.OneIn(10):
 		if m.focusOnOverlaps(s); !lengthIsGiven && s.OneIn(6) {
@@ -59,6 +61,8 @@ func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
 		m.focusOnBarrages(s)
 	case m.Fallback && depth >= 2 && depth <= 8 && s.OneIn(7):
 		m.focusOnHolds(s)
+	case m.Fallback && depth >= 2 && s.OneIn(48):
+		m.focusOnStraggler(s)
 	}
 }
 
@@ -173,6 +177,17 @@ func (m *Mix) focusOnHolds(s *choice.Source) {
 	m.Mediator.MaxPending, m.Mediator.MessageBudget = 0, 1024
 	m.relax()
 	m.zones = []zone{{m.zones[0].start, min(m.zones[0].blocks, 4)}}
+}
+
+func (m *Mix) focusOnStraggler(s *choice.Source) {
+	m.Focus, m.Requests, m.Window, m.longOdds, m.shortBlocks = Straggler, s.Between(320, 340), 3, 0, 1
+	m.useVerbs(scenario.Write, scenario.WriteZeroes)
+	m.Device.Blocks, m.Device.QueueEntries = max(m.Device.Blocks, 1<<20), max(m.Device.QueueEntries, 5)
+	m.MessageDelay, m.DeviceDelay, m.ClientDelay = 0, 10*time.Microsecond, 10*time.Microsecond
+	// A reset would end the wait.
+	m.Faults, m.Crashes, m.NoStalls, m.MoveOdds, m.Mediator.MaxPending = false, false, true, 48, 0
+	m.relax()
+	m.drawZones(s, zone{0, m.Device.Blocks})
 }
 
 func (m *Mix) focusOnFullQueue(s *choice.Source) {

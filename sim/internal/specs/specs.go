@@ -111,5 +111,8 @@ func compile(source string) *spec.Spec {
 	if err != nil {
 		panic(err)
 	}
+	if compiled.Source() != source {
+		panic("the compiler returned another specification than it was given")
+	}
 	return compiled
 }

@@ -25,6 +25,8 @@ type clientPlan struct {
 	// Odds are one in so many, and zero is never.
 	restOdds, burstOdds, fallbackOdds int
 	rests                             int
+	// reserve is how much of the window only a burst may use.
+	reserve int
 }
 
 // maxRests keeps the clock of a long run within the limit of a scenario.
@@ -46,14 +48,21 @@ func (s *Scheduler) drawClientPlan() {
 	}
 	p.restOdds, p.burstOdds = choice.Pick(source, 0, 0, 0, 6), choice.Pick(source, 0, 0, 0, 0, 0, 8)
 	if p.tagged && source.OneIn(2) {
-		p.burstOdds = 4
+		if p.burstOdds = 4; s.mix.Focus == generate.NoFocus && !s.mix.LongLived {
+			p.reserve = s.mix.Window - choice.Pick(source, 1, 1, (s.mix.Window+1)/2)
+		}
 	}
 	// Requests that go straight to the fallback race with the others', and so come to be held for.
 	if s.mix.Fallback && s.mix.Backlog == 0 && (s.mix.Focus == generate.Overlaps || source.OneIn(4)) {
 		p.fallbackOdds = choice.Pick(source, 3, 6)
 	}
-	if s.mix.Focus == generate.Holds {
+	switch s.mix.Focus {
+	case generate.Holds:
 		p.fallbackOdds = 3
+	case generate.ManyPending:
+		p.fallbackOdds = 0
+	case generate.Straggler:
+		p.fallbackOdds, p.burstOdds = 0, 0
 	}
 }
 

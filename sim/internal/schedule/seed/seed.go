@@ -61,6 +61,9 @@ func (s *Scheduler) Prepare(source *choice.Source, mix generate.Mix, options sch
 	}
 	for i := range setting.Drivers {
 		how := s.variety.Below(8)
+		if i == 0 && s.isCrowded() && how >= 2 {
+			how = 7
+		}
 		d := &setting.Drivers[i]
 		d.Wired, d.Hosted, d.Batched = how == 5 && !mix.LongLived, how == 6, how == 7
 	}
@@ -115,12 +118,12 @@ func (s *Scheduler) plan() {
 		case engine.MessageSent:
 			s.after(s.mix.MessageDelay, dueMessage, id)
 		case engine.CommandRung:
-			s.after(s.mix.DeviceDelay, dueExecution, id)
+			s.planExecution(id)
 		case engine.CommandExecuted:
 			s.after(s.completionDelay(), dueCompletion, id)
 		}
 	}
-	if !s.submitPlanned && s.hasRoomForNext() {
+	if !s.submitPlanned && s.run.Pending() < s.mix.Window-s.client.reserve && s.hasRoomForNext() {
 		s.submitPlanned = true
 		s.after(s.mix.ClientDelay, dueSubmit, 0)
 	}
@@ -207,9 +210,7 @@ func (s *Scheduler) submit() {
 	s.submitted++
 	step.Request = scenario.RequestID(s.submitted)
 	place := s.source.Between(0, s.mix.Drivers-1)
-	if s.variety.OneIn(s.client.fallbackOdds) {
-		place = s.mix.Drivers
-	}
+	place = s.steer(place)
 	if place > 0 {
 		step.Driver = scenario.DriverID(place + 1)
 	}
@@ -218,6 +219,7 @@ func (s *Scheduler) submit() {
 	s.armMoves(&step, place)
 	s.run.Do(step)
 	s.planDisruption()
+	s.followFocus()
 	if s.stopEarly != nil && s.stopEarly() {
 		s.mix.Requests = s.submitted
 	}
