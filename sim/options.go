@@ -137,7 +137,9 @@ func (o *Options) resolve(s *scenario.Scenario) (err error) {
 	return err
 }
 
-func (o *Options) hasBuiltInSpec() bool { return o.Spec == nil || o.Spec.Source() == spec.NVMe().Source() }
+func (o *Options) hasBuiltInSpec() bool {
+	return o.Spec == nil || o.Spec.Source() == spec.NVMe().Source()
+}
 
 // canDiscardTrace is false on a drive, where a run cannot be done again, and when MoreChecks needs the whole trace.
 func (o *Options) canDiscardTrace() bool {

@@ -26,11 +26,14 @@ const (
 	FullQueue
 	// ManyPending keeps 256 requests pending, or more.
 	ManyPending
-	// Straggler has the first command outlast hundreds of others, while the fallback waits for its blocks.
+	// Straggler has one command outlast many others, while the fallback waits for its blocks.
 	Straggler
 	// Holds has the fallback compete with other drivers for a few blocks and slots, until they are held for it.
 	Holds
 )
+
+// StragglerRequest is the slow request, and the next is on its blocks. The first would always get the slot that is held for the fallback.
+const StragglerRequest = 2
 
 // DrawFocus gives some mixes a focus. It leaves their depth and their drivers as they are.
 // A run of a given length is to be ordinary work, so it gets no focus that makes each request costly.
@@ -61,7 +64,7 @@ func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
 		m.focusOnBarrages(s)
 	case m.Fallback && depth >= 2 && depth <= 8 && s.OneIn(7):
 		m.focusOnHolds(s)
-	case m.Fallback && depth >= 2 && s.OneIn(48):
+	case m.Fallback && depth >= 3 && s.OneIn(18):
 		m.focusOnStraggler(s)
 	}
 }
@@ -180,7 +183,7 @@ func (m *Mix) focusOnHolds(s *choice.Source) {
 }
 
 func (m *Mix) focusOnStraggler(s *choice.Source) {
-	m.Focus, m.Requests, m.Window, m.longOdds, m.shortBlocks = Straggler, s.Between(320, 340), 3, 0, 1
+	m.Focus, m.Requests, m.Window, m.longOdds, m.shortBlocks = Straggler, choice.Pick(s, 48, 330), 3, 0, 1
 	m.useVerbs(scenario.Write, scenario.WriteZeroes)
 	m.Device.Blocks, m.Device.QueueEntries = max(m.Device.Blocks, 1<<20), max(m.Device.QueueEntries, 5)
 	m.MessageDelay, m.DeviceDelay, m.ClientDelay = 0, 10*time.Microsecond, 10*time.Microsecond

@@ -29,8 +29,8 @@ func (m *Mix) focusRequest(s *choice.Source, step *scenario.Step, limit uint64) 
 		m.frontier = step.LBA
 	case m.drawn < m.Backlog:
 		step.LBA = m.frontier
-	case m.Focus == Straggler && m.drawn == 1:
-		step.LBA = m.recent[0].start
+	case m.Focus == Straggler && m.drawn == StragglerRequest:
+		step.LBA = m.recent[StragglerRequest-1].start
 	case m.Focus == Overlaps && !s.OneIn(8) || crowded && s.OneIn(8):
 		m.placeAgainst(s, step, m.recent[(m.drawn-1-s.Between(0, min(m.drawn, len(m.recent), max(m.Window-1, 1))-1))%len(m.recent)], limit)
 	case crowded || m.Focus == Straggler:

@@ -254,13 +254,13 @@ func (s *Scheduler) disrupt() {
 		if s.mix.Focus == generate.Holds {
 			old = s.run.CurrentDriver(1) // so that the fallback stays, and loses what is held for it
 		}
-		s.replace(old, s.mix.Fallback && (s.mix.Focus == generate.Holds || s.variety.OneIn(3)))
+		s.replace(old, s.drawDriver(), s.mix.Fallback && (s.mix.Focus == generate.Holds || s.variety.OneIn(3)))
 	}
 }
 
-func (s *Scheduler) replace(old scenario.DriverID, asFallback bool) {
+func (s *Scheduler) replace(old scenario.DriverID, name string, asFallback bool) {
 	successor := scenario.DriverID(s.run.Drivers() + 1)
-	s.run.Do(scenario.Step{Verb: scenario.Replace, Driver: old, Successor: successor, Name: s.drawDriver(), Fallback: asFallback})
+	s.run.Do(scenario.Step{Verb: scenario.Replace, Driver: old, Successor: successor, Name: name, Fallback: asFallback})
 }
 
 func (s *Scheduler) drawFault(f *fault.Fault) scenario.Step {
