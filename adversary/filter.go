@@ -5,21 +5,26 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-// A filter says which requests a move could fire on.
+// A filter says which requests a move could fire on. What makes one is not inlined:
+// each copy of its closure would add counters, which slow go test -fuzz.
 type filter func(*driver.Hello, *driver.Dispatch) bool
 
+//go:noinline
 func both(a, b filter) filter {
 	return func(h *driver.Hello, r *driver.Dispatch) bool { return a(h, r) && b(h, r) }
 }
 
+//go:noinline
 func either(a, b filter) filter {
 	return func(h *driver.Hello, r *driver.Dispatch) bool { return a(h, r) || b(h, r) }
 }
 
+//go:noinline
 func not(f filter) filter {
 	return func(h *driver.Hello, r *driver.Dispatch) bool { return !f(h, r) }
 }
 
+//go:noinline
 func is(op driver.Op) filter {
 	return func(_ *driver.Hello, r *driver.Dispatch) bool { return r.Op == op }
 }

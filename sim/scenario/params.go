@@ -36,7 +36,11 @@ type integer interface {
 	~int | ~uint8 | ~uint16 | ~uint32 | ~uint64
 }
 
+// What makes a param is not inlined: each copy of its closures would add counters, which slow go test -fuzz.
+
 // number reads decimal or 0x hexadecimal. A leading zero does not mean octal.
+//
+//go:noinline
 func number[T integer](name string, field *T, low, high uint64) param {
 	return param{
 		name: name,
@@ -56,6 +60,7 @@ func number[T integer](name string, field *T, low, high uint64) param {
 	}
 }
 
+//go:noinline
 func hex[T integer](name string, field *T, high uint64) param {
 	p := number(name, field, 0, high)
 	p.format = func() (string, bool) { return fmt.Sprintf("%#x", uint64(*field)), *field == 0 }
@@ -63,6 +68,8 @@ func hex[T integer](name string, field *T, high uint64) param {
 }
 
 // id reads a letter and a number, such as r7.
+//
+//go:noinline
 func id[T integer](name, letter string, field *T, low, high uint64) param {
 	digits := number(name, field, low, high)
 	return param{
@@ -77,6 +84,7 @@ func id[T integer](name, letter string, field *T, low, high uint64) param {
 	}
 }
 
+//go:noinline
 func duration(name string, field *time.Duration, longest time.Duration) param {
 	return param{
 		name: name,
@@ -93,6 +101,8 @@ func duration(name string, field *time.Duration, longest time.Duration) param {
 }
 
 // word reads one of the choices, or any name if none are given.
+//
+//go:noinline
 func word(name string, field *string, choices ...string) param {
 	return param{
 		name: name,
@@ -110,6 +120,7 @@ func word(name string, field *string, choices ...string) param {
 	}
 }
 
+//go:noinline
 func boolean(name string, field *bool) param {
 	return param{
 		name:   name,

@@ -68,6 +68,30 @@ func dropDriver(c *scenario.Scenario, id scenario.DriverID) {
 	}
 }
 
+// plainer has the edits that each take one feature from a step.
+var plainer = []func(*scenario.Step){
+	func(p *scenario.Step) { p.Durable = false },
+	func(p *scenario.Step) { p.OffsetBytes = 0 },
+	func(p *scenario.Step) { p.Scatter = false },
+	func(p *scenario.Step) { p.ID = 0 },
+	func(p *scenario.Step) { p.Split = 0 },
+	func(p *scenario.Step) { p.Address = 0 },
+	func(p *scenario.Step) { p.Times, p.Always = 0, false },
+	func(p *scenario.Step) { p.Keep = 0 },
+	func(p *scenario.Step) { p.Tear = 0 },
+	func(p *scenario.Step) { p.LogBytes, p.ZeroFill = 0, false },
+	func(p *scenario.Step) { p.LogHoles = 0 },
+	func(p *scenario.Step) { p.Fallback = false },
+	func(p *scenario.Step) { p.Skip = 0 },
+	func(p *scenario.Step) {
+		if p.Verb.Submits() {
+			p.Driver = 0
+		} else if p.Verb == scenario.Crash || p.Verb == scenario.PowerCut {
+			p.Name, p.Skip = "", 0
+		}
+	},
+}
+
 func (s *shrinker) simplifySteps() {
 	type step = scenario.Step
 	s.try(rebase)
@@ -76,26 +100,9 @@ func (s *shrinker) simplifySteps() {
 			// An earlier change may have taken steps away.
 			return i < len(s.best.Steps) && s.try(func(c *scenario.Scenario) { edit(&c.Steps[i]) })
 		}
-		change(func(p *step) { p.Durable = false })
-		change(func(p *step) { p.OffsetBytes = 0 })
-		change(func(p *step) { p.Scatter = false })
-		change(func(p *step) { p.ID = 0 })
-		change(func(p *step) { p.Split = 0 })
-		change(func(p *step) { p.Address = 0 })
-		change(func(p *step) { p.Times, p.Always = 0, false })
-		change(func(p *step) { p.Keep = 0 })
-		change(func(p *step) { p.Tear = 0 })
-		change(func(p *step) { p.LogBytes, p.ZeroFill = 0, false })
-		change(func(p *step) { p.LogHoles = 0 })
-		change(func(p *step) { p.Fallback = false })
-		change(func(p *step) { p.Skip = 0 })
-		change(func(p *step) {
-			if p.Verb.Submits() {
-				p.Driver = 0
-			} else if p.Verb == scenario.Crash || p.Verb == scenario.PowerCut {
-				p.Name, p.Skip = "", 0
-			}
-		})
+		for _, edit := range plainer {
+			change(edit)
+		}
 		for _, number := range []func(*step) *uint64{
 			func(p *step) *uint64 { return &p.LBA },
 			func(p *step) *uint64 { return &p.Blocks },

@@ -205,7 +205,7 @@ func (m *Mix) focusOnFullQueue(s *choice.Source) {
 func (m *Mix) focusOnManyPending(s *choice.Source) {
 	m.Focus, m.Window = ManyPending, s.Between(260, 280)
 	m.Requests, m.Device.QueueEntries = m.Window+20, 128
-	m.Mediator.MaxPending = choice.Pick(s, 256, 257, 300, 300)
+	m.Mediator.MaxPending = choice.Pick(s, 256, 257, 300, 300, 300)
 	m.crowd(s)
 	m.shortBlocks = 1
 }

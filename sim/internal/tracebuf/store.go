@@ -42,6 +42,9 @@ func (s *Store[T]) KeepAll(values []T) []T {
 	return s.current[start:s.used:s.used]
 }
 
+// beginChunk is rare, and stays out of line so that its callers are small.
+//
+//go:noinline
 func (s *Store[T]) beginChunk(count int) {
 	if s.begun == len(s.chunks) {
 		s.chunks = append(s.chunks, nil)

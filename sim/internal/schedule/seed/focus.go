@@ -43,7 +43,7 @@ func (s *Scheduler) followFocus() {
 		s.after(0, dueExecution, generate.StragglerRequest)
 	case s.mix.Focus == generate.Straggler && s.submitted == s.mix.Requests-afterStraggler-8 && s.mix.Requests < 256:
 		s.replace(s.run.CurrentDriver(1), s.drawDriver(), true) // so the old fallback loses what is held for it
-	case !s.isCrowded() || s.submitted != s.mix.Requests || !s.run.Up():
+	case !s.isCrowded() || s.submitted != s.mix.Window+12 || !s.run.Up():
 	// The whole crowd then goes through one queue at once: the client's results, or a driver's events and its answers.
 	case s.mix.Faults && s.variety.OneIn(3):
 		s.run.Do(fault.Close.Step(0))
