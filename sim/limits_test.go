@@ -87,3 +87,13 @@ func TestTooMuchPendingIsRefusedBeforeItIsAllocated(t *testing.T) {
 	assert.Less(t, allocated, uint64(64<<20))
 	assert.Empty(t, eventsOf[*trace.Submit](result.Trace))
 }
+
+func TestAPendingBufferOfManySegmentsIsNoGrowth(t *testing.T) {
+	var steps strings.Builder
+	for i := 1; i <= 270; i++ {
+		if fmt.Fprintf(&steps, "write r%d %d 1\nfinish r%[1]d\n", i, i); i == 130 {
+			steps.WriteString("write r1000 1000 16384 scatter split=1\n")
+		}
+	}
+	requirePass(t, run(t, steps.String(), sim.Options{}))
+}

@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -131,8 +132,12 @@ func TestEveryLieIsCaughtAndBlamedOnTheDevice(t *testing.T) {
 func TestAMinimalSpecPassesOnItsOwnVocabulary(t *testing.T) {
 	simulator := newSimulator(t)
 	options := sim.Options{Spec: corpustest.Spec(t, "write-only")}
-	for seed := range uint64(200) {
-		requirePass(t, simulator.runSeed(seed, options), "seed %d", seed)
+	for seed := range uint64(300) {
+		result := simulator.runSeed(seed, options)
+		requirePass(t, result, "seed %d", seed)
+		for _, f := range result.Coverage.Faults() {
+			require.False(t, strings.HasPrefix(f.Name, "undefined-") && f.Count > 0, "seed %d put another specification in its place", seed)
+		}
 	}
 }
 

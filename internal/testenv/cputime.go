@@ -13,13 +13,13 @@ import (
 // garbage is collected first, so that it is not counted.
 func ProcessorTime(work func()) time.Duration {
 	runtime.GC()
-	before := ProcessorTimeSoFar()
+	before := processorTimeSoFar()
 	work()
-	return ProcessorTimeSoFar() - before
+	return processorTimeSoFar() - before
 }
 
-// ProcessorTimeSoFar returns the processor time that the process has spent since it started.
-func ProcessorTimeSoFar() time.Duration {
+// processorTimeSoFar returns the processor time that the process has spent since it started.
+func processorTimeSoFar() time.Duration {
 	var usage syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 		panic(err) // only a bad argument fails

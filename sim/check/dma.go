@@ -151,23 +151,27 @@ func (c *dmaCheck) onRefusal(r *requestState) {
 
 // onShutdown is called when a mediator ends in a way that lets it unmap its own memory.
 func (c *dmaCheck) onShutdown(how string) {
-	if c.resetting() || c.removed || c.failedUnmaps > 0 {
-		return
-	}
-	if m := c.host.search(func(m *dmaMapping) bool { return m.bytes > 0 && m.entry > c.attemptEntry }); m != nil {
+	if !c.resetting() && !c.removed && c.countOwnMappings() > c.failedUnmaps {
+		m := c.host.search(c.isOwnMapping)
 		c.fail(0, m.entry, "the mediator %s, and left its memory at %#x mapped", how, m.address)
 	}
 }
 
-// onClosed requires that a close which succeeds has halted the controller and left nothing mapped, and that one which fails could not.
-func (c *dmaCheck) onClosed(e *trace.Closed) {
-	left := 0
-	for _, m := range c.host.mappings {
-		if m.bytes > 0 && m.entry > c.attemptEntry {
-			left++
+// isOwnMapping leaves out what has been unmapped, and what an earlier mediator left.
+func (c *dmaCheck) isOwnMapping(m *dmaMapping) bool { return m.bytes > 0 && m.entry > c.attemptEntry }
+
+func (c *dmaCheck) countOwnMappings() (count int) {
+	for i := range c.host.mappings {
+		if c.isOwnMapping(&c.host.mappings[i]) {
+			count++
 		}
 	}
-	switch {
+	return count
+}
+
+// onClosed requires that a close which succeeds has halted the controller and left nothing mapped, and that one which fails could not.
+func (c *dmaCheck) onClosed(e *trace.Closed) {
+	switch left := c.countOwnMappings(); {
 	case e.Failed && !c.resetting() && !c.removed && c.failedUnmaps == 0:
 		c.fail(0, noEntry, "closing the mediator failed, though the controller halted and every unmap succeeded")
 	case e.Failed:

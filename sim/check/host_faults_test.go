@@ -100,6 +100,9 @@ func TestWhatAFaultDemands(t *testing.T) {
 	}
 	runScripts(t, DMA, BlameMediator, []scriptCase{
 		{"leak", "left its memory", failStart(&trace.Reset{}, &trace.Halted{})},
+		{"a leak for a failed unmap", "", failStart(&trace.Reset{}, &trace.Halted{}, fault(trace.UnmapFault))},
+		{"two leaks for one failed unmap", "left its memory",
+			failStart(&trace.Map{Address: 0xa000, Pages: 1}, &trace.Reset{}, &trace.Halted{}, fault(trace.UnmapFault))},
 		{"taken back", "", failStart(&trace.Reset{}, &trace.Halted{}, unmap)},
 		{"kept in a jam", "", failStart(&trace.Reset{})},
 		{"taken back in a jam", "before it had halted", failStart(&trace.Reset{}, unmap)},

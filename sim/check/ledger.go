@@ -127,10 +127,13 @@ func (l *ledger) mustStop() bool  { return l.stopCauseEntry != noEntry }
 func (l *ledger) resetting() bool { return l.resetEntry != noEntry }
 
 // mayStop says that a fail-stop would have a cause.
-func (l *ledger) mayStop() bool {
+func (l *ledger) mayStop() bool { return l.errorMayStop || l.hasCauseToStop() }
+
+// hasCauseToStop leaves out the doubt about a specification's outcomes, which excuses a stop but no mere reset.
+func (l *ledger) hasCauseToStop() bool {
 	p := &l.proposal
 	asksTheUndefined := l.undefined == trace.UndefinedCommand && p.request != nil && p.request.op == trace.Flush && p.tokenStatus == trace.Accepted
-	return l.stopExcused || l.errorMayStop || l.removed || asksTheUndefined
+	return l.stopExcused || l.removed || asksTheUndefined
 }
 
 func (l *ledger) listed(status trace.Status) bool {

@@ -9,7 +9,7 @@ func (c *progressCheck) onReset(again bool) {
 	if again {
 		return
 	}
-	c.resetHadCause = !c.up || c.stopped() || c.mayStop() || c.fatalEntry != noEntry
+	c.resetHadCause = !c.up || c.stopped() || c.hasCauseToStop() || c.fatalEntry != noEntry
 	answered := noEntry
 	for i := range c.outstanding {
 		switch late := &c.outstanding[i]; {
@@ -33,7 +33,7 @@ func (c *progressCheck) onReset(again bool) {
 
 // onResetWasToStop leaves it to onStop to report a fail-stop that has no cause, since that has the mediator's own words.
 func (c *progressCheck) onResetWasToStop() {
-	if !c.mayStop() {
+	if !c.hasCauseToStop() {
 		c.withdrawFrom(c.lastReset.entry)
 	}
 }

@@ -47,6 +47,11 @@ func TestProgress(t *testing.T) {
 			s.add(&trace.Stop{})
 		}},
 		{"stop for an error that may have no outcome", "", func(s *script) { s.complete(s.send(s.write()), statusWriteFault); s.add(&trace.Stop{}) }},
+		{"reset for such an error", "no command had timed out", func(s *script) { s.complete(s.send(s.write()), statusWriteFault); s.resetDropping() }},
+		{"reset and stop for such an error", "", func(s *script) {
+			s.complete(s.send(s.write()), statusWriteFault)
+			s.add(&trace.Reset{}, &trace.Halted{}, &trace.Stop{})
+		}},
 		{"stop for an earlier error", "no cause", func(s *script) {
 			r := s.send(s.write())
 			s.complete(r, statusWriteFault)

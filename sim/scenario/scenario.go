@@ -161,7 +161,7 @@ type Driver struct {
 	Fallback bool
 	// Hosted runs it under a mediator.Host, as a program that embeds the mediator would.
 	Hosted bool
-	// Batched does too, and has an Observe take up to three others of the driver's with it, in one step of the Host.
+	// Batched does too, and has an Observe take the driver's other waiting ones with it, in one step of the Host.
 	Batched bool
 	// Wired has its events and messages put into the wire form and back, as a sandbox would.
 	Wired bool

@@ -43,8 +43,8 @@ type Record struct {
 	// Intent is the sequence number that an outcome or a dropped record closes.
 	Intent uint64
 	Status Status
-	// ID is what the record holds in place of Request, where that is the number of a request with another id.
-	// In a [LogStored], Request is as it is stored.
+	// ID is set in a [LogAppend] whose request has an id other than its number: Request is the number, and the log gets the id.
+	// A record that was read from the log has no number, so there Request is the id.
 	ID uint64 `json:",omitempty"`
 }
 

@@ -17,6 +17,8 @@ import (
 // age is how much one mediator has done. It is sampled after firstSample commands, and then each time that they have doubled.
 type age struct {
 	commands, mostPending int
+	// mostSegments is of one buffer.
+	mostSegments int
 	samples               int
 	early                 [growth.Looks]growth.Sample
 }
@@ -43,7 +45,7 @@ func (e *Engine) sampleGrowth() {
 		port, host := d.Current().Trusted()
 		trusted = append(trusted, reflect.ValueOf(port), reflect.ValueOf(host))
 	}
-	sample, allowed := growth.Take(trusted...), 1024+a.mostPending*(64+16*len(e.drivers.All()))
+	sample, allowed := growth.Take(trusted...), 1024+a.mostPending*(a.mostSegments+64+16*len(e.drivers.All()))
 	e.coverage.ReachIf(a.commands >= 1<<16, coverage.LongLife)
 	if a.samples++; a.samples <= growth.Looks {
 		a.early[a.samples-1] = sample

@@ -37,6 +37,7 @@ func (e *Engine) submit(r *request, asked trace.Submit, layout client.Layout, ow
 	e.budget, asked.Driver = budget{}, owner.ID
 	call, pages := e.client.Open(&r.Request, asked, layout)
 	e.requests.ids.Assign(driver.RequestID(r.id()), call.ID)
+	e.age.mostSegments = max(e.age.mostSegments, len(call.Buffer.Segments))
 	r.firstOwner, e.pending = owner, append(e.pending, r)
 	if pages != nil {
 		e.tap.Lend(r.id(), pages)

@@ -1,6 +1,8 @@
 package lockprobe
 
 import (
+	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -15,10 +17,13 @@ const (
 	oneWaiter                = 1 << 3
 )
 
+// knownGo is the version whose layout has been read. With another the trial itself could hang.
+const knownGo = "go1.26"
+
 var releaseShows = func() bool {
 	var scratch sync.Mutex
 	words := wordsOf(&scratch)
-	if len(words) != 2 {
+	if len(words) != 2 || !strings.HasPrefix(runtime.Version(), knownGo) {
 		return false
 	}
 	words[stateWord] = oneWaiter

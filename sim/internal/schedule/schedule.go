@@ -15,6 +15,7 @@ import (
 	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/sim/internal/engine"
 	"github.com/doorbell/doorbell/sim/internal/fault"
+	"github.com/doorbell/doorbell/sim/internal/specs"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -30,6 +31,9 @@ type Options struct {
 	// Moves are those to choose from.
 	Moves []adversary.Move
 }
+
+// Allows is false of a fault that would put a copy of the NVMe specification in the place of the one under test.
+func (o *Options) Allows(f *fault.Fault) bool { return f.Specs == nil || specs.MeansNVMe(o.Spec) }
 
 // Stepper takes the steps of a run that no scenario gave, and writes down those that happen.
 type Stepper struct {

@@ -71,7 +71,7 @@ func (s *Scheduler) dress(step *scenario.Step) {
 	source, p := &s.variety, &s.client
 	place := s.submitted - 1
 	if p.tagged {
-		// A user's driver goes by ids, and is not expected to tell a late answer from one about the id's next request.
+		// An observation names its request by the id alone. So a user's driver is spared one that was asked for the id's last request.
 		isFree := func(holder scenario.RequestID) bool {
 			return s.run.Withdrawn(holder) && (s.options.Driver == "" || s.run.FirstMessage(holder).Verb == 0)
 		}

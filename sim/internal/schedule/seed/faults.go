@@ -10,7 +10,6 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/client"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/generate"
-	"github.com/doorbell/doorbell/sim/internal/specs"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
@@ -239,12 +238,13 @@ func (s *Scheduler) disrupt() {
 	}
 	s.faults.left--
 	switch d := choice.Pick(s.source, s.faults.disruptions...); {
+	case d.verb == scenario.Fault && !s.options.Allows(d.fault):
 	case d.verb == scenario.Fault:
 		s.run.Do(s.drawFault(d.fault))
 		if d.fault.Target == fault.Environment {
 			s.run.Trigger(choice.Pick(s.source, d.fault.Triggers[:]...))
 		}
-		if d.fault.Specs != nil && specs.MeansNVMe(s.options.Spec) && !s.mix.PlaysWorkload() {
+		if d.fault.Specs != nil && !s.mix.PlaysWorkload() {
 			s.next = scenario.Step{Verb: scenario.Flush} // which is what such a specification leaves undefined
 		}
 	case d.verb != scenario.Replace:

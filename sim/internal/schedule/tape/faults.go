@@ -103,6 +103,9 @@ func (p *plan) readDisruption(r *[recordBytes]decision, id scenario.RequestID, o
 		step.Driver, step.Name, step.Argument = someDriver, among(a, options.Moves...).String(), uint64(b)
 	case scenario.Fault:
 		f := fault.Named(step.Name)
+		if !options.Allows(f) {
+			return scenario.Step{}
+		}
 		if f.Target == fault.PastCommand {
 			step.Request = id - min(among[scenario.RequestID](a, 0, 1, 0, 3), id-1)
 		}
