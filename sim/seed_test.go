@@ -136,7 +136,7 @@ func TestAMinimalSpecPassesOnItsOwnVocabulary(t *testing.T) {
 		result := simulator.runSeed(seed, options)
 		requirePass(t, result, "seed %d", seed)
 		for _, f := range result.Coverage.Faults() {
-			require.False(t, strings.HasPrefix(f.Name, "undefined-") && f.Count > 0, "seed %d put another specification in its place", seed)
+			require.False(t, strings.HasPrefix(f.Name, "undefined-") && f.Times > 0, "seed %d put another specification in its place", seed)
 		}
 	}
 }

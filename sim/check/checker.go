@@ -279,7 +279,8 @@ func (c *Checker) stepRare(event trace.Event) {
 	case *trace.Stop:
 		c.results.onMediatorGone()
 		c.progress.onStop("stopped", e.Cause)
-		if l.closing {
+		// A close that meets a failed unmap may leave the rest to the next, which onClosed judges.
+		if l.closing && l.failedUnmaps == 0 {
 			c.dma.onShutdown("was closed")
 		}
 		l.stop()

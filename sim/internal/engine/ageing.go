@@ -19,8 +19,8 @@ type age struct {
 	commands, mostPending int
 	// mostSegments is of one buffer.
 	mostSegments int
-	samples               int
-	early                 [growth.Looks]growth.Sample
+	samples      int
+	early        [growth.Looks]growth.Sample
 }
 
 const firstSample = 128

@@ -59,7 +59,7 @@ var catalogue = []*Fault{
 		Alter:    func(e *Effect, a Armed) { e.Status = cmp.Or(a.Status, nvme.StatusInternal) },
 	},
 	{
-		Name: "unlisted-status", Class: trace.CommandFault, Target: NextCommand, Odds: rarely,
+		Name: "unlisted-status", Class: trace.CommandFault, Target: NextCommand, Odds: []int{0, 0, 0, 24, 12},
 		// Errors that a correct command cannot meet: a vendor's own, those that read as success or as a
 		// listed error once a bit is lost, and the neighbours of the listed ones.
 		Statuses: []uint16{

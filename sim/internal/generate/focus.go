@@ -49,7 +49,7 @@ func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
 		}
 	case depth == driver.MaxSlots && s.OneIn(5):
 		m.focusOnFullQueue(s)
-	case depth >= 8 && s.OneIn(70):
+	case depth >= 8 && s.OneIn(45):
 		m.focusOnManyPending(s)
 	case depth >= 2 && s.OneIn(10):
 		if m.focusOnOverlaps(s); !lengthIsGiven && s.OneIn(6) {
