@@ -48,6 +48,8 @@ type ager struct {
 const (
 	crowdEvery = 16_384
 	eraLength  = 4096
+	// A sustained life has a backlog that never clears, from before its memory is first measured.
+	backlog, backlogFrom = 160, 12_288
 	// places bounds the simulator's memory. They are spread over the device.
 	places = 1 << 17
 )
@@ -116,6 +118,9 @@ func (a *ager) sustain() {
 	const requests = 64
 	r := &a.random
 	window := scenario.RequestID(choice.Pick(r, 1, 1, 2, 2, 4, 8, 32))
+	if a.made >= backlogFrom {
+		window += backlog
+	}
 	for i := 0; i < requests && a.made < a.wanted; i++ {
 		if a.submit(a.request(a.place())); r.OneIn(32) {
 			a.add(scenario.Step{Verb: scenario.Fault, Request: a.made, Name: "error"})
