@@ -26,9 +26,13 @@ type age struct {
 const firstSample = 128
 
 // countAge is called for a request that is about to be submitted.
-func (e *Engine) countAge(id uint64) {
+func (e *Engine) countAge(number trace.RequestID, id uint64) {
 	e.coverage.ReachIf(id > math.MaxUint32, coverage.LargeID)
-	e.coverage.ReachIf(id != 0 && e.requests.named(driver.RequestID(id)).State == client.Ended, coverage.ReusedID)
+	if id != 0 {
+		// An older holder would count only in a run that forgets none.
+		holder := e.requests.named(driver.RequestID(id))
+		e.coverage.ReachIf(holder.State == client.Ended && number-holder.id() < recentRequests, coverage.ReusedID)
+	}
 	e.coverage.ReachIf(e.recorder.Now > math.MaxUint32*time.Millisecond, coverage.OldClock)
 	if e.age.mostPending = max(e.age.mostPending, len(e.pending)+1); e.age.commands >= firstSample<<e.age.samples {
 		e.sampleGrowth()

@@ -26,7 +26,7 @@ func (e *Engine) submitStep(r *request, step *scenario.Step) error {
 		return errors.New("a pending request has that id")
 	}
 	asked := client.SubmitOf(step)
-	e.countAge(step.ID)
+	e.countAge(r.id(), step.ID)
 	e.countRequest(&asked, step.Scatter)
 	e.addressed.AddRequest(&asked)
 	e.submit(r, asked, client.Layout{Scatter: step.Scatter, Split: step.Split, Address: device.IOVA(step.Address)}, e.drivers.Get(step.Driver).Current())
