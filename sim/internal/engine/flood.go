@@ -9,8 +9,8 @@ import (
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
-// A hosted driver's messages reach its Host a few at a time. This file has a throwaway driver send a whole budget
-// of them in one step. It owns no request, so nothing of that is in the trace but what goes wrong.
+// A run's drivers seldom come near their Host's budget of messages. This file has a throwaway driver send all
+// of it in one step. It owns no request, so nothing of that is in the trace but what goes wrong.
 
 // maxFlood is the largest budget that is worth spending.
 const maxFlood = 1 << 13

@@ -60,12 +60,14 @@ func (s *Scheduler) Prepare(source *choice.Source, mix generate.Mix, options sch
 		s.drawClientPlan()
 	}
 	for i := range setting.Drivers {
-		how := s.variety.Below(8)
-		if i == 0 && s.isCrowded() && how >= 2 {
-			how = 7
+		// The other draws are of a driver that calls its port itself.
+		const wired, hosted, batched, draws = 5, 6, 7, 8
+		how := s.variety.Below(draws)
+		if i == 0 && s.isCrowded() && how >= draws/4 {
+			how = batched
 		}
 		d := &setting.Drivers[i]
-		d.Wired, d.Hosted, d.Batched = how == 5 && !mix.LongLived, how == 6, how == 7
+		d.Wired, d.Hosted, d.Batched = how == wired && !mix.LongLived, how == hosted, how == batched
 	}
 	s.drawMovePlan()
 	s.drawFaultPlan(onDrive)
