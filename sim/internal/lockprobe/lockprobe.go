@@ -118,8 +118,9 @@ func wordsOf(l lock) []uint32 {
 // lockWords copies the locks' own memory, in which a caller that has to wait leaves a mark.
 func (p *Probe) lockWords() (words []uint32) {
 	for _, l := range p.locks {
-		for i := range wordsOf(l) {
-			words = append(words, atomic.LoadUint32(&wordsOf(l)[i]))
+		own := wordsOf(l)
+		for i := range own {
+			words = append(words, atomic.LoadUint32(&own[i]))
 		}
 	}
 	return words
