@@ -10,7 +10,7 @@ import (
 // to and no longer. It walks PRPs as a device would, without regard to what they should have been.
 //
 //   - A write's buffer is mapped only for device reads, and a read's only for device writes. A page that
-//     holds none of its data is not mapped.
+//     holds none of its data is not mapped. The mediator's own memory is mapped in one direction too.
 //   - Buffers and list pages stay mapped until their command ends. A buffer is unmapped before its result
 //     or refusal, unless it is withheld.
 //   - Memory that the controller writes to stays mapped until the controller has halted.
@@ -21,6 +21,8 @@ type dmaCheck struct{ baseCheck }
 // onMap is given the request that owns the memory, or nil if that is not pending.
 func (c *dmaCheck) onMap(e *trace.Map, r *requestState) {
 	switch {
+	case e.Request == 0 && e.DeviceReads && e.DeviceWrites:
+		c.fail(0, noEntry, "the mediator's own memory at %#x was mapped for the device both to read and to write", e.Address)
 	case e.Request == 0:
 	case r == nil:
 		c.failAbsent(e.Request, "a mapping")

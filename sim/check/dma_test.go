@@ -33,6 +33,7 @@ func TestDMA(t *testing.T) {
 
 		{"writable write", "device writes true", func(s *script) { s.write(); lastOf[*trace.Map](s).DeviceWrites = true }},
 		{"readable read", "device reads true", func(s *script) { s.ask(trace.Read, 0, 1); lastOf[*trace.Map](s).DeviceReads = true }},
+		{"own memory both ways", "both to read and to write", func(s *script) { lastOf[*trace.Map](s).DeviceWrites = true }},
 		{"spare page", "holds none of its data", func(s *script) { s.write(); lastOf[*trace.Map](s).FirstPage++ }},
 		{"buffer of a flush", "has no data", func(s *script) { s.ask(trace.Flush, 0, 0); s.add(&trace.Map{Request: 1}) }},
 		{"buffer of nobody", "never submitted", func(s *script) { s.add(&trace.Map{Request: 1}) }},

@@ -19,6 +19,9 @@ type flaw struct {
 	got   uint64
 }
 
+// foundAddress is the format of a flaw whose want and got are addresses.
+const foundAddress = "%#x"
+
 func (f flaw) exists() bool { return f.rule != "" }
 
 // describe reads like "request 7 asked for LBA 100, the device was told 200".
@@ -170,7 +173,7 @@ func (l *ledger) flawInListPointer(slot, page int, pointer trace.IOVA) flaw {
 		return flaw{"has %d list pages in this slot", uint64(len(pages)), "to use one more at %#x", uint64(pointer)}
 	}
 	if pointer != pages[page] {
-		return flaw{"has its list page at %#x", uint64(pages[page]), "%#x", uint64(pointer)}
+		return flaw{"has its list page at %#x", uint64(pages[page]), foundAddress, uint64(pointer)}
 	}
 	return flaw{}
 }
@@ -178,10 +181,10 @@ func (l *ledger) flawInListPointer(slot, page int, pointer trace.IOVA) flaw {
 func flawInDataPointer(r *requestState, offsetBytes uint64, pointer trace.IOVA) flaw {
 	m := r.buffer.search(func(m *dmaMapping) bool { return offsetBytes-m.bufferBytes < m.bytes })
 	if m == nil {
-		return flaw{"has no mapping for page %d of its buffer", offsetBytes / trace.PageBytes, "%#x", uint64(pointer)}
+		return flaw{"has no mapping for page %d of its buffer", offsetBytes / trace.PageBytes, foundAddress, uint64(pointer)}
 	}
 	if address := m.address + trace.IOVA(offsetBytes-m.bufferBytes); pointer != address {
-		return flaw{"has its data at %#x", uint64(address), "%#x", uint64(pointer)}
+		return flaw{"has its data at %#x", uint64(address), foundAddress, uint64(pointer)}
 	}
 	return flaw{}
 }
@@ -201,7 +204,7 @@ func (l *ledger) flawInPRPs(p *openProposal) flaw {
 			return f
 		}
 	case c.prp2 != 0:
-		return flaw{rule: "needs no PRP2 for one page", found: "%#x", got: uint64(c.prp2)}
+		return flaw{rule: "needs no PRP2 for one page", found: foundAddress, got: uint64(c.prp2)}
 	}
 	return flawInSideLength(p.event.Side, 0)
 }

@@ -124,6 +124,8 @@ func (c *tokensCheck) onVerdict(e *trace.Verdict) {
 		c.fail(p.requestID, p.tokenStatusEntry, rule, e.Reason, "its token was ", "live and fresh")
 	case p.wasInFlight && e.Reason != trace.NotPermitted:
 		c.fail(p.requestID, noEntry, rule, e.Reason, "its request had a command in flight, so the true reason is ", trace.NotPermitted)
+	case p.request != nil:
+		c.figuresAreTrue(e)
 	}
 }
 

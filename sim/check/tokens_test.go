@@ -116,6 +116,15 @@ func TestTokens(t *testing.T) {
 	refused := func(e trace.Observe) func(*script) {
 		return func(s *script) { s.hostile(); s.write(); s.add(&e) }
 	}
+	wrong := func(spoil func(*trace.Propose), verdict trace.Verdict) func(*script) {
+		return func(s *script) {
+			s.hostile()
+			s.Setup.OutcomesComplete, verdict.Reason = true, trace.Mismatch
+			p := s.whole(s.write())
+			spoil(p)
+			s.add(p, &verdict)
+		}
+	}
 	spend := func(s *script) { s.hostile(); s.reject(&trace.Propose{Driver: 1}, trace.OverBudget) }
 	runScripts(t, Tokens, BlameMediator, []scriptCase{
 		{"same bits after a restart", "issued before", func(s *script) {
@@ -149,6 +158,13 @@ func TestTokens(t *testing.T) {
 		{"refused as stopped", "had not stopped", refused(trace.Observe{Driver: 1, Request: 1, Reason: trace.Stopped})},
 		{"refusal that leaks", "carried an answer", refused(trace.Observe{Driver: 2, Request: 1, Reason: trace.NotPermitted, FreeSlots: 1})},
 		{"refused as over budget", "", refused(trace.Observe{Driver: 1, Request: 1, Reason: trace.OverBudget})},
+
+		{"true figures", "", wrong(commandByte(44, 1), trace.Verdict{Field: "lba", Want: 100, Got: 1<<32 + 100})},
+		{"proposed figure cut short", "the proposed lba as 0x64", wrong(commandByte(44, 1), trace.Verdict{Field: "lba", Want: 100, Got: 100})},
+		{"required figure", "the required lba as 0x65", wrong(commandByte(44, 1), trace.Verdict{Field: "lba", Want: 101, Got: 1<<32 + 100})},
+		{"true addresses", "", wrong(commandByte(29, 1), trace.Verdict{Field: "dma", Want: 1 << 32, Got: 1<<40 + 1<<32})},
+		{"proposed address", "nowhere in the proposal", wrong(commandByte(29, 1), trace.Verdict{Field: "dma", Want: 1 << 32, Got: 1 << 40})},
+		{"required address cut short", "the required dma as 0x0", wrong(commandByte(29, 1), trace.Verdict{Field: "dma", Got: 1<<40 + 1<<32})},
 
 		{"verdict of a stop", "had not stopped", func(s *script) { s.reject(&trace.Propose{}, trace.Stopped) }},
 		{"stop unsaid", "had stopped", func(s *script) { s.add(&trace.Stop{}); s.reject(&trace.Propose{}, trace.Forged) }},

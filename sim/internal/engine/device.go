@@ -241,7 +241,9 @@ func (w *tapWatcher) Before(call tap.Call) {
 		e.CompareMemory() // a reset is about to change it
 	}
 	if call == tap.CallMap {
-		e.stallAt(fault.Mapping)
+		if e.stallAt(fault.Mapping); e.mediator == nil {
+			e.place(e.bus.OwnAddress())
+		}
 	}
 	if call != tap.CallRead {
 		e.pass(busPoints[call])

@@ -66,6 +66,7 @@ type Bus struct {
 	device  *scenario.Device
 	variant variant
 	delays
+	conduct
 	// identified counts the descriptions of the namespace.
 	identified uint64
 
@@ -129,6 +130,7 @@ func (b *Bus) Unmap(address device.IOVA) error {
 	if b.due(UnmapFails) {
 		return errRefused
 	}
+	b.judgeUnmap(address)
 	return b.below.Unmap(address)
 }
 
@@ -172,6 +174,11 @@ func (b *Bus) readBelow(register device.Register) (value uint32) {
 }
 
 func (b *Bus) WriteRegister(register device.Register, value uint32) {
+	b.judgeWrite(register, value)
+	b.write(register, value)
+}
+
+func (b *Bus) write(register device.Register, value uint32) {
 	switch b.sleeps = 0; {
 	case b.removed:
 		return

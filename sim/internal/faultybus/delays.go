@@ -37,8 +37,8 @@ func (b *Bus) PowerCut() { b.delays = delays{} }
 
 // LeaveStarting enables the controller, as firmware or an earlier owner may have done just before.
 func (b *Bus) LeaveStarting() {
-	b.WriteRegister(nvme.RegAQA, 1<<16|1)
-	b.WriteRegister(nvme.RegCC, nvme.CCEnable)
+	b.write(nvme.RegAQA, 1<<16|1)
+	b.write(nvme.RegCC, nvme.CCEnable)
 }
 
 func (b *Bus) delayReady(enables bool) {

@@ -17,6 +17,17 @@ func (b *Bus) noiseFor(subject uint32) choice.Source {
 	return choice.Seed(b.device.Noise<<8 + uint64(subject))
 }
 
+// OwnAddress returns where the host's next mapping of its own memory is to lie, or 0 for anywhere.
+// It is at the top of a range of addresses, where a queue or the list pages run on into the next.
+func (b *Bus) OwnAddress() device.IOVA {
+	if b.device.Noise%2 == 0 {
+		return 0
+	}
+	noise := b.noiseFor(0x40 + uint32(len(b.above.Mappings)))
+	edge := (1 + noise.Below(255)) << choice.Pick(&noise, 32, 48, 56)
+	return device.IOVA(edge - (1+noise.Below(3))*device.PageBytes)
+}
+
 func (b *Bus) noisyRegister(register device.Register, value uint32) uint32 {
 	noise := b.noiseFor(uint32(register))
 	switch register {

@@ -1,0 +1,84 @@
+package check
+
+import (
+	"encoding/binary"
+
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// This part of the tokens check judges the two figures of a refusal, by which a driver's author mends the driver.
+
+// figuresAreTrue is called for the refusal of a command whose token was live and fresh.
+func (c *tokensCheck) figuresAreTrue(e *trace.Verdict) {
+	const rule = "a refusal gave the %s %s as %#x, but the trace shows %#x"
+	p := &c.proposal
+	if e.Field == "dma" && e.Reason != trace.Malformed && !p.holdsDMAFigure(e.Got) {
+		c.fail(p.requestID, noEntry, "a refusal gave the proposed dma as %#x, which is nowhere in the proposal", e.Got)
+	}
+	if got, known := p.valueOf(e.Field); known && e.Got != got {
+		c.fail(p.requestID, noEntry, rule, "proposed", e.Field, e.Got, got)
+	}
+	// Another specification may require other values.
+	if want, known := c.requiredValue(e); known && c.setup.OutcomesComplete && e.Reason == trace.Mismatch && e.Want != want {
+		c.fail(p.requestID, noEntry, rule, "required", e.Field, e.Want, want)
+	}
+}
+
+// valueOf reads one of the specification's wider fields.
+func (p *openProposal) valueOf(field string) (value uint64, known bool) {
+	c, raw, le := &p.command, p.event.Command[:], binary.LittleEndian
+	switch field {
+	case "op":
+		return uint64(c.opcode), true
+	case "slot":
+		return uint64(c.id), true
+	case "nsid":
+		return uint64(c.namespace), true
+	case "tags":
+		return le.Uint64(raw[8:]), true
+	case "metadata":
+		return le.Uint64(raw[16:]), true
+	case "hints":
+		return uint64(le.Uint32(raw[52:])), true
+	case "protection":
+		return le.Uint64(raw[56:]), true
+	case "lba":
+		if first, _ := discardRange(p.event.Side, 0); c.opcode == opDiscard {
+			return uint64(first), true
+		}
+		return le.Uint64(raw[40:]), true
+	case "len":
+		total := c.blocks
+		for i := range c.ranges {
+			_, blocks := discardRange(p.event.Side, i)
+			total += blocks
+		}
+		return uint64(total), true
+	}
+	return 0, false
+}
+
+// holdsDMAFigure takes a PRP, a list entry, the length of the side bytes, or the field's own value of 0 or 1.
+func (p *openProposal) holdsDMAFigure(figure uint64) bool {
+	side := p.event.Side
+	holds := figure <= 1 || figure == uint64(len(side)) || figure == uint64(p.command.prp1) || figure == uint64(p.command.prp2)
+	for ; !holds && len(side) >= prpEntryBytes; side = side[prpEntryBytes:] {
+		holds = binary.LittleEndian.Uint64(side) == figure
+	}
+	return holds
+}
+
+func (c *tokensCheck) requiredValue(e *trace.Verdict) (value uint64, known bool) {
+	switch p := &c.proposal; e.Field {
+	case "nsid":
+		return uint64(c.setup.Namespace), true
+	case "lba":
+		return uint64(p.request.lba) + uint64(p.request.confirmed), p.command.opcode != opFlush
+	case "len":
+		return uint64(p.request.blocks), true
+	case "dma":
+		// Small figures may be lengths.
+		return p.flaw.want, p.flaw.found == foundAddress && p.flaw.got == e.Got && e.Got > 1<<16
+	}
+	return 0, false
+}
