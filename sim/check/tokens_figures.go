@@ -12,7 +12,14 @@ import (
 func (c *tokensCheck) figuresAreTrue(e *trace.Verdict) {
 	const rule = "a refusal gave the %s %s as %#x, but the trace shows %#x"
 	p := &c.proposal
-	if e.Field == "dma" && e.Reason != trace.Malformed && !p.holdsDMAFigure(e.Got) {
+	switch {
+	case e.Field != "dma":
+	case e.Reason == trace.Malformed:
+		// The trace may keep only the start of so many side bytes.
+		if e.Got < uint64(len(p.event.Side)) {
+			c.fail(p.requestID, noEntry, rule, "number of", "side bytes", e.Got, len(p.event.Side))
+		}
+	case !p.holdsDMAFigure(e.Got):
 		c.fail(p.requestID, noEntry, "a refusal gave the proposed dma as %#x, which is nowhere in the proposal", e.Got)
 	}
 	if got, known := p.valueOf(e.Field); known && e.Got != got {
@@ -24,12 +31,14 @@ func (c *tokensCheck) figuresAreTrue(e *trace.Verdict) {
 	}
 }
 
-// valueOf reads one of the specification's wider fields.
+// valueOf reads a field of the specification's, if it is one that is judged.
 func (p *openProposal) valueOf(field string) (value uint64, known bool) {
 	c, raw, le := &p.command, p.event.Command[:], binary.LittleEndian
 	switch field {
 	case "op":
 		return uint64(c.opcode), true
+	case "fuse":
+		return uint64(raw[1] & 0b11), true
 	case "slot":
 		return uint64(c.id), true
 	case "nsid":

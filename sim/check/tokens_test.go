@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 
@@ -119,7 +120,7 @@ func TestTokens(t *testing.T) {
 	wrong := func(spoil func(*trace.Propose), verdict trace.Verdict) func(*script) {
 		return func(s *script) {
 			s.hostile()
-			s.Setup.OutcomesComplete, verdict.Reason = true, trace.Mismatch
+			s.Setup.OutcomesComplete, verdict.Reason = true, cmp.Or(verdict.Reason, trace.Mismatch)
 			p := s.whole(s.write())
 			spoil(p)
 			s.add(p, &verdict)
@@ -164,6 +165,7 @@ func TestTokens(t *testing.T) {
 		{"required figure", "the required lba as 0x65", wrong(commandByte(44, 1), trace.Verdict{Field: "lba", Want: 101, Got: 1<<32 + 100})},
 		{"true addresses", "", wrong(commandByte(29, 1), trace.Verdict{Field: "dma", Want: 1 << 32, Got: 1<<40 + 1<<32})},
 		{"proposed address", "nowhere in the proposal", wrong(commandByte(29, 1), trace.Verdict{Field: "dma", Want: 1 << 32, Got: 1 << 40})},
+		{"too few side bytes", "side bytes as 0x1", wrong(func(p *trace.Propose) { p.Side = make([]byte, 2) }, trace.Verdict{Reason: trace.Malformed, Field: "dma", Got: 1})},
 		{"required address cut short", "the required dma as 0x0", wrong(commandByte(29, 1), trace.Verdict{Field: "dma", Got: 1<<40 + 1<<32})},
 
 		{"verdict of a stop", "had not stopped", func(s *script) { s.reject(&trace.Propose{}, trace.Stopped) }},

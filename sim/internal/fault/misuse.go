@@ -59,6 +59,8 @@ var rangeFlaws = []func(*badCall){
 	func(c *badCall) { c.become(driver.Discard).Durable = true },
 	func(c *badCall) { c.become(driver.Flush).Durable, c.Blocks = true, 0 },
 	func(c *badCall) { c.Op, c.LBA = driver.Read, nvme.LBA(c.capacity) },
+	func(c *badCall) { c.become(driver.Flush).LBA, c.Blocks = 1<<32, 0 },
+	func(c *badCall) { c.become(driver.Flush).Blocks = 1 << 32 },
 }
 
 var bufferFlaws = []func(*badCall){

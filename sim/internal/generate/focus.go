@@ -30,6 +30,8 @@ const (
 	Straggler
 	// Holds has the fallback compete with other drivers for a few blocks and slots, until they are held for it.
 	Holds
+	// LastSlot has slot 63 use every command id that it has.
+	LastSlot
 )
 
 // StragglerRequest is the slow request, and the next is on its blocks. The first would always get the slot that is held for the fallback.
@@ -66,6 +68,9 @@ func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
 		m.focusOnHolds(s)
 	case m.Fallback && depth >= 3 && s.OneIn(18):
 		m.focusOnStraggler(s)
+	case depth == driver.MaxSlots && s.OneIn(20):
+		m.wrapCommandIDs(s)
+		m.Focus, m.Window, m.MoveOdds, m.Device.QueueEntries, m.Device.Variant = LastSlot, 1, 0, 128, ""
 	}
 }
 

@@ -12,6 +12,8 @@ func (m *Mix) focusRequest(s *choice.Source, step *scenario.Step, limit uint64) 
 	switch {
 	case m.drawn < m.Backlog:
 		step.Blocks = 1
+	case m.longestRead && step.Verb == scenario.Read:
+		step.Blocks, m.longestRead = uint64(scenario.MaxBufferBytes/m.Device.BlockBytes), false
 	case m.Focus == LongLists && movesData:
 		m.drawListLength(s, step, limit)
 	case m.Focus == LargeDiscards && step.Verb == scenario.Discard:

@@ -66,6 +66,8 @@ type Mix struct {
 	drawn               int
 	recent              [3]zone
 	frontier, listPages uint64
+	// longestRead has the next read take the largest buffer, whose count of blocks outgrows 16 bits.
+	longestRead bool
 
 	// parts, if there are any, are the requests, and none is drawn.
 	parts      []part

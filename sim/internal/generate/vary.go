@@ -45,6 +45,7 @@ func (m *Mix) VaryDevice(s *choice.Source) {
 // VaryLimits draws the block sizes and limits that Draw leaves out. It suits only requests that are yet to be drawn.
 func (m *Mix) VaryLimits(s *choice.Source) {
 	d := &m.Device
+	m.longestRead = m.Focus == LongLists && d.BlockBytes == 512
 	if m.Focus == NoFocus && d.BlockBytes == 512 && s.OneIn(4) {
 		d.BlockBytes = choice.Pick(s, 1024, 2048)
 	}

@@ -20,6 +20,7 @@ var (
 		"command-id-sticks", "mix-fua", "untrusted-fua", "flush-in-flight", "second-flush", "leave-one-block", "crowd-out")
 
 	manyRanges, inheritToken, starve = builtIn("many-ranges"), builtIn("inherit-token"), builtIn("starve")
+	pickSlot, flood                  = builtIn("pick-slot"), builtIn("flood")
 )
 
 func builtIns(names ...string) (moves []adversary.Move) {
@@ -51,6 +52,8 @@ func (s *Scheduler) aimAtFocus(dispatch *driver.Dispatch, place int) {
 		if place < s.mix.Drivers {
 			try(choice.Pick(source, movesForHolds...), source.Below(2))
 		}
+	case generate.LastSlot:
+		try(pickSlot, 0)
 	case generate.LargeDiscards:
 		if source.OneIn(2) {
 			try(manyRanges, source.Below(2))

@@ -213,6 +213,8 @@ func (s *Scheduler) planDisruption() {
 	if s.mix.LongLived && s.run.CommandsOfMediator() > longLife && p.lateLeft > 0 {
 		// What is left of the run shows whether the old mediator's log recovers.
 		p.left, p.lateLeft, s.mix.Requests = p.lateLeft, 0, min(s.submitted+afterLife, s.mix.Requests)
+		// And whether it still counts a driver's messages.
+		s.run.Do(scenario.Step{Verb: scenario.Move, Driver: s.run.CurrentDriver(1), Name: flood.String(), Argument: 3})
 	}
 	if s.mix.LongLived && s.submitted%lifeSeason >= lifeSeason-16 {
 		s.mix.Window = 8 // now and then it needs slots that have long lain idle
