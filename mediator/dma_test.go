@@ -56,6 +56,19 @@ func TestEveryShapeOfPRPsMovesTheRightBytes(t *testing.T) {
 	}
 }
 
+// The simulator's buffers are too small for a block's or a page's index to outgrow 16 bits.
+func TestEachPieceOfAHugeBufferNamesItsOwnPages(t *testing.T) {
+	const pieces, piecePages = 65, 1024
+	m := newMediatorOn(t, model.Config{MaxTransferPages: piecePages}, mediator.Config{})
+	req := m.submit(newRequest(driver.Read, 0, pieces*piecePages*device.PageBytes/blockBytes))
+	for piece := range pieces {
+		sent := m.start(req)
+		require.Same(t, &req.Buffer.Segments[0][piece*piecePages*device.PageBytes], &m.bus.at(sent.PRP1())[0], "piece %d", piece)
+		m.succeed(sent)
+	}
+	m.requireEnd(req, mediator.OK, req.Blocks)
+}
+
 func TestAWrongChainIsRefused(t *testing.T) {
 	m := newMediatorOn(t, model.Config{MaxTransferPages: 1024}, withLimits(mediator.Limits{Depth: 2, ProposalBudget: 32}))
 	lists := m.hello.ListPages

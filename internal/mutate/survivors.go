@@ -14,6 +14,8 @@ var survivorsFile = listFile{
 	headings: []string{
 		equivalent + " wrong-command=no", outOfReach + " wrong-command=no", unjudged + " wrong-command=no",
 		equivalent + " wrong-command=yes", outOfReach + " wrong-command=yes", unjudged + " wrong-command=yes",
+		// This one can, but only for a buffer that is larger than a run may have.
+		outOfReach + " wrong-command=past-32-MiB",
 	},
 }
 
@@ -31,13 +33,13 @@ const (
 type survivor struct {
 	entry
 	class string
-	// wrongCommand says that it could put a wrong command on the device.
+	// wrongCommand says that it could put a wrong command on the device, for a request that a run may have.
 	wrongCommand bool
 }
 
 type survivorList []survivor
 
-// parseSurvivors reads a list whose headings are "CLASS wrong-command=no|yes".
+// parseSurvivors reads a list whose headings are "CLASS wrong-command=ANSWER".
 func parseSurvivors(data []byte) (list survivorList, err error) {
 	entries, err := survivorsFile.parse(data)
 	for _, e := range entries {

@@ -14,6 +14,7 @@ func (m *Mix) focusRequest(s *choice.Source, step *scenario.Step, limit uint64) 
 		step.Blocks = 1
 	case m.longestRead && step.Verb == scenario.Read:
 		step.Blocks, m.longestRead = uint64(scenario.MaxBufferBytes/m.Device.BlockBytes), false
+		step.Scatter, step.Split = false, 5000 // both parts are longer than any command
 	case m.Focus == LongLists && movesData:
 		m.drawListLength(s, step, limit)
 	case m.Focus == LargeDiscards && step.Verb == scenario.Discard:
