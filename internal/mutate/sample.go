@@ -18,6 +18,8 @@ var sample = []string{
 	"mediator.request.confirm/omit:r.allFUA",
 	"mediator.Mediator.commit/never:m.log;err!=nil",
 	"mediator.slotTable.holding/omit:s.id!=id",
+	"mediator.slot.nextCommandID/raise:generations@(s.generation+1)%generations",
+	"mediator.Mediator.grantBuffer/narrow16:int(r.Blocks)",
 	"mediator.Mediator.end/omit:r.slot!=nil",
 	"mediator.Mediator.complete/never:!listed",
 	"mediator.Mediator.admit/omit:nvme.Blocks(r.LBA)>m.hello.Capacity-r.Blocks",

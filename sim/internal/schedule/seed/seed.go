@@ -78,6 +78,9 @@ func (s *Scheduler) drawDriver() string {
 	if s.mix.LongLived {
 		return choice.Pick(s.source, drivers.Reference, "elevator") // the batcher would leave no slot idle
 	}
+	if s.mix.Focus == generate.LastSlot {
+		return cmp.Or(s.options.Driver, drivers.Reference) // the others may want that slot, and be moved off it
+	}
 	return cmp.Or(s.options.Driver, choice.Pick(s.source, builtInDrivers...))
 }
 
