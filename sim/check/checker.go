@@ -361,7 +361,7 @@ func (c *Checker) result(e *trace.Result) {
 
 func (c *Checker) dispatch(e *trace.Dispatch) {
 	if r := c.ledger.request(e.Request); r != nil {
-		c.results.onDispatch(r)
+		c.results.onTaken(r)
 		c.progress.onDispatch(r, e.Driver)
 		c.ledger.dispatch(r, e.Driver)
 	}

@@ -83,6 +83,9 @@ func TestWhatAFaultDemands(t *testing.T) {
 		{"start", "came up in spite of", func(s *script) { s.add(&trace.Crash{}, fault(trace.BringUpFault)); s.boot() }},
 		{"second start", "", func(s *script) { s.add(&trace.Crash{}, fault(trace.BringUpFault), &trace.StartFailed{}); s.boot() }},
 		{"no stop", "did not stop after the fault test", func(s *script) { s.add(fault(trace.RandomFault), &trace.End{}) }},
+		{"invalid request that no driver hears of", "was taken, though", func(s *script) {
+			s.add(&trace.Submit{Request: 1, Op: trace.Flush}, fault(trace.Misuse), &trace.Result{Request: 1, Outcome: trace.NotStarted})
+		}},
 		{"invalid request", "was taken, though", func(s *script) {
 			s.add(&trace.Submit{Request: 1, Op: trace.Flush}, fault(trace.Misuse), &trace.Dispatch{Driver: 1, Request: 1})
 		}},

@@ -130,6 +130,9 @@ func (c *progressCheck) onResult(e *trace.Result, r *requestState) {
 	if e.Outcome == trace.OK || r.broken || c.stopped() {
 		return
 	}
+	if r.dispatchEntry == noEntry && c.judgesNotices() && r.asked != 0 && !c.driver(r.asked).mayBeGone() {
+		c.fail(r.id, noEntry, "request %d was given up, and driver %d had never been told of it", r.id, r.asked)
+	}
 	c.requireCauseToTakeAway(r, "given up")
 	if c.driver(r.owner).fallback {
 		return

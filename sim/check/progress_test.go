@@ -225,6 +225,10 @@ func TestDriversAreToldAllThatTheyNeed(t *testing.T) {
 		{"no progress", "was not told that a command of request 1 had ended", piece(tickOther)},
 		{"no tick", "driver 2 got no tick", piece(progress)},
 		{"ended too soon", "by what it was told it owned 0", piece(&trace.Progress{Driver: 1, Request: 1, Done: 64, Ended: true}, tickOther)},
+		{"no dispatch", "had never been told of it", func(s *script) {
+			s.Setup.TickInterval = tick
+			s.add(&trace.Submit{Request: 1, Op: trace.Flush, Driver: 1}, &trace.Result{Request: 1, Outcome: trace.NotStarted})
+		}},
 		{"timely tick", "", waitForTick(tick)},
 		{"late tick", "without a tick", waitForTick(tick + 1)},
 		{"failed controller overlooked", "on a failed controller", func(s *script) {

@@ -52,6 +52,8 @@ func (c *resultsCheck) onResult(e *trace.Result, r *requestState) {
 	switch {
 	case r == nil:
 		c.failAbsent(e.Request, "a result")
+	case r.mustBeRefused:
+		c.onTaken(r)
 	case r.inFlight > 0 && !e.Withheld:
 		c.fail(r.id, r.commandEntry, "request %d ended with a command outstanding, and its client was not told", r.id)
 	case e.Withheld && r.inFlight == 0 && (r.buffer.mapped == 0 || r.buffer.mapped > c.failedUnmaps):
@@ -102,7 +104,8 @@ func (c *resultsCheck) onStart() {
 	}
 }
 
-func (c *resultsCheck) onDispatch(r *requestState) {
+// onTaken is called at a Dispatch or a Result, either of which shows that the request was not refused.
+func (c *resultsCheck) onTaken(r *requestState) {
 	if r.mustBeRefused {
 		c.fail(r.id, noEntry, "request %d was taken, though it was invalid or its buffer could not be mapped", r.id)
 	}
