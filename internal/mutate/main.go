@@ -31,9 +31,9 @@
 // # Survivors
 //
 // survivors.txt lists each surviving mutant under a line "CLASS wrong-command=no: REASON". The
-// tool fails on wrong-command=yes. The classes and reasons are model-written arguments from the
-// code, not proofs. For a new survivor, first try to catch it with a scenario, a move, a fault or
-// a check.
+// tool fails on wrong-command=yes, and not on wrong-command=past-32-MiB. The classes and reasons
+// are model-written arguments from the code, not proofs. For a new survivor, first try to catch it
+// with a scenario, a move, a fault or a check.
 //
 // # The corpus
 //

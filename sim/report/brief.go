@@ -57,7 +57,7 @@ func overview(s *campaign.Summary) (lines []string) {
 		row("", 1, "workload: %v", s.Workload)
 	}
 	if !s.OfTraces {
-		row("", 1, "%s, and %s", ofKinds(movesMade(c), "hostile driver move"), ofKinds(c.Faults(), "injected fault"))
+		row("", 1, "%s, and %s", ofKinds(movesMade(c), "hostile move"), ofKinds(c.Faults(), "injected fault"))
 	}
 	row("Stopped", 1, "the mediator rejected %s", words.Plural(total(c.Rejections()), "driver message"))
 	if reasons := countsText(c.Rejections(), true); !isShort && len(reasons) > 0 {

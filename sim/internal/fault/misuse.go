@@ -12,7 +12,7 @@ import (
 )
 
 // The calls that a careless host might make. Each is right but for one thing.
-// A scenario file stores the index, so the order never changes.
+// A scenario file stores the index, modulo the length, so a list never changes once it is released.
 
 // badCall is a write of one block, to be spoiled.
 type badCall struct {
