@@ -21,7 +21,8 @@ var (
 		"  permit\n    lba in 0 .. 0 - device.blocks\n"+flushPermit,
 		"  permit\n    lba = 0 when 0xffffffffffffffff + device.blocks > 0\n"+flushPermit,
 		"  permit when device.blocks - (device.blocks + 1) > 0\n"+flushPermit,
-		"  permit\n"+flushPermit+"  permit\n    fua = 1\n"+flushPermit+"  permit\n"+flushPermit,
+		// Between two that permit it is one that permits nothing.
+		"  permit\n"+flushPermit+"  permit\n    slot in {64}\n"+flushPermit+"  permit\n"+flushPermit,
 	)
 	// OfOutcome leaves the outcome of its success undefined.
 	OfOutcome = withFlush(
