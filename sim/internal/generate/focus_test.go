@@ -83,3 +83,19 @@ func TestAFocusKeepsToTheVocabularyAndToADrivesWindow(t *testing.T) {
 		}
 	})
 }
+
+func TestALongerRunHasNoMoreHugeRanges(t *testing.T) {
+	count := func(requests int) (huge int) {
+		source := choice.Seed(1)
+		mix := Standard(&source, VocabularyOf(spec.NVMe(), nil))
+		mix.Requests, mix.longOdds, mix.window.blocks = requests, 4, mix.Device.Blocks
+		mix.useVerbs(scenario.WriteZeroes, scenario.Discard)
+		for range requests {
+			if mix.Request(&source).Blocks > 256 {
+				huge++
+			}
+		}
+		return huge
+	}
+	assert.InEpsilon(t, count(manyRequests), count(20*manyRequests), 0.1)
+}

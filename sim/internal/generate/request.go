@@ -56,12 +56,18 @@ func (m *Mix) drawBuffer(s *choice.Source, step *scenario.Step) {
 	}
 }
 
+// manyRequests is more than any seed has, unless its length is given.
+const manyRequests = 10_000
+
 // drawLong returns one command's limit, and now and then a length near some limit.
 func (m *Mix) drawLong(s *choice.Source, verb scenario.Verb) (limit, blocks uint64) {
 	perPage := uint64(nvme.PageBytes / m.Device.BlockBytes)
 	limit = faultybus.Limit(&m.Device, verb)
 	switch {
 	case !s.OneIn(m.longOdds):
+		return limit, 0
+	// Drivers cut these at ever new places, and the checks keep each. So a longer run has no more of them.
+	case m.Requests >= 2*manyRequests && verb >= scenario.WriteZeroes && limit > 256 && !s.OneIn(m.Requests/manyRequests):
 		return limit, 0
 	case verb == scenario.Discard:
 		return limit, min(choice.Pick[uint64](s, 300, uint64(nvme.MaxRangeBlocks), uint64(nvme.MaxRangeBlocks)+1, 1<<33, limit+1), 3*limit)
