@@ -115,7 +115,13 @@ func (c *progressCheck) onDispatch(r *requestState, to trace.DriverID) {
 }
 
 func (c *progressCheck) requireCauseToTakeAway(r *requestState, how string) {
-	if r.dispatchEntry == noEntry || r.orphaned || c.reached(r.ownedFrom, c.setup.Deadline) {
+	if r.dispatchEntry == noEntry {
+		if c.judgesNotices() && r.asked != 0 && !c.driver(r.asked).mayBeGone() {
+			c.fail(r.id, noEntry, "request %d was %s, and driver %d had never been told of it", r.id, how, r.asked)
+		}
+		return
+	}
+	if r.orphaned || c.reached(r.ownedFrom, c.setup.Deadline) {
 		return
 	}
 	owner := c.driver(r.owner)
@@ -129,9 +135,6 @@ func (c *progressCheck) requireCauseToTakeAway(r *requestState, how string) {
 func (c *progressCheck) onResult(e *trace.Result, r *requestState) {
 	if e.Outcome == trace.OK || r.broken || c.stopped() {
 		return
-	}
-	if r.dispatchEntry == noEntry && c.judgesNotices() && r.asked != 0 && !c.driver(r.asked).mayBeGone() {
-		c.fail(r.id, noEntry, "request %d was given up, and driver %d had never been told of it", r.id, r.asked)
 	}
 	c.requireCauseToTakeAway(r, "given up")
 	if c.driver(r.owner).fallback {

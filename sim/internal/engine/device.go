@@ -241,7 +241,8 @@ func (w *tapWatcher) Before(call tap.Call) {
 		e.CompareMemory() // a reset is about to change it
 	}
 	if call == tap.CallMap {
-		if e.stallAt(fault.Mapping); e.mediator == nil {
+		e.stallAt(fault.Mapping)
+		if e.mediator == nil { // one that is starting maps only its own memory
 			e.place(e.bus.OwnAddress())
 		}
 	}

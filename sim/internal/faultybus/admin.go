@@ -57,7 +57,8 @@ func (b *Bus) ringAdmin(tail uint32) {
 		*command, isRefused = refused(sent.ID()), true
 	}
 	b.below.WriteRegister(nvme.RegDoorbells, tail)
-	if *command = sent; isRefused && b.device.Noise != 0 {
+	*command = sent
+	if isRefused && b.device.Noise != 0 {
 		b.varyRefusal(tail)
 	}
 	if reply := b.above.Mappings.From(device.IOVA(sent.PRP1())); identifies && len(reply) >= nvme.IdentifyBytes {

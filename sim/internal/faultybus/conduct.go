@@ -22,7 +22,8 @@ func (b *Bus) judgeWrite(register device.Register, value uint32) {
 	case register == nvme.RegDoorbells:
 		b.judgeAdmin(b.adminCommand(value))
 	case register == nvme.RegCC:
-		if b.conduct = (conduct{}); value&nvme.CCEnable != 0 {
+		b.conduct = conduct{}
+		if value&nvme.CCEnable != 0 {
 			b.requireMapped("admin submission", b.above.AdminCommands, nvme.CommandBytes, device.Read)
 			b.requireMapped("admin completion", b.above.AdminCompletions, nvme.CompletionBytes, device.Write)
 		}

@@ -69,8 +69,7 @@ func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
 	case m.Fallback && depth >= 3 && s.OneIn(18):
 		m.focusOnStraggler(s)
 	case depth == driver.MaxSlots && s.OneIn(20):
-		m.wrapCommandIDs(s)
-		m.Focus, m.Window, m.MoveOdds, m.Device.QueueEntries, m.Device.Variant = LastSlot, 1, 0, 128, ""
+		m.focusOnLastSlot(s)
 	}
 }
 
@@ -80,6 +79,12 @@ func (m *Mix) wrapCommandIDs(s *choice.Source) {
 	m.Requests, m.Window, m.longOdds, m.shortBlocks = s.Between(1050, 1100), min(m.Window, 4), 0, 2
 	m.Faults, m.Crashes, m.NoStalls, m.MoveOdds, m.Mediator.MaxPending = false, false, true, 24, 0
 	m.relax()
+}
+
+func (m *Mix) focusOnLastSlot(s *choice.Source) {
+	m.wrapCommandIDs(s)
+	m.Focus, m.Window, m.MoveOdds = LastSlot, 1, 0
+	m.Device.QueueEntries, m.Device.Variant = 128, "" // neither may lower the depth
 }
 
 func (m *Mix) focusOnBarrages(s *choice.Source) {

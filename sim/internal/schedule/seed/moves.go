@@ -97,8 +97,9 @@ func (s *Scheduler) armMoves(request *scenario.Step, place int) {
 	}
 	for range choice.Pick(s.source, 1, 1, 1, 2, 3) {
 		if step, ok := s.drawMove(&dispatch); ok {
+			step.Request = request.Request
 			// A length cut to 32 bits may be a permitted piece of a few blocks, and billions of those would follow.
-			if step.Request = request.Request; step.Always && dispatch.Blocks > nvme.MaxRangeBlocks {
+			if step.Always && dispatch.Blocks > nvme.MaxRangeBlocks {
 				step.Always, step.Times = false, 1024
 			}
 			s.run.Do(step)
