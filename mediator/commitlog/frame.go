@@ -20,14 +20,15 @@ const (
 
 func appendFrame(frame, content []byte) []byte {
 	frame = append(frame, flag)
-	plain := 0
-	for i, b := range content {
-		if b == flag || b == escape {
-			frame = append(append(frame, content[plain:i]...), escape, b^escapeMask)
-			plain = i + 1
+	for part := range bytes.SplitAfterSeq(content, []byte{flag}) {
+		for run := range bytes.SplitAfterSeq(part, []byte{escape}) {
+			frame = append(frame, run...)
+			if last := len(run) - 1; last >= 0 && (run[last] == flag || run[last] == escape) {
+				frame = append(frame[:len(frame)-1], escape, run[last]^escapeMask)
+			}
 		}
 	}
-	return append(append(frame, content[plain:]...), flag)
+	return append(frame, flag)
 }
 
 // appendUnescaped accepts only the escapes that appendFrame writes, so that
