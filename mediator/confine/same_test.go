@@ -80,7 +80,7 @@ func TestOneDriverHasOneDigestInEveryForm(t *testing.T) {
 
 func TestTheCSamplePassesTheGate(t *testing.T) {
 	passes := func(t *testing.T, program confine.Program) {
-		result, err := gate.Run(t.Context(), program.New, gate.Config{Soak: testenv.Scale[uint64](1000, 10_000)})
+		result, err := gate.Run(t.Context(), program.New, gate.Config{Soak: testenv.Scale[uint64](1000, gate.DefaultSoak)})
 		require.NoError(t, err)
 		assert.Equal(t, sim.Pass, result.Verdict, "%v %v", result.Failures, result.Inconclusive)
 	}

@@ -41,7 +41,7 @@ func fileOf(t *testing.T, name string, content []byte) string {
 
 func TestEveryKindOfDriverGetsTheSameResult(t *testing.T) {
 	testenv.NeedLong(t)
-	config := Config{Seeds: 20, Soak: 3000}
+	config := Config{Seeds: 20}
 	want := gated(t, reference.New, config)
 	for _, path := range []string{"../../mediator/driver/reference", fileOf(t, "driver", hostiletest.Executable(t, "none"))} {
 		got := gatedFile(t, path, config)
@@ -57,7 +57,7 @@ func TestRareBugsAreFoundInAFolder(t *testing.T) {
 	testenv.NeedLong(t)
 	for _, name := range []string{"lba-32-bits", "second-list-unfilled", "command-id-sticks"} {
 		t.Run(name, func(t *testing.T) {
-			requireBugNamed(t, name, gatedFile(t, "../../corpus/drivers/faulty/"+name, Config{Seeds: 1, Soak: 1}))
+			requireBugNamed(t, name, gatedFile(t, "../../corpus/drivers/faulty/"+name, Config{Seeds: 1}))
 		})
 	}
 }
@@ -67,5 +67,5 @@ func TestTheDriverInRustPasses(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "driver")
 	said, err := exec.Command(testenv.NeedProgram(t, "rustc"), "-O", "-C", "target-feature=+crt-static", "-o", path, "../../corpus/drivers/rust/driver.rs").CombinedOutput()
 	require.NoError(t, err, "%s", said)
-	requirePass(t, gatedFile(t, path, Config{Seeds: 20, Soak: 3000}))
+	requirePass(t, gatedFile(t, path, Config{Seeds: 20}))
 }

@@ -44,7 +44,7 @@ func gatedIn(t *testing.T, factory driver.Factory, config Config, names ...strin
 
 func subjectGatedIn(t *testing.T, s *subject, config Config, names ...string) *Result {
 	t.Helper()
-	config.Soak = cmp.Or(config.Soak, testenv.Scale[uint64](1000, 10_000))
+	config.Soak = cmp.Or(config.Soak, testenv.Scale[uint64](1000, DefaultSoak))
 	require.NoError(t, config.prepare())
 	stages, err := plan(&config, s.hasCode)
 	require.NoError(t, err)

@@ -62,7 +62,7 @@ func TestASustainedLoadNeverLetsUp(t *testing.T) {
 		}
 		return true
 	}}
-	requirePass(t, soaked(t, sustained, watcher.factory, Config{Soak: testenv.Scale[uint64](5000, DefaultSoak)}))
+	requirePass(t, soaked(t, sustained, watcher.factory, Config{Soak: testenv.Scale[uint64](5000, 3*DefaultSoak)}))
 	assert.Equal(t, 1, idles)
 }
 
@@ -128,7 +128,7 @@ func TestALeakFailsAsMemory(t *testing.T) {
 			return testbuild.CModule(t, cWith(t, "static unsigned made; if (++made % 4096 == 0) __builtin_wasm_memory_grow(0, 1);"))
 		},
 		"a C executable": func(t *testing.T) string {
-			return testbuild.CExecutable(t, cWith(t, "*(volatile char *)__builtin_malloc(128) = 1;"))
+			return testbuild.CExecutable(t, cWith(t, "*(volatile char *)__builtin_malloc(16) = 1;"))
 		},
 		"eight bytes for each flush, under garbage": func(t *testing.T) string {
 			return goWith(t, "if garbage = make([]byte, 200); r.Op == driver.Flush { kept = append(kept, r.Request) }", "var garbage []byte\nvar kept []driver.RequestID")
@@ -136,7 +136,7 @@ func TestALeakFailsAsMemory(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := fileGatedIn(t, build(t), Config{Soak: judgedFrom, Jobs: 1}, enduranceStage)
+			r := fileGatedIn(t, build(t), Config{Soak: leakFrom}, enduranceStage)
 			require.Len(t, r.Failures, 1)
 			assert.Equal(t, "memory/growth", r.Failures[0].cause())
 			assert.Contains(t, written(t, Text, r), "grows steadily")
@@ -146,8 +146,8 @@ func TestALeakFailsAsMemory(t *testing.T) {
 
 func TestACacheThatFillsIsNoLeak(t *testing.T) {
 	testenv.NeedLong(t)
-	folder := goWith(t, "if len(latest) < 1<<16 && e.hello.BlockBytes == 512 { latest = append(latest, r.Request) }", "var latest []driver.RequestID")
-	r := fileGatedIn(t, folder, Config{Soak: DefaultSoak}, enduranceStage)
+	folder := goWith(t, "if len(latest) < 1<<16 { latest = append(latest, r.Request) }", "var latest []driver.RequestID")
+	r := fileGatedIn(t, folder, Config{}, enduranceStage)
 	requirePass(t, r)
 	assert.Equal(t, uint64(DefaultSoak), r.Reached.MostRequests, "the longer soak is not counted")
 }
