@@ -97,8 +97,10 @@ func Fuzz(f *testing.F, options sim.Options) {
 			f.Add(tape.Random(seed, randomTapeRequests))
 		}
 	}
+	useOneProcessor()
 	var simulator sim.Simulator
 	f.Fuzz(func(t *testing.T, data []byte) {
+		growStack()
 		result, err := simulator.RunTape(data, options)
 		if err != nil {
 			t.Fatal(err)
