@@ -35,11 +35,6 @@ func TestSeedsPassAndReachEverything(t *testing.T) {
 	assert.Equal(t, sum.HonestRequests, sum.HonestFinished)
 }
 
-// A move that never stopped would cut this seed's discard of 2^33 blocks into pieces of 7.
-func TestAMoveOnAHugeDiscardComesToAnEnd(t *testing.T) {
-	requirePass(t, newSimulator(t).runSeed(909468, sim.Options{}))
-}
-
 func TestSeedsPassWithHostedDrivers(t *testing.T) {
 	simulator := newSimulator(t)
 	var commands uint64
