@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/adversary"
+	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/sim/internal/engine"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/specs"
@@ -34,6 +35,15 @@ type Options struct {
 
 // Allows is false of a fault that would put a copy of the NVMe specification in the place of the one under test.
 func (o *Options) Allows(f *fault.Fault) bool { return f.Specs == nil || specs.MeansNVMe(o.Spec) }
+
+// Bounded returns a move that comes to an end on a request of so many blocks. Otherwise a length
+// that it cut to 32 bits might be a permitted piece of a few blocks, and billions of those would follow.
+func Bounded(move scenario.Step, blocks uint64) scenario.Step {
+	if move.Always && blocks > uint64(nvme.MaxRangeBlocks) {
+		move.Always, move.Times = false, 1024
+	}
+	return move
+}
 
 // Stepper takes the steps of a run that no scenario gave, and writes down those that happen.
 type Stepper struct {

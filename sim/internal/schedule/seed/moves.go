@@ -9,6 +9,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/client"
 	"github.com/doorbell/doorbell/sim/internal/generate"
+	"github.com/doorbell/doorbell/sim/internal/schedule"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -98,11 +99,7 @@ func (s *Scheduler) armMoves(request *scenario.Step, place int) {
 	for range choice.Pick(s.source, 1, 1, 1, 2, 3) {
 		if step, ok := s.drawMove(&dispatch); ok {
 			step.Request = request.Request
-			// A length cut to 32 bits may be a permitted piece of a few blocks, and billions of those would follow.
-			if step.Always && dispatch.Blocks > nvme.MaxRangeBlocks {
-				step.Always, step.Times = false, 1024
-			}
-			s.run.Do(step)
+			s.run.Do(schedule.Bounded(step, request.Blocks))
 		}
 	}
 	if s.moves.fallback && s.source.OneIn(4) {

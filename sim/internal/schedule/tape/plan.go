@@ -315,7 +315,7 @@ func (p *plan) length(d decision, index int, verb scenario.Verb, limit uint64) u
 	case d%8 == 1:
 		return among(d/8, perPage+1, 2*perPage, 2*perPage+1, 3*perPage)
 	case verb == scenario.Discard:
-		return among[uint64](d/8, 300, 1<<32-1, 1<<32, 1<<33, limit+1)
+		return min(among[uint64](d/8, 300, 1<<32-1, 1<<32, 1<<33, limit+1), usualCommands*limit)
 	}
 	return among(d/8, limit+1, limit, limit-1, 2*limit, 2*limit+3)
 }

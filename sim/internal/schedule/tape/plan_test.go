@@ -11,6 +11,7 @@ import (
 
 	"github.com/doorbell/doorbell/adversary"
 	"github.com/doorbell/doorbell/sim/internal/schedule"
+	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
 )
 
@@ -24,6 +25,19 @@ const (
 var Disruptions = len(disruptions)
 
 func FirstMove(tape []byte, request int) string { return planOf(tape).requests[request].moves[0].Name }
+
+// WithEndlessMove returns a tape that begins with a discard of so many blocks, which meets the move at each of its commands.
+func WithEndlessMove(move adversary.Move, blocks uint64) []byte {
+	tape := Plain(MinRequests)
+	for i := range blockNumberBytes - 1 {
+		tape[headLength+1+i] += byte(blocks >> (8 * i))
+	}
+	record := tape[headerBytes:]
+	record[recKind] += byte(slices.Index(requestKinds, requestKind{verb: scenario.Discard}))
+	record[recMove] += byte(1 + slices.Index(adversary.Moves(), move))
+	record[recMoveTimes] += 31
+	return tape
+}
 
 func Some(seed uint64) []byte { return Random(seed, 12) }
 

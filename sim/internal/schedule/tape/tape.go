@@ -187,7 +187,7 @@ func (s *Scheduler) submit(planned *plannedRequest) {
 	if run.Stopped() && s.refused {
 		run.DoOn(scenario.Restart, 0)
 	}
-	s.arm(planned.moves[:]...)
+	s.arm(schedule.Bounded(planned.moves[0], planned.submit.Blocks), planned.moves[1])
 	run.Do(planned.submit)
 	s.refused = run.Stopped() && run.State(planned.submit.Request) == client.Refused
 }

@@ -37,6 +37,24 @@ func TestEveryTapePassesAndReplaysAsAScenario(t *testing.T) {
 	}
 }
 
+func TestATapeComesToAnEndWhateverAProfileLimits(t *testing.T) {
+	t.Parallel()
+	narrowing, _ := adversary.Lookup("discard-length-32-bits")
+	tapes := [][]byte{tape.WithEndlessMove(narrowing, 1<<36)}
+	for seed := range uint64(100) {
+		tapes = append(tapes, tape.Some(seed))
+	}
+	var simulator sim.Simulator
+	for _, limit := range []uint64{1, 2048, 1<<32 + 7} {
+		profile := &scenario.Profile{Device: scenario.Device{Blocks: 1 << 40, ZeroesPages: 2, DiscardBlocks: limit}}
+		for i, data := range tapes {
+			result, err := simulator.RunTape(data, sim.Options{Profile: profile, DiscardTrace: true})
+			require.NoError(t, err)
+			assert.Equal(t, sim.Pass, result.Verdict, "tape %d, with discards of %d: %v %v", i, limit, result.Violations, result.Inconclusive)
+		}
+	}
+}
+
 func TestARunHasTheNumbersThatItsTapeNames(t *testing.T) {
 	var seen *driver.Dispatch
 	watcher := func() driver.Driver { return watching{reference.New(), &seen} }
