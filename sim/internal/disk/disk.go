@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// spillBytes is the most that a File with Spill keeps in memory.
-	spillBytes  = 1 << 20
-	sectorBytes = 512
+	// A File with Spill stays in memory up to spillFromBytes, so that a default run needs no
+	// temporary folder. After that it keeps no more than spillBytes there.
+	spillFromBytes, spillBytes = 16 << 20, 1 << 20
+	sectorBytes                = 512
 )
 
 // File is a commitlog.Storage. The zero File is empty.
@@ -149,7 +150,7 @@ func (f *File) PowerCut(keptBytes int, zeroFill bool, holes uint64) (holed bool)
 
 func (f *File) resize(sizeBytes int) {
 	for f.SizeBytes() < sizeBytes {
-		if f.Spill != nil && len(f.tail) >= spillBytes {
+		if f.Spill != nil && f.SizeBytes() >= spillFromBytes && len(f.tail) >= spillBytes {
 			f.spillTail()
 		}
 		f.tail = append(f.tail, make([]byte, min(sizeBytes-f.SizeBytes(), spillBytes))...)
