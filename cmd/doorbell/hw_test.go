@@ -160,6 +160,9 @@ func runInGuest(t *testing.T, config vm.Config, steps []guestStep) {
 		config.Commands = append(config.Commands, vm.Command{Args: strings.Fields(step.line), Env: []string{"PATH=/"}})
 	}
 	result, err := vm.Run(t.Context(), config)
+	if last := len(result.Outputs) - 1; err != nil && last >= 0 {
+		t.Logf("the guest was at %q, and had said:\n%s%s", steps[last].name, result.Outputs[last].Stderr, result.Outputs[last].Stdout)
+	}
 	require.NoError(t, err)
 
 	for i, step := range steps {
