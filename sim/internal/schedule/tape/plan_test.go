@@ -28,10 +28,7 @@ func FirstMove(tape []byte, request int) string { return planOf(tape).requests[r
 
 // WithEndlessMove returns a tape that begins with a discard of so many blocks, which meets the move at each of its commands.
 func WithEndlessMove(move adversary.Move, blocks uint64) []byte {
-	tape := Plain(MinRequests)
-	for i := range blockNumberBytes - 1 {
-		tape[headLength+1+i] += byte(blocks >> (8 * i))
-	}
+	tape := Naming(0, blocks, 0, 0)
 	record := tape[headerBytes:]
 	record[recKind] += byte(slices.Index(requestKinds, requestKind{verb: scenario.Discard}))
 	record[recMove] += byte(1 + slices.Index(adversary.Moves(), move))
