@@ -68,8 +68,10 @@ func TestASpilledFileHoldsWhatOneInMemoryDoes(t *testing.T) {
 	defer spilling.Reset()
 	for _, f := range []*File{inMemory, spilling} {
 		f.Replace(make([]byte, spillFromBytes))
+		require.Nil(t, f.spilled)
+		_, err := appendText(f, "x")
+		require.NoError(t, err)
 	}
-	require.Nil(t, spilling.spilled)
 	for range 60 {
 		data := bytes.Repeat([]byte{byte(source.Uint64())}, source.Between(1, spillBytes/2))
 		at, action := inMemory.SizeBytes()-source.Between(0, min(inMemory.SizeBytes(), choice.Pick(&source, 0, 0, 0, spillBytes))), source.Below(8)
@@ -87,7 +89,7 @@ func TestASpilledFileHoldsWhatOneInMemoryDoes(t *testing.T) {
 		got, err := io.ReadAll(io.NewSectionReader(spilling, int64(at/2), math.MaxInt32))
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(inMemory.Bytes()[min(at/2, inMemory.SizeBytes()):], got))
-		require.True(t, len(spilling.tail) <= 2*spillBytes || spilling.SizeBytes() <= spillFromBytes+spillBytes)
+		require.LessOrEqual(t, len(spilling.tail), 2*spillBytes)
 	}
 	require.Positive(t, spilling.spilledBytes)
 }
