@@ -86,11 +86,7 @@ func (d *DriveReport) writeText(out io.Writer) {
 	for _, c := range d.FailedCommands[:min(len(d.FailedCommands), shownFailures)] {
 		line("", "%v", c)
 	}
-	for i, c := range d.PowerCuts {
-		line(fmt.Sprint("power cut ", i+1), "lost %d of %d flushed writes, %d of %d with FUA, %d of %d with neither; %d in flight",
-			c.Flushed.Lost, c.Flushed.Writes, c.FUA.Lost, c.FUA.Writes, c.Unpromised.Lost, c.Unpromised.Writes, c.InFlight)
-		line("  evidence", "%s", cmp.Or(c.Evidence, "none that power was lost"))
-	}
+	writeCuts(line, d.PowerCuts)
 	for _, list := range []struct {
 		label string
 		cases []Case
