@@ -1,15 +1,21 @@
 package model
 
-import "github.com/doorbell/doorbell/device/nvme"
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/device/nvme"
+)
 
 // serveAdmin runs every admin command that has been submitted.
 func (c *Controller) serveAdmin() {
-	c.drain(&c.admin)
-	for entry := c.fetch(&c.admin, 0); entry != nil; entry = c.fetch(&c.admin, 0) {
-		// A copy, since the command may overwrite its own queue.
-		command := *entry
-		result, status := c.administer(&command)
-		c.post(&c.admin, command.ID(), status, result)
+	for j := &c.adminJob; c.fetch(adminQueue, 0, j); {
+		if j.Command.Opcode() == adminEventRequest && !fusedOrSGL(&j.Command) {
+			c.requestEvent(j)
+			continue
+		}
+		result, status := c.administer(&j.Command)
+		c.checkAddresses(j, status)
+		c.finish(j, earned(status, result))
 	}
 }
 
@@ -30,25 +36,26 @@ func (c *Controller) administer(command *nvme.Command) (result uint32, _ nvme.St
 		return 0, c.deleteSQ(command)
 	case adminDeleteCQ:
 		return 0, c.deleteCQ(command)
+	case adminAbort:
+		return c.abort(command), nvme.StatusSuccess
 	case adminSetFeatures:
-		if uint8(command.Dword(10)) == featureQueues && c.config.Noise != 0 {
-			result = uint32(c.noise.Uint64()) &^ (1<<31 | 1<<15)
-		}
-		return result, c.setFeature(command)
+		return c.setFeature(command)
 	case adminGetFeatures:
 		return c.getFeature(command)
 	}
 	return 0, nvme.StatusInvalidOpcode
 }
 
-func namesIOQueue(command *nvme.Command) bool { return uint16(command.Dword(10)) == 1 }
+func (c *Controller) isIOQueue(id uint16) bool {
+	return id != adminQueue && int(id) < len(c.submissions)
+}
+
+func queueNamed(command *nvme.Command) uint16 { return uint16(command.Dword(10)) }
 
 func entriesAsked(command *nvme.Command) int { return int(command.Dword(10)>>16) + 1 }
 
-func (c *Controller) checkCreation(command *nvme.Command, existing *ring) nvme.Status {
+func (c *Controller) checkCreation(command *nvme.Command) nvme.Status {
 	switch entries := entriesAsked(command); {
-	case !namesIOQueue(command) || existing.exists():
-		return nvme.StatusInvalidQueueID
 	case entries < 2 || entries > c.config.QueueEntries || c.registers.cc&ccEntrySizes != ccEntrySizesWanted:
 		return nvme.StatusInvalidQueueSize
 	case command.Dword(11)&queueContiguous == 0:
@@ -60,66 +67,68 @@ func (c *Controller) checkCreation(command *nvme.Command, existing *ring) nvme.S
 }
 
 func (c *Controller) createCQ(command *nvme.Command) nvme.Status {
-	status := c.checkCreation(command, &c.io.completions)
-	if status == nvme.StatusSuccess {
-		c.io.createCompletions(command.PRP1(), entriesAsked(command))
+	id, interrupts, vector := queueNamed(command), command.Dword(11)&queueInterrupts != 0, uint16(command.Dword(11)>>16)
+	switch status := c.checkCreation(command); {
+	case !c.isIOQueue(id) || c.completions[id].exists():
+		return nvme.StatusInvalidQueueID
+	case status != nvme.StatusSuccess:
+		return status
+	case interrupts && int(vector) > c.config.IOQueues:
+		return statusInvalidVector
 	}
-	return status
+	q := &c.completions[id]
+	q.create(command.PRP1(), entriesAsked(command))
+	q.interrupts, q.vector = interrupts, vector
+	return nvme.StatusSuccess
 }
 
 func (c *Controller) createSQ(command *nvme.Command) nvme.Status {
-	if command.Dword(11)>>16 != 1 || !c.io.completions.exists() {
+	id, completions := queueNamed(command), uint16(command.Dword(11)>>16)
+	switch status := c.checkCreation(command); {
+	case !c.isIOQueue(completions) || !c.completions[completions].exists():
 		return nvme.StatusInvalidCQ
+	case !c.isIOQueue(id) || c.submissions[id].exists():
+		return nvme.StatusInvalidQueueID
+	case status != nvme.StatusSuccess:
+		return status
 	}
-	status := c.checkCreation(command, &c.io.commands)
-	if status == nvme.StatusSuccess {
-		c.io.commands = ring{base: command.PRP1(), entries: entriesAsked(command)}
-	}
-	return status
+	c.submissions[id] = submissionQueue{ring: ring{base: command.PRP1(), entries: entriesAsked(command)}, completions: completions}
+	return nvme.StatusSuccess
 }
 
-// deleteSQ aborts the waiting commands without completions, as NVMe allows.
+// deleteSQ aborts the queue's waiting commands without completions, as NVMe allows.
 func (c *Controller) deleteSQ(command *nvme.Command) nvme.Status {
-	if !namesIOQueue(command) || !c.io.commands.exists() {
+	id := queueNamed(command)
+	if !c.isIOQueue(id) || !c.submissions[id].exists() {
 		return nvme.StatusInvalidQueueID
 	}
-	c.abandonWaiting()
-	c.io.commands, c.io.backlog = ring{}, c.io.backlog[:0]
+	c.abandonWaiting(id)
+	q := &c.completions[c.submissions[id].completions]
+	q.backlog = slices.DeleteFunc(q.backlog, func(held nvme.Completion) bool { return sourceOf(&held) == id })
+	c.submissions[id] = submissionQueue{}
 	return nvme.StatusSuccess
 }
 
 func (c *Controller) deleteCQ(command *nvme.Command) nvme.Status {
+	id := queueNamed(command)
 	switch {
-	case !namesIOQueue(command) || !c.io.completions.exists():
+	case !c.isIOQueue(id) || !c.completions[id].exists():
 		return nvme.StatusInvalidQueueID
-	case c.io.commands.exists():
+	case slices.ContainsFunc(c.submissions, func(q submissionQueue) bool { return q.completions == id }):
 		return nvme.StatusInvalidDeletion
 	}
-	c.io.completions, c.io.backlog = ring{}, c.io.backlog[:0]
+	c.completions[id].create(0, 0)
+	c.completions[id].isDeleted = true
 	return nvme.StatusSuccess
 }
 
-func (c *Controller) setFeature(command *nvme.Command) nvme.Status {
-	switch feature, value := uint8(command.Dword(10)), command.Dword(11); {
-	case feature == featureQueues && c.io.completions.exists():
-		return nvme.StatusSequenceError
-	case feature == featureQueues && uint16(value) != 0xffff && value>>16 != 0xffff:
-		return nvme.StatusSuccess
-	case feature == featureWriteCache && !c.config.NoCache:
-		if c.registers.cacheOff = value&1 == 0; c.registers.cacheOff {
-			c.media.destage(everything, 0)
-		}
-		return nvme.StatusSuccess
+// abort ends an I/O command that has not executed. Its result is 1 if there is no such command.
+func (c *Controller) abort(command *nvme.Command) (result uint32) {
+	i := c.find(queueNamed(command), nvme.CommandID(command.Dword(10)>>16), true)
+	if i < 0 {
+		return 1
 	}
-	return nvme.StatusInvalidField
-}
-
-func (c *Controller) getFeature(command *nvme.Command) (uint32, nvme.Status) {
-	switch feature := uint8(command.Dword(10)); {
-	case feature == featureQueues:
-		return 0, nvme.StatusSuccess
-	case feature == featureWriteCache && !c.config.NoCache:
-		return flag(c.caches(), 1), nvme.StatusSuccess
-	}
-	return 0, nvme.StatusInvalidField
+	c.waiting[i].executed, c.waiting[i].outcome = true, outcome{status: nvme.StatusAborted}
+	c.completeAt(i)
+	return 0
 }

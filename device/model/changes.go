@@ -16,7 +16,7 @@ const (
 )
 
 func (c *Controller) write(j *job, how Execution) nvme.Status {
-	command := &j.command
+	command := &j.Command
 	status := c.resolveBlocks(command, device.Read)
 	if status != nvme.StatusSuccess || how.Lie == DropWrite {
 		return status
@@ -93,7 +93,7 @@ func (c *Controller) reached(blocks nvme.Blocks, how Execution) uint64 {
 	return 0
 }
 
-func (c *Controller) caches() bool { return !c.config.NoCache && !c.registers.cacheOff }
+func (c *Controller) caches() bool { return !c.config.NoCache && !c.features.cacheOff }
 
 // writesThrough reports whether a write is durable as soon as it executes.
 func (c *Controller) writesThrough(command *nvme.Command, how Execution) bool {
@@ -103,7 +103,7 @@ func (c *Controller) writesThrough(command *nvme.Command, how Execution) bool {
 
 // fill is Write Zeroes and Write Uncorrectable.
 func (c *Controller) fill(j *job, how Execution, with content) nvme.Status {
-	command := &j.command
+	command := &j.Command
 	lba, blocks := command.LBA(), command.Blocks()
 	if with == zeros && command.Dword(12)&wholeNamespace == wholeNamespace {
 		lba, blocks = 0, c.config.Capacity
@@ -124,9 +124,9 @@ func (c *Controller) fill(j *job, how Execution, with content) nvme.Status {
 }
 
 func (c *Controller) discard(j *job, how Execution) nvme.Status {
-	count := j.command.Ranges()
-	list, status := c.receive(&j.command, count*nvme.RangeBytes)
-	if status != nvme.StatusSuccess || !j.command.Deallocate() {
+	count := j.Command.Ranges()
+	list, status := c.receive(&j.Command, count*nvme.RangeBytes)
+	if status != nvme.StatusSuccess || !j.Command.Deallocate() {
 		return status
 	}
 	for i := range count {
@@ -152,7 +152,7 @@ func (c *Controller) discard(j *job, how Execution) nvme.Status {
 }
 
 func (c *Controller) copy(j *job, how Execution) nvme.Status {
-	command := &j.command
+	command := &j.Command
 	count, format := int(command.Dword(12)&0xff)+1, command.Dword(12)>>8&0xf
 	if format != 0 {
 		return nvme.StatusInvalidField

@@ -11,6 +11,7 @@ import (
 const (
 	maxCapacity   = 1 << 48
 	maxReadyPolls = 1000
+	maxIOQueues   = 63
 )
 
 // Config describes a controller and its one namespace. Every zero value is useful.
@@ -25,6 +26,10 @@ type Config struct {
 	MaxTransferPages int
 	// QueueEntries (MQES+1) is from 2 to 65,536. 0 means 1,024.
 	QueueEntries int
+	// IOQueues is how many I/O queues of each kind it grants, at most 63. 0 means 1. There is one more interrupt vector.
+	IOQueues int
+	// Lacks are the optional commands that it neither states nor executes.
+	Lacks nvme.OptionalCommands
 	// DoorbellStride (DSTRD) is from 0 to 15.
 	DoorbellStride int
 	// AtomicBlocks (AWUPF+1) is at most 65,536. 0 means 1.
@@ -61,6 +66,7 @@ func (c Config) withDefaults() Config {
 	c.Capacity = cmp.Or(c.Capacity, 1<<20)
 	c.MaxTransferPages = cmp.Or(c.MaxTransferPages, 32)
 	c.QueueEntries = cmp.Or(c.QueueEntries, 1024)
+	c.IOQueues = cmp.Or(c.IOQueues, 1)
 	c.AtomicBlocks = cmp.Or(c.AtomicBlocks, 1)
 	return c
 }
@@ -73,6 +79,7 @@ func (c Config) check() error {
 		checkPowerOfTwo("MaxTransferPages", c.MaxTransferPages, 2, 1024),
 		checkPowerOfTwo("MaxZeroesPages", cmp.Or(c.MaxZeroesPages, 2), 2, 1<<16),
 		checkBetween("QueueEntries", c.QueueEntries, 2, 1<<16),
+		checkBetween("IOQueues", c.IOQueues, 1, maxIOQueues),
 		checkBetween("DoorbellStride", c.DoorbellStride, 0, 15),
 		checkBetween("AtomicBlocks", c.AtomicBlocks, 1, nvme.MaxCommandBlocks),
 		checkBetween("Deallocated", c.Deallocated, 0, nvme.DeallocatedOnes),

@@ -6,8 +6,9 @@
 // command executes and when it completes, and can make it fail, linger past a
 // timeout, be cut off by a power failure, or lie.
 //
-// It leaves out time, interrupts, SGLs, metadata, fused commands, and any second
-// namespace or I/O queue pair. It is deterministic, and serves one goroutine at a time.
+// It has the admin commands that Linux and nvme-cli use, and tells a [Watcher] of
+// its interrupts and of the host's breaches of NVMe. It leaves out time, SGLs, metadata,
+// fused commands and any second namespace. It is deterministic, and serves one goroutine at a time.
 package model
 
 import (
@@ -23,7 +24,13 @@ type Controller struct {
 	registers    registers
 	iommu        iommu
 	media        media
-	admin, io    queuePair
+	features     features
+	events       events
+	watcher      Watcher
+	// Both lists of queues are indexed by id.
+	submissions []submissionQueue
+	completions []completionQueue
+	adminJob    Job
 
 	// waiting holds the I/O commands fetched and not completed, oldest first.
 	waiting []job
@@ -56,7 +63,10 @@ func (c *Controller) Renew(config Config) error {
 		return err
 	}
 	c.config, c.capabilities = config, config.capabilities()
-	c.registers, c.usage, c.now = registers{}, usage{}, 0
+	c.registers, c.usage, c.now, c.watcher = registers{}, usage{}, 0, Watcher{}
+	if queues := 1 + config.IOQueues; len(c.submissions) != queues {
+		c.submissions, c.completions = make([]submissionQueue, queues), make([]completionQueue, queues)
+	}
 	c.shuffle, c.noise = choice.Seed(config.Reorder), choice.Seed(config.Noise)
 	c.iommu.renew(config.Scatter)
 	c.media.renew(config.BlockBytes)

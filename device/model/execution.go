@@ -13,6 +13,9 @@ type Execution struct {
 	// Status, unless 0, is what the command fails with.
 	Status nvme.Status
 
+	// DoNotRetry sets DNR with that status. The status that a command earns by itself always has it.
+	DoNotRetry bool
+
 	// Pattern chooses among the effects that NVMe allows. Scenario files store
 	// it, so its meaning never changes. Blocks count from the command's first.
 	//

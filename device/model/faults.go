@@ -11,8 +11,8 @@ import (
 // nothing if the controller has failed, has no I/O queue, or already holds over
 // a thousand completions that the host has made no room for.
 func (c *Controller) Post(id nvme.CommandID, status nvme.Status) {
-	if c.alive() && c.io.completions.exists() && c.io.hasRoom(0) {
-		c.post(&c.io, id, status, 0)
+	if q := &c.submissions[firstQueue]; c.alive() && q.exists() && c.hasRoom(q, 0) {
+		c.post(firstQueue, id, outcome{status: status})
 	}
 }
 
@@ -28,11 +28,11 @@ func (c *Controller) JamReset(jammed bool) { c.registers.jammed = jammed }
 // takes at least two reads of CSTS. It returns false if no command with that id
 // is waiting to execute.
 func (c *Controller) Linger(id nvme.CommandID, how Execution) bool {
-	j := c.unexecuted(id)
-	if j != nil {
-		j.lingers, j.lingerHow = true, how
+	i := c.find(firstQueue, id, true)
+	if i >= 0 {
+		c.waiting[i].lingers, c.waiting[i].lingerHow = true, how
 	}
-	return j != nil
+	return i >= 0
 }
 
 func (c *Controller) anyLingers() bool {
@@ -76,12 +76,12 @@ func (c *Controller) PowerCut(keep, tear uint64) {
 func (c *Controller) tearWaiting(tear uint64) {
 	for i := range c.waiting {
 		j := &c.waiting[i]
-		if j.executed || !changesMedia(j.command.Opcode()) {
+		if j.executed || !changesMedia(j.Command.Opcode()) {
 			continue
 		}
 		if bit(tear, 0) {
 			how := Execution{Status: nvme.StatusPowerLoss, Pattern: tear}
-			if j.command.Opcode() == nvme.OpDatasetManagement {
+			if j.Command.Opcode() == nvme.OpDatasetManagement {
 				how.Pattern = ^tear
 			}
 			c.execute(j, how)

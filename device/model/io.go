@@ -2,7 +2,6 @@ package model
 
 import (
 	"bytes"
-	"cmp"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
@@ -10,19 +9,23 @@ import (
 
 // execute gives a job its effect and its status.
 func (c *Controller) execute(j *job, how Execution) {
-	if !how.Lie.Applies(&j.command) {
+	if !how.Lie.Applies(&j.Command) {
 		how.Lie = 0
 	}
 	j.executed, j.lingers = true, false
-	j.status = cmp.Or(c.perform(j, how), how.Status)
+	j.outcome = outcome{status: how.Status, doNotRetry: how.DoNotRetry && how.fails()}
+	if status := c.perform(j, how); status != nvme.StatusSuccess {
+		j.outcome = earned(status, 0)
+		c.checkAddresses(&j.Job, status)
+	}
 }
 
 // perform returns the status that the command earns by itself.
 func (c *Controller) perform(j *job, how Execution) nvme.Status {
-	command := &j.command
+	command := &j.Command
 	opcode := command.Opcode()
 	switch id := command.Namespace(); {
-	case !changesMedia(opcode) && !readsMedia(opcode) && opcode != nvme.OpFlush:
+	case !c.offers(opcode):
 		return nvme.StatusInvalidOpcode
 	case fusedOrSGL(command):
 		return nvme.StatusInvalidField
@@ -50,8 +53,14 @@ func (c *Controller) perform(j *job, how Execution) nvme.Status {
 	return c.verify(command)
 }
 
-func readsMedia(opcode nvme.Opcode) bool {
-	return opcode == nvme.OpRead || opcode == nvme.OpCompare || opcode == nvme.OpVerify
+// optionalOpcodes has the bit of ONCS for each optional command.
+var optionalOpcodes = [...]nvme.OptionalCommands{
+	nvme.OpCompare: nvme.HasCompare, nvme.OpWriteUncorrectable: nvme.HasWriteUncorrectable, nvme.OpDatasetManagement: nvme.HasDatasetManagement,
+	nvme.OpWriteZeroes: nvme.HasWriteZeroes, nvme.OpVerify: nvme.HasVerify, nvme.OpCopy: nvme.HasCopy,
+}
+
+func (c *Controller) offers(opcode nvme.Opcode) bool {
+	return opcode <= nvme.OpRead || int(opcode) < len(optionalOpcodes) && optionalOpcodes[opcode]&^c.config.Lacks != 0
 }
 
 // fusedOrSGL reports whether FUSE or PSDT asks for what this controller lacks.
@@ -79,7 +88,7 @@ func (c *Controller) read(command *nvme.Command, how Execution) nvme.Status {
 	whole := c.spanOf(command.LBA(), command.Blocks())
 	if how.fails() {
 		c.readSome(whole.start, how.Pattern, source)
-		return how.Status
+		return nvme.StatusSuccess
 	}
 	if command.FUA() {
 		// Such a read must come from the media, so the cache goes there first.
@@ -144,7 +153,7 @@ func (c *Controller) flush(j *job, how Execution) nvme.Status {
 	case how.fails():
 		c.media.destage(0, how.Pattern)
 	default:
-		c.media.destage(j.submittedAt, how.Pattern)
+		c.media.destage(moment(j.Ticket), how.Pattern)
 	}
 	return nvme.StatusSuccess
 }

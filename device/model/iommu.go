@@ -53,14 +53,27 @@ type iommu struct {
 	// wanted is where the next mapping is to lie, or 0. anyPlaced says that some mapping is not from an arena.
 	wanted    device.IOVA
 	anyPlaced bool
+	regions   []Region
+	// lastBlocked is the address of the latest fault, even of one that was dropped.
+	lastBlocked nvme.IOVA
 }
+
+// Region is whole pages of memory that lie at a fixed address.
+type Region struct {
+	Address device.IOVA
+	Memory  []byte
+}
+
+// SetMemory is for a host with no IOMMU. The controller may read and write
+// all of the regions, besides what is mapped, until the next call.
+func (c *Controller) SetMemory(regions []Region) { c.iommu.regions = regions }
 
 func (m *iommu) renew(scatter uint64) {
 	m.pages.Release()
 	m.pages.Reset(initialPages)
 	copy(m.unused[:], arenas[:])
 	m.scattered, m.scatter = scatter != 0, choice.Seed(scatter)
-	m.faults, m.wanted, m.anyPlaced = m.faults[:0], 0, false
+	m.faults, m.wanted, m.anyPlaced, m.regions = m.faults[:0], 0, false, nil
 }
 
 // Place has the next mapping begin at a page's address, if nothing is in its way there. Zero withdraws the wish.
@@ -146,7 +159,12 @@ func (m *iommu) reach(address nvme.IOVA, access device.Access) []byte {
 	if p, _ := m.pages.Get(pageKey(device.IOVA(address.Page()))); p.access&access != 0 {
 		return p.memory[address.OffsetBytes():]
 	}
-	if len(m.faults) < maxFaults {
+	for _, r := range m.regions {
+		if at := device.IOVA(address.Page()) - r.Address; at < device.IOVA(len(r.Memory)) {
+			return r.Memory[at:][address.OffsetBytes():device.PageBytes]
+		}
+	}
+	if m.lastBlocked = address; len(m.faults) < maxFaults {
 		m.faults = append(m.faults, DMAFault{Address: device.IOVA(address), Access: access})
 	}
 	return nil

@@ -27,8 +27,9 @@ type registers struct {
 	jammed    bool
 	// polls counts reads of CSTS since CC.EN changed.
 	polls int
-	// cacheOff is the Volatile Write Cache feature, turned off by the host.
-	cacheOff bool
+	// These have a bit for each interrupt vector. Only the first 32 can be masked here.
+	maskedVectors  uint32
+	pendingVectors uint64
 }
 
 // ReadRegister implements [device.Bus]. Reserved registers read as 0.
@@ -40,6 +41,8 @@ func (c *Controller) ReadRegister(register device.Register) uint32 {
 		return uint32(c.capabilities >> 32)
 	case regVS:
 		return version
+	case regINTMS, regINTMC:
+		return r.maskedVectors
 	case regCC:
 		return r.cc
 	case regCSTS:
@@ -59,18 +62,11 @@ func (c *Controller) ReadRegister(register device.Register) uint32 {
 // read-only registers, and doorbell values that make no sense.
 func (c *Controller) WriteRegister(register device.Register, value uint32) {
 	switch r := &c.registers; register {
-	case c.doorbell(ioTail):
-		c.io.ringTail(value)
-		c.serveIO()
-	case c.doorbell(ioHead):
-		c.io.ringHead(value)
-		c.serveIO()
-	case c.doorbell(adminTail):
-		c.admin.ringTail(value)
-		c.serveAdmin()
-	case c.doorbell(adminHead):
-		c.admin.ringHead(value)
-		c.serveAdmin()
+	case regINTMS:
+		r.maskedVectors |= value
+	case regINTMC:
+		r.maskedVectors &^= value
+		c.sendInterrupts()
 	case regCC:
 		c.configure(value)
 	case regAQA:
@@ -79,6 +75,10 @@ func (c *Controller) WriteRegister(register device.Register, value uint32) {
 		r.asq[register/4%2] = value
 	case regACQ, regACQ + 4:
 		r.acq[register/4%2] = value
+	default:
+		if register >= regDoorbells {
+			c.ringDoorbell(register, value)
+		}
 	}
 }
 
@@ -94,7 +94,10 @@ func (c *Controller) configure(cc uint32) {
 		r.resetting = true
 	case !was:
 		// NVMe leaves enabling in the middle of a reset undefined. Here it is fatal.
-		r.fatal = r.fatal || r.ready
+		if r.ready {
+			r.fatal = true
+			c.report(BadStart, nil, "CC.EN was set before CSTS.RDY had fallen")
+		}
 		r.resetting = false
 	case cc&ccShutdown != 0 && c.alive():
 		c.media.destage(everything, 0)
@@ -126,19 +129,28 @@ func (c *Controller) start() {
 	commands, completions := int(r.aqa&aqaSize)+1, int(r.aqa>>16)+1
 	if r.cc&ccUnsupported != 0 || commands < 2 || completions < 2 {
 		r.fatal = true
+		c.report(BadStart, nil, "CC.EN was set with CC %#x and AQA %#x, which ask for what the controller does not offer", r.cc, r.aqa)
 		return
 	}
-	c.admin.commands = ring{base: pageAt(r.asq), entries: commands}
-	c.admin.createCompletions(pageAt(r.acq), completions)
+	c.submissions[adminQueue].ring = ring{base: pageAt(r.asq), entries: commands}
+	admin := &c.completions[adminQueue]
+	admin.create(pageAt(r.acq), completions)
+	admin.interrupts = true
 	r.ready = true
 }
 
 func (c *Controller) finishReset() {
 	c.executeLingering()
-	c.abandonWaiting()
+	for queue := range c.submissions {
+		c.abandonWaiting(uint16(queue))
+	}
 	c.dropQueues()
 	r := &c.registers
-	r.ready, r.fatal, r.shutDown, r.resetting, r.cacheOff = false, false, false, false, false
+	if r.ready && c.watcher.Reset != nil {
+		c.watcher.Reset()
+	}
+	r.ready, r.fatal, r.shutDown, r.resetting = false, false, false, false
+	r.maskedVectors, r.pendingVectors = 0, 0
 }
 
 // alive reports whether commands can be fetched, executed and completed.
