@@ -80,5 +80,6 @@ func (a *area) compare(lba nvme.LBA, got []byte) {
 	for got[i] == want[i] {
 		i++
 	}
-	a.breach("byte %d of LBA %d reads as %#02x, not %#02x", i%a.geometry.BlockBytes, lba+nvme.LBA(a.blocksIn(i)), got[i], want[i])
+	wrong := lba + nvme.LBA(a.blocksIn(i))
+	a.breach(a.historyOf(wrong), "byte %d of LBA %d reads as %#02x, not %#02x", i%a.geometry.BlockBytes, wrong, got[i], want[i])
 }

@@ -12,7 +12,8 @@
 //
 // A case is a plain sequence of steps on a harness. The first step that goes wrong sets the
 // case's outcome, and every later step then does nothing. TestFlawsAreFound has a flawed
-// device for each kind of breach; add one there with each new case.
+// device for each kind of breach; add one there with each new case. Each case names the
+// [Clause] of NVMe that it tests, and a breach comes with its [Evidence].
 package devicetest
 
 import (
@@ -20,6 +21,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/doorbell/doorbell/device"
@@ -52,6 +54,10 @@ type Options struct {
 	Namespace nvme.Namespace
 	// SkipIllegal leaves out the cases that send illegal commands on purpose.
 	SkipIllegal bool
+	// Cases names those to run, which keep the suite's order. With none, all run.
+	Cases []string
+	// OnCase, if set, is called before each case that runs.
+	OnCase func(name string)
 	// Timeout is how long to wait for a completion. 0 means 30 seconds.
 	Timeout time.Duration
 	// PowerCut cuts the device's power and restores it, with mappings intact.
@@ -62,7 +68,26 @@ type Options struct {
 type testCase struct {
 	name    string
 	illegal bool
+	clause  Clause
 	run     func(*harness)
+}
+
+func allCases() []testCase {
+	return slices.Concat(queueCases, transferCases(), mediaCases, statusCases, resetCases)
+}
+
+// ValidateCases returns an error, which lists the cases, if a name is not that of one.
+func ValidateCases(names []string) error {
+	var known []string
+	for _, c := range allCases() {
+		known = append(known, c.name)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("devicetest has no case named %q; it has: %s", name, strings.Join(known, ", "))
+		}
+	}
+	return nil
 }
 
 // Check runs the suite, and returns an error that lists every breach, or says
@@ -79,18 +104,24 @@ func Run(bus device.Bus, clock device.Clock, options Options) (Report, error) {
 	if options.Window.Blocks < MinWindowBlocks {
 		return Report{}, fmt.Errorf("devicetest: the window has %d blocks; it needs at least %d", options.Window.Blocks, MinWindowBlocks)
 	}
+	if err := ValidateCases(options.Cases); err != nil {
+		return Report{}, err
+	}
 	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
-	host, err := adapter.Open(bus, clock, adapter.Config{Namespace: options.Namespace, Depth: depth})
+	admin := new(adminTap)
+	host, err := adapter.Open(admin.wrap(bus), clock, adapter.Config{Namespace: options.Namespace, Depth: depth})
 	if err != nil {
 		return Report{}, fmt.Errorf("devicetest: bring-up: %w", err)
 	}
-	h := &harness{bus: bus, clock: clock, options: options, host: host, geometry: host.Geometry()}
+	h := &harness{bus: bus, clock: clock, options: options, host: host, admin: admin, geometry: host.Geometry()}
 	report := Report{Geometry: h.geometry}
 	if err = h.checkWindow(); err == nil {
 		err = h.mapMemory()
 	}
 	if err == nil {
-		report.Results, err = h.runCases(slices.Concat(queueCases, transferCases(), mediaCases, statusCases, resetCases))
+		report.Results, err = h.runCases(slices.DeleteFunc(allCases(), func(c testCase) bool {
+			return len(options.Cases) > 0 && !slices.Contains(options.Cases, c.name)
+		}))
 	}
 	return report, errors.Join(err, h.close())
 }
@@ -104,13 +135,16 @@ func (h *harness) checkWindow() error {
 
 func (h *harness) runCases(cases []testCase) (results []Result, err error) {
 	for _, c := range cases {
-		h.result = Result{Case: c.name, Illegal: c.illegal, Verdict: Conforms}
+		h.result, h.clause, h.sent = Result{Case: c.name, Illegal: c.illegal, Verdict: Conforms}, c.clause, nil
 		switch {
 		case err != nil:
 			h.skip("the controller did not come back from a reset")
 		case c.illegal && h.options.SkipIllegal:
 			h.skip("illegal commands are turned off")
 		default:
+			if h.options.OnCase != nil {
+				h.options.OnCase(c.name)
+			}
 			c.run(h)
 			h.expectNoCompletion()
 		}

@@ -246,6 +246,12 @@ func TestFlawsAreFound(t *testing.T) {
 			assert.Subset(t, casesWith(report, test.verdict), test.cases, "%v", report)
 			assert.Equal(t, test.verdict == breach, report.Err() != nil)
 			assert.Empty(t, bus.memory, "left mapped")
+			for _, result := range report.Results {
+				if assert.Equal(t, result.Verdict == breach, result.Evidence != nil, result.Case) && result.Evidence != nil {
+					assert.NotZero(t, result.Evidence.Clause, result.Case)
+					assert.Equal(t, result.Case == "registers", len(result.Evidence.Exchanges) == 0, result.Case)
+				}
+			}
 		})
 	}
 }

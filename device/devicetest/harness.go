@@ -3,6 +3,7 @@ package devicetest
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/doorbell/doorbell/device"
@@ -23,11 +24,15 @@ type harness struct {
 	clock    device.Clock
 	options  Options
 	host     *adapter.Adapter
+	admin    *adminTap
 	geometry adapter.Geometry
 
 	// result is that of the current case. Once it no longer conforms, no step sends a command or
 	// writes to mapped memory, because a command that timed out may still be using it.
 	result Result
+	// clause is the one that the current case tests, and sent has its commands so far.
+	clause Clause
+	sent   []*Exchange
 
 	data, lists buffer
 	mapped      []device.IOVA
@@ -62,7 +67,7 @@ func (h *harness) reset() error {
 // resetStep is reset as a step of a case.
 func (h *harness) resetStep() {
 	if !h.ended() {
-		h.expectNoError(h.reset())
+		h.expectReset(h.reset())
 	}
 }
 
@@ -80,13 +85,15 @@ func (h *harness) rangeCommand(opcode nvme.Opcode, lba nvme.LBA, blocks nvme.Blo
 	return command
 }
 
-func (h *harness) submit(command nvme.Command) nvme.CommandID {
+func (h *harness) submit(command nvme.Command) *Exchange {
 	// A long stride soon uses every bit of the id. FFFFh is reserved.
 	h.lastID = nvme.CommandID((int(h.lastID) + 0x1235) % 0xffff)
 	command.SetID(h.lastID)
 	h.host.Submit(&command)
 	h.submitted++
-	return h.lastID
+	sent := &Exchange{Command: &command}
+	h.sent = append(h.sent, sent)
+	return sent
 }
 
 func (h *harness) await() (nvme.Completion, error) {
@@ -95,8 +102,6 @@ func (h *harness) await() (nvme.Completion, error) {
 		late := h.clock.Now() >= deadline
 		completion, arrived := h.host.Poll()
 		switch {
-		case arrived && completion.SQID() != 1:
-			return completion, fmt.Errorf("a completion names submission queue %d, not 1", completion.SQID())
 		case arrived:
 			return completion, nil
 		case h.host.Fatal():
@@ -108,17 +113,27 @@ func (h *harness) await() (nvme.Completion, error) {
 	}
 }
 
+// answer takes a completion as that of a command.
+func (h *harness) answer(sent *Exchange, completion nvme.Completion) {
+	sent.Completion = &completion
+	if opcode, id := sent.Command.Opcode(), sent.Command.ID(); completion.SQID() != 1 {
+		h.breachOf(completionClause, []*Exchange{sent}, "%v: a completion names submission queue %d, not 1", opcode, completion.SQID())
+	} else if completion.ID() != id {
+		h.breachOf(completionClause, []*Exchange{sent}, "%v: the completion has id %#x, not %#x", opcode, completion.ID(), id)
+	}
+}
+
 // exchange runs one command, with no other outstanding. The completion means nothing if the case has ended.
 func (h *harness) exchange(command nvme.Command) nvme.Completion {
 	if h.ended() {
 		return nvme.Completion{}
 	}
-	id := h.submit(command)
+	sent := h.submit(command)
 	completion, err := h.await()
 	if err != nil {
-		h.breach("%v: %v", command.Opcode(), err)
-	} else if completion.ID() != id {
-		h.breach("%v: the completion has id %#x, not %#x", command.Opcode(), completion.ID(), id)
+		h.breachOfCommand(sent, "%v: %v", command.Opcode(), err)
+	} else {
+		h.answer(sent, completion)
 	}
 	return completion
 }
@@ -126,35 +141,39 @@ func (h *harness) exchange(command nvme.Command) nvme.Completion {
 // mustSucceed runs one legal command.
 func (h *harness) mustSucceed(command nvme.Command) nvme.Completion {
 	completion := h.exchange(command)
-	h.expectSuccess(&command, completion.Status())
+	if !h.ended() {
+		h.expectSuccess(h.latest()[0])
+	}
 	return completion
 }
 
-func (h *harness) expectSuccess(command *nvme.Command, status nvme.Status) {
-	switch opcode := command.Opcode(); {
+func (h *harness) expectSuccess(sent *Exchange) {
+	switch opcode, status := sent.Command.Opcode(), sent.Completion.Status(); {
 	case status == nvme.StatusSuccess:
 	case opcode == nvme.OpFlush || opcode == nvme.OpDatasetManagement:
-		h.breach("a legal %v failed with %v", opcode, status)
+		h.breachOfCommand(sent, "a legal %v failed with %v", opcode, status)
 	default:
-		h.breach("a legal %v failed with %v, at LBA %d", opcode, status, command.LBA())
+		h.breachOfCommand(sent, "a legal %v failed with %v, at LBA %d", opcode, status, sent.Command.LBA())
 	}
 }
 
 // allMustSucceed submits the commands together. Each has to succeed, once, in any order.
 func (h *harness) allMustSucceed(commands []nvme.Command) {
-	outstanding := map[nvme.CommandID]*nvme.Command{}
+	var outstanding []*Exchange
 	for i := 0; i < len(commands) && !h.ended(); i++ {
-		outstanding[h.submit(commands[i])] = &commands[i]
+		outstanding = append(outstanding, h.submit(commands[i]))
 	}
 	for len(outstanding) > 0 && !h.ended() {
-		switch completion, err := h.await(); {
+		completion, err := h.await()
+		switch i := slices.IndexFunc(outstanding, func(sent *Exchange) bool { return sent.Command.ID() == completion.ID() }); {
 		case err != nil:
-			h.breach("with %d of %d commands outstanding: %v", len(outstanding), len(commands), err)
-		case outstanding[completion.ID()] == nil:
-			h.breach("a completion has id %#x, which is not outstanding", completion.ID())
+			h.breachOfCommand(outstanding[0], "with %d of %d commands outstanding: %v", len(outstanding), len(commands), err)
+		case i < 0:
+			h.breachOf(completionClause, []*Exchange{{Completion: &completion}}, "a completion has id %#x, which is not outstanding", completion.ID())
 		default:
-			h.expectSuccess(outstanding[completion.ID()], completion.Status())
-			delete(outstanding, completion.ID())
+			h.answer(outstanding[i], completion)
+			h.expectSuccess(outstanding[i])
+			outstanding = slices.Delete(outstanding, i, i+1)
 		}
 	}
 }
@@ -162,6 +181,8 @@ func (h *harness) allMustSucceed(commands []nvme.Command) {
 func (h *harness) expectNoCompletion() {
 	h.clock.Sleep(quietTime)
 	if completion, arrived := h.host.Poll(); arrived {
-		h.breach("a completion with id %#x came while no command was outstanding", completion.ID())
+		// If it repeats the id of one of the case's commands, that command is part of the evidence.
+		shown := slices.DeleteFunc(slices.Clone(h.sent), func(sent *Exchange) bool { return sent.IsAdmin || sent.Command.ID() != completion.ID() })
+		h.breachOf(completionClause, append(shown, &Exchange{Completion: &completion}), "a completion with id %#x came while no command was outstanding", completion.ID())
 	}
 }

@@ -10,14 +10,14 @@ import (
 const someBlocks = 48
 
 var mediaCases = []testCase{
-	{name: "end-of-window", run: func(h *harness) { h.checkApart(h.options.Window.end() - 3) }},
-	{name: "lba-past-32-bits", run: func(h *harness) { h.checkApart(h.options.Window.First + 1<<32) }},
-	{name: "write-zeroes", run: checkZeroes},
-	{name: "discard", run: checkDiscard},
-	{name: "flush", run: durableWrite{}.check},
-	{name: "fua", run: durableWrite{fua: true}.check},
-	{name: "flush-survives-power-cut", run: durableWrite{powerCut: true}.check},
-	{name: "fua-survives-power-cut", run: durableWrite{fua: true, powerCut: true}.check},
+	{name: "end-of-window", clause: latestDataClause, run: func(h *harness) { h.checkApart(h.options.Window.end() - 3) }},
+	{name: "lba-past-32-bits", clause: writeClause, run: func(h *harness) { h.checkApart(h.options.Window.First + 1<<32) }},
+	{name: "write-zeroes", clause: zeroesClause, run: checkZeroes},
+	{name: "discard", clause: discardClause, run: checkDiscard},
+	{name: "flush", clause: latestDataClause, run: durableWrite{}.check},
+	{name: "fua", clause: latestDataClause, run: durableWrite{fua: true}.check},
+	{name: "flush-survives-power-cut", clause: flushClause, run: durableWrite{powerCut: true}.check},
+	{name: "fua-survives-power-cut", clause: writeClause, run: durableWrite{fua: true, powerCut: true}.check},
 }
 
 // checkApart checks that the blocks at start are not the same as those at the start of the window.
@@ -70,11 +70,11 @@ func checkDiscard(h *harness) {
 
 // takesOneRange reports whether a discard may have only one range. Controllers before NVMe 1.2 state no such limit.
 func (h *harness) takesOneRange() bool {
-	if h.bus.ReadRegister(nvme.RegVS) < 0x00010200 {
+	if !h.readsWholeCNS() {
 		return false
 	}
-	data, completion, err := h.identify(nvme.CNSLimits)
-	return err == nil && completion.Status() == nvme.StatusSuccess && nvme.DecodeLimits(&data).DiscardRanges == 1
+	data, completion := h.identify(nvme.CNSLimits)
+	return !h.ended() && completion.Status() == nvme.StatusSuccess && nvme.DecodeLimits(&data).DiscardRanges == 1
 }
 
 func (h *harness) discard(ranges []nvme.Range) nvme.Command {
@@ -96,7 +96,7 @@ func (a *area) acceptDiscarded(lba nvme.LBA) (kept bool) {
 	kept = bytes.Equal(got, a.expected(lba, 1))
 	deallocated := all(got, 0) && reads != nvme.DeallocatedOnes || all(got, 0xff) && reads != nvme.DeallocatedZeros
 	if !a.ended() && !kept && !deallocated {
-		a.breach("discarded LBA %d holds neither its old data nor what DLFEAT %d promises: it starts % x", lba, reads, got[:8])
+		a.breach(a.historyOf(lba), "discarded LBA %d holds neither its old data nor what DLFEAT %d promises: it starts % x", lba, reads, got[:8])
 	}
 	copy(a.expected(lba, 1), got)
 	return kept

@@ -96,7 +96,7 @@ func (h *harness) read(lba nvme.LBA, blocks nvme.Blocks, at placement) []byte {
 	around := h.fillWithCanary(end + nvme.PageBytes)
 	h.mustSucceed(h.transfer(nvme.OpRead, lba, blocks, at))
 	if !all(around[:at.dataBytes], canary) || !all(around[end:], canary) {
-		h.breach("a read at LBA %d changed memory outside its buffer", lba)
+		h.breachOf(prpClause, h.latest(), "a read at LBA %d changed memory outside its buffer", lba)
 	}
 	return around[at.dataBytes:end]
 }

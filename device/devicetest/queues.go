@@ -11,23 +11,23 @@ import (
 const laps = 3
 
 var queueCases = []testCase{
-	{name: "registers", run: checkRegisters},
-	{name: "mappings", run: checkMappings},
-	{name: "admin-wrap-around", run: checkAdminRing},
-	{name: "wrap-around", run: checkRing},
-	{name: "full-queue", run: checkFullQueue},
+	{name: "registers", clause: registersClause, run: checkRegisters},
+	{name: "mappings", clause: prpClause, run: checkMappings},
+	{name: "admin-wrap-around", clause: phaseClause, run: checkAdminRing},
+	{name: "wrap-around", clause: completionClause, run: checkRing},
+	{name: "full-queue", clause: latestDataClause, run: checkFullQueue},
 }
 
 func checkRegisters(h *harness) {
 	const configured = nvme.CCEntrySizes | nvme.CCEnable
 	if version := h.bus.ReadRegister(nvme.RegVS); version>>16 == 0 || version>>16 == 0xffff {
-		h.breach("VS reads as %#x, which is no version of NVMe", version)
+		h.breach(nil, "VS reads as %#x, which is no version of NVMe", version)
 	}
 	if cc := h.bus.ReadRegister(nvme.RegCC); cc != configured {
-		h.breach("CC reads as %#x after %#x was written", cc, configured)
+		h.breach(nil, "CC reads as %#x after %#x was written", cc, configured)
 	}
 	if status := h.bus.ReadRegister(nvme.RegCSTS); status&(nvme.CSTSReady|nvme.CSTSFatal) != nvme.CSTSReady {
-		h.breach("CSTS reads as %#x in a running controller", status)
+		h.breach(nil, "CSTS reads as %#x in a running controller", status)
 	}
 }
 
@@ -41,11 +41,11 @@ func checkMappings(h *harness) {
 	}
 	address, err := h.bus.Map(memory, device.Write)
 	if err != nil {
-		h.breach("map two pages: %v", err)
+		h.breachOf(Clause{}, nil, "map two pages: %v", err)
 		return
 	}
 	if address == 0 || address%device.PageBytes != 0 {
-		h.breach("a mapping starts at %#x", address)
+		h.breachOf(Clause{}, nil, "a mapping starts at %#x", address)
 	}
 	read := h.rangeCommand(nvme.OpRead, a.first, blocks)
 	read.SetPRP1(nvme.IOVA(address))
@@ -57,7 +57,8 @@ func checkMappings(h *harness) {
 	}
 	a.compare(a.first, memory)
 	if err := h.bus.Unmap(address); err != nil {
-		h.result.Verdict, h.result.Detail = Breach, strings.TrimSpace(h.result.Detail+"\n"+err.Error())
+		h.breachOf(Clause{}, nil, "")
+		h.result.Detail = strings.TrimSpace(h.result.Detail + "\n" + err.Error())
 	}
 }
 
@@ -65,25 +66,9 @@ func checkAdminRing(h *harness) {
 	entries := int(h.bus.ReadRegister(nvme.RegAQA)&0xfff) + 1
 	for i := 0; i < laps*entries && !h.ended(); i++ {
 		if info := h.identifyController(); info.Serial != h.geometry.Serial {
-			h.breach("the serial number was %q, and is now %q", h.geometry.Serial, info.Serial)
+			h.breachOf(controllerClause, h.latest(), "the serial number was %q, and is now %q", h.geometry.Serial, info.Serial)
 		}
 	}
-}
-
-func (h *harness) identifyController() nvme.ControllerInfo {
-	data, completion, err := h.identify(nvme.CNSController)
-	if h.expectNoError(err); completion.Status() != nvme.StatusSuccess {
-		h.breach("a legal Identify failed with %v", completion.Status())
-	}
-	return nvme.DecodeController(&data)
-}
-
-func (h *harness) identify(structure uint32) (data [nvme.IdentifyBytes]byte, completion nvme.Completion, err error) {
-	var command nvme.Command
-	command.SetOpcode(nvme.AdminIdentify)
-	command.SetDword(10, structure)
-	completion, err = h.host.Admin(command, &data)
-	return data, completion, err
 }
 
 func checkRing(h *harness) {
@@ -91,7 +76,7 @@ func checkRing(h *harness) {
 	for range laps * entries {
 		completion := h.mustSucceed(h.transfer(nvme.OpRead, h.options.Window.First, 1, placement{}))
 		if head := int(completion.SQHead()); head != h.submitted%entries {
-			h.breach("the queue's head is reported as %d when all before %d has completed", head, h.submitted%entries)
+			h.breach(h.latest(), "the queue's head is reported as %d when all before %d has completed", head, h.submitted%entries)
 		}
 	}
 }

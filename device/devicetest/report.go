@@ -30,6 +30,8 @@ type Result struct {
 	Verdict Verdict
 	// Detail is what was observed, or why the case was skipped.
 	Detail string
+	// Evidence is set for a breach.
+	Evidence *Evidence
 }
 
 // Report is what the suite found.
@@ -72,12 +74,11 @@ func (h *harness) end(verdict Verdict, format string, values ...any) {
 	}
 }
 
-func (h *harness) breach(format string, values ...any)  { h.end(Breach, format, values...) }
 func (h *harness) skip(format string, values ...any)    { h.end(Skipped, format, values...) }
 func (h *harness) differs(format string, values ...any) { h.end(Differs, format, values...) }
 
-func (h *harness) expectNoError(err error) {
+func (h *harness) expectReset(err error) {
 	if err != nil {
-		h.breach("%v", err)
+		h.breachOf(resetClause, nil, "%v", err)
 	}
 }

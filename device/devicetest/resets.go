@@ -8,9 +8,9 @@ import (
 )
 
 var resetCases = []testCase{
-	{name: "reset-keeps-completed-writes", run: checkReset},
-	{name: "reset-under-writes", run: checkResetUnderWrites},
-	{name: "reset-ends-dma", run: checkResetEndsDMA},
+	{name: "reset-keeps-completed-writes", clause: enableClause, run: checkReset},
+	{name: "reset-under-writes", clause: latestDataClause, run: checkResetUnderWrites},
+	{name: "reset-ends-dma", clause: resetClause, run: checkResetEndsDMA},
 }
 
 func checkReset(h *harness) {
@@ -47,13 +47,15 @@ func checkResetEndsDMA(h *harness) {
 	if h.ended() {
 		return
 	}
+	var reads []*Exchange
 	for i := range blocks {
-		h.submit(h.transfer(nvme.OpRead, a.first+nvme.LBA(i), 1, placement{dataBytes: h.bytesIn(i)}))
+		reads = append(reads, h.submit(h.transfer(nvme.OpRead, a.first+nvme.LBA(i), 1, placement{dataBytes: h.bytesIn(i)})))
 	}
-	h.expectNoError(h.host.Disable())
+	h.expectReset(h.host.Disable())
 	memory := h.fillWithCanary(h.bytesIn(blocks))
 	h.clock.Sleep(quietTime)
-	if h.resetStep(); !all(memory, canary) {
-		h.breach("a read changed memory after CSTS.RDY had fallen")
+	h.resetStep()
+	if i := slices.IndexFunc(memory, func(b byte) bool { return b != canary }); i >= 0 {
+		h.breach(reads[h.blocksIn(i):][:1], "a read changed memory after CSTS.RDY had fallen")
 	}
 }

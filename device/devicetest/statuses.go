@@ -8,20 +8,20 @@ import (
 
 // None of these commands writes, so a device that wrongly obeys one loses nothing.
 var statusCases = []testCase{
-	{name: "status-bad-opcode", illegal: true, run: checkBadOpcode},
-	{name: "status-bad-namespace", illegal: true, run: checkBadNamespace},
-	{name: "status-past-the-end", illegal: true, run: checkPastTheEnd},
-	{name: "status-lba-overflow", illegal: true, run: checkOverflow},
-	{name: "status-too-long", illegal: true, run: checkTooLong},
-	{name: "status-prp-offset", illegal: true, run: checkPRPOffset},
-	{name: "status-bad-identify", illegal: true, run: checkBadIdentify},
+	{name: "status-bad-opcode", illegal: true, clause: statusClause, run: checkBadOpcode},
+	{name: "status-bad-namespace", illegal: true, clause: submissionClause, run: checkBadNamespace},
+	{name: "status-past-the-end", illegal: true, clause: rangeClause, run: checkPastTheEnd},
+	{name: "status-lba-overflow", illegal: true, clause: rangeClause, run: checkOverflow},
+	{name: "status-too-long", illegal: true, clause: controllerClause, run: checkTooLong},
+	{name: "status-prp-offset", illegal: true, clause: prpClause, run: checkPRPOffset},
+	{name: "status-bad-identify", illegal: true, clause: identifyClause, run: checkBadIdentify},
 }
 
 // expectFailure allows a status other than the usual one: where several errors
 // apply, NVMe lets the controller choose.
 func (h *harness) expectFailure(completion nvme.Completion, usual nvme.Status) {
 	if status := completion.Status(); status == nvme.StatusSuccess {
-		h.breach("the command succeeded; it must fail, usually with %v", usual)
+		h.breach(h.latest(), "the command succeeded; it must fail, usually with %v", usual)
 	} else if status != usual {
 		h.differs("it failed with %v, not the usual %v", status, usual)
 	}
@@ -77,7 +77,9 @@ func checkPRPOffset(h *harness) {
 
 func checkBadIdentify(h *harness) {
 	const reservedCNS = 0xff
-	_, completion, err := h.identify(reservedCNS)
-	h.expectNoError(err)
+	if !h.readsWholeCNS() {
+		h.skip("before NVMe 1.2, the answer to an unknown CNS is undefined")
+	}
+	_, completion := h.identify(reservedCNS)
 	h.expectFailure(completion, nvme.StatusInvalidField)
 }

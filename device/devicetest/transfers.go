@@ -33,7 +33,7 @@ var shapes = []prpShape{
 
 func transferCases() (cases []testCase) {
 	for _, shape := range shapes {
-		cases = append(cases, testCase{name: "prp-" + shape.name, run: shape.check})
+		cases = append(cases, testCase{name: "prp-" + shape.name, clause: prpClause, run: shape.check})
 	}
 	return cases
 }
