@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/realhw/internal/direct"
@@ -16,31 +15,6 @@ import (
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 )
-
-// Cycle is one power cut. Each tally is of the writes that the drive had confirmed.
-type Cycle struct {
-	// Flushed writes were confirmed before a flush was submitted that the drive
-	// confirmed too. On a drive with no volatile cache all count as such.
-	Flushed Tally `json:"flushed"`
-	// FUA writes had that bit, and no such flush.
-	FUA Tally `json:"fua"`
-	// Unpromised writes had neither. That some were lost shows that the cut was real.
-	Unpromised Tally `json:"unpromised"`
-	// InFlight counts the commands that had no outcome in the record.
-	InFlight uint64 `json:"in_flight"`
-	// Evidence says what shows that the drive lost power. With none the cut is inconclusive.
-	Evidence string `json:"evidence"`
-	// Record is the path of the commit log.
-	Record string `json:"record"`
-}
-
-// Tally counts writes, and those of them that did not survive.
-type Tally struct {
-	Writes uint64 `json:"writes"`
-	Lost   uint64 `json:"lost"`
-	// FirstLost is the first block that did not.
-	FirstLost nvme.LBA `json:"first_lost"`
-}
 
 // WriteUntilCut is the first phase of a power cut alone, for a cut that takes this machine down too. It
 // writes, calls config.Cut, and goes on writing until the drive is gone. The record
@@ -151,7 +125,9 @@ func (t *tester) verifyCut(record *powercut.Record, recordPath string, signs pow
 		t.firstHealth = result.HealthBefore
 		d.BytesWritten += uint64(blockBytes)
 	}
-	d.PowerCuts = append(d.PowerCuts, Cycle{Tally(result.Flushed), Tally(result.FUA), Tally(result.Unpromised), record.InFlight, result.Evidence, recordPath})
+	d.PowerCuts = append(d.PowerCuts, Cycle{
+		Flushed: Tally(result.Flushed), FUA: Tally(result.FUA), Unpromised: Tally(result.Unpromised), InFlight: record.InFlight, Evidence: result.Evidence, Record: recordPath,
+	})
 	t.report.Runs++
 	t.checkDurability(result.Flushed, result.FUA)
 	if record.Missed {
