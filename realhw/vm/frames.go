@@ -24,9 +24,11 @@ const (
 	frameExit                          // one byte of exit status
 	frameFile                          // a file's name
 	frameFileData                      // more of that file
-	frameCut                           // cut the power now
+	frameCut                           // one byte or more, each askCut or askStall
 	frameDone                          // everything was sent
 )
+
+const askCut, askStall = 1, 2
 
 const (
 	frameHeaderBytes = 5
@@ -79,8 +81,8 @@ func (r *frameReader) next() (frameKind, []byte, error) {
 type receiver struct {
 	Result
 	config Config
-	// started is called as each command starts, and cut when the power must go.
-	started, cut func()
+	// started is called as each command starts, cut when the power must go, and stall when the drives must stop.
+	started, cut, stall func()
 }
 
 // receive returns nil after the final frame, or when the stream ends after a cut.
@@ -125,6 +127,8 @@ func (r *receiver) apply(kind frameKind, payload []byte) error {
 		return appendOutput(payload, &r.Files[len(r.Files)-1].Data, nil)
 	case kind == frameCut && !r.config.AllowCut:
 		return errors.New("it asked for a power cut, which this run does not allow")
+	case kind == frameCut && slices.Equal(payload, []byte{askStall}):
+		r.stall()
 	case kind == frameCut:
 		r.Cut = true
 		r.cut()

@@ -62,11 +62,17 @@ func Init() {
 // RequestCut asks the host to cut the power, and returns without waiting, so
 // that the cut interrupts whatever the guest does next. Everything printed before
 // the call reaches the host. Of later output, some first part does.
-func RequestCut() error {
+func RequestCut() error { return askHost(askCut) }
+
+// StallDrives asks the host that each [Drive.Volatile] complete no more commands, and returns without
+// waiting. Their queues can then be filled, for a cut to meet. Only [RequestCut] can follow.
+func StallDrives() error { return askHost(askStall) }
+
+func askHost(request byte) error {
 	if !InGuest() {
 		return errors.New("only the rig's guest can ask for a power cut")
 	}
-	return os.WriteFile(cutPath, []byte{1}, 0)
+	return os.WriteFile(cutPath, []byte{request}, 0)
 }
 
 func serveHost() error {

@@ -46,7 +46,7 @@ func (m *machine) boot(ctx context.Context) (Result, error) {
 	}
 	setDeadline(bootTimeout, "the boot")
 	defer func() { watchdog.Stop() }()
-	r := &receiver{config: m.config, cut: func() { kill(nil) }}
+	r := &receiver{config: m.config, cut: func() { kill(nil) }, stall: func() { m.stalled.Store(true) }}
 	r.started = func() { setDeadline(cmp.Or(m.config.Timeout, defaultTimeout), fmt.Sprint("command ", len(r.Outputs))) }
 
 	if err = r.receive(channel); err != nil {

@@ -87,6 +87,8 @@ type machine struct {
 	servers []func() error
 	// cacheUsed says that one of them has been written to.
 	cacheUsed atomic.Bool
+	// stalled keeps them from answering.
+	stalled atomic.Bool
 }
 
 func baseArguments(config Config) []string {
@@ -145,7 +147,7 @@ func (m *machine) addDrive(index int, drive Drive) error {
 func (m *machine) addNamespace(index int, name string, drive Drive) error {
 	if drive.Volatile {
 		drive.Socket = "nbd" + name
-		stop, err := serveVolatile(drive.Image, filepath.Join(m.folder, drive.Socket), &m.cacheUsed)
+		stop, err := serveVolatile(drive.Image, filepath.Join(m.folder, drive.Socket), &m.cacheUsed, &m.stalled)
 		if err != nil {
 			return err
 		}

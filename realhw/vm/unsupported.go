@@ -20,5 +20,8 @@ func Init() {}
 // InGuest is false on this system.
 func InGuest() bool { return false }
 
+// StallDrives fails on this system.
+func StallDrives() error { return RequestCut() }
+
 // RequestCut fails on this system.
 func RequestCut() error { return errors.New("only the rig's guest can ask for a power cut") }

@@ -105,7 +105,7 @@ func (v *volatileImage) store(c cachedWrite) error {
 
 // serveVolatile serves an image on a new socket. Stop drops what was not
 // flushed. QEMU flushes as it exits, unless it is killed.
-func serveVolatile(image, socket string, used *atomic.Bool) (stop func() error, err error) {
+func serveVolatile(image, socket string, used, stalled *atomic.Bool) (stop func() error, err error) {
 	file, err := os.OpenFile(image, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
@@ -120,8 +120,16 @@ func serveVolatile(image, socket string, used *atomic.Bool) (stop func() error, 
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
+	cached := &volatileImage{file: file, used: used}
+	do := func(requests []nbd.Request) {
+		if stalled.Load() {
+			<-ctx.Done() // QEMU is gone by then, and hears no answer
+		} else {
+			cached.do(requests)
+		}
+	}
 	go func() {
-		served <- nbd.Serve(ctx, listener, nbd.Export{Do: (&volatileImage{file: file, used: used}).do, SizeBytes: info.Size(), BlockBytes: 1})
+		served <- nbd.Serve(ctx, listener, nbd.Export{Do: do, SizeBytes: info.Size(), BlockBytes: 1})
 	}()
 	return func() error {
 		cancel()
