@@ -15,6 +15,9 @@ type Failure struct {
 	// Range is what it addressed: for a discard the first range, and for a flush or an admin command nothing.
 	Range  Window
 	Status nvme.Status
+	// Command and Completion are as they stood in the queues. Each is zero if it is not known.
+	Command    nvme.Command
+	Completion nvme.Completion
 }
 
 // Failures is a count, and the first [MaxFailures] of those counted.
@@ -65,7 +68,7 @@ func (f *Fence) readQueue(queue *buswatch.Queue, unanswered commandsByID, descri
 			continue
 		}
 		if failure, legal := describe(&command); legal {
-			failure.Status = answer.Status()
+			failure.Status, failure.Command, failure.Completion = answer.Status(), command, *answer
 			f.meter.failures.Add(failure)
 		}
 	}
@@ -84,8 +87,11 @@ func (f *Fence) adminFailure(c *nvme.Command) (_ Failure, legal bool) {
 }
 
 // ioFailure does not count as legal a command that the fence passed because it is
-// harmless, but that NVMe forbids. Only a weakened specification lets the mediator send one.
+// harmless, but that NVMe forbids. That is a probe, or one that a weakened specification let the mediator send.
 func (f *Fence) ioFailure(c *nvme.Command) (failure Failure, legal bool) {
+	if *c == f.lastProbe {
+		return failure, false
+	}
 	failure = Failure{Opcode: c.Opcode(), Range: Window{c.LBA(), c.Blocks()}}
 	isWithin := func(limit nvme.Blocks) bool { return limit == 0 || c.Blocks() <= limit }
 	switch c.Opcode() {

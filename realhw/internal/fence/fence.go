@@ -5,7 +5,7 @@
 // a weakened specification too. It is an allow-list: a command reaches the drive only if every
 // bit of it is known and every block and page of it is within the [Policy]. After it refuses
 // a command, it passes no other until the controller is reset. To the sender, the
-// command seems to have been lost.
+// command seems to have been lost. The one exception is a [Probe], which must be announced.
 //
 // Since every command and every completion passes through it, it also notes each legal
 // command that the drive fails, whoever sent it.
@@ -38,6 +38,7 @@ func (w Window) Holds(lba nvme.LBA, blocks nvme.Blocks) bool {
 type Policy struct {
 	Namespace          nvme.Namespace
 	BlockBytes         int
+	Capacity           nvme.Blocks
 	Readable, Writable Window
 	// Lacks are the optional commands that the drive does not have, or must not be sent.
 	Lacks nvme.OptionalCommands
@@ -73,6 +74,9 @@ type Fence struct {
 	// unanswered and unansweredAdmin hold the commands that were rung, as they were then.
 	unanswered, unansweredAdmin commandsByID
 	enabled, shut               bool
+	// expected may pass once, and lastProbe is the latest that did.
+	expected  Probe
+	lastProbe nvme.Command
 }
 
 type commandsByID map[nvme.CommandID]nvme.Command
@@ -107,7 +111,7 @@ func (f *Fence) WriteRegister(register device.Register, value uint32) {
 	case f.bus.Doorbells.AdminTail:
 		f.ring(register, value, &f.bus.AdminCommands, f.admitAdmin, f.unansweredAdmin)
 	case f.bus.Doorbells.Tail:
-		f.ring(register, value, &f.commands, f.admit, f.unanswered)
+		f.ring(register, value, &f.commands, f.admitOrProbe, f.unanswered)
 	case f.bus.Doorbells.AdminHead, f.bus.Doorbells.Head:
 		f.readAnswers()
 		f.bus.WriteRegister(register, value)
@@ -140,6 +144,7 @@ func (f *Fence) configure(value uint32) {
 	if f.enabled = value&nvme.CCEnable != 0; !f.enabled {
 		clear(f.unanswered)
 		clear(f.unansweredAdmin)
+		f.expected, f.lastProbe = NoProbe, nvme.Command{}
 		f.commands, f.completions, f.protected, f.shut = buswatch.Queue{}, buswatch.Queue{}, buswatch.Queue{}, false
 	}
 	f.bus.WriteRegister(nvme.RegCC, value)
