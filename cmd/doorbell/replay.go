@@ -71,7 +71,7 @@ func (f *replayFlags) run(cmd *cobra.Command, paths []string) (err error) {
 }
 
 func newCheckCommand() *cobra.Command {
-	return withSummaryFlags(newCommand("check TRACE ...", "Run the checks again on traces that were saved from hardware", cobra.MinimumNArgs(1), func(cmd *cobra.Command, paths []string) error {
+	return withSummaryFlags(newCommand("check TRACE|DIR ...", "Run the checks again on traces that were saved from hardware, or on a whole output folder", cobra.MinimumNArgs(1), func(cmd *cobra.Command, paths []string) error {
 		summary, err := campaign.Recheck(paths)
 		if err != nil {
 			return err

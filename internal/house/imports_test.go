@@ -30,7 +30,7 @@ var simLayers = [][]string{
 // extras are what a layer needs from outside the simulator.
 var extras = map[string][]string{
 	"sim/regen/...":   {"corpus", "internal/filetree", "spec/diff", "mediator/confine/..."},
-	"sim/campaign":    {"internal/parallel"},
+	"sim/campaign":    {"internal/parallel", "internal/tracedir"},
 	"sim/explore":     {"internal/parallel"},
 	"sim/gate/...":    {"corpus", "internal/parallel", "mediator/confine/..."},
 	"sim/compare/...": {"corpus"},

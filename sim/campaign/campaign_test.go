@@ -185,7 +185,7 @@ func TestAnInterruptedReplayLeavesTheScenarioUnderWay(t *testing.T) {
 	require.NoError(t, err)
 	require.True(t, summary.Interrupted)
 	require.Equal(t, sim.Inconclusive, summary.Verdict)
-	require.Equal(t, []Case{{"quick", sim.Pass, ""}, {"stuck", sim.Inconclusive, "stuck: it had not ended"}}, summary.Cases)
+	require.Equal(t, []Case{{File: "quick", Verdict: sim.Pass}, {File: "stuck", Verdict: sim.Inconclusive, Note: "stuck: it had not ended"}}, summary.Cases)
 }
 
 func ExampleRun() {

@@ -2,7 +2,6 @@ package campaign
 
 import (
 	"context"
-	"os"
 	"time"
 
 	"github.com/doorbell/doorbell/sim"
@@ -18,6 +17,8 @@ type Case struct {
 	Verdict sim.Verdict
 	// Note says why it did not pass, or which violation it showed as it was meant to.
 	Note string
+	// Drive is what a saved trace says that it was made on.
+	Drive trace.Drive
 }
 
 // ReplayConfig says how to replay.
@@ -36,7 +37,7 @@ func Replay(ctx context.Context, scripts []*scenario.Scenario, config ReplayConf
 		result, err := runUntilDone(ctx, runner, script, config.Sim)
 		if result == nil && err == nil {
 			note := script.Errorf(0, "it had not ended").Error()
-			sum.cases, sum.notes = append(sum.cases, Case{script.File, sim.Inconclusive, note}), append(sum.notes, note)
+			sum.cases, sum.notes = append(sum.cases, Case{File: script.File, Verdict: sim.Inconclusive, Note: note}), append(sum.notes, note)
 			break
 		}
 		if err == nil && config.OnResult != nil {
@@ -53,26 +54,6 @@ func Replay(ctx context.Context, scripts []*scenario.Scenario, config ReplayConf
 	return sum.conclude(len(scripts), started, config.Sim.Driver), nil
 }
 
-// Recheck runs the checks again on saved traces. Each is a case of the summary.
-func Recheck(paths []string) (*Summary, error) {
-	started, sum := time.Now(), new(caseTotals)
-	for _, path := range paths {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		saved, err := trace.Load(path, file)
-		file.Close()
-		if err != nil {
-			return nil, err
-		}
-		sum.addCase(&scenario.Scenario{File: path}, sim.Judge(saved), new(minimize.Runner))
-	}
-	summary := sum.conclude(len(paths), started, "")
-	summary.OfTraces = true
-	return summary, nil
-}
-
 // maxEvidence bounds the traces that a replay holds on to.
 const maxEvidence = 60
 
@@ -86,6 +67,9 @@ type caseTotals struct {
 
 func (t *caseTotals) addCase(script *scenario.Scenario, result *sim.Result, runner *minimize.Runner) {
 	outcome := Case{File: script.File}
+	if result.Trace != nil {
+		outcome.Drive = result.Trace.Drive
+	}
 	outcome.Verdict, outcome.Note = replay.Verdict(script, result)
 	t.cases = append(t.cases, outcome)
 	t.add(0, result, outcome.Verdict)
@@ -95,7 +79,7 @@ func (t *caseTotals) addCase(script *scenario.Scenario, result *sim.Result, runn
 	case sim.Violation:
 		for _, violation := range result.Violations {
 			failure := newFailure(runner.Finding(result, violation), 0, 1)
-			if failure.Path = script.File; len(t.failures) >= maxEvidence {
+			if failure.Path, failure.Drive = script.File, outcome.Drive; len(t.failures) >= maxEvidence {
 				failure.Evidence = nil
 			}
 			t.failures = append(t.failures, failure)

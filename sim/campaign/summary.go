@@ -38,6 +38,8 @@ type Summary struct {
 	Cases []Case
 	// OfTraces says that the cases are saved traces, and not scenarios.
 	OfTraces bool
+	// EarlierTraces counts those in the folders that were left out, because they are of an earlier run.
+	EarlierTraces int
 
 	Interrupted bool
 	Elapsed     time.Duration
@@ -59,6 +61,8 @@ type Failure struct {
 	// Scenario replays to this message, and is nil if the failure could not be reproduced. Path is its file, if it has one.
 	Scenario *scenario.Scenario
 	Path     string
+	// Drive is what a saved trace says that it was made on.
+	Drive trace.Drive
 	// Evidence is nil for a hang, and in a replay for all but the first 60 failures.
 	Evidence *Evidence
 	// Page is the file of its HTML page, for whoever writes one to set.

@@ -18,6 +18,7 @@ const (
 	briefEvents, briefStderr = 4, 5
 	// leastOtherLines are kept for the problems after the first failure, however much there is to say of that.
 	leastOtherLines = 3
+	briefDrives     = 2
 )
 
 // Brief writes the summary as one screen of at most 25 lines: what was tried, what the mediator
@@ -53,6 +54,16 @@ func overview(s *campaign.Summary) (lines []string) {
 		committed, unserved = committed+m.Accepted, unserved+m.HandedOver+m.CutOff
 	}
 	row("Tried", 1, "%s in %s", words.Plural(c.Requests, "client request"), words.Plural(s.Runs, runNoun(s)))
+	drives := firstOf(drivesOf(s), briefDrives)
+	for i, drive := range drives.Items {
+		row(when(i == 0, "Drive"), 2, "%s", drive)
+	}
+	if drives.LeftOut > 0 {
+		row("", 1, "and %d more", drives.LeftOut)
+	}
+	if s.EarlierTraces > 0 {
+		row("Left out", 1, "%s", earlierTraces(s))
+	}
 	if s.Workload != nil {
 		row("", 1, "workload: %v", s.Workload)
 	}
@@ -69,12 +80,12 @@ func overview(s *campaign.Summary) (lines []string) {
 	if !isShort && committed > 0 {
 		row("Let through", 1, "%s that the specification permits; each was checked", words.Plural(committed, "hostile proposal"))
 	}
-	if len(s.Cases) == 0 {
+	if len(s.Cases) == 0 && !s.OfTraces {
 		for i, line := range neverReachedLines(s, isShort) {
 			row(when(i == 0, "Never reached"), 2, "%s", line)
 		}
 	}
-	row("More", 1, "--verbose lists every %s", cmp.Or(when(len(s.Cases) > 0, "file and violation"), "move, fault and violation"))
+	row("More", 1, "--verbose lists every %s", cmp.Or(when(len(s.Cases) > 0 || s.OfTraces, "file and violation"), "move, fault and violation"))
 	return append(lines, "")
 }
 

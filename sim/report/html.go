@@ -60,6 +60,8 @@ type HTMLOptions struct {
 type summaryPage struct {
 	*campaign.Summary
 	Headline     string
+	Drives       listed[string]
+	Earlier      string
 	Listed       listed[failureView]
 	Drawn        []template.HTML
 	Reasons      listed[string]
@@ -88,7 +90,7 @@ type countsView struct {
 // HTML writes a self-contained page of a campaign, a replay or a recheck, with its
 // failures drawn in it. The page is under 5 MB, and holds no script and no time.
 func HTML(w io.Writer, s *campaign.Summary, options HTMLOptions) error {
-	page := summaryPage{Summary: s, Headline: extent(s), Reasons: firstOf(s.Inconclusive, maxReasons)}
+	page := summaryPage{Summary: s, Headline: extent(s), Drives: firstOf(drivesOf(s), maxReasons), Earlier: earlierTraces(s), Reasons: firstOf(s.Inconclusive, maxReasons)}
 	cases := slices.Clone(s.Cases)
 	rank := []sim.Verdict{sim.Violation, sim.Inconclusive, sim.Pass}
 	slices.SortStableFunc(cases, func(a, b campaign.Case) int { return slices.Index(rank, a.Verdict) - slices.Index(rank, b.Verdict) })

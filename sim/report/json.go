@@ -7,6 +7,7 @@ import (
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
+	"github.com/doorbell/doorbell/sim/trace"
 	"github.com/doorbell/doorbell/sim/workload"
 )
 
@@ -27,14 +28,15 @@ type jsonSummary struct {
 	Violations       []jsonViolation   `json:"violations"`
 	Inconclusive     []string          `json:"inconclusive"`
 
-	Honest       jsonHonest          `json:"honest"`
-	Moves        map[string]jsonMove `json:"moves"`
-	Faults       map[string]uint64   `json:"faults"`
-	Paths        map[string]uint64   `json:"paths"`
-	NeverReached []string            `json:"never_reached"`
-	Scenarios    []jsonCase          `json:"scenarios,omitempty"`
-	Workload     *workload.Coverage  `json:"workload,omitempty"`
-	Shard        *campaign.Part      `json:"shard,omitempty"`
+	Honest        jsonHonest          `json:"honest"`
+	Moves         map[string]jsonMove `json:"moves"`
+	Faults        map[string]uint64   `json:"faults"`
+	Paths         map[string]uint64   `json:"paths"`
+	NeverReached  []string            `json:"never_reached"`
+	Scenarios     []jsonCase          `json:"scenarios,omitempty"`
+	EarlierTraces int                 `json:"earlier_traces,omitempty"`
+	Workload      *workload.Coverage  `json:"workload,omitempty"`
+	Shard         *campaign.Part      `json:"shard,omitempty"`
 }
 
 type jsonViolation struct {
@@ -70,6 +72,7 @@ type jsonCase struct {
 	File    string      `json:"file"`
 	Verdict sim.Verdict `json:"verdict"`
 	Note    string      `json:"note"`
+	Drive   trace.Drive `json:"drive,omitzero"`
 }
 
 // JSON writes the summary as one object. It holds no time, so the same seeds give the same bytes.
@@ -81,7 +84,7 @@ func JSON(w io.Writer, s *campaign.Summary) error {
 		Rejections: byName(c.Rejections(), true), Violations: jsonViolations(s.Failures), Inconclusive: append([]string{}, s.Inconclusive...),
 		Honest: jsonHonest{c.HonestProposals, c.HonestStale, staleRate(c), c.HonestRequests, c.HonestFinished},
 		Moves:  map[string]jsonMove{}, Faults: byName(c.Faults(), true), Paths: byName(c.Paths(), true), NeverReached: neverReached(s),
-		Workload: s.Workload, Shard: s.Part,
+		EarlierTraces: s.EarlierTraces, Workload: s.Workload, Shard: s.Part,
 	}
 	for _, m := range c.Moves() {
 		object.Moves[m.Move.String()] = jsonMove{m.Strikes, m.Accepted, byName(m.Rejections, false), m.HandedOver, m.CutOff}

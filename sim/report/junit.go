@@ -23,7 +23,7 @@ func JUnit(w io.Writer, s *campaign.Summary) error {
 		}
 		cases = append(cases, one)
 	}
-	if len(s.Cases) == 0 {
+	if len(s.Cases) == 0 && !s.OfTraces {
 		names := slices.Clone(check.Names())
 		for _, f := range s.Failures {
 			if !slices.Contains(names, f.Check) { // a user's own
@@ -35,7 +35,8 @@ func JUnit(w io.Writer, s *campaign.Summary) error {
 			cases = append(cases, junit.Case{Class: "doorbell.check", Name: string(name), Failure: failure})
 		}
 	}
-	if len(s.Cases) == 0 || s.Interrupted {
+	// A folder of traces can be inconclusive though each of them passes.
+	if len(s.Cases) == 0 || s.Interrupted || s.OfTraces && uint64(len(s.Inconclusive)) > s.InconclusiveRuns {
 		cases = junit.AppendInconclusive(cases, "doorbell.campaign", s.Inconclusive)
 	}
 	return junit.Write(w, cases, s.Elapsed)

@@ -27,6 +27,7 @@ import (
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
 // Text writes the whole summary for a person, with the verdict last. It is what --verbose prints.
@@ -41,6 +42,12 @@ func Text(w io.Writer, s *campaign.Summary) error {
 		fmt.Fprintln(out, failureText(&s.Failures[i], len(s.Cases) == 0))
 	}
 	words.WriteInconclusive(out, s.Inconclusive)
+	for _, drive := range drivesOf(s) {
+		fmt.Fprintf(out, "drive: %s\n", drive)
+	}
+	if s.EarlierTraces > 0 {
+		fmt.Fprintf(out, "left out: %s\n", earlierTraces(s))
+	}
 	if s.Workload != nil {
 		fmt.Fprintf(out, "workload: %v\n", s.Workload)
 	}
@@ -80,7 +87,7 @@ func writeCases(out io.Writer, cases []campaign.Case) {
 	for _, c := range cases {
 		fmt.Fprintf(out, "%-13s %s\n", c.Verdict, words.Printable(c.File))
 		if c.Verdict == sim.Pass && c.Note != "" {
-			fmt.Fprintf(out, "%-13s   %s\n", "", c.Note)
+			fmt.Fprintf(out, "%-13s   %s\n", "", words.Printable(c.Note))
 		}
 	}
 	fmt.Fprintln(out)
@@ -196,6 +203,7 @@ func failureFacts(f *campaign.Failure, seeded bool) (lines []string) {
 		{"blame:", culprits[f.Blame]},
 		{"seen in:", when(seeded, seenIn(f))},
 		{cmp.Or(when(f.Scenario == nil, "trace:"), "scenario:"), words.Printable(f.Path)},
+		{"drive:", when(f.Drive != trace.Drive{}, words.Printable(f.Drive.String()))},
 		{"page:", words.Printable(f.Page)},
 		{"replay:", when(seeded && f.Path != "", replayCommand(f, ""))},
 		{"rerun:", when(seeded && f.Path == "", fmt.Sprintf("the same flags, with --seed %d --seeds 1 and no --shard or --duration", f.Seed))},

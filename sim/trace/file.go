@@ -18,9 +18,12 @@ import (
 
 // A saved trace is JSON Lines: a header, then one entry a line. The keys are the
 // names of this package's types and fields, so none of those may be renamed.
+//
+// Version 2 adds the drive and the expected violation to the header. A reader of version 1 would
+// only call those keys unknown, so the version tells its user to upgrade. A trace with neither stays version 1.
 const (
 	fileFormat  = "doorbell-trace"
-	fileVersion = 1
+	fileVersion = 2
 	// MaxLineBytes and MaxFileBytes are the limits of a saved trace.
 	MaxLineBytes = 256 << 20
 	MaxFileBytes = 2 << 30
@@ -29,9 +32,19 @@ const (
 )
 
 type fileHeader struct {
-	Format  string `json:"format"`
-	Version int    `json:"version"`
-	Setup   Setup  `json:"setup"`
+	Format   string `json:"format"`
+	Version  int    `json:"version"`
+	Drive    Drive  `json:"drive,omitzero"`
+	Violates string `json:"violates,omitempty"`
+	Setup    Setup  `json:"setup"`
+}
+
+// leastVersion is the first that has all the header's keys.
+func (h *fileHeader) leastVersion() int {
+	if h.Drive == (Drive{}) && h.Violates == "" {
+		return 1
+	}
+	return 2
 }
 
 type fileEntry[E any] struct {
@@ -60,7 +73,9 @@ func typesByName(events ...Event) map[string]reflect.Type {
 func (t *Trace) Save(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	encoder := json.NewEncoder(out)
-	err := encoder.Encode(fileHeader{fileFormat, fileVersion, t.Setup})
+	header := fileHeader{Format: fileFormat, Drive: t.Drive, Violates: t.Violates, Setup: t.Setup}
+	header.Version = header.leastVersion()
+	err := encoder.Encode(header)
 	for i := 0; i < len(t.Entries) && err == nil; i++ {
 		entry := t.Entries[i]
 		err = encoder.Encode(fileEntry[Event]{entry.At, reflect.TypeOf(entry.Event).Elem().Name(), entry.Event})
@@ -131,16 +146,19 @@ func loadHeader(line []byte) (*Trace, error) {
 		return nil, errors.New("not a saved trace: one starts with a line of JSON whose format is " + fileFormat)
 	case header.Version == 0 && err != nil:
 		return nil, err
-	case header.Version != fileVersion:
+	case header.Version < 1 || header.Version > fileVersion:
 		return nil, fmt.Errorf("version %d is unknown; this doorbell reads traces up to version %d", header.Version, fileVersion)
 	}
 	if err := decodeStrictly(line, &header); err != nil {
 		return nil, err
 	}
+	if header.Version < header.leastVersion() {
+		return nil, fmt.Errorf("a trace of version %d has neither a drive nor a violation to expect", header.Version)
+	}
 	if s := header.Setup; s.BlockBytes < 512 || PageBytes%s.BlockBytes != 0 || s.Depth < 1 || s.Depth > maxDepth {
 		return nil, fmt.Errorf("no run has blocks of %d bytes and a depth of %d", s.BlockBytes, s.Depth)
 	}
-	return &Trace{Setup: header.Setup}, nil
+	return &Trace{Setup: header.Setup, Drive: header.Drive, Violates: header.Violates}, nil
 }
 
 func (t *Trace) loadEntry(line []byte) error {

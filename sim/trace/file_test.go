@@ -116,6 +116,20 @@ func TestAVersion1TraceStillReads(t *testing.T) {
 	require.Equal(t, filledTrace(), loaded)
 }
 
+func TestAVersion2TraceStillReads(t *testing.T) {
+	const path = "testdata/version2.trace"
+	whole := filledTrace()
+	digest := whole.Digest()
+	whole.Drive, whole.Violates = Drive{Model: "\"é\n𝄞", Serial: "S1", Firmware: "1.0", Namespace: 3}, "refinement"
+	require.Equal(t, digest, whole.Digest())
+	var saved bytes.Buffer
+	require.NoError(t, whole.Save(&saved))
+	require.Equal(t, texttest.ReadFile(t, path), saved.String())
+	loaded, err := Load(path, &saved)
+	require.NoError(t, err)
+	require.Equal(t, whole, loaded)
+}
+
 func TestATraceReadsTheSameHoweverSaved(t *testing.T) {
 	text := readSample(t)
 	for _, saved := range texttest.Unmarked(text) {
@@ -146,19 +160,22 @@ func TestLoadErrorsNameTheLine(t *testing.T) {
 	const end = `{"at":1,"kind":"End","event":{}}`
 	for text, want := range map[string]string{
 		"": "t:1: the file is empty",
-		`{"format":"doorbell-trace","version":1.0}`:           "t:1: json: cannot unmarshal number 1.0",
-		"doorbell-scenario 1\n":                               "t:1: not a saved trace",
-		strings.Replace(head, ":1,", ":2,", 1):                "t:1: version 2 is unknown",
-		strings.Replace(head, "512", "513", 1):                "t:1: no run has blocks of 513",
-		strings.Replace(head, ":1}", ":65}", 1):               "t:1: .* a depth of 65",
-		head + `{"kind":"Nap","event":{}}`:                    `t:3: .* named "Nap"`,
-		head + `{"kind":"End","event":{"X":1}}`:               "t:3: in a End: .*unknown field",
-		head + `{"kind":"End","event":null}`:                  "t:3: .* must be an object",
-		head + `{"kind":"End"}`:                               "t:3: .* must be an object",
-		head + end + end:                                      "t:3: there is more",
-		head + `{"at":` + "\n" + end:                          "t:3: unexpected EOF",
-		head + end + "\n" + `{"at":`:                          "t:4: unexpected EOF",
-		head + `{"kind":"Doorbell","event":{"Command":"00"}}`: "t:3: .*128 hexadecimal digits",
+		`{"format":"doorbell-trace","version":1.0}`:               "t:1: json: cannot unmarshal number 1.0",
+		"doorbell-scenario 1\n":                                   "t:1: not a saved trace",
+		strings.Replace(head, ":1,", ":3,", 1):                    "t:1: version 3 is unknown",
+		strings.Replace(head, ":1,", ":-1,", 1):                   "t:1: version -1 is unknown",
+		strings.Replace(head, ":1,", `:1,"violates":"dma",`, 1):   "t:1: a trace of version 1 has neither",
+		strings.Replace(head, ":1,", `:2,"drive":{"size":1},`, 1): "t:1: .*unknown field",
+		strings.Replace(head, "512", "513", 1):                    "t:1: no run has blocks of 513",
+		strings.Replace(head, ":1}", ":65}", 1):                   "t:1: .* a depth of 65",
+		head + `{"kind":"Nap","event":{}}`:                        `t:3: .* named "Nap"`,
+		head + `{"kind":"End","event":{"X":1}}`:                   "t:3: in a End: .*unknown field",
+		head + `{"kind":"End","event":null}`:                      "t:3: .* must be an object",
+		head + `{"kind":"End"}`:                                   "t:3: .* must be an object",
+		head + end + end:                                          "t:3: there is more",
+		head + `{"at":` + "\n" + end:                              "t:3: unexpected EOF",
+		head + end + "\n" + `{"at":`:                              "t:4: unexpected EOF",
+		head + `{"kind":"Doorbell","event":{"Command":"00"}}`:     "t:3: .*128 hexadecimal digits",
 	} {
 		_, err := Load("t", strings.NewReader(text))
 		require.Error(t, err, text)

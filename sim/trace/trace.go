@@ -17,12 +17,32 @@
 // was under way gets no answer.
 package trace
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Trace is one run.
 type Trace struct {
 	Setup   Setup
 	Entries []Entry
+
+	// These two are set in a trace that was saved from hardware. The checks and the digest ignore them.
+	Drive Drive
+	// Violates names the check that the run's scenario is meant to break, if there is one.
+	Violates string
+}
+
+// Drive is the real or emulated drive that a trace was made on. It is zero if that is not known.
+type Drive struct {
+	Model     string `json:"model"`
+	Serial    string `json:"serial"`
+	Firmware  string `json:"firmware"`
+	Namespace uint32 `json:"namespace"`
+}
+
+func (d Drive) String() string {
+	return fmt.Sprintf("%s, firmware %s, serial %s, namespace %d", d.Model, d.Firmware, d.Serial, d.Namespace)
 }
 
 // Entry is an event at a time. Times never decrease, and may be equal.
