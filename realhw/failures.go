@@ -17,31 +17,22 @@ type FailedCommand struct {
 	LBA    nvme.LBA    `json:"lba"`
 	Blocks nvme.Blocks `json:"blocks"`
 	Status nvme.Status `json:"status"`
+	Entries
+	// During and Rerun are as in a [Violation].
+	During Stage  `json:"during,omitzero"`
+	Rerun  string `json:"rerun,omitempty"`
 }
 
 func (c FailedCommand) String() string {
-	place := ""
-	if c.Blocks > 0 {
-		place = fmt.Sprintf(" of %s at LBA %d", words.Plural(uint64(c.Blocks), "block"), c.LBA)
-	}
-	return fmt.Sprintf("%s (opcode %#02x)%s, with status %v (%#03x)", c.Command, uint8(c.Opcode), place, c.Status, uint16(c.Status))
-}
-
-// adminNames has the admin commands that the fence allows.
-var adminNames = map[nvme.Opcode]string{
-	nvme.AdminDeleteSQ: "delete-submission-queue", nvme.AdminCreateSQ: "create-submission-queue",
-	nvme.AdminDeleteCQ: "delete-completion-queue", nvme.AdminCreateCQ: "create-completion-queue",
-	nvme.AdminGetLogPage: "get-log-page", nvme.AdminIdentify: "identify",
-	nvme.AdminSetFeatures: "set-features", nvme.AdminGetFeatures: "get-features",
+	return describeCommand(c.Command, c.Opcode, c.LBA, c.Blocks) + ", with " + describeStatus(c.Status)
 }
 
 func failedCommands(failures ...fence.Failure) (commands []FailedCommand) {
 	for _, f := range failures {
-		name := f.Opcode.String()
-		if f.IsAdmin {
-			name = adminNames[f.Opcode]
-		}
-		commands = append(commands, FailedCommand{Command: name, Opcode: f.Opcode, LBA: f.Range.First, Blocks: f.Range.Blocks, Status: f.Status})
+		commands = append(commands, FailedCommand{
+			Command: commandName(f.Opcode, f.IsAdmin), Opcode: f.Opcode, LBA: f.Range.First, Blocks: f.Range.Blocks, Status: f.Status,
+			Entries: entriesOf(&f.Command, &f.Completion),
+		})
 	}
 	return commands
 }
@@ -56,6 +47,9 @@ func (d *DriveReport) addFailedCommands(count uint64, first []FailedCommand) {
 func (t *tester) takeFailedCommands() string {
 	failures := t.drive.Meter.TakeFailures()
 	first := failedCommands(failures.First...)
+	for i := range first {
+		first[i].During = t.stage
+	}
 	t.driveReport.addFailedCommands(failures.Count, first)
 	switch failures.Count {
 	case 0:

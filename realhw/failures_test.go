@@ -21,11 +21,11 @@ func TestOneFailedCommandOfAnyKindIsNoPass(t *testing.T) {
 		want FailedCommand
 		says string
 	}{
-		{1, FailedCommand{"write", nvme.OpWrite, 164, 8, nvme.StatusWriteFault}, "write (opcode 0x01) of 8 blocks at LBA 164, with status write-fault (0x280)"},
-		{1, FailedCommand{"read", nvme.OpRead, 264, 4, nvme.StatusUnrecoveredRead}, "at LBA 264, with status unrecovered-read"},
-		{1, FailedCommand{"write-zeroes", nvme.OpWriteZeroes, 364, 2, nvme.StatusInvalidField}, "at LBA 364, with status invalid-field"},
-		{1, FailedCommand{"dataset-management", nvme.OpDatasetManagement, 464, 1, nvme.StatusNotReady}, "at LBA 464, with status not-ready"},
-		{2, FailedCommand{"flush", nvme.OpFlush, 0, 0, nvme.StatusInternal}, "flush (opcode 0x00), with status internal-error"},
+		{1, FailedCommand{Command: "write", Opcode: nvme.OpWrite, LBA: 164, Blocks: 8, Status: nvme.StatusWriteFault}, "write (opcode 0x01) of 8 blocks at LBA 164, with status write-fault (0x280)"},
+		{1, FailedCommand{Command: "read", Opcode: nvme.OpRead, LBA: 264, Blocks: 4, Status: nvme.StatusUnrecoveredRead}, "at LBA 264, with status unrecovered-read"},
+		{1, FailedCommand{Command: "write-zeroes", Opcode: nvme.OpWriteZeroes, LBA: 364, Blocks: 2, Status: nvme.StatusInvalidField}, "at LBA 364, with status invalid-field"},
+		{1, FailedCommand{Command: "dataset-management", Opcode: nvme.OpDatasetManagement, LBA: 464, Blocks: 1, Status: nvme.StatusNotReady}, "at LBA 464, with status not-ready"},
+		{2, FailedCommand{Command: "flush", Opcode: nvme.OpFlush, LBA: 0, Blocks: 0, Status: nvme.StatusInternal}, "flush (opcode 0x00), with status internal-error"},
 	} {
 		drive := newFakeDrive(t, model.Config{})
 		drive.failNth(c.nth, c.want.Opcode, c.want.Status)
@@ -33,7 +33,12 @@ func TestOneFailedCommandOfAnyKindIsNoPass(t *testing.T) {
 		config.Overwrite, config.OutDir = true, t.TempDir()
 		report, d := mustRun(t, config)
 		require.Equal(t, sim.Violation, report.Verdict, c.says)
-		assert.Equal(t, []FailedCommand{c.want}, d.FailedCommands)
+		require.Len(t, d.FailedCommands, 1)
+		c.want.Entries, c.want.During = d.FailedCommands[0].Entries, Stage{Suite: InScenario, Name: "test.scenario"}
+		assert.Equal(t, c.want, d.FailedCommands[0])
+		command, completion := decodeEntries(t, c.want.Entries)
+		assert.Contains(t, drive.ioCommands, command)
+		assert.Equal(t, []any{c.want.Opcode, command.ID(), c.want.Status}, []any{command.Opcode(), completion.ID(), completion.Status()})
 		assert.Equal(t, []Status{Failed, Passed}, statusesOf(d.Scenarios))
 		assert.Contains(t, string(printed(t, WriteText, report)), c.says)
 		assert.FileExists(t, report.findViolation(CheckCommands, check.BlameDevice).Trace)
@@ -89,7 +94,10 @@ func TestAFailedAdminCommandIsNoPass(t *testing.T) {
 	}
 	report, d := mustRun(t, drive.config(Suites{SkipConformance: true, Scenarios: parseScenarios(t, oneWrite)}))
 	assert.Equal(t, sim.Violation, report.Verdict)
-	assert.Equal(t, FailedCommand{Command: "get-log-page", Opcode: nvme.AdminGetLogPage, Status: nvme.StatusInternal}, d.FailedCommands[0])
+	entries := d.FailedCommands[0].Entries
+	assert.Equal(t, FailedCommand{Command: "get-log-page", Opcode: nvme.AdminGetLogPage, Status: nvme.StatusInternal, Entries: entries}, d.FailedCommands[0])
+	command, _ := decodeEntries(t, entries)
+	assert.Contains(t, drive.adminCommands, command)
 	assert.Contains(t, report.Inconclusive[0], "health log could not be read")
 }
 

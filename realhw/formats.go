@@ -3,6 +3,7 @@ package realhw
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/junit"
@@ -18,6 +19,7 @@ func WriteJSON(w io.Writer, r *Report) error {
 		d.Conformance, d.Breaches, d.Differences = listed(d.Conformance), listed(d.Breaches), listed(d.Differences)
 		d.Latency, d.Scenarios, d.PowerCuts = listed(d.Latency), listed(d.Scenarios), listed(d.PowerCuts)
 		d.MediatedLatency, d.FailedCommands = listed(d.MediatedLatency), listed(d.FailedCommands)
+		d.LatencySamples = listed(d.LatencySamples)
 		whole.Drives = append(whole.Drives, &d)
 	}
 	return words.WriteJSON(w, whole)
@@ -33,6 +35,9 @@ func WriteJUnit(w io.Writer, r *Report) error {
 	for _, d := range r.Drives {
 		class := "doorbell." + d.Serial
 		for _, c := range d.Conformance {
+			if i := slices.IndexFunc(d.Breaches, func(breach Case) bool { return breach.Name == c.Name }); i >= 0 {
+				c = d.Breaches[i]
+			}
 			cases = append(cases, c.junit(class+".devicetest"))
 		}
 		for _, c := range d.Scenarios {
@@ -61,7 +66,9 @@ func (c Case) junit(class string) junit.Case {
 	one := junit.Case{Class: class, Name: c.Name}
 	switch c.Status {
 	case Failed:
-		one.Failure = &junit.Problem{Message: c.Detail}
+		var detail strings.Builder
+		c.writeEvidence(labelledLines(&detail))
+		one.Failure = &junit.Problem{Message: c.Detail, Detail: detail.String()}
 	case Inconclusive:
 		one.Error = junit.Inconclusive(c.Detail, "")
 	case Skipped, Reduced:

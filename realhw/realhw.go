@@ -31,6 +31,7 @@
 package realhw
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,9 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/device/devicetest"
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/tracedir"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/realhw/internal/drive"
@@ -81,7 +84,12 @@ const DefaultCapBytes = 64 << 30
 type Suites struct {
 	// SkipConformance leaves out devicetest and the timing of commands.
 	SkipConformance bool
-	Scenarios       []*scenario.Scenario `json:"-"`
+	// StatusCases adds the seven cases of devicetest that send an illegal command. None
+	// of them writes, but each may add an entry to the drive's permanent error log.
+	StatusCases bool
+	// Cases names the only cases of devicetest to run, which may be among those seven. Commands are then not timed.
+	Cases     []string
+	Scenarios []*scenario.Scenario `json:"-"`
 	// Seeds are run from FirstSeed until there have been so many, or for the Duration.
 	FirstSeed, Seeds uint64
 	Duration         time.Duration
@@ -164,7 +172,7 @@ type Config struct {
 	Suites
 	// Cut takes the drive's power away, and returns when it is back.
 	Cut func(context.Context) error `json:"-"`
-	// OutDir gets the traces, the scenarios of failures and the profile. With none, nothing is saved.
+	// OutDir gets the traces and their index, the scenarios of failures and the profile. With none, nothing is saved.
 	OutDir string
 	// OnProgress, if set, gets a line of text as each stage begins.
 	OnProgress func(string) `json:"-"`
@@ -201,11 +209,27 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	return withTester(ctx, config, (*tester).runAll)
+	var traces *tracedir.Run
+	report, err := withTester(ctx, config, func(t *tester) (err error) {
+		if traces, err = tracedir.Begin(config.OutDir); err != nil {
+			return err
+		}
+		return t.runAll()
+	})
+	if report != nil {
+		err = cmp.Or(err, unavailable(report.endIndex(traces)))
+	}
+	return report, err
 }
 
 // validate finds bad input before any drive is touched, by running each scenario on the model.
 func (s *Suites) validate() error {
+	if s.SkipConformance && (s.StatusCases || len(s.Cases) > 0) {
+		return errors.New("cases of devicetest are asked for, and devicetest is not to run")
+	}
+	if err := devicetest.ValidateCases(s.Cases); err != nil {
+		return err
+	}
 	var simulator sim.Simulator
 	for _, script := range s.Scenarios {
 		if _, err := simulator.Run(script, sim.Options{Spec: s.Spec}); err != nil {

@@ -21,6 +21,7 @@ const (
 type Report struct {
 	Version int         `json:"version"`
 	Verdict sim.Verdict `json:"verdict"`
+	Provenance
 	// Runs counts scenarios, seeds and power cuts, but no skipped one.
 	Runs     uint64 `json:"runs"`
 	Requests uint64 `json:"requests"`
@@ -44,6 +45,11 @@ type Violation struct {
 	// Scenario and Trace are paths.
 	Scenario string `json:"scenario"`
 	Trace    string `json:"trace"`
+	// Drive is a serial number.
+	Drive string `json:"drive"`
+	// Rerun is a shell command that runs During again. It is for the caller to set, as the doorbell command does.
+	During Stage  `json:"during,omitzero"`
+	Rerun  string `json:"rerun,omitempty"`
 }
 
 // DriveReport is the evidence on one drive.
@@ -59,6 +65,12 @@ type DriveReport struct {
 	WindowBlocks nvme.Blocks    `json:"window_blocks"`
 	// Emulated marks QEMU's controller in the rig.
 	Emulated bool `json:"emulated"`
+	// PCI is nil for a drive that was given as a [Target.Bus].
+	PCI *PCIIDs `json:"pci,omitempty"`
+	// NVMeVersion is what the drive claims, such as "1.4.0".
+	NVMeVersion string     `json:"nvme_version"`
+	WriteCache  WriteCache `json:"write_cache"`
+	Identify    Identify   `json:"identify"`
 
 	Before       *Logs     `json:"before"`
 	After        *Logs     `json:"after"`
@@ -66,6 +78,8 @@ type DriveReport struct {
 	Latency      []Latency `json:"latency"`
 	// MediatedLatency is the same through the mediator and the reference driver.
 	MediatedLatency []Latency `json:"mediated_latency"`
+	// LatencySamples has every time behind those two.
+	LatencySamples []Samples `json:"latency_samples"`
 	// CommandErrors counts the legal commands that the drive itself failed, and FailedCommands has the first hundred.
 	CommandErrors  uint64          `json:"command_errors"`
 	FailedCommands []FailedCommand `json:"failed_commands"`
@@ -117,6 +131,9 @@ type Case struct {
 	Status Status `json:"status"`
 	Detail string `json:"detail,omitempty"`
 	Trace  string `json:"trace,omitempty"`
+	// Evidence and Rerun are only in [DriveReport.Breaches]. Rerun is as in a [Violation].
+	Evidence *Evidence `json:"evidence,omitempty"`
+	Rerun    string    `json:"rerun,omitempty"`
 }
 
 // Seeds counts the seeded runs. They have no power cuts; the other faults are injected.
@@ -128,6 +145,13 @@ type Seeds struct {
 	Driver       string             `json:"driver,omitempty"`
 	DriverSHA256 string             `json:"driver_sha256,omitempty"`
 	Workload     *workload.Coverage `json:"workload,omitempty"`
+}
+
+// Samples is how long each timed command of one kind took, shortest first.
+type Samples struct {
+	Command      string    `json:"command"`
+	Mediated     bool      `json:"mediated"`
+	Microseconds []float64 `json:"us"`
 }
 
 // Latency is the percentiles of one kind of command, in microseconds.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/internal/atomicfile"
+	"github.com/doorbell/doorbell/internal/tracedir"
 	"github.com/doorbell/doorbell/realhw/internal/rigjob"
 	"github.com/doorbell/doorbell/realhw/vm"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -69,6 +70,10 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 		rig.ImageDir = dir
 	}
 
+	traces, err := tracedir.Begin(rig.OutDir)
+	if err != nil {
+		return nil, unavailable(err)
+	}
 	started, drives := time.Now(), make([]rigDrive, len(rig.BlockSizes))
 	var running sync.WaitGroup
 	for i, blockBytes := range rig.BlockSizes {
@@ -78,6 +83,7 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 	running.Wait()
 
 	report, errs := newReport(), []error{}
+	report.Provenance = rig.provenance(started)
 	for _, d := range drives {
 		report.merge(d.report)
 		if d.err != nil {
@@ -88,7 +94,7 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 	}
 	report.Elapsed = time.Since(started)
 	report.decideVerdict()
-	return report, unavailable(errors.Join(errs...))
+	return report, unavailable(errors.Join(append(errs, report.endIndex(traces))...))
 }
 
 // ImageName is the name of the rig's disk image for a block size.
@@ -141,6 +147,7 @@ func (d *rigDrive) addReport(text []byte) error {
 			found.PowerCuts[i].Record = d.hostPath(c.Record)
 		}
 	}
+	report.GuestKernel = report.HostKernel
 	d.report.merge(&report)
 	return nil
 }

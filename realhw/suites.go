@@ -8,14 +8,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/doorbell/doorbell/device/devicetest"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/realhw/internal/suite"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/sim/trace"
 )
 
 // runAll runs all that the configuration asks for.
@@ -76,54 +75,6 @@ func (t *tester) betweenGuards(work func(*suite.Runner) error) error {
 	return errors.Join(err, t.checkGuards(pattern))
 }
 
-var conformanceStatuses = map[devicetest.Verdict]Status{
-	devicetest.Conforms: Passed, devicetest.Differs: Differs, devicetest.Breach: Failed, devicetest.Skipped: Skipped,
-}
-
-// runConformance runs devicetest, and then times commands.
-func (t *tester) runConformance(*suite.Runner) error {
-	if t.SkipConformance {
-		return nil
-	}
-	t.progress("devicetest")
-	d := t.driveReport
-	onDrive, onModel, err := suite.RunConformance(t.drive)
-	for _, result := range onDrive.Results {
-		outcome := Case{Name: result.Case, Status: conformanceStatuses[result.Verdict], Detail: result.Detail}
-		d.Conformance = append(d.Conformance, outcome)
-		i := slices.IndexFunc(onModel.Results, func(other devicetest.Result) bool { return other.Case == result.Case })
-		if outcome.Status == Failed {
-			d.Breaches = append(d.Breaches, outcome)
-			t.blameDrive(CheckConformance, "%s: %s", result.Case, result.Detail)
-		} else if i >= 0 && onModel.Results[i].Verdict != result.Verdict {
-			d.addDifference("devicetest "+result.Case, fmt.Sprintf("the drive %s (%s); the model %s", result.Verdict, result.Detail, onModel.Results[i].Verdict))
-		}
-	}
-	if len(d.Breaches) > 0 {
-		t.takeFailedCommands() // the breaches are already violations for them
-	}
-	if err != nil {
-		return fmt.Errorf("devicetest: %w", err)
-	}
-	if len(onDrive.Results) == 0 {
-		return nil // it was stopped
-	}
-	bare, mediated, err := suite.TimeCommands(t.drive)
-	d.Latency, d.MediatedLatency = percentiles(bare), percentiles(mediated)
-	return err
-}
-
-func percentiles(timings []suite.Timing) (latencies []Latency) {
-	for _, timing := range timings {
-		samples := len(timing.Took)
-		at := func(percent int) float64 {
-			return float64(timing.Took[(samples*percent+99)/100-1]) / float64(time.Microsecond)
-		}
-		latencies = append(latencies, Latency{timing.Op.String(), samples, at(50), at(90), at(99), at(100)})
-	}
-	return latencies
-}
-
 func (t *tester) runScenarios(runner *suite.Runner) (err error) {
 	if len(t.Scenarios) > 0 {
 		t.progress("%s", words.Plural(uint64(len(t.Scenarios)), "scenario"))
@@ -150,7 +101,7 @@ func (t *tester) runScenario(runner *suite.Runner, index int) error {
 	}
 	t.scenarioCommands += run.Coverage.Commands
 	name := fmt.Sprintf("%03d-%s", index+1, strings.TrimSuffix(filepath.Base(script.File), scenario.Extension))
-	*listed, err = t.recordRun(run, name, 0, true)
+	*listed, err = t.recordRun(run, name, Stage{Suite: InScenario, Name: script.File}, true)
 	listed.Name = script.File
 	switch {
 	case listed.Status == Inconclusive:
@@ -180,7 +131,7 @@ func (t *tester) runSeeds(runner *suite.Runner) error {
 		seeds.Run++
 		t.seedCoverage.Add(run.Coverage)
 		seeds.Workload.Add(seeds.First, seed, run.Played)
-		outcome, err := t.recordRun(run, fmt.Sprint("seed-", seed), seed, t.AllTraces)
+		outcome, err := t.recordRun(run, fmt.Sprint("seed-", seed), Stage{Suite: InSeed, Seed: seed}, t.AllTraces)
 		switch outcome.Status {
 		case Passed:
 			seeds.Passed++
@@ -200,7 +151,8 @@ var runStatuses = map[sim.Verdict]Status{sim.Pass: Passed, sim.Violation: Failed
 
 // recordRun adds a run and its violations to the report. Unless alwaysSave is set, it saves files only for an
 // inconclusive run and for the first failure of each kind, or a bad drive would fill the disk with them.
-func (t *tester) recordRun(run *suite.Run, name string, seed uint64, alwaysSave bool) (outcome Case, err error) {
+func (t *tester) recordRun(run *suite.Run, name string, stage Stage, alwaysSave bool) (outcome Case, err error) {
+	defer t.enter(stage)()
 	outcome = Case{Name: name, Status: runStatuses[run.Outcome.Verdict], Detail: run.Outcome.Detail}
 	var found []Violation
 	if failures := t.takeFailedCommands(); failures != "" {
@@ -213,7 +165,7 @@ func (t *tester) recordRun(run *suite.Run, name string, seed uint64, alwaysSave 
 	isNew := func(v Violation) bool { return t.report.findViolation(v.Check, v.Blame) == nil }
 	saves := alwaysSave || outcome.Status == Inconclusive || slices.ContainsFunc(found, isNew)
 	if saves {
-		outcome.Trace, err = t.save(filepath.Join("traces", name+".trace"), run.Trace.Save)
+		outcome.Trace, err = t.saveTrace(name, run)
 	}
 	if t.report.addRun(run.Result); outcome.Status != Failed {
 		return outcome, err
@@ -223,10 +175,17 @@ func (t *tester) recordRun(run *suite.Run, name string, seed uint64, alwaysSave 
 		scenarioPath, err = t.saveScenario(name, *run.Script)
 	}
 	for _, v := range found {
-		v.Seed, v.Scenario, v.Trace = seed, scenarioPath, outcome.Trace
-		t.report.addViolation(v)
+		v.Seed, v.Scenario, v.Trace = stage.Seed, scenarioPath, outcome.Trace
+		t.addViolation(v)
 	}
 	return outcome, err
+}
+
+// saveTrace adds what a later check needs to know: the drive, and the violation that the run is meant to show.
+func (t *tester) saveTrace(name string, run *suite.Run) (string, error) {
+	d, saved := t.driveReport, *run.Trace
+	saved.Drive, saved.Violates = trace.Drive{Model: d.Model, Serial: d.Serial, Firmware: d.Firmware, Namespace: uint32(d.Namespace)}, run.Script.Violates
+	return t.save(filepath.Join("traces", name+".trace"), saved.Save)
 }
 
 // saveScenario saves a scenario that repeats a failure, with the specification that was in force.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/internal/atomicfile"
@@ -29,6 +30,8 @@ type tester struct {
 	// These say what the scenarios and the seeds have sent to the drive.
 	scenarioCommands uint64
 	seedCoverage     sim.Coverage
+	// stage is what is running now, if that can be run again alone.
+	stage Stage
 }
 
 // withTester opens the drive, does the work between two readings of its logs, and gives
@@ -77,7 +80,8 @@ func newTester(ctx context.Context, config Config, d *drive.Drive) *tester {
 		Device: config.Device, Model: g.Model, Serial: g.Serial, Firmware: g.Firmware, Namespace: g.Namespace,
 		BlockBytes: g.BlockBytes, Blocks: g.Capacity, WindowFirst: d.Window.First, WindowBlocks: d.Window.Blocks, Before: logsOf(d.FirstLogs),
 	}
-	t.report.Drives = []*DriveReport{t.driveReport}
+	t.driveReport.addFacts(d.Facts, g.VolatileCache)
+	t.report.Provenance, t.report.Drives = config.provenance(time.Now()), []*DriveReport{t.driveReport}
 	return t
 }
 
@@ -103,7 +107,19 @@ func (t *tester) finish() (err error) {
 
 // blameDrive adds a violation that no trace shows.
 func (t *tester) blameDrive(name check.Name, format string, args ...any) {
-	t.report.addViolation(Violation{Check: name, Blame: check.BlameDevice, Message: fmt.Sprintf(format, args...)})
+	t.addViolation(Violation{Check: name, Blame: check.BlameDevice, Message: fmt.Sprintf(format, args...)})
+}
+
+func (t *tester) addViolation(v Violation) {
+	v.Drive, v.During = t.driveReport.Serial, t.stage
+	t.report.addViolation(v)
+}
+
+// enter makes a stage the current one, until leave is called.
+func (t *tester) enter(stage Stage) (leave func()) {
+	outer := t.stage
+	t.stage = stage
+	return func() { t.stage = outer }
 }
 
 // checkGuards reads back the guard blocks, which were written with the given pattern.

@@ -14,6 +14,8 @@ import (
 // WriteText writes the report for a person, with the verdict last.
 func WriteText(w io.Writer, r *Report) error {
 	out := bufio.NewWriter(w)
+	labelledLines(out).facts("", r.Provenance.facts())
+	fmt.Fprintln(out)
 	emulated := ""
 	for _, d := range r.Drives {
 		d.writeText(out)
@@ -43,22 +45,55 @@ func (v *Violation) writeText(out io.Writer) {
 	if v.Trace != "" {
 		fmt.Fprintf(out, "  check:    doorbell check %s\n", words.ShellWord(v.Trace))
 	}
+	if v.Rerun != "" {
+		fmt.Fprintf(out, "  rerun:    %s\n", words.Printable(v.Rerun))
+	}
 	fmt.Fprintln(out)
+}
+
+// lineWriter writes a line with its label in a column of its own.
+type lineWriter func(label, format string, args ...any)
+
+func labelledLines(out io.Writer) lineWriter {
+	return func(label, format string, args ...any) {
+		fmt.Fprintf(out, "%-16s%s\n", label, words.Printable(fmt.Sprintf(format, args...)))
+	}
+}
+
+func (line lineWriter) facts(indent string, facts []fact) {
+	for _, f := range facts {
+		line(indent+f.Label, "%s", f.Text)
+	}
+}
+
+func (c Case) writeEvidence(line lineWriter) {
+	if c.Evidence == nil {
+		return
+	}
+	if c.Evidence.Clause.Section != "" {
+		line("  breaks", "%v", c.Evidence.Clause)
+	}
+	for _, exchange := range c.Evidence.Commands {
+		line("  exchange", "%s", exchange.Summary)
+		line.facts("    ", exchange.facts())
+	}
+	if c.Rerun != "" {
+		line("  rerun", "%s", c.Rerun)
+	}
 }
 
 // shownFailures are named in the text. The JSON has more.
 const shownFailures = 5
 
 func (d *DriveReport) writeText(out io.Writer) {
-	line := func(label, format string, args ...any) {
-		fmt.Fprintf(out, "%-16s%s\n", label, words.Printable(fmt.Sprintf(format, args...)))
+	line := labelledLines(out)
+	line.facts("", d.facts())
+	for _, dump := range d.Identify.dumps() {
+		line("identify", "%s: bytes in order, less the rows that are zero", dump.Title)
+		for _, row := range dump.Rows {
+			line("", "%s", row)
+		}
 	}
-	line("drive", "%s, firmware %s, serial %s, at %s", d.Model, d.Firmware, d.Serial, cmp.Or(d.Device, "no PCI address"))
-	line("namespace", "%d: %s blocks of %d bytes; the window is %s from LBA %d",
-		d.Namespace, words.Grouped(uint64(d.Blocks)), d.BlockBytes, words.Grouped(uint64(d.WindowBlocks)), d.WindowFirst)
-	line("before", "%v", d.Before)
-	line("after", "%v", d.After)
-	line("written", "%s", words.Plural(d.BytesWritten, "byte"))
 	for i, l := range d.Latency {
 		line(l.Command+" latency", "p50 %.0f µs, p90 %.0f, p99 %.0f, max %.0f, of %d at depth 1", l.P50, l.P90, l.P99, l.Max, l.Samples)
 		if i < len(d.MediatedLatency) {
@@ -85,16 +120,20 @@ func (d *DriveReport) writeText(out io.Writer) {
 	line("drive errors", "%s that the drive itself failed", words.Plural(d.CommandErrors, "command"))
 	for _, c := range d.FailedCommands[:min(len(d.FailedCommands), shownFailures)] {
 		line("", "%v", c)
+		line.facts("  ", c.facts())
+		if c.Rerun != "" {
+			line("  rerun", "%s", c.Rerun)
+		}
 	}
 	writeCuts(line, d.PowerCuts)
-	for _, list := range []struct {
-		label string
-		cases []Case
-	}{{"NVMe breaches", d.Breaches}, {"differences", d.Differences}} {
-		line(list.label, "%d", len(list.cases))
-		for _, c := range list.cases {
-			line("", "%s: %s", c.Name, c.Detail)
-		}
+	line("NVMe breaches", "%d", len(d.Breaches))
+	for _, c := range d.Breaches {
+		line("", "%s: %s", c.Name, c.Detail)
+		c.writeEvidence(line)
+	}
+	line("differences", "%d", len(d.Differences))
+	for _, c := range d.Differences {
+		line("", "%s: %s", c.Name, c.Detail)
 	}
 	if line("fence", "refused %s", words.Plural(d.FenceRefusals, "command")); d.FenceRefusals > 0 {
 		line("", "the first: %s", d.FirstFenceRefusal)
@@ -105,7 +144,7 @@ func (d *DriveReport) writeText(out io.Writer) {
 }
 
 // writeCases counts the cases, and names each that did not simply pass.
-func writeCases(line func(label, format string, args ...any), label string, cases []Case) {
+func writeCases(line lineWriter, label string, cases []Case) {
 	var counts []string
 	var exceptions []Case
 	for _, status := range []Status{Passed, Differs, Reduced, Skipped, Inconclusive, Failed} {

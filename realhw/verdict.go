@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/doorbell/doorbell/internal/tracedir"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
 )
@@ -75,11 +76,22 @@ func (r *Report) decideVerdict() {
 	r.Verdict = sim.VerdictOf(len(r.Violations), len(r.Inconclusive))
 }
 
+// endIndex records the verdict beside the traces. A run that cannot do so does not pass.
+func (r *Report) endIndex(traces *tracedir.Run) error {
+	err := traces.End(string(r.Verdict))
+	if err != nil {
+		r.addInconclusive("%v", err)
+		r.decideVerdict()
+	}
+	return err
+}
+
 // merge adds another report. If it is about the same drive as the last, it is of a later phase.
 func (r *Report) merge(other *Report) {
 	r.Runs += other.Runs
 	r.Requests += other.Requests
 	r.extendDigest(other.Digest)
+	r.GuestKernel = cmp.Or(r.GuestKernel, other.GuestKernel)
 	for reason, times := range other.Rejections {
 		r.Rejections[reason] += times
 	}

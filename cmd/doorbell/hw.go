@@ -2,12 +2,16 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/doorbell/doorbell/cmd/doorbell/internal/inputfile"
+	"github.com/doorbell/doorbell/device/devicetest"
 	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 func newHardwareCommand() *cobra.Command {
@@ -20,6 +24,7 @@ type suiteFlags struct {
 	suites realhw.Suites
 	simFlags
 	noScenarios bool
+	cases       []string
 	outDir      string
 }
 
@@ -30,6 +35,8 @@ func (f *suiteFlags) register(cmd *cobra.Command, defaultSeeds uint64) {
 	flags.DurationVar(&f.suites.Duration, "duration", 0, "run seeds for the time `D` instead of a count")
 	flags.BoolVar(&f.noScenarios, "no-scenarios", false, "run no scenario")
 	flags.BoolVar(&f.suites.SkipConformance, "no-devicetest", false, "skip the NVMe conformance tests and the timing of commands")
+	flags.BoolVar(&f.suites.StatusCases, "status-cases", false, "also send the seven harmless illegal commands of devicetest; the drive may log each as an error")
+	flags.StringArrayVar(&f.cases, "case", nil, "run only the case of devicetest or the scenario that the report calls `NAME`; may be repeated")
 	flags.IntVar(&f.suites.PowerCuts, "power-cuts", 0, "write, cut the power and verify, `N` times")
 	flags.StringVar(&f.spec, "spec", "", specUsage)
 	flags.StringVar(&f.driver, "driver", "", "in seeds, "+driverUsage)
@@ -40,6 +47,7 @@ func (f *suiteFlags) register(cmd *cobra.Command, defaultSeeds uint64) {
 	withReportFlags(cmd)
 	requireAboveZero(cmd, "duration")
 	cmd.MarkFlagsMutuallyExclusive("seeds", "duration")
+	cmd.MarkFlagsMutuallyExclusive("status-cases", "no-devicetest")
 }
 
 func (f *suiteFlags) load(cmd *cobra.Command, paths []string) (suites realhw.Suites, err error) {
@@ -54,6 +62,11 @@ func (f *suiteFlags) load(cmd *cobra.Command, paths []string) (suites realhw.Sui
 	}
 	if !f.noScenarios {
 		if suites.Scenarios, err = inputfile.Runs(paths, sim.Options{}); err != nil {
+			return suites, err
+		}
+	}
+	if len(f.cases) > 0 {
+		if err := keepCases(cmd, &suites, f.cases); err != nil {
 			return suites, err
 		}
 	}
@@ -73,11 +86,32 @@ func (f *suiteFlags) load(cmd *cobra.Command, paths []string) (suites realhw.Sui
 	return suites, err
 }
 
+// keepCases leaves only the named scenarios and cases of devicetest to run.
+func keepCases(cmd *cobra.Command, suites *realhw.Suites, names []string) error {
+	for _, other := range []string{"seed", "seeds", "duration", "driver", "workload", "power-cuts", "write-until-cut", "verify-after-cut"} {
+		// A count of zero asks for nothing more.
+		if cmd.Flags().Changed(other) && (other != "seeds" && other != "power-cuts" || flagValue(cmd, other) != "0") {
+			return fmt.Errorf("--case runs only the cases that it names, so it does not go with --%s", other)
+		}
+	}
+	suites.Scenarios = slices.DeleteFunc(suites.Scenarios, func(s *scenario.Scenario) bool { return !slices.Contains(names, s.File) })
+	suites.Cases = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return slices.ContainsFunc(suites.Scenarios, func(s *scenario.Scenario) bool { return s.File == name })
+	})
+	if err := devicetest.ValidateCases(suites.Cases); err != nil {
+		return fmt.Errorf("--case: %w; nor has any scenario of this run that path", err)
+	}
+	suites.Seeds, suites.StatusCases = 0, false
+	suites.SkipConformance = suites.SkipConformance || len(suites.Cases) == 0
+	return nil
+}
+
 // finishHardware prints the report, if the run came as far as having one.
 func finishHardware(cmd *cobra.Command, report *realhw.Report, err error) error {
 	if report == nil {
 		return hardwareError(err)
 	}
+	addCommandLines(cmd, report)
 	return finishWith(cmd, report, report.Verdict, err, realhw.WriteText, realhw.WriteJSON, realhw.WriteJUnit)
 }
 

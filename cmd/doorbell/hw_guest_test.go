@@ -50,6 +50,7 @@ var guestChores = map[string]func(args []string) error{
 	"loop":       loopOver,
 	"job":        runAsJob,
 	"bind":       bindByHand,
+	"rerun":      rerunFirstFinding,
 	"have-sh":    func([]string) error { return os.Symlink("/init", "/sh") },
 	// The guest's sh is this executable too, and knows only these commands.
 	"-c": func(args []string) error { return cutCommands[args[0]]() },

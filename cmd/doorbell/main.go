@@ -43,7 +43,7 @@ func execute(args []string, stdout, stderr io.Writer) exitStatus {
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	err := root.Execute()
+	err := root.ExecuteContext(withArguments(args))
 	if err == nil {
 		return exitPass
 	}

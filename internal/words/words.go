@@ -75,13 +75,18 @@ func ShellWord(path string) string {
 	if strings.HasPrefix(path, "-") {
 		path = "./" + path
 	}
-	if strings.Trim(path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-") == "" {
-		return path
+	return ShellQuote(path)
+}
+
+// ShellQuote quotes text so that a shell passes it on as one argument, unchanged.
+func ShellQuote(text string) string {
+	if text != "" && strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:-") == "" {
+		return text
 	}
-	if Printable(path) != path {
-		return "$'" + Printable(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(path)) + "'"
+	if Printable(text) != text {
+		return "$'" + Printable(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(text)) + "'"
 	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // Size writes a count of bytes in the largest binary unit that it reaches, as in 1.5 GiB.

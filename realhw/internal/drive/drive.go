@@ -55,6 +55,7 @@ type Drive struct {
 	Window, TestArea fence.Window
 	// FirstLogs were read before anything was written.
 	FirstLogs Logs
+	Facts     Facts
 	// Unresponsive is set by a test that finds that the drive has stopped answering.
 	Unresponsive bool
 
@@ -99,7 +100,8 @@ func (d *Drive) WithDisk(writable fence.Window, work func(*direct.Disk) error) e
 func (d *Drive) allow(readable, writable fence.Window) {
 	g := &d.Geometry
 	d.Fence.Policy = fence.Policy{
-		Namespace: d.target.Namespace, BlockBytes: g.BlockBytes, Readable: readable, Writable: writable, MaxTransfer: g.MaxTransfer, MaxZeroes: g.MaxZeroes,
+		Namespace: d.target.Namespace, BlockBytes: g.BlockBytes, Capacity: g.Capacity,
+		Readable: readable, Writable: writable, MaxTransfer: g.MaxTransfer, MaxZeroes: g.MaxZeroes,
 	}
 	if g.MaxZeroes == 0 {
 		d.Fence.Policy.Lacks |= nvme.HasWriteZeroes

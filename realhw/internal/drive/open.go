@@ -43,6 +43,7 @@ func (d *Drive) open() error {
 	}
 	if err == nil {
 		d.Profile, d.FirstLogs = d.makeProfile(), ReadLogs(disk)
+		d.Facts = d.readFacts(disk)
 	}
 	if closeErr := disk.Close(); closeErr != nil {
 		return errors.Join(err, UnavailableError{closeErr})

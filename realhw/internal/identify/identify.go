@@ -9,6 +9,7 @@ package identify
 
 import (
 	"encoding/binary"
+	"slices"
 	"strings"
 
 	"github.com/doorbell/doorbell/device"
@@ -27,11 +28,15 @@ type Drive struct {
 	IsIdentified   bool
 	MaxOutstanding int
 	Subsystem      string
+	Raw            Raw
 
 	// limits is the answer to CNS 06h. It is all zeros, which means no limits, if the drive refused.
 	limits      [nvme.IdentifyBytes]byte
 	knowsLimits bool
 }
+
+// Raw has the drive's first answer for each structure, before any change. Limits is nil if it gave none.
+type Raw struct{ Controller, Namespace, Limits []byte }
 
 // Wrap returns the bus with the drive's answers changed. It relies on a host that
 // sends one admin command at a time, and rings the head doorbell before it reads a reply.
@@ -97,7 +102,22 @@ func (b *identifyBus) answerLimits(command *nvme.Command) {
 	*command = harmless
 }
 
+// keepFirst copies the reply to the last command, if it is the first for that structure.
+func (b *identifyBus) keepFirst(kept *[]byte, structure uint32) {
+	if *kept == nil {
+		*kept = slices.Clone(b.replyTo(&b.sent, structure))
+	}
+}
+
 func (b *identifyBus) readReply(status nvme.Status) {
+	if raw := &b.drive.Raw; status == nvme.StatusSuccess {
+		b.keepFirst(&raw.Limits, nvme.CNSLimits)
+		// A survey asks about another namespace, under another configuration.
+		if !b.surveying {
+			b.keepFirst(&raw.Controller, nvme.CNSController)
+			b.keepFirst(&raw.Namespace, nvme.CNSNamespace)
+		}
+	}
 	if reply := b.replyTo(&b.sent, nvme.CNSLimits); reply != nil {
 		if b.drive.knowsLimits = true; status == nvme.StatusSuccess {
 			copy(b.drive.limits[:], reply)

@@ -171,8 +171,18 @@ func (s System) devicePath(bdf string, parts ...string) string {
 	return s.path("sys/bus/pci/devices", bdf, filepath.Join(parts...))
 }
 
+// IDs has the fields of realhw.PCIIDs, which documents them.
+type IDs struct{ Vendor, Device, SubsystemVendor, SubsystemDevice, Revision string }
+
+// IDs returns those of the device at an address.
+func (s System) IDs(bdf string) IDs {
+	read := func(name string) string { return strings.TrimPrefix(readText(s.devicePath(bdf, name)), "0x") }
+	return IDs{read("vendor"), read("device"), read("subsystem_vendor"), read("subsystem_device"), read("revision")}
+}
+
 func (s System) idOf(bdf string) string {
-	return strings.ReplaceAll(readText(s.devicePath(bdf, "vendor"))+":"+readText(s.devicePath(bdf, "device")), "0x", "")
+	ids := s.IDs(bdf)
+	return ids.Vendor + ":" + ids.Device
 }
 
 func (s System) driverOf(bdf string) string { return linkName(s.devicePath(bdf, "driver")) }

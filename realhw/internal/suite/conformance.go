@@ -20,12 +20,25 @@ const (
 	maxTimeouts = 3
 )
 
-// RunConformance runs devicetest on the drive and on a model with the same limits. The
-// drive's report may come with an error. It is empty if an interrupt or the cap on
+// probes has the cases whose illegal command the fence would otherwise refuse. Those of the
+// other two, a read that is too long and an unknown Identify, it always passes.
+var probes = map[string]fence.Probe{
+	"status-bad-opcode": fence.ReservedOpcode, "status-bad-namespace": fence.NoNamespace,
+	"status-past-the-end": fence.PastTheEnd, "status-lba-overflow": fence.LastLBA, "status-prp-offset": fence.PRPOffset,
+}
+
+// RunConformance runs the named cases of devicetest, or all, on the drive and on a model with the
+// same limits. A case with an illegal command runs if it is named, or if withIllegal is set.
+//
+// The drive's report may come with an error. It is empty if an interrupt or the cap on
 // bytes written stopped the suite, because the cases that fail then are not the drive's fault.
-func RunConformance(d *drive.Drive) (onDrive, onModel devicetest.Report, err error) {
-	// The fence would refuse the illegal commands.
-	options := devicetest.Options{Window: devicetest.Window(d.TestArea), Namespace: d.Geometry.Namespace, SkipIllegal: true, Timeout: CommandTimeout}
+func RunConformance(d *drive.Drive, cases []string, withIllegal bool) (onDrive, onModel devicetest.Report, err error) {
+	options := devicetest.Options{
+		Window: devicetest.Window(d.TestArea), Namespace: d.Geometry.Namespace, Timeout: CommandTimeout,
+		Cases: cases, SkipIllegal: !withIllegal && len(cases) == 0,
+		// The suite ends with a reset, after which the fence expects no probe.
+		OnCase: func(name string) { d.Fence.Expect(probes[name]) },
+	}
 	onDrive, err = devicetest.Run(&stoppableBus{Fence: d.Fence, drive: d}, d.Clock, options)
 	if d.Unresponsive {
 		err = fmt.Errorf("given up after the drive left %d cases unanswered for %v each", maxTimeouts, CommandTimeout)
@@ -79,7 +92,7 @@ func conformanceOfModel(d *drive.Drive, options devicetest.Options) (devicetest.
 	if err != nil {
 		return devicetest.Report{}, err
 	}
-	options.Namespace = 1
+	options.Namespace, options.OnCase = 1, nil
 	sameCommands := identify.Drive{Hidden: d.Fence.Policy.Lacks}
 	return devicetest.Run(sameCommands.Wrap(controller), d.Clock, options)
 }
