@@ -28,6 +28,9 @@ func (d *Drive) prepare(index int) (err error) {
 	d.Serial = cmp.Or(d.Serial, fmt.Sprint("rig", index))
 	d.BlockBytes = cmp.Or(d.BlockBytes, 512)
 	d.Namespace = cmp.Or(d.Namespace, 1)
+	if err := d.checkOptions(); err != nil {
+		return err
+	}
 	switch {
 	case (d.Image == "") == (d.Socket == ""):
 		return errors.New("give either an image or a socket")
@@ -113,7 +116,7 @@ func (d Drive) controllerArguments(index int) (arguments []string) {
 		options = fmt.Sprintf("subsys=subsystem%d,%s", index, options)
 	}
 	for port, slot := range d.ports(index) {
-		arguments = append(arguments, "-device", fmt.Sprintf("nvme,id=nvme%d,addr=%#x,%s", index+port*maxDrives, slot, options))
+		arguments = append(arguments, "-device", fmt.Sprintf("nvme,id=nvme%d,addr=%#x,%s", index+port*maxDrives, slot, withOptions(options, d.ControllerOptions)))
 	}
 	return arguments
 }
@@ -142,7 +145,7 @@ func (d Drive) namespaceArguments(index int, name string) ([]string, error) {
 	if d.Zoned {
 		options += ",zoned=on,zoned.zone_size=1M"
 	}
-	return []string{"-blockdev", string(text), "-device", options}, err
+	return []string{"-blockdev", string(text), "-device", withOptions(options, d.NamespaceOptions)}, err
 }
 
 func (n *blockNode) inject(e InjectedError, blockBytes int) error {

@@ -52,6 +52,9 @@ type Drive struct {
 	// SecondPort adds a controller at [SecondPortBDF], which has the same serial
 	// number and subsystem, and shares every namespace.
 	SecondPort bool
+	// ControllerOptions and NamespaceOptions are further properties of QEMU's nvme and nvme-ns
+	// devices, each as name=value. They cannot change what identifies the drive or its format.
+	ControllerOptions, NamespaceOptions []string
 	// MoreNamespaces are attached too. Each needs a Namespace of its own, and
 	// its fields that describe a controller are ignored.
 	MoreNamespaces []Drive

@@ -26,6 +26,7 @@ const (
 	frameFileData                      // more of that file
 	frameCut                           // one byte or more, each askCut or askStall
 	frameDone                          // everything was sent
+	frameFileEnd                       // the file is whole
 )
 
 const askCut, askStall = 1, 2
@@ -81,14 +82,18 @@ func (r *frameReader) next() (frameKind, []byte, error) {
 type receiver struct {
 	Result
 	config Config
-	// started is called as each command starts, cut when the power must go, and stall when the drives must stop.
-	started, cut, stall func()
+	// heard is called for each frame, started as each command starts, cut when the power must go, and stall when the drives must stop.
+	heard, started, cut, stall func()
+	// file is the one that is arriving, or nil.
+	file *File
+	// keptBytes is how much of what arrived is still in memory.
+	keptBytes int
 }
 
 // receive returns nil after the final frame, or when the stream ends after a cut.
 func (r *receiver) receive(stream io.Reader) error {
 	frames := frameReader{from: stream}
-	for total := 0; total <= maxResultBytes; {
+	for r.keptBytes <= maxResultBytes {
 		kind, payload, err := frames.next()
 		if ended := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF); ended && r.Cut {
 			return nil
@@ -97,10 +102,11 @@ func (r *receiver) receive(stream io.Reader) error {
 		} else if err != nil {
 			return err
 		}
+		r.heard()
+		r.keptBytes += len(payload)
 		if err := r.apply(kind, payload); err != nil || kind == frameDone {
 			return err
 		}
-		total += frameHeaderBytes + len(payload)
 	}
 	return fmt.Errorf("it sent over %d bytes", maxResultBytes)
 }
@@ -119,12 +125,12 @@ func (r *receiver) apply(kind frameKind, payload []byte) error {
 		return appendOutput(payload, &r.Outputs[last].Stderr, r.config.Commands[last].Stderr)
 	case kind == frameExit && running && len(payload) == 1:
 		r.Outputs[last].ExitStatus = int(payload[0])
-	case kind == frameFile && fs.ValidPath(string(payload)):
-		// A later command's file replaces an earlier one's.
-		r.Files = slices.DeleteFunc(r.Files, func(f File) bool { return f.Name == string(payload) })
-		r.Files = append(r.Files, File{Name: string(payload)})
-	case kind == frameFileData && len(r.Files) > 0:
-		return appendOutput(payload, &r.Files[len(r.Files)-1].Data, nil)
+	case kind == frameFile && r.file == nil && fs.ValidPath(string(payload)):
+		r.file = &File{Name: string(payload)}
+	case kind == frameFileData && r.file != nil:
+		return appendOutput(payload, &r.file.Data, nil)
+	case kind == frameFileEnd && r.file != nil:
+		return r.takeFile()
 	case kind == frameCut && !r.config.AllowCut:
 		return errors.New("it asked for a power cut, which this run does not allow")
 	case kind == frameCut && slices.Equal(payload, []byte{askStall}):
@@ -132,10 +138,21 @@ func (r *receiver) apply(kind frameKind, payload []byte) error {
 	case kind == frameCut:
 		r.Cut = true
 		r.cut()
-	case kind == frameDone && !running && remaining == 0:
+	case kind == frameDone && !running && r.file == nil && remaining == 0:
 	default:
 		return fmt.Errorf("it sent a frame of kind %d out of turn", kind)
 	}
+	return nil
+}
+
+func (r *receiver) takeFile() error {
+	file := *r.file
+	if r.file = nil; r.config.OnFile != nil {
+		r.keptBytes -= len(file.Name) + len(file.Data)
+		return r.config.OnFile(file)
+	}
+	// A later file replaces an earlier one of the same name.
+	r.Files = append(slices.DeleteFunc(r.Files, func(f File) bool { return f.Name == file.Name }), file)
 	return nil
 }
 

@@ -34,11 +34,11 @@ vtd_dmar_fault sid 0x18 fault 5 addr 0x1000 write 1
 // FuzzFrames sends each line as a frame whose kind is its first byte, so that
 // the checksums are right, and then any bytes at all.
 func FuzzFrames(f *testing.F) {
-	f.Add([]byte("\x01\n\x02out\n\x03err\n\x04\x00\n\x05a/b\n\x06data\n\x08"), []byte{})
+	f.Add([]byte("\x01\n\x02out\n\x03err\n\x04\x00\n\x05a/b\n\x06data\n\x09\n\x08"), []byte{})
 	f.Add([]byte("\x01\n\x05../x"), []byte("\x02\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, lines, rest []byte) {
 		encoded := append(stream(strings.FieldsFunc(string(lines), func(r rune) bool { return r == '\n' })...), rest...)
-		r := receiver{config: Config{Commands: make([]Command, 1)}, started: func() {}, cut: func() { t.Fatal("the power was cut without leave") }}
+		r := receiver{config: Config{Commands: make([]Command, 1)}, heard: func() {}, started: func() {}, cut: func() { t.Fatal("the power was cut without leave") }}
 		if err := r.receive(bytes.NewReader(encoded)); err == nil {
 			require.Len(t, r.Outputs, 1)
 			require.NotEqual(t, Interrupted, r.Outputs[0].ExitStatus)

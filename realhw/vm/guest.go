@@ -18,6 +18,8 @@ const (
 	guestVariable = "DOORBELL_RIG_GUEST"
 	planPath      = "/rig/plan.json"
 	cutPath       = "/rig/cut"
+	sendPath      = "/rig/send"
+	sentPath      = "/rig/sent"
 	programPath   = "/init"
 	libraryFolder = "/lib"
 
@@ -73,6 +75,23 @@ func askHost(request byte) error {
 		return errors.New("only the rig's guest can ask for a power cut")
 	}
 	return os.WriteFile(cutPath, []byte{request}, 0)
+}
+
+// SendFiles moves the files of [OutputFolder] to the host, and returns once they have left the guest.
+// Nothing may write to that folder meanwhile.
+func SendFiles() error {
+	if !InGuest() {
+		return errors.New("only the rig's guest can send files")
+	}
+	sent, err := os.Open(sentPath)
+	if err != nil {
+		return err
+	}
+	defer sent.Close()
+	if err = os.WriteFile(sendPath, []byte{1}, 0); err == nil {
+		_, err = sent.Read(make([]byte, 1))
+	}
+	return err
 }
 
 func serveHost() error {

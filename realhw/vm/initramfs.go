@@ -4,10 +4,8 @@ package vm
 
 import (
 	"bytes"
-	"debug/elf"
 	"encoding/json"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -23,11 +21,16 @@ const ownExecutable = "/proc/self/exe"
 // buildInitramfs returns the guest's whole file system.
 func buildInitramfs(config Config, modules []File) ([]byte, error) {
 	a := archive{modes: map[string]uint32{"/": unix.S_IFDIR}}
-	for _, folder := range []string{"/dev", "/proc", "/sys", "/tmp", InputFolder, OutputFolder} {
+	for _, folder := range []string{"/dev", "/proc", "/sys", "/tmp", ProgramFolder, InputFolder, OutputFolder} {
 		a.add(folder, unix.S_IFDIR, nil)
 	}
-	if err := a.addProgram(); err != nil {
+	if err := a.addOwnProgram(); err != nil {
 		return nil, fmt.Errorf("copy this program into the guest: %w", err)
+	}
+	for _, program := range config.Programs {
+		if err := a.addHostProgram(program); err != nil {
+			return nil, fmt.Errorf("copy %s into the guest: %w", program, err)
+		}
 	}
 	p := bootPlan{Commands: config.Commands}
 	if slices.Contains(config.Modules, "nvme") {
@@ -82,68 +85,12 @@ func (a *archive) entry(name string, mode uint32, data []byte) {
 	}
 }
 
+// addCopy leaves a file that is there already, as a library that two programs share is.
 func (a *archive) addCopy(name, source string) error {
+	if _, isThere := a.modes[name]; isThere {
+		return nil
+	}
 	data, err := os.ReadFile(source)
 	a.add(name, unix.S_IFREG, data)
 	return err
-}
-
-// addProgram adds this executable and, if it is dynamic, what it needs to start.
-func (a *archive) addProgram() error {
-	program, err := elf.Open(ownExecutable)
-	if err != nil {
-		return err
-	}
-	defer program.Close()
-	for _, segment := range program.Progs {
-		if segment.Type != elf.PT_INTERP {
-			continue
-		}
-		name, err := io.ReadAll(segment.Open())
-		if err != nil {
-			return err
-		}
-		interpreter := strings.TrimRight(string(name), "\x00")
-		if err := a.addCopy(path.Join("/", interpreter), interpreter); err != nil {
-			return err
-		}
-		if err := a.addLibraries(); err != nil {
-			return err
-		}
-	}
-	return a.addCopy(programPath, ownExecutable)
-}
-
-// addLibraries copies those that this process has loaded, which saves repeating
-// the dynamic linker's search.
-func (a *archive) addLibraries() error {
-	mappings, err := os.ReadFile("/proc/self/maps")
-	if err != nil {
-		return err
-	}
-	for line := range strings.Lines(string(mappings)) {
-		at := strings.IndexByte(line, '/')
-		if at < 0 || !strings.Contains(line[:at], " r-xp ") {
-			continue
-		}
-		// After an upgrade, the new library at the same path serves as well.
-		source := strings.TrimSuffix(strings.TrimSpace(line[at:]), " (deleted)")
-		if name := sharedName(source); name != "" {
-			if err := a.addCopy(path.Join(libraryFolder, name), source); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// sharedName returns the name that programs ask for a library by, or "".
-func sharedName(library string) string {
-	file, err := elf.Open(library)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	names, _ := file.DynString(elf.DT_SONAME)
-	return strings.Join(names, "")
 }

@@ -15,8 +15,10 @@ import (
 	"strings"
 )
 
-// baseModules are what VFIO and the channel to the host need.
-var baseModules = []string{"virtio_pci", "virtio_console", "vfio_iommu_type1", "vfio_pci"}
+var (
+	channelModules = []string{"virtio_pci", "virtio_console"}
+	vfioModules    = []string{"vfio_iommu_type1", "vfio_pci"}
+)
 
 // kernel is a kernel image and the modules that the guest will load.
 type kernel struct {
@@ -26,7 +28,7 @@ type kernel struct {
 }
 
 // findKernel takes the first kernel that is readable and has all the modules.
-func findKernel(folder string, extraModules []string) (kernel, error) {
+func findKernel(folder string, modules []string) (kernel, error) {
 	target := cmp.Or(folder, os.Getenv(KernelVariable))
 	roots := []string{target}
 	if target == "" {
@@ -36,7 +38,7 @@ func findKernel(folder string, extraModules []string) (kernel, error) {
 	var reasons []string
 	for _, root := range roots {
 		for _, moduleFolder := range moduleFolders(root) {
-			k, err := loadKernel(root, moduleFolder, slices.Concat(baseModules, extraModules))
+			k, err := loadKernel(root, moduleFolder, modules)
 			if err == nil {
 				return k, nil
 			}
@@ -88,6 +90,11 @@ func loadKernel(root, moduleFolder string, wanted []string) (kernel, error) {
 	}
 	file.Close()
 	set, err := indexModules(moduleFolder)
+	for _, path := range wanted {
+		if err == nil && strings.Contains(filepath.Base(path), ".ko") {
+			set.paths[moduleName(path)] = path
+		}
+	}
 	for _, name := range wanted {
 		if err == nil {
 			err = set.add(moduleName(name))

@@ -30,7 +30,7 @@ func stream(frames ...string) []byte {
 }
 
 func receive(encoded []byte, allowCut bool) (Result, error) {
-	r := receiver{config: Config{Commands: make([]Command, 1), AllowCut: allowCut}, started: func() {}, cut: func() {}}
+	r := receiver{config: Config{Commands: make([]Command, 1), AllowCut: allowCut}, heard: func() {}, started: func() {}, cut: func() {}}
 	err := r.receive(bytes.NewReader(encoded))
 	return r.Result, err
 }
@@ -38,17 +38,17 @@ func receive(encoded []byte, allowCut bool) (Result, error) {
 func TestOnlyAWholeStreamIsAccepted(t *testing.T) {
 	const (
 		start, stdout, exit = string(frameStart), string(frameStdout), string(frameExit)
-		file, data          = string(frameFile), string(frameFileData)
+		file, data, end     = string(frameFile), string(frameFileData), string(frameFileEnd)
 		cut, done           = string(frameCut), string(frameDone)
 	)
-	whole := stream(start, stdout+"hi", file+"a", data+"old", file+"a", data+"n", data+"ew", exit+"\x03", done)
+	whole := stream(start, stdout+"hi", file+"a", data+"old", end, file+"a", data+"n", data+"ew", end, exit+"\x03", done)
 	result, err := receive(whole, false)
 	require.NoError(t, err)
 	assert.Equal(t, Result{Outputs: []Output{{Stdout: []byte("hi"), ExitStatus: 3}}, Files: []File{{"a", []byte("new")}}}, result)
 
 	bad := [][]byte{
 		stream(done), stream(start, done), stream(stdout + "x"), stream(start, exit+"\x00", start), stream(start, cut),
-		stream(start, file+"../a", exit+"\x00", done),
+		stream(start, file+"../a", end, exit+"\x00", done), stream(start, file+"a", exit+"\x00", done),
 		slices.Concat(whole[:len(stream(start))], whole[len(stream(start, stdout+"hi")):]),
 	}
 	for i := range whole {
@@ -65,6 +65,10 @@ func TestOnlyAWholeStreamIsAccepted(t *testing.T) {
 	result, err = receive(torn[:len(torn)-1], true)
 	require.NoError(t, err)
 	assert.Equal(t, Result{Outputs: []Output{{Stdout: []byte("ab"), ExitStatus: Interrupted}}, Cut: true}, result)
+
+	result, err = receive(stream(start, file+"a", data+"whole", end, file+"a", data+"ha"), false)
+	require.Error(t, err)
+	assert.Equal(t, []File{{"a", []byte("whole")}}, result.Files, "half a file replaces nothing")
 }
 
 func TestParseTrace(t *testing.T) {

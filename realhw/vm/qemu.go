@@ -11,17 +11,11 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-const (
-	bootTimeout    = 2 * time.Minute
-	defaultTimeout = 10 * time.Minute
-	exitTimeout    = 30 * time.Second
-	consoleBytes   = 8 << 10
-)
+const consoleBytes = 8 << 10
 
 // boot runs QEMU from start to exit.
 func (m *machine) boot(ctx context.Context) (Result, error) {
@@ -37,23 +31,16 @@ func (m *machine) boot(ctx context.Context) (Result, error) {
 	}
 	defer channel.Close()
 
-	var watchdog *time.Timer
-	setDeadline := func(limit time.Duration, activity string) {
-		if watchdog != nil {
-			watchdog.Stop()
-		}
-		watchdog = time.AfterFunc(limit, func() { kill(fmt.Errorf("%s took over %v: %w", activity, limit, os.ErrDeadlineExceeded)) })
-	}
-	setDeadline(bootTimeout, "the boot")
-	defer func() { watchdog.Stop() }()
-	r := &receiver{config: m.config, cut: func() { kill(nil) }, stall: func() { m.stalled.Store(true) }}
-	r.started = func() { setDeadline(cmp.Or(m.config.Timeout, defaultTimeout), fmt.Sprint("command ", len(r.Outputs))) }
+	watchdog := startWatchdog(m.config, kill)
+	defer watchdog.stop()
+	r := &receiver{config: m.config, heard: watchdog.heard, cut: func() { kill(nil) }, stall: func() { m.stalled.Store(true) }}
+	r.started = func() { watchdog.commandStarted(len(r.Outputs)) }
 
 	if err = r.receive(channel); err != nil {
 		kill(err)
 	} else if !r.Cut {
 		// On SIGTERM, QEMU flushes its drives.
-		setDeadline(exitTimeout, "QEMU's exit")
+		watchdog.awaitExit()
 		_ = qemu.Process.Signal(syscall.SIGTERM) // Wait tells if it has gone already
 	}
 	if exit := qemu.Wait(); exit != nil && !r.Cut {
@@ -66,6 +53,8 @@ func (m *machine) boot(ctx context.Context) (Result, error) {
 		return r.Result, nil
 	case ctx.Err() != nil:
 		return r.Result, context.Cause(ctx)
+	case len(r.Outputs) == 0 && refusedOption(r.Console) != nil:
+		return r.Result, refusedOption(r.Console)
 	}
 	return r.Result, &GuestError{Cause: cmp.Or(context.Cause(power), err), Console: r.Console}
 }
@@ -78,8 +67,11 @@ func (m *machine) start(power context.Context, console *consoleTail) (*exec.Cmd,
 	}
 	ours, theirs := os.NewFile(uintptr(ends[0]), "channel"), os.NewFile(uintptr(ends[1]), "channel")
 	defer theirs.Close()
-	qemu := exec.CommandContext(power, qemuProgram, m.arguments...)
+	qemu := exec.CommandContext(power, m.qemu, m.arguments...)
 	qemu.Dir, qemu.Stdout, qemu.Stderr, qemu.ExtraFiles = m.folder, console, console, []*os.File{theirs}
+	if remote := m.config.Remote; remote != nil {
+		qemu.ExtraFiles = append(qemu.ExtraFiles, remote.Device, remote.Interrupts)
+	}
 	// In a process group of its own, it does not take a terminal's Ctrl-C for a shutdown.
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	if err := qemu.Start(); err != nil {

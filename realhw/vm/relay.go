@@ -19,9 +19,9 @@ import (
 // which is what keeps a cut behind the output that came before it.
 type relay struct {
 	frameWriter
-	// cuts is the reading end of the FIFO that RequestCut writes to.
-	cuts  int
-	chunk []byte
+	// These are the FIFOs of RequestCut, and of the request and the answer of SendFiles.
+	cuts, sends, sent int
+	chunk             []byte
 }
 
 func newRelay() (*relay, error) {
@@ -35,10 +35,14 @@ func newRelay() (*relay, error) {
 		return nil, fmt.Errorf("open %s: %w", ports[0], err)
 	}
 	r := &relay{frameWriter: frameWriter{to: os.NewFile(uintptr(port), ports[0])}, chunk: make([]byte, maxFrameBytes)}
-	if err = unix.Mkfifo(cutPath, 0o666); err == nil {
-		r.cuts, err = unix.Open(cutPath, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	return r, errors.Join(makeFIFO(cutPath, &r.cuts), makeFIFO(sendPath, &r.sends), makeFIFO(sentPath, &r.sent))
+}
+
+func makeFIFO(path string, descriptor *int) (err error) {
+	if err = unix.Mkfifo(path, 0o666); err == nil {
+		*descriptor, err = unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	}
-	return r, err
+	return err
 }
 
 // pipe holds both ends open until the command is over, so it never reads as ended.
@@ -80,10 +84,10 @@ func exitStatus(status syscall.WaitStatus) byte {
 	return byte(status.ExitStatus())
 }
 
-// forward relays output, and requests for a cut, until the command has ended.
+// forward relays output, and serves requests, until the command has ended.
 func (r *relay) forward(stdout, stderr, ended int) error {
 	var watched []unix.PollFd
-	for _, descriptor := range []int{ended, r.cuts, stdout, stderr} {
+	for _, descriptor := range []int{ended, r.cuts, r.sends, stdout, stderr} {
 		watched = append(watched, unix.PollFd{Fd: int32(descriptor), Events: unix.POLLIN})
 	}
 	for {
@@ -97,6 +101,11 @@ func (r *relay) forward(stdout, stderr, ended int) error {
 		}
 		if watched[1].Revents != 0 {
 			if err := r.drain(r.cuts, frameCut); err != nil {
+				return err
+			}
+		}
+		if watched[2].Revents != 0 {
+			if err := r.answerSend(); err != nil {
 				return err
 			}
 		}
@@ -118,6 +127,17 @@ func (r *relay) drain(descriptor int, kind frameKind) error {
 	return err
 }
 
+func (r *relay) answerSend() error {
+	_, err := unix.Read(r.sends, r.chunk[:1])
+	if err == nil {
+		err = r.sendFiles()
+	}
+	if err == nil {
+		_, err = unix.Write(r.sent, []byte{1})
+	}
+	return err
+}
+
 func (r *relay) sendFiles() error {
 	return fs.WalkDir(os.DirFS(OutputFolder), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
@@ -132,6 +152,9 @@ func (r *relay) sendFiles() error {
 			if err == nil {
 				err = r.send(frameFileData, chunk)
 			}
+		}
+		if err == nil {
+			err = r.send(frameFileEnd, nil)
 		}
 		return errors.Join(err, os.Remove(path))
 	})

@@ -27,18 +27,30 @@ const (
 
 // Check returns a [MissingError] if this machine lacks something that Run needs.
 func Check(config Config) error {
-	_, err := findRequirements(config)
+	_, _, err := findRequirements(config)
 	return err
 }
 
-func findRequirements(config Config) (kernel, error) {
+func findRequirements(config Config) (qemu string, k kernel, err error) {
 	if runtime.GOARCH != "amd64" {
-		return kernel{}, &MissingError{What: "Linux on amd64, not on " + runtime.GOARCH}
+		return "", k, &MissingError{What: "Linux on amd64, not on " + runtime.GOARCH}
 	}
-	if _, err := exec.LookPath(qemuProgram); err != nil {
-		return kernel{}, &MissingError{What: qemuProgram, Command: "sudo apt-get install qemu-system-x86"}
+	switch qemu, err = exec.LookPath(cmp.Or(config.QEMU, qemuProgram)); {
+	case err != nil && config.QEMU != "":
+		return "", k, &OptionError{fmt.Sprintf("QEMU cannot be run: %v", err)}
+	case err != nil:
+		return "", k, &MissingError{What: qemuProgram, Command: "sudo apt-get install qemu-system-x86"}
 	}
-	return findKernel(config.Kernel, config.Modules)
+	// QEMU runs in a folder of its own.
+	if qemu, err = filepath.Abs(qemu); err != nil {
+		return "", k, err
+	}
+	modules := slices.Concat(channelModules, vfioModules, config.Modules)
+	if config.Remote != nil {
+		modules = slices.Concat(channelModules, config.Modules)
+	}
+	k, err = findKernel(config.Kernel, modules)
+	return qemu, k, err
 }
 
 // Run boots a guest and returns once QEMU has exited. A nil error means that
@@ -47,18 +59,21 @@ func findRequirements(config Config) (kernel, error) {
 // [GuestError], and the Result then holds what had arrived. When the context
 // ends, QEMU is killed and Run returns the context's cause.
 func Run(ctx context.Context, config Config) (result Result, err error) {
-	k, err := findRequirements(config)
+	qemu, k, err := findRequirements(config)
 	if err != nil {
 		return Result{}, err
 	}
 	if len(config.Drives) > maxDrives {
 		return Result{}, fmt.Errorf("the rig takes at most %d drives, not %d", maxDrives, len(config.Drives))
 	}
+	if config.Remote != nil && len(config.Drives) > 0 {
+		return Result{}, errors.New("a guest with a remote device takes no drive")
+	}
 	folder, err := os.MkdirTemp("", "doorbell-vm-")
 	if err != nil {
 		return Result{}, err
 	}
-	m := &machine{config: config, folder: folder, arguments: baseArguments(config)}
+	m := &machine{config: config, qemu: qemu, folder: folder, arguments: baseArguments(config)}
 	defer func() { err = errors.Join(err, m.cleanUp()) }()
 	for index, drive := range config.Drives {
 		if err := m.addDrive(index, drive); err != nil {
@@ -80,43 +95,15 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 
 // machine is all that one run of QEMU needs on the host.
 type machine struct {
-	config    Config
-	folder    string
-	arguments []string
+	config       Config
+	qemu, folder string
+	arguments    []string
 	// servers stop the NBD servers of volatile drives.
 	servers []func() error
 	// cacheUsed says that one of them has been written to.
 	cacheUsed atomic.Bool
 	// stalled keeps them from answering.
 	stalled atomic.Bool
-}
-
-func baseArguments(config Config) []string {
-	arguments := []string{
-		// Without SSE4.1 a wasm driver is interpreted, and without RDRAND the first token waits seconds for entropy.
-		"-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand",
-		"-accel", "tcg", "-machine", "q35", "-smp", "1", "-m", fmt.Sprint(cmp.Or(config.MemoryMiB, 512)),
-		// SeaBIOS is slower, and sends commands of its own to the drives.
-		"-bios", "qboot.rom",
-		"-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",
-		// VFIO refuses an IOMMU that does not remap interrupts.
-		"-device", "intel-iommu,intremap=on",
-		"-serial", "stdio",
-		"-device", "virtio-serial-pci,addr=0x2,max_ports=2",
-		"-chardev", "socket,id=channel,fd=3", "-device", "virtserialport,chardev=channel",
-		"-kernel", kernelFile, "-initrd", initramfsFile,
-		// The timer check fails at random on a busy host. The kernel hands the
-		// settings that it does not know to process 1, as its environment.
-		"-append", fmt.Sprintf("console=ttyS0 quiet panic=-1 intel_iommu=on no_timer_check cryptomgr.notests %s=1 LD_LIBRARY_PATH=%s",
-			guestVariable, libraryFolder),
-	}
-	if config.Trace {
-		arguments = append(arguments, "-D", traceFile)
-		for _, event := range traceEvents {
-			arguments = append(arguments, "-trace", event.name)
-		}
-	}
-	return arguments
 }
 
 func (m *machine) addDrive(index int, drive Drive) error {

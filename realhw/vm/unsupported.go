@@ -25,3 +25,6 @@ func StallDrives() error { return RequestCut() }
 
 // RequestCut fails on this system.
 func RequestCut() error { return errors.New("only the rig's guest can ask for a power cut") }
+
+// SendFiles fails on this system.
+func SendFiles() error { return errors.New("only the rig's guest can send files") }

@@ -3,7 +3,7 @@
 // drive and no root. The guest has no network, and runs in software emulation,
 // so its timings say nothing about hardware.
 //
-// The guest's only program is the calling executable. That must call [Init]
+// The guest's first program is the calling executable. That must call [Init]
 // first thing in main or TestMain. [Run] then boots a guest, which runs the
 // executable once for each command line and sends back what it printed.
 //
@@ -29,6 +29,7 @@ package vm
 import (
 	"fmt"
 	"io"
+	"os"
 	"time"
 )
 
@@ -36,8 +37,10 @@ import (
 const (
 	// InputFolder holds [Config.Files], and is where each command starts.
 	InputFolder = "/in"
-	// OutputFolder is emptied into [Result.Files] whenever a command ends.
+	// OutputFolder is emptied into [Result.Files] whenever a command ends or calls [SendFiles].
 	OutputFolder = "/out"
+	// ProgramFolder holds [Config.Programs].
+	ProgramFolder = "/bin"
 )
 
 // KernelVariable names the environment variable that stands in for [Config.Kernel].
@@ -50,20 +53,40 @@ type Config struct {
 	// Drives appear at [BDF](0), BDF(1) and so on, with no driver unless Modules has "nvme".
 	Drives []Drive
 	Files  []File
+	// Programs are paths of the host's executables, which the guest gets with their libraries.
+	Programs []string
 	// Modules are loaded, with what they depend on, besides VFIO's: "nvme" and "ext4", say.
+	// The path of a .ko file stands in for the kernel's own module of that name.
 	Modules []string
+	// Remote, if set, is a further PCI device. The guest then has no IOMMU and no VFIO.
+	Remote *Remote
+	// QEMU is the name or path of the emulator. "" means qemu-system-x86_64.
+	QEMU string
+	// Processors 0 means 1.
+	Processors int
 	// Kernel is a folder into which a kernel package was unpacked. Without it
 	// or [KernelVariable], doorbell/kernel in the user's cache folder is tried,
 	// then the installed kernels.
 	Kernel string
 	// MemoryMiB 0 means 512. Files in the guest take up its memory.
 	MemoryMiB int
-	// Timeout limits each command. 0 means 10 minutes.
-	Timeout time.Duration
+	// Timeout limits each command, and StallTimeout the time for which a command prints nothing and
+	// sends no file. 0 is no limit, but if both are 0 then Timeout is 10 minutes.
+	Timeout, StallTimeout time.Duration
+	// OnFile, if set, gets each file as it arrives, in place of [Result.Files].
+	OnFile func(File) error
 	// AllowCut lets the guest call [RequestCut]. Otherwise that is an error.
 	AllowCut bool
 	// Trace fills in [Result.Trace].
 	Trace bool
+}
+
+// Remote is a PCI device that the caller emulates, at [BDF](0). Both files are QEMU's ends of Unix socket pairs.
+type Remote struct {
+	// Device carries the protocol of QEMU's x-pci-proxy-dev.
+	Device *os.File
+	// Interrupts carries that of qtest, through which the caller can write an MSI.
+	Interrupts *os.File
 }
 
 // Command is one run of the executable in the guest.
@@ -120,6 +143,11 @@ func (e *MissingError) Error() string {
 	}
 	return fmt.Sprintf("the QEMU rig needs %s; get it with: %s", e.What, e.Command)
 }
+
+// OptionError says that QEMU, or the rig, refuses an option of a [Drive].
+type OptionError struct{ Reason string }
+
+func (e *OptionError) Error() string { return e.Reason }
 
 // GuestError says that a guest panicked, hung, or otherwise did not finish.
 type GuestError struct {
