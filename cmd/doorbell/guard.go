@@ -28,6 +28,7 @@ var (
 	inputFlags = map[string]string{
 		"spec": "specification", "profile": "profile", "workload": "workload", "plan": "plan", "baseline": "baseline", "scenario": "scenario",
 		"driver": "driver", "previous": "blueprint", "verify-after-cut": "record", "kernel": "kernel",
+		"qemu": "emulator", "script": "script", "program": "program", "file": "script's file", "module": "module",
 	}
 	// outputFormats has what each flag writes. A key that starts with a command's name comes first.
 	outputFormats = map[string]inputfile.Kind{

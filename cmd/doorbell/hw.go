@@ -16,7 +16,7 @@ import (
 
 func newHardwareCommand() *cobra.Command {
 	return newGroup("hw", "Run the scenarios and seeds on a real NVMe drive, through VFIO",
-		newHardwareListCommand(), newHardwareRunCommand(), newHardwareVMCommand())
+		newHardwareListCommand(), newHardwareRunCommand(), newHardwareVMCommand(), newHardwareLinuxCommand())
 }
 
 // suiteFlags are shared by hw run and hw vm.

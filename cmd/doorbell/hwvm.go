@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -38,4 +39,12 @@ func newHardwareVMCommand() *cobra.Command {
 	cmd.Flags().StringVar(&rig.Kernel, "kernel", "", "boot the kernel package that is unpacked in `DIR`")
 	cmd.Flags().StringVar(&rig.ImageDir, "images", "", "keep the disk images in `DIR`, and use those that are there")
 	return cmd
+}
+
+// withGuestFlags gives a command the flags of all that boot a guest.
+func withGuestFlags(cmd *cobra.Command, qemu, kernel *string, stallTimeout *time.Duration) {
+	cmd.Flags().StringVar(qemu, "qemu", "", "run the emulator `NAME|FILE` instead of qemu-system-x86_64")
+	cmd.Flags().StringVar(kernel, "kernel", "", "boot the kernel package that is unpacked in `DIR`")
+	cmd.Flags().DurationVar(stallTimeout, "stall-timeout", 2*time.Minute, "give a guest up when it has made no progress for the time `D`")
+	requireAboveZero(cmd, "stall-timeout")
 }

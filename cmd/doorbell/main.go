@@ -30,11 +30,13 @@ import (
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/confine/process"
 	"github.com/doorbell/doorbell/realhw"
+	"github.com/doorbell/doorbell/realhw/linux"
 )
 
 func main() {
 	process.Trampoline()
 	realhw.InitGuest()
+	linux.InitGuest()
 	os.Exit(int(execute(os.Args[1:], os.Stdout, os.Stderr)))
 }
 

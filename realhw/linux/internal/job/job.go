@@ -1,0 +1,93 @@
+// Package job is the guest's side of package linux: what runs under the driver that is being tested.
+//
+// The host writes a [Plan] for each boot, and the guest answers with [Event]s, as lines of JSON on standard
+// output. Both are the same executable and nothing is stored, so there is no version.
+//
+// The built-in test splits the disk into an ext4 file system and a raw part. Each of several workers has
+// one [volume] there, and knows what each of its blocks may hold, now and after a power cut. For a cut, the
+// guest sends that knowledge to the host, which cuts the power and hands it to the next boot.
+package job
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/doorbell/doorbell/sim/check"
+)
+
+const (
+	// Argument is the command line of the job. PlanFile and ScriptFile are among the guest's input files.
+	Argument, PlanFile, ScriptFile = "linux-job", "doorbell-plan.json", "doorbell-script.sh"
+
+	// FileSystemBytes lie at the start of the disk, and RawBytes at its end.
+	FileSystemBytes = 64 << 20
+	RawBytes        = rawWorkers * volumeBytes
+
+	// Cuts is how many power cuts the built-in test has, if it has any.
+	Cuts = 2
+
+	rawWorkers, fileWorkers = 4, 3
+	volumeBytes             = 1 << 20
+)
+
+// The checks that only the guest makes.
+const (
+	CheckIntegrity check.Name = "integrity"
+	CheckFsck      check.Name = "e2fsck"
+	CheckScript    check.Name = "script"
+)
+
+// Plan is one boot.
+type Plan struct {
+	Seed uint64
+	// Boot counts from 1.
+	Boot int
+	// HasScript runs [ScriptFile] instead of the built-in test.
+	HasScript, HasNVMeCLI bool
+	// EndsInCut is for the built-in test. A script asks for its own.
+	EndsInCut bool
+	// HasFinalErrors allows the reads and writes of the raw part to fail.
+	HasFinalErrors bool
+	// Timeout, unless 0, replaces the driver's timeout for a command.
+	Timeout time.Duration
+	// SizeBytes and BlockBytes are those of the namespace.
+	SizeBytes  uint64
+	BlockBytes int
+	// Expected is from the last boot's [Event.Cut].
+	Expected json.RawMessage `json:",omitempty"`
+}
+
+// Event has one field set, or none to say only that the disk is at work.
+type Event struct {
+	System *System    `json:",omitempty"`
+	Case   *Case      `json:",omitempty"`
+	Kernel *LogRecord `json:",omitempty"`
+	// Cut asks for a power cut, and holds what must survive it.
+	Cut json.RawMessage `json:",omitempty"`
+}
+
+// System is what the guest made of the device. Driver and Disk are names, and may be empty.
+type System struct{ Release, Driver, Disk string }
+
+// Case is a part of the test that has ended. It passed unless it has a Check, which it broke, or IsSkipped.
+type Case struct {
+	Name      string
+	Check     check.Name
+	IsSkipped bool
+	Detail    string
+	// Output is what a program printed.
+	Output string
+}
+
+// LogRecord is one of the kernel's messages. A lower Level is graver.
+type LogRecord struct {
+	Level int
+	At    time.Duration
+	Text  string
+}
+
+// finding is an error that breaks a check of its own. Any other error of a case breaks [check.Results].
+type finding struct {
+	check check.Name
+	error
+}

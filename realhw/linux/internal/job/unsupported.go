@@ -1,0 +1,6 @@
+//go:build !linux
+
+package job
+
+// Serve does nothing on this system.
+func Serve() {}

@@ -1,0 +1,67 @@
+package linux
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/doorbell/doorbell/realhw"
+	"github.com/doorbell/doorbell/realhw/linux/internal/job"
+)
+
+// listener takes what the guest says during one boot.
+type listener struct {
+	*run
+	endBoot context.CancelCauseFunc
+	// isCut says that the device has lost power. Nothing that the guest says then counts.
+	isCut bool
+}
+
+func (l *listener) takeOutput(line string) {
+	if !l.isCut {
+		fmt.Fprintln(&l.scriptLog, line)
+		l.progress("| %s", line)
+	}
+}
+
+func (l *listener) takeEvent(line string) {
+	var event job.Event
+	switch err := json.Unmarshal([]byte(line), &event); {
+	case l.isCut:
+	case err != nil:
+		l.endBoot(fmt.Errorf("the guest said %.100q: %w", line, err))
+	case event.System != nil:
+		l.report.Kernel, l.report.Driver, l.report.Disk = event.System.Release, event.System.Driver, event.System.Disk
+	case event.Kernel != nil:
+		fmt.Fprintf(&l.kernelLog, "[%10.6f] <%d> %s\n", event.Kernel.At.Seconds(), event.Kernel.Level, event.Kernel.Text)
+		l.judgeKernelRecord(*event.Kernel)
+	case event.Case != nil:
+		l.takeCase(*event.Case)
+	case event.Cut != nil:
+		l.cut(event.Cut)
+	}
+}
+
+func (l *listener) takeCase(c job.Case) {
+	listed := Case{Name: c.Name, Status: realhw.Passed, Detail: c.Detail, Output: c.Output}
+	if c.IsSkipped {
+		listed.Status = realhw.Skipped
+	} else if c.Check != "" {
+		listed.Status = realhw.Failed
+		l.addViolation(c.Check, fmt.Sprintf("%s: %s", c.Name, c.Detail))
+	}
+	if l.Script != "" {
+		listed.Output = lastLines(l.scriptLog.String())
+	}
+	l.report.Cases = append(l.report.Cases, listed)
+	l.progress("%s: %s", c.Name, listed.Status)
+}
+
+func (l *listener) cut(expected json.RawMessage) {
+	var cut Cut
+	if l.drive != nil {
+		cut.InFlight = l.drive.cutPower()
+	}
+	l.isCut, l.plan.Expected, l.report.PowerCuts = true, expected, append(l.report.PowerCuts, cut)
+	l.endBoot(errPowerCut)
+}

@@ -1,0 +1,111 @@
+package linux
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/doorbell/doorbell/realhw"
+	"github.com/doorbell/doorbell/realhw/linux/internal/hostile"
+	"github.com/doorbell/doorbell/realhw/linux/internal/job"
+	"github.com/doorbell/doorbell/realhw/vm"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/check"
+)
+
+// addViolation keeps the first of each check.
+func (r *run) addViolation(name check.Name, message string) {
+	if !slices.ContainsFunc(r.report.Violations, func(v Violation) bool { return v.Check == name }) {
+		r.report.Violations = append(r.report.Violations, Violation{Check: name, Blame: check.BlameDriver, Message: message})
+	}
+}
+
+const warningLevel = 4
+
+var (
+	// No fault of a device excuses these. The last two are how Linux tells of a completion for no command.
+	kernelBug = regexp.MustCompile(`^(WARNING: CPU|BUG: |kernel BUG|Oops|general protection fault|EXT4-fs error|Aborting journal)|invalid id \d+ completed|could not locate request`)
+	// A module of the user's own taints the kernel, which says nothing of the controller.
+	aboutStorage, aboutTaint = regexp.MustCompile(`(?i)nvme|ext4|jbd2|I/O error|` + regexp.QuoteMeta(vm.BDF(0))), regexp.MustCompile(`taint(s|ing) kernel`)
+)
+
+// judgeKernelRecord takes any complaint as a violation only if nothing can have given cause for one. A script can.
+func (r *run) judgeKernelRecord(record job.LogRecord) {
+	mentions := func(name string) bool { return name != "" && strings.Contains(record.Text, name) }
+	isBug := kernelBug.MatchString(record.Text)
+	isOurs := aboutStorage.MatchString(record.Text) || mentions(r.report.Driver) || mentions(r.report.Disk)
+	if !isBug && (record.Level > warningLevel || !isOurs || aboutTaint.MatchString(record.Text)) {
+		return
+	}
+	if len(r.report.KernelComplaints) < maxListed {
+		r.report.KernelComplaints = append(r.report.KernelComplaints, record.Text)
+	}
+	if isBug || len(r.Faults) == 0 && r.Script == "" {
+		r.addViolation(CheckKernelLog, "the kernel logged: "+record.Text)
+	}
+}
+
+func (r *run) addGuestFailure(failure *vm.GuestError) {
+	r.kernelLog.WriteString("The console ends:\n" + failure.Console)
+	if _, reason, hasPanicked := strings.Cut(failure.Console, "Kernel panic - "); hasPanicked && r.isDriverAtWork() {
+		reason, _, _ = strings.Cut(reason, "\n")
+		r.addViolation(check.Panic, "the kernel panicked: "+reason)
+		return
+	}
+	r.report.addInconclusive("the guest did not finish: %v; its console ends: %s", failure.Cause, lastLines(failure.Console))
+}
+
+// lastLines returns the whole lines of about the last 4 KiB.
+func lastLines(text string) string {
+	const keptBytes = 4 << 10
+	if len(text) > keptBytes {
+		text = text[len(text)-keptBytes:]
+		text = text[strings.IndexByte(text[:keptBytes-1], '\n')+1:]
+	}
+	return strings.TrimSpace(strings.ToValidUTF8(text, "?"))
+}
+
+// judge comes after the last boot. A pass needs evidence that each thing which was asked for happened.
+func (r *run) judge() {
+	report := r.report
+	for _, fault := range r.Faults {
+		report.Faults[string(fault)] = r.drive.hostile.Struck[hostile.Fault(fault)]
+	}
+	if r.has(PowerCut) {
+		report.Faults[string(PowerCut)] = uint64(len(report.PowerCuts))
+	}
+	if r.Lie != 0 {
+		report.LiesTold = r.drive.hostile.LiesTold
+	}
+	for i := 0; i < len(report.Violations) && report.LiesTold > 0; i++ {
+		report.Violations[i].Blame = check.BlameDevice
+	}
+	if report.BreachCount > 0 {
+		r.addViolation(realhw.CheckConformance, "the driver breached NVMe: "+report.Breaches[0].Detail)
+	}
+	if len(report.Violations) == 0 && report.hasEnded {
+		r.findWhatDidNotHappen()
+	}
+	report.Verdict = sim.VerdictOf(len(report.Violations), len(report.Inconclusive))
+}
+
+func (r *run) findWhatDidNotHappen() {
+	report := r.report
+	if len(report.IOQueues) == 0 {
+		report.addInconclusive("no I/O command reached the controller")
+	}
+	for _, fault := range Faults() {
+		if r.has(fault) && report.Faults[string(fault)] == 0 {
+			report.addInconclusive("the fault %s never struck; it needs more commands", fault)
+		}
+	}
+	switch {
+	case r.Lie != 0 && report.LiesTold == 0:
+		report.addInconclusive("the lie %v was never told, since the driver sent too few commands of its kind", r.Lie)
+	case r.Lie != 0:
+		report.addInconclusive("the lie %v was told of %d commands, and nothing noticed", r.Lie, report.LiesTold)
+	}
+}
+
+// isDriverAtWork tells a driver's panic from that of a kernel which cannot boot here at all.
+func (r *run) isDriverAtWork() bool { return r.report.Commands > 0 || r.report.Kernel != "" }
