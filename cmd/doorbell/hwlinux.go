@@ -42,7 +42,7 @@ func newHardwareLinuxCommand() *cobra.Command {
 	flags.StringArrayVar(&f.files, "file", nil, "put `FILE` into the folder that the script starts in")
 	flags.StringArrayVar(&c.Modules, "module", nil, "load the kernel module `NAME|FILE` instead of nvme")
 	flags.StringVar(&c.OutDir, "out", "doorbell-out", "write the report, the logs and the script's files into `DIR`")
-	withGuestFlags(cmd, &c.QEMU, &c.Kernel, &c.StallTimeout)
+	withGuestFlags(cmd, &c.QEMU, &c.Kernel, &c.ProgressTimeout)
 	requireAboveZero(cmd, "cpus")
 	cmd.MarkFlagsMutuallyExclusive("faults", "fault")
 	return withReportFlags(cmd)

@@ -42,9 +42,9 @@ func newHardwareVMCommand() *cobra.Command {
 }
 
 // withGuestFlags gives a command the flags of all that boot a guest.
-func withGuestFlags(cmd *cobra.Command, qemu, kernel *string, stallTimeout *time.Duration) {
+func withGuestFlags(cmd *cobra.Command, qemu, kernel *string, progressTimeout *time.Duration) {
 	cmd.Flags().StringVar(qemu, "qemu", "", "run the emulator `NAME|FILE` instead of qemu-system-x86_64")
 	cmd.Flags().StringVar(kernel, "kernel", "", "boot the kernel package that is unpacked in `DIR`")
-	cmd.Flags().DurationVar(stallTimeout, "stall-timeout", 2*time.Minute, "give a guest up when it has made no progress for the time `D`")
-	requireAboveZero(cmd, "stall-timeout")
+	cmd.Flags().DurationVar(progressTimeout, "progress-timeout", 2*time.Minute, "give a guest up when it has made no progress for the time `D`")
+	requireAboveZero(cmd, "progress-timeout")
 }

@@ -37,7 +37,7 @@ func (c *Controller) administer(command *nvme.Command) (result uint32, _ nvme.St
 	case adminDeleteCQ:
 		return 0, c.deleteCQ(command)
 	case adminAbort:
-		return c.abort(command), nvme.StatusSuccess
+		return c.abort(command)
 	case adminSetFeatures:
 		return c.setFeature(command)
 	case adminGetFeatures:
@@ -123,12 +123,16 @@ func (c *Controller) deleteCQ(command *nvme.Command) nvme.Status {
 }
 
 // abort ends an I/O command that has not executed. Its result is 1 if there is no such command.
-func (c *Controller) abort(command *nvme.Command) (result uint32) {
-	i := c.find(queueNamed(command), nvme.CommandID(command.Dword(10)>>16), true)
+func (c *Controller) abort(command *nvme.Command) (result uint32, _ nvme.Status) {
+	queue := queueNamed(command)
+	if int(queue) >= len(c.submissions) || !c.submissions[queue].exists() {
+		return 0, nvme.StatusInvalidField
+	}
+	i := c.find(queue, nvme.CommandID(command.Dword(10)>>16), true)
 	if i < 0 {
-		return 1
+		return 1, nvme.StatusSuccess
 	}
 	c.waiting[i].executed, c.waiting[i].outcome = true, outcome{status: nvme.StatusAborted}
 	c.completeAt(i)
-	return 0
+	return 0, nvme.StatusSuccess
 }

@@ -24,8 +24,12 @@ var plainFeatures = [...]uint32{
 	featureCoalescing: 0xffff, featureAtomicity: 1, featureEvents: 0xff | namespaceNotices,
 }
 
+// plainDefaults gives arbitration a burst with no limit, which is how the model fetches.
+var plainDefaults = [len(plainFeatures)]uint32{featureArbitration: 7}
+
 // features are what the host has set since the last reset. The zero value is the defaults. None can be saved.
 type features struct {
+	// plain has the bits that differ from plainDefaults.
 	plain    [len(plainFeatures)]uint32
 	cacheOff bool
 	// upperKelvin is the upper threshold less warningKelvin, modulo 2^16.
@@ -83,7 +87,7 @@ func (c *Controller) getFeature(command *nvme.Command) (uint32, nvme.Status) {
 	case featureVector:
 		return value&0xffff | flag(bit(f.uncoalesced, int(uint16(value))), 1<<16), nvme.StatusSuccess
 	}
-	return f.plain[id], nvme.StatusSuccess
+	return f.plain[id] ^ plainDefaults[id], nvme.StatusSuccess
 }
 
 func (c *Controller) setFeature(command *nvme.Command) (uint32, nvme.Status) {
@@ -109,7 +113,7 @@ func (c *Controller) setFeature(command *nvme.Command) (uint32, nvme.Status) {
 	case featureVector:
 		f.uncoalesced = f.uncoalesced&^(1<<uint16(value)) | uint64(value>>16&1)<<uint16(value)
 	default:
-		f.plain[id] = value & plainFeatures[id]
+		f.plain[id] = value&plainFeatures[id] ^ plainDefaults[id]
 	}
 	return 0, nvme.StatusSuccess
 }

@@ -65,8 +65,8 @@ type Config struct {
 	// Modules, if any, are loaded in place of nvme. They and the next two are as in [vm.Config].
 	Modules      []string
 	Kernel, QEMU string
-	// StallTimeout ends a guest that prints nothing and ends no request for so long. 0 means 2 minutes.
-	StallTimeout time.Duration
+	// ProgressTimeout ends a guest that prints nothing and ends no request for so long. 0 means 2 minutes.
+	ProgressTimeout time.Duration
 
 	// OutDir gets the logs, and what the script leaves in /out. With none, nothing is saved.
 	OutDir string
@@ -86,7 +86,7 @@ func (c *Config) has(fault Fault) bool { return slices.Contains(c.Faults, fault)
 
 // prepare fills in the defaults, and refuses what cannot be meant.
 func (c *Config) prepare() error {
-	c.Processors, c.StallTimeout = cmp.Or(c.Processors, 1), cmp.Or(c.StallTimeout, 2*time.Minute)
+	c.Processors, c.ProgressTimeout = cmp.Or(c.Processors, 1), cmp.Or(c.ProgressTimeout, 2*time.Minute)
 	c.Faults = slices.Clone(c.Faults)
 	if c.Script == "" && hostile.IsAboutDurability(c.Lie) && !c.has(PowerCut) {
 		c.Faults = append(c.Faults, PowerCut)

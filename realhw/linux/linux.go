@@ -91,7 +91,7 @@ type run struct {
 
 func (r *run) findRequirements() error {
 	r.guest = vm.Config{
-		QEMU: r.QEMU, Kernel: r.Kernel, Processors: r.Processors, StallTimeout: r.StallTimeout,
+		QEMU: r.QEMU, Kernel: r.Kernel, Processors: r.Processors, ProgressTimeout: r.ProgressTimeout,
 		Modules: append(slices.Clone(r.Modules), "ext4"), OnFile: r.saveGuestFile,
 	}
 	if len(r.Modules) == 0 {

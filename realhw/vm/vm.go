@@ -70,9 +70,9 @@ type Config struct {
 	Kernel string
 	// MemoryMiB 0 means 512. Files in the guest take up its memory.
 	MemoryMiB int
-	// Timeout limits each command, and StallTimeout the time for which a command prints nothing and
+	// Timeout limits each command, and ProgressTimeout the time for which a command prints nothing and
 	// sends no file. 0 is no limit, but if both are 0 then Timeout is 10 minutes.
-	Timeout, StallTimeout time.Duration
+	Timeout, ProgressTimeout time.Duration
 	// OnFile, if set, gets each file as it arrives, in place of [Result.Files].
 	OnFile func(File) error
 	// AllowCut lets the guest call [RequestCut]. Otherwise that is an error.

@@ -29,7 +29,7 @@ func (d *deadline) stop() {
 
 // watchdog ends a guest that is stuck.
 type watchdog struct {
-	commandLimit, stallLimit time.Duration
+	commandLimit, silenceLimit time.Duration
 	// phase bounds the boot, each command and the exit. silence bounds the time between two frames.
 	phase, silence deadline
 }
@@ -41,8 +41,8 @@ const (
 )
 
 func startWatchdog(config Config, kill func(error)) *watchdog {
-	w := &watchdog{commandLimit: config.Timeout, stallLimit: config.StallTimeout, phase: deadline{expire: kill}, silence: deadline{expire: kill}}
-	if w.commandLimit == 0 && w.stallLimit == 0 {
+	w := &watchdog{commandLimit: config.Timeout, silenceLimit: config.ProgressTimeout, phase: deadline{expire: kill}, silence: deadline{expire: kill}}
+	if w.commandLimit == 0 && w.silenceLimit == 0 {
 		w.commandLimit = defaultTimeout
 	}
 	w.phase.set(bootTimeout, "the boot took over %v")
@@ -53,7 +53,7 @@ func (w *watchdog) commandStarted(number int) {
 	w.phase.set(w.commandLimit, fmt.Sprintf("command %d took over %%v", number))
 }
 
-func (w *watchdog) heard() { w.silence.set(w.stallLimit, "it made no progress for %v") }
+func (w *watchdog) heard() { w.silence.set(w.silenceLimit, "it made no progress for %v") }
 
 func (w *watchdog) awaitExit() {
 	w.silence.stop()
