@@ -141,7 +141,8 @@ func TestOnlyFailuresForTheLossOfPowerAreExcused(t *testing.T) {
 		{nvme.StatusPowerLoss, 50, 0, sim.Pass},
 		{nvme.StatusPowerLoss, 1, 50, sim.Inconclusive},
 		{nvme.StatusWriteFault, 1, 0, sim.Inconclusive},
-		{nvme.StatusWriteFault, 50, 0, sim.Violation},
+		{nvme.StatusWriteFault, powercut.Depth, 0, sim.Inconclusive},
+		{nvme.StatusWriteFault, powercut.Depth + 1, 0, sim.Violation},
 	} {
 		drive, config := newCutDrive(t, model.Config{})
 		var asked atomic.Bool
@@ -183,33 +184,36 @@ func TestAWritePhaseAloneDoesNotHideAFailedCommand(t *testing.T) {
 // syncedRecord knows how much of it would outlive the machine.
 type syncedRecord struct {
 	*os.File
-	syncedBytes int64
+	syncedBytes atomic.Int64
 }
 
 func (r *syncedRecord) Sync() error {
 	info, err := r.Stat()
 	if err == nil {
-		r.syncedBytes = info.Size()
+		r.syncedBytes.Store(info.Size())
 	}
 	return err
 }
 
 func TestTheRecordKeepsUpWhenTheMachineDiesToo(t *testing.T) {
 	drive, config := newCutDrive(t, model.Config{})
-	struck, writes := make(chan struct{}), 0
+	record := &syncedRecord{File: newRecordFile(t).File}
+	struck, writes, survivingBytes := make(chan struct{}), 0, int64(0)
 	config.Cut = func(context.Context) error { <-struck; return nil }
-	// The drive ignores FUA, and only its last 200 writes are still in its cache.
+	// The drive ignores FUA only well after the cut was asked for. It loses power once 1,200 writes are on record.
+	const recordedBytes = 1200 * 200
 	drive.onOpcode(nvme.OpWrite, func(c *nvme.Command) {
 		writes++
 		c.SetFUA(writes < 800)
-		if writes == 1000 {
+		if synced := record.syncedBytes.Load(); survivingBytes == 0 && (synced > recordedBytes || writes == 20_000) {
+			survivingBytes = synced
 			drive.model.PowerCut(0, 0)
 			close(struck)
 		}
 	})
-	record := &syncedRecord{File: newRecordFile(t).File}
 	require.NoError(t, WriteUntilCut(t.Context(), config, record))
-	require.NoError(t, record.Truncate(record.syncedBytes))
+	require.Greater(t, survivingBytes, int64(recordedBytes))
+	require.NoError(t, record.Truncate(survivingBytes))
 	report, err := VerifyAfterCut(t.Context(), config, record.Name())
 	require.NoError(t, err)
 	assert.NotNil(t, report.findViolation(check.Durability, check.BlameDevice))

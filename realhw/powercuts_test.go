@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -68,8 +69,11 @@ func TestADriveThatIgnoresFlushIsFound(t *testing.T) {
 func TestACutThatDoesNotStrikeIsNoPass(t *testing.T) {
 	for why, change := range map[string]func(*Config, *fakeDrive, context.CancelFunc){
 		"still answering": func(*Config, *fakeDrive, context.CancelFunc) {},
-		"window was full": func(c *Config, _ *fakeDrive, _ context.CancelFunc) { c.Blocks, c.clock = MinWindowBlocks, nil },
-		"cap on bytes":    func(c *Config, _ *fakeDrive, _ context.CancelFunc) { c.CapBytes = 200_000 },
+		// The writes go on when the fresh blocks are used up.
+		"check that the command cuts": func(c *Config, _ *fakeDrive, _ context.CancelFunc) { c.Blocks = MinWindowBlocks },
+		// The first cap is reached by the initial fill, and the second by the writes after it.
+		"cap on bytes":                func(c *Config, _ *fakeDrive, _ context.CancelFunc) { c.CapBytes = 200_000 },
+		"raise it with --max-written": func(c *Config, _ *fakeDrive, _ context.CancelFunc) { c.CapBytes = 600_000 },
 		"no outlet": func(c *Config, d *fakeDrive, _ context.CancelFunc) {
 			c.Cut = func(ctx context.Context) error { return errors.Join(d.asCut(d.cut)(ctx), errors.New("no outlet")) }
 		},
@@ -196,4 +200,28 @@ func TestARecordThatFailsIsNoCut(t *testing.T) {
 	record := newRecordFile(t)
 	config.Cut = func(context.Context) error { record.full.Store(true); return nil }
 	require.ErrorContains(t, WriteUntilCut(t.Context(), config, record), "no space left")
+}
+
+func TestTheTimeUntilTheDriveIsReady(t *testing.T) {
+	// A namespace that is not ready is asked again every 100 ms. The clock also advances by 1 ms whenever it is read.
+	for notReady, wantMilliseconds := range map[int]float64{0: 0, 70: 7000} {
+		for _, inTwoPhases := range []bool{false, true} {
+			drive, config := newCutDrive(t, model.Config{})
+			reads := -1 << 30
+			drive.failIf(nvme.OpRead, nvme.StatusNotReady, func(*nvme.Command) bool { reads++; return reads > 0 && reads <= notReady })
+			config.Cut = drive.asCut(func() { drive.cut(); reads = 0 })
+			run := Run
+			if record := newRecordFile(t); inTwoPhases {
+				require.NoError(t, WriteUntilCut(t.Context(), config, record))
+				drive.clock.Sleep(time.Hour)
+				run = func(ctx context.Context, config Config) (*Report, error) {
+					return VerifyAfterCut(ctx, config, record.Name())
+				}
+			}
+			report, err := run(t.Context(), config)
+			require.NoError(t, err)
+			require.InDelta(t, wantMilliseconds+250, report.Drives[0].PowerCuts[0].ReadyMilliseconds, 249)
+			require.Contains(t, string(printed(t, WriteJSON, report)), `"ready_ms": `)
+		}
+	}
 }

@@ -1,9 +1,7 @@
 package realhw
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 
@@ -34,10 +32,13 @@ func runJob(ctx context.Context, job *rigjob.Job, config Config) error {
 	var report *Report
 	switch job.Phase {
 	case rigjob.Write:
-		config.FirstSeed += uint64(job.Cycle - 1)
-		return cmp.Or(WriteUntilCut(ctx, config, new(rigjob.StdoutRecord)), errors.New("the drive stopped answering, but QEMU was not killed"))
+		options := cycleOptions(config.FirstSeed, job.Cycle, new(rigjob.StdoutRecord))
+		options.Stall = vm.StallDrives
+		return writePhase(ctx, config, options)
 	case rigjob.Verify:
-		report, err = verifyAfterCut(ctx, config, powercut.RecordName(job.Cycle), powercut.Signs{KilledByRig: job.CacheDropped})
+		// The write phase sent nothing after it asked for the cut, and all that it had printed by then reached the host.
+		options := powercut.VerifyOptions{Signs: powercut.Signs{KilledByRig: job.CacheDropped}, RecordIsWhole: true}
+		report, err = verifyAfterCut(ctx, config, powercut.RecordName(job.Cycle), options)
 	default:
 		// The host has already validated the input.
 		report, err = withTester(ctx, config, (*tester).runAll)

@@ -23,6 +23,7 @@ import (
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/mediator/confine/process"
+	"github.com/doorbell/doorbell/realhw/internal/powercut"
 	"github.com/doorbell/doorbell/realhw/vm"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
@@ -51,10 +52,12 @@ type rigRun struct {
 	Rig
 	*Report
 	traces map[int]vm.Trace
+	// heldAtExit has, for each boot, the commands that QEMU had fetched and not completed.
+	heldAtExit map[int][]int
 }
 
 func runRig(t *testing.T, rig Rig) rigRun {
-	run := rigRun{traces: map[int]vm.Trace{}}
+	run := rigRun{traces: map[int]vm.Trace{}, heldAtExit: map[int][]int{}}
 	var tracing sync.Mutex
 	rig.ImageDir, rig.OutDir = t.TempDir(), t.TempDir()
 	// Left to itself, the rig makes this one past 2^32 blocks where the file system allows, and the results would vary with that.
@@ -65,6 +68,8 @@ func runRig(t *testing.T, rig Rig) rigRun {
 		tracing.Lock()
 		defer tracing.Unlock()
 		run.traces[blockBytes] = traced
+		held := slices.DeleteFunc(slices.Clone(traced.Commands), func(c vm.TracedCommand) bool { return c.Completed })
+		run.heldAtExit[blockBytes] = append(run.heldAtExit[blockBytes], len(held))
 	}
 	report, err := RunInRig(t.Context(), rig)
 	require.NoError(t, err)
@@ -263,7 +268,12 @@ func TestRigFindsThatQEMUIgnoresFUA(t *testing.T) {
 	flushedDataSurvives := func(t *testing.T, run rigRun) {
 		for _, drive := range run.Drives {
 			require.Len(t, drive.PowerCuts, rig.PowerCuts)
-			for _, cycle := range drive.PowerCuts {
+			t.Log("QEMU held", run.heldAtExit[drive.BlockBytes])
+			assert.Contains(t, run.heldAtExit[drive.BlockBytes], powercut.Depth, "QEMU's own trace shows a full queue")
+			for i, cycle := range drive.PowerCuts {
+				assert.EqualValues(t, powercut.Depth, cycle.InFlight)
+				assert.EqualValues(t, i, cycle.Untouched.EarlierCuts)
+				assert.Positive(t, cycle.ReadyMilliseconds)
 				assert.Positive(t, cycle.Flushed.Writes)
 				assert.Zero(t, cycle.Flushed.Lost)
 				assert.FileExists(t, cycle.Record)

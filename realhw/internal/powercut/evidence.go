@@ -53,23 +53,21 @@ var healthNoteFormat = [16]byte([]byte("doorbell-cut 1\n\x00"))
 
 func healthNoteLBA(d *drive.Drive) nvme.LBA { return d.TestArea.End() - 1 }
 
-func writeHealthNote(d *drive.Drive, execution uint64) error {
-	return d.WithDisk(d.TestArea, func(disk *direct.Disk) error {
-		h, err := drive.ReadHealth(disk)
-		if err != nil {
-			return fmt.Errorf("reading the health log before the cut: %w", err)
-		}
-		block := make([]byte, d.Geometry.BlockBytes)
-		_, err = binary.Encode(block, binary.LittleEndian, healthNote{healthNoteFormat, execution, h.PowerCycles, h.UnsafeShutdowns, h.MediaErrors, h.CriticalWarning})
-		return errors.Join(err, disk.Write(healthNoteLBA(d), block), disk.Flush())
-	})
+func writeHealthNote(d *drive.Drive, disk *direct.Disk, execution uint64) error {
+	h, err := drive.ReadHealth(disk)
+	if err != nil {
+		return fmt.Errorf("reading the health log before the cut: %w", err)
+	}
+	block := make([]byte, d.Geometry.BlockBytes)
+	_, err = binary.Encode(block, binary.LittleEndian, healthNote{healthNoteFormat, execution, h.PowerCycles, h.UnsafeShutdowns, h.MediaErrors, h.CriticalWarning})
+	return errors.Join(err, disk.Write(healthNoteLBA(d), block))
 }
 
 // readHealthNote returns nil if the block holds no note of that write phase. An earlier release wrote none.
 func readHealthNote(d *drive.Drive, disk *direct.Disk, execution uint64) (*drive.Health, error) {
 	block := make([]byte, d.Geometry.BlockBytes)
 	if err := disk.Read(healthNoteLBA(d), block); err != nil {
-		return nil, ignoreMediaError(err)
+		return nil, err
 	}
 	var note healthNote
 	if _, err := binary.Decode(block, binary.LittleEndian, &note); err != nil || note.Format != healthNoteFormat || note.Execution != execution {

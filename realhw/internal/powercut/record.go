@@ -1,15 +1,13 @@
-// Package powercut tests whether a drive keeps its promises of durability when it loses power.
+// Package powercut tests whether a drive keeps its promises when it loses power.
 //
-// [Write] keeps writes in flight through the mediator until the drive stops answering.
+// [Write] keeps the queue full of writes, through the mediator, until the drive stops answering.
 // The mediator's commit log is the record of what the drive confirmed. Later, perhaps
-// after this machine has rebooted, [ReadRecord] parses that log and [Verify] reads back
-// every confirmed write. Package realhw turns the result into a verdict.
+// after this machine has rebooted, [ReadRecord] parses that log and [Verify] reads the
+// blocks back. Package realhw turns the result into a verdict.
 //
-// The log is all that the second phase needs. No block is written twice, and a block's
-// data follows from its LBA and from the execution number, which is the top half of every
-// request id. So a log that has lost its tail just promises less. The bottom half of
-// the ids counts up from a checksum of the drive and the window, which exposes a log of
-// another drive. A second start record in the log says that the cut missed.
+// The log and the drive are all that the second phase needs. The first request's id is a [header], the
+// [layout] follows from the geometry, and each block has a [stamp] that names its write. So a log that
+// has lost its tail just promises less. A second start record in the log says that the cut missed.
 //
 // A drive that never lost power keeps every promise with ease, and one that stopped
 // answering may only have stalled. So a cut counts only with [Result.Evidence].
@@ -18,44 +16,53 @@ package powercut
 import (
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"os"
 	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator/commitlog"
-	"github.com/doorbell/doorbell/realhw/internal/drive"
 	"github.com/doorbell/doorbell/realhw/internal/fence"
 	"github.com/doorbell/doorbell/sim"
 )
 
 // Record is what the commit log of a write phase shows.
 type Record struct {
-	// Execution is that of the pattern in the data and in the guard blocks.
-	Execution uint64
 	// Missed says that the cut did not strike during writes.
 	Missed bool
-	// InFlight counts the commands that did not succeed or have no outcome.
-	InFlight uint64
-	// WrittenBlocks counts the blocks of every write that was sent.
-	WrittenBlocks uint64
+	// InFlight counts the commands that did not succeed or have no outcome. Depth is the most that were outstanding at once.
+	InFlight, Depth uint64
 	// Failures are the commands that the drive answered with an error.
 	Failures fence.Failures
 
-	// firstNumber is the bottom half of the first request's id.
-	firstNumber uint32
-	// writes are in the order that the drive confirmed them. A confirmed flush covers writes[:flushed].
-	writes  []confirmedWrite
-	flushed int
+	header header
+	// writes has those that were sent, by their first block, oldest first.
+	writes        map[nvme.LBA][]sentWrite
+	writtenBlocks uint64
+	// The drive confirmed so many writes, and a confirmed flush covers so many of the first of them.
+	confirmed, flushed int
+	// unexcused are the Failures whose status is not that of a loss of power.
+	unexcused fence.Failures
 	// workedAfterFailure says that the drive carried out a command that was sent after a failure, so it still had power.
 	workedAfterFailure bool
 }
 
-type confirmedWrite struct {
-	lba    nvme.LBA
-	blocks nvme.Blocks
+type sentWrite struct {
+	number writeNumber
 	fua    bool
+	blocks nvme.Blocks
+	// confirmedAs is its place among the confirmed writes, from 1. It is zero if the write was interrupted.
+	confirmedAs int
+}
+
+// openCommand is one that has no outcome yet.
+type openCommand struct {
+	command nvme.Command
+	// index is a write's place among those to its blocks.
+	index int
+	// confirmedBefore counts the writes that a flush covers.
+	confirmedBefore int
+	followsFailure  bool
 }
 
 // ReadRecord parses the commit log that [Write] made.
@@ -65,17 +72,11 @@ func ReadRecord(path string) (*Record, error) {
 		return nil, err
 	}
 	defer file.Close()
-	type intent struct {
-		command nvme.Command
-		// confirmedBefore counts the writes that a flush submitted now would cover.
-		confirmedBefore int
-		followsFailure  bool
-	}
-	r, open, log := new(Record), map[uint64]intent{}, commitlog.NewReader(file)
+	r, open, log := &Record{writes: map[nvme.LBA][]sentWrite{}}, map[uint64]openCommand{}, commitlog.NewReader(file)
 	for {
 		entry, err := log.Next()
 		switch {
-		case errors.Is(err, io.EOF) && r.Execution == 0:
+		case errors.Is(err, io.EOF) && r.Execution() == 0:
 			return nil, fmt.Errorf("%s: the record holds no command of a write phase; give the file that --write-until-cut made", path)
 		case errors.Is(err, io.EOF):
 			r.InFlight += uint64(len(open))
@@ -83,43 +84,62 @@ func ReadRecord(path string) (*Record, error) {
 		case err != nil:
 			return nil, fmt.Errorf("%s: the record: %w", path, err)
 		case entry.Kind == commitlog.Start:
-			r.Missed = r.Execution != 0
+			r.Missed = r.Execution() != 0
 		case entry.Kind == commitlog.Intent:
-			command := nvme.Command(entry.Command)
-			if !r.addSent(entry.Request, &command) {
-				return nil, fmt.Errorf("%s: the record is a commit log, but not that of one write phase; give the file that --write-until-cut made", path)
+			if open[entry.Sequence], err = r.addSent(entry.Request, entry.Command); err != nil {
+				return nil, fmt.Errorf("%s: %w", path, err)
 			}
-			open[entry.Sequence] = intent{command, len(r.writes), r.Failures.Count > 0}
+			r.Depth = max(r.Depth, uint64(len(open)))
 		case entry.Kind == commitlog.Dropped:
 			r.InFlight++
 		case entry.Status != uint16(nvme.StatusSuccess):
 			r.InFlight++
 			r.addFailed(open[entry.Intent].command, nvme.Status(entry.Status))
 		case entry.Kind == commitlog.Outcome:
-			i := open[entry.Intent]
-			if r.workedAfterFailure = r.workedAfterFailure || i.followsFailure; i.command.Opcode() == nvme.OpFlush {
-				r.flushed = max(r.flushed, i.confirmedBefore)
-			} else {
-				r.writes = append(r.writes, confirmedWrite{i.command.LBA(), i.command.Blocks(), i.command.FUA()})
-			}
+			r.addConfirmed(open[entry.Intent])
 		}
 		delete(open, entry.Intent)
 	}
 }
 
-// addSent reports false for a command that this write phase cannot have sent.
-func (r *Record) addSent(request uint64, command *nvme.Command) bool {
-	execution, isWrite := request>>32<<32, command.Opcode() == nvme.OpWrite
-	if execution == 0 || r.Execution != 0 && r.Execution != execution || !isWrite && command.Opcode() != nvme.OpFlush {
-		return false
+// Execution tells this write phase's data, and its guard blocks, from those of any other.
+func (r *Record) Execution() uint64 { return r.header.execution }
+
+var errOtherLog = errors.New("the record is a commit log, but not that of one write phase; give the file that --write-until-cut made")
+
+func (r *Record) addSent(request uint64, command nvme.Command) (openCommand, error) {
+	if r.Execution() == 0 {
+		r.header = parseHeader(request)
 	}
-	if r.Execution == 0 {
-		r.firstNumber = uint32(request)
+	sent := openCommand{command: command, confirmedBefore: r.confirmed, followsFailure: r.Failures.Count > 0}
+	switch opcode := command.Opcode(); {
+	case r.Execution() == 0 || r.Execution() != executionOf(request) || opcode != nvme.OpWrite && opcode != nvme.OpFlush:
+		return sent, errOtherLog
+	case r.header.version > recordVersion:
+		return sent, fmt.Errorf("the record has version %d, and this Doorbell reads up to %d; verify it with the Doorbell that wrote it", r.header.version, recordVersion)
+	case r.header.version == 0 || r.header.region >= regions:
+		return sent, errOtherLog
+	case opcode == nvme.OpFlush:
+		return sent, nil
 	}
-	if r.Execution = execution; isWrite {
-		r.WrittenBlocks += uint64(command.Blocks())
+	write := sentWrite{number: writeNumber(request), fua: command.FUA(), blocks: command.Blocks()}
+	if r.header.version == 1 {
+		write.number = onlyWrite
 	}
-	return true
+	sent.index = len(r.writes[command.LBA()])
+	r.writes[command.LBA()] = append(r.writes[command.LBA()], write)
+	r.writtenBlocks += uint64(write.blocks)
+	return sent, nil
+}
+
+func (r *Record) addConfirmed(sent openCommand) {
+	r.workedAfterFailure = r.workedAfterFailure || sent.followsFailure
+	if sent.command.Opcode() == nvme.OpFlush {
+		r.flushed = max(r.flushed, sent.confirmedBefore)
+		return
+	}
+	r.confirmed++
+	r.writes[sent.command.LBA()][sent.index].confirmedAs = r.confirmed
 }
 
 func (r *Record) addFailed(command nvme.Command, status nvme.Status) {
@@ -127,30 +147,20 @@ func (r *Record) addFailed(command nvme.Command, status nvme.Status) {
 	if command.Opcode() == nvme.OpWrite {
 		failure.Range = fence.Window{First: command.LBA(), Blocks: command.Blocks()}
 	}
-	r.Failures.Add(failure)
-}
-
-// firstRequestNumber is a checksum of the drive, the namespace and the window.
-func firstRequestNumber(d *drive.Drive) uint32 {
-	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %d %d %d", d.Geometry.Serial, d.Geometry.Namespace, d.Window.First, d.Window.Blocks)) >> 1
-}
-
-// IsOf reports whether the record was made on this drive, namespace and window.
-func (r *Record) IsOf(d *drive.Drive) bool {
-	// The first requests may have been sent in any order.
-	return r.firstNumber-firstRequestNumber(d) <= Depth
+	if r.Failures.Add(failure); status != nvme.StatusPowerLoss {
+		r.unexcused.Add(failure)
+	}
 }
 
 // FailuresVerdict says what the commands that failed after the cut was asked for mean, with an example unless
 // it is a pass. They are excused only if the drive said that it was losing power, and then carried out nothing more.
 func (r *Record) FailuresVerdict() (sim.Verdict, fence.Failure) {
-	unexcused := slices.DeleteFunc(slices.Clone(r.Failures.First), func(f fence.Failure) bool { return f.Status == nvme.StatusPowerLoss })
 	switch {
-	case len(unexcused) > Depth:
-		return sim.Violation, unexcused[0]
+	case r.unexcused.Count > max(r.Depth, firstFormatDepth):
+		return sim.Violation, r.unexcused.First[0]
 	// The cut itself may have failed as many commands as were in flight.
-	case len(unexcused) > 0 || r.workedAfterFailure:
-		return sim.Inconclusive, slices.Concat(unexcused, r.Failures.First)[0]
+	case r.unexcused.Count > 0 || r.workedAfterFailure:
+		return sim.Inconclusive, slices.Concat(r.unexcused.First, r.Failures.First)[0]
 	}
 	return sim.Pass, fence.Failure{}
 }

@@ -7,26 +7,17 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
-	"github.com/doorbell/doorbell/realhw/internal/direct"
 	"github.com/doorbell/doorbell/realhw/internal/drive"
 )
 
 const (
-	// Depth is the number of requests that are kept in flight.
-	Depth            = 8
-	maxRequestBlocks = 8
-	// When FUA is being tested, the last unflushedRequests before the cut include no flush.
-	unflushedRequests = 48
-	// syncRequests is how many requests the record may lag behind, with [WriteOptions.SyncDuringCut].
-	// The last writes matter most, because they are still in the drive's cache.
-	syncRequests = 16
+	// Depth is the most commands that are kept in flight. A drive may allow fewer.
+	Depth = driver.MaxSlots
 	// afterCutTimeout is how long the drive may go on answering after the cut command has returned.
 	afterCutTimeout = 5 * time.Second
 	// After commandTimeout with no completion, the drive has stopped answering.
@@ -40,6 +31,7 @@ const (
 var (
 	// ErrMissed says that the drive did not lose power while writes were in flight.
 	ErrMissed = errors.New("the cut did not strike during writes")
+	errCapped = fmt.Errorf("%w: the cap on bytes written was reached first; raise it with --max-written", ErrMissed)
 	// ErrAbandoned says that the cut command is still running, so the drive must not be opened again.
 	ErrAbandoned = errors.New("it was interrupted, and the cut command is left running so that it can bring the power back")
 )
@@ -51,7 +43,9 @@ func RecordName(cycle int) string { return fmt.Sprintf("power-cuts/%03d.log", cy
 type WriteOptions struct {
 	// Seed draws the requests. An odd one tests FUA, and an even one tests flushes.
 	Seed uint64
-	// Record gets the commit log. It is synced just before the cut.
+	// StartsAfresh ignores what earlier cuts have left in the window.
+	StartsAfresh bool
+	// Record gets the commit log. It is synced just before the cut, and when the drive has stopped.
 	Record commitlog.Storage
 	// SyncDuringCut goes on syncing it after that, for a cut that takes this machine down too.
 	SyncDuringCut bool
@@ -60,6 +54,8 @@ type WriteOptions struct {
 	BeforeCut func() error
 	// Cut takes the power away, and returns when it is back. It runs in a goroutine of its own.
 	Cut func(context.Context) error
+	// Stall is set in the rig, where Cut ends this process. It asks that the drive soon complete no more commands.
+	Stall func() error
 	// TakeFailures reports and describes the commands that the drive has failed since BeforeCut. It is called only if the cut missed.
 	TakeFailures func() string
 }
@@ -81,26 +77,20 @@ func (l *watchedLog) Append(record *commitlog.Record) error {
 	return err
 }
 
-// cutWriter keeps writes in flight until the drive stops answering.
+// cutWriter keeps the queue full until the drive stops answering.
 type cutWriter struct {
 	WriteOptions
 	ctx      context.Context
 	drive    *drive.Drive
-	source   choice.Source
-	pattern  direct.Pattern
-	firstID  uint64
+	requests *generator
+	recorder recorder
 	log      watchedLog
 	power    powerWatch
 	mediator *mediator.Mediator
 	port     *mediator.Port
 	host     *mediator.Host
 
-	// testsFUA leaves out the flushes near the cut, which would hide that the drive ignores FUA.
-	testsFUA                 bool
-	cutAfter                 uint64
-	submitted, acknowledged  uint64
-	syncedAt                 uint64
-	next                     nvme.LBA
+	acknowledged             uint64
 	cutDone                  chan error
 	cutStarted, cutReturned  bool
 	cutErr                   error
@@ -110,23 +100,22 @@ type cutWriter struct {
 	lookedAt         time.Duration
 }
 
-// Write writes the guard blocks, and then writes until the drive stops answering. It returns no error if
+// Write prepares the window, and then writes until the drive stops answering. It returns no error if
 // that happened after the cut was asked for. Once it has asked for the cut, it leaves the drive disconnected.
 func Write(ctx context.Context, d *drive.Drive, options WriteOptions) (Signs, error) {
-	pattern := d.NewPattern()
-	if err := d.WriteGuards(pattern); err != nil {
-		return Signs{}, err
-	}
-	if err := writeHealthNote(d, pattern.Execution); err != nil {
+	guards, l := d.NewPattern(), newLayout(d.Geometry, d.TestArea)
+	region, err := prepare(d, l, guards, options.StartsAfresh)
+	if d.Meter.Capped {
+		return Signs{}, errCapped
+	} else if err != nil {
 		return Signs{}, err
 	}
 	w := &cutWriter{
-		WriteOptions: options, ctx: ctx, drive: d, source: choice.Seed(options.Seed), pattern: pattern, firstID: pattern.Execution | uint64(firstRequestNumber(d)),
-		log: watchedLog{Log: commitlog.New(options.Record, commitlog.SyncNever)}, power: powerWatch{Fence: d.Fence},
-		testsFUA: options.Seed%2 == 1, next: d.TestArea.First, cutDone: make(chan error, 1),
+		WriteOptions: options, ctx: ctx, drive: d, power: powerWatch{Fence: d.Fence}, cutDone: make(chan error, 1),
+		requests: newGenerator(options.Seed, l, header{guards.Execution, recordVersion, region, fingerprint(d)}, guards.BlockBytes),
+		recorder: recorder{below: options.Record, syncsAlways: options.SyncDuringCut},
 	}
-	w.cutAfter = uint64(w.source.Between(100, 300))
-	var err error
+	w.log.Log = commitlog.New(&w.recorder, commitlog.SyncNever)
 	w.mediator, err = mediator.Open(mediator.Config{
 		Bus: &w.power, Clock: d.Clock, Log: &w.log, Namespace: d.Geometry.Namespace, DistrustFUA: w.DistrustFUA,
 		Limits: mediator.Limits{Depth: Depth, CommandTimeout: commandTimeout},
@@ -139,14 +128,17 @@ func Write(ctx context.Context, d *drive.Drive, options WriteOptions) (Signs, er
 	err = w.run()
 	// A drive without power cannot be halted. Closing the device ends its mappings.
 	_ = w.mediator.Close()
+	if syncErr := w.recorder.Sync(); syncErr != nil {
+		err = fmt.Errorf("writing the record: %w", syncErr)
+	}
 	if w.cutStarted {
 		err = errors.Join(w.excuseFailures(err), w.awaitCut())
 	}
 	if w.cutErr != nil {
 		err = fmt.Errorf("the cut command: %w", w.cutErr)
 	}
-	if err != nil && w.log.err == nil {
-		err = errors.Join(err, w.log.Append(&commitlog.Record{Kind: commitlog.Start}), w.Record.Sync())
+	if err != nil && w.log.err == nil && w.recorder.err == nil {
+		err = errors.Join(err, w.log.Append(&commitlog.Record{Kind: commitlog.Start}), w.recorder.Sync())
 	}
 	return Signs{Registers: w.power.sign}, err
 }
@@ -182,35 +174,47 @@ func (w *cutWriter) awaitCut() error {
 }
 
 func (w *cutWriter) run() error {
+	if err := w.writeUntilDue(); err != nil {
+		return err
+	}
+	if w.Stall != nil {
+		return w.cutStalledDrive()
+	}
+	w.cutStarted = true
+	// An interrupt must not leave the power off.
+	go func() { w.cutDone <- w.Cut(context.WithoutCancel(w.ctx)) }()
 	for {
-		isDue := w.acknowledged >= w.cutAfter && !w.cutStarted
-		if isDue || w.cutStarted && w.SyncDuringCut && w.acknowledged >= w.syncedAt+syncRequests {
-			if err := w.Record.Sync(); err != nil {
-				return err
-			}
-			w.syncedAt = w.acknowledged
-		}
-		if isDue {
-			if err := w.BeforeCut(); err != nil {
-				return err
-			}
-			w.cutStarted = true
-			// An interrupt must not leave the power off.
-			go func() { w.cutDone <- w.Cut(context.WithoutCancel(w.ctx)) }()
-		}
 		if err := w.checkCut(); err != nil {
 			return err
 		}
 		switch err := w.step(); {
 		case err == nil:
-		case w.log.err != nil:
-			return fmt.Errorf("writing the record: %w", w.log.err)
-		case errors.Is(err, ErrMissed) || !w.cutStarted:
-			return err
+		case w.log.err != nil || w.recorder.err != nil:
+			return fmt.Errorf("writing the record: %w", err)
 		default:
 			return w.confirmStop()
 		}
 	}
+}
+
+// writeUntilDue returns when the cut should come, with the record synced and the queue full.
+func (w *cutWriter) writeUntilDue() error {
+	for w.acknowledged < w.requests.cutAfter {
+		if err := w.checkCut(); err != nil {
+			return err
+		}
+		if err := w.step(); err != nil {
+			return err
+		}
+	}
+	if err := w.recorder.Sync(); err != nil {
+		return err
+	}
+	// The drive has worked the queue off meanwhile.
+	if err := w.step(); err != nil {
+		return err
+	}
+	return w.BeforeCut()
 }
 
 // confirmStop tells a drive that stalls from one that loses power. After a stall the cut
@@ -238,7 +242,7 @@ func (w *cutWriter) checkCut() error {
 	case w.ctx.Err() != nil:
 		return fmt.Errorf("%w: it was interrupted", ErrMissed)
 	case w.drive.Meter.Capped:
-		return fmt.Errorf("%w: the cap on bytes written was reached first; raise it with --max-written", ErrMissed)
+		return errCapped
 	case w.cutReturned && w.lastAckAt > w.cutReturnedAt+afterCutTimeout:
 		return fmt.Errorf("%w: the drive was still answering %v after the cut command returned; check that the command cuts this drive's power", ErrMissed, afterCutTimeout)
 	case w.cutStarted && w.lastAckAt > w.lookedAt+fadeTime:
@@ -251,19 +255,43 @@ func (w *cutWriter) checkCut() error {
 	return nil
 }
 
-// step fills the queue and collects what has ended. An error is the first sign of trouble.
+// step collects what has ended, and leaves the queue full. An error is the first sign of trouble.
 func (w *cutWriter) step() error {
-	for w.submitted-w.acknowledged < Depth {
-		if err := w.submit(); err != nil {
-			return err
-		}
-	}
-	if _, err := w.host.Step(); err != nil {
-		return err
-	}
 	if err := w.mediator.Poll(); err != nil {
 		return err
 	}
+	if err := w.collect(); err != nil {
+		return err
+	}
+	// Requests that were waiting take the free slots at once. Making the data of new ones takes longer.
+	if err := w.runDriver(); err != nil {
+		return err
+	}
+	wanted := 2 * uint64(w.mediator.Geometry().Depth)
+	if w.acknowledged == 0 {
+		wanted = 1 // the header must come first in the record
+	}
+	for w.requests.drawn-w.acknowledged < wanted {
+		if err := w.mediator.Submit(w.requests.next(), w.port); err != nil {
+			return err
+		}
+	}
+	if err := w.runDriver(); err != nil {
+		return err
+	}
+	return w.recorder.keepUp()
+}
+
+// runDriver lets the driver send all that it can.
+func (w *cutWriter) runDriver() error {
+	for {
+		if worked, err := w.host.Step(); !worked || err != nil {
+			return err
+		}
+	}
+}
+
+func (w *cutWriter) collect() error {
 	for result, ok := w.mediator.Collect(); ok; result, ok = w.mediator.Collect() {
 		if result.Outcome != mediator.OK {
 			// A drive that answers, even with an error, still has power.
@@ -272,23 +300,8 @@ func (w *cutWriter) step() error {
 			}
 			w.log.failures--
 		}
+		w.requests.ended(result.Request)
 		w.acknowledged, w.lastAckAt = w.acknowledged+1, w.drive.Clock.Now()
 	}
 	return nil
-}
-
-func (w *cutWriter) submit() error {
-	w.submitted++
-	request := mediator.Request{ID: driver.RequestID(w.firstID + w.submitted), Op: driver.Flush}
-	if noFlush := w.testsFUA && w.submitted+unflushedRequests > w.cutAfter; noFlush || !w.source.OneIn(12) {
-		buffer := device.NewPages(maxRequestBlocks)
-		request.Op, request.LBA, request.Blocks = driver.Write, w.next, nvme.Blocks(w.source.Between(1, maxRequestBlocks))
-		request.Durable, request.Buffer.Segments = w.testsFUA && w.source.OneIn(3), [][]byte{buffer}
-		if request.LBA+nvme.LBA(request.Blocks) > healthNoteLBA(w.drive) {
-			return fmt.Errorf("%w: the window was full first; give a larger one with --blocks, or a quicker cut command", ErrMissed)
-		}
-		w.next += nvme.LBA(request.Blocks)
-		w.pattern.Fill(buffer[:int(request.Blocks)*w.pattern.BlockBytes], request.LBA)
-	}
-	return w.mediator.Submit(request, w.port)
 }
