@@ -3,6 +3,7 @@ package realhw
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/doorbell/doorbell/device/devicetest"
@@ -27,6 +28,8 @@ func (t *tester) runConformance(*suite.Runner) error {
 		outcome := Case{Name: result.Case, Status: conformanceStatuses[result.Verdict], Detail: result.Detail}
 		if result.Illegal && !t.StatusCases && len(t.Cases) == 0 {
 			outcome.Detail += "; --status-cases turns them on"
+		} else if strings.HasSuffix(result.Case, "-survives-power-cut") {
+			outcome.Detail = "on a drive, --power-cuts tests this instead"
 		}
 		d.Conformance = append(d.Conformance, outcome)
 		i := slices.IndexFunc(onModel.Results, func(other devicetest.Result) bool { return other.Case == result.Case })
@@ -38,6 +41,7 @@ func (t *tester) runConformance(*suite.Runner) error {
 	}
 	if len(d.Breaches) > 0 {
 		t.takeFailedCommands() // the breaches are already violations for them
+		d.traceFailuresToBreaches()
 	}
 	if err != nil {
 		return fmt.Errorf("devicetest: %w", err)
@@ -61,6 +65,17 @@ func (t *tester) addBreach(breach Case, found *devicetest.Evidence) {
 	t.blameDrive(CheckConformance, "%s: %s", breach.Name, breach.Detail)
 }
 
+// traceFailuresToBreaches narrows what to run again, for each failed command that a breach shows.
+func (d *DriveReport) traceFailuresToBreaches() {
+	for i, failed := range d.FailedCommands {
+		for _, breach := range d.Breaches {
+			if slices.ContainsFunc(breach.Evidence.Commands, func(e Exchange) bool { return e.Entries == failed.Entries }) {
+				d.FailedCommands[i].During.Name = breach.Name
+			}
+		}
+	}
+}
+
 // requireNamedCasesRan keeps a case that was asked for by name from passing by being skipped.
 func (t *tester) requireNamedCasesRan() {
 	for _, c := range t.driveReport.Conformance {
@@ -73,13 +88,17 @@ func (t *tester) requireNamedCasesRan() {
 // addTimings keeps the samples, and returns their percentiles.
 func (d *DriveReport) addTimings(timings []suite.Timing, mediated bool) (latencies []Latency) {
 	for _, timing := range timings {
-		samples, count := Samples{Command: timing.Op.String(), Mediated: mediated}, len(timing.Took)
+		samples := Samples{Command: timing.Op.String(), Mediated: mediated}
 		for _, took := range timing.Took {
 			samples.Microseconds = append(samples.Microseconds, float64(took)/float64(time.Microsecond))
 		}
-		at := func(percent int) float64 { return samples.Microseconds[(count*percent+99)/100-1] }
-		latencies = append(latencies, Latency{samples.Command, count, at(50), at(90), at(99), at(100)})
-		d.LatencySamples = append(d.LatencySamples, samples)
+		d.LatencySamples, latencies = append(d.LatencySamples, samples), append(latencies, samples.percentiles())
 	}
 	return latencies
+}
+
+func (s Samples) percentiles() Latency {
+	count := len(s.Microseconds)
+	at := func(percent int) float64 { return s.Microseconds[(count*percent+99)/100-1] }
+	return Latency{s.Command, count, at(50), at(90), at(99), at(100)}
 }

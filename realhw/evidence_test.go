@@ -150,6 +150,11 @@ func TestAFailedCommandSaysWhatToRunAgain(t *testing.T) {
 		assert.Equal(t, want, report.findViolation(CheckCommands, check.BlameDevice).During)
 	}
 	drive := newFakeDrive(t, model.Config{})
+	drive.failNth(1, nvme.OpDatasetManagement, nvme.StatusInternal)
+	_, d := mustRun(t, drive.config(Suites{}))
+	assert.Equal(t, Stage{Suite: InDevicetest, Name: "discard"}, d.FailedCommands[0].During)
+
+	drive = newFakeDrive(t, model.Config{})
 	config := drive.config(oneCase)
 	config.OnProgress = func(string) { drive.failIf(nvme.OpRead, nvme.StatusInternal, isGuard) }
 	report, _ := Run(t.Context(), config)

@@ -29,6 +29,18 @@ func (p *Provenance) facts() []fact {
 	return slices.DeleteFunc(append(facts, fact{"spec SHA-256", spec}), func(f fact) bool { return f.Text == "" })
 }
 
+// extent says how much was run.
+func (r *Report) extent() string {
+	text := words.Plural(r.Runs, "run") + " and " + words.Plural(r.Requests, "request")
+	if slices.ContainsFunc(r.Drives, (*DriveReport).isQEMU) {
+		text += ", on QEMU's emulated controller"
+	}
+	return text
+}
+
+// isQEMU also holds for a run in somebody else's virtual machine.
+func (d *DriveReport) isQEMU() bool { return d.Emulated || strings.HasPrefix(d.Model, "QEMU ") }
+
 var cacheTexts = map[WriteCache]string{
 	CacheAbsent: "none that is volatile", CacheEnabled: "volatile, and enabled", CacheDisabled: "volatile, and disabled",
 	CacheUnknown: "volatile; the drive refused to say whether it is enabled",
@@ -44,10 +56,50 @@ func (d *DriveReport) facts() []fact {
 		fact{"write cache", cacheTexts[d.WriteCache]},
 		fact{"namespace", fmt.Sprintf("%d: %s blocks of %d bytes; the window is %s from LBA %d",
 			d.Namespace, words.Grouped(uint64(d.Blocks)), d.BlockBytes, words.Grouped(uint64(d.WindowBlocks)), d.WindowFirst)},
-		fact{"before", d.Before.String()},
-		fact{"after", d.After.String()},
+		fact{"health before", d.Before.String()},
+		fact{"health after", d.After.String()},
 		fact{"written", words.Plural(d.BytesWritten, "byte")},
 	)
+}
+
+func (s *Seeds) facts() (facts []fact) {
+	if s.Run > 0 {
+		facts = append(facts, fact{"seeds", fmt.Sprintf("%d of %d passed, from seed %d; their power cuts are skipped", s.Passed, s.Run, s.First)})
+	}
+	if s.DriverSHA256 != "" {
+		facts = append(facts, fact{"  driver", "confined, SHA-256 " + s.DriverSHA256})
+	} else if s.Driver != "" {
+		facts = append(facts, fact{"  driver", s.Driver})
+	}
+	if s.Workload != nil {
+		facts = append(facts, fact{"  workload", fmt.Sprint(s.Workload)})
+	}
+	return facts
+}
+
+// statuses go from best to worst.
+var statuses = []Status{Passed, Differs, Reduced, Skipped, Inconclusive, Failed}
+
+func withStatus(cases []Case, status Status) []Case {
+	return slices.DeleteFunc(slices.Clone(cases), func(c Case) bool { return c.Status != status })
+}
+
+// exceptions are the cases that did not simply pass, the worst first.
+func exceptions(cases []Case) (found []Case) {
+	for _, status := range slices.Backward(statuses[1:]) {
+		found = append(found, withStatus(cases, status)...)
+	}
+	return found
+}
+
+func countCases(cases []Case) string {
+	var counts []string
+	for _, status := range statuses {
+		if count := len(withStatus(cases, status)); count > 0 {
+			counts = append(counts, fmt.Sprint(count, " ", status))
+		}
+	}
+	return cmp.Or(strings.Join(counts, ", "), "not run")
 }
 
 // dump is one structure of Identify, as rows of bytes.

@@ -9,7 +9,7 @@
 // [List] shows the machine's controllers. [Run] tests one of them, and [RunInRig] does
 // the same on QEMU's emulated controller, with no drive and no root. [WriteUntilCut] and
 // [VerifyAfterCut] are the two phases of a power cut that takes the machine down too.
-// [Serve] exports a drive over NBD. Print a [Report] with [WriteText], [WriteJSON] or [WriteJUnit].
+// [Serve] exports a drive over NBD. Print a [Report] with [WriteText], [WriteJSON], [WriteJUnit] or [WriteHTML].
 //
 // # For maintainers
 //

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/words"
@@ -16,12 +15,8 @@ func WriteText(w io.Writer, r *Report) error {
 	out := bufio.NewWriter(w)
 	labelledLines(out).facts("", r.Provenance.facts())
 	fmt.Fprintln(out)
-	emulated := ""
 	for _, d := range r.Drives {
 		d.writeText(out)
-		if d.Emulated {
-			emulated = ", on QEMU's emulated controller"
-		}
 	}
 	for _, v := range r.Violations {
 		v.writeText(out)
@@ -29,7 +24,7 @@ func WriteText(w io.Writer, r *Report) error {
 	for _, reason := range r.Inconclusive {
 		fmt.Fprintf(out, "inconclusive: %s\n", words.Printable(reason))
 	}
-	fmt.Fprintf(out, "%s: %s and %s%s\n", strings.ToUpper(string(r.Verdict)), words.Plural(r.Runs, "run"), words.Plural(r.Requests, "request"), emulated)
+	fmt.Fprintf(out, "%s: %s\n", strings.ToUpper(string(r.Verdict)), r.extent())
 	return out.Flush()
 }
 
@@ -71,7 +66,7 @@ func (c Case) writeEvidence(line lineWriter) {
 		return
 	}
 	if c.Evidence.Clause.Section != "" {
-		line("  breaks", "%v", c.Evidence.Clause)
+		line("  clause", "%v", c.Evidence.Clause)
 	}
 	for _, exchange := range c.Evidence.Commands {
 		line("  exchange", "%s", exchange.Summary)
@@ -101,22 +96,12 @@ func (d *DriveReport) writeText(out io.Writer) {
 			line("  mediated", "p50 %.0f µs, p90 %.0f, p99 %.0f, max %.0f", l.P50, l.P90, l.P99, l.Max)
 		}
 	}
-	if d.Emulated && len(d.Latency) > 0 {
+	if d.isQEMU() && len(d.Latency) > 0 {
 		line("", "(software emulation: these say nothing about hardware)")
 	}
 	writeCases(line, "devicetest", d.Conformance)
 	writeCases(line, "scenarios", d.Scenarios)
-	if d.Seeds.Run > 0 {
-		line("seeds", "%d of %d passed, from seed %d; their power cuts are skipped", d.Seeds.Passed, d.Seeds.Run, d.Seeds.First)
-	}
-	if d.Seeds.DriverSHA256 != "" {
-		line("  driver", "confined, SHA-256 %s", d.Seeds.DriverSHA256)
-	} else if d.Seeds.Driver != "" {
-		line("  driver", "%s", d.Seeds.Driver)
-	}
-	if d.Seeds.Workload != nil {
-		line("  workload", "%v", d.Seeds.Workload)
-	}
+	line.facts("", d.Seeds.facts())
 	line("drive errors", "%s that the drive itself failed", words.Plural(d.CommandErrors, "command"))
 	for _, c := range d.FailedCommands[:min(len(d.FailedCommands), shownFailures)] {
 		line("", "%v", c)
@@ -145,19 +130,8 @@ func (d *DriveReport) writeText(out io.Writer) {
 
 // writeCases counts the cases, and names each that did not simply pass.
 func writeCases(line lineWriter, label string, cases []Case) {
-	var counts []string
-	var exceptions []Case
-	for _, status := range []Status{Passed, Differs, Reduced, Skipped, Inconclusive, Failed} {
-		matching := slices.DeleteFunc(slices.Clone(cases), func(c Case) bool { return c.Status != status })
-		if len(matching) > 0 {
-			counts = append(counts, fmt.Sprint(len(matching), " ", status))
-		}
-		if status != Passed {
-			exceptions = append(exceptions, matching...)
-		}
-	}
-	line(label, "%s", cmp.Or(strings.Join(counts, ", "), "not run"))
-	for _, c := range exceptions {
+	line(label, "%s", countCases(cases))
+	for _, c := range exceptions(cases) {
 		line("", "%s %s: %s", c.Status, c.Name, c.Detail)
 	}
 }

@@ -44,7 +44,7 @@ func (f *suiteFlags) register(cmd *cobra.Command, defaultSeeds uint64) {
 	flags.StringVar(&f.profile, "profile", "", "take the drive's known quirks from the profile in `FILE`")
 	flags.BoolVar(&f.suites.AllTraces, "all-traces", false, "save the traces of the seeds that pass too")
 	flags.StringVar(&f.outDir, "out", "doorbell-out", "write traces, failing scenarios and the profile into `DIR`")
-	withReportFlags(cmd)
+	withPageFlags(cmd)
 	requireAboveZero(cmd, "duration")
 	cmd.MarkFlagsMutuallyExclusive("seeds", "duration")
 	cmd.MarkFlagsMutuallyExclusive("status-cases", "no-devicetest")
@@ -112,6 +112,7 @@ func finishHardware(cmd *cobra.Command, report *realhw.Report, err error) error 
 		return hardwareError(err)
 	}
 	addCommandLines(cmd, report)
+	err = errors.Join(err, writeOutput(cmd, flagValue(cmd, "html"), bind(realhw.WriteHTML, report)))
 	return finishWith(cmd, report, report.Verdict, err, realhw.WriteText, realhw.WriteJSON, realhw.WriteJUnit)
 }
 

@@ -35,6 +35,11 @@ func withReportFlags(cmd *cobra.Command) *cobra.Command {
 // withSummaryFlags gives a command the flags that [finishSummary] reads.
 func withSummaryFlags(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().Bool("verbose", false, "print the full report instead of one screen")
+	return withPageFlags(cmd)
+}
+
+// withPageFlags adds --html to those of [withReportFlags].
+func withPageFlags(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().String("html", "", "also write the report as a web page to `FILE`")
 	return withReportFlags(cmd)
 }

@@ -45,7 +45,7 @@ func TestARerunCarriesWhatDescribesTheDriveAndNothingElse(t *testing.T) {
 	const odd = "-it's $(odd) \"\n*"
 	drive := []string{"hw", "run", "--device", "0000:01:00.0", "--serial", odd, "--bind", "--overwrite=false", "--blocks", "0x10000", "--added-later", "a=b c", "--added-later", "d=e"}
 	typed := append(drive[:len(drive):len(drive)], "--seeds=9", "--seed", "3", "--driver", "elevator", "--status-cases", "--power-cuts", "1", "--cut", "off; on",
-		"--json", "--junit", "j.xml", "--out", "first", "--", "-a b")
+		"--json", "--junit", "j.xml", "--html", "h.html", "--out", "first", "--", "-a b")
 	for stage, want := range map[realhw.Stage][]string{
 		{Suite: realhw.InDevicetest, Name: "flush"}:         {"--case", "flush", "--out", rerunFolder},
 		{Suite: realhw.InDevicetest}:                        {"--status-cases", "--no-scenarios", "--seeds", "0", "--out", rerunFolder},
@@ -127,7 +127,7 @@ func TestARerunOnADriveShowsTheSameBreach(t *testing.T) {
 	bad := vm.InjectedError{Opcode: nvme.OpWrite, LBA: new(nvme.LBA(first + blocks - guardBlocks - 1))}
 	runInGuest(t, vm.Config{Drives: []vm.Drive{{Image: blankImage(t, 16<<20), Errors: []vm.InjectedError{bad}}}}, []guestStep{
 		{"a breach is run again", "rerun " + insisting(0, fmt.Sprintf("--first-lba %d --blocks %d --no-scenarios --seeds 1", first, blocks)), exitViolation, []string{
-			"first: end-of-window", `devicetest +1 failed\n`, `breaks +NVM Express .*"Write command"`,
+			"first: end-of-window", `devicetest +1 failed\n`, `clause +NVM Express .*"Write command"`,
 			`exchange +write \(opcode 0x01\) of 3 blocks at LBA 13125, with status write-fault`, `command +0  01 00`, `completion +0  `, "VIOLATION: 0 runs",
 		}},
 	})

@@ -14,7 +14,7 @@ import (
 var belowSim = []string{"spec", "device/...", "mediator", "mediator/commitlog", "mediator/driver/...", "adversary", "internal/choice", "internal/buswatch"}
 
 // printing is shared by the reports, and by what reads and writes files.
-var printing = []string{"internal/words", "internal/junit", "internal/plaintext", "internal/textfile", "internal/atomicfile", "internal/release"}
+var printing = []string{"internal/words", "internal/junit", "internal/htmlpage", "internal/plaintext", "internal/textfile", "internal/atomicfile", "internal/release"}
 
 // simLayers may each import those before them, and all that is below the simulator.
 var simLayers = [][]string{

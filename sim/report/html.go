@@ -11,16 +11,13 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/internal/htmlpage"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/campaign"
 )
 
-// These limits, with those of the lanes, keep any page under 5 MB. Those on text
-// count bytes before escaping, which makes at most five of one.
+// These limits, with those of the lanes and of package htmlpage, keep any page under 5 MB.
 const (
-	lineBytes     = 300
-	messageBytes  = 1000
 	scenarioBytes = 100_000
 	// Failures are drawn until they fill drawnBytes, and then only listed.
 	drawnBytes  = 2_000_000
@@ -33,23 +30,8 @@ const (
 var pageFiles embed.FS
 
 var pageTemplates = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{
-		"line":      func(text any) string { return clip(fmt.Sprint(text), lineBytes) },
-		"message":   func(text string) string { return clip(text, messageBytes) },
-		"stoppedBy": func(m sim.MoveCount) string { return strings.Join(stoppedBy(m), ", ") },
-		"grouped":   words.Grouped,
-		"plural":    func(n int, noun string) string { return words.Plural(uint64(n), noun) },
-	}).ParseFS(pageFiles, "html.tmpl", "html.css"))
+	return htmlpage.Parse(pageFiles, template.FuncMap{"stoppedBy": func(m sim.MoveCount) string { return strings.Join(stoppedBy(m), ", ") }})
 })
-
-// clip makes text printable, and cuts it to about so many bytes.
-func clip(text string, limitBytes int) string {
-	shown := words.Printable(text[:min(len(text), limitBytes+4)])
-	if len(shown) <= limitBytes {
-		return shown
-	}
-	return strings.ToValidUTF8(shown[:limitBytes], "") + "… (cut)"
-}
 
 // HTMLOptions say what a summary does not. The zero value suits a campaign.
 type HTMLOptions struct {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/doorbell/doorbell/internal/htmlpage"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim/campaign"
 	"github.com/doorbell/doorbell/sim/check"
@@ -99,7 +100,7 @@ func violatingEntry(t *trace.Trace, v check.Violation) int {
 func sourceLines(text string) listed[string] {
 	lines, room := strings.Split(strings.TrimSuffix(text, "\n"), "\n"), scenarioBytes
 	for i := range lines {
-		lines[i] = clip(strings.ReplaceAll(lines[i], "\t", "    "), messageBytes)
+		lines[i] = htmlpage.Clip(strings.ReplaceAll(lines[i], "\t", "    "), htmlpage.MessageBytes)
 		if room -= len(lines[i]) + 1; room < 0 {
 			return firstOf(lines, i)
 		}
