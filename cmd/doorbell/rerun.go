@@ -83,7 +83,10 @@ func rerunLine(cmd *cobra.Command, stage realhw.Stage, moreFlags []string) strin
 	line = append(line, "--out", rerunFolder)
 	// A scenario's name is its path as it was given, so the paths must stay as they are.
 	if paths := cmd.Flags().Args(); len(paths) > 0 && (stage.Suite == realhw.InScenario || stage.Name == "" && cmd.Flags().Changed("case")) {
-		line = append(line, "--")
+		// Without this mark, the user can add flags at the end.
+		if slices.ContainsFunc(paths, func(path string) bool { return strings.HasPrefix(path, "-") }) {
+			line = append(line, "--")
+		}
 		for _, path := range paths {
 			line = append(line, words.ShellQuote(path))
 		}

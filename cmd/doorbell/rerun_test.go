@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"html"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -19,6 +20,7 @@ import (
 	"github.com/doorbell/doorbell/corpus"
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/rigtest"
+	"github.com/doorbell/doorbell/internal/texttest"
 	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/realhw/vm"
 )
@@ -80,7 +82,7 @@ func TestARerunOfTheRigRunsOneCaseOnOneDrive(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(to, data, 0o600))
 	}
-	first := reportOf(t, `doorbell hw vm --spec 'weak $pec' --seeds 0 --status-cases "it's.scenario"`, exitViolation)
+	first := reportOf(t, `doorbell hw vm --spec 'weak $pec' --seeds 0 --status-cases --html page.html "it's.scenario"`, exitViolation)
 	require.Len(t, first.Drives, 2)
 	assert.Contains(t, first.GuestKernel, "Linux")
 	for _, d := range first.Drives {
@@ -92,7 +94,8 @@ func TestARerunOfTheRigRunsOneCaseOnOneDrive(t *testing.T) {
 			}
 		}
 	}
-	again := reportOf(t, first.Violations[0].Rerun, exitViolation)
+	assert.Contains(t, texttest.ReadFile(t, "page.html"), html.EscapeString(first.Violations[0].Rerun))
+	again := reportOf(t, first.Violations[0].Rerun+" --junit added.xml", exitViolation)
 	require.Len(t, again.Drives, 1)
 	assert.Equal(t, first.Violations[0].Message, again.Violations[0].Message)
 	assert.Empty(t, again.Drives[0].Conformance)
@@ -107,6 +110,9 @@ func TestARerunOfTheRigRunsOneCaseOnOneDrive(t *testing.T) {
 	assert.Equal(t, 4096, alone.Drives[0].BlockBytes)
 	assert.Equal(t, []realhw.Case{{Name: "status-past-the-end", Status: realhw.Passed}}, alone.Drives[0].Conformance)
 	assert.Zero(t, alone.Runs)
+	status, stdout, _ = executed("check", rerunFolder)
+	assert.Equal(t, exitInconclusive, status)
+	assert.Contains(t, stdout, "1 trace of an earlier run")
 }
 
 // rerunFirstFinding is a chore of the guest, which has no shell. It runs doorbell, and then the rerun of its first breach.

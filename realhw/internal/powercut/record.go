@@ -143,7 +143,7 @@ func (r *Record) addConfirmed(sent openCommand) {
 }
 
 func (r *Record) addFailed(command nvme.Command, status nvme.Status) {
-	failure := fence.Failure{Opcode: command.Opcode(), Status: status}
+	failure := fence.Failure{Opcode: command.Opcode(), Status: status, Command: command}
 	if command.Opcode() == nvme.OpWrite {
 		failure.Range = fence.Window{First: command.LBA(), Blocks: command.Blocks()}
 	}
