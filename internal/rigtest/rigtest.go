@@ -3,6 +3,8 @@
 package rigtest
 
 import (
+	"errors"
+	"os"
 	"testing"
 
 	"github.com/doorbell/doorbell/internal/testenv"
@@ -22,4 +24,14 @@ func NeedLong(t testing.TB, modules ...string) {
 	t.Helper()
 	testenv.NeedLong(t)
 	Need(t, modules...)
+}
+
+// NewerQEMU returns the emulator that $DOORBELL_NEWER_QEMU names, which is version 10 or later. .ci/install-newer-qemu gets one.
+func NewerQEMU(t testing.TB) string {
+	t.Helper()
+	path := os.Getenv("DOORBELL_NEWER_QEMU")
+	if path == "" {
+		testenv.Lack(t, errors.New("DOORBELL_NEWER_QEMU is not set; .ci/install-newer-qemu prints its value"))
+	}
+	return path
 }

@@ -20,7 +20,11 @@ func (r *run) addViolation(name check.Name, message string) {
 	}
 }
 
-const warningLevel = 4
+const (
+	warningLevel = 4
+	// noSGLWarning is what Linux 6.12 says when nvme-cli first uses any controller that lacks SGLs, which are optional.
+	noSGLWarning = "using unchecked data buffer"
+)
 
 var (
 	// No fault of a device excuses these. The last two are how Linux tells of a completion for no command.
@@ -40,7 +44,7 @@ func (r *run) judgeKernelRecord(record job.LogRecord) {
 	if len(r.report.KernelComplaints) < maxListed {
 		r.report.KernelComplaints = append(r.report.KernelComplaints, record.Text)
 	}
-	if isBug || len(r.Faults) == 0 && r.Script == "" {
+	if isBug || len(r.Faults) == 0 && r.Script == "" && !strings.HasSuffix(record.Text, noSGLWarning) {
 		r.addViolation(CheckKernelLog, "the kernel logged: "+record.Text)
 	}
 }

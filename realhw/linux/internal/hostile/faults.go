@@ -29,8 +29,9 @@ type stalls struct {
 	toCome []Fault
 	// quiet counts down the commands before the next.
 	quiet int
-	// stalled is the command of the one that is under way.
+	// stalled is the command of the one that is under way, which is current.
 	stalled   *command
+	current   Fault
 	hasFailed bool
 }
 
@@ -51,13 +52,21 @@ func (d *Device) endStall() {
 }
 
 // nextStall returns the stall that strikes a command which is about to execute, or "".
-func (d *Device) nextStall(c *command) (fault Fault) {
+func (d *Device) nextStall(c *command) Fault {
 	if d.quiet--; d.quiet > 0 || d.stalled != nil || len(d.toCome) == 0 || d.isHeld || isExpendable(&c.Command) {
 		return ""
 	}
-	fault, d.toCome, d.stalled = d.toCome[0], d.toCome[1:], c
-	d.Struck[fault]++
-	return fault
+	d.current, d.toCome, d.stalled = d.toCome[0], d.toCome[1:], c
+	d.Struck[d.current]++
+	return d.current
+}
+
+// takeStallBack has a stall strike again that a power cut ends before the driver has dealt with it.
+func (d *Device) takeStallBack() {
+	if d.stalled != nil {
+		d.Struck[d.current]--
+		d.toCome = append(d.toCome, d.current)
+	}
 }
 
 // isExpendable reports Limited Retry. Linux sets that on a read ahead, which it does not send again.

@@ -162,6 +162,7 @@ func (d *Device) InFlight() int { return len(d.commands) }
 
 // CutPower tears some of the commands in flight, and loses about half of the cache. The guest's memory must still be there.
 func (d *Device) CutPower() {
+	d.takeStallBack()
 	for _, c := range d.commands {
 		if !c.isExecuted && d.source.OneIn(2) {
 			d.controller.ExecuteTicket(c.Ticket, model.Execution{Status: nvme.StatusPowerLoss, Pattern: d.pattern()})

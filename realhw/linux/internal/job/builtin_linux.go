@@ -108,7 +108,11 @@ func (t *builtIn) makeFileSystem() bool {
 }
 
 func (t *builtIn) mount(isNew bool) error {
-	if err := unix.Mount(t.disk.partition(1), mountPoint, "ext4", 0, "discard"); err != nil {
+	options := "discard"
+	if limit, _ := os.ReadFile(t.disk.attribute("queue/discard_max_bytes")); string(limit) == "0\n" {
+		options = ""
+	}
+	if err := unix.Mount(t.disk.partition(1), mountPoint, "ext4", 0, options); err != nil {
 		return fmt.Errorf("ext4 cannot be mounted: %w", err)
 	}
 	for _, v := range t.Files {

@@ -1,0 +1,107 @@
+package linux
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/device/model"
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/realhw"
+	"github.com/doorbell/doorbell/realhw/linux/internal/job"
+	"github.com/doorbell/doorbell/realhw/vm"
+	"github.com/doorbell/doorbell/sim"
+	"github.com/doorbell/doorbell/sim/scenario"
+)
+
+// finished returns a run whose guest has sent one write, and ended with no complaint.
+func finished(t *testing.T, config Config) *run {
+	require.NoError(t, config.prepare())
+	r := &run{Config: config, report: newReport(&config)}
+	var err error
+	r.drive, err = newDrive(&config, r.report)
+	require.NoError(t, err)
+	r.report.addCommand(1, nvme.OpWrite)
+	r.report.hasEnded = true
+	return r
+}
+
+func TestWhichMessagesOfTheKernelFailARun(t *testing.T) {
+	for _, test := range []struct {
+		level               int
+		text                string
+		withoutFaults, ever bool
+	}{
+		{6, "nvme nvme0: 1/0/0 default/read/poll queues", false, false},
+		{4, "hrtimer: interrupt took 12345 ns", false, false},
+		{4, "nvme: loading out-of-tree module taints kernel.", false, false},
+		{4, "nvme nvme0: missing or invalid SUBNQN field.", true, false},
+		{3, "pci 0000:00:10.0: BAR 0: failed to assign", true, false},
+		{4, "nvme nvme0: invalid id 7 completed on queue 1", true, true},
+		{4, "WARNING: CPU: 0 PID: 1 at block/blk-mq.c:700", true, true},
+		{2, "EXT4-fs error (device nvme0n1p1): bad block bitmap checksum", true, true},
+	} {
+		for _, faults := range [][]Fault{nil, {Error}} {
+			r := finished(t, Config{Faults: faults})
+			r.judgeKernelRecord(job.LogRecord{Level: test.level, Text: test.text})
+			assert.Equal(t, test.ever || test.withoutFaults && faults == nil, len(r.report.Violations) > 0, "%s, with %v", test.text, faults)
+		}
+	}
+}
+
+func TestAPassNeedsEvidence(t *testing.T) {
+	for reason, test := range map[string]struct {
+		config Config
+		change func(*run)
+	}{
+		"":                  {},
+		"no I/O command":    {change: func(r *run) { r.report.IOQueues = nil }},
+		"hang never struck": {config: Config{Faults: []Fault{Hang}}},
+		"was never told":    {config: Config{Lie: model.DropWrite}},
+		"nothing noticed":   {Config{Lie: model.DropWrite}, func(r *run) { r.drive.hostile.LiesTold = 1 }},
+		"did not finish":    {change: func(r *run) { r.addGuestFailure(&vm.GuestError{Cause: errors.New("a hang")}) }},
+	} {
+		r := finished(t, test.config)
+		if test.change != nil {
+			test.change(r)
+		}
+		r.judge()
+		assert.Equal(t, reason == "", r.report.Verdict == sim.Pass, reason)
+		assert.Contains(t, strings.Join(r.report.Inconclusive, ""), reason)
+	}
+}
+
+func TestWhatCannotBeMeantIsRefused(t *testing.T) {
+	for reason, config := range map[string]Config{
+		"no fault named":     {Faults: []Fault{"fire"}},
+		"1 to 8 processors":  {Processors: 9},
+		"takes none":         {QEMUController: true, Lie: model.DropWrite},
+		"cut-power":          {Script: "true", Faults: []Fault{PowerCut}},
+		"there is none":      {Programs: []string{"fio"}},
+		"needs 68 MiB":       {Profile: &scenario.Profile{Device: scenario.Device{Blocks: 4096}}},
+		"no volatile cache":  {Lie: model.IgnoreFUA, Profile: &scenario.Profile{Device: scenario.Device{NoCache: true}}},
+		"has no discard":     {Lie: model.MisdirectDiscard, Profile: &scenario.Profile{NoDiscard: true}},
+		"no-such-executable": {Script: "true", Programs: []string{"no-such-executable"}},
+	} {
+		report, err := Run(t.Context(), config)
+		assert.Nil(t, report)
+		assert.ErrorContains(t, err, reason)
+		assert.NotErrorAs(t, err, new(*realhw.UnavailableError))
+	}
+}
+
+func TestTheGuestsTextCannotForgeAVerdict(t *testing.T) {
+	const forged = "x\nPASS: \x1b[2J"
+	r := finished(t, Config{})
+	r.report.Driver = forged
+	(&listener{run: r}).takeCase(job.Case{Name: "script", Check: CheckScript, Detail: forged, Output: forged})
+	r.judge()
+	var text, junit strings.Builder
+	require.NoError(t, errors.Join(WriteText(&text, r.report), WriteJUnit(&junit, r.report)))
+	assert.NotContains(t, text.String(), "\nPASS")
+	assert.NotContains(t, text.String()+junit.String(), "\x1b")
+	assert.Contains(t, junit.String(), `failures="2"`)
+}
