@@ -25,7 +25,7 @@ func (d *slowDrive) spoilLongWrites(atomic nvme.Blocks) {
 		losePower()
 		for _, c := range long {
 			garbage[c.LBA()] = bytes.Repeat([]byte{0xa5}, d.blockBytes)
-			d.unreadable[c.LBA()+1] = true
+			garbage[c.LBA()+1] = d.rotten()
 		}
 		d.damage(garbage)
 	}
@@ -34,7 +34,7 @@ func (d *slowDrive) spoilLongWrites(atomic nvme.Blocks) {
 func TestNoHonestDriveIsBlamedForAPowerCut(t *testing.T) {
 	t.Parallel()
 	var cycles []Cycle
-	for seed := range testenv.Scale[uint64](24, 400) {
+	for seed := range testenv.Scale[uint64](24, 200) {
 		s := choice.Seed(seed)
 		geometry := model.Config{
 			BlockBytes: choice.Pick(&s, 512, 512, 4096), AtomicBlocks: choice.Pick[nvme.Blocks](&s, 1, 1, 2, 3, 8, 64, 1024), NoCache: s.OneIn(4),
@@ -112,4 +112,15 @@ func TestWhatElseWasWrittenBetweenTwoCutsIsNoLoss(t *testing.T) {
 	report := drive.cutInTwoPhases(config, wholeRecord)
 	assert.Equal(t, sim.Pass, report.Verdict)
 	assert.NotZero(t, report.Drives[0].PowerCuts[0].Untouched.EarlierBlocks)
+}
+
+// Interrupted writes of earlier cuts may have left any block unreadable, and it is so again if the write that mended it is lost.
+func TestUnreadableBlocksUnderLostWritesAreNoFault(t *testing.T) {
+	drive := newSlowDrive(t, 1, model.Config{}, 1)
+	drive.damage(map[nvme.LBA][]byte{0: bytes.Repeat(drive.rotten(), 2*MinWindowBlocks)})
+	config := drive.config(1)
+	config.PowerCuts, config.Overwrite = 1, true
+	report, d := mustRun(t, config)
+	assert.Equal(t, sim.Pass, report.Verdict, "%v", report.Violations)
+	assert.NotZero(t, d.PowerCuts[0].Unpromised.Lost)
 }

@@ -92,12 +92,7 @@ func tear(pattern uint64, offset nvme.LBA) func(*slowDrive, *nvme.LBA) {
 }
 
 func makeUnreadable(lba nvme.LBA) func(*slowDrive, *nvme.LBA) {
-	return func(d *slowDrive, victim *nvme.LBA) {
-		d.losePower = func() {
-			d.model.PowerCut(0, 0)
-			*victim, d.unreadable[lba] = lba, true
-		}
-	}
+	return damageAtCut(1, func(d *slowDrive) (nvme.LBA, []byte) { return lba, d.rotten() })
 }
 
 var garbage = bytes.Repeat([]byte{0xa5}, 512)

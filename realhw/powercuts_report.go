@@ -6,7 +6,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 )
 
-// Cycle is one power cut. Each tally is of the writes that the drive had confirmed.
+// Cycle is one power cut. Each tally is of the writes that the drive had confirmed, but for those whose blocks may hold anything.
 type Cycle struct {
 	// Flushed writes were confirmed before a flush was submitted that the drive
 	// confirmed too. On a drive with no volatile cache all count as such.

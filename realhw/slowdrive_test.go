@@ -1,6 +1,7 @@
 package realhw
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -42,14 +43,15 @@ type slowDrive struct {
 	lie func(*nvme.Command) model.Lie
 	// losePower must call the model's PowerCut. By default any part of the cache, and of the waiting writes, survives.
 	losePower func()
-	// unreadable blocks stay so until they are written.
-	unreadable map[nvme.LBA]bool
 }
+
+// rotten returns the data that makes a block of a slowDrive unreadable.
+func (d *slowDrive) rotten() []byte { return bytes.Repeat([]byte{0xee}, d.blockBytes) }
 
 // newSlowDrive states statedAtomic as its atomic size, whatever the model keeps.
 func newSlowDrive(t *testing.T, seed uint64, geometry model.Config, statedAtomic nvme.Blocks) *slowDrive {
 	geometry.Manual = true
-	d := &slowDrive{fakeDrive: newFakeDrive(t, geometry), t: t, source: choice.Seed(seed), cuts: make(chan struct{}, 1), unreadable: map[nvme.LBA]bool{}}
+	d := &slowDrive{fakeDrive: newFakeDrive(t, geometry), t: t, source: choice.Seed(seed), cuts: make(chan struct{}, 1)}
 	d.losePower = func() { d.model.PowerCut(d.source.Uint64(), d.source.Uint64()) }
 	d.onAdmin = onIdentify(nvme.CNSNamespace, func(reply []byte) {
 		const nsfeat, ownAtomicity, nawupf = 24, 1 << 1, 36
@@ -103,10 +105,8 @@ func (d *slowDrive) Now() time.Duration {
 func (d *slowDrive) work(index int) {
 	c, how := &d.waiting[index], model.Execution{}
 	isWrite := c.Opcode() == nvme.OpWrite
-	for lba := c.LBA(); c.Opcode() != nvme.OpFlush && lba < c.LBA()+nvme.LBA(c.Blocks()); lba++ {
-		if isWrite {
-			delete(d.unreadable, lba)
-		} else if d.unreadable[lba] {
+	for lba := c.LBA(); c.Opcode() == nvme.OpRead && lba < c.LBA()+nvme.LBA(c.Blocks()); lba++ {
+		if bytes.Equal(d.block(lba), d.rotten()) {
 			how.Status = nvme.StatusUnrecoveredRead
 		}
 	}
@@ -115,7 +115,10 @@ func (d *slowDrive) work(index int) {
 	case d.writes >= d.cutAt-d.failingWrites:
 		how = model.Execution{Status: nvme.StatusPowerLoss, Pattern: d.source.Uint64()}
 	case d.lie == nil:
-		how.Pattern = d.source.Uint64() & d.source.Uint64()
+		how.Pattern = d.source.Uint64()
+		if !d.source.OneIn(2) {
+			how.Pattern = 0 // it makes nothing durable that it need not
+		}
 	case isWrite:
 		how.Lie = d.lie(c)
 	}

@@ -68,9 +68,7 @@ func (v *verifier) checkWritten(blocks fence.Window, writes []sentWrite, isCell 
 		}
 	}
 	// Blocks that may hold anything are not even read, since a media error there would count against the drive.
-	// The lost tail of a record may have had a write to any cell. What fresh blocks held before is not known.
-	wasInterrupted := p.interrupted > p.flushed || isCell && !v.RecordIsWhole
-	if wasInterrupted && !(isCell && isAtomic) {
+	if v.mayHoldAnything(p, isCell, isAtomic) {
 		return nil
 	}
 	contents, err := v.reader.read(blocks)
@@ -88,6 +86,19 @@ func (v *verifier) checkWritten(blocks fence.Window, writes []sentWrite, isCell 
 		v.countWrite(write, blocks, contents)
 	}
 	return nil
+}
+
+func (v *verifier) mayHoldAnything(p promises, isCell, isAtomic bool) bool {
+	switch {
+	case isCell:
+		// The lost tail of a record may have had a write to any cell.
+		return !isAtomic && (p.interrupted > p.flushed || !v.RecordIsWhole)
+	case v.record.header.version == 1:
+		// It has no cells, so only the loss of these blocks can show that the cut was real.
+		return p.interrupted != noWrite
+	}
+	// Fresh blocks may go back to what an interrupted write of an earlier cycle left.
+	return p.durable == noWrite
 }
 
 // checkBlock reports whether the block holds what it may.
