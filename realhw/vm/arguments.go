@@ -26,7 +26,8 @@ func baseArguments(config Config) []string {
 		// SeaBIOS is slower, and sends commands of its own to the drives.
 		"-bios", "qboot.rom",
 		"-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot",
-		"-serial", "stdio",
+		// The multiplexer is what takes in a nudge.
+		"-chardev", "stdio,id=console,mux=on", "-serial", "chardev:console",
 		"-device", "virtio-serial-pci,addr=0x2,max_ports=2",
 		"-chardev", "socket,id=channel,fd=3", "-device", "virtserialport,chardev=channel",
 		"-kernel", kernelFile, "-initrd", initramfsFile,
@@ -51,6 +52,7 @@ func remoteMachine(memoryMiB int, settings string) []string {
 		"-chardev", "socket,id=interrupts,fd=5", "-object", "qtest,id=qtest,chardev=interrupts,log=none",
 		// This machine has no timer that a busy host lets the kernel measure its clock by. So it
 		// is told a likely rate, and its seconds are too long or too short by as much as that is wrong.
-		"-append", settings + " tsc_early_khz=2500000 tsc=reliable lpj=1000000",
+		// Only a triple fault resets it, which is how a panic ends QEMU.
+		"-append", settings + " reboot=triple tsc_early_khz=2500000 tsc=reliable lpj=1000000",
 	}
 }

@@ -6,11 +6,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -74,11 +76,26 @@ func (m *machine) start(power context.Context, console *consoleTail) (*exec.Cmd,
 	}
 	// In a process group of its own, it does not take a terminal's Ctrl-C for a shutdown.
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
-	if err := qemu.Start(); err != nil {
+	stdin, err := qemu.StdinPipe()
+	if err == nil {
+		err = qemu.Start()
+	}
+	if err != nil {
 		ours.Close()
 		return nil, nil, err
 	}
+	go nudge(stdin)
 	return qemu, ours, nil
+}
+
+// nudge wakes QEMU's main loop again and again, until QEMU has gone. On a busy host, that loop of QEMU 7.2
+// can sleep through the timer of an idle guest, which then never wakes. Any input mends that, and the
+// multiplexer drops this one: its escape key, and then a key that means nothing.
+func nudge(stdin io.Writer) {
+	const interval, ignoredKeys = 250 * time.Millisecond, "\x01 "
+	for err := error(nil); err == nil; _, err = io.WriteString(stdin, ignoredKeys) {
+		time.Sleep(interval)
+	}
 }
 
 // consoleTail keeps the end of what is written to it.

@@ -20,6 +20,7 @@
 // # Defects of QEMU 7.2 that matter here
 //
 //   - It ignores FUA.
+//   - Rarely, its main loop sleeps through an idle guest's timer. The rig wakes it four times a second.
 //   - A reset just after doorbells were rung can crash it. See [Steady].
 //   - It fails a transfer of 1,024 pages that starts inside a page. See [Drive.TransferPages].
 //   - A read into memory that the IOMMU blocks can report success. [Trace.Faults] still shows it.
