@@ -151,12 +151,12 @@ func (t *tester) verifyCut(record *powercut.Record, recordPath string, options p
 		t.report.addInconclusive("the record says that %v", powercut.ErrMissed)
 	} else if result.Evidence == "" {
 		t.report.addInconclusive("power cut %d: nothing shows that the drive lost power, in its counters, its registers or its unflushed writes; "+
-			"check that the cut command cuts every power rail", len(d.PowerCuts))
+			"check that the cut command cuts every power rail", t.cutsBefore+len(d.PowerCuts))
 	}
 	if verdict, example := record.FailuresVerdict(); verdict != sim.Pass {
 		d.addFailedCommands(record.Failures.Count, failedCommands(record.Failures.First...))
 		message := fmt.Sprintf("power cut %d: the drive failed %s before it stopped answering, among them: %v",
-			len(d.PowerCuts), words.Plural(record.Failures.Count, "legal command"), failedCommands(example)[0])
+			t.cutsBefore+len(d.PowerCuts), words.Plural(record.Failures.Count, "legal command"), failedCommands(example)[0])
 		if verdict == sim.Violation {
 			t.blameDrive(CheckCommands, "%s", message)
 		} else {

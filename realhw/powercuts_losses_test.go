@@ -180,6 +180,21 @@ func TestTheSameTearsAreLegalBeyondTheAtomicSize(t *testing.T) {
 	}
 }
 
+func TestTheControllersAtomicSizeCountsTheSmallestBlocks(t *testing.T) {
+	for blockBytes, want := range map[int]nvme.Blocks{512: lossAtomic, 4096: 1} {
+		var victim nvme.LBA
+		drive := newSlowDrive(t, 1, model.Config{BlockBytes: blockBytes}, 0)
+		drive.onAdmin = onIdentify(nvme.CNSController, func(reply []byte) { reply[528] = lossAtomic - 1 })
+		tear(0b0111, 0)(drive, &victim)
+		config := drive.config(2)
+		config.PowerCuts = 1
+		report, _ := mustRun(t, config)
+		cut := report.Drives[0].PowerCuts[0]
+		assert.Equal(t, want, cut.Interrupted.AtomicBlocks)
+		assert.Equal(t, want == lossAtomic, cut.Losses.TornWrite.Blocks > 0)
+	}
+}
+
 func TestAFailedWriteMustBeAtomicToo(t *testing.T) {
 	drive := newSlowDrive(t, 1, model.Config{}, lossAtomic)
 	drive.failingWrites, drive.losePower = 60, func() { drive.model.PowerCut(^uint64(0), 0) }

@@ -179,6 +179,10 @@ type Config struct {
 
 	// clock measures every timeout. Nil means the system's.
 	clock device.Clock
+	// onResult, if set, gets the report so far after each part of the suites.
+	onResult func(*Report) error
+	// cutsBefore counts the power cuts of earlier processes, so that messages number them as the report does.
+	cutsBefore int
 	// noWarning leaves out the warning that data is about to be destroyed: the drive is only read, or is the rig's own.
 	noWarning bool
 }

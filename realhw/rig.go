@@ -1,6 +1,7 @@
 package realhw
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/internal/tracedir"
 	"github.com/doorbell/doorbell/realhw/internal/rigjob"
@@ -23,10 +25,14 @@ type Rig struct {
 	Suites
 	// BlockSizes lists the drives to emulate, each in a guest of its own. With none, they are 512 and 4096.
 	BlockSizes []int
-	// TransferPages is as in [vm.Drive].
-	TransferPages int
-	// Kernel is as in [vm.Config].
-	Kernel string
+	// These four are as in [vm.Drive].
+	TransferPages                       int
+	Namespace                           nvme.Namespace
+	ControllerOptions, NamespaceOptions []string
+	// Kernel and QEMU are as in [vm.Config].
+	Kernel, QEMU string
+	// ProgressTimeout gives up a guest that for so long ends no run and sends its drive nothing. 0 means 2 minutes.
+	ProgressTimeout time.Duration
 	// ImageDir holds the disk images, which then outlast the run. With none they are temporary.
 	ImageDir string
 	// Errors makes QEMU fail commands.
@@ -41,7 +47,7 @@ type Rig struct {
 
 // RunInRig boots the guests, runs the suites inside, and joins their reports. The
 // program must have called [InitGuest]. A guest that panics or hangs is an
-// [UnavailableError], and the report is then inconclusive at best.
+// [UnavailableError]. The report then has what that guest had sent, and is inconclusive at best.
 func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 	if len(rig.BlockSizes) == 0 {
 		rig.BlockSizes = []int{512, 4096}
@@ -58,7 +64,9 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 	if err != nil {
 		return nil, unavailable(err)
 	}
-	if err := vm.Check(vm.Config{Kernel: rig.Kernel}); err != nil {
+	if err := vm.Check(vm.Config{Kernel: rig.Kernel, QEMU: rig.QEMU, Drives: []vm.Drive{rig.drive()}}); errors.As(err, new(*vm.OptionError)) {
+		return nil, err
+	} else if err != nil {
 		return nil, unavailable(err)
 	}
 	if rig.ImageDir == "" {
@@ -85,6 +93,9 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 	report, errs := newReport(), []error{}
 	report.Provenance = rig.provenance(started)
 	for _, d := range drives {
+		if refusal, isRefused := errors.AsType[*vm.OptionError](d.err); isRefused {
+			return nil, refusal
+		}
 		report.merge(d.report)
 		if d.err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", d.serial, d.err))
@@ -95,6 +106,14 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 	report.Elapsed = time.Since(started)
 	report.decideVerdict()
 	return report, unavailable(errors.Join(append(errs, report.endIndex(traces))...))
+}
+
+// drive has what is the same for every block size.
+func (r *Rig) drive() vm.Drive {
+	return vm.Drive{
+		Namespace: r.Namespace, TransferPages: r.TransferPages, Volatile: r.PowerCuts > 0, Errors: r.Errors,
+		ControllerOptions: r.ControllerOptions, NamespaceOptions: r.NamespaceOptions,
+	}
 }
 
 // ImageName is the name of the rig's disk image for a block size.
@@ -111,22 +130,24 @@ type rigDrive struct {
 }
 
 func (d *rigDrive) plan(blockBytes int, inputs rigjob.PackedInputs) *rigjob.Plan {
+	target := Target{Device: vm.BDF(0), Serial: d.serial, Namespace: d.Namespace, Bind: true}
 	plan := &rigjob.Plan{
-		Drive: vm.Drive{
-			Image: filepath.Join(d.ImageDir, ImageName(blockBytes)), Serial: d.serial, BlockBytes: blockBytes,
-			TransferPages: d.TransferPages, Volatile: d.PowerCuts > 0, Errors: d.Errors,
-		},
-		Settings: Config{Target: Target{Device: vm.BDF(0), Serial: d.serial, Bind: true}, Suites: d.Suites, OutDir: vm.OutputFolder},
-		Kernel:   d.Kernel, Inputs: inputs, HasSuites: d.hasRuns() || d.PowerCuts == 0, PowerCuts: d.PowerCuts, Seeds: d.Seeds, Duration: d.Duration,
-		OnReport: d.addReport, OnFile: d.saveFile,
+		Drive: d.drive(), Kernel: d.Kernel, QEMU: d.QEMU, ProgressTimeout: cmp.Or(d.ProgressTimeout, 2*time.Minute),
+		Settings: Config{Target: target, Suites: d.Suites, OutDir: vm.OutputFolder},
+		Inputs:   inputs, HasSuites: d.hasRuns() || d.PowerCuts == 0, PowerCuts: d.PowerCuts,
+		OnReport: d.addReport, OnFile: d.saveFile, OnProgress: d.progress,
 	}
-	if d.OnProgress != nil {
-		plan.OnProgress = func(text string) { d.OnProgress(d.serial + ": " + text) }
-	}
+	plan.Drive.Image, plan.Drive.Serial, plan.Drive.BlockBytes = filepath.Join(d.ImageDir, ImageName(blockBytes)), d.serial, blockBytes
 	if d.OnTrace != nil {
 		plan.OnTrace = func(trace vm.Trace) { d.OnTrace(blockBytes, trace) }
 	}
 	return plan
+}
+
+func (d *rigDrive) progress(text string) {
+	if d.OnProgress != nil {
+		d.OnProgress(d.serial + ": " + text)
+	}
 }
 
 // addReport takes the report of one phase, and turns the guest's paths into the host's.

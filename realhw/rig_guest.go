@@ -2,8 +2,10 @@ package realhw
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/doorbell/doorbell/realhw/internal/powercut"
 	"github.com/doorbell/doorbell/realhw/internal/rigjob"
@@ -36,10 +38,12 @@ func runJob(ctx context.Context, job *rigjob.Job, config Config) error {
 		options.Stall = vm.StallDrives
 		return writePhase(ctx, config, options)
 	case rigjob.Verify:
+		config.cutsBefore = job.Cycle - 1
 		// The write phase sent nothing after it asked for the cut, and all that it had printed by then reached the host.
 		options := powercut.VerifyOptions{Signs: powercut.Signs{KilledByRig: job.CacheDropped}, RecordIsWhole: true}
 		report, err = verifyAfterCut(ctx, config, powercut.RecordName(job.Cycle), options)
 	default:
+		config.onResult = new(checkpointer).take
 		// The host has already validated the input.
 		report, err = withTester(ctx, config, (*tester).runAll)
 	}
@@ -47,4 +51,25 @@ func runJob(ctx context.Context, job *rigjob.Job, config Config) error {
 		return err
 	}
 	return WriteJSON(os.Stdout, report)
+}
+
+// checkpointer sends the report so far whenever it has a new finding, and otherwise only now and then, since that is slow.
+type checkpointer struct {
+	sentAt   time.Time
+	findings int
+}
+
+func (c *checkpointer) take(report *Report) error {
+	const interval = 2 * time.Second
+	vm.ReportProgress()
+	findings := len(report.Violations) + len(report.Inconclusive)
+	if findings == c.findings && time.Since(c.sentAt) < interval {
+		return nil
+	}
+	text, err := json.Marshal(report)
+	if err == nil {
+		err = rigjob.Checkpoint(text)
+	}
+	c.sentAt, c.findings = time.Now(), findings
+	return err
 }

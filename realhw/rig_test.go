@@ -126,6 +126,8 @@ func TestRigRunsTheCorpusAndSeeds(t *testing.T) {
 	assert.Greater(t, rejections, uint64(100), "silence shows only where there are many")
 }
 
+const explainedException = `^(reduced |skipped .*: (a power cut cannot be placed|a drive cannot be made to))`
+
 var updateRigExceptions = flag.Bool("update-rig-exceptions", false, "rewrite the lists of skipped and reduced scenarios")
 
 func assertRigExceptionsAreListed(t *testing.T, drive *DriveReport) {
@@ -135,7 +137,7 @@ func assertRigExceptionsAreListed(t *testing.T, drive *DriveReport) {
 	}
 	assert.Equal(t, texttest.ReadFile(t, path), found, "if the corpus has changed, run again with -update-rig-exceptions")
 	for line := range strings.Lines(found) {
-		assert.Regexp(t, `^(reduced |skipped .*: (a power cut cannot be placed|a drive cannot be made to))`, line)
+		assert.Regexp(t, explainedException, line)
 	}
 }
 

@@ -48,7 +48,7 @@ func (t *tester) runSuites() error {
 			if err == nil && t.drive.CanContinue() {
 				// A command that failed earlier must not be held against the next run.
 				t.blameFailedCommands()
-				err = run(runner)
+				err = cmp.Or(t.shareResults(), run(runner))
 			}
 		}
 		return err
@@ -81,7 +81,7 @@ func (t *tester) runScenarios(runner *suite.Runner) (err error) {
 	}
 	for i, script := range t.Scenarios {
 		if err == nil && t.drive.CanContinue() && suite.SkipReason(&t.drive.Profile, script) == "" {
-			err = t.runScenario(runner, i)
+			err = cmp.Or(t.runScenario(runner, i), t.shareResults())
 		}
 	}
 	return err
@@ -140,7 +140,7 @@ func (t *tester) runSeeds(runner *suite.Runner) error {
 		}
 		difference, modelErr := runner.CompareSeed(run, options.Drivers)
 		t.driveReport.addDifference(outcome.Name, difference)
-		if err = errors.Join(err, modelErr); err != nil {
+		if err = errors.Join(err, modelErr, t.shareResults()); err != nil {
 			return err
 		}
 	}

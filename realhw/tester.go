@@ -87,7 +87,7 @@ func newTester(ctx context.Context, config Config, d *drive.Drive) *tester {
 
 // finish reads the logs again, tells the drive that its power may go, and saves the profile.
 func (t *tester) finish() (err error) {
-	d, meter := t.driveReport, &t.drive.Meter
+	d := t.driveReport
 	if t.drive.Fence != nil {
 		err = t.drive.WithDisk(fence.Window{}, func(disk *direct.Disk) error {
 			d.After = logsOf(drive.ReadLogs(disk))
@@ -96,13 +96,28 @@ func (t *tester) finish() (err error) {
 	}
 	t.blameFailedCommands()
 	t.checkHealth()
+	d.addMeter(&t.drive.Meter)
+	var saveErr error
+	d.Profile, saveErr = t.saveText(profileFile, t.drive.Profile.String())
+	return errors.Join(err, saveErr)
+}
+
+func (d *DriveReport) addMeter(meter *fence.Meter) {
 	d.BytesWritten += meter.WrittenBytes
 	if d.FenceRefusals = meter.Refusals; meter.Refusals > 0 {
 		d.FirstFenceRefusal = meter.FirstRefusal.Error()
 	}
-	var saveErr error
-	d.Profile, saveErr = t.saveText(profileFile, t.drive.Profile.String())
-	return errors.Join(err, saveErr)
+}
+
+// shareResults hands on the report as it stands, in case this process does not live to finish it.
+func (t *tester) shareResults() error {
+	if t.onResult == nil {
+		return nil
+	}
+	report, d := *t.report, *t.driveReport
+	d.addMeter(&t.drive.Meter)
+	report.Drives = []*DriveReport{&d}
+	return t.onResult(&report)
 }
 
 // blameDrive adds a violation that no trace shows.

@@ -36,7 +36,11 @@ func newHardwareVMCommand() *cobra.Command {
 	})
 	f.register(cmd, defaultRigSeeds)
 	cmd.Flags().IntVar(&blockBytes, "block-bytes", 0, "use only the drive with blocks of `SIZE` bytes (default: both 512 and 4096)")
-	cmd.Flags().StringVar(&rig.Kernel, "kernel", "", "boot the kernel package that is unpacked in `DIR`")
+	cmd.Flags().Uint32Var((*uint32)(&rig.Namespace), "namespace", 1, "give the drive's namespace the id `ID`, up to 256")
+	cmd.Flags().StringSliceVar(&rig.ControllerOptions, "controller-option", nil, "set `NAME=VALUE` on QEMU's nvme device, such as mdts=1")
+	cmd.Flags().StringSliceVar(&rig.NamespaceOptions, "namespace-option", nil, "set `NAME=VALUE` on QEMU's nvme-ns device, such as write-cache=off")
+	withGuestFlags(cmd, &rig.QEMU, &rig.Kernel, &rig.ProgressTimeout)
+	requireAboveZero(cmd, "namespace")
 	cmd.Flags().StringVar(&rig.ImageDir, "images", "", "keep the disk images in `DIR`, and use those that are there")
 	return cmd
 }

@@ -27,6 +27,7 @@ const (
 	frameCut                           // one byte or more, each askCut or askStall
 	frameDone                          // everything was sent
 	frameFileEnd                       // the file is whole
+	frameProgress                      // a command is getting on
 )
 
 const askCut, askStall = 1, 2
@@ -138,6 +139,8 @@ func (r *receiver) apply(kind frameKind, payload []byte) error {
 	case kind == frameCut:
 		r.Cut = true
 		r.cut()
+	case kind == frameProgress:
+		r.keptBytes -= len(payload)
 	case kind == frameDone && !running && r.file == nil && remaining == 0:
 	default:
 		return fmt.Errorf("it sent a frame of kind %d out of turn", kind)

@@ -20,6 +20,7 @@ const (
 	cutPath       = "/rig/cut"
 	sendPath      = "/rig/send"
 	sentPath      = "/rig/sent"
+	progressPath  = "/rig/progress"
 	programPath   = "/init"
 	libraryFolder = "/lib"
 
@@ -75,6 +76,13 @@ func askHost(request byte) error {
 		return errors.New("only the rig's guest can ask for a power cut")
 	}
 	return os.WriteFile(cutPath, []byte{request}, 0)
+}
+
+// ReportProgress tells the host that a command which prints nothing is not stuck. Outside the guest it does nothing.
+func ReportProgress() {
+	if InGuest() {
+		_ = os.WriteFile(progressPath, []byte{1}, 0) // at worst the host gives the guest up
+	}
 }
 
 // SendFiles moves the files of [OutputFolder] to the host, and returns once they have left the guest.

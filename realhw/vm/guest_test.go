@@ -48,6 +48,7 @@ var guestTasks = map[string]func(guestTask){
 	"echo":    guestTask.echo,
 	"cut":     guestTask.cut,
 	"hang":    func(guestTask) { fmt.Print("hanging"); time.Sleep(time.Hour) },
+	"dawdle":  guestTask.dawdle,
 	"panic":   func(j guestTask) { require.NoError(j, os.WriteFile("/proc/sysrq-trigger", []byte("c"), 0)) },
 }
 
@@ -281,4 +282,16 @@ func (j guestTask) cut() {
 		d.do(nvme.OpWrite, 2, unflushed)
 	}
 	time.Sleep(time.Hour)
+}
+
+const progressTimeout = 5 * time.Second
+
+// dawdle sends a file, and then only reports progress for longer than the watchdog would wait for that.
+func (j guestTask) dawdle() {
+	require.NoError(j, os.WriteFile(vm.OutputFolder+"/early", []byte("sent"), 0o644))
+	require.NoError(j, vm.SendFiles())
+	for range 2 * progressTimeout / (100 * time.Millisecond) {
+		vm.ReportProgress()
+		time.Sleep(100 * time.Millisecond)
+	}
 }

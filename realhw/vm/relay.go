@@ -19,9 +19,9 @@ import (
 // which is what keeps a cut behind the output that came before it.
 type relay struct {
 	frameWriter
-	// These are the FIFOs of RequestCut, and of the request and the answer of SendFiles.
-	cuts, sends, sent int
-	chunk             []byte
+	// These are the FIFOs of RequestCut and ReportProgress, and of the request and the answer of SendFiles.
+	cuts, progress, sends, sent int
+	chunk                       []byte
 }
 
 func newRelay() (*relay, error) {
@@ -35,7 +35,7 @@ func newRelay() (*relay, error) {
 		return nil, fmt.Errorf("open %s: %w", ports[0], err)
 	}
 	r := &relay{frameWriter: frameWriter{to: os.NewFile(uintptr(port), ports[0])}, chunk: make([]byte, maxFrameBytes)}
-	return r, errors.Join(makeFIFO(cutPath, &r.cuts), makeFIFO(sendPath, &r.sends), makeFIFO(sentPath, &r.sent))
+	return r, errors.Join(makeFIFO(cutPath, &r.cuts), makeFIFO(progressPath, &r.progress), makeFIFO(sendPath, &r.sends), makeFIFO(sentPath, &r.sent))
 }
 
 func makeFIFO(path string, descriptor *int) (err error) {
@@ -87,7 +87,7 @@ func exitStatus(status syscall.WaitStatus) byte {
 // forward relays output, and serves requests, until the command has ended.
 func (r *relay) forward(stdout, stderr, ended int) error {
 	var watched []unix.PollFd
-	for _, descriptor := range []int{ended, r.cuts, r.sends, stdout, stderr} {
+	for _, descriptor := range []int{ended, r.cuts, r.sends, r.progress, stdout, stderr} {
 		watched = append(watched, unix.PollFd{Fd: int32(descriptor), Events: unix.POLLIN})
 	}
 	for {
@@ -96,7 +96,7 @@ func (r *relay) forward(stdout, stderr, ended int) error {
 		} else if err != nil {
 			return err
 		}
-		if err := errors.Join(r.drain(stdout, frameStdout), r.drain(stderr, frameStderr)); err != nil {
+		if err := errors.Join(r.drain(stdout, frameStdout), r.drain(stderr, frameStderr), r.drain(r.progress, frameProgress)); err != nil {
 			return err
 		}
 		if watched[1].Revents != 0 {

@@ -156,6 +156,14 @@ func TestAHangIsAnError(t *testing.T) {
 	assert.Equal(t, vm.Interrupted, result.Outputs[0].ExitStatus)
 }
 
+func TestOnlyALackOfProgressEndsAGuest(t *testing.T) {
+	rigtest.NeedLong(t)
+	result, err := boot(t, vm.Config{Commands: commands("dawdle hang"), ProgressTimeout: progressTimeout})
+	assert.ErrorIs(t, err, os.ErrDeadlineExceeded)
+	assert.Equal(t, "hanging", string(result.Outputs[0].Stdout))
+	assert.Equal(t, []vm.File{{Name: "early", Data: []byte("sent")}}, result.Files)
+}
+
 func TestCancellingEndsTheRun(t *testing.T) {
 	rigtest.Need(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)

@@ -25,8 +25,13 @@ const (
 	traceFile     = "trace"
 )
 
-// Check returns a [MissingError] if this machine lacks something that Run needs.
+// Check returns a [MissingError] if this machine lacks something that Run needs, or an [OptionError] that shows without a boot.
 func Check(config Config) error {
+	for _, drive := range config.Drives {
+		if err := drive.checkOptions(); err != nil {
+			return err
+		}
+	}
 	_, _, err := findRequirements(config)
 	return err
 }

@@ -28,3 +28,6 @@ func RequestCut() error { return errors.New("only the rig's guest can ask for a 
 
 // SendFiles fails on this system.
 func SendFiles() error { return errors.New("only the rig's guest can send files") }
+
+// ReportProgress does nothing on this system.
+func ReportProgress() {}

@@ -71,8 +71,8 @@ type Config struct {
 	Kernel string
 	// MemoryMiB 0 means 512. Files in the guest take up its memory.
 	MemoryMiB int
-	// Timeout limits each command, and ProgressTimeout the time for which a command prints nothing and
-	// sends no file. 0 is no limit, but if both are 0 then Timeout is 10 minutes.
+	// Timeout limits each command, and ProgressTimeout the time for which a command prints nothing, sends no
+	// file and does not call [ReportProgress]. 0 is no limit, but if both are 0 then Timeout is 10 minutes.
 	Timeout, ProgressTimeout time.Duration
 	// OnFile, if set, gets each file as it arrives, in place of [Result.Files].
 	OnFile func(File) error
@@ -145,7 +145,7 @@ func (e *MissingError) Error() string {
 	return fmt.Sprintf("the QEMU rig needs %s; get it with: %s", e.What, e.Command)
 }
 
-// OptionError says that QEMU, or the rig, refuses an option of a [Drive].
+// OptionError says that QEMU or the rig refuses an option of a [Drive], or that there is no such [Config.QEMU].
 type OptionError struct{ Reason string }
 
 func (e *OptionError) Error() string { return e.Reason }

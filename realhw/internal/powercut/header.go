@@ -50,7 +50,7 @@ func parseHeader(id uint64) header {
 
 // fingerprint is a checksum of the drive, the namespace, the window, and all else that decides the layout.
 func fingerprint(d *drive.Drive) uint32 {
-	g := d.Geometry
+	g := d.Promised()
 	return crc32.ChecksumIEEE(fmt.Appendf(describePlace(d), " %d %d %d", g.BlockBytes, g.AtomicBlocks, g.MaxTransfer)) & fingerprintMask
 }
 

@@ -31,7 +31,7 @@ func (v *verifier) tallyOf(write sentWrite) *Tally {
 	switch {
 	case write.confirmedAs == 0:
 		return nil
-	case write.confirmedAs <= v.record.flushed || !v.drive.Geometry.VolatileCache:
+	case write.confirmedAs <= v.record.flushed || !v.hasCache:
 		return &v.Flushed
 	case write.fua && !v.DistrustFUA:
 		return &v.FUA

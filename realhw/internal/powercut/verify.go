@@ -24,16 +24,18 @@ type VerifyOptions struct {
 type verifier struct {
 	VerifyOptions
 	Result
-	drive  *drive.Drive
-	record *Record
-	layout *layout
-	reader blockReader
+	drive    *drive.Drive
+	record   *Record
+	layout   *layout
+	reader   blockReader
+	hasCache bool
 }
 
 // Verify reads back every block of which something was promised. It writes nothing.
 func Verify(d *drive.Drive, record *Record, options VerifyOptions) (Result, error) {
-	v := &verifier{VerifyOptions: options, drive: d, record: record, layout: newLayout(d.Geometry, d.TestArea)}
-	v.Interrupted.AtomicBlocks, v.WrittenBlocks = d.Geometry.AtomicBlocks, record.writtenBlocks+2*drive.GuardBlocks
+	promised := d.Promised()
+	v := &verifier{VerifyOptions: options, drive: d, record: record, layout: newLayout(promised, d.TestArea), hasCache: promised.VolatileCache}
+	v.Interrupted.AtomicBlocks, v.WrittenBlocks = promised.AtomicBlocks, record.writtenBlocks+2*drive.GuardBlocks
 	err := d.WithDisk(fence.Window{}, func(disk *direct.Disk) (err error) {
 		v.reader.disk = disk
 		if err = v.checkBlocks(); err == nil {

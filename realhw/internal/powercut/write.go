@@ -103,7 +103,7 @@ type cutWriter struct {
 // Write prepares the window, and then writes until the drive stops answering. It returns no error if
 // that happened after the cut was asked for. Once it has asked for the cut, it leaves the drive disconnected.
 func Write(ctx context.Context, d *drive.Drive, options WriteOptions) (Signs, error) {
-	guards, l := d.NewPattern(), newLayout(d.Geometry, d.TestArea)
+	guards, l := d.NewPattern(), newLayout(d.Promised(), d.TestArea)
 	region, err := prepare(d, l, guards, options.StartsAfresh)
 	if d.Meter.Capped {
 		return Signs{}, errCapped

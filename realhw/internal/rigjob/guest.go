@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/doorbell/doorbell/realhw/vm"
 )
@@ -55,6 +56,17 @@ func Serve(settings any, run func(*Job) error) {
 		os.Exit(1)
 	}
 	os.Exit(0)
+}
+
+// checkpointFile sorts after every other name, so that it arrives after the files that it tells of.
+const checkpointFile = "~report"
+
+// Checkpoint sends the host the files of [vm.OutputFolder], and a report that stands if no later one comes.
+func Checkpoint(report []byte) error {
+	if err := os.WriteFile(filepath.Join(vm.OutputFolder, checkpointFile), report, 0o666); err != nil {
+		return err
+	}
+	return vm.SendFiles()
 }
 
 // StdoutRecord is [commitlog.Storage] for a new log that leaves the guest as it is written.

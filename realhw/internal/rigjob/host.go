@@ -7,7 +7,8 @@
 //
 // A job answers on standard output. A write phase streams its commit log there, so
 // that the host has it when QEMU is killed. The other phases print a report, which
-// this package does not look into. Progress goes to standard error.
+// this package does not look into. Progress goes to standard error. With [Checkpoint]
+// a job sends its files and its report so far, which the host keeps if the guest then dies.
 package rigjob
 
 import (
@@ -18,9 +19,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
+	"github.com/doorbell/doorbell/internal/lines"
 	"github.com/doorbell/doorbell/realhw/internal/powercut"
 	"github.com/doorbell/doorbell/realhw/vm"
 )
@@ -28,27 +29,28 @@ import (
 // Plan is all the work for one emulated drive.
 type Plan struct {
 	// Drive's image is made if it does not exist.
-	Drive  vm.Drive
-	Kernel string
+	Drive vm.Drive
+	// These three are as in [vm.Config].
+	Kernel, QEMU    string
+	ProgressTimeout time.Duration
 	// Settings goes into each job as JSON, and comes out in the argument of [Serve].
 	Settings any
 	Inputs   PackedInputs
 	// HasSuites says that the first boot has a phase for the suites.
 	HasSuites bool
 	PowerCuts int
-	// Seeds and Duration say how long the suites may take.
-	Seeds    uint64
-	Duration time.Duration
 
 	// OnReport gets each report, and OnFile each file of the guest's output folder and each record of a cut.
-	OnReport func(report []byte) error
-	OnFile   func(vm.File) error
-	// These two may be nil.
+	OnReport   func(report []byte) error
+	OnFile     func(vm.File) error
 	OnProgress func(string)
-	OnTrace    func(vm.Trace)
+	// OnTrace may be nil.
+	OnTrace func(vm.Trace)
 
 	// verify is the job that follows the latest cut.
 	verify Job
+	// checkpoint is the latest report of the suites, while they run.
+	checkpoint []byte
 }
 
 // Run boots the guest until every phase is done, or one fails.
@@ -87,16 +89,6 @@ func makeImage(path string, blockBytes int) error {
 	return errors.Join(err, file.Close())
 }
 
-// timeout is how long a job may take before the guest counts as hung.
-func (p *Plan) timeout() time.Duration {
-	const base, perRun, confinedSlowdown = 5 * time.Minute, 5 * time.Second, 6
-	timeout := base + time.Duration(min(p.Seeds, 1<<24)+uint64(len(p.Inputs.Scenarios)))*perRun
-	if p.Inputs.HasDriver {
-		timeout *= confinedSlowdown
-	}
-	return timeout + p.Duration
-}
-
 // memoryMiB has room for the input files, which are in memory twice during the boot, and for a driver to be compiled and run.
 func (p *Plan) memoryMiB() int {
 	const baseMiB, driverMiB = 512, 1024
@@ -112,7 +104,8 @@ func (p *Plan) memoryMiB() int {
 
 func (p *Plan) boot(ctx context.Context, jobs []Job) error {
 	config := vm.Config{
-		Kernel: p.Kernel, Drives: []vm.Drive{p.Drive}, AllowCut: p.PowerCuts > 0, Trace: p.OnTrace != nil, MemoryMiB: p.memoryMiB(), Timeout: p.timeout(),
+		Kernel: p.Kernel, QEMU: p.QEMU, Drives: []vm.Drive{p.Drive}, MemoryMiB: p.memoryMiB(), ProgressTimeout: p.ProgressTimeout,
+		AllowCut: p.PowerCuts > 0, Trace: p.OnTrace != nil, OnFile: p.takeFile,
 	}
 	for _, job := range jobs {
 		job.Settings = p.Settings
@@ -122,7 +115,7 @@ func (p *Plan) boot(ctx context.Context, jobs []Job) error {
 		}
 		config.Files = append(config.Files, vm.File{Name: string(job.Phase), Data: data})
 		config.Files = append(config.Files, job.Inputs.files...)
-		config.Commands = append(config.Commands, vm.Command{Args: []string{jobArgument, string(job.Phase)}, Stderr: &lineWriter{onLine: p.OnProgress}})
+		config.Commands = append(config.Commands, vm.Command{Args: []string{jobArgument, string(job.Phase)}, Stderr: lines.NewWriter(p.OnProgress)})
 	}
 	result, err := vm.Run(ctx, config)
 	if p.OnTrace != nil {
@@ -131,41 +124,33 @@ func (p *Plan) boot(ctx context.Context, jobs []Job) error {
 	for i, output := range result.Outputs {
 		err = errors.Join(err, p.collect(jobs[i], output, &result))
 	}
-	for _, file := range result.Files {
-		if fileErr := p.OnFile(file); fileErr != nil {
-			return errors.Join(err, fileErr)
-		}
-	}
 	return err
+}
+
+func (p *Plan) takeFile(file vm.File) error {
+	if file.Name != checkpointFile {
+		return p.OnFile(file)
+	}
+	p.checkpoint = file.Data
+	return nil
 }
 
 // collect takes what one job printed. A write phase succeeds only by being cut.
 func (p *Plan) collect(job Job, output vm.Output, result *vm.Result) error {
+	if job.Phase == Suites && output.ExitStatus != 0 && p.checkpoint != nil {
+		if err := p.OnReport(p.checkpoint); err != nil {
+			return err
+		}
+	}
 	switch {
 	case job.Phase == Write && result.Cut:
 		record := vm.File{Name: powercut.RecordName(job.Cycle), Data: output.Stdout}
 		p.verify = Job{Phase: Verify, Cycle: job.Cycle, CacheDropped: result.CacheDropped, Inputs: PackedInputs{files: []vm.File{record}}}
-		result.Files = append(result.Files, record)
-		return nil
+		return p.OnFile(record)
 	case output.ExitStatus == vm.Interrupted:
 		return fmt.Errorf("the %s phase never ended", job.Phase)
 	case output.ExitStatus != 0 || job.Phase == Write:
 		return fmt.Errorf("the %s phase ended with status %d: %s", job.Phase, output.ExitStatus, bytes.TrimSpace(output.Stderr))
 	}
 	return p.OnReport(output.Stdout)
-}
-
-// lineWriter calls onLine for each whole line that is written to it.
-type lineWriter struct {
-	onLine  func(string)
-	partial string
-}
-
-func (w *lineWriter) Write(data []byte) (int, error) {
-	lines := strings.Split(w.partial+string(data), "\n")
-	lines, w.partial = lines[:len(lines)-1], lines[len(lines)-1]
-	for i := 0; i < len(lines) && w.onLine != nil; i++ {
-		w.onLine(lines[i])
-	}
-	return len(data), nil
 }

@@ -66,6 +66,10 @@ func (in Inputs) Pack() (p PackedInputs, err error) {
 
 // Unpack opens the inputs in the guest. The driver need not be closed, because the guest ends with the job.
 func (p PackedInputs) Unpack(ctx context.Context) (in Inputs, err error) {
+	// Compiling a driver takes minutes here, and has a limit of its own.
+	unpacked := make(chan struct{})
+	defer close(unpacked)
+	go reportProgressUntil(unpacked)
 	if p.Spec != "" {
 		in.Spec, err = spec.Compile("the specification", []byte(p.Spec))
 	}
@@ -82,4 +86,14 @@ func (p PackedInputs) Unpack(ctx context.Context) (in Inputs, err error) {
 		})
 	}
 	return in, err
+}
+
+func reportProgressUntil(done <-chan struct{}) {
+	for ticks := time.Tick(250 * time.Millisecond); ; vm.ReportProgress() {
+		select {
+		case <-ticks:
+		case <-done:
+			return
+		}
+	}
 }
