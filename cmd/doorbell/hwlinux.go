@@ -61,7 +61,7 @@ func (f *linuxFlags) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	config.OnProgress = notifier(cmd)
+	config.OnProgress, config.CommandLine = notifier(cmd), typedLine(cmd)
 	ctx, stop := catchInterrupt(cmd)
 	defer stop()
 	report, err := linux.Run(ctx, config)

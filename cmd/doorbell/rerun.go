@@ -39,13 +39,18 @@ func typedArguments(cmd *cobra.Command) []string {
 	return args
 }
 
-// addCommandLines gives a report the command line that made it, and one for each finding that runs it again.
-func addCommandLines(cmd *cobra.Command, report *realhw.Report) {
+// typedLine is quoted for a shell.
+func typedLine(cmd *cobra.Command) string {
 	line := []string{cmd.Root().Name()}
 	for _, arg := range typedArguments(cmd) {
 		line = append(line, words.ShellQuote(arg))
 	}
-	report.CommandLine = strings.Join(line, " ")
+	return strings.Join(line, " ")
+}
+
+// addCommandLines gives a report the command line that made it, and one for each finding that runs it again.
+func addCommandLines(cmd *cobra.Command, report *realhw.Report) {
+	report.CommandLine = typedLine(cmd)
 	for _, d := range report.Drives {
 		// Only the rig tests several drives, and only when it is not given this flag.
 		var onlyThisDrive []string

@@ -68,6 +68,8 @@ type Config struct {
 	// ProgressTimeout ends a guest that prints nothing and ends no request for so long. 0 means 2 minutes.
 	ProgressTimeout time.Duration
 
+	// CommandLine only goes into the report.
+	CommandLine string
 	// OutDir gets the logs, and what the script leaves in /out. With none, nothing is saved.
 	OutDir string
 	// OnProgress, if set, gets a line as each part ends, and each line that the script prints.

@@ -26,11 +26,12 @@ const (
 
 // Report is what a run found. Its JSON form is versioned.
 type Report struct {
-	Version  int         `json:"version"`
-	Verdict  sim.Verdict `json:"verdict"`
-	Date     time.Time   `json:"date"`
-	Doorbell string      `json:"doorbell"`
-	Seed     uint64      `json:"seed"`
+	Version         int         `json:"version"`
+	Verdict         sim.Verdict `json:"verdict"`
+	Date            time.Time   `json:"date"`
+	DoorbellVersion string      `json:"doorbell_version"`
+	CommandLine     string      `json:"command_line"`
+	Seed            uint64      `json:"seed"`
 	// Controller is "model" or "qemu". Of QEMU's, only the I/O commands and their statuses are known.
 	Controller string `json:"controller"`
 	// Kernel is the guest's release. Driver and Disk are its names for them, and may be empty.
@@ -104,7 +105,8 @@ const maxListed = 100
 
 func newReport(config *Config) *Report {
 	r := &Report{
-		Version: 1, Date: time.Now().UTC().Truncate(time.Second), Doorbell: release.OwnVersion(), Seed: config.Seed, Controller: "model", Processors: config.Processors,
+		Version: 1, Date: time.Now().UTC().Truncate(time.Second), DoorbellVersion: release.OwnVersion(), CommandLine: config.CommandLine,
+		Seed: config.Seed, Controller: "model", Processors: config.Processors,
 		CommandsByName: map[string]uint64{}, Statuses: map[string]uint64{}, IOQueues: []uint16{}, Faults: map[string]uint64{}, PowerCuts: []Cut{},
 		Cases: []Case{}, Breaches: []Breach{}, KernelComplaints: []string{}, Violations: []Violation{}, Inconclusive: []string{},
 	}

@@ -121,7 +121,7 @@ func (d *Device) execute(c *command, now time.Duration) {
 		return
 	}
 	how := model.Execution{Pattern: d.pattern()}
-	if c.Command.Opcode() != nvme.OpDatasetManagement && !d.source.OneIn(8) {
+	if c.Command.Opcode() != nvme.OpDatasetManagement && (!d.source.OneIn(8) || IsAboutDurability(d.config.Lie)) {
 		how.Pattern = 0 // most writes stay in the cache for as long as they may
 	}
 	if c.stall == "" {
@@ -168,7 +168,11 @@ func (d *Device) CutPower() {
 			d.controller.ExecuteTicket(c.Ticket, model.Execution{Status: nvme.StatusPowerLoss, Pattern: d.pattern()})
 		}
 	}
-	d.controller.PowerCut(d.source.Uint64(), 0)
+	keep := d.source.Uint64()
+	if IsAboutDurability(d.config.Lie) {
+		keep = 0 // or luck could make the lie true
+	}
+	d.controller.PowerCut(keep, 0)
 	d.isHeld = false
 	d.endStall()
 }
