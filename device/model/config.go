@@ -44,7 +44,7 @@ type Config struct {
 	// if the discard's first LBA is odd, and zeros if it is even.
 	Deallocated nvme.DeallocatedRead
 	// ReadyPolls is how many reads of CSTS, at most 1,000, still show the old
-	// RDY after CC.EN has changed.
+	// RDY after CC.EN has changed. A shutdown takes as many.
 	ReadyPolls int
 	// Scatter, unless 0, seeds the addresses of mappings, some of them past
 	// 2^32. With 0 each mapping lies just after the one before.

@@ -251,6 +251,20 @@ func TestTheErrorLogHasTheLatestFailures(t *testing.T) {
 	assert.Equal(t, nvme.StatusInvalidField, h.admin(nvme.AdminGetLogPage, 2, 0xffff).Status())
 }
 
+func TestAShutdownTakesAsLongAsAStart(t *testing.T) {
+	const normalShutdown, occurring, complete = 1 << 14, 1 << 2, 2 << 2
+	for reads, want := range []string{".", "a"} {
+		d := newDevice(t, model.Config{Manual: true, ReadyPolls: 2})
+		d.succeed(d.write(0, "a"))
+		d.WriteRegister(nvme.RegCC, nvme.CCEntrySizes|nvme.CCEnable|normalShutdown)
+		for _, status := range []uint32{occurring, complete}[:1+reads] {
+			assert.Equal(t, nvme.CSTSReady|status, d.ReadRegister(nvme.RegCSTS))
+		}
+		d.PowerCut(0, 0)
+		assert.Equal(t, want, d.media(0, 1))
+	}
+}
+
 func TestACommandThatItLacksIsRefused(t *testing.T) {
 	h := newBareHost(t, model.Config{Lacks: nvme.HasWriteZeroes})
 	h.createPair(1)

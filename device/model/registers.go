@@ -9,11 +9,11 @@ const (
 	version = 0x00020000
 
 	// ccUnsupported covers the fields of CC (CSS, MPS, AMS) that must be 0 here.
-	ccUnsupported = 0x3ff << 4
-	ccShutdown    = 3 << 14
-	ccEntrySizes  = 0xff << 16
-	cstsShutDown  = 2 << 2
-	aqaSize       = 0xfff
+	ccUnsupported                  = 0x3ff << 4
+	ccShutdown                     = 3 << 14
+	ccEntrySizes                   = 0xff << 16
+	cstsShuttingDown, cstsShutDown = 1 << 2, 2 << 2
+	aqaSize                        = 0xfff
 )
 
 // registers is the state that a power cut clears.
@@ -21,11 +21,11 @@ type registers struct {
 	cc, aqa  uint32
 	asq, acq [2]uint32
 
-	ready, fatal, shutDown bool
+	ready, fatal, shuttingDown, shutDown bool
 	// resetting lasts from the clearing of CC.EN to the fall of RDY.
 	resetting bool
 	jammed    bool
-	// polls counts reads of CSTS since CC.EN changed.
+	// polls counts reads of CSTS since CC.EN changed, or a shutdown began.
 	polls int
 	// These have a bit for each interrupt vector. Only the first 32 can be masked here.
 	maskedVectors  uint32
@@ -46,8 +46,10 @@ func (c *Controller) ReadRegister(register device.Register) uint32 {
 	case regCC:
 		return r.cc
 	case regCSTS:
-		c.followEnable()
-		return flag(r.ready, cstsReady) | flag(r.fatal, cstsFatal) | flag(r.shutDown, cstsShutDown)
+		if c.followEnable(); r.shuttingDown && !r.resetting {
+			c.followShutdown()
+		}
+		return flag(r.ready, cstsReady) | flag(r.fatal, cstsFatal) | flag(r.shuttingDown, cstsShuttingDown) | flag(r.shutDown, cstsShutDown)
 	case regAQA:
 		return r.aqa
 	case regASQ, regASQ + 4:
@@ -99,9 +101,17 @@ func (c *Controller) configure(cc uint32) {
 			c.report(BadStart, nil, "CC.EN was set before CSTS.RDY had fallen")
 		}
 		r.resetting = false
-	case cc&ccShutdown != 0 && c.alive():
+	case cc&ccShutdown != 0 && c.alive() && !r.shuttingDown:
+		r.shuttingDown, r.shutDown, r.polls = true, false, 0
+		c.followShutdown()
+	}
+}
+
+func (c *Controller) followShutdown() {
+	r := &c.registers
+	if r.polls++; r.polls > c.config.ReadyPolls {
 		c.media.destage(everything, 0)
-		r.shutDown = true
+		r.shuttingDown, r.shutDown = false, true
 	}
 }
 
@@ -149,7 +159,7 @@ func (c *Controller) finishReset() {
 	if r.ready && c.watcher.Reset != nil {
 		c.watcher.Reset()
 	}
-	r.ready, r.fatal, r.shutDown, r.resetting = false, false, false, false
+	r.ready, r.fatal, r.shuttingDown, r.shutDown, r.resetting = false, false, false, false, false
 	r.maskedVectors, r.pendingVectors = 0, 0
 }
 

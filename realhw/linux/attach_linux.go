@@ -66,8 +66,8 @@ func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
 }
 
 func (d *drive) executeCommands(ctx context.Context) {
-	for started := time.Now(); ctx.Err() == nil; {
-		if d.step(time.Since(started)) {
+	for ctx.Err() == nil {
+		if d.step(time.Since(d.recent.started)) {
 			_ = unix.Nanosleep(&unix.Timespec{Nsec: stepTime.Nanoseconds()}, nil) // a shorter sleep is as good
 			continue
 		}

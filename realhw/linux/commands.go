@@ -3,6 +3,7 @@ package linux
 import (
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
@@ -26,28 +27,47 @@ func commandName(queue uint16, opcode nvme.Opcode) string {
 // maxLogged bounds the log of a script that runs for long.
 const maxLogged = 50_000
 
-// commandLog keeps the latest commands, in the order in which they ended.
-type commandLog []endedCommand
+// commandLog keeps the latest commands in the order in which they ended, and what happened between them.
+type commandLog struct {
+	started time.Time
+	entries []logEntry
+}
 
-type endedCommand struct {
+// logEntry has no ticket if it is not of a command.
+type logEntry struct {
 	model.Job
-	outcome string
+	at   time.Duration
+	text string
 }
 
-func (l *commandLog) add(j model.Job, outcome string) {
-	if len(*l) == 2*maxLogged {
-		*l = append((*l)[:0], (*l)[maxLogged:]...)
+func (l *commandLog) add(j model.Job, text string) {
+	if len(l.entries) == 2*maxLogged {
+		l.entries = append(l.entries[:0], l.entries[maxLogged:]...)
 	}
-	*l = append(*l, endedCommand{j, outcome})
+	l.entries = append(l.entries, logEntry{j, time.Since(l.started), text})
 }
 
-func (l commandLog) write(w io.Writer) {
-	for _, c := range l[max(0, len(l)-maxLogged):] {
-		command := &c.Command
-		fields := fmt.Sprintf("dword10=%#x dword11=%#x", command.Dword(10), command.Dword(11))
-		if opcode := command.Opcode(); c.Queue != 0 && opcode != nvme.OpFlush && opcode != nvme.OpDatasetManagement {
-			fields = fmt.Sprintf("lba=%d blocks=%d fua=%t", command.LBA(), command.Blocks(), command.FUA())
+func (l *commandLog) mark(text string) { l.add(model.Job{}, text) }
+
+func (l *commandLog) write(w io.Writer) {
+	for _, e := range l.entries[max(0, len(l.entries)-maxLogged):] {
+		subject := "--"
+		if e.Ticket != 0 {
+			subject = describe(&e.Job) + ":"
 		}
-		fmt.Fprintf(w, "queue=%d id=%d %s %s: %s\n", c.Queue, command.ID(), commandName(c.Queue, command.Opcode()), fields, c.outcome)
+		fmt.Fprintf(w, "[%10.6f] %s %s\n", e.at.Seconds(), subject, e.text)
 	}
+}
+
+func describe(j *model.Job) string {
+	command, fields := &j.Command, ""
+	switch {
+	case j.Queue == 0:
+		fields = fmt.Sprintf(" dword10=%#x dword11=%#x", command.Dword(10), command.Dword(11))
+	case command.Opcode() == nvme.OpDatasetManagement:
+		fields = fmt.Sprint(" ranges=", command.Ranges())
+	case command.Opcode() != nvme.OpFlush:
+		fields = fmt.Sprintf(" lba=%d blocks=%d fua=%t", command.LBA(), command.Blocks(), command.FUA())
+	}
+	return fmt.Sprintf("%s queue=%d id=%d%s", commandName(j.Queue, command.Opcode()), j.Queue, command.ID(), fields)
 }

@@ -20,9 +20,9 @@ import (
 type Fault string
 
 const (
-	// Error fails one command in 40, with a status that allows a retry. A failed write may have been done in part.
+	// Error fails one command in 40, and one flush or FUA write in 6, with a status that allows a retry. A failed write may have been done in part.
 	Error = Fault(hostile.Error)
-	// FinalError is the same for reads and writes, with Do Not Retry. In the built-in test it spares the file system.
+	// FinalError is the same for reads and writes, with Do Not Retry. The built-in test spares its file system, and has flushes fail too.
 	FinalError = Fault(hostile.FinalError)
 	// Hang leaves a command unexecuted until an Abort or a reset ends it.
 	Hang = Fault(hostile.Hang)
@@ -78,6 +78,8 @@ type Config struct {
 
 const (
 	maxProcessors = 8
+	// readyPolls makes a driver wait for a start, a reset and a shutdown.
+	readyPolls = 4
 	// faultTimeout replaces Linux's 30 s when commands are to time out.
 	faultTimeout = 2 * time.Second
 	// scriptMaxBoots bounds a script that cuts the power in every boot.
@@ -133,10 +135,11 @@ func (c *Config) checkLie(m model.Config) error {
 
 // model takes a profile's geometry and limits, and none of the settings that are about the simulator's own host.
 func (c *Config) model() model.Config {
-	p := cmp.Or(c.Profile, new(scenario.Profile))
+	// With no profile, transfers are as long as the model can have them, so that PRP lists must be chained.
+	p := cmp.Or(c.Profile, &scenario.Profile{Device: scenario.Device{TransferPages: 1024}})
 	d := p.Device.Filled()
 	m := model.Config{
-		Manual: true, IOQueues: maxProcessors, Capacity: nvme.Blocks(d.Blocks), BlockBytes: d.BlockBytes, AtomicBlocks: nvme.Blocks(d.AtomicBlocks),
+		Manual: true, ReadyPolls: readyPolls, IOQueues: maxProcessors, Capacity: nvme.Blocks(d.Blocks), BlockBytes: d.BlockBytes, AtomicBlocks: nvme.Blocks(d.AtomicBlocks),
 		MaxTransferPages: d.TransferPages, MaxZeroesPages: d.ZeroesPages, MaxDiscard: nvme.Blocks(d.DiscardBlocks),
 		QueueEntries: d.QueueEntries, DoorbellStride: d.DoorbellStride, NoCache: d.NoCache,
 	}
@@ -157,12 +160,12 @@ func (c *Config) model() model.Config {
 
 func (c *Config) hostile() hostile.Config {
 	m := c.model()
-	// Linux sends all that was pending again as it recovers, and that is more commands when they must be short.
-	h := hostile.Config{Seed: c.Seed, Lie: c.Lie, Timeout: faultTimeout, BlockBytes: m.BlockBytes, QuietCommands: 200 + 800/m.MaxTransferPages}
+	h := hostile.Config{Seed: c.Seed, Lie: c.Lie, Timeout: faultTimeout, BlockBytes: m.BlockBytes, QuietCommands: 200}
 	for _, fault := range c.Faults {
 		h.Faults = append(h.Faults, hostile.Fault(fault))
 	}
 	if c.Script == "" {
+		h.QuietCommands = 500 // which spreads the stalls over the stages of the built-in test
 		h.FinalErrorsFrom = nvme.LBA(m.Capacity) - nvme.LBA(job.RawBytes/m.BlockBytes)
 	}
 	return h

@@ -35,12 +35,15 @@ func newDrive(config *Config, report *Report) (*drive, error) {
 	}
 	d := &drive{
 		controller: controller, hostile: hostile.New(controller, config.hostile()), report: report, msiOnly: config.MSIOnly,
-		work: make(chan struct{}, 1), interrupts: make(chan struct{}, 1),
+		recent: commandLog{started: time.Now()},
+		work:   make(chan struct{}, 1), interrupts: make(chan struct{}, 1),
 	}
+	blockBytes := config.model().BlockBytes
 	controller.Watch(model.Watcher{
 		Fetched: func(j model.Job) {
-			report.addCommand(j.Queue, j.Command.Opcode())
 			d.hostile.Fetched(j)
+			report.addCommand(j.Queue, j.Command.Opcode())
+			report.addExtremes(&j, d.hostile.InFlight(), blockBytes)
 			wake(d.work)
 		},
 		Completed: func(j model.Job, status nvme.Status) {
@@ -54,6 +57,7 @@ func newDrive(config *Config, report *Report) (*drive, error) {
 		},
 		Reset: func() {
 			report.Resets++
+			d.recent.mark("reset")
 			d.hostile.Reset()
 		},
 		Breach: func(b model.Breach) {
@@ -61,6 +65,7 @@ func newDrive(config *Config, report *Report) (*drive, error) {
 				b.Detail += " while bus mastering is off"
 			}
 			report.addBreach(b)
+			d.recent.mark("breach: " + b.Detail)
 		},
 	})
 	return d, nil
@@ -79,6 +84,7 @@ func wake(signal chan struct{}) {
 }
 
 func (d *drive) powerOn() {
+	d.recent.mark("boot")
 	d.function, d.hasPower = function.New(d.controller, 1+maxProcessors, d.msiOnly), true
 }
 
@@ -94,9 +100,22 @@ func (d *drive) cutPower() int {
 		d.Lock()
 	}
 	inFlight := d.hostile.InFlight()
+	d.recent.mark("power cut")
 	d.hostile.CutPower()
 	d.hasPower = false
 	return inFlight
+}
+
+func (d *drive) failFlushes() {
+	d.Lock()
+	defer d.Unlock()
+	d.hostile.FailFlushes()
+}
+
+// isShuttingDown reports whether a shutdown was begun and not waited for. It is for when the guest has gone.
+func (d *drive) isShuttingDown() bool {
+	const shutdownStatus, occurring = 3 << 2, 1 << 2
+	return d.controller.ReadRegister(nvme.RegCSTS)&shutdownStatus == occurring
 }
 
 func (d *drive) step(now time.Duration) (isBusy bool) {

@@ -34,14 +34,15 @@ func WriteText(w io.Writer, r *Report) error {
 		}
 	}
 	line("guest", "Linux %s in QEMU, with %s; %s", cmp.Or(r.Kernel, "did not start"), words.Plural(uint64(r.Processors), "processor"), words.Plural(uint64(r.Boots), "boot"))
-	line("driver", "%s, which is not mediated; disk %s", cmp.Or(r.Driver, "none"), cmp.Or(r.Disk, "none"))
+	line("driver", "%s, disk %s; it is not mediated, so nothing checks its commands before they run", cmp.Or(r.Driver, "none"), cmp.Or(r.Disk, "none"))
 	line("seed", "%d; the guest's timing does not replay, so another run with it will differ", r.Seed)
 	words.WriteList(out, "commands", words.Counts(r.CommandsByName))
 	words.WriteList(out, "failed with", words.Counts(r.Statuses))
 	controller := "QEMU's controller"
 	if r.Controller == "model" {
 		controller = "the model"
-		line("controller", "%s, %s by %s, %s", words.Plural(uint64(len(r.IOQueues)), "I/O queue"),
+		line("extremes", "%d in flight, %s in one transfer, %s in one discard", r.MostInFlight, words.Size(uint64(r.LongestBytes)), words.Plural(uint64(r.MostRanges), "range"))
+		line("controller", "%s used, %s by %s, %s", words.Plural(uint64(len(r.IOQueues)), "I/O queue"),
 			words.Plural(r.Interrupts, "interrupt"), cmp.Or(r.InterruptMode, "no means"), words.Plural(r.Resets, "reset"))
 		words.WriteList(out, "faults", words.Counts(r.Faults))
 		if r.Lie != "" {

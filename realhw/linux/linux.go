@@ -57,8 +57,9 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 			return nil, &realhw.UnavailableError{Cause: err}
 		}
 		defer os.RemoveAll(folder)
-		m := config.model()
-		r.guest.Trace, r.guest.Drives = true, []vm.Drive{{Image: filepath.Join(folder, "disk"), Blocks: m.Capacity, TransferPages: m.MaxTransferPages, Volatile: true}}
+		// QEMU fails the model's longest transfers.
+		disk := vm.Drive{Image: filepath.Join(folder, "disk"), Blocks: config.model().Capacity, TransferPages: 512, Volatile: true}
+		r.guest.Trace, r.guest.Drives = true, []vm.Drive{disk}
 	} else if r.drive, err = newDrive(&config, r.report); err != nil {
 		return nil, err
 	}
@@ -84,6 +85,8 @@ type run struct {
 	drive *drive
 
 	kernelLog, scriptLog strings.Builder
+	// polled counts the completions that Linux found only when their commands timed out.
+	polled int
 	// refusal is bad input that showed only when the guest was being built.
 	refusal error
 	saveErr error
@@ -138,8 +141,12 @@ func findProgram(name string) (path string, err error) {
 	return path, err
 }
 
-// errPowerCut ends a boot that is to be followed by another.
-var errPowerCut = errors.New("the power was cut")
+var (
+	// errPowerCut ends a boot that is to be followed by another.
+	errPowerCut = errors.New("the power was cut")
+	// errDecided ends one that goes on for long after a violation, as that of a driver which is lost may.
+	errDecided = errors.New("the run has failed")
+)
 
 // boot reports whether it ended in a power cut.
 func (r *run) boot(ctx context.Context) (wasCut bool) {
@@ -154,12 +161,16 @@ func (r *run) boot(ctx context.Context) (wasCut bool) {
 	defer end(nil)
 	listener := &listener{run: r, endBoot: end}
 	result, err := r.runGuest(power, end, listener)
+	if listener.grace != nil {
+		listener.grace.Stop()
+	}
 	r.report.addTrace(result.Trace)
 
 	failure, isGuestError := errors.AsType[*vm.GuestError](err)
 	switch {
 	case errors.Is(err, errPowerCut):
 		return true
+	case errors.Is(err, errDecided):
 	case ctx.Err() != nil:
 		r.report.addInconclusive("it was interrupted")
 	case isGuestError:

@@ -4,10 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/realhw/linux/internal/job"
 )
+
+// graceTime is how long the built-in test may go on after a violation, to find what else is wrong.
+const graceTime = 20 * time.Second
 
 // listener takes what the guest says during one boot.
 type listener struct {
@@ -15,6 +19,8 @@ type listener struct {
 	endBoot context.CancelCauseFunc
 	// isCut says that the device has lost power. Nothing that the guest says then counts.
 	isCut bool
+	// grace runs from the first violation.
+	grace *time.Timer
 }
 
 func (l *listener) takeOutput(line string) {
@@ -37,8 +43,13 @@ func (l *listener) takeEvent(line string) {
 		l.judgeKernelRecord(*event.Kernel)
 	case event.Case != nil:
 		l.takeCase(*event.Case)
+	case event.FailFlushes:
+		l.drive.failFlushes()
 	case event.Cut != nil:
 		l.cut(event.Cut)
+	}
+	if l.grace == nil && l.Script == "" && len(l.report.Violations) > 0 {
+		l.grace = time.AfterFunc(graceTime, func() { l.endBoot(errDecided) })
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/doorbell/doorbell/sim/check"
 )
 
-// The checks that apply only here. The others are durability, results, panic and [realhw.CheckConformance].
+// The checks that apply only here. The others are durability, results, progress, panic and [realhw.CheckConformance].
 const (
 	CheckIntegrity            = job.CheckIntegrity
 	CheckFsck                 = job.CheckFsck
@@ -51,6 +51,10 @@ type Report struct {
 	Interrupts    uint64   `json:"interrupts"`
 	InterruptMode string   `json:"interrupt_mode"`
 	Resets        uint64   `json:"resets"`
+	// These say how far the driver went. They are known only of the model.
+	MostInFlight int `json:"most_in_flight"`
+	LongestBytes int `json:"longest_bytes"`
+	MostRanges   int `json:"most_ranges"`
 
 	// Faults counts the strikes of each that was asked for.
 	Faults    map[string]uint64 `json:"faults"`
@@ -62,7 +66,7 @@ type Report struct {
 	// Breaches has the first hundred of BreachCount.
 	Breaches    []Breach `json:"breaches"`
 	BreachCount uint64   `json:"breach_count"`
-	// KernelComplaints has the first hundred warnings and errors about the controller, its disk or its file system.
+	// KernelComplaints has the first hundred warnings and errors about the controller, its disk or its file system, but for those of final errors.
 	KernelComplaints []string      `json:"kernel_complaints"`
 	Violations       []Violation   `json:"violations"`
 	Inconclusive     []string      `json:"inconclusive"`
@@ -127,6 +131,17 @@ func (r *Report) addCommand(queue uint16, opcode nvme.Opcode) {
 	}
 }
 
+func (r *Report) addExtremes(j *model.Job, inFlight, blockBytes int) {
+	r.MostInFlight = max(r.MostInFlight, inFlight)
+	switch opcode := j.Command.Opcode(); {
+	case j.Queue == 0:
+	case opcode == nvme.OpRead || opcode == nvme.OpWrite:
+		r.LongestBytes = max(r.LongestBytes, int(j.Command.Blocks())*blockBytes)
+	case opcode == nvme.OpDatasetManagement:
+		r.MostRanges = max(r.MostRanges, j.Command.Ranges())
+	}
+}
+
 func (r *Report) addStatus(status nvme.Status) {
 	if status != nvme.StatusSuccess {
 		r.Statuses[status.String()]++
@@ -147,7 +162,7 @@ func (r *Report) addBreach(b model.Breach) {
 	listed := Breach{Kind: b.Kind, Detail: b.Detail}
 	if b.Job != nil {
 		listed.Command = hex.EncodeToString(b.Job.Command[:])
-		listed.Detail = fmt.Sprintf("%s: %s", commandName(b.Job.Queue, b.Job.Command.Opcode()), b.Detail)
+		listed.Detail = fmt.Sprintf("%s: %s", describe(b.Job), b.Detail)
 	}
 	r.Breaches = append(r.Breaches, listed)
 }

@@ -56,6 +56,7 @@ func TestLinuxAndNVMeCLIAcceptTheModel(t *testing.T) {
 	assert.Empty(t, report.KernelComplaints)
 	assert.Empty(t, report.Statuses, "the model refused something that they asked for")
 	assert.Equal(t, "MSI", report.InterruptMode)
+	assert.Equal(t, 4<<20, report.LongestBytes)
 	for _, name := range []string{"read", "write", "flush", "write-zeroes", "dataset-management", "event-request", "delete-cq"} {
 		assert.NotZero(t, report.CommandsByName[name], name)
 	}

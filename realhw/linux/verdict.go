@@ -22,13 +22,16 @@ func (r *run) addViolation(name check.Name, message string) {
 
 const (
 	warningLevel = 4
+	// maxPolled is more than a host that now and then keeps QEMU waiting for seconds can cause.
+	maxPolled = 6
 	// noSGLWarning is what Linux 6.12 says when nvme-cli first uses any controller that lacks SGLs, which are optional.
 	noSGLWarning = "using unchecked data buffer"
 )
 
 var (
 	// No fault of a device excuses these. The last two are how Linux tells of a completion for no command.
-	kernelBug = regexp.MustCompile(`^(WARNING: CPU|BUG: |kernel BUG|Oops|general protection fault|EXT4-fs error|Aborting journal)|invalid id \d+ completed|could not locate request`)
+	kernelBug     = regexp.MustCompile(`^(WARNING: CPU|BUG: |kernel BUG|Oops|general protection fault|EXT4-fs error|Aborting journal)|invalid id \d+ completed|could not locate request`)
+	aboutFailedIO = regexp.MustCompile(`I/O Error \(sct|critical medium error|callbacks suppressed`)
 	// A module of the user's own taints the kernel, which says nothing of the controller.
 	aboutStorage, aboutTaint = regexp.MustCompile(`(?i)nvme|ext4|jbd2|I/O error|` + regexp.QuoteMeta(vm.BDF(0))), regexp.MustCompile(`taint(s|ing) kernel`)
 )
@@ -38,6 +41,14 @@ func (r *run) judgeKernelRecord(record job.LogRecord) {
 	mentions := func(name string) bool { return name != "" && strings.Contains(record.Text, name) }
 	isBug := kernelBug.MatchString(record.Text)
 	isOurs := aboutStorage.MatchString(record.Text) || mentions(r.report.Driver) || mentions(r.report.Disk)
+	if strings.HasSuffix(record.Text, "timeout, completion polled") {
+		if r.polled++; r.polled == maxPolled && r.Script == "" {
+			r.addViolation(check.Progress, "Linux again and again found a completion only when its command timed out, so the driver misses interrupts")
+		}
+	}
+	if r.has(FinalError) && aboutFailedIO.MatchString(record.Text) && !isBug {
+		return
+	}
 	if !isBug && (record.Level > warningLevel || !isOurs || aboutTaint.MatchString(record.Text)) {
 		return
 	}
@@ -86,6 +97,15 @@ func (r *run) judge() {
 	}
 	if report.BreachCount > 0 {
 		r.addViolation(realhw.CheckConformance, "the driver breached NVMe: "+report.Breaches[0].Detail)
+	}
+	// A script may do either on purpose.
+	if r.drive != nil && r.Script == "" {
+		if stray := r.drive.hostile.StrayAbort; stray != "" {
+			r.addViolation(check.Progress, "the driver tried to abort "+stray+", which the controller did not have, so it had missed a doorbell or a completion")
+		}
+		if report.hasEnded && r.drive.isShuttingDown() {
+			r.addViolation(realhw.CheckConformance, "the driver began a shutdown, and let go of the controller before CSTS.SHST showed it complete")
+		}
 	}
 	if len(report.Violations) == 0 && report.hasEnded {
 		r.findWhatDidNotHappen()

@@ -74,6 +74,33 @@ func TestAPassNeedsEvidence(t *testing.T) {
 	}
 }
 
+func TestWhatLinuxRecoversFromIsStillTheDriversFault(t *testing.T) {
+	for message, commit := range map[string]func(*run){
+		"misses interrupts": func(r *run) {
+			for range maxPolled {
+				assert.Empty(t, r.report.Violations)
+				r.judgeKernelRecord(job.LogRecord{Level: warningLevel, Text: "nvme nvme0: I/O 7 QID 2 timeout, completion polled"})
+			}
+		},
+		"tried to abort": func(r *run) { r.drive.hostile.StrayAbort = "a command" },
+		"began a shutdown": func(r *run) {
+			const normalShutdown = 1 << 14
+			controller := r.drive.controller
+			controller.WriteRegister(nvme.RegAQA, 0x10001)
+			controller.WriteRegister(nvme.RegCC, nvme.CCEnable)
+			for controller.ReadRegister(nvme.RegCSTS) == 0 {
+			}
+			controller.WriteRegister(nvme.RegCC, nvme.CCEnable|normalShutdown)
+		},
+	} {
+		r := finished(t, Config{Faults: []Fault{Hang}})
+		commit(r)
+		r.judge()
+		require.Len(t, r.report.Violations, 1, message)
+		assert.Contains(t, r.report.Violations[0].Message, message)
+	}
+}
+
 func TestWhatCannotBeMeantIsRefused(t *testing.T) {
 	for reason, config := range map[string]Config{
 		"no fault named":     {Faults: []Fault{"fire"}},
@@ -81,7 +108,7 @@ func TestWhatCannotBeMeantIsRefused(t *testing.T) {
 		"takes none":         {QEMUController: true, Lie: model.DropWrite},
 		"cut-power":          {Script: "true", Faults: []Fault{PowerCut}},
 		"there is none":      {Programs: []string{"fio"}},
-		"needs 68 MiB":       {Profile: &scenario.Profile{Device: scenario.Device{Blocks: 4096}}},
+		"needs 77 MiB":       {Profile: &scenario.Profile{Device: scenario.Device{Blocks: 4096}}},
 		"no volatile cache":  {Lie: model.IgnoreFUA, Profile: &scenario.Profile{Device: scenario.Device{NoCache: true}}},
 		"has no discard":     {Lie: model.MisdirectDiscard, Profile: &scenario.Profile{NoDiscard: true}},
 		"no-such-executable": {Script: "true", Programs: []string{"no-such-executable"}},

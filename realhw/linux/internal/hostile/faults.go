@@ -3,9 +3,7 @@ package hostile
 import (
 	"slices"
 
-	"github.com/doorbell/doorbell/device/model"
 	"github.com/doorbell/doorbell/device/nvme"
-	"github.com/doorbell/doorbell/internal/choice"
 )
 
 // Fault has the values of linux.Fault, which documents them. A power cut is the caller's to time.
@@ -20,9 +18,6 @@ const (
 	Fatal          Fault = "fatal"
 )
 
-// An error strikes one command in so many.
-const errorOdds = 40
-
 // stalls plans the faults that end only when the driver's timeout does. Each costs seconds, so each strikes once.
 // They are kept apart, because Linux gives a controller up for good if a command times out while it recovers.
 type stalls struct {
@@ -33,6 +28,8 @@ type stalls struct {
 	stalled   *command
 	current   Fault
 	hasFailed bool
+	// mostInFlight is since that one struck.
+	mostInFlight int
 }
 
 func (d *Device) planStalls() {
@@ -48,7 +45,9 @@ func (d *Device) planStalls() {
 func (d *Device) has(fault Fault) bool { return slices.Contains(d.config.Faults, fault) }
 
 func (d *Device) endStall() {
-	d.stalled, d.hasFailed, d.quiet = nil, false, d.source.Between(d.config.QuietCommands, 2*d.config.QuietCommands)
+	// The driver may now send again all that it had in flight, and twice as much from its scheduler.
+	d.quiet = d.source.Between(d.config.QuietCommands, 2*d.config.QuietCommands) + 3*d.mostInFlight
+	d.stalled, d.hasFailed = nil, false
 }
 
 // nextStall returns the stall that strikes a command which is about to execute, or "".
@@ -58,6 +57,7 @@ func (d *Device) nextStall(c *command) Fault {
 	}
 	d.current, d.toCome, d.stalled = d.toCome[0], d.toCome[1:], c
 	d.Struck[d.current]++
+	d.mostInFlight = len(d.commands)
 	return d.current
 }
 
@@ -72,22 +72,4 @@ func (d *Device) takeStallBack() {
 // isExpendable reports Limited Retry. Linux sets that on a read ahead, which it does not send again.
 func isExpendable(command *nvme.Command) bool {
 	return command.Opcode() == nvme.OpRead && command.Dword(12)>>31 != 0
-}
-
-func (d *Device) addError(how *model.Execution, command *nvme.Command) {
-	opcode, mediaError := command.Opcode(), nvme.StatusWriteFault
-	if opcode == nvme.OpRead {
-		mediaError = nvme.StatusUnrecoveredRead
-	}
-	movesData := opcode == nvme.OpRead || opcode == nvme.OpWrite
-	switch {
-	case isExpendable(command):
-	case d.has(Error) && d.source.OneIn(errorOdds):
-		how.Status = choice.Pick(&d.source, mediaError, mediaError, nvme.StatusInternal, nvme.StatusNotReady, nvme.StatusInterrupted)
-		how.Pattern = d.pattern()
-		d.Struck[Error]++
-	case d.has(FinalError) && movesData && command.LBA() >= d.config.FinalErrorsFrom && d.source.OneIn(errorOdds):
-		how.Status, how.DoNotRetry, how.Pattern = mediaError, true, d.pattern()
-		d.Struck[FinalError]++
-	}
 }

@@ -8,6 +8,7 @@
 package hostile
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -35,14 +36,27 @@ type Device struct {
 	// Struck counts each fault, and LiesTold the commands that the lie was told of.
 	Struck   map[Fault]uint64
 	LiesTold uint64
+	// StrayAbort describes the first Abort of a command that the controller had not seen for half a timeout, or ever.
+	// The driver has then lost a doorbell or a completion.
+	StrayAbort string
 
 	config     Config
 	controller *model.Controller
 	source     choice.Source
 	commands   []*command
 	isHeld     bool
+	// now is the time of the latest step, and seenAt when each id was last in the controller.
+	now    time.Duration
+	seenAt map[name]time.Duration
 	stalls
+	failures
+	burst
 }
+
+// name is a command's queue and id, as an Abort gives them.
+type name uint32
+
+func nameOf(job *model.Job) name { return name(job.Command.ID())<<16 | name(job.Queue) }
 
 // command is one that the controller has fetched.
 type command struct {
@@ -55,7 +69,7 @@ type command struct {
 
 // New returns a device for a controller that has no command yet.
 func New(controller *model.Controller, config Config) *Device {
-	d := &Device{Struck: map[Fault]uint64{}, config: config, controller: controller, source: choice.Seed(config.Seed)}
+	d := &Device{Struck: map[Fault]uint64{}, seenAt: map[name]time.Duration{}, config: config, controller: controller, source: choice.Seed(config.Seed)}
 	d.planStalls()
 	return d
 }
@@ -64,19 +78,27 @@ func New(controller *model.Controller, config Config) *Device {
 func (d *Device) Fetched(job model.Job) {
 	const adminAbort = 0x08
 	if job.Queue != 0 {
-		d.commands = append(d.commands, &command{Job: job})
-		return
+		d.commands, d.burst.hasGrown = append(d.commands, &command{Job: job}), true
+		d.mostInFlight = max(d.mostInFlight, len(d.commands))
+	} else if job.Command.Opcode() == adminAbort {
+		d.abort(name(job.Command.Dword(10)))
 	}
-	for _, c := range d.commands {
-		if c.stall == LateCompletion && job.Command.Opcode() == adminAbort && job.Command.Dword(10) == uint32(c.Command.ID())<<16|uint32(c.Queue) {
-			c.stall = ""
-		}
+}
+
+func (d *Device) abort(target name) {
+	i := slices.IndexFunc(d.commands, func(c *command) bool { return nameOf(&c.Job) == target })
+	switch seenAt, wasSeen := d.seenAt[target]; {
+	case i >= 0 && d.commands[i].stall == LateCompletion:
+		d.commands[i].stall = ""
+	case i < 0 && (!wasSeen || d.now-seenAt > d.config.Timeout/2) && d.StrayAbort == "":
+		d.StrayAbort = fmt.Sprintf("command id %d of queue %d", target>>16, uint16(target))
 	}
 }
 
 // Ended takes a command that was completed or dropped.
 func (d *Device) Ended(job model.Job) {
 	if i := slices.IndexFunc(d.commands, func(c *command) bool { return c.Ticket == job.Ticket }); i >= 0 {
+		d.seenAt[nameOf(&job)] = d.now
 		if d.commands[i].hasEnded = true; d.commands[i] == d.stalled {
 			d.endStall()
 		}
@@ -89,6 +111,9 @@ func (d *Device) Reset() { d.endStall() }
 
 // Step executes some commands and completes some. It reports whether another step could do more at once.
 func (d *Device) Step(now time.Duration) (isBusy bool) {
+	if d.now = now; d.burst.isGathering(len(d.commands), now) {
+		return true
+	}
 	turn := slices.Clone(d.commands)
 	shuffle(&d.source, turn)
 	for _, c := range turn {
@@ -173,7 +198,7 @@ func (d *Device) CutPower() {
 		keep = 0 // or luck could make the lie true
 	}
 	d.controller.PowerCut(keep, 0)
-	d.isHeld = false
+	d.isHeld, d.failures = false, failures{}
 	d.endStall()
 }
 

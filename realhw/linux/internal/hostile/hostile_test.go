@@ -28,7 +28,7 @@ func newFixture(t *testing.T, config Config) *fixture {
 	config.BlockBytes, config.Timeout, config.QuietCommands = 512, time.Second, 10
 	f := &fixture{Device: New(controller, config), t: t, data: device.NewPages(2)}
 	controller.Watch(model.Watcher{Fetched: f.Fetched, Dropped: f.Ended, Reset: f.Reset, Completed: func(j model.Job, _ nvme.Status) { f.Ended(j) }})
-	f.host, err = adapter.Open(controller, device.SystemClock(), adapter.Config{Depth: 8})
+	f.host, err = adapter.Open(controller, device.SystemClock(), adapter.Config{Depth: 32})
 	require.NoError(t, err)
 	copy(f.data, bytes.Repeat([]byte{1}, len(f.data)))
 	address, err := controller.Map(f.data, device.Read)
@@ -82,11 +82,8 @@ func TestEachStallEndsOnlyAsItShould(t *testing.T) {
 		f := newFixture(t, Config{Faults: []Fault{fault}})
 		id := f.untilStall()
 		assert.Equal(t, want.writtenBlocks, f.writtenBlocks(id), fault)
-		var abort nvme.Command
-		abort.SetOpcode(0x08)
-		abort.SetDword(10, uint32(id)<<16|1)
-		_, err := f.host.Admin(abort, nil)
-		require.NoError(t, err)
+		f.sendAbort(id)
+		assert.Empty(t, f.StrayAbort)
 		got := ""
 		if completion, arrived := f.settle(); arrived {
 			got = completion.Status().String()
@@ -150,4 +147,63 @@ func TestACutTearsWritesAtWholePages(t *testing.T) {
 		}
 	}
 	assert.Equal(t, map[int]bool{0: true, 8: true, 16: true}, seen)
+}
+
+func (f *fixture) sendAbort(id nvme.CommandID) {
+	var abort nvme.Command
+	abort.SetOpcode(0x08)
+	abort.SetDword(10, uint32(id)<<16|1)
+	_, err := f.host.Admin(abort, nil)
+	require.NoError(f.t, err)
+}
+
+func TestAnAbortIsStrayUnlessItRacesItsCompletion(t *testing.T) {
+	for _, test := range []struct {
+		id      nvme.CommandID
+		after   time.Duration
+		isStray bool
+	}{{1, 0, false}, {1, time.Second, true}, {2, 0, true}} {
+		f := newFixture(t, Config{})
+		f.submit(1)
+		f.settle()
+		f.Step(test.after)
+		f.sendAbort(test.id)
+		assert.Equal(t, test.isStray, f.StrayAbort != "", test)
+	}
+}
+
+func TestABurstIsWaitedOutOnce(t *testing.T) {
+	f := newFixture(t, Config{})
+	for id := range nvme.CommandID(burstCommands + 4) {
+		f.submit(id)
+	}
+	for range 20 {
+		f.Step(0)
+	}
+	require.Equal(t, burstCommands+4, f.InFlight())
+	f.Step(2 * burstGap)
+	f.submit(99)
+	for range 50 {
+		f.Step(2 * burstGap)
+	}
+	assert.Zero(t, f.InFlight())
+}
+
+func TestARetryDoesNotFailAndAFlushCanFailForGood(t *testing.T) {
+	f := newFixture(t, Config{Faults: []Fault{Error}})
+	flush := func() nvme.Completion {
+		var command nvme.Command
+		command.SetNamespace(1)
+		f.host.Submit(&command)
+		completion, _ := f.settle()
+		return completion
+	}
+	for range 200 {
+		if flush().Status() != nvme.StatusSuccess {
+			require.Zero(t, flush().Status())
+		}
+	}
+	assert.Greater(t, f.Struck[Error], uint64(15))
+	f.FailFlushes()
+	assert.True(t, flush().DoNotRetry() && flush().DoNotRetry())
 }

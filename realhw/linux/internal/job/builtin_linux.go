@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -44,7 +43,7 @@ func (g *guest) runBuiltIn() error {
 	if err := t.loadExpected(); err != nil {
 		return err
 	}
-	isSound := t.Boot == 1 && t.makeFileSystem() || t.Boot > 1 && t.verify(true)
+	isSound := t.Boot == 1 && t.testEdges() && t.makeFileSystem() || t.Boot > 1 && t.verify(true)
 	if !isSound || !t.work() {
 		return nil
 	}
@@ -73,13 +72,13 @@ func (t *builtIn) loadExpected() error {
 		}
 	}
 	for i := len(t.Raw); i < rawWorkers; i++ {
-		t.Raw = append(t.Raw, newVolume(fmt.Sprint("raw part ", i+1), uint32(1+i), t.BlockBytes))
+		t.Raw = append(t.Raw, newVolume(fmt.Sprint("raw stretch ", i+1), uint32(1+i), t.BlockBytes, volumeBytes))
 	}
 	for i := len(t.Files); i < fileWorkers; i++ {
-		t.Files = append(t.Files, newVolume(fmt.Sprint("data-", i+1), uint32(1+rawWorkers+i), 4096))
+		t.Files = append(t.Files, newVolume(fmt.Sprint("data-", i+1), uint32(1+rawWorkers+i), 4096, volumeBytes))
 	}
 	for i, v := range t.Raw {
-		s, err := openRawStore(t.disk.partition(2), int64(i)*volumeBytes)
+		s, err := openRawStore(t.disk.partition(2), int64(i)*volumeBytes, 1)
 		if err != nil {
 			return err
 		}
@@ -147,15 +146,18 @@ func together(workers []*worker, task func(*worker) error) error {
 	errs := make([]error, len(workers))
 	var running sync.WaitGroup
 	for i, w := range workers {
-		running.Go(func() {
-			runtime.LockOSThread() // the thread ends with the task
-			var processor unix.CPUSet
-			processor.Set(int(w.ID) % runtime.NumCPU())
-			errs[i] = cmp.Or(unix.SchedSetaffinity(0, &processor), task(w))
-		})
+		running.Go(func() { errs[i] = cmp.Or(pin(int(w.ID)), task(w)) })
 	}
 	running.Wait()
 	return cmp.Or(errs...)
+}
+
+// pin keeps the goroutine on one processor, in a thread that ends with it.
+func pin(turn int) error {
+	runtime.LockOSThread()
+	var processor unix.CPUSet
+	processor.Set(turn % runtime.NumCPU())
+	return unix.SchedSetaffinity(0, &processor)
 }
 
 func (t *builtIn) share(count int) int {
@@ -182,7 +184,7 @@ func (t *builtIn) work() bool {
 		failures += w.failures
 	}
 	if failures > 0 {
-		raw.Detail = fmt.Sprint("Linux passed on ", words.Plural(uint64(failures), "final error"))
+		raw.Detail = fmt.Sprint("Linux reported ", words.Plural(uint64(failures), "final error"))
 	}
 	t.report(raw, rawErr)
 	t.report(Case{Name: t.caseName("ext4 under load")}, cmp.Or(filesErr, namesErr))
@@ -236,50 +238,10 @@ func (t *builtIn) readAll(name string, workers []*worker, isAfterCut bool, err e
 		n, readErr := w.readAll(isAfterCut)
 		wentBack, err = wentBack+n, cmp.Or(err, readErr)
 	}
-	if isAfterCut {
+	if wentBack > 0 {
 		c.Detail = fmt.Sprint("the cut undid ", words.Plural(uint64(wentBack), "block"), " that had not been synced")
 	}
 	t.report(c, err)
-}
-
-// workUntilCut returns only if a case fails first. The first cut strikes everything at once, the journal too.
-// The last comes after a flush and then writes with FUA, with no later flush to make up for a broken promise.
-func (t *builtIn) workUntilCut() error {
-	var busy []func()
-	if t.Boot < Cuts {
-		busy = append(busy, t.Names.busyWork)
-		for _, w := range append(t.raw, t.files...) {
-			busy = append(busy, w.busyWork(everyKind))
-		}
-	} else {
-		unix.Sync()
-		stage := func(count int, kinds ...kind) error {
-			return together(t.raw, func(w *worker) error { return w.work(count, kinds) })
-		}
-		err := cmp.Or(stage(8, write), stage(1, flush), stage(16, durableWrite, write))
-		if !t.report(Case{Name: "flush and FUA before the last cut"}, err) {
-			return nil
-		}
-		for _, w := range t.raw {
-			busy = append(busy, w.busyWork([]kind{write}))
-		}
-	}
-	text, err := json.Marshal(t.expected)
-	if err != nil {
-		return err
-	}
-	for _, task := range busy {
-		go task()
-	}
-	t.requestCut(text)
-	awaitCut()
-	return nil
-}
-
-func awaitCut() {
-	for {
-		time.Sleep(time.Hour)
-	}
 }
 
 // runNVMeCLI comes last, when the logs have something in them.

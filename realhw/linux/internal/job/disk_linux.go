@@ -111,14 +111,25 @@ func (d disk) prepare(sizeBytes uint64, blockBytes int) error {
 	if uint64(size) != sizeBytes || block != blockBytes {
 		return fmt.Errorf("the disk has %d bytes in blocks of %d, and the namespace has %d in blocks of %d", size, block, sizeBytes, blockBytes)
 	}
-	for _, part := range []*unix.BlkpgPartition{{Pno: 1, Length: FileSystemBytes}, {Pno: 2, Start: size - RawBytes, Length: RawBytes}} {
-		request := unix.BlkpgIoctlArg{Op: unix.BLKPG_ADD_PARTITION, Datalen: int32(unsafe.Sizeof(*part)), Data: (*byte)(unsafe.Pointer(part))}
-		if err := ioctl(file, unix.BLKPG, &request); err != nil {
-			return fmt.Errorf("adding partition %d: %w", part.Pno, err)
-		}
+	if err := errors.Join(d.addPartition(1, 0, FileSystemBytes), d.addPartition(2, size-rawWorkers*volumeBytes, rawWorkers*volumeBytes)); err != nil {
+		return err
 	}
 	// Otherwise a page could change while it is written back, and a cut could leave half of each version.
 	return os.WriteFile(d.attribute("queue/stable_writes"), []byte("1"), 0)
+}
+
+func (d disk) addPartition(number int, startBytes, lengthBytes int64) error {
+	file, err := os.Open(d.node())
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	part := &unix.BlkpgPartition{Pno: int32(number), Start: startBytes, Length: lengthBytes}
+	request := unix.BlkpgIoctlArg{Op: unix.BLKPG_ADD_PARTITION, Datalen: int32(unsafe.Sizeof(*part)), Data: (*byte)(unsafe.Pointer(part))}
+	if err := ioctl(file, unix.BLKPG, &request); err != nil {
+		return fmt.Errorf("adding partition %d: %w", number, err)
+	}
+	return nil
 }
 
 // unbind has the driver shut the controller down.

@@ -21,13 +21,13 @@ const (
 
 	// FileSystemBytes lie at the start of the disk, and RawBytes at its end.
 	FileSystemBytes = 64 << 20
-	RawBytes        = rawWorkers * volumeBytes
+	RawBytes        = rawWorkers*volumeBytes + edgeWorkers*edgeVolumeBytes
 
 	// Cuts is how many power cuts the built-in test has, if it has any.
 	Cuts = 2
 
-	rawWorkers, fileWorkers = 4, 3
-	volumeBytes             = 1 << 20
+	rawWorkers, fileWorkers, edgeWorkers = 4, 3, 2
+	volumeBytes, edgeVolumeBytes         = 1 << 20, 4<<20 + 512<<10
 )
 
 // The checks that only the guest makes.
@@ -62,6 +62,8 @@ type Event struct {
 	System *System    `json:",omitempty"`
 	Case   *Case      `json:",omitempty"`
 	Kernel *LogRecord `json:",omitempty"`
+	// FailFlushes says that nothing is mounted until the next cut, so that a flush may fail for good.
+	FailFlushes bool `json:",omitempty"`
 	// Cut asks for a power cut, and holds what must survive it.
 	Cut json.RawMessage `json:",omitempty"`
 }

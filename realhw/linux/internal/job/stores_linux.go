@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,14 +13,13 @@ import (
 type rawStore struct {
 	device *os.File
 	start  int64
-	// aio is a context of the kernel's asynchronous I/O.
-	aio uintptr
+	aio    aioContext
 }
 
-func openRawStore(path string, start int64) (s *rawStore, err error) {
+func openRawStore(path string, start int64, depth int) (s *rawStore, err error) {
 	s = &rawStore{start: start}
-	if _, _, errno := unix.Syscall(unix.SYS_IO_SETUP, 1, uintptr(unsafe.Pointer(&s.aio)), 0); errno != 0 {
-		return nil, os.NewSyscallError("io_setup", errno)
+	if s.aio, err = newAIOContext(depth); err != nil {
+		return nil, err
 	}
 	s.device, err = os.OpenFile(path, os.O_RDWR|unix.O_DIRECT, 0)
 	return s, err
@@ -42,35 +40,12 @@ func (s *rawStore) write(data []byte, offset int64, isDurable bool) error {
 
 // writeWithFUA is asynchronous because Linux follows any other O_DSYNC write with a flush, which would hide a FUA that was ignored.
 func (s *rawStore) writeWithFUA(data []byte, offset int64) error {
-	const writeOpcode = 1
-	// These are the kernel's struct iocb and struct io_event.
-	request := &struct {
-		data             uint64
-		key, flags       uint32
-		opcode, priority uint16
-		file             uint32
-		buffer           *byte
-		length, offset   int64
-		_                [2]uint64
-	}{flags: unix.RWF_DSYNC, opcode: writeOpcode, file: uint32(s.device.Fd()), buffer: &data[0], length: int64(len(data)), offset: s.start + offset}
-	var event struct{ data, request, result, _ int64 }
-	defer runtime.KeepAlive(request)
-	if _, _, errno := unix.Syscall(unix.SYS_IO_SUBMIT, s.aio, 1, uintptr(unsafe.Pointer(&request))); errno != 0 {
-		return os.NewSyscallError("io_submit", errno)
+	request := newAIOWrite(s.device, data, s.start+offset, unix.RWF_DSYNC)
+	if err := s.aio.submit(request); err != nil {
+		return err
 	}
-	for {
-		switch n, _, errno := unix.Syscall6(unix.SYS_IO_GETEVENTS, s.aio, 1, 1, uintptr(unsafe.Pointer(&event)), 0, 0); {
-		case errno == unix.EINTR || errno == 0 && n == 0:
-		case errno != 0:
-			return os.NewSyscallError("io_getevents", errno)
-		case event.result < 0:
-			return unix.Errno(-event.result)
-		case event.result != int64(len(data)):
-			return io.ErrShortWrite
-		default:
-			return nil
-		}
-	}
+	errs, err := s.aio.await(request)
+	return errors.Join(append(errs, err)...)
 }
 
 func (s *rawStore) writeZeroes(offset, length int64) error {

@@ -41,8 +41,8 @@ type volume struct {
 // block has what a read may return now, and what it may return after a power cut.
 type block struct{ Now, Kept []version }
 
-func newVolume(name string, id uint32, blockBytes int) *volume {
-	v := &volume{Name: name, ID: id, BlockBytes: blockBytes, Blocks: make([]block, volumeBytes/blockBytes)}
+func newVolume(name string, id uint32, blockBytes, sizeBytes int) *volume {
+	v := &volume{Name: name, ID: id, BlockBytes: blockBytes, Blocks: make([]block, sizeBytes/blockBytes)}
 	for i := range v.Blocks {
 		v.Blocks[i] = block{[]version{zeros}, []version{zeros}}
 	}

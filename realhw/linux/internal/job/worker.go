@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -100,7 +101,7 @@ func (w *worker) do(op operation) (isConfirmed bool, err error) {
 
 func (w *worker) excuse(err error, what string, block int) error {
 	// Linux reports a media error as ENODATA.
-	if w.mayFail && what != string(flush) && (errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ENODATA)) {
+	if w.mayFail && (errors.Is(err, syscall.EIO) || errors.Is(err, syscall.ENODATA)) {
 		w.failures++
 	} else if err != nil {
 		return fmt.Errorf("a %s at block %d of %s failed: %w", what, block, w.Name, err)
@@ -108,24 +109,35 @@ func (w *worker) excuse(err error, what string, block int) error {
 	return nil
 }
 
-// work does so many operations, and reads half of them back with the block on either side.
+// work does so many operations, and reads half of them back.
 func (w *worker) work(count int, kinds []kind) error {
 	for range count {
-		op := w.draw(kinds)
-		isConfirmed, err := w.do(op)
-		if w.expect(op, isConfirmed); err == nil && op.blocks > 0 && w.source.OneIn(2) {
-			_, err = w.readBack(max(op.first-1, 0), min(op.first+op.blocks+1, len(w.Blocks)), false)
-		}
-		if err != nil {
+		if err := w.doAndCheck(w.draw(kinds), w.source.OneIn(2)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// doAndCheck reads a plain write back as it is, so that reads have every length that writes do. Any other gets the block on either side too.
+func (w *worker) doAndCheck(op operation, readsBack bool) error {
+	isConfirmed, err := w.do(op)
+	if w.expect(op, isConfirmed); err != nil || op.blocks == 0 || !readsBack {
+		return err
+	}
+	margin := 0
+	if op.kind != write {
+		margin = 1
+	}
+	_, err = w.readBack(max(op.first-margin, 0), min(op.first+op.blocks+margin, len(w.Blocks)), false)
+	return err
+}
+
+// stepBytes is how much a read of everything takes at once.
+const stepBytes = 64 << 10
+
 // readAll returns how many blocks a cut took back to older data.
 func (w *worker) readAll(isAfterCut bool) (wentBack int, err error) {
-	const stepBytes = 64 << 10
 	for first, step := 0, stepBytes/w.BlockBytes; first < len(w.Blocks) && err == nil; first += step {
 		var n int
 		n, err = w.readBack(first, first+step, isAfterCut)
@@ -147,6 +159,11 @@ func (w *worker) readBack(first, end int, isAfterCut bool) (wentBack int, err er
 		}
 		if err := w.excuse(failure, "read", first); err != nil {
 			return 0, err
+		} else if middle := (first + end) / 2; len(data) > stepBytes {
+			// A long read is many commands on some drives, and would seldom get past all of them.
+			_, err := w.readBack(first, middle, isAfterCut)
+			_, otherErr := w.readBack(middle, end, isAfterCut)
+			return 0, cmp.Or(err, otherErr)
 		} else if attempt == attempts {
 			return 0, fmt.Errorf("a read at block %d of %s failed %d times: %w", first, w.Name, attempts, failure)
 		}

@@ -75,7 +75,7 @@ func (s *fakeStore) flush() error {
 // exercise works through three cuts, and returns the first finding.
 func exercise(seed uint64, bug string, mayFail bool) (err error) {
 	s := &fakeStore{latest: make([]byte, volumeBytes), durable: make([]byte, volumeBytes), source: choice.Seed(seed), bug: bug}
-	w := newWorker(newVolume("the fake", 1, 512), s, seed, mayFail)
+	w := newWorker(newVolume("the fake", 1, 512, volumeBytes), s, seed, mayFail)
 	for range 3 {
 		err = cmp.Or(err, w.work(60, everyKind), w.work(4, []kind{durableWrite}))
 		copy(s.latest, s.durable)
