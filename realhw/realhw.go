@@ -108,7 +108,7 @@ type Suites struct {
 	// ProfilePath is the file that the quirks are from, if any. A run never replaces it: where
 	// that is the file drive.profile of the output folder, the new one is drive.new.profile.
 	ProfilePath string `json:"-"`
-	// AllTraces saves the traces of seeds that pass too. Those of scenarios are always saved.
+	// AllTraces saves the traces of seeds that pass too. Those of scenarios and of the first seed are always saved.
 	AllTraces bool
 	// PowerCuts is how many times to write, cut the power and verify.
 	PowerCuts int

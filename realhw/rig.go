@@ -94,7 +94,7 @@ func RunInRig(ctx context.Context, rig Rig) (*Report, error) {
 	report.Provenance = rig.provenance(started)
 	for _, d := range drives {
 		if refusal, isRefused := errors.AsType[*vm.OptionError](d.err); isRefused {
-			return nil, refusal
+			return nil, errors.Join(refusal, traces.Withdraw())
 		}
 		report.merge(d.report)
 		if d.err != nil {

@@ -86,8 +86,11 @@ func TestRigRefusesBadOptions(t *testing.T) {
 		"'nvme.no-such' not found":       {ControllerOptions: []string{"no-such=1"}},
 		"nvme-ns device: Parameter 'ms'": {NamespaceOptions: []string{"ms=0,nsid=9"}},
 	} {
-		rig.BlockSizes, rig.Seeds = []int{512}, 1
+		rig.BlockSizes, rig.Seeds, rig.OutDir = []int{512}, 1, t.TempDir()
+		index := filepath.Join(rig.OutDir, "traces.index")
+		require.NoError(t, os.WriteFile(index, []byte("an earlier run's"), 0o600))
 		report, err := RunInRig(t.Context(), rig)
+		assert.Equal(t, "an earlier run's", texttest.ReadFile(t, index))
 		assert.Nil(t, report)
 		assert.ErrorAs(t, err, new(*vm.OptionError))
 		assert.ErrorContains(t, err, reason)

@@ -131,7 +131,7 @@ func (t *tester) runSeeds(runner *suite.Runner) error {
 		seeds.Run++
 		t.seedCoverage.Add(run.Coverage)
 		seeds.Workload.Add(seeds.First, seed, run.Played)
-		outcome, err := t.recordRun(run, fmt.Sprint("seed-", seed), Stage{Suite: InSeed, Seed: seed}, t.AllTraces)
+		outcome, err := t.recordRun(run, fmt.Sprint("seed-", seed), Stage{Suite: InSeed, Seed: seed}, t.AllTraces || seeds.Run == 1)
 		switch outcome.Status {
 		case Passed:
 			seeds.Passed++

@@ -60,7 +60,10 @@ func TestAFolderFailsForARealViolationUntilALaterRunPasses(t *testing.T) {
 	assert.Equal(t, []any{sim.Pass, uint64(1), 1}, []any{summary.Verdict, summary.Runs, summary.EarlierTraces})
 	assert.FileExists(t, report.Violations[0].Trace)
 
-	_, summary = runAndCheck(t, newFakeDrive(t, model.Config{}), Suites{SkipConformance: true, Seeds: 1}, out)
+	_, summary = runAndCheck(t, newFakeDrive(t, model.Config{}), Suites{SkipConformance: true, Seeds: 3}, out)
+	assert.Equal(t, []any{sim.Pass, uint64(1)}, []any{summary.Verdict, summary.Runs}, "the first seed stands for them")
+
+	_, summary = runAndCheck(t, newFakeDrive(t, model.Config{}), Suites{Cases: []string{"flush"}}, out)
 	assert.Equal(t, sim.Inconclusive, summary.Verdict, "the traces of earlier runs passed for this one")
 }
 

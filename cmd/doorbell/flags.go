@@ -48,7 +48,7 @@ func checkFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		_, mustBePositive := flag.Annotations[aboveZero]
 		switch value := flag.Value.String(); {
-		case value == "":
+		case value == "" || value == "[]":
 			err = fmt.Errorf("--%s is empty", flag.Name)
 		case !mustBePositive || value != "0" && value != "0s" && value[0] != '-':
 		case flag.Name == "jobs":

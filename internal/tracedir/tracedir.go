@@ -47,6 +47,8 @@ type index struct {
 type Run struct {
 	dir   string
 	found map[string]fs.FileInfo
+	// replaced is the index that was there, or nil.
+	replaced []byte
 }
 
 // Begin notes the traces that are there as earlier ones. With no folder it does nothing.
@@ -54,8 +56,20 @@ func Begin(dir string) (*Run, error) {
 	if dir == "" {
 		return nil, nil
 	}
-	r := &Run{dir, tracesOfRuns(dir)}
+	replaced, _ := os.ReadFile(filepath.Join(dir, IndexName))
+	r := &Run{dir, tracesOfRuns(dir), replaced}
 	return r, r.End("")
+}
+
+// Withdraw leaves the index as [Begin] found it, for a run that turns out to be refused.
+func (r *Run) Withdraw() error {
+	switch {
+	case r == nil:
+		return nil
+	case r.replaced == nil:
+		return os.Remove(filepath.Join(r.dir, IndexName))
+	}
+	return atomicfile.WriteFile(filepath.Join(r.dir, IndexName), r.replaced)
 }
 
 // End records the verdict, and the traces that were saved since [Begin].
@@ -133,7 +147,7 @@ func List(dir string) (Listing, error) {
 	switch {
 	case err != nil || len(l.Traces) > 0:
 	case l.hasIndex:
-		l.Doubts = append(l.Doubts, fmt.Sprintf("the latest run left no trace in %s; seeds that pass are saved only with --all-traces", dir))
+		l.Doubts = append(l.Doubts, fmt.Sprintf("the latest run left no trace in %s; only scenarios and seeds leave them", dir))
 	default:
 		err = fmt.Errorf("there is no %s file in %s; give the folder that hw run or hw vm wrote", extension, dir)
 	}

@@ -160,12 +160,12 @@ func (c *Config) model() model.Config {
 
 func (c *Config) hostile() hostile.Config {
 	m := c.model()
-	h := hostile.Config{Seed: c.Seed, Lie: c.Lie, Timeout: faultTimeout, BlockBytes: m.BlockBytes, QuietCommands: 200}
+	h := hostile.Config{Seed: c.Seed, Lie: c.Lie, Timeout: faultTimeout, BlockBytes: m.BlockBytes, GapCommands: 200}
 	for _, fault := range c.Faults {
 		h.Faults = append(h.Faults, hostile.Fault(fault))
 	}
 	if c.Script == "" {
-		h.QuietCommands = 500 // which spreads the stalls over the stages of the built-in test
+		h.GapCommands = 450 // which spreads the stalls over the stages of the built-in test
 		h.FinalErrorsFrom = nvme.LBA(m.Capacity) - nvme.LBA(job.RawBytes/m.BlockBytes)
 	}
 	return h

@@ -19,13 +19,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/doorbell/doorbell/internal/atomicfile"
 	"github.com/doorbell/doorbell/internal/lines"
 	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/realhw/linux/internal/job"
@@ -46,10 +43,11 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 	}
 	r := &run{Config: config, plan: config.plan(), report: newReport(&config)}
 	err := r.findRequirements()
-	if errors.As(err, new(*vm.MissingError)) {
-		return nil, &realhw.UnavailableError{Cause: err}
-	} else if err != nil {
-		return nil, err
+	if err == nil {
+		err = r.checkOutDir()
+	}
+	if err != nil {
+		return nil, markUnavailable(err)
 	}
 	if config.QEMUController {
 		folder, err := os.MkdirTemp("", "doorbell-images-")
@@ -68,11 +66,18 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 	for r.plan.Boot = 1; r.boot(ctx); r.plan.Boot++ {
 	}
 	if r.refusal != nil {
-		return nil, r.refusal
+		return nil, markUnavailable(r.refusal)
 	}
 	r.judge()
 	r.report.Elapsed = time.Since(started)
 	return r.report, r.saveLogs()
+}
+
+func markUnavailable(err error) error {
+	if errors.As(err, new(*vm.MissingError)) {
+		return &realhw.UnavailableError{Cause: err}
+	}
+	return err
 }
 
 // run is the state that lasts over the boots.
@@ -85,6 +90,8 @@ type run struct {
 	drive *drive
 
 	kernelLog, scriptLog strings.Builder
+	// driverModule is the module of the driver that took the controller.
+	driverModule string
 	// polled counts the completions that Linux found only when their commands timed out.
 	polled int
 	// refusal is bad input that showed only when the guest was being built.
@@ -92,58 +99,10 @@ type run struct {
 	saveErr error
 }
 
-func (r *run) findRequirements() error {
-	r.guest = vm.Config{
-		QEMU: r.QEMU, Kernel: r.Kernel, Processors: r.Processors, ProgressTimeout: r.ProgressTimeout,
-		Modules: append(slices.Clone(r.Modules), "ext4"), OnFile: r.saveGuestFile,
-	}
-	if len(r.Modules) == 0 {
-		r.guest.Modules = append(r.guest.Modules, "nvme")
-	}
-	for _, name := range r.Programs {
-		path, err := findProgram(name)
-		if err != nil {
-			return err
-		}
-		r.guest.Programs = append(r.guest.Programs, path)
-	}
-	for _, p := range []struct {
-		name, debianPackage string
-		isNeeded            bool
-	}{{"mke2fs", "e2fsprogs", r.Script == ""}, {"e2fsck", "e2fsprogs", r.Script == ""}, {"busybox", "busybox", r.Script != ""}, {"nvme", "nvme-cli", false}} {
-		switch path, err := findProgram(p.name); {
-		case err == nil && (p.name != "busybox" || p.isNeeded):
-			r.guest.Programs, r.plan.HasNVMeCLI = append(r.guest.Programs, path), p.name == "nvme"
-		case p.isNeeded:
-			return &vm.MissingError{What: p.name, Command: "sudo apt-get install " + p.debianPackage}
-		}
-	}
-	r.guest.MemoryMiB = 512
-	for _, file := range r.Files {
-		r.guest.MemoryMiB += 3 * len(file.Data) >> 20 // it is in memory twice during the boot
-	}
-	if !r.QEMUController {
-		r.guest.Remote = new(vm.Remote)
-	}
-	return vm.Check(r.guest)
-}
-
-// findProgram also looks where Debian keeps the tools that are not on a user's PATH.
-func findProgram(name string) (path string, err error) {
-	path, err = exec.LookPath(name)
-	for _, folder := range []string{"/usr/sbin", "/sbin"} {
-		if err != nil && name == filepath.Base(name) {
-			if found, otherErr := exec.LookPath(filepath.Join(folder, name)); otherErr == nil {
-				return found, nil
-			}
-		}
-	}
-	return path, err
-}
-
 var (
 	// errPowerCut ends a boot that is to be followed by another.
 	errPowerCut = errors.New("the power was cut")
+	errStuck    = errors.New("it made no progress")
 	// errDecided ends one that goes on for long after a violation, as that of a driver which is lost may.
 	errDecided = errors.New("the run has failed")
 )
@@ -161,8 +120,9 @@ func (r *run) boot(ctx context.Context) (wasCut bool) {
 	defer end(nil)
 	listener := &listener{run: r, endBoot: end}
 	result, err := r.runGuest(power, end, listener)
-	if listener.grace != nil {
-		listener.grace.Stop()
+	listener.stop()
+	if errors.Is(err, errStuck) {
+		err = &vm.GuestError{Cause: err, Console: result.Console}
 	}
 	r.report.addTrace(result.Trace)
 
@@ -211,30 +171,4 @@ func (r *run) progress(format string, args ...any) {
 	if r.OnProgress != nil {
 		r.OnProgress(fmt.Sprintf(format, args...))
 	}
-}
-
-// saveGuestFile keeps an error for the end, since the run is worth more than the file.
-func (r *run) saveGuestFile(file vm.File) error {
-	r.save(filepath.Join("guest", filepath.FromSlash(file.Name)), file.Data)
-	return nil
-}
-
-func (r *run) save(name string, data []byte) {
-	if r.OutDir != "" && r.saveErr == nil {
-		r.saveErr = atomicfile.WriteFile(filepath.Join(r.OutDir, name), data)
-	}
-}
-
-// saveLogs writes the empty ones too, so that none is left from an earlier run.
-func (r *run) saveLogs() error {
-	var report, commands strings.Builder
-	if r.drive != nil {
-		r.drive.recent.write(&commands)
-	}
-	err := WriteJSON(&report, r.report)
-	r.save("report.json", []byte(report.String()))
-	r.save("commands.log", []byte(commands.String()))
-	r.save("kernel.log", []byte(r.kernelLog.String()))
-	r.save("script.log", []byte(r.scriptLog.String()))
-	return errors.Join(err, r.saveErr)
 }

@@ -19,12 +19,28 @@ type listener struct {
 	endBoot context.CancelCauseFunc
 	// isCut says that the device has lost power. Nothing that the guest says then counts.
 	isCut bool
-	// grace runs from the first violation.
-	grace *time.Timer
+	// grace runs from the first violation, and watchdog from the last sign of progress. The
+	// rig's own watchdog is not enough, since a driver that is stuck may go on logging.
+	grace, watchdog *time.Timer
+}
+
+func (l *listener) noteProgress() {
+	if l.watchdog == nil {
+		l.watchdog = time.AfterFunc(l.ProgressTimeout, func() { l.endBoot(fmt.Errorf("%w for %v", errStuck, l.ProgressTimeout)) })
+	}
+	l.watchdog.Reset(l.ProgressTimeout)
+}
+
+func (l *listener) stop() {
+	for _, timer := range []*time.Timer{l.grace, l.watchdog} {
+		if timer != nil {
+			timer.Stop()
+		}
+	}
 }
 
 func (l *listener) takeOutput(line string) {
-	if !l.isCut {
+	if l.noteProgress(); !l.isCut {
 		fmt.Fprintln(&l.scriptLog, line)
 		l.progress("| %s", line)
 	}
@@ -38,6 +54,7 @@ func (l *listener) takeEvent(line string) {
 		l.endBoot(fmt.Errorf("the guest said %.100q: %w", line, err))
 	case event.System != nil:
 		l.report.Kernel, l.report.Driver, l.report.Disk = event.System.Release, event.System.Driver, event.System.Disk
+		l.driverModule = event.System.Module
 	case event.Kernel != nil:
 		fmt.Fprintf(&l.kernelLog, "[%10.6f] <%d> %s\n", event.Kernel.At.Seconds(), event.Kernel.Level, event.Kernel.Text)
 		l.judgeKernelRecord(*event.Kernel)
@@ -47,6 +64,9 @@ func (l *listener) takeEvent(line string) {
 		l.drive.failFlushes()
 	case event.Cut != nil:
 		l.cut(event.Cut)
+	}
+	if event.Kernel == nil {
+		l.noteProgress()
 	}
 	if l.grace == nil && l.Script == "" && len(l.report.Violations) > 0 {
 		l.grace = time.AfterFunc(graceTime, func() { l.endBoot(errDecided) })

@@ -63,6 +63,8 @@ type Report struct {
 	PowerCuts []Cut             `json:"power_cuts"`
 
 	Cases []Case `json:"cases"`
+	// Files are those that the script left, as paths below the output folder. An earlier run's may lie beside them.
+	Files []string `json:"files"`
 	// Breaches has the first hundred of BreachCount.
 	Breaches    []Breach `json:"breaches"`
 	BreachCount uint64   `json:"breach_count"`
@@ -112,7 +114,7 @@ func newReport(config *Config) *Report {
 		Version: 1, Date: time.Now().UTC().Truncate(time.Second), DoorbellVersion: release.OwnVersion(), CommandLine: config.CommandLine,
 		Seed: config.Seed, Controller: "model", Processors: config.Processors,
 		CommandsByName: map[string]uint64{}, Statuses: map[string]uint64{}, IOQueues: []uint16{}, Faults: map[string]uint64{}, PowerCuts: []Cut{},
-		Cases: []Case{}, Breaches: []Breach{}, KernelComplaints: []string{}, Violations: []Violation{}, Inconclusive: []string{},
+		Cases: []Case{}, Files: []string{}, Breaches: []Breach{}, KernelComplaints: []string{}, Violations: []Violation{}, Inconclusive: []string{},
 	}
 	if config.QEMUController {
 		r.Controller = "qemu"

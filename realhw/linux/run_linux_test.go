@@ -52,7 +52,7 @@ func outputOf(t *testing.T, report *linux.Report, name string) string {
 
 func TestLinuxAndNVMeCLIAcceptTheModel(t *testing.T) {
 	start(t)
-	report := run(t, linux.Config{MSIOnly: true}, sim.Pass)
+	report := run(t, linux.Config{MSIOnly: true, Modules: []string{"nvme"}}, sim.Pass)
 	assert.Empty(t, report.KernelComplaints)
 	assert.Empty(t, report.Statuses, "the model refused something that they asked for")
 	assert.Equal(t, "MSI", report.InterruptMode)
@@ -138,8 +138,28 @@ exit 7`
 func TestAGuestThatPanicsOrHangsDoesNotPass(t *testing.T) {
 	start(t)
 	assert.Equal(t, check.Panic, run(t, linux.Config{Script: "echo c > /proc/sysrq-trigger"}, sim.Violation).Violations[0].Check)
-	report := run(t, linux.Config{Script: "sleep 1000", ProgressTimeout: 3 * time.Second}, sim.Inconclusive)
+	report := run(t, linux.Config{Script: "while sleep 1; do echo nvme0: stuck > /dev/kmsg; done", ProgressTimeout: 3 * time.Second}, sim.Inconclusive)
 	assert.Contains(t, report.Inconclusive[0], "no progress for 3s")
+}
+
+func TestAScriptThatDoesNothingDoesNotPass(t *testing.T) {
+	start(t)
+	assert.Equal(t, []string{"the script sent the controller no command"}, run(t, linux.Config{Script: "sleep 0"}, sim.Inconclusive).Inconclusive)
+}
+
+func TestABadModuleOrOutputFolderIsRefusedBeforeABoot(t *testing.T) {
+	start(t)
+	file := filepath.Join(t.TempDir(), "mine.ko")
+	require.NoError(t, os.WriteFile(file, []byte("text"), 0o600))
+	for reason, config := range map[string]linux.Config{
+		"no module nosuch": {Modules: []string{"nosuch"}}, "not an ELF file": {Modules: []string{file}},
+		"unix is built in": {Modules: []string{"nvme", "./unix.ko"}}, "output folder": {OutDir: file},
+	} {
+		report, err := linux.Run(t.Context(), config)
+		assert.Nil(t, report)
+		assert.ErrorContains(t, err, reason)
+		assert.NotErrorAs(t, err, new(*realhw.UnavailableError))
+	}
 }
 
 func survey(t *testing.T, ofQEMU bool) map[string]string {

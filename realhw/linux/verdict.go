@@ -1,6 +1,7 @@
 package linux
 
 import (
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,8 +31,9 @@ const (
 
 var (
 	// No fault of a device excuses these. The last two are how Linux tells of a completion for no command.
-	kernelBug     = regexp.MustCompile(`^(WARNING: CPU|BUG: |kernel BUG|Oops|general protection fault|EXT4-fs error|Aborting journal)|invalid id \d+ completed|could not locate request`)
-	aboutFailedIO = regexp.MustCompile(`I/O Error \(sct|critical medium error|callbacks suppressed`)
+	kernelBug        = regexp.MustCompile(`^(WARNING: CPU|BUG: |kernel BUG|Oops|general protection fault)|invalid id \d+ completed|could not locate request`)
+	fileSystemDamage = regexp.MustCompile(`^(EXT4-fs error|Aborting journal)`)
+	aboutFailedIO    = regexp.MustCompile(`I/O Error \(sct|critical medium error|callbacks suppressed`)
 	// A module of the user's own taints the kernel, which says nothing of the controller.
 	aboutStorage, aboutTaint = regexp.MustCompile(`(?i)nvme|ext4|jbd2|I/O error|` + regexp.QuoteMeta(vm.BDF(0))), regexp.MustCompile(`taint(s|ing) kernel`)
 )
@@ -39,7 +41,8 @@ var (
 // judgeKernelRecord takes any complaint as a violation only if nothing can have given cause for one. A script can.
 func (r *run) judgeKernelRecord(record job.LogRecord) {
 	mentions := func(name string) bool { return name != "" && strings.Contains(record.Text, name) }
-	isBug := kernelBug.MatchString(record.Text)
+	// With a script, final errors strike the file system too.
+	isBug := kernelBug.MatchString(record.Text) || fileSystemDamage.MatchString(record.Text) && (r.Script == "" || !r.has(FinalError))
 	isOurs := aboutStorage.MatchString(record.Text) || mentions(r.report.Driver) || mentions(r.report.Disk)
 	if strings.HasSuffix(record.Text, "timeout, completion polled") {
 		if r.polled++; r.polled == maxPolled && r.Script == "" {
@@ -117,6 +120,16 @@ func (r *run) findWhatDidNotHappen() {
 	report := r.report
 	if len(report.IOQueues) == 0 {
 		report.addInconclusive("no I/O command reached the controller")
+	}
+	if slices.ContainsFunc(report.Cases, func(c Case) bool { return r.Script != "" && c.Status == realhw.Skipped }) {
+		report.addInconclusive("the script sent the controller no command")
+	}
+	isTheDriver := func(module string) bool {
+		name, _, _ := strings.Cut(filepath.Base(module), ".")
+		return strings.ReplaceAll(name, "-", "_") == r.driverModule
+	}
+	if len(r.Modules) > 0 && report.Driver != "" && !slices.ContainsFunc(r.Modules, isTheDriver) {
+		report.addInconclusive("the kernel's driver %s took the controller, and none of the modules that were given did", report.Driver)
 	}
 	for _, fault := range Faults() {
 		if r.has(fault) && report.Faults[string(fault)] == 0 {

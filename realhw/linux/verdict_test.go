@@ -52,17 +52,27 @@ func TestWhichMessagesOfTheKernelFailARun(t *testing.T) {
 	}
 }
 
+func TestFinalErrorsMayEndAScriptsJournal(t *testing.T) {
+	for script, want := range map[string]int{"": 1, "true": 0} {
+		r := finished(t, Config{Script: script, Faults: []Fault{FinalError}})
+		r.judgeKernelRecord(job.LogRecord{Level: 3, Text: "Aborting journal on device nvme0n1-8."})
+		assert.Len(t, r.report.Violations, want)
+	}
+}
+
 func TestAPassNeedsEvidence(t *testing.T) {
 	for reason, test := range map[string]struct {
 		config Config
 		change func(*run)
 	}{
-		"":                  {},
-		"no I/O command":    {change: func(r *run) { r.report.IOQueues = nil }},
-		"hang never struck": {config: Config{Faults: []Fault{Hang}}},
-		"was never told":    {config: Config{Lie: model.DropWrite}},
-		"nothing noticed":   {Config{Lie: model.DropWrite}, func(r *run) { r.drive.hostile.LiesTold = 1 }},
-		"did not finish":    {change: func(r *run) { r.addGuestFailure(&vm.GuestError{Cause: errors.New("a hang")}) }},
+		"":                              {},
+		"no I/O command":                {change: func(r *run) { r.report.IOQueues = nil }},
+		"script sent the controller no": {Config{Script: "true"}, func(r *run) { r.report.Cases = []Case{{Status: realhw.Skipped}} }},
+		"none of the modules":           {Config{Modules: []string{"./my-nvme.ko"}}, func(r *run) { r.report.Driver, r.driverModule = "nvme", "nvme" }},
+		"hang never struck":             {config: Config{Faults: []Fault{Hang}}},
+		"was never told":                {config: Config{Lie: model.DropWrite}},
+		"nothing noticed":               {Config{Lie: model.DropWrite}, func(r *run) { r.drive.hostile.LiesTold = 1 }},
+		"did not finish":                {change: func(r *run) { r.addGuestFailure(&vm.GuestError{Cause: errors.New("a hang")}) }},
 	} {
 		r := finished(t, test.config)
 		if test.change != nil {

@@ -91,8 +91,12 @@ func loadKernel(root, moduleFolder string, wanted []string) (kernel, error) {
 	file.Close()
 	set, err := indexModules(moduleFolder)
 	for _, path := range wanted {
-		if err == nil && strings.Contains(filepath.Base(path), ".ko") {
-			set.paths[moduleName(path)] = path
+		switch name := moduleName(path); {
+		case err != nil || !strings.Contains(filepath.Base(path), ".ko"):
+		case set.present[name]:
+			err = fmt.Errorf("%s is built in, so %s cannot replace it", name, path)
+		default:
+			set.paths[name] = path
 		}
 	}
 	for _, name := range wanted {
@@ -197,7 +201,7 @@ func (s *moduleSet) dependencies(image []byte) (needs []string, err error) {
 func elfSection(image []byte, name string) ([]byte, error) {
 	file, err := elf.NewFile(bytes.NewReader(image))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("it is not an ELF file: %w", err)
 	}
 	section := file.Section(name)
 	if section == nil {

@@ -76,7 +76,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	}
 	folder, err := os.MkdirTemp("", "doorbell-vm-")
 	if err != nil {
-		return Result{}, err
+		return Result{}, &MissingError{What: fmt.Sprintf("a temporary folder, as TMPDIR names it (%v)", err)}
 	}
 	m := &machine{config: config, qemu: qemu, folder: folder, arguments: baseArguments(config)}
 	defer func() { err = errors.Join(err, m.cleanUp()) }()

@@ -18,18 +18,24 @@ const (
 	Fatal          Fault = "fatal"
 )
 
+const (
+	// restCommands lie between the end of one stall and the next.
+	restCommands = 20
+	// recoveryCommands is more than a driver sends again after a reset. Linux shows the end of its recovery
+	// sooner, with an Asynchronous Event Request.
+	recoveryCommands = 2000
+)
+
 // stalls plans the faults that end only when the driver's timeout does. Each costs seconds, so each strikes once.
 // They are kept apart, because Linux gives a controller up for good if a command times out while it recovers.
 type stalls struct {
 	toCome []Fault
-	// quiet counts down the commands before the next.
-	quiet int
+	// The next waits until both have counted down, by one for each command.
+	gap, recovery int
 	// stalled is the command of the one that is under way, which is current.
 	stalled   *command
 	current   Fault
 	hasFailed bool
-	// mostInFlight is since that one struck.
-	mostInFlight int
 }
 
 func (d *Device) planStalls() {
@@ -39,25 +45,24 @@ func (d *Device) planStalls() {
 		}
 	}
 	shuffle(&d.source, d.toCome)
-	d.endStall()
+	d.drawGap()
 }
 
 func (d *Device) has(fault Fault) bool { return slices.Contains(d.config.Faults, fault) }
 
-func (d *Device) endStall() {
-	// The driver may now send again all that it had in flight, and twice as much from its scheduler.
-	d.quiet = d.source.Between(d.config.QuietCommands, 2*d.config.QuietCommands) + 3*d.mostInFlight
-	d.stalled, d.hasFailed = nil, false
-}
+func (d *Device) drawGap() { d.gap = d.source.Between(d.config.GapCommands, 2*d.config.GapCommands) }
+
+func (d *Device) endStall() { d.stalled, d.hasFailed, d.gap = nil, false, max(d.gap, restCommands) }
 
 // nextStall returns the stall that strikes a command which is about to execute, or "".
 func (d *Device) nextStall(c *command) Fault {
-	if d.quiet--; d.quiet > 0 || d.stalled != nil || len(d.toCome) == 0 || d.isHeld || isExpendable(&c.Command) {
+	d.gap, d.recovery = d.gap-1, d.recovery-1
+	if d.gap > 0 || d.recovery > 0 || d.stalled != nil || len(d.toCome) == 0 || d.isHeld || isExpendable(&c.Command) {
 		return ""
 	}
 	d.current, d.toCome, d.stalled = d.toCome[0], d.toCome[1:], c
 	d.Struck[d.current]++
-	d.mostInFlight = len(d.commands)
+	d.drawGap()
 	return d.current
 }
 

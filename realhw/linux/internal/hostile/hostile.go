@@ -27,8 +27,8 @@ type Config struct {
 	BlockBytes int
 	// FinalErrorsFrom is the first block at which a [FinalError] can strike.
 	FinalErrorsFrom nvme.LBA
-	// QuietCommands is the fewest commands between the end of one stall and the next.
-	QuietCommands int
+	// GapCommands is the fewest commands from the start of one stall to the next. The most is about twice that.
+	GapCommands int
 }
 
 // Device drives a controller that is [model.Config.Manual]. That controller's watcher must call Fetched, Ended and Reset.
@@ -76,12 +76,13 @@ func New(controller *model.Controller, config Config) *Device {
 
 // Fetched takes every command, since an Abort ends the wait of a late completion.
 func (d *Device) Fetched(job model.Job) {
-	const adminAbort = 0x08
+	const adminAbort, adminEventRequest = 0x08, 0x0c
 	if job.Queue != 0 {
 		d.commands, d.burst.hasGrown = append(d.commands, &command{Job: job}), true
-		d.mostInFlight = max(d.mostInFlight, len(d.commands))
 	} else if job.Command.Opcode() == adminAbort {
 		d.abort(name(job.Command.Dword(10)))
+	} else if job.Command.Opcode() == adminEventRequest {
+		d.recovery = 0
 	}
 }
 
@@ -107,7 +108,10 @@ func (d *Device) Ended(job model.Job) {
 }
 
 // Reset takes the news of a reset.
-func (d *Device) Reset() { d.endStall() }
+func (d *Device) Reset() {
+	d.endStall()
+	d.recovery = recoveryCommands
+}
 
 // Step executes some commands and completes some. It reports whether another step could do more at once.
 func (d *Device) Step(now time.Duration) (isBusy bool) {
@@ -198,7 +202,7 @@ func (d *Device) CutPower() {
 		keep = 0 // or luck could make the lie true
 	}
 	d.controller.PowerCut(keep, 0)
-	d.isHeld, d.failures = false, failures{}
+	d.isHeld, d.failures, d.recovery = false, failures{}, 0
 	d.endStall()
 }
 

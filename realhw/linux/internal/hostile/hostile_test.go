@@ -25,7 +25,7 @@ type fixture struct {
 func newFixture(t *testing.T, config Config) *fixture {
 	controller, err := model.New(model.Config{Manual: true})
 	require.NoError(t, err)
-	config.BlockBytes, config.Timeout, config.QuietCommands = 512, time.Second, 10
+	config.BlockBytes, config.Timeout, config.GapCommands = 512, time.Second, 10
 	f := &fixture{Device: New(controller, config), t: t, data: device.NewPages(2)}
 	controller.Watch(model.Watcher{Fetched: f.Fetched, Dropped: f.Ended, Reset: f.Reset, Completed: func(j model.Job, _ nvme.Status) { f.Ended(j) }})
 	f.host, err = adapter.Open(controller, device.SystemClock(), adapter.Config{Depth: 32})
@@ -206,4 +206,18 @@ func TestARetryDoesNotFailAndAFlushCanFailForGood(t *testing.T) {
 	assert.Greater(t, f.Struck[Error], uint64(15))
 	f.FailFlushes()
 	assert.True(t, flush().DoNotRetry() && flush().DoNotRetry())
+}
+
+func TestNoStallStrikesWhileTheDriverRecovers(t *testing.T) {
+	f := newFixture(t, Config{Faults: []Fault{Fatal, Hang}})
+	f.untilStall()
+	require.NoError(t, f.host.Disable())
+	require.NoError(t, f.host.Enable())
+	for id := range nvme.CommandID(100) {
+		f.submit(id)
+		_, arrived := f.settle()
+		require.True(t, arrived)
+	}
+	f.Fetched(model.Job{Command: nvme.Command{0x0c}})
+	f.untilStall()
 }

@@ -73,7 +73,20 @@ func (d disk) system() *System {
 	if driver, err := os.Readlink(deviceFolder + "/driver"); err == nil {
 		s.Driver = filepath.Base(driver)
 	}
+	if module, err := os.Readlink(deviceFolder + "/driver/module"); err == nil {
+		s.Module = filepath.Base(module)
+	}
 	return s
+}
+
+// interruptCounts returns text that changes with each of the controller's interrupts. It is empty if there are none.
+func interruptCounts() (counts string) {
+	vectors, _ := os.ReadDir(deviceFolder + "/msi_irqs")
+	for _, vector := range vectors {
+		text, _ := os.ReadFile("/sys/kernel/irq/" + vector.Name() + "/per_cpu_count")
+		counts += vector.Name() + " " + string(text)
+	}
+	return counts
 }
 
 // setTimeout does nothing for a driver that keeps its own time.

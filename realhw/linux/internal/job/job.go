@@ -68,8 +68,8 @@ type Event struct {
 	Cut json.RawMessage `json:",omitempty"`
 }
 
-// System is what the guest made of the device. Driver and Disk are names, and may be empty.
-type System struct{ Release, Driver, Disk string }
+// System is what the guest made of the device. Driver, its Module and Disk are names, and may be empty.
+type System struct{ Release, Driver, Module, Disk string }
 
 // Case is a part of the test that has ended. It passed unless it has a Check, which it broke, or IsSkipped.
 type Case struct {

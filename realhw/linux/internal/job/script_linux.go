@@ -33,7 +33,7 @@ func (g *guest) runScript() error {
 	script.Stdout, script.Stderr = os.Stderr, os.Stderr
 	script.Env = append(os.Environ(), "DOORBELL_DISK="+g.disk.node(), "DOORBELL_DEVICE="+vm.BDF(0),
 		fmt.Sprint("DOORBELL_BOOT=", g.Boot), fmt.Sprint("DOORBELL_SEED=", g.Seed))
-	ended := make(chan error, 1)
+	ended, interrupts := make(chan error, 1), interruptCounts()
 	go func() { ended <- script.Run() }()
 	select {
 	case <-cuts:
@@ -47,6 +47,7 @@ func (g *guest) runScript() error {
 	if err != nil {
 		err = finding{CheckScript, fmt.Errorf("the script ended with %w", err)}
 	}
-	g.report(Case{Name: "script"}, err)
+	isIdle := err == nil && g.Boot == 1 && interrupts != "" && interrupts == interruptCounts()
+	g.report(Case{Name: "script", IsSkipped: isIdle}, err)
 	return nil
 }
