@@ -3,6 +3,7 @@ package linux
 import (
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/doorbell/doorbell/device/model"
@@ -22,6 +23,15 @@ func commandName(queue uint16, opcode nvme.Opcode) string {
 		return fmt.Sprintf("admin-%#02x", uint8(opcode))
 	}
 	return opcode.String()
+}
+
+// isIllegal goes by statuses that no fault has. A driver is free to ask for a feature, a log or a structure that the model lacks.
+func isIllegal(j *model.Job, status nvme.Status) bool {
+	if j.Queue != 0 {
+		return slices.Contains([]nvme.Status{nvme.StatusInvalidOpcode, nvme.StatusInvalidField, nvme.StatusInvalidNamespace, nvme.StatusLBARange}, status)
+	}
+	managesQueue := slices.Contains([]nvme.Opcode{nvme.AdminCreateSQ, nvme.AdminCreateCQ, nvme.AdminDeleteSQ, nvme.AdminDeleteCQ}, j.Command.Opcode())
+	return managesQueue && status != nvme.StatusSuccess
 }
 
 // maxLogged bounds the log of a script that runs for long.

@@ -1,6 +1,7 @@
 package linux
 
 import (
+	"fmt"
 	"sync"
 	"time"
 
@@ -19,6 +20,8 @@ type drive struct {
 	report     *Report
 	recent     commandLog
 	msiOnly    bool
+	// firstIllegal describes a command that the model had to refuse.
+	firstIllegal string
 
 	// These are of the current boot.
 	function *function.Function
@@ -46,11 +49,8 @@ func newDrive(config *Config, report *Report) (*drive, error) {
 			report.addExtremes(&j, d.hostile.InFlight(), blockBytes)
 			wake(d.work)
 		},
-		Completed: func(j model.Job, status nvme.Status) {
-			report.addStatus(status)
-			d.ended(j, status.String())
-		},
-		Dropped: func(j model.Job) { d.ended(j, "dropped") },
+		Completed: d.completed,
+		Dropped:   func(j model.Job) { d.ended(j, "dropped") },
 		Interrupt: func(vector uint16) {
 			d.function.Raise(vector)
 			wake(d.interrupts)
@@ -69,6 +69,13 @@ func newDrive(config *Config, report *Report) (*drive, error) {
 		},
 	})
 	return d, nil
+}
+
+func (d *drive) completed(j model.Job, status nvme.Status) {
+	if d.report.addStatus(status); d.firstIllegal == "" && isIllegal(&j, status) {
+		d.firstIllegal = fmt.Sprintf("%s: %v", describe(&j), status)
+	}
+	d.ended(j, status.String())
 }
 
 func (d *drive) ended(j model.Job, outcome string) {

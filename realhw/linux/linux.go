@@ -27,6 +27,7 @@ import (
 	"github.com/doorbell/doorbell/realhw"
 	"github.com/doorbell/doorbell/realhw/linux/internal/job"
 	"github.com/doorbell/doorbell/realhw/vm"
+	"github.com/doorbell/doorbell/sim/check"
 )
 
 // InitGuest must come first in the main, or TestMain, of a program that calls [Run]. It returns at once, except in the guest.
@@ -94,6 +95,8 @@ type run struct {
 	driverModule string
 	// polled counts the completions that Linux found only when their commands timed out.
 	polled int
+	// wasPaused says that the host kept the guest waiting for long enough that a command could time out.
+	wasPaused bool
 	// refusal is bad input that showed only when the guest was being built.
 	refusal error
 	saveErr error
@@ -121,7 +124,10 @@ func (r *run) boot(ctx context.Context) (wasCut bool) {
 	listener := &listener{run: r, endBoot: end}
 	result, err := r.runGuest(power, end, listener)
 	listener.stop()
-	if errors.Is(err, errStuck) {
+	if errors.Is(err, errStuck) && r.Script == "" && listener.hasHung() {
+		r.addViolation(check.Progress, fmt.Sprintf("the guest was running, and no request ended for %v", r.ProgressTimeout))
+		err = errDecided
+	} else if errors.Is(err, errStuck) {
 		err = &vm.GuestError{Cause: err, Console: result.Console}
 	}
 	r.report.addTrace(result.Trace)
@@ -154,6 +160,10 @@ func (r *run) runGuest(power context.Context, end context.CancelCauseFunc, l *li
 	}
 	guest := r.guest
 	guest.Files = append([]vm.File{{Name: job.PlanFile, Data: plan}, {Name: job.ScriptFile, Data: []byte(r.Script)}}, r.Files...)
+	if r.plan.Boot == 2 && r.Script == "" {
+		// DMA through bounce buffers shows a driver that maps the wrong way, or unmaps too early. It rules out long transfers.
+		guest.KernelArguments = []string{"swiotlb=force"}
+	}
 	stdout, stderr := lines.NewWriter(l.takeEvent), lines.NewWriter(l.takeOutput)
 	defer stderr.Flush()
 	guest.Commands = []vm.Command{{Args: []string{job.Argument}, Stdout: stdout, Stderr: stderr}}

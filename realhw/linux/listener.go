@@ -22,6 +22,7 @@ type listener struct {
 	// grace runs from the first violation, and watchdog from the last sign of progress. The
 	// rig's own watchdog is not enough, since a driver that is stuck may go on logging.
 	grace, watchdog *time.Timer
+	idleTicks       int
 }
 
 func (l *listener) noteProgress() {
@@ -29,7 +30,11 @@ func (l *listener) noteProgress() {
 		l.watchdog = time.AfterFunc(l.ProgressTimeout, func() { l.endBoot(fmt.Errorf("%w for %v", errStuck, l.ProgressTimeout)) })
 	}
 	l.watchdog.Reset(l.ProgressTimeout)
+	l.idleTicks = 0
 }
+
+// hasHung reports whether the guest ran for most of the time in which its disk did nothing.
+func (l *listener) hasHung() bool { return time.Duration(l.idleTicks)*job.Tick > l.ProgressTimeout/2 }
 
 func (l *listener) stop() {
 	for _, timer := range []*time.Timer{l.grace, l.watchdog} {
@@ -65,7 +70,9 @@ func (l *listener) takeEvent(line string) {
 	case event.Cut != nil:
 		l.cut(event.Cut)
 	}
-	if event.Kernel == nil {
+	if l.wasPaused = l.wasPaused || event.WasPaused; event.IsIdle {
+		l.idleTicks++
+	} else if event.Kernel == nil {
 		l.noteProgress()
 	}
 	if l.grace == nil && l.Script == "" && len(l.report.Violations) > 0 {

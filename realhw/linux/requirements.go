@@ -37,10 +37,8 @@ func (r *run) findRequirements() error {
 			return &vm.MissingError{What: p.name, Command: "sudo apt-get install " + p.debianPackage}
 		}
 	}
-	r.guest.MemoryMiB = 512
-	for _, file := range r.Files {
-		r.guest.MemoryMiB += 3 * len(file.Data) >> 20 // it is in memory twice during the boot
-	}
+	// The part past 3 GiB lies at addresses past 32 bits, and Linux uses it first. Only what is used takes the host's memory.
+	r.guest.MemoryMiB = 3<<10 + 512
 	if !r.QEMUController {
 		r.guest.Remote = new(vm.Remote)
 	}

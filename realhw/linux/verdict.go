@@ -24,7 +24,8 @@ func (r *run) addViolation(name check.Name, message string) {
 const (
 	warningLevel = 4
 	// maxPolled is more than a host that now and then keeps QEMU waiting for seconds can cause.
-	maxPolled = 6
+	maxPolled       = 6
+	missedInterrupt = "Linux found a completion only when its command timed out, so the driver misses interrupts"
 	// noSGLWarning is what Linux 6.12 says when nvme-cli first uses any controller that lacks SGLs, which are optional.
 	noSGLWarning = "using unchecked data buffer"
 )
@@ -46,7 +47,7 @@ func (r *run) judgeKernelRecord(record job.LogRecord) {
 	isOurs := aboutStorage.MatchString(record.Text) || mentions(r.report.Driver) || mentions(r.report.Disk)
 	if strings.HasSuffix(record.Text, "timeout, completion polled") {
 		if r.polled++; r.polled == maxPolled && r.Script == "" {
-			r.addViolation(check.Progress, "Linux again and again found a completion only when its command timed out, so the driver misses interrupts")
+			r.addViolation(check.Progress, missedInterrupt)
 		}
 	}
 	if r.has(FinalError) && aboutFailedIO.MatchString(record.Text) && !isBug {
@@ -101,19 +102,30 @@ func (r *run) judge() {
 	if report.BreachCount > 0 {
 		r.addViolation(realhw.CheckConformance, "the driver breached NVMe: "+report.Breaches[0].Detail)
 	}
-	// A script may do either on purpose.
 	if r.drive != nil && r.Script == "" {
-		if stray := r.drive.hostile.StrayAbort; stray != "" {
-			r.addViolation(check.Progress, "the driver tried to abort "+stray+", which the controller did not have, so it had missed a doorbell or a completion")
-		}
-		if report.hasEnded && r.drive.isShuttingDown() {
-			r.addViolation(realhw.CheckConformance, "the driver began a shutdown, and let go of the controller before CSTS.SHST showed it complete")
-		}
+		r.judgeConduct()
 	}
 	if len(report.Violations) == 0 && report.hasEnded {
 		r.findWhatDidNotHappen()
 	}
 	report.Verdict = sim.VerdictOf(len(report.Violations), len(report.Inconclusive))
+}
+
+// judgeConduct finds the mistakes that Linux's recovery, or the controller's refusal, kept from doing harm. A script may make them on purpose.
+func (r *run) judgeConduct() {
+	device := r.drive.hostile
+	if device.StrayAbort != "" {
+		r.addViolation(check.Progress, "the driver tried to abort "+device.StrayAbort+", which the controller did not have, so it had missed a doorbell or a completion")
+	}
+	if r.polled > 0 && !r.wasPaused && !device.WasPaused {
+		r.addViolation(check.Progress, missedInterrupt)
+	}
+	if r.drive.firstIllegal != "" {
+		r.addViolation(realhw.CheckConformance, "the driver sent an illegal command: "+r.drive.firstIllegal)
+	}
+	if r.report.hasEnded && r.drive.isShuttingDown() {
+		r.addViolation(realhw.CheckConformance, "the driver began a shutdown, and let go of the controller before CSTS.SHST showed it complete")
+	}
 }
 
 func (r *run) findWhatDidNotHappen() {

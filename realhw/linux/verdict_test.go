@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -92,6 +93,14 @@ func TestWhatLinuxRecoversFromIsStillTheDriversFault(t *testing.T) {
 				r.judgeKernelRecord(job.LogRecord{Level: warningLevel, Text: "nvme nvme0: I/O 7 QID 2 timeout, completion polled"})
 			}
 		},
+		"Linux found a completion": func(r *run) { r.polled = 1 },
+		"illegal command: delete-cq": func(r *run) {
+			var j model.Job
+			j.Command.SetOpcode(nvme.AdminGetLogPage)
+			assert.False(t, isIllegal(&j, nvme.StatusInvalidLogPage))
+			j.Command.SetOpcode(nvme.AdminDeleteCQ)
+			r.drive.completed(j, nvme.StatusInvalidDeletion)
+		},
 		"tried to abort": func(r *run) { r.drive.hostile.StrayAbort = "a command" },
 		"began a shutdown": func(r *run) {
 			const normalShutdown = 1 << 14
@@ -109,6 +118,24 @@ func TestWhatLinuxRecoversFromIsStillTheDriversFault(t *testing.T) {
 		require.Len(t, r.report.Violations, 1, message)
 		assert.Contains(t, r.report.Violations[0].Message, message)
 	}
+}
+
+func TestAGuestThatGetsNoTimeIsNotBlamed(t *testing.T) {
+	l := &listener{run: finished(t, Config{Faults: []Fault{Error}, ProgressTimeout: time.Hour})}
+	defer l.stop()
+	l.polled = 1
+	l.takeEvent(`{"WasPaused":true}`)
+	l.judge()
+	assert.Empty(t, l.report.Violations)
+
+	for range time.Hour / job.Tick / 2 {
+		l.takeEvent(`{"IsIdle":true}`)
+	}
+	assert.False(t, l.hasHung())
+	l.takeEvent(`{"IsIdle":true}`)
+	assert.True(t, l.hasHung())
+	l.takeEvent(`{}`)
+	assert.False(t, l.hasHung())
 }
 
 func TestWhatCannotBeMeantIsRefused(t *testing.T) {

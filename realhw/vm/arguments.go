@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // baseArguments are all of QEMU's but those of the drives.
@@ -14,6 +15,7 @@ func baseArguments(config Config) []string {
 	// The timer check fails at random on a busy host. The kernel hands the
 	// settings that it does not know to process 1, as its environment.
 	settings := fmt.Sprintf("console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests %s=1 LD_LIBRARY_PATH=%s", guestVariable, libraryFolder)
+	settings = strings.Join(append([]string{settings}, config.KernelArguments...), " ")
 	// VFIO refuses an IOMMU that does not remap interrupts.
 	machine := []string{"-machine", "q35", "-accel", "tcg", "-device", "intel-iommu,intremap=on", "-append", settings + " intel_iommu=on"}
 	if config.Remote != nil {

@@ -61,6 +61,8 @@ type Config struct {
 	Modules []string
 	// Remote, if set, is a further PCI device. The guest then has no IOMMU and no VFIO.
 	Remote *Remote
+	// KernelArguments are added to the kernel's command line.
+	KernelArguments []string
 	// QEMU is the name or path of the emulator. "" means qemu-system-x86_64.
 	QEMU string
 	// Processors 0 means 1.

@@ -39,6 +39,8 @@ type Device struct {
 	// StrayAbort describes the first Abort of a command that the controller had not seen for half a timeout, or ever.
 	// The driver has then lost a doorbell or a completion.
 	StrayAbort string
+	// WasPaused says that half a timeout has passed between two steps while a command waited.
+	WasPaused bool
 
 	config     Config
 	controller *model.Controller
@@ -115,6 +117,7 @@ func (d *Device) Reset() {
 
 // Step executes some commands and completes some. It reports whether another step could do more at once.
 func (d *Device) Step(now time.Duration) (isBusy bool) {
+	d.WasPaused = d.WasPaused || len(d.commands) > 0 && now-d.now > d.config.Timeout/2
 	if d.now = now; d.burst.isGathering(len(d.commands), now) {
 		return true
 	}

@@ -40,21 +40,34 @@ func (t *builtIn) makeLastPromises() error {
 	stage := func(count int, kinds ...kind) error {
 		return together(t.raw, func(w *worker) error { return w.work(count, kinds) })
 	}
-	err := cmp.Or(t.unmount(), stage(8, write), stage(1, flush))
+	// The first two workers are on different processors, so the last flush is not in the queue of the writes that it must cover.
+	err := cmp.Or(t.unmount(), stage(8, write), stage(1, flush), together(t.raw[1:2], func(w *worker) error { return w.work(16, []kind{write}) }))
+	if err == nil {
+		_, err = t.flushForAll()
+	}
 	if t.HasFinalErrors {
 		// The host takes a moment to hear this. A driver that hides the failure loses writes that it called flushed.
 		t.send(Event{FailFlushes: true})
 		for isConfirmed, left := true, 10; isConfirmed && left > 0 && err == nil; left-- {
-			time.Sleep(20 * time.Millisecond)
-			if err = stage(4, write); err == nil {
-				isConfirmed, err = t.raw[0].do(operation{kind: flush})
-				for _, w := range t.raw {
-					w.expect(operation{kind: flush}, isConfirmed)
-				}
+			time.Sleep(100 * time.Millisecond)
+			if err = together(t.raw[2:], func(w *worker) error { return w.work(8, []kind{write}) }); err == nil {
+				isConfirmed, err = t.flushForAll()
 			}
 		}
 	}
 	return cmp.Or(err, stage(32, durableWrite, durableWrite, write))
+}
+
+// flushForAll has the first worker flush, while the others are idle.
+func (t *builtIn) flushForAll() (isConfirmed bool, err error) {
+	err = together(t.raw[:1], func(w *worker) (err error) {
+		isConfirmed, err = w.do(operation{kind: flush})
+		return err
+	})
+	for _, w := range t.raw {
+		w.expect(operation{kind: flush}, isConfirmed)
+	}
+	return isConfirmed, err
 }
 
 func awaitCut() {

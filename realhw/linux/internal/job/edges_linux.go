@@ -36,6 +36,7 @@ func (t *builtIn) testEdges() bool {
 	}
 	readAll := func(w *worker) error { _, err := w.readAll(false); return err }
 	return t.report(Case{Name: "long transfers"}, cmp.Or(t.allowLongTransfers(workers), together(workers, (*worker).sweepLengths))) &&
+		t.report(Case{Name: "long zeroes"}, t.zeroFarAndWide()) &&
 		t.report(Case{Name: "full queues"}, together(workers, func(w *worker) error { return cmp.Or(w.fillQueue(maxDepth, func() {}), readAll(w)) })) &&
 		t.report(Case{Name: "one request at a time"}, together(workers[:1], func(w *worker) error { return w.goRoundQueue(t.disk.tags()) })) &&
 		t.report(Case{Name: "merged discards"}, cmp.Or(t.discardAtOnce(workers[0], workers[1]), together(workers, readAll)))
@@ -71,6 +72,27 @@ func (w *worker) sweepLengths() error {
 		}
 	}
 	return nil
+}
+
+// zeroFarAndWide zeroes more blocks than one command can count, where the file system is yet to be made. It samples them.
+func (t *builtIn) zeroFarAndWide() error {
+	s, err := openRawStore(t.disk.partition(1), 0, 1)
+	if err != nil {
+		return err
+	}
+	defer s.device.Close()
+	w := newWorker(newVolume("the start of the disk", 99, device.PageBytes, FileSystemBytes), s, t.Seed, false)
+	const stepPages = 255
+	end := len(w.Blocks) - len(w.Blocks)%stepPages
+	for page := 0; page <= end; page += stepPages {
+		w.LastWrite++
+		err = cmp.Or(err, w.doAndCheck(operation{kind: write, first: page, blocks: 1, version: w.LastWrite}, false))
+	}
+	err = cmp.Or(err, w.doAndCheck(operation{kind: writeZeroes, first: 1, blocks: end - 1}, false))
+	for page := 0; page <= end && err == nil; page += stepPages {
+		_, err = w.readBack(page, page+1, false)
+	}
+	return err
 }
 
 // spread returns operations on every other page, which the kernel cannot join end to end.

@@ -72,15 +72,15 @@ func (g *guest) send(event Event) {
 
 func (g *guest) sendKernelLog() { g.log.drain(func(r LogRecord) { g.send(Event{Kernel: &r}) }) }
 
-// sendSignsOfLife is silent while no request of the disk's ends, so that the host's watchdog can see a hang.
+// sendSignsOfLife lets the host tell a driver that hangs from a guest that gets no time on the processor.
 func (g *guest) sendSignsOfLife() {
-	var last string
-	for range time.Tick(500 * time.Millisecond) {
+	for last := ""; ; {
+		started := time.Now()
+		time.Sleep(Tick)
 		g.sendKernelLog()
-		if ended := g.disk.requestsEnded(); ended != last {
-			last = ended
-			g.send(Event{})
-		}
+		ended := g.disk.requestsEnded()
+		g.send(Event{IsIdle: ended == last, WasPaused: time.Since(started) > 3*Tick})
+		last = ended
 	}
 }
 

@@ -57,11 +57,17 @@ type Plan struct {
 	Expected json.RawMessage `json:",omitempty"`
 }
 
-// Event has one field set, or none to say only that the disk is at work.
+// Tick is how often the guest says whether the disk is at work.
+const Tick = 500 * time.Millisecond
+
+// Event is one piece of news. The zero Event says only that the disk is at work.
 type Event struct {
-	System *System    `json:",omitempty"`
-	Case   *Case      `json:",omitempty"`
-	Kernel *LogRecord `json:",omitempty"`
+	// IsIdle says that the guest runs, and that no request has ended for a tick. WasPaused says that it has not been running.
+	IsIdle    bool       `json:",omitempty"`
+	WasPaused bool       `json:",omitempty"`
+	System    *System    `json:",omitempty"`
+	Case      *Case      `json:",omitempty"`
+	Kernel    *LogRecord `json:",omitempty"`
 	// FailFlushes says that nothing is mounted until the next cut, so that a flush may fail for good.
 	FailFlushes bool `json:",omitempty"`
 	// Cut asks for a power cut, and holds what must survive it.

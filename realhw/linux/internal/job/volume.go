@@ -86,6 +86,9 @@ type stamp struct {
 	version       version
 }
 
+// unread fills a buffer before a read. One that moves nothing must not pass for one of zeros, or of what was just written.
+var unread = stamp{version: -2}
+
 var le = binary.LittleEndian
 
 func (s stamp) fill(data []byte) {
@@ -116,6 +119,8 @@ func (v *volume) identify(data []byte, index int, scratch []byte) (held version,
 	switch s.fill(scratch); {
 	case !bytes.Equal(data, scratch):
 		return 0, "data that no write had"
+	case s == unread:
+		return 0, "what its buffer held before the read"
 	case s.volume != v.ID:
 		return 0, "data that was written to another file or part of the disk"
 	case int(s.block) != index:

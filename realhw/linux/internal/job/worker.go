@@ -151,8 +151,7 @@ func (w *worker) readBack(first, end int, isAfterCut bool) (wentBack int, err er
 	const attempts = 50
 	data := w.buffer(end - first)
 	for attempt := 1; ; attempt++ {
-		// A read that moves nothing must not pass for one of zeros, or of what was just written.
-		stamp{version: -2}.fill(data)
+		unread.fill(data)
 		failure := w.store.read(data, int64(first*w.BlockBytes))
 		if failure == nil {
 			break
