@@ -22,7 +22,7 @@ type Fault string
 const (
 	// Error fails one command in 40, and one flush or FUA write in 6, with a status that allows a retry. A failed write may have been done in part.
 	Error = Fault(hostile.Error)
-	// FinalError is the same for reads and writes, with Do Not Retry. The built-in test spares its file system, and has flushes fail too.
+	// FinalError fails reads and writes with Do Not Retry, or through all their retries. The built-in test spares its file system, and has flushes fail too.
 	FinalError = Fault(hostile.FinalError)
 	// Hang leaves a command unexecuted until an Abort or a reset ends it.
 	Hang = Fault(hostile.Hang)

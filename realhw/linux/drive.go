@@ -119,10 +119,10 @@ func (d *drive) failFlushes() {
 	d.hostile.FailFlushes()
 }
 
-// isShuttingDown reports whether a shutdown was begun and not waited for. It is for when the guest has gone.
-func (d *drive) isShuttingDown() bool {
-	const shutdownStatus, occurring = 3 << 2, 1 << 2
-	return d.controller.ReadRegister(nvme.RegCSTS)&shutdownStatus == occurring
+// hasShutDown reports whether a shutdown was asked for and waited for. It is for when the guest has gone.
+func (d *drive) hasShutDown() bool {
+	const shutdownStatus, complete = 3 << 2, 2 << 2
+	return d.controller.ReadRegister(nvme.RegCSTS)&shutdownStatus == complete
 }
 
 func (d *drive) step(now time.Duration) (isBusy bool) {

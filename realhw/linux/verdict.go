@@ -115,7 +115,7 @@ func (r *run) judge() {
 func (r *run) judgeConduct() {
 	device := r.drive.hostile
 	if device.StrayAbort != "" {
-		r.addViolation(check.Progress, "the driver tried to abort "+device.StrayAbort+", which the controller did not have, so it had missed a doorbell or a completion")
+		r.addViolation(check.Progress, "the driver tried to abort "+device.StrayAbort+", which the controller did not have: it missed a doorbell or a completion, or named the wrong command")
 	}
 	if r.polled > 0 && !r.wasPaused && !device.WasPaused {
 		r.addViolation(check.Progress, missedInterrupt)
@@ -123,8 +123,8 @@ func (r *run) judgeConduct() {
 	if r.drive.firstIllegal != "" {
 		r.addViolation(realhw.CheckConformance, "the driver sent an illegal command: "+r.drive.firstIllegal)
 	}
-	if r.report.hasEnded && r.drive.isShuttingDown() {
-		r.addViolation(realhw.CheckConformance, "the driver began a shutdown, and let go of the controller before CSTS.SHST showed it complete")
+	if slices.Contains(r.report.Cases, Case{Name: job.Shutdown, Status: realhw.Passed}) && !r.drive.hasShutDown() {
+		r.addViolation(realhw.CheckConformance, "the driver let go of the controller before CSTS.SHST showed a complete shutdown")
 	}
 }
 

@@ -102,7 +102,8 @@ func TestWhatLinuxRecoversFromIsStillTheDriversFault(t *testing.T) {
 			r.drive.completed(j, nvme.StatusInvalidDeletion)
 		},
 		"tried to abort": func(r *run) { r.drive.hostile.StrayAbort = "a command" },
-		"began a shutdown": func(r *run) {
+		"complete shutdown": func(r *run) {
+			r.report.Cases = []Case{{Name: job.Shutdown, Status: realhw.Passed}}
 			const normalShutdown = 1 << 14
 			controller := r.drive.controller
 			controller.WriteRegister(nvme.RegAQA, 0x10001)

@@ -114,20 +114,29 @@ func TestAStallThatACutEndsDoesNotCount(t *testing.T) {
 	f.untilStall()
 }
 
-func TestFinalErrorsStayInTheirPart(t *testing.T) {
+func TestFinalErrorsStayInTheirPartAndOutlastRetries(t *testing.T) {
+	const linuxRetries = 5
 	f := newFixture(t, Config{Faults: []Fault{Error, FinalError}, FinalErrorsFrom: 16 * 500})
-	seen := map[Fault]uint64{}
-	for id := range nvme.CommandID(1000) {
-		f.submit(id)
-		if completion, _ := f.settle(); completion.DoNotRetry() {
+	var refused, exhausted uint64
+	for id := range nvme.CommandID(2000) {
+		for retries := 0; ; retries++ {
+			f.submit(id)
+			completion, _ := f.settle()
+			if completion.Status() == nvme.StatusSuccess {
+				break
+			} else if completion.DoNotRetry() {
+				refused++
+			} else if retries == linuxRetries {
+				exhausted++
+			} else {
+				continue
+			}
 			assert.GreaterOrEqual(t, id, nvme.CommandID(500))
-			seen[FinalError]++
-		} else if completion.Status() != nvme.StatusSuccess {
-			seen[Error]++
+			break
 		}
 	}
-	assert.Len(t, seen, 2)
-	assert.Equal(t, seen, f.Struck)
+	assert.True(t, refused > 0 && exhausted > 0 && f.Struck[Error] > 0)
+	assert.Equal(t, f.Struck[FinalError], refused+exhausted)
 }
 
 func TestACutTearsWritesAtWholePages(t *testing.T) {

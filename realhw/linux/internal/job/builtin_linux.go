@@ -52,7 +52,7 @@ func (g *guest) runBuiltIn() error {
 	}
 	if t.verify(false) {
 		t.runNVMeCLI()
-		t.report(Case{Name: "shutdown"}, errors.Join(t.unmount(), t.closeRaw(), unbind()))
+		t.report(Case{Name: Shutdown}, errors.Join(t.unmount(), t.closeRaw(), unbind()))
 	}
 	return nil
 }

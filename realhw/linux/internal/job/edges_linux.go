@@ -71,7 +71,24 @@ func (w *worker) sweepLengths() error {
 			}
 		}
 	}
-	return nil
+	return w.sweepAlignments()
+}
+
+// sweepAlignments writes from buffers that start inside a block's worth of memory. The kernel may refuse each.
+func (w *worker) sweepAlignments() error {
+	for _, skewBytes := range []int{1, 2, 4, 12, 256, 508} {
+		op := w.draw([]kind{write})
+		data := w.memory[skewBytes:][:op.blocks*w.BlockBytes]
+		w.fill(data, op.first, op.version)
+		failure := w.store.write(data, int64(op.first*w.BlockBytes), false)
+		if errors.Is(failure, unix.EINVAL) {
+			w.expect(op, false)
+		} else if err := w.expectAll([]operation{op}, []error{failure}); err != nil {
+			return err
+		}
+	}
+	_, err := w.readAll(false)
+	return err
 }
 
 // zeroFarAndWide zeroes more blocks than one command can count, where the file system is yet to be made. It samples them.

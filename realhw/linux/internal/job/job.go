@@ -23,6 +23,9 @@ const (
 	FileSystemBytes = 64 << 20
 	RawBytes        = rawWorkers*volumeBytes + edgeWorkers*edgeVolumeBytes
 
+	// Shutdown names the last case of the built-in test, in which the driver is unbound.
+	Shutdown = "shutdown"
+
 	// Cuts is how many power cuts the built-in test has, if it has any.
 	Cuts = 2
 

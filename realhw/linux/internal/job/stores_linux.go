@@ -11,9 +11,10 @@ import (
 
 // rawStore is a stretch of a block device that is open with O_DIRECT.
 type rawStore struct {
-	device *os.File
-	start  int64
-	aio    aioContext
+	device   *os.File
+	start    int64
+	aio      aioContext
+	zeroings int
 }
 
 func openRawStore(path string, start int64, depth int) (s *rawStore, err error) {
@@ -48,7 +49,13 @@ func (s *rawStore) writeWithFUA(data []byte, offset int64) error {
 	return errors.Join(append(errs, err)...)
 }
 
+// writeZeroes takes turns between the two ways to ask. A punched hole lets the device deallocate, and fails if it has no Write Zeroes.
 func (s *rawStore) writeZeroes(offset, length int64) error {
+	if s.zeroings++; s.zeroings%2 == 0 {
+		if err := punchHole(s.device, s.start+offset, length); !errors.Is(err, unix.EOPNOTSUPP) {
+			return err
+		}
+	}
 	return ioctl(s.device, unix.BLKZEROOUT, &[2]int64{s.start + offset, length})
 }
 
@@ -100,7 +107,11 @@ func (s *fileStore) write(data []byte, offset int64, isDurable bool) error {
 }
 
 func (s *fileStore) writeZeroes(offset, length int64) error {
-	return unix.Fallocate(int(s.cached.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, length)
+	return punchHole(s.cached, offset, length)
+}
+
+func punchHole(file *os.File, offset, length int64) error {
+	return unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, length)
 }
 
 func (s *fileStore) discard(offset, length int64) error { return s.writeZeroes(offset, length) }
