@@ -214,7 +214,9 @@ func TestARetryDoesNotFailAndAFlushCanFailForGood(t *testing.T) {
 	}
 	assert.Greater(t, f.Struck[Error], uint64(15))
 	f.FailFlushes()
-	assert.True(t, flush().DoNotRetry() && flush().DoNotRetry())
+	for range 2 {
+		assert.True(t, flush().DoNotRetry())
+	}
 }
 
 func TestNoStallStrikesWhileTheDriverRecovers(t *testing.T) {

@@ -14,13 +14,13 @@ type aioContext uintptr
 
 // aioRequest is the kernel's struct iocb.
 type aioRequest struct {
-	index            uint64
-	key, flags       uint32
-	opcode, priority uint16
-	file             uint32
-	buffer           *byte
-	length, offset   int64
-	_                [2]uint64
+	index          uint64
+	_, flags       uint32
+	opcode, _      uint16
+	file           uint32
+	buffer         *byte
+	length, offset int64
+	_              [2]uint64
 }
 
 func newAIOContext(depth int) (c aioContext, err error) {
