@@ -135,7 +135,21 @@ func (r *Runner) convert(script *scenario.Scenario, sameBytes bool) *scenario.Sc
 		converted.Device.ZeroesPages, converted.Device.DiscardBlocks = 0, 0
 	}
 	converted.Mediator.DistrustFUA = script.Mediator.DistrustFUA || r.drive.Profile.DistrustFUA
-	converted.Steps = slices.Clone(script.Steps)
+	converted.Steps, converted.Messages = slices.Clone(script.Steps), slices.Clone(script.Messages)
+
+	// A recorded command names its namespace. Swapping the two ids keeps a right one right, and a wrong one wrong.
+	own, drives := max(from.Namespace, 1), uint32(r.drive.Geometry.Namespace)
+	if drives != 1 {
+		converted.Device.Namespace = drives
+	}
+	for i := range converted.Messages {
+		switch id := &converted.Messages[i].Command.Namespace; *id {
+		case own:
+			*id = drives
+		case drives:
+			*id = own
+		}
+	}
 
 	// place moves a range into the window, folding what lies past its end.
 	place := func(lba, blocks uint64) uint64 {
