@@ -49,11 +49,7 @@ func (v *Violation) writeText(out io.Writer) {
 // lineWriter writes a line with its label in a column of its own.
 type lineWriter func(label, format string, args ...any)
 
-func labelledLines(out io.Writer) lineWriter {
-	return func(label, format string, args ...any) {
-		fmt.Fprintf(out, "%-16s%s\n", label, words.Printable(fmt.Sprintf(format, args...)))
-	}
-}
+func labelledLines(out io.Writer) lineWriter { return words.Labelled(out) }
 
 func (line lineWriter) facts(indent string, facts []fact) {
 	for _, f := range facts {

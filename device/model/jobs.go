@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/choice"
 )
 
 // firstQueue is the I/O queue of the methods that name a command by its id alone.
@@ -111,10 +112,7 @@ func (c *Controller) serveIO() {
 
 func (c *Controller) completeAll() {
 	if c.config.Reorder != 0 {
-		for i := len(c.waiting) - 1; i > 0; i-- {
-			other := c.shuffle.Between(0, i)
-			c.waiting[i], c.waiting[other] = c.waiting[other], c.waiting[i]
-		}
+		choice.Shuffle(&c.shuffle, c.waiting)
 	}
 	done := 0
 	for ; done < len(c.waiting) && c.alive(); done++ {

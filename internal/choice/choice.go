@@ -45,3 +45,11 @@ func (s *Source) OneIn(n int) bool { return n > 0 && s.Below(uint64(n)) == uint6
 
 // Pick decides on one of the options.
 func Pick[T any](s *Source, options ...T) T { return options[s.Below(uint64(len(options)))] }
+
+// Shuffle puts the list in an order drawn from the source.
+func Shuffle[T any](s *Source, list []T) {
+	for i := len(list) - 1; i > 0; i-- {
+		other := s.Between(0, i)
+		list[i], list[other] = list[other], list[i]
+	}
+}

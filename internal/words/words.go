@@ -35,6 +35,13 @@ func Plural(n uint64, noun string) string {
 	return Grouped(n) + " " + noun
 }
 
+// Labelled returns a function that writes a line, made printable, with its label in a column of its own.
+func Labelled(out io.Writer) func(label, format string, args ...any) {
+	return func(label, format string, args ...any) {
+		fmt.Fprintf(out, "%-*s%s\n", labelWidth, label, Printable(fmt.Sprintf(format, args...)))
+	}
+}
+
 // WriteList wraps the items beside their label.
 func WriteList(out io.Writer, label string, items []string) {
 	if len(items) == 0 {

@@ -15,18 +15,13 @@ import (
 // WriteJSON writes the report as one object.
 func WriteJSON(w io.Writer, r *Report) error { return words.WriteJSON(w, r) }
 
-// labelWidth is that of [words.WriteList].
-const labelWidth = 16
-
 // shownLines of a list or of a program's output are in the text. The JSON has more.
 const shownLines = 8
 
 // WriteText writes the report for a person, with the verdict last.
 func WriteText(w io.Writer, r *Report) error {
 	out := bufio.NewWriter(w)
-	line := func(label, format string, args ...any) {
-		fmt.Fprintf(out, "%-*s%s\n", labelWidth, label, words.Printable(fmt.Sprintf(format, args...)))
-	}
+	line := words.Labelled(out)
 	list := func(label string, count uint64, items []string) {
 		line(label, "%d", count)
 		for _, item := range items[:min(len(items), shownLines)] {

@@ -161,7 +161,7 @@ func (r *run) runGuest(power context.Context, end context.CancelCauseFunc, l *li
 	guest := r.guest
 	guest.Files = append([]vm.File{{Name: job.PlanFile, Data: plan}, {Name: job.ScriptFile, Data: []byte(r.Script)}}, r.Files...)
 	if r.plan.Boot == 2 && r.Script == "" {
-		// DMA through bounce buffers shows a driver that maps the wrong way, or unmaps too early. It rules out long transfers.
+		// DMA through bounce buffers shows a driver that maps the wrong way. It rules out long transfers.
 		guest.KernelArguments = []string{"swiotlb=force"}
 	}
 	stdout, stderr := lines.NewWriter(l.takeEvent), lines.NewWriter(l.takeOutput)

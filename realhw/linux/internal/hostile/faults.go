@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/choice"
 )
 
 // Fault has the values of linux.Fault, which documents them. A power cut is the caller's to time.
@@ -44,7 +45,7 @@ func (d *Device) planStalls() {
 			d.toCome = append(d.toCome, fault)
 		}
 	}
-	shuffle(&d.source, d.toCome)
+	choice.Shuffle(&d.source, d.toCome)
 	d.drawGap()
 }
 

@@ -122,7 +122,7 @@ func (d *Device) Step(now time.Duration) (isBusy bool) {
 		return true
 	}
 	turn := slices.Clone(d.commands)
-	shuffle(&d.source, turn)
+	choice.Shuffle(&d.source, turn)
 	for _, c := range turn {
 		if c.stall == LateCompletion && now-c.stalledAt > 2*d.config.Timeout {
 			c.stall = ""
@@ -207,11 +207,4 @@ func (d *Device) CutPower() {
 	d.controller.PowerCut(keep, 0)
 	d.isHeld, d.failures, d.recovery = false, failures{}, 0
 	d.endStall()
-}
-
-func shuffle[T any](source *choice.Source, list []T) {
-	for i := len(list) - 1; i > 0; i-- {
-		other := source.Between(0, i)
-		list[i], list[other] = list[other], list[i]
-	}
 }
