@@ -43,3 +43,11 @@ type Physical interface {
 	// IsPhysical does nothing. It only marks the type.
 	IsPhysical()
 }
+
+// Interrupter is a Bus that says when there is a completion, so that its user can sleep instead of polling.
+type Interrupter interface {
+	Bus
+	// Interrupts returns a channel with room for one value, which gets one after each I/O
+	// completion that was posted outside a call of the Bus's own methods.
+	Interrupts() <-chan struct{}
+}

@@ -47,3 +47,14 @@ type Log interface {
 	// reference to the record. After one error every Append fails.
 	Append(*Record) error
 }
+
+// Batcher is a Log that can store many records for the price of one. Append is Stage and then Flush.
+type Batcher interface {
+	Log
+	// Stage sets the record's sequence number and adds it to the batch. It keeps no
+	// reference to the record. A crash may lose the record until Flush has returned.
+	Stage(*Record) error
+	// Flush stores the batch, with at most one sync. An empty batch costs nothing.
+	// After an error from either method, every call fails.
+	Flush() error
+}
