@@ -1,6 +1,7 @@
 package mediator
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 // Poll handles the device's completions and the timers that are due. Afterwards
 // there may be results to collect and events for drivers. It returns the cause
 // of the fail-stop, once there has been one.
+//
+// If the log is a [commitlog.Batcher], all the completions share one sync.
 func (m *Mediator) Poll() error {
 	m.commitLock.Lock()
 	defer m.commitLock.Unlock()
@@ -26,30 +29,59 @@ func (m *Mediator) Poll() error {
 		if !ok {
 			break
 		}
-		if err := m.complete(completion.ID(), completion.Status()); err != nil {
-			m.failStop(err)
+		err := m.complete(completion.ID(), completion.Status())
+		if err != nil || m.batcher == nil {
+			m.conclude(err)
 		}
 	}
-	if len(m.pending) > 0 && polledAt >= m.wakeAt {
+	m.conclude(nil)
+	if m.pending.len() > 0 && polledAt >= m.wakeAt {
 		m.runTimers(polledAt)
 	}
 	m.stopIfUnmapFailed()
 	return m.stopped
 }
 
-// complete records a command's outcome and makes the transition that the
-// specification pairs with it. An error is a cause for a fail-stop.
+// completed is a command whose outcome is staged in the log.
+type completed struct {
+	command
+	status nvme.Status
+}
+
+// complete frees a command's slot and stages its outcome. An error is a cause for a fail-stop.
 func (m *Mediator) complete(id nvme.CommandID, status nvme.Status) error {
 	s := m.slots.holding(id)
 	if s == nil {
 		return fmt.Errorf("the device completed command %#x, which is not outstanding", uint16(id))
 	}
 	ended := m.release(s)
-	r := ended.request
-	outcome := commitlog.Record{Kind: commitlog.Outcome, Request: uint64(r.ID), Intent: ended.intent, Status: uint16(status)}
-	if err := m.log(outcome); err != nil {
+	outcome := commitlog.Record{Kind: commitlog.Outcome, Request: uint64(ended.request.ID), Intent: ended.intent, Status: uint16(status)}
+	if err := m.stage(outcome); err != nil {
 		return err
 	}
+	m.completed = append(m.completed, completed{ended, status})
+	return nil
+}
+
+// conclude stores the staged outcomes with one sync, and only then acts on them, in order.
+// It stops the mediator at the first that it cannot act on, or else for the cause that it is given.
+func (m *Mediator) conclude(cause error) {
+	var err error
+	if len(m.completed) > 0 {
+		err = m.flushLog()
+	}
+	for i := 0; i < len(m.completed) && err == nil; i++ {
+		err = m.transition(m.completed[i].command, m.completed[i].status)
+	}
+	m.completed = m.completed[:0]
+	if err = cmp.Or(err, cause); err != nil {
+		m.failStop(err)
+	}
+}
+
+// transition makes the one that the specification pairs with a command's outcome.
+func (m *Mediator) transition(ended command, status nvme.Status) error {
+	r := ended.request
 	if status == nvme.StatusSuccess {
 		r.confirm(ended)
 	}
@@ -60,11 +92,11 @@ func (m *Mediator) complete(id nvme.CommandID, status nvme.Status) error {
 	case !listed:
 		return fmt.Errorf("the specification lists no single outcome for status %#x of request %d", uint16(status), r.ID)
 	case transition == spec.Done:
-		m.end(r, OK)
+		m.end(r, OK, nil)
 	case transition == spec.Failed:
-		m.end(r, Failed)
+		m.end(r, Failed, &CommandError{status})
 	case transition == spec.Partial:
-		m.end(r, Short)
+		m.end(r, Short, &CommandError{status})
 	case r.letDown(m.config.Clock.Now()):
 		m.wakeAt = 0 // only this command kept it from ending
 	default:

@@ -26,7 +26,7 @@ func (p *proposal) IsSlotList() bool {
 
 func (p *proposal) InGrant() bool { return p.within(p.request) }
 
-func (p *proposal) InAnyGrant() bool { return p.within(p.m.pending...) }
+func (p *proposal) InAnyGrant() bool { return p.within(slices.Collect(p.m.pending.all)...) }
 
 // within reports whether the device would touch only the slot's list pages and the requests' grants.
 func (p *proposal) within(requests ...*request) bool {

@@ -23,5 +23,7 @@ func newExtent(start nvme.LBA, blocks nvme.Blocks, onlyReads bool) extent {
 
 // conflicts reports whether the order of the two would matter. NVMe promises none.
 func (e extent) conflicts(other extent) bool {
-	return max(e.start, other.start) < min(e.end, other.end) && !(e.onlyReads && other.onlyReads)
+	return e.overlaps(other) && !(e.onlyReads && other.onlyReads)
 }
+
+func (e extent) overlaps(other extent) bool { return max(e.start, other.start) < min(e.end, other.end) }

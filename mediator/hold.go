@@ -20,23 +20,18 @@ const (
 
 // overtake notes that a driver has had a command committed, ahead of the fallback's requests.
 func (m *Mediator) overtake(by *Port) {
-	if m.fallback == nil || by == m.fallback {
-		return
-	}
-	for _, r := range m.pending {
-		if r.owner == m.fallback {
-			r.overtaken = true
-		}
+	if m.fallback != nil && by != m.fallback {
+		m.overtakenAt = m.version
 	}
 }
 
 // loseRace takes a request whose owner was told to wait or to try again. That counts
 // once for each time it was overtaken, so the fallback cannot earn a hold by itself.
 func (m *Mediator) loseRace(r *request) {
-	if !r.overtaken || r.slot != nil {
+	if r.owner != m.fallback || r.overtakenAt == m.overtakenAt || r.slot != nil {
 		return
 	}
-	r.overtaken = false
+	r.overtakenAt = m.overtakenAt
 	if r.lostRaces++; r.lostRaces == maxLostRaces {
 		m.starved = append(m.starved, r)
 	}
@@ -51,8 +46,8 @@ func (m *Mediator) endHold(r *request) {
 // endAllHolds is for when the fallback becomes an ordinary driver.
 func (m *Mediator) endAllHolds() {
 	m.starved = nil
-	for _, r := range m.pending {
-		r.overtaken, r.lostRaces = false, 0
+	for r := range m.pending.all {
+		r.lostRaces = 0
 	}
 }
 

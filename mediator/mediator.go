@@ -7,7 +7,8 @@
 //
 //	dispatch  submit.go    a client's request goes to the driver that owns it
 //	observe   observe.go   the driver gets a snapshot and a token
-//	propose   propose.go   validate, then commit or reject
+//	propose   propose.go   validate, then accept or reject
+//	commit    commit.go    log the accepted commands, then ring the doorbell
 //	outcome   complete.go  the device, never the driver, says what happened
 //
 // A Mediator starts no goroutines and calls no driver. Its host passes messages
@@ -32,24 +33,38 @@ type Mediator struct {
 	adapter *adapter.Adapter
 	hello   driver.Hello
 	inDoubt []commitlog.Record
+	// batcher is the log, if it takes batches.
+	batcher commitlog.Batcher
 
 	commitLock sync.Mutex
 
 	// The abstract state.
 	version version
 	slots   slotTable
-	pending []*request // oldest first
+	pending pendingSet
+
+	// Indexes of the pending requests, so that no step of one has to look at all the others.
+	byToken map[driver.Token]*request
+	fresh   freshTokens
+	owners  []*Port
 
 	fallback *Port
+	// overtakenAt is when another driver last had a command committed.
+	overtakenAt version
 	// starved are those of its requests for which a slot and a range are held.
 	starved []*request
-	results fifo[Result]
+	results fifo[reply]
 	tokens  tokenMint
+	counts  counts
 	// wakeAt is never later than the earliest timer.
 	wakeAt time.Duration
 	// stopped is the cause of the fail-stop; unmapErr is one still to be acted on.
 	stopped, unmapErr error
 	closed            bool
+
+	// The commands and the completions that await one flush of the log. Both are empty outside the lock.
+	batch     []accepted
+	completed []completed
 
 	// Kept here so that the commit path does not allocate.
 	proposal proposal
@@ -72,6 +87,8 @@ func Open(config Config) (*Mediator, error) {
 		return nil, fmt.Errorf("mediator: %w", err)
 	}
 	m := &Mediator{config: config, adapter: controller, tokens: tokenMint{random: config.Random}}
+	m.pending.byID, m.byToken = map[driver.RequestID]*request{}, map[driver.Token]*request{}
+	m.batcher, _ = config.Log.(commitlog.Batcher)
 	if err := m.start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("mediator: %w", err), controller.Close())
 	}
@@ -123,13 +140,4 @@ func (m *Mediator) Close() error {
 	}
 	m.closed = true
 	return m.config.Bus.Unmap(m.slots.listAddress)
-}
-
-// log appends a record, and leaves it with its sequence number in m.record.
-func (m *Mediator) log(record commitlog.Record) error {
-	m.record = record
-	if err := m.config.Log.Append(&m.record); err != nil {
-		return fmt.Errorf("writing the commit log: %w", err)
-	}
-	return nil
 }

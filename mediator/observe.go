@@ -12,7 +12,12 @@ func (p *Port) Observe(id driver.RequestID, seen *driver.Observation) driver.Rea
 	m := p.m
 	m.commitLock.Lock()
 	defer m.commitLock.Unlock()
+	reason := m.observe(p, id, seen)
+	m.counts.answers[reason]++
+	return reason
+}
 
+func (m *Mediator) observe(p *Port, id driver.RequestID, seen *driver.Observation) driver.Reason {
 	*seen = driver.Observation{Pages: seen.Pages[:0]}
 	if reason := p.admitMessage(); reason != driver.Accepted {
 		return reason
@@ -41,6 +46,8 @@ func (p *Port) Observe(id driver.RequestID, seen *driver.Observation) driver.Rea
 	}
 	r.voidToken(driver.Superseded)
 	r.token = token{live: true, bits: bits, observedAt: m.version, expires: now + m.config.TokenLifetime, charged: charged}
+	m.byToken[bits] = r
+	m.fresh.add(r)
 
 	pages, offsetBytes := r.pagesFrom(r.done, m.hello.BlockBytes)
 	reach := nvme.PagesTouched(offsetBytes, int(m.hello.MaxTransfer)*m.hello.BlockBytes)

@@ -8,10 +8,14 @@ type Port struct {
 	m *Mediator
 	// retired is set once the driver is detached or past its budget.
 	retired bool
+	// owned counts its requests. The mediator lists it among the owners while there are any.
+	owned int
 	// messages counts those sent since the state was at messagesSince.
 	messages      int
 	messagesSince version
 	spent         tokenHistory
+	// lastWrong is the verdict on its latest wrong command.
+	lastWrong driver.Verdict
 
 	hello   *driver.Hello // until delivered
 	notices fifo[notice]
@@ -67,7 +71,7 @@ func (p *Port) Replace() *Port {
 	}
 	m.retire(p)
 	now := m.config.Clock.Now()
-	for _, r := range m.pending {
+	for r := range m.pending.all {
 		if r.owner == p {
 			m.handOver(r, successor, now)
 		}
@@ -80,6 +84,16 @@ func (p *Port) Detach() {
 	p.m.commitLock.Lock()
 	defer p.m.commitLock.Unlock()
 	p.m.retire(p)
+}
+
+// Forfeit takes one request from the driver, as if its budget for it were spent. At the next
+// [Mediator.Poll] the request goes to the fallback, or ends. It ignores a request that the driver does not own.
+func (p *Port) Forfeit(id driver.RequestID) {
+	p.m.commitLock.Lock()
+	defer p.m.commitLock.Unlock()
+	if r := p.m.find(id); r != nil && r.owner == p {
+		p.m.exceedBudget(r)
+	}
 }
 
 func (m *Mediator) retire(p *Port) {
@@ -118,6 +132,13 @@ func (p *Port) Next() (driver.Event, bool) {
 		return &p.tick, true
 	}
 	return nil, false
+}
+
+// HasEvent reports whether [Port.Next] would return one.
+func (p *Port) HasEvent() bool {
+	p.m.commitLock.Lock()
+	defer p.m.commitLock.Unlock()
+	return p.hello != nil || p.notices.len() > 0 || p.tickDue
 }
 
 // notify queues an event. A driver that lets them pile up is retired, since the

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -16,13 +15,45 @@ func (p *Port) Propose(offered *driver.Proposal) driver.Verdict {
 	m.commitLock.Lock()
 	defer m.commitLock.Unlock()
 
+	verdict := m.consider(p, offered)
+	if verdict.Reason == driver.Accepted {
+		verdict.Reason = m.commit()
+	}
+	m.counts.answers[verdict.Reason]++
+	return verdict
+}
+
+// ProposeBatch is [Port.Propose] for several proposals, each validated against the state that the earlier ones
+// leave. Those that are accepted share one doorbell, and one sync if the log is a commitlog.Batcher. If the
+// mediator stops before that doorbell, none of them is sent. It returns their verdicts, in the memory of reused.
+func (p *Port) ProposeBatch(offered []driver.Proposal, reused []driver.Verdict) []driver.Verdict {
+	m := p.m
+	m.commitLock.Lock()
+	defer m.commitLock.Unlock()
+
+	verdicts := reused[:0]
+	for i := range offered {
+		verdicts = append(verdicts, m.consider(p, &offered[i]))
+	}
+	committed := m.commit()
+	for i := range verdicts {
+		if verdicts[i].Reason == driver.Accepted {
+			verdicts[i].Reason = committed
+		}
+		m.counts.answers[verdicts[i].Reason]++
+	}
+	return verdicts
+}
+
+// consider accepts a proposal into the batch, or rejects it.
+func (m *Mediator) consider(from *Port, offered *driver.Proposal) driver.Verdict {
 	// The driver may go on changing its proposal, so only the copy is ever read.
 	private := &m.proposal
 	private.copyFrom(offered, m)
 
-	verdict := m.validate(p, private, m.config.Clock.Now())
+	verdict := m.validate(from, private, m.config.Clock.Now())
 	if verdict.Reason == driver.Accepted {
-		verdict.Reason = m.commit(private)
+		m.accept(private)
 	}
 	verdict.Request, verdict.Token = private.label, private.token
 	return verdict
@@ -44,7 +75,7 @@ func (m *Mediator) validate(from *Port, p *proposal, now time.Duration) driver.V
 	if now >= r.token.expires {
 		return driver.Verdict{Reason: driver.Expired}
 	}
-	if r.changedAt > r.token.observedAt || p.slot != nil && p.slot.changedAt > r.token.observedAt || m.meetsHold(p, now) {
+	if r.token.stale || p.slot != nil && p.slot.changedAt > r.token.observedAt || m.meetsHold(p, now) {
 		if r.token.charged {
 			r.observations-- // it lost a race, which is no fault
 		}
@@ -55,6 +86,7 @@ func (m *Mediator) validate(from *Port, p *proposal, now time.Duration) driver.V
 	verdict := m.validateCommand(p)
 	if verdict.Reason != driver.Accepted {
 		r.wrongProposals++
+		from.lastWrong = verdict
 	}
 	return verdict
 }
@@ -101,48 +133,4 @@ func (p *proposal) refusal(judgement spec.Judgement) driver.Verdict {
 		verdict.Want, verdict.Got = p.dmaWant, p.dmaGot
 	}
 	return verdict
-}
-
-// commit makes the effect. The device gets the validated copy, with only the command id rewritten.
-func (m *Mediator) commit(p *proposal) driver.Reason {
-	r, s := p.request, p.slot
-	p.command.SetID(s.nextCommandID())
-
-	intent := commitlog.Record{Kind: commitlog.Intent, Request: uint64(r.ID), Command: p.command, Side: p.side}
-	if err := m.log(intent); err != nil {
-		m.failStop(err)
-		return driver.Stopped
-	}
-
-	m.slots.occupy(s, command{
-		request: r,
-		id:      p.command.ID(),
-		intent:  m.record.Sequence,
-		permit:  p.permit,
-		extent:  p.extent,
-		blocks:  p.blocks(),
-		fua:     p.decoded.Fields[spec.FieldFUA] != 0,
-		isFlush: p.isFlush(),
-	})
-	r.slot, r.started = s, true
-	m.recordChange(s)
-	m.overtake(r.owner)
-
-	s.writeList(p.side)
-	m.adapter.Submit(&p.command)
-	// The device's time starts at the doorbell, however long the log took.
-	s.timeoutAt = m.config.Clock.Now() + m.config.CommandTimeout
-	m.wakeAt = min(m.wakeAt, s.timeoutAt)
-	return driver.Accepted
-}
-
-// recordChange makes stale the tokens that a command's start or end concerns, and no others.
-func (m *Mediator) recordChange(s *slot) {
-	m.version++
-	s.changedAt = m.version
-	for _, r := range m.pending {
-		if r == s.request || r.remaining().conflicts(s.extent) {
-			r.changedAt = m.version
-		}
-	}
 }

@@ -1,7 +1,6 @@
 package mediator
 
 import (
-	"slices"
 	"time"
 
 	"github.com/doorbell/doorbell/device"
@@ -39,14 +38,16 @@ type request struct {
 	grant grant
 
 	started bool // some command of it was committed
-	done    nvme.Blocks
 	allFUA  bool
 	flushed bool
+	done    nvme.Blocks
 	slot    *slot // of its outstanding command
-	// changedAt is when its progress or the state of its range last changed.
-	changedAt version
 
 	tenure
+
+	// Its places in the pendingSet and among the freshTokens.
+	older, newer *request
+	fresh        extentNode
 }
 
 // tenure is one driver's ownership of a request.
@@ -58,8 +59,8 @@ type tenure struct {
 	wrongProposals int
 	overBudget     bool
 	// These count towards a hold, for the fallback alone.
-	overtaken bool
-	lostRaces int
+	overtakenAt version // the last time that was counted, or that came before the dispatch
+	lostRaces   int
 }
 
 // grant is a buffer as the device sees it.
@@ -83,14 +84,8 @@ func (r *request) pagesFrom(block nvme.Blocks, blockBytes int) (pages []nvme.IOV
 	return r.grant.pages[start/nvme.PageBytes:], start % nvme.PageBytes
 }
 
-func (m *Mediator) find(id driver.RequestID) *request {
-	for _, r := range m.pending {
-		if r.ID == id {
-			return r
-		}
-	}
-	return nil
-}
+// find returns nil unless the request is pending.
+func (m *Mediator) find(id driver.RequestID) *request { return m.pending.byID[id] }
 
 // newRequest reuses an ended request's memory where it can.
 func (m *Mediator) newRequest(asked Request) *request {
@@ -104,9 +99,6 @@ func (m *Mediator) newRequest(asked Request) *request {
 }
 
 func (m *Mediator) forget(r *request) {
-	if i := slices.Index(m.pending, r); i >= 0 {
-		m.pending = slices.Delete(m.pending, i, i+1)
-	}
 	r.Buffer, r.owner = Buffer{}, nil
 	m.spare = append(m.spare, r)
 }

@@ -40,15 +40,28 @@ type Result struct {
 	Withheld bool
 }
 
+type reply struct {
+	Result
+	cause error
+}
+
 // Collect returns the oldest result not yet collected.
 func (m *Mediator) Collect() (Result, bool) {
+	result, _, ok := m.CollectWithCause()
+	return result, ok
+}
+
+// CollectWithCause is [Mediator.Collect], and also says why the outcome is not OK. The cause is a *[CommandError],
+// or wraps one of [ErrDeadline], [ErrOverBudget], [ErrRetired], [ErrReset] and [ErrStopped].
+func (m *Mediator) CollectWithCause() (result Result, cause error, ok bool) {
 	m.commitLock.Lock()
 	defer m.commitLock.Unlock()
-	return m.results.pop()
+	oldest, ok := m.results.pop()
+	return oldest.Result, oldest.cause, ok
 }
 
 // end releases all that a request holds and queues its result.
-func (m *Mediator) end(r *request, outcome Outcome) {
+func (m *Mediator) end(r *request, outcome Outcome, cause error) {
 	result := Result{Request: r.ID, Outcome: outcome}
 	switch outcome {
 	case OK:
@@ -59,18 +72,19 @@ func (m *Mediator) end(r *request, outcome Outcome) {
 	// Unmapping under a running command would turn its DMA into silent data loss.
 	result.Withheld = r.slot != nil || !m.revokeBuffer(r)
 	m.withdraw(r)
+	m.pending.remove(r)
 	m.forget(r)
-	m.results.push(result)
+	m.results.push(reply{result, cause})
 }
 
 // abandon ends a request that will get no further command, with what is known of it.
-func (m *Mediator) abandon(r *request) {
+func (m *Mediator) abandon(r *request, cause error) {
 	switch {
 	case !r.started:
-		m.end(r, NotStarted)
+		m.end(r, NotStarted, cause)
 	case r.done > 0 && r.done < r.Blocks:
-		m.end(r, Short)
+		m.end(r, Short, cause)
 	default:
-		m.end(r, Failed)
+		m.end(r, Failed, cause)
 	}
 }

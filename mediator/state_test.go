@@ -17,15 +17,19 @@ func backingBytes[T any](elements []T) int {
 	return cap(elements) * int(unsafe.Sizeof(one))
 }
 
+// linkBytes is the part of a request that is its place in the list and the tree.
+const linkBytes = 2*unsafe.Sizeof(new(request)) + unsafe.Sizeof(extentNode{})
+
 // stateBytes adds up the abstract state: the version, the slots, and the pending requests
-// with their grants and tokens. The list pages, which are the device's to read, are apart.
+// with their grants and tokens. The list pages, which are the device's to read, are apart,
+// and so are the indexes, which say nothing new.
 func (m *Mediator) stateBytes() int {
-	total := int(unsafe.Sizeof(m.version)+unsafe.Sizeof(m.slots)+unsafe.Sizeof(m.pending)) + backingBytes(m.slots.all) + backingBytes(m.pending)
+	total := int(unsafe.Sizeof(m.version)+unsafe.Sizeof(m.slots)+unsafe.Sizeof(m.pending)) + backingBytes(m.slots.all)
 	for _, s := range m.slots.all {
 		total += backingBytes(s.listPages) + backingBytes(s.listMemory)
 	}
-	for _, r := range m.pending {
-		total += int(unsafe.Sizeof(*r)) + backingBytes(r.grant.pages) + backingBytes(r.grant.mappings)
+	for r := range m.pending.all {
+		total += int(unsafe.Sizeof(*r)-linkBytes) + backingBytes(r.grant.pages) + backingBytes(r.grant.mappings)
 	}
 	return total
 }
@@ -49,5 +53,6 @@ func TestTheAbstractStateDoesNotGrowWithTheDisk(t *testing.T) {
 		require.Less(t, small, 128+256*c.depth+(256+16*c.pagesEach)*c.requests)
 		t.Logf("depth %d, %d pending of %d KiB: %d bytes", c.depth, c.requests, 4*c.pagesEach, small)
 	}
+	t.Logf("each request's links in the indexes: %d bytes", linkBytes)
 	t.Logf("each driver's history of tokens: %d bytes", unsafe.Sizeof(tokenHistory{}))
 }

@@ -21,12 +21,13 @@ func (m *Mediator) Err() error {
 
 // reset is the only way to be rid of a command: one that has timed out may still run.
 func (m *Mediator) reset() {
+	m.counts.resets++
 	if err := m.adapter.Disable(); err != nil {
 		m.stopped = fmt.Errorf("%w: resetting the controller: %w", ErrStopped, err)
 		m.abandonAll()
 		return
 	}
-	err := m.dropOutstanding()
+	err := m.dropOutstanding(ErrReset)
 	if err == nil {
 		err = m.adapter.Enable()
 	}
@@ -37,13 +38,13 @@ func (m *Mediator) reset() {
 
 // dropOutstanding ends the commands of a halted controller, and their requests.
 // None is issued again, since each may have taken effect.
-func (m *Mediator) dropOutstanding() (err error) {
+func (m *Mediator) dropOutstanding(cause error) (err error) {
 	for s := range m.slots.outstanding {
 		ended := m.release(s)
 		if err == nil {
 			err = m.log(commitlog.Record{Kind: commitlog.Dropped, Request: uint64(ended.request.ID), Intent: ended.intent})
 		}
-		m.abandon(ended.request)
+		m.abandon(ended.request, cause)
 	}
 	return err
 }
@@ -54,9 +55,10 @@ func (m *Mediator) failStop(cause error) {
 		return
 	}
 	m.stopped = fmt.Errorf("%w: %w", ErrStopped, cause)
+	m.cancelBatch()
 	err := m.adapter.Disable()
 	if err == nil {
-		err = m.dropOutstanding()
+		err = m.dropOutstanding(m.stopped)
 	}
 	if err != nil {
 		m.stopped = fmt.Errorf("%w; and then: %w", m.stopped, err)
@@ -66,8 +68,8 @@ func (m *Mediator) failStop(cause error) {
 
 // abandonAll ends every request. One whose command could not be halted has its buffer withheld.
 func (m *Mediator) abandonAll() {
-	for len(m.pending) > 0 {
-		m.abandon(m.pending[0])
+	for r := range m.pending.all {
+		m.abandon(r, m.stopped)
 	}
 }
 

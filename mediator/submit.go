@@ -29,7 +29,7 @@ func (m *Mediator) Submit(asked Request, owner *Port) error {
 	if err := m.admit(&asked); err != nil {
 		return fmt.Errorf("mediator: request %d: %w", asked.ID, err)
 	}
-	if len(m.pending)+m.results.len() >= m.config.MaxPending {
+	if m.pending.len()+m.results.len() >= m.config.MaxPending {
 		return ErrFull
 	}
 	if !m.serves(owner) {
@@ -51,10 +51,10 @@ func (m *Mediator) Submit(asked Request, owner *Port) error {
 		return errors.Join(fmt.Errorf("mediator: request %d: mapping its buffer: %w", asked.ID, err), m.stopped)
 	}
 	now := m.config.Clock.Now()
-	if len(m.pending) == 0 {
+	if m.pending.len() == 0 {
 		m.wakeAt = now + m.config.TickInterval
 	}
-	m.pending = append(m.pending, r)
+	m.pending.add(r)
 	m.dispatch(r, owner, now)
 	return nil
 }

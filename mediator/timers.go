@@ -7,7 +7,7 @@ import "time"
 func (m *Mediator) NextWake() (time.Duration, bool) {
 	m.commitLock.Lock()
 	defer m.commitLock.Unlock()
-	return m.wakeAt, len(m.pending) > 0
+	return m.wakeAt, m.pending.len() > 0
 }
 
 func (m *Mediator) runTimers(polledAt time.Duration) {
@@ -23,7 +23,7 @@ func (m *Mediator) runTimers(polledAt time.Duration) {
 	for s := range m.slots.outstanding {
 		m.wakeAt = min(m.wakeAt, s.timeoutAt)
 	}
-	for _, r := range m.pending {
+	for r := range m.pending.all {
 		if !r.letDown(now) {
 			m.wakeAt = min(m.wakeAt, r.deadline)
 		}
@@ -42,9 +42,9 @@ func (m *Mediator) controllerIsLost(now time.Duration) bool {
 
 // tickOwners sends a Tick to each driver that owns a request, but for one.
 func (m *Mediator) tickOwners(except *Port) {
-	for _, r := range m.pending {
-		if r.owner != except {
-			r.owner.tickDue = true
+	for _, owner := range m.owners {
+		if owner != except {
+			owner.tickDue = true
 		}
 	}
 }

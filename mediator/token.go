@@ -10,12 +10,14 @@ import (
 
 // token is what a request's live token is bound to, besides the request and its owner.
 type token struct {
-	live       bool
 	bits       driver.Token
 	observedAt version
 	expires    time.Duration
+	live       bool
 	// charged says that the observation was counted against the budget.
 	charged bool
+	// stale says that the request's progress or the state of its range has changed since.
+	stale bool
 }
 
 // voidToken ends the life of the request's token. Its next use is refused for the reason.
@@ -23,17 +25,17 @@ func (r *request) voidToken(reason driver.Reason) {
 	if r.token.live {
 		r.token.live = false
 		r.owner.spent.add(r.token.bits, reason)
+		delete(r.owner.m.byToken, r.token.bits)
+		r.owner.m.fresh.remove(r)
 	}
 }
 
 // redeem consumes a token and returns its request. It looks only at this driver's
 // tokens, so that no driver can burn another's, or learn that one exists.
 func (p *Port) redeem(bits driver.Token) (*request, driver.Reason) {
-	for _, r := range p.m.pending {
-		if r.token.live && r.token.bits == bits && r.owner == p {
-			r.voidToken(driver.Replayed)
-			return r, driver.Accepted
-		}
+	if r := p.m.byToken[bits]; r != nil && r.owner == p {
+		r.voidToken(driver.Replayed)
+		return r, driver.Accepted
 	}
 	return nil, p.spent.reasonFor(bits)
 }

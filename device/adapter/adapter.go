@@ -107,11 +107,20 @@ func (a *Adapter) Geometry() Geometry { return a.identity.Geometry }
 // Submit copies the command into the queue and rings the doorbell. It panics if
 // the adapter is disabled or Geometry.Depth commands are outstanding already.
 func (a *Adapter) Submit(command *nvme.Command) {
+	a.Enqueue(command)
+	a.Ring()
+}
+
+// Enqueue is Submit without the doorbell. The controller does not see the command until [Adapter.Ring].
+func (a *Adapter) Enqueue(command *nvme.Command) {
 	if a.state != running {
 		panic("adapter: Submit on a controller that is not enabled")
 	}
-	a.io.submit(a.bus, command)
+	a.io.enqueue(command)
 }
+
+// Ring gives the controller all the commands that were enqueued, with one write to the doorbell.
+func (a *Adapter) Ring() { a.io.ring(a.bus) }
 
 // Poll returns the next completion, if there is one, having already told the
 // controller that it was consumed. When there is none it touches no register.

@@ -34,7 +34,8 @@ func (a *Adapter) exchange(command nvme.Command, reply *[nvme.IdentifyBytes]byte
 		clear(a.reply.memory)
 		command.SetPRP1(a.reply.address)
 	}
-	a.admin.submit(a.bus, &command)
+	a.admin.enqueue(&command)
+	a.admin.ring(a.bus)
 	completion, err := a.awaitAdmin()
 	if err != nil {
 		a.admin.outstanding = 1

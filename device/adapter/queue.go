@@ -62,7 +62,7 @@ func (q *queuePair) empty() {
 	q.tail, q.head, q.phase, q.outstanding = 0, 0, true, 0
 }
 
-func (q *queuePair) submit(bus device.Bus, command *nvme.Command) {
+func (q *queuePair) enqueue(command *nvme.Command) {
 	if q.outstanding == q.entries-1 {
 		panic("adapter: more commands outstanding than the queue holds")
 	}
@@ -71,8 +71,9 @@ func (q *queuePair) submit(bus device.Bus, command *nvme.Command) {
 	if q.tail++; q.tail == q.entries {
 		q.tail = 0
 	}
-	bus.WriteRegister(q.tailDoorbell, uint32(q.tail))
 }
+
+func (q *queuePair) ring(bus device.Bus) { bus.WriteRegister(q.tailDoorbell, uint32(q.tail)) }
 
 func (q *queuePair) poll(bus device.Bus) (nvme.Completion, bool) {
 	const lastDword = nvme.CompletionBytes - 4

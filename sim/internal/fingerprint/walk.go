@@ -18,12 +18,16 @@ import (
 // unprinted lists the fields that are left out of a fingerprint.
 var unprinted = []string{
 	// The simulator's own objects, and what no run changes.
-	"mediator.Mediator.config", "adapter.Adapter.bus", "adapter.Adapter.clock", "commitlog.File.storage",
+	"mediator.Mediator.config", "mediator.Mediator.batcher", "adapter.Adapter.bus", "adapter.Adapter.clock", "commitlog.File.storage",
 	"adversary.Driver.coalition", "adversary.Driver.onStrike", "adversary.post.out", "adversary.armed.move",
 	// Scratch memory, which is written before it is read.
 	"mediator.Mediator.proposal", "mediator.Port.notice", "mediator.Port.tick", "adapter.Adapter.reply",
 	"commitlog.File.content", "commitlog.File.frame", "reference.encoder.proposal",
 	"adversary.Driver.scene", "adversary.Driver.draft", "adversary.Driver.before", "adversary.Driver.extra", "adversary.Driver.spare",
+	// Indexes of what is printed elsewhere, whose shape depends on the order of events.
+	"mediator.pendingSet.byID", "mediator.Mediator.byToken", "mediator.Mediator.fresh", "mediator.request.fresh", "mediator.Mediator.owners",
+	// What is only reported to the embedder.
+	"mediator.Mediator.counts", "mediator.Port.lastWrong", "mediator.reply.cause",
 	// Tokens to come, which differ only in their bits.
 	"mediator.Mediator.tokens",
 	// Counts towards budgets that a bounded search cannot spend.
