@@ -18,6 +18,7 @@ type cannedConn struct {
 func (c cannedConn) Read(into []byte) (int, error) { return c.said.Read(into) }
 func (cannedConn) Write(data []byte) (int, error)  { return len(data), nil }
 func (cannedConn) SetDeadline(time.Time) error     { return nil }
+func (cannedConn) SetReadDeadline(time.Time) error { return nil }
 func (cannedConn) Close() error                    { return nil }
 
 // FuzzClient requires that every request but a flush is for whole blocks inside the export, whatever the client says.

@@ -26,3 +26,20 @@ type Request struct {
 	// Err reaches the client as EIO, or as ENOSPC if it wraps that.
 	Err error
 }
+
+// Call is a request in flight. Its connection uses it again for a later request.
+type Call struct {
+	Request
+	// Attached is the export's own. It is kept from one use to the next, so that an export need not allocate.
+	Attached any
+
+	pool   *callPool
+	cookie uint64
+	// isSettled says that the call is not for the export, because it was refused or is empty. It then has its status.
+	isSettled bool
+	status    status
+	header    [replyBytes]byte
+}
+
+// Finish has the client answered, with Err or with the data. It does not block. Nothing may touch the call afterwards.
+func (c *Call) Finish() { c.pool.finish(c) }

@@ -1,12 +1,14 @@
 package nbd
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"syscall"
+	"time"
 )
 
 const (
@@ -41,41 +43,45 @@ type header struct {
 	length         uint32
 }
 
-// batch is the requests that arrived together, and the memory that the next batch uses again.
-type batch struct {
-	requests []Request
-	// replies has an entry for every request, including those that were refused or empty.
-	replies []pendingReply
-	// payloads grows by switching to a new array, so that the slices already handed out stay valid.
-	payloads     []byte
-	payloadBytes int
-	headers      [maxBatchRequests][replyBytes]byte
-	out          net.Buffers
+var (
+	errDisconnected = errors.New("the client disconnected")
+	errHungUp       = errors.New("the client closed its socket")
+	errStopped      = errors.New("no more requests are taken")
+)
+
+// transmit serves requests until the client leaves or the context ends. Those that arrived whole
+// before a disconnect or a malformed request are still carried out.
+func (c *client) transmit(ctx context.Context) error {
+	defer context.AfterFunc(ctx, c.stopReading)()
+	written := make(chan error, 1)
+	go func() { written <- c.writeReplies() }()
+
+	readErr := c.readRequests()
+	c.calls.drain()
+	defer context.AfterFunc(ctx, func() { _ = c.conn.SetWriteDeadline(time.Now().Add(c.Linger)) })()
+	switch writeErr := <-written; {
+	case readErr == errDisconnected:
+		return nil // it need not wait for the replies
+	case readErr == errHungUp, writeErr != nil && readErr == errStopped:
+		return writeErr // fio just closes the socket, which is fine once it has its replies
+	}
+	return readErr
 }
 
-type pendingReply struct {
-	cookie uint64
-	status status
-	// request indexes the batch's requests, or is -1.
-	request int
+// stopReading wakes the reader, whether it waits for the client or for memory.
+func (c *client) stopReading() {
+	c.calls.stop()
+	_ = c.conn.SetReadDeadline(time.Now()) // if this fails the connection is closed, which wakes it too
 }
 
-var errDisconnected = errors.New("the client disconnected")
-
-// transmit answers requests in the order of their arrival. Those that arrived whole before a
-// disconnect or a malformed request are still carried out.
-func (c *client) transmit() error {
+func (c *client) readRequests() error {
 	for {
-		c.requests, c.replies, c.payloads, c.payloadBytes = c.requests[:0], c.replies[:0], c.payloads[:0], 0
-		ended := c.receive()
-		for ended == nil && c.in.Buffered() >= requestBytes && len(c.replies) < maxBatchRequests && c.payloadBytes < maxBatchBytes {
-			ended = c.receive()
+		err := c.receive()
+		if err != nil || c.in.Buffered() < requestBytes || len(c.batch) == maxBatchRequests || c.batchBytes >= maxBatchBytes {
+			c.beginBatch()
 		}
-		if len(c.requests) > 0 {
-			c.locked(func() { c.Do(c.requests) })
-		}
-		if err := cmp.Or(ended, c.reply()); err == errDisconnected {
-			return nil // it need not wait for the replies
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return errStopped
 		} else if err != nil {
 			return err
 		}
@@ -84,59 +90,57 @@ func (c *client) transmit() error {
 
 // receive adds one request to the batch.
 func (c *client) receive() error {
-	var raw [requestBytes]byte
-	if _, err := io.ReadFull(c.in, raw[:]); err == io.EOF {
-		return errDisconnected // fio just closes the socket
-	} else if err != nil {
-		return fmt.Errorf("reading a request: %w", err)
+	h, err := c.readHeader()
+	if err != nil {
+		return err
 	}
-	h := header{wire.Uint16(raw[4:]), Command(wire.Uint16(raw[6:])), wire.Uint64(raw[8:]), wire.Uint64(raw[16:]), wire.Uint32(raw[24:])}
-	switch magic := wire.Uint32(raw[:]); {
-	case magic != requestMagic:
-		return fmt.Errorf("a request has the magic %#x", magic)
-	case h.command == disconnect:
-		return errDisconnected
+	refusal, why := c.check(h)
+	dataBytes := 0
+	if refusal == statusOK && (h.command == Read || h.command == Write) {
+		dataBytes = int(h.length)
 	}
-
-	if refusal, why := c.check(h); refusal != statusOK {
-		if h.command == Write {
-			if _, err := io.CopyN(io.Discard, c.in, int64(h.length)); err != nil {
-				return fmt.Errorf("reading a write's data: %w", err)
-			}
-		}
-		c.notify(c.Refused, fmt.Errorf("command %d for %d bytes at %d %s", h.command, h.length, h.offset, why))
-		c.replies = append(c.replies, pendingReply{h.cookie, refusal, -1})
-		return nil
+	// The batch may hold the very memory that this request has to wait for.
+	call := c.calls.take(dataBytes, c.beginBatch)
+	if call == nil {
+		return errStopped
 	}
-	if h.length == 0 && h.command != Flush {
-		c.replies = append(c.replies, pendingReply{h.cookie, statusOK, -1})
-		return nil
-	}
-
-	r := Request{Command: h.command}
+	call.Command, call.cookie, call.status = h.command, h.cookie, refusal
+	call.isSettled = refusal != statusOK || h.length == 0 && h.command != Flush
 	if h.command != Flush {
-		r.Offset, r.Length, r.Durable = int64(h.offset), int64(h.length), h.flags&flagFUA != 0 && h.command != Read
+		call.Offset, call.Length, call.Durable = int64(h.offset), int64(h.length), h.flags&flagFUA != 0 && h.command != Read
 	}
-	if h.command == Read || h.command == Write {
-		r.Data = c.allocate(int(h.length))
+
+	if h.command == Write && refusal != statusOK {
+		_, err = io.CopyN(io.Discard, c.in, int64(h.length))
+	} else if h.command == Write {
+		_, err = io.ReadFull(c.in, call.Data)
 	}
-	if h.command == Write {
-		if _, err := io.ReadFull(c.in, r.Data); err != nil {
-			return fmt.Errorf("reading a write's data: %w", err)
-		}
+	if err != nil {
+		c.calls.abandon(call)
+		return fmt.Errorf("reading a write's data: %w", err)
 	}
-	c.replies = append(c.replies, pendingReply{h.cookie, statusOK, len(c.requests)})
-	c.requests = append(c.requests, r)
+	if refusal != statusOK {
+		c.notify(c.Refused, fmt.Errorf("command %d for %d bytes at %d %s", h.command, h.length, h.offset, why))
+	}
+	c.batch, c.batchBytes = append(c.batch, call), c.batchBytes+dataBytes
 	return nil
 }
 
-func (b *batch) allocate(lengthBytes int) []byte {
-	if lengthBytes > cap(b.payloads)-len(b.payloads) {
-		b.payloads = make([]byte, 0, maxBatchBytes+lengthBytes)
+func (c *client) readHeader() (header, error) {
+	raw := c.header[:]
+	if _, err := io.ReadFull(c.in, raw); err == io.EOF {
+		return header{}, errHungUp
+	} else if err != nil {
+		return header{}, fmt.Errorf("reading a request: %w", err)
 	}
-	start := len(b.payloads)
-	b.payloads, b.payloadBytes = b.payloads[:start+lengthBytes], b.payloadBytes+lengthBytes
-	return b.payloads[start:len(b.payloads):len(b.payloads)]
+	h := header{wire.Uint16(raw[4:]), Command(wire.Uint16(raw[6:])), wire.Uint64(raw[8:]), wire.Uint64(raw[16:]), wire.Uint32(raw[24:])}
+	switch magic := wire.Uint32(raw); {
+	case magic != requestMagic:
+		return h, fmt.Errorf("a request has the magic %#x", magic)
+	case h.command == disconnect:
+		return h, errDisconnected
+	}
+	return h, nil
 }
 
 func (c *client) check(h header) (refusal status, why string) {
@@ -164,21 +168,83 @@ func (c *client) check(h header) (refusal status, why string) {
 	return statusOK, ""
 }
 
-func (c *client) reply() error {
-	c.out = c.out[:0]
-	for i, pending := range c.replies {
-		var data []byte
-		if pending.request >= 0 {
-			r := &c.requests[pending.request]
-			if pending.status = statusOf(r.Err); pending.status == statusOK && r.Command == Read {
-				data = r.Data
-			}
-		}
-		c.out = append(c.out, wire.AppendUint64(appendWords(c.headers[i][:0], replyMagic, uint32(pending.status)), pending.cookie), data)
+// beginBatch hands the batch to the export, and empties it.
+func (c *client) beginBatch() {
+	if c.Start != nil {
+		c.startBatch()
+	} else {
+		c.doBatch()
 	}
-	unsent := c.out // writing uses it up
-	_, err := unsent.WriteTo(c.conn)
-	return err
+	c.batch, c.batchBytes = c.batch[:0], 0
+}
+
+func (c *client) startBatch() {
+	wanted := c.batch[:0]
+	for _, call := range c.batch {
+		if call.isSettled {
+			call.Finish()
+		} else {
+			wanted = append(wanted, call)
+		}
+	}
+	if len(wanted) > 0 {
+		c.Start(wanted)
+	}
+}
+
+func (c *client) doBatch() {
+	c.requests = c.requests[:0]
+	for _, call := range c.batch {
+		if !call.isSettled {
+			c.requests = append(c.requests, call.Request)
+		}
+	}
+	if len(c.requests) > 0 {
+		c.locked(func() { c.Do(c.requests) })
+	}
+	done := c.requests
+	for _, call := range c.batch {
+		if !call.isSettled {
+			call.Err, done = done[0].Err, done[1:]
+		}
+	}
+	clear(c.requests) // or they would keep buffers that the pool has let go
+	c.calls.finish(c.batch...)
+}
+
+// writeReplies sends all the replies that are ready in one system call, until the pool is drained.
+func (c *client) writeReplies() (err error) {
+	var (
+		calls       []*Call
+		out, unsent net.Buffers
+	)
+	for {
+		if calls = c.calls.exchange(calls); len(calls) == 0 {
+			return err
+		}
+		if err != nil {
+			continue // the client is gone, and its calls are only put away
+		}
+		out = out[:0]
+		for _, call := range calls {
+			out = call.appendReply(out)
+		}
+		unsent = out // writing uses it up
+		if _, err = unsent.WriteTo(c.conn); err != nil {
+			c.stopReading()
+		}
+	}
+}
+
+func (c *Call) appendReply(out net.Buffers) net.Buffers {
+	if !c.isSettled {
+		c.status = statusOf(c.Err)
+	}
+	out = append(out, wire.AppendUint64(appendWords(c.header[:0], replyMagic, uint32(c.status)), c.cookie))
+	if c.status == statusOK && c.Command == Read {
+		out = append(out, c.Data)
+	}
+	return out
 }
 
 func statusOf(err error) status {
