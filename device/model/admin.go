@@ -8,7 +8,10 @@ import (
 
 // serveAdmin runs every admin command that has been submitted.
 func (c *Controller) serveAdmin() {
-	for j := &c.adminJob; c.fetch(adminQueue, 0, j); {
+	for j := &c.adminJob; c.backend.holdsAdmin || c.fetch(adminQueue, 0, j); {
+		if c.backend.holdsAdmin = c.deletesBusyQueue(&j.Command); c.backend.holdsAdmin {
+			return
+		}
 		if j.Command.Opcode() == adminEventRequest && !fusedOrSGL(&j.Command) {
 			c.requestEvent(j)
 			continue

@@ -101,13 +101,18 @@ func (c *Controller) writesThrough(command *nvme.Command, how Execution) bool {
 	return !c.caches() || !how.fails() && (forced || bit(how.Pattern, 0))
 }
 
+// rangeOf returns the blocks that a command with one range addresses.
+func (c *Controller) rangeOf(command *nvme.Command) (nvme.LBA, nvme.Blocks) {
+	if command.Opcode() == nvme.OpWriteZeroes && command.Dword(12)&wholeNamespace == wholeNamespace {
+		return 0, c.config.Capacity
+	}
+	return command.LBA(), command.Blocks()
+}
+
 // fill is Write Zeroes and Write Uncorrectable.
 func (c *Controller) fill(j *job, how Execution, with content) nvme.Status {
 	command := &j.Command
-	lba, blocks := command.LBA(), command.Blocks()
-	if with == zeros && command.Dword(12)&wholeNamespace == wholeNamespace {
-		lba, blocks = 0, c.config.Capacity
-	}
+	lba, blocks := c.rangeOf(command)
 	if !c.holds(lba, blocks) {
 		return nvme.StatusLBARange
 	}
@@ -123,16 +128,24 @@ func (c *Controller) fill(j *job, how Execution, with content) nvme.Status {
 	return nvme.StatusSuccess
 }
 
-func (c *Controller) discard(j *job, how Execution) nvme.Status {
-	count := j.Command.Ranges()
-	list, status := c.receive(&j.Command, count*nvme.RangeBytes)
-	if status != nvme.StatusSuccess || !j.Command.Deallocate() {
-		return status
+// receiveDiscards returns the checked list of ranges to deallocate. It is nil for a command that fails or only gives hints.
+func (c *Controller) receiveDiscards(command *nvme.Command) ([]byte, nvme.Status) {
+	list, status := c.receive(command, command.Ranges()*nvme.RangeBytes)
+	if status != nvme.StatusSuccess || !command.Deallocate() {
+		return nil, status
 	}
-	for i := range count {
+	for i := range command.Ranges() {
 		if r := nvme.RangeAt(list, i); !c.holds(r.LBA, r.Blocks) {
-			return nvme.StatusLBARange
+			return nil, nvme.StatusLBARange
 		}
+	}
+	return list, nvme.StatusSuccess
+}
+
+func (c *Controller) discard(j *job, how Execution) nvme.Status {
+	list, status := c.receiveDiscards(&j.Command)
+	if list == nil {
+		return status
 	}
 	with := zeros
 	if reads := c.config.Deallocated; reads == nvme.DeallocatedOnes ||
@@ -140,7 +153,7 @@ func (c *Controller) discard(j *job, how Execution) nvme.Status {
 		with = ones
 	}
 	id, w := c.media.pool.take(with, 0)
-	for i := range count {
+	for i := range j.Command.Ranges() {
 		r := nvme.RangeAt(list, i)
 		if how.Lie == MisdirectDiscard {
 			r.LBA, r.Blocks = c.misdirect(r.LBA, r.Blocks)

@@ -4,7 +4,7 @@
 // It is the harshest device that NVMe allows, and more on request. It obeys any
 // legal command, harmful or not. With [Config].Manual its user decides when each
 // command executes and when it completes, and can make it fail, linger past a
-// timeout, be cut off by a power failure, or lie.
+// timeout, be cut off by a power failure, or lie. With a [Backend], the blocks are kept elsewhere.
 //
 // It has the admin commands that Linux and nvme-cli use, and tells a [Watcher] of
 // its interrupts and of the host's breaches of NVMe. It leaves out time, SGLs, metadata,
@@ -38,6 +38,7 @@ type Controller struct {
 	now            moment
 	shuffle, noise choice.Source
 	usage          usage
+	backend        attachment
 
 	// segments is the host memory of the command being executed.
 	segments [][]byte
@@ -64,6 +65,7 @@ func (c *Controller) Renew(config Config) error {
 	}
 	c.config, c.capabilities = config, config.capabilities()
 	c.registers, c.usage, c.now, c.watcher = registers{}, usage{}, 0, Watcher{}
+	c.backend = attachment{}
 	if queues := 1 + config.IOQueues; len(c.submissions) != queues {
 		c.submissions, c.completions = make([]submissionQueue, queues), make([]completionQueue, queues)
 	}

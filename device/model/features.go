@@ -107,6 +107,7 @@ func (c *Controller) setFeature(command *nvme.Command) (uint32, nvme.Status) {
 	case featureWriteCache:
 		if f.cacheOff = value&1 == 0; f.cacheOff {
 			c.media.destage(everything, 0)
+			c.flushBackend()
 		}
 	case featureTemperature:
 		c.setThreshold(uint16(value), value>>20&1 == 0)

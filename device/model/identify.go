@@ -59,6 +59,8 @@ func (c *Controller) describeController(data []byte) {
 	const oneReadOnlySlot = 1<<1 | 1
 	const healthOfNamespace, hasEffectsLog, logOffsets = 1 << 0, 1 << 1, 1 << 2
 	le := binary.LittleEndian
+	// Without a backend, commands execute one at a time.
+	isSerial := c.backend.Backend == nil
 	le.PutUint16(data[0:], VendorID)                                   // VID
 	le.PutUint16(data[2:], VendorID)                                   // SSVID
 	putText(data[4:24], "MODEL-0001")                                  // SN
@@ -78,7 +80,7 @@ func (c *Controller) describeController(data []byte) {
 	le.PutUint32(data[516:], uint32(c.config.Namespace))               // NN
 	le.PutUint16(data[520:], optionalCommands&^uint16(c.config.Lacks)) // ONCS
 	data[525] = broadcastFlush | byte(flag(!c.config.NoCache, 1))      // VWC
-	le.PutUint16(data[526:], 0xffff)                                   // AWUN: commands execute one at a time
+	le.PutUint16(data[526:], uint16(flag(isSerial, 0xffff)))           // AWUN
 	le.PutUint16(data[528:], uint16(c.config.AtomicBlocks-1))          // AWUPF
 	data[534] = 1                                                      // Copy takes format 0
 	copy(data[768:], subsystemName)                                    // SUBNQN

@@ -20,9 +20,8 @@ func (c *Controller) execute(j *job, how Execution) {
 	}
 }
 
-// perform returns the status that the command earns by itself.
-func (c *Controller) perform(j *job, how Execution) nvme.Status {
-	command := &j.Command
+// checkCommand checks the fields that all I/O commands share.
+func (c *Controller) checkCommand(command *nvme.Command) nvme.Status {
 	opcode := command.Opcode()
 	switch id := command.Namespace(); {
 	case !c.offers(opcode):
@@ -32,7 +31,16 @@ func (c *Controller) perform(j *job, how Execution) nvme.Status {
 	case id != c.config.Namespace && (id != nvme.AllNamespaces || opcode != nvme.OpFlush):
 		return nvme.StatusInvalidNamespace
 	}
-	switch opcode {
+	return nvme.StatusSuccess
+}
+
+// perform returns the status that the command earns by itself.
+func (c *Controller) perform(j *job, how Execution) nvme.Status {
+	command := &j.Command
+	if status := c.checkCommand(command); status != nvme.StatusSuccess {
+		return status
+	}
+	switch command.Opcode() {
 	case nvme.OpRead:
 		return c.read(command, how)
 	case nvme.OpWrite:

@@ -99,6 +99,10 @@ func (c *Controller) complete(j *job) {
 
 // serveIO does all that the I/O queues allow without being told.
 func (c *Controller) serveIO() {
+	if c.backend.Backend != nil {
+		c.serveBackend()
+		return
+	}
 	var next Job
 	for queue := uint16(firstQueue); c.isIOQueue(queue); queue++ {
 		for c.fetch(queue, len(c.waiting), &next) {

@@ -2,6 +2,8 @@ package model
 
 import (
 	"encoding/binary"
+	"sync/atomic"
+	"unsafe"
 
 	"github.com/doorbell/doorbell/device/nvme"
 )
@@ -62,5 +64,7 @@ func writeCompletion(entry []byte, c *nvme.Completion, head int, phase bool) {
 	le := binary.LittleEndian
 	copy(entry, c[:12])
 	le.PutUint16(entry[8:], uint16(head))
-	le.PutUint32(entry[12:], le.Uint32(c[12:])|flag(phase, 1<<16))
+	var last [4]byte
+	le.PutUint32(last[:], le.Uint32(c[12:])|flag(phase, 1<<16))
+	atomic.StoreUint32((*uint32)(unsafe.Pointer(&entry[12])), binary.NativeEndian.Uint32(last[:]))
 }

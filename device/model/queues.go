@@ -44,6 +44,8 @@ type submissionQueue struct {
 	completions uint16
 	// reportedHead is the head that the host has been told of. It may reuse only the entries before that.
 	reportedHead int
+	// running counts its commands that a backend is working on.
+	running int
 }
 
 type completionQueue struct {

@@ -103,13 +103,14 @@ func (c *Controller) configure(cc uint32) {
 		r.resetting = false
 	case cc&ccShutdown != 0 && c.alive() && !r.shuttingDown:
 		r.shuttingDown, r.shutDown, r.polls = true, false, 0
+		c.flushBackend()
 		c.followShutdown()
 	}
 }
 
 func (c *Controller) followShutdown() {
 	r := &c.registers
-	if r.polls++; r.polls > c.config.ReadyPolls {
+	if r.polls++; r.polls > c.config.ReadyPolls && c.backend.running == 0 {
 		c.media.destage(everything, 0)
 		r.shuttingDown, r.shutDown = false, true
 	}
@@ -129,7 +130,7 @@ func (c *Controller) followEnable() {
 		if r.polls > c.config.ReadyPolls {
 			c.start()
 		}
-	case !r.ready, !r.jammed && r.polls > c.config.ReadyPolls && (r.polls > 1 || !c.anyLingers()):
+	case !r.ready, !r.jammed && c.backend.running == 0 && r.polls > c.config.ReadyPolls && (r.polls > 1 || !c.anyLingers()):
 		c.finishReset()
 	}
 }

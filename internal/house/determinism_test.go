@@ -60,6 +60,8 @@ func TestRunsAreDeterministic(t *testing.T) {
 		case folder(p) == "sim/internal/lockprobe":
 			// Only a second goroutine can show that a call waits for a lock. The probe's answer is the same in any order.
 			assert.Equal(t, []string{"lockprobe.go: goroutine order"}, nondeterminism(p))
+		case folder(p) == "device/image":
+			// It works on a real file in real time, and no run uses it.
 		case within(folder(p), inARun...):
 			assert.Empty(t, nondeterminism(p), folder(p))
 		}

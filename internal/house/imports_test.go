@@ -51,6 +51,7 @@ var importRules = []struct {
 	{"device/nvme", nil},
 	{"device/adapter", []string{"device", "device/nvme"}},
 	{"device/model", []string{"device", "device/nvme", "internal/choice", "internal/hashtable"}},
+	{"device/image", []string{"device", "device/nvme", "device/model", "internal/atomicfile"}},
 	{"device/devicetest", []string{"device", "device/nvme", "device/adapter", "device/internal/...", "internal/buswatch"}},
 	{"device/internal/...", []string{"device", "device/nvme", "device/adapter"}},
 	{"mediator", []string{"spec", "device", "device/nvme", "device/adapter", "mediator/driver", "mediator/commitlog"}},
