@@ -20,7 +20,8 @@ var (
 // DamageError reports a fault in a log that is not a torn tail.
 type DamageError struct {
 	// Offset is where the first bad record begins, or 0 for the header. All
-	// that comes before it verified.
+	// that comes before it verified. In a folder it counts from the start of the
+	// segment that Summary.Segment names.
 	Offset int64
 	Reason string
 }

@@ -15,7 +15,8 @@ type Storage interface {
 	Sync() error
 }
 
-// File is a Log that lasts: append-only, checksummed and hash-chained.
+// File is a Log that lasts: append-only, checksummed and hash-chained. It writes
+// version 1, which grows for ever and has no batches. A service needs a [Folder].
 //
 // After any error it stays failed and touches its storage no more. A failed
 // sync above all is never tried again: the kernel may have dropped the pages,
@@ -50,11 +51,9 @@ func (f *File) Recover() ([]Record, error) {
 		return nil, f.failed
 	}
 	reader := NewReader(io.NewSectionReader(f.storage, 0, math.MaxInt64))
-	var err error
-	for err == nil {
-		_, err = reader.Next()
-	}
-	if err == io.EOF {
+	reader.wantVersion = fileVersion
+	err := readToEnd(reader.Next)
+	if err == nil {
 		err = f.resume(reader)
 	}
 	if err != nil {
@@ -92,21 +91,30 @@ func (f *File) store(record *Record) error {
 	if f.size == 0 {
 		return errNotRecovered
 	}
-	record.Sequence = f.ledger.sequence + 1
-	if err := f.ledger.enter(record); err != nil {
-		return fmt.Errorf("commit log: %w", err)
+	body, err := f.enter(record)
+	if err != nil {
+		return err
 	}
-	body := appendBody(f.content[:0], record)
-	f.chain.head = f.chain.next(body)
 	f.content = appendChecksum(append(body, f.chain.head[:]...))
 	f.frame = appendFrame(f.frame[:0], f.content)
 	if err := f.write(f.frame); err != nil {
 		return err
 	}
-	if f.policy.syncs(record.Kind) {
+	if f.policy.syncs(record) {
 		return f.sync()
 	}
 	return nil
+}
+
+// enter makes the record the last of the ledger and of the chain. Its body is valid until the next call.
+func (f *File) enter(record *Record) (body []byte, err error) {
+	record.Sequence = f.ledger.sequence + 1
+	if err := f.ledger.enter(record); err != nil {
+		return nil, fmt.Errorf("commit log: %w", err)
+	}
+	f.content = appendBody(f.content[:0], record)
+	f.chain.head = f.chain.next(f.content)
+	return f.content, nil
 }
 
 func (f *File) write(data []byte) error {

@@ -9,16 +9,19 @@ import (
 	"hash/crc32"
 )
 
-// A log is a header, then one frame for each record. Integers are little-endian.
+// A version 1 log is a header, then one frame for each record. Integers are little-endian.
 //
 //	header:  magic, version u32, CRC32C of both
 //	frame:   flag, escaped(body, hash, CRC32C of both), flag
 //	body:    kind u8, sequence u64, request u64, then by kind:
 //	         Intent: command, side bytes; Outcome: intent u64, status u16; Dropped: intent u64
 //	hash:    SHA-256(the hash before, body), starting from SHA-256(header)
+//
+// segment.go has what version 2 adds.
 const (
-	magic   = "\x89doorbelllog"
-	version = 1
+	magic          = "\x89doorbelllog"
+	fileVersion    = 1
+	segmentVersion = 2
 
 	checksumBytes = 4
 	headerBytes   = len(magic) + 4 + checksumBytes
@@ -28,10 +31,15 @@ const (
 )
 
 var (
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	header     = appendChecksum(binary.LittleEndian.AppendUint32([]byte(magic), version))
-	headerHash = Hash(sha256.Sum256(header))
+	castagnoli    = crc32.MakeTable(crc32.Castagnoli)
+	header        = headerOf(fileVersion)
+	headerHash    = Hash(sha256.Sum256(header))
+	segmentHeader = headerOf(segmentVersion)
 )
+
+func headerOf(version uint32) []byte {
+	return appendChecksum(binary.LittleEndian.AppendUint32([]byte(magic), version))
+}
 
 // Hash is a link of the chain. It stands for a record and all before it.
 type Hash [sha256.Size]byte
@@ -62,22 +70,23 @@ func checksumHolds(data []byte) bool {
 
 // isTornHeader reports whether a whole file is what an interrupted creation
 // leaves: part of the header, perhaps filled up with zeros.
-func isTornHeader(file []byte) bool {
+func isTornHeader(file, header []byte) bool {
 	return len(file) <= headerBytes && !bytes.Equal(file, header) &&
 		bytes.HasPrefix(header, bytes.TrimRight(file, "\x00"))
 }
 
-func checkHeader(start []byte) error {
+func parseHeader(start []byte) (version uint32, err error) {
 	switch {
 	case !bytes.HasPrefix(start, []byte(magic)):
-		return ErrNotLog
+		return 0, ErrNotLog
 	case len(start) < headerBytes || !checksumHolds(start[:headerBytes]):
-		return &DamageError{Reason: "the header fails its checksum"}
+		return 0, &DamageError{Reason: "the header fails its checksum"}
 	}
-	if found := binary.LittleEndian.Uint32(start[len(magic):]); found != version {
-		return fmt.Errorf("%w %d: this build reads version %d", ErrVersion, found, version)
+	version = binary.LittleEndian.Uint32(start[len(magic):])
+	if version != fileVersion && version != segmentVersion {
+		return 0, fmt.Errorf("%w %d: this build reads versions %d and %d", ErrVersion, version, fileVersion, segmentVersion)
 	}
-	return nil
+	return version, nil
 }
 
 func appendBody(body []byte, record *Record) []byte {

@@ -15,7 +15,7 @@ const (
 	escapeMask = 0x20
 
 	trailerBytes  = sha256.Size + checksumBytes
-	maxFrameBytes = 1 + 2*(maxBodyBytes+trailerBytes) + 1
+	maxFrameBytes = 1 + 2*(syncedFieldBytes+maxBodyBytes+trailerBytes) + 1
 )
 
 func appendFrame(frame, content []byte) []byte {
@@ -51,8 +51,16 @@ func appendUnescaped(content, escaped []byte) (_ []byte, ok bool) {
 	}
 }
 
+// splitContent takes what follows any prefix in an intact frame.
+func splitContent(content []byte) (body []byte, hash Hash) {
+	end := len(content) - trailerBytes
+	return content[:end], Hash(content[end:])
+}
+
 // splitter cuts what follows the header into intact frames and runs of junk.
 type splitter struct {
+	// prefixBytes is how much a frame has before its body.
+	prefixBytes int
 	// intact says that the last token was a frame whose checksum holds, and
 	// content is then what it carried.
 	intact  bool
@@ -82,5 +90,5 @@ func (s *splitter) split(data []byte, atEOF bool) (advance int, token []byte, er
 
 func (s *splitter) unpack(escaped []byte) (ok bool) {
 	s.content, ok = appendUnescaped(s.content[:0], escaped)
-	return ok && len(s.content) >= commonBytes+trailerBytes && checksumHolds(s.content)
+	return ok && len(s.content) >= s.prefixBytes+commonBytes+trailerBytes && checksumHolds(s.content)
 }

@@ -111,8 +111,8 @@ func TestWhatEachPolicySyncs(t *testing.T) {
 		require.ErrorIs(t, log.Append(&Record{Kind: Start}), errClosed)
 	}
 	_, err := ParseSyncPolicy("sometimes")
-	require.ErrorContains(t, err, `"sometimes": want always, intents or never`)
-	require.Equal(t, "SyncPolicy(3)", SyncPolicy(3).String())
+	require.ErrorContains(t, err, `"sometimes": want always, intents, writes or never`)
+	require.Equal(t, "SyncPolicy(4)", SyncPolicy(4).String())
 }
 
 func TestFailureOfEveryStorageCall(t *testing.T) {

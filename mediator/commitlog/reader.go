@@ -2,13 +2,15 @@ package commitlog
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // Reader streams a log in constant memory, and verifies it as it goes: each
 // record's checksum, sequence number and hash, and that each Outcome or Dropped
-// closes an open intent.
+// closes an open intent. It reads a version 1 file, or one segment of a folder.
 //
 // It cannot tell that whole records were cut from the end, that the last ones
 // were spoiled after they were written, or that the chain was computed anew.
@@ -23,34 +25,74 @@ type Reader struct {
 	inDoubt   []Record
 	offset    int64
 	tornBytes int64
+	summary   Summary
 	err       error
+
+	// version is the header's. wantVersion and wantSegment, unless 0, are what the file's place calls for.
+	version, wantVersion uint32
+	wantSegment          uint64
+	// follows says that the ledger and the chain are as the segment before left them.
+	follows bool
+	// recordsAt is where the header and any checkpoint end, or 0 until they have been read whole.
+	recordsAt int64
+	// unmarked says that the last frame was a record.
+	unmarked bool
 }
 
 // NewReader returns a Reader of the log in source. It does its own buffering.
 func NewReader(source io.Reader) *Reader {
-	r := &Reader{scanner: bufio.NewScanner(source), chain: chain{head: headerHash}}
-	r.scanner.Split(r.split)
+	r := &Reader{chain: chain{head: headerHash}}
+	r.scan(source)
 	return r
+}
+
+// scan takes a source that begins at r.offset.
+func (r *Reader) scan(source io.Reader) {
+	r.scanner, r.tornBytes = bufio.NewScanner(source), 0
+	r.scanner.Split(r.split)
 }
 
 // Next returns the next record, which is valid until the following call. At
 // the end, torn or not, it returns io.EOF. Any other error is a *DamageError,
 // ErrNotLog, ErrVersion or the source's own. Once it has failed it always does.
-func (r *Reader) Next() (*Record, error) {
+func (r *Reader) Next() (*Record, error) { return r.next(r.read) }
+
+func (r *Reader) next(read func() error) (*Record, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
 	r.inDoubt = nil
-	if r.offset == 0 {
-		r.err = r.readHeader()
+	if r.err = read(); r.err == io.EOF {
+		r.inDoubt = r.ledger.openIntents()
 	}
-	if r.err == nil {
-		r.err = r.readRecord()
-	}
+	r.summary.addInDoubt(r.inDoubt)
 	if r.err != nil {
 		return nil, r.err
 	}
+	r.summary.count(r.record.Kind)
 	return &r.record, nil
+}
+
+func (r *Reader) read() (err error) {
+	if r.offset == 0 {
+		err = r.readHeader()
+	}
+	if err == nil && r.recordsAt == 0 {
+		err = r.readCheckpoint()
+	}
+	if err == nil {
+		err = r.readRecord()
+	}
+	return err
+}
+
+// Summary describes what has been read so far.
+func (r *Reader) Summary() Summary {
+	summary := r.summary
+	summary.LatestInDoubt = slices.Clone(summary.LatestInDoubt)
+	summary.Bytes += r.Offset()
+	summary.TornBytes, summary.Head = r.tornBytes, r.chain.head
+	return summary
 }
 
 // Offset returns the number of bytes verified: where the next record begins.
@@ -80,53 +122,91 @@ func (r *Reader) split(data []byte, atEOF bool) (advance int, token []byte, err 
 	return 0, nil, nil
 }
 
-func (r *Reader) readHeader() error {
+func (r *Reader) readHeader() (err error) {
 	r.scanner.Scan()
 	start := r.scanner.Bytes()
 	if err := r.scanner.Err(); err != nil && len(start) <= headerBytes {
 		return fmt.Errorf("commit log: read the header: %w", err)
 	}
-	if isTornHeader(start) {
+	if isTornHeader(start, header) || isTornHeader(start, segmentHeader) {
 		r.tornBytes = int64(len(start))
 		return io.EOF
 	}
-	if err := checkHeader(start); err != nil {
+	if r.version, err = parseHeader(start); err != nil {
 		return err
 	}
+	if r.wantVersion != 0 && r.version != r.wantVersion {
+		return fmt.Errorf("%w %d for this file: version 1 is a whole log or a folder's %s, and version 2 a numbered segment of a folder",
+			ErrVersion, r.version, segmentName(0))
+	}
 	r.offset = int64(headerBytes)
+	if r.version == fileVersion {
+		r.recordsAt = r.Offset()
+	} else {
+		r.splitter.prefixBytes = syncedFieldBytes
+	}
 	return nil
 }
 
-// readRecord reads on past junk: only what follows it tells whether it is a
-// torn tail or damage.
+// readRecord reads the next record, and checks any marks before it.
 func (r *Reader) readRecord() error {
-	var junkBytes int64
-	for r.scanner.Scan() {
-		size := int64(len(r.scanner.Bytes()))
-		if !r.splitter.intact {
-			junkBytes += size
-			continue
+	for {
+		content, err := r.readFrame()
+		if err != nil {
+			return err
 		}
-		if junkBytes > 0 {
-			return &DamageError{r.offset, fmt.Sprintf("record %d is corrupt, and an intact record follows at offset %d",
-				r.ledger.sequence+1, r.offset+junkBytes)}
+		isMark := r.version == segmentVersion && content[0] == markKind
+		if isMark {
+			err = r.acceptMark(content)
+		} else {
+			err = r.accept(content)
 		}
-		if err := r.accept(r.splitter.content); err != nil {
+		if err != nil {
 			return &DamageError{r.offset, err.Error()}
 		}
-		r.offset += size
-		return nil
+		r.passFrame()
+		if r.unmarked = !isMark; !isMark {
+			return nil
+		}
+	}
+}
+
+// readFrame returns the body and trailer of the frame at r.offset. It reads on
+// past junk: only what follows it tells whether it is a torn tail or damage.
+func (r *Reader) readFrame() (content []byte, err error) {
+	var junkBytes, tornBytes int64
+	for r.scanner.Scan() {
+		token := r.scanner.Bytes()
+		switch {
+		case r.splitter.intact && junkBytes == 0:
+			return r.splitter.content[r.splitter.prefixBytes:], nil
+		case r.splitter.intact && r.version == fileVersion:
+			return nil, &DamageError{r.offset, fmt.Sprintf("record %d is corrupt, and an intact record follows at offset %d",
+				r.ledger.sequence+1, r.offset+junkBytes)}
+		case r.splitter.intact && syncedBytes(r.splitter.content) > uint64(r.offset):
+			return nil, &DamageError{r.offset, fmt.Sprintf("a frame is corrupt, and the one at offset %d shows that it had been synced", r.offset+junkBytes)}
+		}
+		// Zeros at the end of a segment are room for records to come.
+		if r.version == fileVersion {
+			tornBytes += int64(len(token))
+		} else if used := bytes.TrimRight(token, "\x00"); len(used) > 0 {
+			tornBytes = junkBytes + int64(len(used))
+		}
+		junkBytes += int64(len(token))
 	}
 	if err := r.scanner.Err(); err != nil {
-		return fmt.Errorf("commit log: read at offset %d: %w", r.offset+junkBytes, err)
+		return nil, fmt.Errorf("commit log: read at offset %d: %w", r.offset+junkBytes, err)
 	}
-	r.tornBytes, r.inDoubt = junkBytes, r.ledger.openIntents()
-	return io.EOF
+	r.tornBytes = tornBytes
+	return nil, io.EOF
 }
+
+// passFrame counts the frame that readFrame returned as verified.
+func (r *Reader) passFrame() { r.offset += int64(len(r.scanner.Bytes())) }
 
 // accept takes content whose checksum holds, so no fault in it is a tear.
 func (r *Reader) accept(content []byte) error {
-	body, trailer := content[:len(content)-trailerBytes], content[len(content)-trailerBytes:]
+	body, stated := splitContent(content)
 	if err := parseBody(body, &r.record); err != nil {
 		return err
 	}
@@ -134,7 +214,7 @@ func (r *Reader) accept(content []byte) error {
 		return fmt.Errorf("record %d stands where record %d belongs", r.record.Sequence, want)
 	}
 	hash := r.chain.next(body)
-	if hash != Hash(trailer) {
+	if hash != stated {
 		return fmt.Errorf("record %d breaks the hash chain", r.record.Sequence)
 	}
 	if r.record.Kind == Start {

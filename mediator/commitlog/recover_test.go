@@ -165,9 +165,9 @@ func TestOtherFilesAreRefused(t *testing.T) {
 	} {
 		require.ErrorIs(t, requireRefused(t, data), ErrNotLog)
 	}
-	err := requireRefused(t, appendChecksum(binary.LittleEndian.AppendUint32([]byte(magic), 2)))
+	err := requireRefused(t, appendChecksum(binary.LittleEndian.AppendUint32([]byte(magic), 3)))
 	require.ErrorIs(t, err, ErrVersion)
-	require.ErrorContains(t, err, "version 2")
+	require.ErrorContains(t, err, "version 3")
 }
 
 // FuzzRecover holds that any bytes are either refused untouched, or recovered

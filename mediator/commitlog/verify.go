@@ -19,25 +19,41 @@ type Summary struct {
 	Bytes, TornBytes int64
 	// Head is the last record's hash.
 	Head Hash
+
+	// Earlier counts the records before the first that was read, which were in
+	// older segments. Skipped counts those that a running mediator deleted
+	// after the reading had begun, before it reached them.
+	Earlier, Skipped uint64
+	// Segments counts the files that were read in a folder, and Segment names
+	// the one in which the reading stopped.
+	Segments int
+	Segment  string
 }
 
 // Verify reads a whole log with a Reader, and returns that Reader's error, if
 // any, with a summary of what came before it. A torn tail is no error.
 func Verify(source io.Reader) (Summary, error) {
-	var summary Summary
 	reader := NewReader(source)
-	for {
-		record, err := reader.Next()
-		summary.addInDoubt(reader.InDoubt())
-		if err != nil {
-			summary.Bytes, summary.TornBytes, summary.Head = reader.Offset(), reader.TornBytes(), reader.Head()
-			if err == io.EOF {
-				err = nil
-			}
-			return summary, err
-		}
-		summary.count(record.Kind)
+	err := readToEnd(reader.Next)
+	return reader.Summary(), err
+}
+
+// VerifyFolder is Verify for the folder at path, with a FolderReader.
+func VerifyFolder(path string) (Summary, error) {
+	reader := NewFolderReader(path)
+	defer reader.Close()
+	err := readToEnd(reader.Next)
+	return reader.Summary(), err
+}
+
+func readToEnd(next func() (*Record, error)) (err error) {
+	for err == nil {
+		_, err = next()
 	}
+	if err == io.EOF {
+		return nil
+	}
+	return err
 }
 
 func (s *Summary) count(kind Kind) {
