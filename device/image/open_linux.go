@@ -7,21 +7,29 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/doorbell/doorbell/internal/atomicfile"
 )
 
+// maxSizeBytes is the model's largest namespace, in the smallest blocks.
+const maxSizeBytes = 512 << 48
+
 // openFile opens and locks an image, having created it if it may.
 func openFile(path string, config Config) (_ storage, sizeBytes int64, err error) {
 	switch {
 	case path == "":
 		return nil, 0, errors.New("the path is empty")
+	case strings.HasSuffix(path, "/"):
+		return nil, 0, errors.New("that names a folder, and an image must be a regular file")
 	case !slices.Contains([]int{512, 1024, 2048, 4096}, config.BlockBytes):
 		return nil, 0, fmt.Errorf("a block cannot have %d bytes; it must have 512, 1024, 2048 or 4096", config.BlockBytes)
 	case config.SizeBytes < 0 || config.SizeBytes%int64(config.BlockBytes) != 0:
 		return nil, 0, fmt.Errorf("a size of %d bytes is not a positive number of whole %d-byte blocks", config.SizeBytes, config.BlockBytes)
+	case config.SizeBytes > maxSizeBytes:
+		return nil, 0, fmt.Errorf("a size of %d bytes is more than the %d that an image can have", config.SizeBytes, int64(maxSizeBytes))
 	}
 	// This looks before it opens, since opening a device can have effects.
 	switch info, err := os.Stat(path); {
