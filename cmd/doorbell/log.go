@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/doorbell/doorbell/cmd/doorbell/internal/logreport"
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/commitlog"
 )
 
@@ -19,16 +21,16 @@ func newLogCommand() *cobra.Command {
 	)
 }
 
-func newLogSubcommand(name, short string, printer func(out *bufio.Writer, log io.Reader, asJSON bool) error) *cobra.Command {
-	command := newCommand(name+" FILE", short, cobra.ExactArgs(1), nil)
-	command.Long = short + ". A FILE of - is standard input.\n\n" +
-		"The exit status is 0 for a sound log, even if its last record is torn; 1 for damage; 2 for a file\nthat is not a log; and 3 for a log with no record."
+func newLogSubcommand(name, short string, printer func(out *bufio.Writer, log logreport.Reader, asJSON bool) error) *cobra.Command {
+	command := newCommand(name+" LOG", short, cobra.ExactArgs(1), nil)
+	command.Long = short + ".\nLOG is a folder of segments, which may be in use; one segment; a version 1 file; or - for standard input.\n\n" +
+		"The exit status is 0 for a sound log, even with a torn tail; 1 for damage; 2 for something\nthat is not a log; and 3 for a log with no record."
 	command.RunE = func(cmd *cobra.Command, args []string) error {
-		name, log, err := openArgument(cmd, args[0])
+		name, log, opened, err := openLogArgument(cmd, args[0])
 		if err != nil {
 			return err
 		}
-		defer log.Close()
+		defer opened.Close()
 		out := bufio.NewWriter(cmd.OutOrStdout())
 		logErr := printer(out, log, isOn(cmd, "json"))
 		writeErr := out.Flush()
@@ -45,4 +47,13 @@ func newLogSubcommand(name, short string, printer func(out *bufio.Writer, log io
 		return err
 	}
 	return withJSONFlag(command)
+}
+
+func openLogArgument(cmd *cobra.Command, path string) (name string, _ logreport.Reader, _ io.Closer, _ error) {
+	if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
+		folder := commitlog.NewFolderReader(path)
+		return words.Printable(path), folder, folder, nil
+	}
+	name, file, err := openArgument(cmd, path)
+	return name, commitlog.NewReader(file), file, err
 }

@@ -113,7 +113,7 @@ func TestLogRefusesBadInput(t *testing.T) {
 	for _, args := range [][]string{{"show"}, {"verify"}, {"show", "--json"}, {"verify", "--json"}} {
 		for _, c := range []struct{ data, message string }{
 			{"some notes\n", "the.log: not a commit log"},
-			{"\x89doorbelllog\x02\x00\x00\x00\x5f\xb4\x84\x6b", "the.log: unknown commit log version 2"},
+			{"\x89doorbelllog\x03\x00\x00\x00\xe7\x1e\xc1\xb6", "the.log: unknown commit log version 3"},
 		} {
 			status, stdout, stderr := runLogOn(t, []byte(c.data), args...)
 			require.Equal(t, exitUsage, status)

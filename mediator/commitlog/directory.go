@@ -97,9 +97,12 @@ func (d osDirectory) List() (map[string]int64, error) {
 	}
 	sizes := make(map[string]int64)
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
+		switch info, err := entry.Info(); {
+		case err == nil:
 			sizes[entry.Name()] = info.Size()
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		case errors.Is(err, fs.ErrNotExist):
+			sizes[entry.Name()] = 0 // A running mediator has just deleted it.
+		default:
 			return nil, err
 		}
 	}

@@ -10,11 +10,20 @@ import (
 	"io"
 
 	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/commitlog"
 )
 
 // ErrNoRecord is not a pass: a mediator's first act is to log its start, so this may be a log that was lost.
 var ErrNoRecord = errors.New("the log holds no record, so there was nothing to verify")
+
+// Reader is a [commitlog.Reader] or a [commitlog.FolderReader].
+type Reader interface {
+	Next() (*commitlog.Record, error)
+	Head() commitlog.Hash
+	InDoubt() []commitlog.Record
+	Summary() commitlog.Summary
+}
 
 // ending ends the output of both commands.
 type ending struct {
@@ -23,18 +32,41 @@ type ending struct {
 	Bytes     int64   `json:"bytes"`
 	TornBytes int64   `json:"torn_bytes"`
 	Head      string  `json:"head"`
+
+	FirstSequence uint64 `json:"first_sequence,omitempty"`
+	Segments      int    `json:"segments,omitempty"`
+	LastSegment   string `json:"last_segment,omitempty"`
+	Skipped       uint64 `json:"skipped,omitempty"`
 }
 
 type damage struct {
-	Offset int64  `json:"offset"`
-	Reason string `json:"reason"`
+	Segment string `json:"segment,omitempty"`
+	Offset  int64  `json:"offset"`
+	Reason  string `json:"reason"`
+}
+
+// outcome turns the error that ended a reading into the log's.
+func outcome(err error, s commitlog.Summary) error {
+	switch {
+	case err != io.EOF:
+		return err
+	case s.Records == 0:
+		return ErrNoRecord
+	}
+	return nil
 }
 
 // newEnding returns false for an error that says nothing about the log, such as a failed read.
-func newEnding(err error, bytes, tornBytes int64, head commitlog.Hash) (_ ending, ok bool) {
-	verdict := ending{Verdict: "pass", Bytes: bytes, TornBytes: tornBytes, Head: head.String()}
+func newEnding(err error, s commitlog.Summary) (_ ending, ok bool) {
+	verdict := ending{
+		Verdict: "pass", Bytes: s.Bytes, TornBytes: s.TornBytes, Head: s.Head.String(),
+		Segments: s.Segments, LastSegment: s.Segment, Skipped: s.Skipped,
+	}
+	if s.Records > 0 {
+		verdict.FirstSequence = s.Earlier + 1
+	}
 	if broken, isDamage := errors.AsType[*commitlog.DamageError](err); isDamage {
-		verdict.Verdict, verdict.Damage = "violation", &damage{broken.Offset, broken.Reason}
+		verdict.Verdict, verdict.Damage = "violation", &damage{s.Segment, broken.Offset, broken.Reason}
 	}
 	if err == ErrNoRecord {
 		verdict.Verdict = "inconclusive"
@@ -43,23 +75,37 @@ func newEnding(err error, bytes, tornBytes int64, head commitlog.Hash) (_ ending
 }
 
 func (v ending) print(out io.Writer) {
+	if v.Segments > 0 {
+		fmt.Fprintf(out, "segments: %d\n", v.Segments)
+	}
+	if v.FirstSequence > 1 {
+		fmt.Fprintf(out, "first record: %d; those before it were in older segments\n", v.FirstSequence)
+	}
+	if v.Skipped > 0 {
+		fmt.Fprintf(out, "skipped: %s, which the mediator deleted during the reading\n", words.Plural(v.Skipped, "record"))
+	}
+	damageIn, tornAt := "", fmt.Sprintf("offset %d", v.Bytes)
+	if v.LastSegment != "" {
+		damageIn, tornAt = " of "+v.LastSegment, "the end of "+v.LastSegment
+	}
 	if v.Damage != nil {
-		fmt.Fprintf(out, "violation: damage at offset %d\n", v.Damage.Offset)
+		fmt.Fprintf(out, "violation: damage at offset %d%s\n", v.Damage.Offset, damageIn)
 		return
 	}
 	if v.TornBytes > 0 {
-		fmt.Fprintf(out, "torn tail: %d bytes at offset %d, which recovery cuts\n", v.TornBytes, v.Bytes)
+		fmt.Fprintf(out, "torn tail: %d bytes at %s, which recovery cuts\n", v.TornBytes, tornAt)
 	}
 	fmt.Fprintf(out, "%s: %d bytes, head %s\n", v.Verdict, v.Bytes, v.Head)
 }
 
 // Verify checks the whole log, and prints its counts and the verdict.
-func Verify(out *bufio.Writer, log io.Reader, asJSON bool) error {
-	s, err := commitlog.Verify(log)
-	if err == nil && s.Records == 0 {
-		err = ErrNoRecord
+func Verify(out *bufio.Writer, reader Reader, asJSON bool) (err error) {
+	for err == nil {
+		_, err = reader.Next()
 	}
-	verdict, ok := newEnding(err, s.Bytes, s.TornBytes, s.Head)
+	s := reader.Summary()
+	err = outcome(err, s)
+	verdict, ok := newEnding(err, s)
 	if !ok {
 		return err
 	}
@@ -87,15 +133,11 @@ func Verify(out *bufio.Writer, log io.Reader, asJSON bool) error {
 }
 
 // Show prints each record as it is read, the intents whose outcome is in doubt, and the verdict.
-func Show(out *bufio.Writer, log io.Reader, asJSON bool) error {
-	reader := commitlog.NewReader(log)
+func Show(out *bufio.Writer, reader Reader, asJSON bool) error {
 	// The JSON object is written in pieces, so that its records need not be held.
 	const opening = `{"records":[`
 	lead := opening
 	record, err := reader.Next()
-	if err == io.EOF {
-		err = ErrNoRecord
-	}
 	for ; err == nil; record, err = reader.Next() {
 		entry := newRow(record)
 		entry.InDoubt = newRows(reader.InDoubt())
@@ -111,10 +153,9 @@ func Show(out *bufio.Writer, log io.Reader, asJSON bool) error {
 			return err
 		}
 	}
-	if err == io.EOF {
-		err = nil
-	}
-	verdict, ok := newEnding(err, reader.Offset(), reader.TornBytes(), reader.Head())
+	summary := reader.Summary()
+	err = outcome(err, summary)
+	verdict, ok := newEnding(err, summary)
 	switch inDoubt := newRows(reader.InDoubt()); {
 	case ok && asJSON:
 		if lead == opening {
