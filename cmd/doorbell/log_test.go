@@ -109,6 +109,62 @@ func TestLogVerdicts(t *testing.T) {
 	}
 }
 
+// logFolder returns a copy of the version 2 sample, which holds the records of the version 1 sample.
+func logFolder(t *testing.T) string {
+	folder := t.TempDir()
+	require.NoError(t, os.CopyFS(folder, os.DirFS("../../mediator/commitlog/testdata/v2")))
+	require.NoError(t, os.Mkdir(filepath.Join(folder, "incidents"), 0o700))
+	return folder
+}
+
+func TestLogShowsAFolderAsItDoesAFile(t *testing.T) {
+	for _, c := range []struct {
+		args   []string
+		ending string
+	}{{nil, "pass: "}, {[]string{"--json"}, `"bytes":`}} {
+		_, ofFile, _ := executed(append([]string{"log", "show", logSamplePath}, c.args...)...)
+		status, ofFolder, _ := executed(append([]string{"log", "show", logFolder(t)}, c.args...)...)
+		require.Equal(t, exitPass, status)
+		require.Contains(t, ofFolder, ofFile[:strings.LastIndex(ofFile, c.ending)])
+	}
+}
+
+func TestLogVerdictsOfAFolder(t *testing.T) {
+	const first, second, third = "000000000001.commitlog", "000000000002.commitlog", "000000000003.commitlog"
+	for _, c := range []struct {
+		remove     []string
+		cut, read  string
+		status     exitStatus
+		text, json string
+	}{
+		{status: exitPass, text: "segments: 3\npass: 1548 bytes, head b621", json: `"first_sequence":1,"segments":3,"last_segment":"` + third},
+		{remove: []string{first}, status: exitPass, text: "first record: 7;", json: `"first_sequence":7,"segments":2`},
+		{read: second, status: exitPass, text: "first record: 7;", json: `"first_sequence":7`},
+		{remove: []string{first, second}, status: exitInconclusive, text: "inconclusive: 230 bytes", json: `"segments":1`},
+		{cut: third, status: exitPass, text: "torn tail: 66 bytes at the end of " + third, json: `"torn_bytes":66`},
+		{cut: first, status: exitViolation, text: "damage at offset 20 of " + first, json: `"damage":{"segment":"` + first + `","offset":20,`},
+		{remove: []string{second}, status: exitViolation, text: "damage at offset 0 of " + second, json: `"reason":"the segment is missing"`},
+	} {
+		folder := logFolder(t)
+		for _, name := range c.remove {
+			require.NoError(t, os.Remove(filepath.Join(folder, name)))
+		}
+		if c.cut != "" {
+			require.NoError(t, os.Truncate(filepath.Join(folder, c.cut), 66))
+		}
+		for _, subcommand := range []string{"show", "verify"} {
+			status, stdout, _ := executed("log", subcommand, filepath.Join(folder, c.read))
+			require.Equal(t, c.status, status)
+			require.Contains(t, stdout, c.text)
+
+			status, stdout, _ = executed("log", subcommand, "--json", filepath.Join(folder, c.read))
+			require.Equal(t, c.status, status)
+			require.True(t, json.Valid([]byte(stdout)), stdout)
+			require.Contains(t, stdout, c.json)
+		}
+	}
+}
+
 func TestLogRefusesBadInput(t *testing.T) {
 	for _, args := range [][]string{{"show"}, {"verify"}, {"show", "--json"}, {"verify", "--json"}} {
 		for _, c := range []struct{ data, message string }{

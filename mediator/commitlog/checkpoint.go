@@ -1,7 +1,6 @@
 package commitlog
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"reflect"
@@ -28,7 +27,7 @@ func (r *Reader) readCheckpoint() error {
 	case !reflect.DeepEqual(stated.openIntents(), r.ledger.openIntents()):
 		return &DamageError{int64(headerBytes), "the segment's open intents are not those that the one before left"}
 	}
-	r.ledger, r.chain.head, r.recordsAt, r.unmarked = stated, head, r.Offset(), false
+	r.ledger, r.chain.head, r.recordsAt = stated, head, r.Offset()
 	return nil
 }
 
@@ -45,7 +44,6 @@ func (r *Reader) readCheckpointFrames() (stated ledger, head Hash, err error) {
 	if r.wantSegment != 0 && first.segment != r.wantSegment {
 		return stated, head, &DamageError{r.Offset(), fmt.Sprintf("segment %d stands where segment %d belongs", first.segment, r.wantSegment)}
 	}
-	r.wantSegment = first.segment
 	r.passFrame()
 	for range first.open {
 		if content, err = r.readFrame(); err != nil {
@@ -62,14 +60,3 @@ func (r *Reader) readCheckpointFrames() (stated ledger, head Hash, err error) {
 	stated.sequence = first.sequence
 	return stated, head, nil
 }
-
-// acceptMark checks a mark that stands among the records, which a Close left.
-func (r *Reader) acceptMark(content []byte) error {
-	body, head := splitContent(content)
-	if found, _ := parseMark(body); found != r.ledger.mark(r.wantSegment) || head != r.chain.head {
-		return errors.New("a mark disagrees with the records before it")
-	}
-	return nil
-}
-
-func (l *ledger) mark(segment uint64) mark { return mark{l.sequence, segment, uint32(l.open)} }

@@ -30,10 +30,10 @@ type Folder struct {
 	current uint64
 	// file writes the current segment, and has the ledger and the chain. Its size is 0 before Recover.
 	file File
-	// In the current segment, synced bytes are durable, any zeros end at filled, and records must end by limit.
-	synced, filled, limit int64
-	// unmarked says that the last frame is a record.
-	unmarked bool
+	// Records lie between recordsAt and limit in the current segment.
+	recordsAt, limit int64
+	// synced is how much of it is durable, and filled its size with any zeros.
+	synced, filled int64
 
 	// batch is the frames that await a Flush, and mustSync says that the policy syncs one of them.
 	batch    []byte
@@ -86,7 +86,7 @@ func (f *Folder) stage(record *Record) error {
 	if f.file.size == 0 {
 		return errNotRecovered
 	}
-	if need := maxFrameBytesOf(record); f.file.size+int64(len(f.batch))+need > f.limit {
+	if need := maxFrameBytesOf(record); f.end()+need > f.limit {
 		if err := f.rotate(need); err != nil {
 			return err
 		}
@@ -97,17 +97,17 @@ func (f *Folder) stage(record *Record) error {
 	}
 	f.addFrame(body)
 	f.mustSync = f.mustSync || f.config.Policy.syncs(record)
-	f.unmarked = true
 	return nil
 }
+
+// end is where the next frame goes.
+func (f *Folder) end() int64 { return f.file.size + int64(len(f.batch)) }
 
 func (f *Folder) addFrame(body []byte) {
 	content := binary.LittleEndian.AppendUint64(f.content[:0], uint64(f.synced))
 	f.content = appendChecksum(append(append(content, body...), f.file.chain.head[:]...))
 	f.batch = appendFrame(f.batch, f.content)
 }
-
-func (f *Folder) addMark() { f.addFrame(appendMark(nil, f.file.ledger.mark(f.current))) }
 
 // Flush implements Batcher, with one write and at most one sync. If it fails,
 // the batch may be in the log wholly, partly or not at all.
@@ -125,8 +125,8 @@ func (f *Folder) flush() error {
 	// A Start leaves no intent open, and so is never filled. If a full disk refused only
 	// the zeros after it, a mediator that failed to start would have ended the last one's doubt.
 	var fill int64
-	if end := f.file.size + int64(len(f.batch)); end > f.filled && f.file.ledger.open > 0 {
-		fill = min(zeroFillBytes, f.limit-end)
+	if f.end() > f.filled && f.file.ledger.open > 0 {
+		fill = min(zeroFillBytes, f.limit-f.end())
 	}
 	if err := f.writeBatch(fill); err != nil {
 		return err
@@ -154,21 +154,13 @@ func (f *Folder) sync() error {
 	return nil
 }
 
-// settle makes all that was staged durable, whatever the policy.
+// settle makes all that was staged durable, whatever the policy, and cuts off what follows it.
 func (f *Folder) settle() error {
 	if len(f.batch) > 0 {
 		if err := f.writeBatch(0); err != nil {
 			return err
 		}
 	}
-	if f.file.unsynced {
-		return f.sync()
-	}
-	return nil
-}
-
-// cut drops what follows the last frame, and syncs.
-func (f *Folder) cut() error {
 	if f.filled > f.file.size {
 		if err := f.file.storage.Truncate(f.file.size); err != nil {
 			return fmt.Errorf("commit log: cut the tail at offset %d: %w", f.file.size, err)
@@ -178,12 +170,12 @@ func (f *Folder) cut() error {
 	return f.sync()
 }
 
-// Close stores and syncs all that was staged, unless the log has failed, and
-// releases the current segment and what OpenFolder took.
+// Close releases the log. Unless that has failed, it first stores all that was staged and begins
+// a new segment, which shows that the last records were synced: damage to them is then no torn tail.
 func (f *Folder) Close() error {
 	var err error
-	if f.failed == nil && f.unmarked {
-		err = inSegment(f.current, f.seal())
+	if f.failed == nil && f.end() > f.recordsAt {
+		err = f.rotate(0)
 	}
 	f.failed = errClosed
 	err = errors.Join(err, closeStorage(&f.file.storage))
@@ -192,16 +184,4 @@ func (f *Folder) Close() error {
 		f.opened = nil
 	}
 	return err
-}
-
-// seal adds a mark to show that the last records were synced, so that damage to them cannot pass for a torn tail.
-func (f *Folder) seal() error {
-	if err := f.settle(); err != nil {
-		return err
-	}
-	f.addMark()
-	if err := f.writeBatch(0); err != nil {
-		return err
-	}
-	return f.cut()
 }

@@ -35,7 +35,7 @@ func (c FolderConfig) check() error {
 		return fmt.Errorf("a segment size of %d bytes is not between 1 and %d", c.SegmentBytes, int64(maxSegmentBytes))
 	}
 	const checkpointBytes = headerBytes + maxMarkFrameBytes + mediatorOpenIntents*maxFrameBytes
-	if least := 2 * (int64(checkpointBytes) + max(c.SegmentBytes, int64(maxFrameBytes)) + maxMarkFrameBytes); c.MaxBytes < least {
+	if least := 2 * (int64(checkpointBytes) + max(c.SegmentBytes, int64(maxFrameBytes))); c.MaxBytes < least {
 		return fmt.Errorf("a cap of %d bytes is too small: the minimum is %d", c.MaxBytes, least)
 	}
 	return nil

@@ -30,20 +30,26 @@ func (f *Folder) recover() error {
 	if folder.current != last.number {
 		return inSegment(last.number, errMissingSegment())
 	}
-	f.older, f.current, f.filled, f.unmarked = segments[:len(segments)-1], last.number, last.bytes, reader.unmarked
-	return f.resume(reader.recordsAt)
+	f.older, f.current = segments[:len(segments)-1], last.number
+	f.recordsAt, f.limit, f.filled = reader.recordsAt, reader.recordsAt+f.config.SegmentBytes, last.bytes
+	return f.resume()
 }
 
-// resume takes the current segment as it verified. Its records begin at recordsAt, or that is 0 if its checkpoint is torn.
-func (f *Folder) resume(recordsAt int64) (err error) {
+// resume makes the place where the reading stopped the durable end of the log.
+func (f *Folder) resume() error {
 	// The last process may have died before it synced a creation or a removal.
 	if err := f.syncDirectory(); err != nil {
 		return err
 	}
 	switch {
 	case f.current == 0:
-		err = f.sync()
-	case recordsAt == 0:
+		// A version 1 log stays as it is, even with a torn tail.
+		if err := f.sync(); err != nil {
+			return inSegment(f.current, err)
+		}
+		return f.advance(0)
+	case f.recordsAt == 0:
+		// The checkpoint is torn, so the segment holds nothing.
 		if err := closeStorage(&f.file.storage); err != nil {
 			return inSegment(f.current, err)
 		}
@@ -51,15 +57,12 @@ func (f *Folder) resume(recordsAt int64) (err error) {
 			return err
 		}
 		return f.begin(f.current, 0)
-	default:
-		// The cut is durable before any write, so that no stale frame can reappear among new ones.
-		err = f.cut()
-	}
-	if err != nil {
-		return inSegment(f.current, err)
-	}
-	if f.limit = recordsAt + f.config.SegmentBytes; f.current == 0 || f.file.size > f.limit {
+	case f.file.size > f.limit:
 		return f.rotate(0)
+	}
+	// The cut is durable before any write, so that no stale frame can reappear among new ones.
+	if err := f.settle(); err != nil {
+		return inSegment(f.current, err)
 	}
 	return f.trim(0)
 }
@@ -67,11 +70,14 @@ func (f *Folder) resume(recordsAt int64) (err error) {
 // rotate ends the current segment, and begins one with room for at least need bytes.
 // A segment is synced before the next is made, so only the newest can be torn.
 func (f *Folder) rotate(need int64) error {
-	err := f.settle()
-	if err == nil {
-		err = closeStorage(&f.file.storage)
+	if err := f.settle(); err != nil {
+		return inSegment(f.current, err)
 	}
-	if err != nil {
+	return f.advance(need)
+}
+
+func (f *Folder) advance(need int64) error {
+	if err := closeStorage(&f.file.storage); err != nil {
 		return inSegment(f.current, err)
 	}
 	f.older = append(f.older, segment{f.current, f.filled})
@@ -80,12 +86,13 @@ func (f *Folder) rotate(need int64) error {
 
 // begin makes a segment. The one before is kept until the checkpoint is durable, even if the cap has been lowered.
 func (f *Folder) begin(number uint64, need int64) error {
-	f.current, f.synced, f.filled, f.unmarked = number, int64(headerBytes), 0, false
-	f.addMark()
+	f.current, f.synced, f.filled = number, int64(headerBytes), 0
+	f.addFrame(appendMark(nil, mark{f.file.ledger.sequence, number, uint32(f.file.ledger.open)}))
 	for _, intent := range f.file.ledger.openIntents() {
 		f.addFrame(appendBody(nil, &intent))
 	}
-	f.limit = int64(headerBytes+len(f.batch)) + max(f.config.SegmentBytes, need)
+	f.recordsAt = int64(headerBytes + len(f.batch))
+	f.limit = f.recordsAt + max(f.config.SegmentBytes, need)
 	if err := f.trim(1); err != nil {
 		return err
 	}
@@ -116,7 +123,7 @@ func (f *Folder) create() error {
 
 // trim deletes the oldest segments, but leaves keep of them, until the current one can fill up within the cap.
 func (f *Folder) trim(keep int) error {
-	total := f.limit + maxMarkFrameBytes
+	total := f.limit
 	for _, old := range f.older {
 		total += old.bytes
 	}

@@ -1,7 +1,6 @@
 package commitlog
 
 import (
-	"bytes"
 	"io"
 	"slices"
 	"testing"
@@ -13,9 +12,11 @@ import (
 func forEachLog(t *testing.T, test func(t *testing.T, restart func() (Log, []Record))) {
 	var memory Memory
 	var storage fakeDisk
+	directory := folderWith(nil)
 	for name, open := range map[string]func() Log{
 		"memory": func() Log { return &memory },
 		"file":   func() Log { return New(&storage, SyncAlways) },
+		"folder": func() Log { return NewFolder(directory, FolderConfig{Policy: SyncNever}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			test(t, func() (Log, []Record) {
@@ -64,8 +65,7 @@ func TestBadRecordFailsTheLogUntilRestart(t *testing.T) {
 func TestLimits(t *testing.T) {
 	forEachLog(t, func(t *testing.T, restart func() (Log, []Record)) {
 		log, _ := restart()
-		largest := Record{Kind: Intent, Side: bytes.Repeat([]byte{flag}, MaxSideBytes)}
-		copy(largest.Command[:], largest.Side)
+		largest := largestIntent()
 		require.NoError(t, log.Append(&largest))
 		for range MaxOpenIntents - 1 {
 			require.NoError(t, log.Append(&Record{Kind: Intent}))
@@ -78,7 +78,7 @@ func TestLimits(t *testing.T) {
 }
 
 func TestAppendDoesNotAllocate(t *testing.T) {
-	for _, log := range []Log{&Memory{}, recovered(t, discardStorage{}, SyncAlways)} {
+	for _, log := range []Log{&Memory{}, recovered(t, discardStorage{}, SyncAlways), recoveredFolder(t, discardFolder{}, FolderConfig{})} {
 		command := commandLogger(t, log, 64)
 		require.Zero(t, testing.AllocsPerRun(1000, command))
 	}

@@ -35,8 +35,6 @@ type Reader struct {
 	follows bool
 	// recordsAt is where the header and any checkpoint end, or 0 until they have been read whole.
 	recordsAt int64
-	// unmarked says that the last frame was a record.
-	unmarked bool
 }
 
 // NewReader returns a Reader of the log in source. It does its own buffering.
@@ -148,27 +146,16 @@ func (r *Reader) readHeader() (err error) {
 	return nil
 }
 
-// readRecord reads the next record, and checks any marks before it.
 func (r *Reader) readRecord() error {
-	for {
-		content, err := r.readFrame()
-		if err != nil {
-			return err
-		}
-		isMark := r.version == segmentVersion && content[0] == markKind
-		if isMark {
-			err = r.acceptMark(content)
-		} else {
-			err = r.accept(content)
-		}
-		if err != nil {
-			return &DamageError{r.offset, err.Error()}
-		}
-		r.passFrame()
-		if r.unmarked = !isMark; !isMark {
-			return nil
-		}
+	content, err := r.readFrame()
+	if err != nil {
+		return err
 	}
+	if err := r.accept(content); err != nil {
+		return &DamageError{r.offset, err.Error()}
+	}
+	r.passFrame()
+	return nil
 }
 
 // readFrame returns the body and trailer of the frame at r.offset. It reads on

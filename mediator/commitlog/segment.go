@@ -12,13 +12,13 @@ import (
 
 // A version 2 log is a folder of numbered segments. Bodies and hashes are those of version 1.
 //
-//	segment:     header, checkpoint, then frames of records and marks, then any zeros
+//	segment:     header, checkpoint, one frame for each record, then any zeros
 //	frame:       flag, escaped(synced u64, body, hash, CRC32C of all three), flag
 //	checkpoint:  a mark, then a copy of each open intent, oldest first
 //	mark's body: kind 5, the last sequence u64, the segment's number u64, the count of open intents u32
 //
 // synced is how many bytes of the segment were on stable storage before the frame was written.
-// Marks and copies are not records: their hash is that of the last record.
+// The frames of a checkpoint are not records: their hash is that of the last record.
 const (
 	syncedFieldBytes = 8
 
@@ -29,7 +29,7 @@ const (
 	segmentSuffix = ".commitlog"
 )
 
-// mark states where a log stands.
+// mark states where the log stands when a segment begins.
 type mark struct {
 	sequence, segment uint64
 	open              uint32
