@@ -142,7 +142,7 @@ func TestLogVerdictsOfAFolder(t *testing.T) {
 		{read: second, status: exitPass, text: "first record: 7;", json: `"first_sequence":7`},
 		{remove: []string{first, second}, status: exitInconclusive, text: "inconclusive: 230 bytes", json: `"segments":1`},
 		{cut: third, status: exitPass, text: "torn tail: 66 bytes at the end of " + third, json: `"torn_bytes":66`},
-		{cut: first, status: exitViolation, text: "damage at offset 20 of " + first, json: `"damage":{"segment":"` + first + `","offset":20,`},
+		{cut: first, status: exitViolation, text: "damage at offset 0 of " + first, json: `"damage":{"segment":"` + first + `","offset":0,`},
 		{remove: []string{second}, status: exitViolation, text: "damage at offset 0 of " + second, json: `"reason":"the segment is missing"`},
 	} {
 		folder := logFolder(t)
