@@ -1,0 +1,104 @@
+package blockdev
+
+import (
+	"github.com/doorbell/doorbell/device/nvme"
+	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
+)
+
+// piece is a part of a request that fits in one command. So the specification lets no driver cut it
+// further, and a driver cannot make the log grow by more than one command for each piece.
+type piece struct {
+	// Request is what the mediator is asked now. Its ID is zero until it has been submitted.
+	mediator.Request
+	of *Request
+	// The piece is for these bytes of the device. Its blocks cover them.
+	start, end int64
+	// partial marks a change to a part of one block, which reads the block and then writes it back.
+	partial bool
+	buffer  [1][]byte
+
+	// index is its place among the live pieces.
+	index int
+	// blockers counts the older pieces that it must wait for.
+	blockers int
+	tries    int
+	stall    stallCount
+}
+
+func (p *piece) changes() bool { return p.of.Op != driver.Read && p.Blocks > 0 }
+
+// excludes reports whether the two must not run together. The mediator orders whole commands, but a change
+// that came between the read and the write of a partial piece would be undone.
+func (p *piece) excludes(other *piece) bool {
+	return (p.partial || other.partial) && p.changes() && other.changes() &&
+		p.LBA < other.LBA+nvme.LBA(other.Blocks) && other.LBA < p.LBA+nvme.LBA(p.Blocks)
+}
+
+// ownBytes returns the part of the buffer that the request is about.
+func (p *piece) ownBytes(blockBytes int64) []byte {
+	return p.buffer[0][p.start%blockBytes:][:p.end-p.start]
+}
+
+// clientBytes returns the same part of a read's or a write's data.
+func (p *piece) clientBytes() []byte { return p.of.Data[p.start-p.of.Offset : p.end-p.of.Offset] }
+
+// becomeWrite puts the request's bytes in the buffer, to be written.
+func (p *piece) becomeWrite(blockBytes int64) {
+	p.Op, p.Durable = driver.Write, p.of.Durable
+	if p.of.Op == driver.Write {
+		copy(p.ownBytes(blockBytes), p.clientBytes())
+	} else {
+		clear(p.ownBytes(blockBytes))
+	}
+}
+
+// cut gives the piece the next part of a request, and a buffer with what it is to write.
+func (q *queue) cut(p *piece, r *Request) {
+	if r.next == r.end {
+		r.needsFlush, p.Op = false, driver.Flush
+		return
+	}
+	p.Op, p.start, p.end = q.commandFor(r.Op), r.next, r.end
+	firstByte := q.roundDown(p.start)
+	switch {
+	case p.Op == driver.Read:
+	case firstByte < p.start || p.end-p.start < q.blockBytes:
+		p.Op, p.partial, p.end = driver.Read, true, min(p.end, firstByte+q.blockBytes)
+	default:
+		p.end = q.roundDown(p.end)
+	}
+	p.end = firstByte + min(p.end-firstByte, q.limitBytes(p.Op))
+	p.LBA, p.Blocks = nvme.LBA(firstByte/q.blockBytes), nvme.Blocks((q.roundUp(p.end)-firstByte)/q.blockBytes)
+	p.Durable = r.Durable && p.Op == driver.WriteZeroes
+	r.next = p.end
+
+	if p.Op.MovesData() {
+		p.buffer[0] = q.buffers.take(int(p.Blocks) * int(q.blockBytes))
+		p.Buffer.Segments = p.buffer[:]
+	}
+	if p.Op == driver.Write {
+		p.becomeWrite(q.blockBytes)
+	}
+}
+
+// commandFor returns what the whole blocks of a request are sent as.
+func (q *queue) commandFor(op driver.Op) driver.Op {
+	if op == driver.WriteZeroes && q.geometry.MaxZeroes == 0 {
+		return driver.Write
+	}
+	return op
+}
+
+func (q *queue) limitBytes(op driver.Op) int64 {
+	switch op {
+	case driver.WriteZeroes:
+		return int64(q.geometry.MaxZeroes) * q.blockBytes
+	case driver.Discard:
+		return int64(q.geometry.MaxDiscard) * q.blockBytes
+	}
+	return min(int64(q.geometry.MaxTransfer)*q.blockBytes, maxPieceBytes)
+}
+
+func (q *queue) roundDown(offset int64) int64 { return offset - offset%q.blockBytes }
+func (q *queue) roundUp(offset int64) int64   { return q.roundDown(offset + q.blockBytes - 1) }
