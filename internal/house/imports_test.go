@@ -56,6 +56,7 @@ var importRules = []struct {
 	{"device/internal/...", []string{"device", "device/nvme", "device/adapter"}},
 	{"mediator", []string{"spec", "device", "device/nvme", "device/adapter", "mediator/driver", "mediator/commitlog"}},
 	{"mediator/commitlog", nil},
+	{"mediator/blockdev", []string{"spec", "device", "device/nvme", "device/adapter", "mediator", "mediator/commitlog", "mediator/driver/...", "mediator/confine/..."}},
 	{"mediator/driver", []string{"device/nvme"}},
 	{"mediator/driver/...", []string{"device/nvme", "mediator/driver", "mediator/driver/internal/..."}},
 	{"mediator/confine/artifact", []string{".", "internal/filetree", "mediator/confine/..."}},
