@@ -47,5 +47,6 @@ func derive(plainPath string) (map[string][]byte, error) {
 		}
 		files[filepath.Join(b.name, "driver.go")] = formatted
 	}
-	return files, nil
+	files[triggeredPath], err = format.Source([]byte(triggeredHead + strings.Replace(body, setLBA, triggeredLBA, 1) + triggeredTail))
+	return files, err
 }

@@ -14,9 +14,12 @@ import (
 func TestTheDriversAreCurrent(t *testing.T) {
 	files, err := derive("../../../plain/driver.go")
 	require.NoError(t, err)
-	assert.Len(t, faulty.All(), len(files))
+	paths := []string{triggeredPath}
 	for _, d := range faulty.All() {
-		path := filepath.Join(d.Name, "driver.go")
+		paths = append(paths, filepath.Join(d.Name, "driver.go"))
+	}
+	assert.Len(t, paths, len(files))
+	for _, path := range paths {
 		kept, err := os.ReadFile(filepath.Join("../..", path))
 		require.NoError(t, err)
 		assert.Equal(t, string(files[path]), string(kept), "run go generate ./corpus/drivers/faulty")
