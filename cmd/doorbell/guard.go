@@ -29,6 +29,7 @@ var (
 		"spec": "specification", "profile": "profile", "workload": "workload", "plan": "plan", "baseline": "baseline", "scenario": "scenario",
 		"driver": "driver", "previous": "blueprint", "verify-after-cut": "record", "kernel": "kernel",
 		"qemu": "emulator", "script": "script", "program": "program", "file": "script's file", "module": "module",
+		"image": "image", "fallback": "fallback driver",
 	}
 	// outputFormats has what each flag writes. A key that starts with a command's name comes first.
 	outputFormats = map[string]inputfile.Kind{
@@ -37,7 +38,7 @@ var (
 		"shrink out": inputfile.Scenario, "import out": inputfile.Workload,
 	}
 	// placeFlags name a folder or a socket. What is put there has a name of its own, or replaces nothing.
-	placeFlags = []string{"out", "images", "socket"}
+	placeFlags = []string{"out", "images", "socket", "log", "incidents"}
 
 	argumentNames = map[string]string{"import": "trace", "check": "trace", "merge": "shard", "gate": "driver", "replay": "scenario", "shrink": "scenario"}
 )
@@ -143,7 +144,7 @@ func filesOf(cmd *cobra.Command, args []string) (inputs, outputs, places []fileU
 				outputs = append(outputs, output)
 			case slices.Contains(placeFlags, flag.Name):
 				places = append(places, newFileUse("--"+flag.Name, path))
-			case flag.Name == "driver" && slices.Contains(sim.Drivers(), path):
+			case (flag.Name == "driver" || flag.Name == "fallback") && slices.Contains(sim.Drivers(), path):
 			case inputFlags[flag.Name] != "":
 				inputs = append(inputs, newFileUse(inputFlags[flag.Name], path))
 			}

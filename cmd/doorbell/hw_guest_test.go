@@ -45,6 +45,8 @@ var guestChores = map[string]func(args []string) error{
 	"interrupt":  interruptAmongSeeds,
 	"use-disk":   useDisk,
 	"use-export": useExport,
+	"live-story": tellStoryInGuest,
+	"live-kill":  killInGuest,
 	"mount":      mountThrough,
 	"unmount":    func([]string) error { return unix.Unmount("/tmp", 0) },
 	"loop":       loopOver,

@@ -22,17 +22,18 @@ type serveFlags struct {
 	simFlags
 	drive    driveFlags
 	driveSet *pflag.FlagSet
+	live     liveFlags
 }
 
 func newServeCommand() *cobra.Command {
 	f := serveFlags{driveSet: pflag.NewFlagSet("drive", pflag.ContinueOnError)}
-	cmd := newCommand("serve", "Serve the mediated device over NBD and check every request, until Ctrl-C", cobra.NoArgs, f.run)
+	cmd := newCommand("serve", "Serve the mediated device over NBD until Ctrl-C: with every request checked, or --live for real use", cobra.NoArgs, f.run)
 	flags := cmd.Flags()
 	flags.StringVar(&f.socket, "socket", "doorbell.sock", "listen on a new Unix socket at `PATH`")
 	flags.StringVar(&f.tcp, "tcp", "", "listen on `HOST:PORT` instead, with no authentication and no TLS")
-	flags.StringVar(&f.size, "size", "", "export `SIZE`, such as 256MiB (default: 1GiB, or a drive's smaller window)")
+	flags.StringVar(&f.size, "size", "", "export `SIZE`, such as 256MiB (default: 1GiB, or a drive's smaller window); with --live, the size of a new image")
 	flags.IntVar(&f.config.BlockBytes, "block-bytes", 0, "give the model blocks of `N` bytes, from 512 (the default) to 4096")
-	flags.IntVar(&f.config.Depth, "depth", 16, "let `N` commands be in the device at once, up to 64")
+	flags.IntVar(&f.config.Depth, "depth", 16, "let `N` commands be in the device at once, up to 64; with --live the default is 64")
 	flags.StringVar(&f.spec, "spec", "", specUsage)
 	flags.StringVar(&f.profile, "profile", "", "have the model imitate the profile in `FILE`; a drive takes only its quirks")
 	flags.StringVar(&f.driver, "driver", "reference", driverUsage)
@@ -42,6 +43,7 @@ func newServeCommand() *cobra.Command {
 	flags.BoolVar(&f.config.NoFallback, "no-fallback", false, "fail the requests that the driver does not finish, instead of giving them to the fallback driver")
 	f.drive.register(f.driveSet)
 	flags.AddFlagSet(f.driveSet)
+	f.live.register(flags)
 	requireAboveZero(cmd, "odds", "depth", "block-bytes", "namespace", "blocks")
 	cmd.MarkFlagsMutuallyExclusive("socket", "tcp")
 	cmd.MarkFlagsMutuallyExclusive("block-bytes", "profile")
@@ -50,12 +52,18 @@ func newServeCommand() *cobra.Command {
 }
 
 func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
+	if f.live.isOn {
+		return f.runLive(cmd)
+	}
+	if name := firstChanged(f.live.set); name != "" {
+		return fmt.Errorf("--%s goes only with --live", name)
+	}
 	config, err := f.loadConfig(cmd)
 	if err != nil {
 		return err
 	}
-	run, onDrive := serve.Run, false
-	if f.driveSet.VisitAll(func(flag *pflag.Flag) { onDrive = onDrive || flag.Changed }); onDrive {
+	run, onDrive := serve.Run, firstChanged(f.driveSet) != ""
+	if onDrive {
 		target, err := f.drive.load()
 		if err != nil {
 			return err
@@ -82,7 +90,7 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 	signal.Notify(brokenPipes, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipes)
 
-	listener, err := f.listen(config.OnProgress)
+	listener, err := f.listen(serve.Listen, config.OnProgress)
 	if err != nil {
 		return err
 	}
@@ -108,9 +116,9 @@ func (f *serveFlags) loadConfig(cmd *cobra.Command) (config serve.Config, err er
 	return config, err
 }
 
-func (f *serveFlags) listen(warn func(string)) (net.Listener, error) {
+func (f *serveFlags) listen(onSocket func(path string) (net.Listener, error), warn func(string)) (net.Listener, error) {
 	if f.tcp == "" {
-		return serve.Listen(f.socket)
+		return onSocket(f.socket)
 	}
 	if !hasHostAndPort(f.tcp) {
 		return nil, fmt.Errorf("--tcp is %q: want HOST:PORT, such as 127.0.0.1:10809", f.tcp)

@@ -11,7 +11,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
+
+const draftPrefix = ".doorbell-"
 
 // Write makes the file's folder if need be. It writes through a symbolic link,
 // and straight into a device or a pipe.
@@ -28,6 +31,20 @@ func WriteFile(path string, data []byte) error {
 		_, err := w.Write(data)
 		return err
 	})
+}
+
+// RemoveDrafts removes what killed callers of [Write] left in a folder, as far as it can.
+// A draft under that age may still be in use, and stays.
+func RemoveDrafts(folder string, age time.Duration) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), draftPrefix) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && time.Since(info.ModTime()) > age {
+			_ = os.Remove(filepath.Join(folder, entry.Name()))
+		}
+	}
 }
 
 // Target returns the absolute path, with no link in it, of the file that [Write] would make or replace.
@@ -71,7 +88,7 @@ func replace(path string, write func(io.Writer) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	draft := filepath.Join(filepath.Dir(path), ".doorbell-"+rand.Text())
+	draft := filepath.Join(filepath.Dir(path), draftPrefix+rand.Text())
 	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err

@@ -56,6 +56,8 @@ var importRules = []struct {
 	{"device/internal/...", []string{"device", "device/nvme", "device/adapter"}},
 	{"mediator", []string{"spec", "device", "device/nvme", "device/adapter", "mediator/driver", "mediator/commitlog"}},
 	{"mediator/commitlog", nil},
+	{"mediator/live", []string{"spec", "device", "device/nvme", "device/image", "mediator", "mediator/blockdev", "mediator/commitlog", "mediator/driver/...",
+		"internal/atomicfile", "internal/nbd", "internal/words"}},
 	{"mediator/blockdev", []string{"spec", "device", "device/nvme", "device/adapter", "mediator", "mediator/commitlog", "mediator/driver/...", "mediator/confine/..."}},
 	{"mediator/driver", []string{"device/nvme"}},
 	{"mediator/driver/...", []string{"device/nvme", "mediator/driver", "mediator/driver/internal/..."}},
@@ -74,7 +76,7 @@ var importRules = []struct {
 	{"sim/internal/minimize", slices.Concat(printing, simLayers[0], []string{"sim", "sim/check", "sim/shrink", "sim/internal/schedule", "mediator/driver", "mediator/confine"})},
 	{"sim/internal/replay", []string{"sim", "sim/check", "sim/scenario"}},
 	{"realhw/vfio", []string{"device"}},
-	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/...", "mediator/confine/..."})},
+	{"realhw/...", slices.Concat(belowSim, []string{"sim/...", "realhw/...", "internal/...", "mediator/confine/...", "mediator/live"})},
 	{"internal/rigtest", []string{"realhw/vm", "internal/testenv"}},
 	{"internal/...", slices.Concat(belowSim, []string{"sim/...", "corpus", "internal/..."})},
 }
@@ -129,7 +131,7 @@ func TestImportRulesRefuse(t *testing.T) {
 	for _, pair := range [][2]string{
 		{"mediator", "sim"}, {"mediator", "device/model"}, {"device/adapter", "internal/choice"}, {"spec", "device/nvme"},
 		{"sim/check", "device/nvme"}, {"sim/check/internal/media", "spec"}, {"sim", "sim/shrink"}, {"sim", "mediator/confine/wasm"},
-		{"sim", "corpus"}, {"adversary", "mediator"}, {"realhw/vfio", "sim/trace"}, {"newcomer", "spec"},
+		{"sim", "corpus"}, {"adversary", "mediator"}, {"realhw/vfio", "sim/trace"}, {"newcomer", "spec"}, {"mediator/live", "sim/serve"},
 	} {
 		assert.False(t, mayImport(pair[0], pair[1]), "%s may import %s", pair[0], pair[1])
 	}

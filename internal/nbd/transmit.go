@@ -21,9 +21,10 @@ const (
 	// flagNoHole is accepted and ignored, since the device decides how to allocate its space.
 	flagNoHole = 1 << 1
 
-	// A batch takes no further request once it has so many, or so much data.
-	maxBatchRequests = 128
-	maxBatchBytes    = 1 << 20
+	// MaxBatchRequests is the most that one call of Do or Start gets.
+	MaxBatchRequests = 128
+	// A batch takes no further request once it has this much data.
+	maxBatchBytes = 1 << 20
 )
 
 // status is an error number of the protocol, the same on every system.
@@ -77,7 +78,7 @@ func (c *client) stopReading() {
 func (c *client) readRequests() error {
 	for {
 		err := c.receive()
-		if err != nil || c.in.Buffered() < requestBytes || len(c.batch) == maxBatchRequests || c.batchBytes >= maxBatchBytes {
+		if err != nil || c.in.Buffered() < requestBytes || len(c.batch) == MaxBatchRequests || c.batchBytes >= maxBatchBytes {
 			c.beginBatch()
 		}
 		if errors.Is(err, os.ErrDeadlineExceeded) {

@@ -97,6 +97,9 @@ func (d *Drive) WithDisk(writable fence.Window, work func(*direct.Disk) error) e
 	return errors.Join(work(disk), disk.Close())
 }
 
+// AllowWindow lets the fence pass any I/O within the whole window, for a user that writes no guard blocks.
+func (d *Drive) AllowWindow() { d.allow(d.Window, d.Window) }
+
 func (d *Drive) allow(readable, writable fence.Window) {
 	g := &d.Geometry
 	d.Fence.Policy = fence.Policy{
