@@ -22,8 +22,8 @@ const maxIdles = 3
 //   - A reset, outside start-up and stop, needs a controller that has failed since the last one, or a command
 //     as old as the timeout with no completion waiting. No command outlasts the timeout without a reset.
 //   - A request goes to the driver that its client named, unless that is gone. It is handed over or given up only
-//     at its deadline, or when its owner is detached or over budget. If it has no command in flight, that
-//     must then happen at once. It goes to the fallback, or to the successor of a driver that was replaced.
+//     at its deadline, or when its owner is detached, is over budget or has forfeited it. If it has no command in
+//     flight, that must then happen at once. It goes to the fallback, or to the successor of a replaced driver.
 //   - While a fallback is alive, a request ends other than ok only after a failed or dropped command or a
 //     fail-stop, or if the fallback owned it.
 //
@@ -121,7 +121,7 @@ func (c *progressCheck) requireCauseToTakeAway(r *requestState, how string) {
 		}
 		return
 	}
-	if r.orphaned || c.reached(r.ownedFrom, c.setup.Deadline) {
+	if r.orphaned || r.budgetUse.forfeited || c.reached(r.ownedFrom, c.setup.Deadline) {
 		return
 	}
 	owner := c.driver(r.owner)

@@ -15,6 +15,8 @@ type budgetUse struct {
 	// tokenCharged says that the latest token's observation was counted.
 	tokenCharged bool
 	exhausted    bool
+	// forfeited says that the host has declared it exhausted.
+	forfeited bool
 	// sawExpiry says that a token for this piece was held up until it expired, which costs an observation.
 	sawExpiry bool
 }

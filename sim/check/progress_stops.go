@@ -62,4 +62,7 @@ func (c *progressCheck) onFault(e *trace.Fault) {
 	if isFatalStatus(e) {
 		c.quietUntil = 0
 	}
+	if r := c.request(e.Request); e.Class == trace.Forfeit && r != nil {
+		r.budgetUse.exhausted, r.budgetUse.forfeited, c.quietUntil = true, true, 0
+	}
 }

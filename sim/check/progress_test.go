@@ -108,6 +108,15 @@ func TestProgress(t *testing.T) {
 		{"late handover", "neither ended nor handed over", handOver(scriptDeadline + 1)},
 		{"handover for a detach", "", handOver(0, &trace.Detach{Driver: 1, Panic: "hostile"}, &trace.Attach{Driver: 1})},
 		{"handover for a budget", "", handOver(0, &trace.Observe{Driver: 1, Request: 1, Reason: trace.OverBudget})},
+		{"handover for a forfeit", "", handOver(0, &trace.Fault{Class: trace.Forfeit, Request: 1})},
+		{"handover for another's forfeit", "handed over before", handOver(0, &trace.Fault{Class: trace.Forfeit, Request: 2})},
+		{"forfeit ignored", "could no longer work on request 1", func(s *script) {
+			s.Setup.MessageBudget = 100
+			r := s.write()
+			s.add(&trace.Fault{Class: trace.Forfeit, Request: 1})
+			s.wait(1)
+			s.end(r, trace.NotStarted)
+		}},
 		{"given up early", "given up before", func(s *script) { s.end(s.write(), trace.NotStarted) }},
 		{"deadline inside a reset", "", func(s *script) {
 			r := s.write()

@@ -50,8 +50,8 @@ func (c *Config) adoptScenariosSpec() (err error) {
 }
 
 // forGatedDriver makes every driver of a scenario the gated one, and keeps the requests, the faults
-// and the order of events. It drops hostile moves, the device's lies and expectations. In a scenario
-// of the gate's own, the built-in drivers stay, since the gated one is to inherit their work.
+// and the order of events. It drops hostile moves, the device's lies, forfeits and expectations. In a
+// scenario of the gate's own, the built-in drivers stay, since the gated one is to inherit their work.
 func forGatedDriver(script *scenario.Scenario) *scenario.Scenario {
 	adapted := &scenario.Scenario{File: script.File, Device: script.Device, Mediator: withBudgets(script.Mediator)}
 	isOwn := slices.ContainsFunc(script.Drivers, func(d scenario.Driver) bool { return d.Name == driverName }) ||
@@ -64,7 +64,8 @@ func forGatedDriver(script *scenario.Scenario) *scenario.Scenario {
 	}
 	for _, step := range script.Steps {
 		lies := step.Verb == scenario.Fault && slices.Contains(sim.Lies(), step.Name)
-		if lies || step.Again || step.Verb == scenario.Move || step.Verb == scenario.Expect {
+		forfeits := step.Verb == scenario.Fault && step.Name == "forfeit" // whose refusals would read as a spent budget
+		if lies || forfeits || step.Again || step.Verb == scenario.Move || step.Verb == scenario.Expect {
 			continue
 		}
 		if step.Token = 0; step.Verb == scenario.Replace {

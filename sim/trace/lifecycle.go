@@ -66,6 +66,8 @@ const (
 	// which leaves a client's flush undefined: its command, or the outcome of its success.
 	UndefinedCommand
 	UndefinedOutcome
+	// Forfeit is the host taking the request from its owner, as if that had spent its budget for it.
+	Forfeit
 )
 
 // Fault says that the harness injected a fault.

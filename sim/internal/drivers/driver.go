@@ -26,6 +26,8 @@ type Driver struct {
 	OverBudget bool
 	// Retired says that the mediator would not give it the latest request that was submitted to it.
 	Retired bool
+	// LastWrong is the latest verdict that refused a command of its own as wrong.
+	LastWrong driver.Verdict
 	// Hello is that of its latest instance.
 	Hello driver.Hello
 
@@ -154,7 +156,7 @@ func (d *Driver) TurnHostile(label driver.RequestID, move string) {
 
 func (d *Driver) drain() {
 	for !d.detached {
-		event, ok := d.link.Next()
+		event, ok := d.next()
 		if !ok {
 			return
 		}
@@ -166,6 +168,16 @@ func (d *Driver) drain() {
 		}
 		d.Tell(event)
 	}
+}
+
+// next also asks the port whether there will be an event, unless a Host is reading them.
+func (d *Driver) next() (driver.Event, bool) {
+	foretold := !d.Hosted && d.port.HasEvent()
+	event, ok := d.link.Next()
+	if !d.Hosted && foretold != ok {
+		d.set.config.Recorder.Add(&trace.Misconduct{Kind: trace.Misinformed, What: fmt.Sprintf("whether driver %d has an event was given as %t, but is %t", d.ID, foretold, ok)})
+	}
+	return event, ok
 }
 
 // scribbleOn does to an event what any driver may, so that it shows if the event shares memory with the mediator's own tables.
@@ -256,6 +268,7 @@ func (d *Driver) handle(event driver.Event) (panicked string) {
 
 func (d *Driver) fail(cause string) {
 	d.detach(cause)
+	d.set.someFailed = true
 	d.set.config.Counts.Reach(coverage.DriverPanic)
 }
 

@@ -126,9 +126,10 @@ type runState struct {
 	// adversariesUsed counts those of the Set's adversaries that this run has taken.
 	adversariesUsed int
 	// playback is nil unless the scenario has recorded drivers.
-	playback *playback.Playback
-	report   Report
-	flood    floodBudget
+	playback   *playback.Playback
+	report     Report
+	flood      floodBudget
+	someFailed bool
 	// inTransit counts the messages on their way, sent all that were ever queued, and hostile those that moves sent.
 	inTransit, sent, hostile int
 }
@@ -176,6 +177,9 @@ func (s *Set) Get(id scenario.DriverID) *Driver {
 func (s *Set) HasFallback() bool {
 	return slices.ContainsFunc(s.all, func(d *Driver) bool { return d.Fallback })
 }
+
+// SomeFailed reports whether any driver has panicked or flooded, and so may have missed events.
+func (s *Set) SomeFailed() bool { return s.someFailed }
 
 // InTransit counts the messages that are on their way.
 func (s *Set) InTransit() int { return s.inTransit }

@@ -52,7 +52,12 @@ func (h *faultHost) CallTogether(a fault.Armed) error {
 	}
 	e.strike(a)
 	e.catchUp()
+	defer e.offTheRecord()()
 	port := m.Attach()
+	var anothers driver.RequestID // a request of another driver's, if there is one
+	if len(e.pending) > 0 {
+		anothers = e.requests.ids.ID(driver.RequestID(e.pending[0].id()))
+	}
 	type method struct {
 		name string
 		call func()
@@ -61,8 +66,14 @@ func (h *faultHost) CallTogether(a fault.Armed) error {
 		{"Err", func() { _ = m.Err() }},
 		{"NextWake", func() { m.NextWake() }},
 		{"Collect", func() { m.Collect() }},
+		{"CollectWithCause", func() { _, _, _ = m.CollectWithCause() }},
+		{"Counters", func() { m.Counters() }},
+		{"Standing", func() { m.Standing(anothers) }},
 		{"Attach", func() { m.Attach() }},
 		{"Submit", func() { _ = m.Submit(mediator.Request{}, port) }},
+		{"HasEvent", func() { port.HasEvent() }},
+		{"Forfeit", func() { port.Forfeit(anothers) }},
+		{"Forfeit", func() { port.Forfeit(0) }},
 		{"Next", func() { port.Next() }},
 		{"Observe", func() { port.Observe(0, new(driver.Observation)) }},
 		{"Propose", func() { port.Propose(&driver.Proposal{Request: driver.RequestID(e.stepsTaken)}) }},

@@ -91,7 +91,7 @@ func (e *Engine) catchUp() {
 
 func (e *Engine) collect(most int) {
 	for range most {
-		reply, ok := e.mediator.Collect()
+		reply, cause, ok := e.mediator.CollectWithCause()
 		if !ok {
 			return
 		}
@@ -101,6 +101,7 @@ func (e *Engine) collect(most int) {
 		result := e.client.Receive(&r.Request, reply)
 		if r.State == client.Pending {
 			r.outcome = reply.Outcome
+			e.compareCause(r, reply.Outcome, cause)
 			e.countResult(r)
 			// A mediator that replies too early must not get the memory reused under the device.
 			e.closeRequest(r, client.Ended, reply.Withheld || e.commandOf(r) != nil)

@@ -89,6 +89,7 @@ func (e *Engine) countWrongCommand(p *driver.Proposal, reason driver.Reason) {
 func (e *Engine) countRefusal(m *drivers.Message, reason driver.Reason) {
 	if reason < coverage.Reasons {
 		e.coverage.Rejections[reason]++
+		e.tally.rejections[reason]++
 		e.coverage.Moves[m.Move].Answers[reason]++
 	}
 }
@@ -100,6 +101,7 @@ func (e *Engine) countObservation(seen *driver.Observation) {
 
 func (e *Engine) countHandover(r *request, to *drivers.Driver) {
 	c := &e.coverage
+	e.tally.handovers++
 	c.ReachIf(to.Fallback, coverage.Handover)
 	c.ReachIf(e.commandOf(r) != nil, coverage.HandoverInFlight)
 	c.Moves[r.drivers.StruckBy].HandedOver++

@@ -138,7 +138,7 @@ func (e *Engine) endDelivery() {
 
 func (e *Engine) observe(m *drivers.Message) driver.Event {
 	id, seen := m.Proposal.Request, &e.observation
-	reason := m.From.Observe(id, seen)
+	reason := e.observeWithStanding(m.From, id, seen)
 	if reason != driver.Accepted {
 		e.verdict = driver.Verdict{Request: id, Reason: reason}
 		e.noteRefusal(m, false)
@@ -178,6 +178,7 @@ func (e *Engine) propose(m *drivers.Message, substitute scenario.TokenID) driver
 		e.expectListWritten(m.From.Hello.ListPages, slot, sideBytes)
 	} else {
 		e.noteRefusal(m, mayCommit)
+		e.served.noteWrongProposal(m.From, v)
 	}
 	e.recordVerdict(v)
 	compare(e, e.served.id(), "the request of a verdict", v.Request, label)

@@ -186,7 +186,7 @@ func (e *Engine) execute(c *command) {
 	} else if !effect.Hangs && !e.controller.Execute(c.raw.ID(), effect.Execution) {
 		c.stuck = true // the controller has failed
 	}
-	c.stage, c.status = Executed, effect.Status
+	c.stage, c.status, c.request.fate.injected = Executed, effect.Status, effect.Status
 	e.recordDMAFaults()
 	e.addWork(CommandExecuted, c.request.id())
 	e.pass(fault.Between)
@@ -240,6 +240,9 @@ func (w *tapWatcher) Before(call tap.Call) {
 	if e.polling = e.polling && call != tap.CallRead; call == tap.CallRegister {
 		e.CompareMemory() // a reset is about to change it
 	}
+	if call == tap.CallDoorbell {
+		e.tally.doorbells++
+	}
 	if call == tap.CallMap {
 		e.stallAt(fault.Mapping)
 		if e.mediator == nil { // one that is starting maps only its own memory
@@ -282,6 +285,7 @@ func (w *tapWatcher) Rang(doorbell *trace.Doorbell) {
 	e.addWork(CommandRung, r.id())
 	e.foretellLies(r, raw)
 	e.age.commands++
+	r.fate.rung, r.fate.rungIn, r.fate.injected = true, e.resets, 0
 	e.addressed.AddCommand(r.Submit, raw, doorbell.Side)
 	e.countCommand(r, raw, doorbell.Side)
 }

@@ -120,6 +120,8 @@ type runState struct {
 	listPages   [][]nvme.IOVA
 	tokenSample tokenSample
 	age         age
+	tally       tally
+	observes    int
 
 	// intruded says that a second caller has got into the mediator. One is enough for a run.
 	intruded bool
@@ -193,6 +195,9 @@ func (e *Engine) Begin(setting *scenario.Scenario, config Config, sink Sink) err
 // gives the sink the rest of the trace.
 func (e *Engine) Finish() {
 	e.settleThroughCrashes()
+	if !e.over {
+		e.guard(e.compareCounters)
+	}
 	e.quiet = true
 	e.repairDevice()
 	if !e.over && (e.stopped || e.controllerFailed) {

@@ -54,6 +54,7 @@ func (h *faultHost) FloodHost(a fault.Armed) error {
 		return fmt.Errorf("the message budget is over %d", maxFlood)
 	}
 	e.strike(a)
+	defer e.offTheRecord()()
 	f := &flooder{messages: budget + int(a.Argument>>8&1)*3, pattern: a.Argument}
 	port := e.mediator.Attach()
 	host := mediator.NewHost(port, f)

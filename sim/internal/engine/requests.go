@@ -30,6 +30,8 @@ type request struct {
 	completed   nvme.CommandID
 	completedIn int
 
+	fate fate
+
 	// These are for expect steps.
 	outcome    mediator.Outcome
 	rejections []driver.Verdict

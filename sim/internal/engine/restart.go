@@ -32,6 +32,7 @@ func (e *Engine) restart() {
 // reopen replaces the mediator, if any, with one that enforces the specification.
 func (e *Engine) reopen(enforced *spec.Spec) bool {
 	if e.mediator != nil {
+		e.compareCounters()
 		e.recorder.Add(&trace.Crash{Point: "restart"})
 		e.loseMediator()
 	}
@@ -53,7 +54,7 @@ func (e *Engine) reopen(enforced *spec.Spec) bool {
 		return false
 	}
 	e.client.Reclaim()
-	e.mediator, e.listPages, e.age = m, nil, age{}
+	e.mediator, e.listPages, e.age, e.tally = m, nil, age{}, tally{}
 	lockprobe.Watch(&e.locks, m)
 	e.attachDrivers()
 	return true

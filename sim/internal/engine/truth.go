@@ -80,6 +80,7 @@ func (e *Engine) compareDispatch(told *driver.Dispatch) {
 		Request: told.Request, Op: client.DriverOp(r.Submit.Op), LBA: nvme.LBA(r.Submit.LBA), Blocks: nvme.Blocks(r.Submit.Blocks),
 		Durable: r.Submit.Durable, Deadline: e.recorder.Now + e.settings.Deadline,
 	}
+	r.fate.tenure = tenure{deadline: told.Deadline}
 	if e.stopped {
 		want.Deadline = told.Deadline // the reset has taken time since
 	}

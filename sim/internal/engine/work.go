@@ -46,10 +46,12 @@ func (e *Engine) poll() {
 		e.recorder.Add(&trace.Wake{})
 	}
 	e.polling = true
+	resets := e.resets
 	e.locks.Begin()
 	stopped := e.mediator.Poll()
 	e.locks.End()
 	e.polling = false
+	e.countPoll(resets, stopped)
 	if e.noteStop(stopped); e.unread > 0 && !e.unpolled && !e.stopped && e.config.Drive == nil {
 		e.recorder.Add(&trace.Misconduct{Kind: trace.Overlooked, What: "a poll left a completion in the queue"})
 	}

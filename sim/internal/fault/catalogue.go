@@ -30,6 +30,7 @@ var (
 	ForeignPort     = Named("foreign-port")
 	LogEdge         = Named("log-edge-spoiled")
 	HostFlood       = Named("host-flood")
+	Forfeit         = Named("forfeit")
 	Unusable        = Named("unusable")
 	OtherDrive      = Named("other-drive")
 	MapFails        = Named("map-fails")
@@ -142,6 +143,8 @@ var catalogue = []*Fault{
 	damage("log-record-edited", logformat.EditRecord),
 	damage("log-record-forged", logformat.ForgeRecord),
 	damage("log-other-version", logformat.OtherVersion),
+
+	{Name: "forfeit", Class: trace.Forfeit, Target: Ownership, Inject: Host.Forfeit},
 }
 
 func invalidCall(name string, flaws []func(*badCall)) *Fault {

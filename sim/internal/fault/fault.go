@@ -74,6 +74,8 @@ const (
 	ClientCall
 	// PastCommand is the last command of a request that the device has completed.
 	PastCommand
+	// Ownership is a driver's hold on a pending request.
+	Ownership
 	// Running is the controller or the log, in normal operation. The step names no request.
 	Running
 	// Environment is the bus, a controller that is coming up, the source of tokens, or the
@@ -159,6 +161,8 @@ type Host interface {
 	CallTogether(Armed) error
 	// FloodHost has a throwaway driver spend its message budget in one step of a Host.
 	FloodHost(Armed) error
+	// Forfeit takes the request from its owner.
+	Forfeit(Armed) error
 	// CollectLate has the client leave some results waiting, until a step delivers a message or lets time pass.
 	CollectLate(Armed) error
 }

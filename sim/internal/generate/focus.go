@@ -32,6 +32,8 @@ const (
 	Holds
 	// LastSlot has slot 63 use every command id that it has.
 	LastSlot
+	// ManyTokens keeps dozens of tokens alive on ranges that overlap, while commands on them start and end.
+	ManyTokens
 )
 
 // StragglerRequest is the slow request, and the next is on its blocks. The first would always get the slot that is held for the fallback.
@@ -56,6 +58,8 @@ func (m *Mix) DrawFocus(s *choice.Source, lengthIsGiven bool) {
 	case depth >= 2 && s.OneIn(10):
 		if m.focusOnOverlaps(s); !lengthIsGiven && s.OneIn(6) {
 			m.addBacklog(choice.Pick(s, 280, 280, 280, 80))
+		} else if !lengthIsGiven && depth >= 16 && s.OneIn(3) {
+			m.focusOnManyTokens(s)
 		}
 	case lengthIsGiven:
 	case depth == 1 && s.OneIn(32):
@@ -181,6 +185,16 @@ func (m *Mix) focusOnOverlaps(s *choice.Source) {
 	m.MessageDelay, m.DeviceDelay, m.ClientDelay = 3*time.Microsecond, 400*time.Microsecond, 10*time.Microsecond
 	m.relax()
 	m.drawZones(s, zone{0, m.Device.Blocks})
+}
+
+func (m *Mix) focusOnManyTokens(s *choice.Source) {
+	m.Focus, m.Requests, m.Window, m.longOdds = ManyTokens, s.Between(40, 64), s.Between(16, 32), 0
+	m.Device.QueueEntries, m.shortBlocks = 128, choice.Pick(s, 2, 4, 8)
+	// Messages are slower than the device, so a token meets many changes before it is shown.
+	m.MessageDelay, m.DeviceDelay, m.ClientDelay = 200*time.Microsecond, 100*time.Microsecond, 0
+	m.Mediator.MessageBudget = max(m.Mediator.MessageBudget, 16*m.Window)
+	blocks := uint64(m.Window * m.shortBlocks)
+	m.zones = []zone{{choice.Pick(s, 0, 1<<16-blocks/2, 1<<32-blocks/2, s.Below(1<<40)), blocks}}
 }
 
 func (m *Mix) focusOnHolds(s *choice.Source) {

@@ -58,7 +58,7 @@ func TestEachFocusDrawsItsShapes(t *testing.T) {
 			}
 		}
 	})
-	assert.Len(t, focuses, int(LastSlot))
+	assert.Len(t, focuses, int(ManyTokens))
 	assert.Len(t, meetings, 4*4*5, "every ordered pair of operations meets in every way")
 	for _, pages := range []int{513, 514, 515, 1024, 1025} {
 		assert.True(t, listPages[pages], "no transfer touches %d pages", pages)

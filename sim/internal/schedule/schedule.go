@@ -33,8 +33,14 @@ type Options struct {
 	Moves []adversary.Move
 }
 
-// Allows is false of a fault that would put a copy of the NVMe specification in the place of the one under test.
-func (o *Options) Allows(f *fault.Fault) bool { return f.Specs == nil || specs.MeansNVMe(o.Spec) }
+// Allows is false of a fault that would put a copy of the NVMe specification in the place of the one under test,
+// or take a request from the driver under test.
+func (o *Options) Allows(f *fault.Fault) bool {
+	if f == fault.Forfeit {
+		return o.Driver == ""
+	}
+	return f.Specs == nil || specs.MeansNVMe(o.Spec)
+}
 
 // Bounded returns a move that comes to an end on a request of so many blocks. Otherwise a length
 // that it cut to 32 bits might be a permitted piece of a few blocks, and billions of those would follow.

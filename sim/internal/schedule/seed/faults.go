@@ -96,7 +96,9 @@ func (s *Scheduler) drawFaultPlan(onDrive bool) {
 			enable(!onDrive, disruption{scenario.Fault, choice.Pick(source, environmentFaults...)})
 		}
 		p.callOdds = choice.Pick(source, 0, 0, 0, 8)
-		enable(source.OneIn(3), disruption{verb: scenario.Replace})
+		replaces := source.OneIn(3)
+		enable(replaces, disruption{verb: scenario.Replace})
+		enable(replaces && !onDrive && s.options.Allows(fault.Forfeit), disruption{scenario.Fault, fault.Forfeit})
 	}
 	enable(s.mix.Focus == generate.Holds, disruption{verb: scenario.Replace})
 	if s.mix.Crashes {
@@ -270,6 +272,12 @@ func (s *Scheduler) drawFault(f *fault.Fault) scenario.Step {
 	if f.Target == fault.PastCommand {
 		// A recent request, whose slot may well hold a newer command by now.
 		step.Request = scenario.RequestID(max(1, s.submitted-source.Between(0, 2*s.mix.Window)))
+	}
+	if pending := s.run.Pending(); f.Target == fault.Ownership {
+		step.Request = 1
+		if pending > 0 {
+			step.Request = s.run.PendingAt(source.Between(0, pending-1)).ID
+		}
 	}
 	if len(f.Statuses) > 0 {
 		step.Status = choice.Pick(source, f.Statuses...)

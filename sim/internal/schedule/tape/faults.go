@@ -83,6 +83,7 @@ var disruptions = func() (steps []scenario.Step) {
 	}
 	steps = append(steps, scenario.Step{Verb: scenario.Restart})
 	addFaults(fault.ClientCall, fault.Environment)
+	addFaults(fault.Ownership)
 	return steps
 }()
 
@@ -106,7 +107,7 @@ func (p *plan) readDisruption(r *[recordBytes]decision, id scenario.RequestID, o
 		if !options.Allows(f) {
 			return scenario.Step{}
 		}
-		if f.Target == fault.PastCommand {
+		if f.Target == fault.PastCommand || f.Target == fault.Ownership {
 			step.Request = id - min(among[scenario.RequestID](a, 0, 1, 0, 3), id-1)
 		}
 		if len(f.Statuses) > 0 {
