@@ -29,6 +29,8 @@ type spyBus struct {
 	// sent holds the I/O commands, as the queue held them at their doorbell.
 	sent       []nvme.Command
 	atDoorbell func(nvme.Command)
+	doorbells  int
+	tail       uint32
 
 	// failMap fails that Map from now, counting from 1.
 	failMap   int
@@ -71,10 +73,13 @@ func (b *spyBus) WriteRegister(register device.Register, value uint32) {
 	case adminDoorbell:
 		b.findQueues(commandBefore(b.mapped[b.adminAddress].memory, value))
 	case submitDoorbell:
-		command := commandBefore(b.commands, value)
-		b.sent = append(b.sent, command)
-		if b.atDoorbell != nil {
-			b.atDoorbell(command)
+		for b.doorbells++; b.tail != value; {
+			b.tail = (b.tail + 1) % uint32(len(b.commands)/nvme.CommandBytes)
+			command := commandBefore(b.commands, b.tail)
+			b.sent = append(b.sent, command)
+			if b.atDoorbell != nil {
+				b.atDoorbell(command)
+			}
 		}
 	}
 	b.Controller.WriteRegister(register, value)
@@ -84,7 +89,7 @@ func (b *spyBus) findQueues(admin nvme.Command) {
 	memory, entries := b.mapped[device.IOVA(admin.PRP1())].memory, admin.Dword(10)>>16+1
 	switch admin.Opcode() {
 	case nvme.AdminCreateSQ:
-		b.commands = memory[:entries*nvme.CommandBytes]
+		b.commands, b.tail = memory[:entries*nvme.CommandBytes], 0
 	case nvme.AdminCreateCQ:
 		b.completions = memory[:entries*nvme.CompletionBytes]
 	}
