@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/device/adapter"
+	"github.com/doorbell/doorbell/internal/hashtable"
 	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/mediator/driver"
 )
@@ -44,7 +45,7 @@ type Mediator struct {
 	pending pendingSet
 
 	// Indexes of the pending requests, so that no step of one has to look at all the others.
-	byToken map[driver.Token]*request
+	byToken hashtable.Table[*request]
 	fresh   freshTokens
 	owners  []*Port
 
@@ -87,7 +88,8 @@ func Open(config Config) (*Mediator, error) {
 		return nil, fmt.Errorf("mediator: %w", err)
 	}
 	m := &Mediator{config: config, adapter: controller, tokens: tokenMint{random: config.Random}}
-	m.pending.byID, m.byToken = map[driver.RequestID]*request{}, map[driver.Token]*request{}
+	m.pending.byID.Reset(config.Depth)
+	m.byToken.Reset(config.Depth)
 	m.batcher, _ = config.Log.(commitlog.Batcher)
 	if err := m.start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("mediator: %w", err), controller.Close())

@@ -46,7 +46,7 @@ func (m *Mediator) observe(p *Port, id driver.RequestID, seen *driver.Observatio
 	}
 	r.voidToken(driver.Superseded)
 	r.token = token{live: true, bits: bits, observedAt: m.version, expires: now + m.config.TokenLifetime, charged: charged}
-	m.byToken[bits] = r
+	m.byToken.Put(tokenKey(bits), r)
 	m.fresh.add(r)
 
 	pages, offsetBytes := r.pagesFrom(r.done, m.hello.BlockBytes)

@@ -1,17 +1,22 @@
 package mediator
 
-import "github.com/doorbell/doorbell/mediator/driver"
+import (
+	"github.com/doorbell/doorbell/internal/hashtable"
+	"github.com/doorbell/doorbell/mediator/driver"
+)
 
 // pendingSet holds the pending requests, by id and in a list by age.
 type pendingSet struct {
-	byID           map[driver.RequestID]*request
+	byID           hashtable.Table[*request]
 	oldest, newest *request
 }
 
-func (s *pendingSet) len() int { return len(s.byID) }
+func (s *pendingSet) len() int { return s.byID.Len() }
+
+func idKey(id driver.RequestID) hashtable.Key { return hashtable.Key{Low: uint64(id)} }
 
 func (s *pendingSet) add(r *request) {
-	s.byID[r.ID] = r
+	s.byID.Put(idKey(r.ID), r)
 	if r.older = s.newest; r.older == nil {
 		s.oldest = r
 	} else {
@@ -21,7 +26,7 @@ func (s *pendingSet) add(r *request) {
 }
 
 func (s *pendingSet) remove(r *request) {
-	delete(s.byID, r.ID)
+	s.byID.Remove(idKey(r.ID))
 	if r.older == nil {
 		s.oldest = r.newer
 	} else {

@@ -82,7 +82,7 @@ func (l *backlog) serve(rounds int) {
 func TestALongBacklogDoesNotAllocate(t *testing.T) {
 	for _, observesAll := range []bool{false, true} {
 		l := newBacklog(t, 4096, observesAll)
-		l.serve(2000) // until the maps have their size
+		l.serve(600) // until every request has been replaced
 		// AllocsPerRun rounds down, so each run is many requests.
 		require.Zero(t, testing.AllocsPerRun(4, func() { l.serve(500) }))
 	}

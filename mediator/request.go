@@ -85,7 +85,10 @@ func (r *request) pagesFrom(block nvme.Blocks, blockBytes int) (pages []nvme.IOV
 }
 
 // find returns nil unless the request is pending.
-func (m *Mediator) find(id driver.RequestID) *request { return m.pending.byID[id] }
+func (m *Mediator) find(id driver.RequestID) *request {
+	r, _ := m.pending.byID.Get(idKey(id))
+	return r
+}
 
 // newRequest reuses an ended request's memory where it can.
 func (m *Mediator) newRequest(asked Request) *request {

@@ -24,7 +24,7 @@ const linkBytes = 2*unsafe.Sizeof(new(request)) + unsafe.Sizeof(extentNode{})
 // with their grants and tokens. The list pages, which are the device's to read, are apart,
 // and so are the indexes, which say nothing new.
 func (m *Mediator) stateBytes() int {
-	total := int(unsafe.Sizeof(m.version)+unsafe.Sizeof(m.slots)+unsafe.Sizeof(m.pending)) + backingBytes(m.slots.all)
+	total := int(unsafe.Sizeof(m.version)+unsafe.Sizeof(m.slots)) + backingBytes(m.slots.all)
 	for _, s := range m.slots.all {
 		total += backingBytes(s.listPages) + backingBytes(s.listMemory)
 	}

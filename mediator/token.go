@@ -1,10 +1,12 @@
 package mediator
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io"
 	"time"
 
+	"github.com/doorbell/doorbell/internal/hashtable"
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
@@ -20,12 +22,16 @@ type token struct {
 	stale bool
 }
 
+func tokenKey(bits driver.Token) hashtable.Key {
+	return hashtable.Key{Low: binary.LittleEndian.Uint64(bits[:]), High: binary.LittleEndian.Uint64(bits[8:])}
+}
+
 // voidToken ends the life of the request's token. Its next use is refused for the reason.
 func (r *request) voidToken(reason driver.Reason) {
 	if r.token.live {
 		r.token.live = false
 		r.owner.spent.add(r.token.bits, reason)
-		delete(r.owner.m.byToken, r.token.bits)
+		r.owner.m.byToken.Remove(tokenKey(r.token.bits))
 		r.owner.m.fresh.remove(r)
 	}
 }
@@ -33,7 +39,7 @@ func (r *request) voidToken(reason driver.Reason) {
 // redeem consumes a token and returns its request. It looks only at this driver's
 // tokens, so that no driver can burn another's, or learn that one exists.
 func (p *Port) redeem(bits driver.Token) (*request, driver.Reason) {
-	if r := p.m.byToken[bits]; r != nil && r.owner == p {
+	if r, live := p.m.byToken.Get(tokenKey(bits)); live && r.owner == p {
 		r.voidToken(driver.Replayed)
 		return r, driver.Accepted
 	}

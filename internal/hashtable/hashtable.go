@@ -1,5 +1,5 @@
-// Package hashtable is a hash table for the innermost loops of the checks and the model. Unlike a map, it is emptied in
-// a time that does not depend on how large it has been, leaves no tombstones, and never allocates once it has grown.
+// Package hashtable is a hash table for the innermost loops of the mediator, the checks and the model. Unlike a map,
+// it is emptied in a time that does not depend on how large it has been, leaves no tombstones, and never allocates once it has grown.
 package hashtable
 
 import "math/bits"
@@ -31,6 +31,9 @@ func (t *Table[V]) Reset(keys int) {
 
 // Release lets go of the values, which Reset alone would keep alive. Call Reset before using the table again.
 func (t *Table[V]) Release() { clear(t.cells) }
+
+// Len counts the keys.
+func (t *Table[V]) Len() int { return t.count }
 
 func (t *Table[V]) home(key Key) int {
 	return int((key.Low ^ key.High*0xc2b2ae3d27d4eb4f) * 0x9e3779b97f4a7c15 >> (t.shift % 64)) // the remainder spares a test of the range

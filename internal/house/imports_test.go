@@ -54,7 +54,7 @@ var importRules = []struct {
 	{"device/image", []string{"device", "device/nvme", "device/model", "internal/atomicfile"}},
 	{"device/devicetest", []string{"device", "device/nvme", "device/adapter", "device/internal/...", "internal/buswatch"}},
 	{"device/internal/...", []string{"device", "device/nvme", "device/adapter"}},
-	{"mediator", []string{"spec", "device", "device/nvme", "device/adapter", "mediator/driver", "mediator/commitlog"}},
+	{"mediator", []string{"spec", "device", "device/nvme", "device/adapter", "mediator/driver", "mediator/commitlog", "internal/hashtable"}},
 	{"mediator/commitlog", nil},
 	{"mediator/live", []string{"spec", "device", "device/nvme", "device/image", "mediator", "mediator/blockdev", "mediator/commitlog", "mediator/driver/...",
 		"internal/atomicfile", "internal/nbd", "internal/words"}},
@@ -84,7 +84,7 @@ var importRules = []struct {
 // trustedImports is all that the trusted base takes from outside the standard library.
 var trustedImports = map[string][]string{"internal/plaintext": {"golang.org/x/text/encoding/unicode", "golang.org/x/text/transform"}}
 
-var trustedBase = []string{"internal/plaintext", "spec", "device", "device/nvme", "device/adapter", "mediator", "mediator/commitlog", "mediator/driver"}
+var trustedBase = []string{"internal/plaintext", "internal/hashtable", "spec", "device", "device/nvme", "device/adapter", "mediator", "mediator/commitlog", "mediator/driver"}
 
 func mayImport(from, to string) bool {
 	if within(from, "cmd/...") {
