@@ -125,7 +125,8 @@ func run(ctx context.Context, s *subject, config *Config, stages []stage) (*Resu
 	}
 	result := sum.conclude(config)
 	for _, found := range sum.found {
-		if len(config.Scenarios) == 0 && found.Script != nil {
+		// A scenario that was given is reported as it is, if all its steps can be shown.
+		if found.Script != nil && (len(config.Scenarios) == 0 || len(found.Script.Steps) > maxShownSteps) {
 			newWorker(ctx, &subject{factory: s.factory}, config).minimize(&found)
 		}
 		result.Failures, result.Nondeterministic = append(result.Failures, found.failure(config.Spec)), result.Nondeterministic || found.Nondeterministic

@@ -54,6 +54,9 @@ func (w *worker) minimize(found *finding) {
 	}
 	s.CanGoOn = func() bool { return w.spent < budget && w.ctx.Err() == nil }
 	isAlone := s.try(s.alone(s.Script.Mediator.Clock)) || found.submittedAt > s.Script.Mediator.Clock && !s.Costly && s.try(s.alone(found.submittedAt))
+	if !isAlone && !s.Costly && len(w.config.Scenarios) > 0 {
+		s.keepLatest()
+	}
 	if !s.Costly && len(s.Script.Steps) < shrinkEvents/2 {
 		if !isAlone {
 			s.try(s.cutShort())
@@ -105,6 +108,36 @@ func (s *reducer) cutShort() *scenario.Scenario {
 	}
 	script.Steps = script.Steps[:i+1+next]
 	return &script
+}
+
+// keepLatest tries ever more of the requests that came last before the failure. One run of a long scenario,
+// such as an incident's, could take the whole budget.
+func (s *reducer) keepLatest() {
+	script := cmp.Or(s.cutShort(), s.Script)
+	var submissions []int
+	for i, step := range script.Steps {
+		if step.Verb.Submits() {
+			submissions = append(submissions, i)
+		}
+	}
+	for count := 4; 2*count < len(submissions) && s.CanGoOn(); count *= 4 {
+		if s.try(startingAt(script, submissions[len(submissions)-count])) {
+			return
+		}
+	}
+}
+
+// startingAt leaves out the steps before the first, and all that name their requests. The rest keep their times.
+func startingAt(script *scenario.Scenario, first int) *scenario.Scenario {
+	rest, gone := *script, map[scenario.RequestID]bool{}
+	for _, step := range script.Steps[:first] {
+		if step.Verb.Submits() {
+			gone[step.Request] = true
+		}
+		rest.Mediator.Clock += step.Duration
+	}
+	rest.Steps = slices.DeleteFunc(slices.Clone(script.Steps[first:]), func(step scenario.Step) bool { return gone[step.Request] })
+	return &rest
 }
 
 // shrinkLive asks the driver itself, if that does the same again.
