@@ -79,6 +79,7 @@ func (c *core) judgeRefusal(in *instance, v driver.Verdict) {
 	}
 	in.lastBlamed = subject
 	c.raise(in, incident, subject)
+	in.history.Blame(subject)
 	// The fallback has nobody behind it, and may use all its budget.
 	if in != c.fallback {
 		in.port.Forfeit(subject)

@@ -99,14 +99,12 @@ func (w *witness) Handle(event driver.Event, out driver.Sender) {
 type witnessSender instance
 
 func (s *witnessSender) Observe(id driver.RequestID) {
-	s.history.Observe(id)
 	s.inDriver.Store(false)
 	s.out.Observe(id)
 	s.inDriver.Store(true)
 }
 
 func (s *witnessSender) Propose(p *driver.Proposal) {
-	s.history.Propose(p)
 	s.inDriver.Store(false)
 	s.out.Propose(p)
 	s.inDriver.Store(true)

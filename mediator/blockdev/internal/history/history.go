@@ -1,28 +1,73 @@
 // Package history remembers what a driver was lately told, and writes that as a scenario.
+//
+// In the simulator each step tells the driver one thing: a request gives a Dispatch, "observe" an Observation,
+// "propose" a Verdict, "complete" a Progress and "wait" a Tick. So the events alone, in their order, make a
+// scenario in which the same driver does the same again. The gate skips the steps that do not suit another driver.
 package history
 
 import (
-	"fmt"
-	"strings"
+	"slices"
 	"sync"
+	"time"
 
-	"github.com/doorbell/doorbell/device/adapter"
-	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator/driver"
 )
 
-const remembered = 1024
+const (
+	// maxEntries is enough for 12,288 requests that each take the usual four events.
+	maxEntries = 48 << 10
+	maxTokens  = 1 << 10
+)
+
+type kind uint8
+
+const (
+	dispatched kind = iota + 1
+	observed
+	observeRefused
+	judged
+	progressed
+	ticked
+	// blamed is no event. It marks a request that had an incident.
+	blamed
+)
+
+// entry is what a scenario needs of an event. It has no room for a token, and no driver sees a client's data.
+type entry struct {
+	kind kind
+	op   driver.Op
+	// reason is that of a Verdict, durable of a Dispatch and ended of a Progress.
+	reason         driver.Reason
+	durable, ended bool
+	// These are of an Observation. begun says that some blocks were done.
+	inFlight, blocked, begun bool
+
+	request driver.RequestID
+	// at is the deadline of a Dispatch, or the time of an Observation or a Tick.
+	at time.Duration
+	// place is the LBA of a Dispatch, or the first page of an Observation.
+	place uint64
+	// amount is the blocks of a Dispatch, the free slots of an Observation, or the blocks done of a Progress.
+	amount uint64
+}
 
 // Recorder is the history of one instance of a driver. The zero Recorder is empty. It is safe for concurrent
 // use, since the scenario of a driver that hangs is written by another goroutine.
 type Recorder struct {
-	lock       sync.Mutex
-	dispatches [remembered]driver.Dispatch
-	tokens     [remembered]struct {
+	lock sync.Mutex
+	// ring holds the latest of the entries, which count counts.
+	ring  *[maxEntries]entry
+	count uint64
+	// older holds the dispatches that have left the ring, until their ends have too. forgotten counts those that have.
+	older     map[driver.RequestID]entry
+	forgotten uint64
+
+	tokens [maxTokens]struct {
 		bits    driver.Token
 		request driver.RequestID
 	}
-	dispatched, observed uint64
+	tokensGiven uint64
 }
 
 // Event notes what the driver is about to be told.
@@ -31,28 +76,86 @@ func (r *Recorder) Event(event driver.Event) {
 	defer r.lock.Unlock()
 	switch e := event.(type) {
 	case *driver.Dispatch:
-		r.dispatches[r.dispatched%remembered] = *e
-		r.dispatched++
+		n := r.next(dispatched, e.Request)
+		n.op, n.durable, n.at, n.place, n.amount = e.Op, e.Durable, e.Deadline, uint64(e.LBA), uint64(e.Blocks)
 	case *driver.Observation:
-		entry := &r.tokens[r.observed%remembered]
-		entry.bits, entry.request = e.Token, e.Request
-		r.observed++
+		n := r.next(observed, e.Request)
+		n.inFlight, n.blocked, n.begun, n.at, n.amount = e.InFlight, e.Blocked(), e.Done > 0, e.Now, uint64(e.FreeSlots)
+		if len(e.Pages) > 0 {
+			n.place = uint64(e.Pages[0])
+		}
+		token := &r.tokens[r.tokensGiven%maxTokens]
+		token.bits, token.request = e.Token, e.Request
+		r.tokensGiven++
+	case *driver.Verdict:
+		if e.Token == (driver.Token{}) && e.Reason != driver.Forged {
+			r.next(observeRefused, e.Request)
+		} else {
+			r.next(judged, e.Request).reason = e.Reason
+		}
+	case *driver.Progress:
+		n := r.next(progressed, e.Request)
+		n.ended, n.amount = e.Ended, uint64(e.Done)
+	case *driver.Tick:
+		// One wait makes any number of ticks in a row.
+		if r.count == 0 || r.entry(r.count-1).kind != ticked {
+			r.next(ticked, 0)
+		}
+		r.entry(r.count - 1).at = e.Now
 	}
 }
 
-// Observe notes a message of the driver's.
-func (r *Recorder) Observe(driver.RequestID) {}
+// Blame notes that a request has had an incident. Later scenarios leave it out, since the gate stops at the first failure.
+func (r *Recorder) Blame(id driver.RequestID) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	r.next(blamed, id)
+}
 
-// Propose notes a message of the driver's. The proposal may be nil.
-func (r *Recorder) Propose(*driver.Proposal) {}
+func (r *Recorder) entry(number uint64) *entry { return &r.ring[number%maxEntries] }
+
+// next adds an entry, in the place of the oldest if the ring is full.
+func (r *Recorder) next(k kind, id driver.RequestID) *entry {
+	if r.ring == nil {
+		r.ring, r.older = new([maxEntries]entry), map[driver.RequestID]entry{}
+	}
+	e := r.entry(r.count)
+	if keepIfPending(r.older, e) {
+		r.forgotten++
+	}
+	r.count++
+	*e = entry{kind: k, request: id}
+	return e
+}
+
+// keepIfPending follows the requests that are pending after an entry, and reports whether it ends one.
+func keepIfPending(pending map[driver.RequestID]entry, e *entry) (ends bool) {
+	if e.kind == dispatched {
+		pending[e.request] = *e
+	} else if e.ended {
+		delete(pending, e.request)
+	}
+	return e.ended
+}
+
+// entries returns a copy of those in the ring, oldest first.
+func (r *Recorder) entries() []entry {
+	switch {
+	case r.count == 0:
+		return nil
+	case r.count <= maxEntries:
+		return slices.Clone(r.ring[:r.count])
+	}
+	return slices.Concat(r.ring[r.count%maxEntries:], r.ring[:r.count%maxEntries])
+}
 
 // RequestOf returns the request that a token was given for, if it is one of the driver's latest.
 func (r *Recorder) RequestOf(token driver.Token) (driver.RequestID, bool) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	for age := range min(r.observed, remembered) {
-		if entry := &r.tokens[(r.observed-1-age)%remembered]; entry.bits == token {
-			return entry.request, true
+	for age := range min(r.tokensGiven, maxTokens) {
+		if given := &r.tokens[(r.tokensGiven-1-age)%maxTokens]; given.bits == token {
+			return given.request, true
 		}
 	}
 	return 0, false
@@ -62,37 +165,12 @@ func (r *Recorder) RequestOf(token driver.Token) (driver.RequestID, bool) {
 func (r *Recorder) Dispatch(id driver.RequestID) (driver.Dispatch, bool) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	for _, d := range r.dispatches[:min(r.dispatched, remembered)] {
-		if d.Request == id {
-			return d, true
+	d, known := r.older[id]
+	for age := range min(r.count, maxEntries) {
+		if e := r.entry(r.count - 1 - age); e.kind == dispatched && e.request == id {
+			d, known = *e, true
+			break
 		}
 	}
-	return driver.Dispatch{}, false
-}
-
-// Case is what a scenario needs besides the history.
-type Case struct {
-	Geometry adapter.Geometry
-	// Config has its specification and its limits filled in.
-	Config mediator.Config
-	// Subject is the request concerned, or zero. Verdict is zero unless a message was refused.
-	Subject driver.RequestID
-	Verdict driver.Verdict
-	// These are for the reader.
-	Kind, Driver, SHA256, Detail string
-}
-
-// Scenario returns the text of a scenario file.
-func (r *Recorder) Scenario(c Case) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "doorbell-scenario 1\ndevice block-bytes=%d blocks=%d\n", c.Geometry.BlockBytes, c.Geometry.Capacity)
-	switch d, known := r.Dispatch(c.Subject); {
-	case !known || d.Op == driver.Flush:
-		text.WriteString("flush r1\n")
-	case d.Durable:
-		fmt.Fprintf(&text, "%v r1 %d %d durable\n", d.Op, d.LBA, d.Blocks)
-	default:
-		fmt.Fprintf(&text, "%v r1 %d %d\n", d.Op, d.LBA, d.Blocks)
-	}
-	return text.String()
+	return driver.Dispatch{Request: d.request, Op: d.op, LBA: nvme.LBA(d.place), Blocks: nvme.Blocks(d.amount), Durable: d.durable, Deadline: d.at}, known
 }
