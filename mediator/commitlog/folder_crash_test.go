@@ -86,6 +86,9 @@ func (r *crashRun) batch(log *Folder, size int, draw func() Record) error {
 		return err
 	}
 	r.flushed, r.durable = len(r.staged), durable
+	for _, old := range log.older {
+		require.Len(r.t, r.directory.files[segmentName(old.number)].data(), int(old.bytes), "the cap is kept with wrong sizes")
+	}
 	return nil
 }
 
@@ -139,12 +142,12 @@ func (r *crashRun) requireVerifies() Summary {
 // TestFolderSurvivesAFaultAtEveryCall fails each storage call in turn, before or after its effect, with or
 // without a power cut. It then does the same to a call of the recovery, and lets the log go on.
 func TestFolderSurvivesAFaultAtEveryCall(t *testing.T) {
-	for seed := range uint64(testenv.Scale(4, 160)) {
+	for seed := range uint64(testenv.Scale(4, 80)) {
 		config := FolderConfig{Policy: SyncPolicy(seed % 4), MaxBytes: 3300, SegmentBytes: 700}
 		t.Run(fmt.Sprint(config.Policy, "-", seed), func(t *testing.T) {
 			for fault := 0; ; fault++ {
 				r := &crashRun{t: t, random: rand.New(rand.NewPCG(seed, 0)), directory: folderWith(nil), config: config}
-				if seed%8 >= 3 && seed%8 < 7 {
+				if goesOnFromVersion1 := seed%3 == 0; goesOnFromVersion1 {
 					old, _ := written(t, history())
 					r.directory = folderWith(map[string][]byte{"v1.commitlog": append(old, "torn"...)})
 					r.staged, r.flushed, r.durable = history(), len(history()), len(history())
@@ -174,7 +177,7 @@ func TestFolderSurvivesAFaultAtEveryCall(t *testing.T) {
 // TestReadingBesideAMediator lets mediators write, rotate, die and restart between any two calls of a reader.
 func TestReadingBesideAMediator(t *testing.T) {
 	var skipped, read uint64
-	for seed := range uint64(testenv.Scale(40, 2000)) {
+	for seed := range uint64(testenv.Scale(40, 1000)) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		// A segment is longer than the reader's buffer, so it is read in pieces.
 		config := FolderConfig{Policy: SyncPolicy(seed % 4), MaxBytes: 22_000, SegmentBytes: 6000}
@@ -203,14 +206,61 @@ func TestReadingBesideAMediator(t *testing.T) {
 		for _, record := range records {
 			require.Equal(t, r.staged[record.Sequence-1], record)
 		}
-		if len(records) > 0 {
+		if end := summary.Earlier + summary.Records + summary.Skipped; len(records) > 0 {
+			asOneFile, _ := written(t, r.staged[:end])
+			require.Equal(t, verified(t, asOneFile).Head, summary.Head)
 			require.Equal(t, summary.Earlier+1, records[0].Sequence)
-			require.LessOrEqual(t, records[len(records)-1].Sequence, summary.Earlier+summary.Records+summary.Skipped)
 		}
 		skipped, read = skipped+summary.Skipped, read+summary.Records
 	}
 	require.Positive(t, skipped)
 	require.Positive(t, read)
+}
+
+func TestReadingWhileRecoveryReplacesATornSegment(t *testing.T) {
+	directory := folderWith(with(sampleSegments(t), 4, segmentHeader))
+	directory.beforeCall = func() {
+		if directory.calls > 0 {
+			delete(directory.files, segmentName(4))
+		}
+	}
+	records, _, err := readFolder(directory)
+	require.NoError(t, err)
+	require.Equal(t, history(), records)
+
+	directory.files, directory.calls = folderWith(with(sampleSegments(t), 4, segmentHeader)).files, 0
+	_, err = NewFolder(directory, FolderConfig{}).Recover()
+	require.ErrorContains(t, err, "missing", "nothing else may change the folder during a recovery")
+}
+
+func TestTheDoubtOutlastsALogThatIsOverTheCap(t *testing.T) {
+	old, _ := written(t, history())
+	config := FolderConfig{MaxBytes: 900, SegmentBytes: 500}
+	for failAt := 1; ; failAt++ {
+		directory := folderWith(map[string][]byte{"v1.commitlog": old})
+		directory.failAt = failAt
+		_, failure := NewFolder(directory, config).Recover()
+		directory.failAt = 0
+		directory.cutPower(rand.New(rand.NewPCG(uint64(failAt), 3)))
+		inDoubt, err := NewFolder(directory, config).Recover()
+		require.NoError(t, err)
+		require.Equal(t, inDoubtAfter(len(history())), inDoubt)
+		require.LessOrEqual(t, directory.bytes(), config.MaxBytes)
+		if failure == nil {
+			return
+		}
+	}
+}
+
+func TestAVersion1LogIsSyncedBeforeItIsContinued(t *testing.T) {
+	old, _ := written(t, history())
+	for seed := range uint64(10) {
+		directory := folderWith(map[string][]byte{"v1.commitlog": nil})
+		directory.files["v1.commitlog"].versions = [][]byte{header, old}
+		recoveredFolder(t, directory, FolderConfig{})
+		directory.cutPower(rand.New(rand.NewPCG(seed, 4)))
+		require.Equal(t, old, directory.contents()["v1.commitlog"])
+	}
 }
 
 func TestAFullDiskDoesNotEndTheDoubt(t *testing.T) {

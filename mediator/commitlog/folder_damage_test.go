@@ -106,6 +106,7 @@ func TestSegmentsOutOfPlace(t *testing.T) {
 		reason   string
 	}{
 		{with(sample, 2, nil), 2, "missing"},
+		{with(with(sample, 1, nil), 0, header), 1, "missing"},
 		{with(sample, 5, third), 4, "missing"},
 		{with(with(sample, 2, third), 3, second), 2, "segment 3 stands where segment 2 belongs"},
 		{with(sample, 4, third), 4, "segment 3 stands where segment 4 belongs"},
@@ -159,6 +160,9 @@ func TestWellFramedNonsenseInASegmentIsDamage(t *testing.T) {
 	records, _, err := readFolder(folderWith(with(before, 1, segmentOf(head, opening, two, three, body(history()[3])))))
 	require.NoError(t, err)
 	require.Equal(t, history()[:4], records)
+	_, summary, err := readFolder(folderWith(with(before, 1, slices.Concat(segmentOf(head, opening, two, three), frameWithHash(make([]byte, syncedFieldBytes+commonBytes-1), head)))))
+	require.NoError(t, err)
+	require.Positive(t, summary.TornBytes, "a frame that is too short is not intact")
 	for _, c := range []struct {
 		reason  string
 		segment []byte
