@@ -201,7 +201,7 @@ func TestAHangIsAnIncidentWhoseHandlerMaySwapTheDriver(t *testing.T) {
 	opened := make(chan struct{})
 	d = open(t, newModel(t), Config{Driver: atTrigger(func() { <-release }), Patience: 50 * time.Millisecond, OnIncident: func(incident Incident) {
 		<-opened
-		if incident.Request.LBA == trigger && assert.NoError(t, d.Swap(Driver{})) {
+		if !incident.IsFallback && assert.NoError(t, d.Swap(Driver{})) {
 			swapped <- incident
 		}
 	}})

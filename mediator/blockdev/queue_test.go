@@ -144,7 +144,7 @@ func TestABadRequestIsRefusedAndTheDeviceGoesOn(t *testing.T) {
 }
 
 func TestARequestThatTheSpecificationLacksDoesNotStopTheMediator(t *testing.T) {
-	source, _, _ := strings.Cut(spec.NVMe().Source(), "\noperation write")
+	source, _, _ := strings.Cut(spec.NVMe().Source(), "\noperation WRITE")
 	readOnly, err := spec.Compile("read-only.spec", []byte(source))
 	require.NoError(t, err)
 	s := newStepper(t, model.Config{}, Config{Config: mediator.Config{Spec: readOnly}})
