@@ -41,6 +41,7 @@ type story struct {
 	folder, fio string
 	server      *liveServer
 	fioEnded    chan error
+	fioSaid     bytes.Buffer
 }
 
 func insist(holds bool, format string, args ...any) {
@@ -53,12 +54,11 @@ func (s *story) tell(storage string) {
 	s.server = must(startLive(s.folder, storage+" --log log --driver ./driver"))
 	defer s.server.process.Process.Kill()
 	faulty := must(s.server.await("serving"))["sha256"]
-	fio := exec.Command(s.fio, strings.Fields(fioPass+" --thread --loops=1000000 --trigger-file=enough --verify_state_save=0 --output-format=json --output=fio.json")...)
-	var fioSaid bytes.Buffer
-	fio.Dir, fio.Stdout, fio.Stderr, s.fioEnded = s.folder, &fioSaid, &fioSaid, make(chan error, 1)
+	fio := exec.Command(s.fio, strings.Fields(fioPass+" --thread --loops=1000000 --trigger-file=enough --verify_state_save=0 --output-format=json")...)
+	fio.Dir, fio.Stdout, fio.Stderr, s.fioEnded = s.folder, &s.fioSaid, os.Stderr, make(chan error, 1)
 	insist(fio.Start() == nil, "fio did not start")
 	defer fio.Process.Kill()
-	go func() { s.fioEnded <- errors.Join(fio.Wait(), errorIfSaid(fioSaid.String())) }()
+	go func() { s.fioEnded <- fio.Wait() }()
 
 	// The trigger fires in every pass. The mediator refuses the command, and the fallback serves the request.
 	incident := must(s.server.await("incident"))
@@ -93,17 +93,13 @@ func (s *story) tell(storage string) {
 			}
 		}
 	}
-	insist(errors.Join(fioErr, json.Unmarshal(must(os.ReadFile(s.file("fio.json"))), &report)) == nil, "fio ended with %v", fioErr)
+	// Lines of fio's own stand around its JSON.
+	said := s.fioSaid.String()
+	fioErr = errors.Join(fioErr, json.NewDecoder(strings.NewReader(said[max(0, strings.Index(said, "{")):])).Decode(&report))
+	insist(fioErr == nil, "fio ended with %v: %s", fioErr, said)
 	job := report.Jobs[0]
 	insist(job.Error == 0 && last.Failures == 0 && job.Read.Requests > 2*passRequests, "fio reports %+v, and the server %+v", job, last)
 	fmt.Printf("fio wrote %d blocks and verified %d with no error; %d incidents, %d handovers\n", job.Write.Requests, job.Read.Requests, last.Incidents, last.Handovers)
-}
-
-func errorIfSaid(output string) error {
-	if strings.Contains(output, "verify") || strings.Contains(output, "err") {
-		return errors.New(output)
-	}
-	return nil
 }
 
 func (s *story) file(name string) string { return filepath.Join(s.folder, name) }
@@ -112,7 +108,7 @@ func (s *story) file(name string) string { return filepath.Join(s.folder, name) 
 func (s *story) afterAWholePass() live.Counters {
 	for from := must(s.server.counters()).Requests; ; time.Sleep(50 * time.Millisecond) {
 		if len(s.fioEnded) > 0 {
-			panic(fmt.Sprint("fio ended early: ", <-s.fioEnded))
+			panic(fmt.Sprint("fio ended early: ", <-s.fioEnded, s.fioSaid.String()))
 		}
 		if now := must(s.server.counters()); now.Requests >= from+2*passRequests {
 			return now

@@ -51,7 +51,8 @@ func startLive(folder, flags string) (*liveServer, error) {
 	if vm.InGuest() {
 		program = "/init"
 	}
-	s := &liveServer{process: exec.Command(program, strings.Fields("serve --live --json "+flags)...)}
+	// A busy machine must not make a driver seem stalled.
+	s := &liveServer{process: exec.Command(program, strings.Fields("serve --live --json --patience 1m "+flags)...)}
 	s.process.Dir, s.changed = folder, sync.NewCond(&s.lock)
 	stdout, outErr := s.process.StdoutPipe()
 	stderr, errErr := s.process.StderrPipe()

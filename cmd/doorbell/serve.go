@@ -44,7 +44,7 @@ func newServeCommand() *cobra.Command {
 	f.drive.register(f.driveSet)
 	flags.AddFlagSet(f.driveSet)
 	f.live.register(flags)
-	requireAboveZero(cmd, "odds", "depth", "block-bytes", "namespace", "blocks")
+	requireAboveZero(cmd, "odds", "depth", "block-bytes", "namespace", "blocks", "patience")
 	cmd.MarkFlagsMutuallyExclusive("socket", "tcp")
 	cmd.MarkFlagsMutuallyExclusive("block-bytes", "profile")
 	cmd.MarkFlagsMutuallyExclusive("block-bytes", "device")

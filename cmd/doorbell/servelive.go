@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -39,6 +40,7 @@ func (f *liveFlags) register(flags *pflag.FlagSet) {
 	f.set.StringVar(&f.policy, "log-policy", "writes", "with --live, sync the log by `POLICY`: always, intents, writes or never")
 	f.set.StringVar(&f.logLimit, "log-size", fmt.Sprint(commitlog.DefaultMaxBytes>>20, "MiB"), "with --live, keep the log within `SIZE`")
 	f.set.StringVar(&f.config.Fallback, "fallback", "reference", "with --live, give what the driver does not finish to the driver `NAME|FILE`")
+	f.set.DurationVar(&f.config.Patience, "patience", time.Second, "with --live, restart a driver that neglects a request for the time `D`")
 	f.set.StringVar(&f.config.IncidentDir, "incidents", "", "with --live, save the scenarios of incidents in `DIR` (default: incidents, in the log's folder)")
 	flags.AddFlagSet(f.set)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"time"
 
 	"github.com/doorbell/doorbell/device"
 	"github.com/doorbell/doorbell/device/nvme"
@@ -39,6 +40,8 @@ type Config struct {
 	// Driver and Fallback are each a built-in driver's name, or the path of a wasm module, a
 	// static executable or a Go package, which runs confined. The default is "reference".
 	Driver, Fallback string
+	// Patience is how long a driver may neglect a request, or take over one event. Zero means a second.
+	Patience time.Duration
 	// Spec defaults to the NVMe block specification.
 	Spec *spec.Spec
 	// Depth is the most commands in the device. Zero means 64.

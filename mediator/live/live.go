@@ -84,8 +84,8 @@ func Run(ctx context.Context, listener net.Listener, config Config) (_ *Counters
 func (s *Server) open(ctx context.Context) (closeStorage func() error, err error) {
 	c := &s.config
 	config := blockdev.Config{
-		Config:     mediator.Config{Bus: c.Bus, Spec: c.Spec, Namespace: c.Namespace, DistrustFUA: c.DistrustFUA, Limits: mediator.Limits{Depth: c.Depth}},
-		OnIncident: s.report,
+		Config:   mediator.Config{Bus: c.Bus, Spec: c.Spec, Namespace: c.Namespace, DistrustFUA: c.DistrustFUA, Limits: mediator.Limits{Depth: c.Depth}},
+		Patience: c.Patience, OnIncident: s.report,
 	}
 	if config.Driver, err = loadDriver(ctx, c.Driver); err != nil {
 		return nil, err
