@@ -7,6 +7,7 @@
 //	go run ./internal/mutate --sample        # a fixed few, of which none may survive
 //	go run ./internal/mutate --corpus        # each scenario fails under what it names
 //	go run ./internal/mutate --planted       # the planted bugs, against the default run
+//	go run ./internal/mutate --unit FOLDER   # another package's mutants, against its own tests
 //	go run ./internal/mutate --help          # the other flags
 //
 // # Mutants
@@ -70,11 +71,11 @@ const (
 )
 
 type options struct {
-	only, overlay, since, match, cache                string
+	only, overlay, since, match, cache, unit          string
 	list, sample, corpus, suggest, shrink, keepCaught bool
 	planted, countAll                                 bool
 	seeds                                             uint64
-	jobs                                              int
+	jobs, take                                        int
 }
 
 func (o options) cacheFolder(root string) string {
@@ -96,6 +97,8 @@ func main() {
 	flag.Uint64Var(&o.seeds, "seeds", campaignSeeds, "the campaign's length")
 	flag.IntVar(&o.jobs, "jobs", 0, "try `N` mutants at once (default: one for each core)")
 	flag.StringVar(&o.cache, "cache", "", "the `FOLDER` for results (default doorbell-out/mutate)")
+	flag.StringVar(&o.unit, "unit", "", "mutate the package in `FOLDER`, and run its own tests in place of the simulator")
+	flag.IntVar(&o.take, "take", 0, "take only `N` of the mutants, chosen by a hash of their names")
 	flag.BoolVar(&o.planted, "planted", false, "try the planted bugs, or the rounds, bugs or folders of patches that follow")
 	flag.BoolVar(&o.countAll, "count-all", false, "with --planted, run every seed instead of stopping at 5 failed runs")
 	var arguments []string
@@ -123,6 +126,10 @@ func run(o options, arguments []string) (problems []string, err error) {
 	case o.planted:
 	case o.countAll:
 		return nil, errors.New("--count-all needs --planted")
+	case o.take < 0:
+		return nil, errors.New("--take must not be negative")
+	case o.unit != "" && o != options{unit: o.unit, take: o.take, since: o.since, match: o.match, list: o.list, only: o.only, overlay: o.overlay, seeds: campaignSeeds}:
+		return nil, errors.New("--unit goes with no flag but --since, --match, --take, --only, --list and --overlay")
 	case o.overlay != "" && len(arguments) != 1 || o.overlay == "" && len(arguments) != 0:
 		return nil, errors.New("--overlay takes a name and a file; only it and --planted take arguments")
 	}
@@ -134,7 +141,12 @@ func run(o options, arguments []string) (problems []string, err error) {
 		return runPlanted(os.Stdout, o, root, arguments)
 	}
 	j := job{options: o, root: root}
-	if j.all, err = loadMutants(j.root); err != nil {
+	if o.unit != "" {
+		j.all, err = loadCode(j.root, unitTargets(o.unit))
+	} else {
+		j.all, err = loadMutants(j.root)
+	}
+	if err != nil {
 		return nil, err
 	}
 	chosen, err := j.choose()
@@ -148,6 +160,8 @@ func run(o options, arguments []string) (problems []string, err error) {
 			fmt.Printf("%s\t%s:%d\n", m.name, strings.TrimPrefix(m.path, j.root+string(filepath.Separator)), m.firstLine)
 		}
 		return nil, nil
+	case o.unit != "":
+		return j.runUnit(os.Stdout, chosen)
 	}
 	return j.run(chosen)
 }
@@ -173,6 +187,9 @@ func (j *job) choose() (chosen []*mutant, err error) {
 	chosen = slices.DeleteFunc(chosen, func(m *mutant) bool { return !pattern.MatchString(m.name) })
 	if len(chosen) == 0 && j.since == "" {
 		return nil, fmt.Errorf("no mutant matches %s", j.match)
+	}
+	if j.take > 0 {
+		chosen = take(j.take, chosen)
 	}
 	return chosen, nil
 }

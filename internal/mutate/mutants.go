@@ -34,13 +34,18 @@ type mutant struct {
 	spec string
 }
 
-func loadMutants(root string) (all []*mutant, err error) {
+func loadCode(root string, targets []source.Target) (all []*mutant, err error) {
 	derived, err := source.Load(root, targets)
-	if err != nil {
-		return nil, err
-	}
 	for _, m := range derived {
 		all = append(all, &mutant{name: m.Name, rule: m.Rule, path: m.File.Path, firstLine: m.FirstLine, lastLine: m.LastLine, code: m})
+	}
+	return all, err
+}
+
+func loadMutants(root string) ([]*mutant, error) {
+	all, err := loadCode(root, targets)
+	if err != nil {
+		return nil, err
 	}
 	for _, s := range loosen.All(spec.NVMe().Source()) {
 		all = append(all, &mutant{name: s.Name, rule: s.Rule, path: filepath.Join(root, "spec", "nvme.spec"), firstLine: s.Line, lastLine: s.Line, spec: s.Text})
