@@ -128,6 +128,7 @@ func (o *Options) resolve(s *scenario.Scenario) (err error) {
 		o.Spec = cmp.Or(o.Spec, spec.NVMe())
 		return o.Validate()
 	}
+	o.Checks.SkipLinearizability = o.Checks.SkipLinearizability || s.Skips != ""
 	if err = errors.Join(o.Validate(), s.Validate()); err == nil {
 		err = o.names().Check(s)
 	}

@@ -53,7 +53,7 @@ func (c *Config) adoptScenariosSpec() (err error) {
 // and the order of events. It drops hostile moves, the device's lies, forfeits and expectations. In a
 // scenario of the gate's own, the built-in drivers stay, since the gated one is to inherit their work.
 func forGatedDriver(script *scenario.Scenario) *scenario.Scenario {
-	adapted := &scenario.Scenario{File: script.File, Device: script.Device, Mediator: withBudgets(script.Mediator)}
+	adapted := &scenario.Scenario{File: script.File, Device: script.Device, Mediator: withBudgets(script.Mediator), Skips: script.Skips}
 	isOwn := slices.ContainsFunc(script.Drivers, func(d scenario.Driver) bool { return d.Name == driverName }) ||
 		slices.ContainsFunc(script.Steps, func(step scenario.Step) bool { return step.Verb == scenario.Replace && step.Name == driverName })
 	for _, d := range script.DriversOrDefault() {

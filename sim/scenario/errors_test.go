@@ -44,6 +44,7 @@ func TestEachErrorNamesItsLine(t *testing.T) {
 		{"poll\ndevice no-cache", "device must come before the first step"},
 		{"device\ndevice", "already a device line"},
 		{"mediator\nmediator", "already a mediator line"},
+		{"skips refinement", "want one of linearizability"},
 		{"violates dma\nviolates log", "already a violates line"},
 		{"device size=3", `"size" is not a setting here`},
 		{"device blocks=1 blocks=2", "blocks is given twice"},

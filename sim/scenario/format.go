@@ -26,6 +26,7 @@ func (s *Scenario) String() string {
 		out.WriteString("recorded " + name + "\n")
 	}
 	writeSettings(&out, "needs", []param{word("CHECK", &s.Needs).as(optional)}, nil)
+	writeSettings(&out, "skips", []param{skipped(&s.Skips).as(optional)}, nil)
 	writeSettings(&out, "violates", []param{word("CHECK", &s.Violates).as(optional)}, nil)
 	out.WriteString("\n")
 	for i := range s.Steps {

@@ -82,6 +82,9 @@ func (d *Driver) params() []param {
 	return []param{driverID("DRIVER", &d.ID), word("NAME", &d.Name), boolean("fallback", &d.Fallback), boolean("hosted", &d.Hosted), boolean("batched", &d.Batched), boolean("wired", &d.Wired)}
 }
 
+// skipped can name only the check whose search may give up, when many requests are pending on one block.
+func skipped(field *string) param { return word("CHECK", field, "linearizability") }
+
 func driverID(name string, field *DriverID) param { return id(name, "d", field, 1, MaxDriverID) }
 
 func (s *Step) params() []param {

@@ -99,7 +99,7 @@ func (p *parser) startLine(first string) ([]param, error) {
 	params, repeated := p.startSetting(first)
 	switch {
 	case params == nil:
-		return nil, fmt.Errorf("%q is unknown; a line starts with device, mediator, driver, recorded, violates, needs, %s, say, side or |", first, strings.Join(verbNames[1:], ", "))
+		return nil, fmt.Errorf("%q is unknown; a line starts with device, mediator, driver, recorded, violates, needs, skips, %s, say, side or |", first, strings.Join(verbNames[1:], ", "))
 	case len(p.Steps) > 0:
 		return nil, errors.New(first + " must come before the first step")
 	case repeated:
@@ -122,6 +122,8 @@ func (p *parser) startSetting(first string) (params []param, repeated bool) {
 	case "needs":
 		p.NeedsLine = p.line
 		return []param{word("CHECK", &p.Needs)}, p.Needs != ""
+	case "skips":
+		return []param{skipped(&p.Skips)}, p.Skips != ""
 	case "recorded":
 		p.Recorded = append(p.Recorded, "")
 		return []param{word("NAME", &p.Recorded[len(p.Recorded)-1])}, false

@@ -39,7 +39,9 @@ type Scenario struct {
 	// Needs names a custom check without which the scenario would pass for no good reason, if there is one.
 	Needs     string
 	NeedsLine int
-	Steps     []Step
+	// Skips is "linearizability" if the run leaves out that check, or else empty.
+	Skips string
+	Steps []Step
 
 	// Recorded names the drivers that are replayed from Messages, unless the run is given a real
 	// driver of that name.

@@ -28,6 +28,7 @@ func (s *Scenario) Validate() error {
 	}
 	check(s.ViolatesLine, "violates", word("CHECK", &violates).as(optional))
 	check(s.NeedsLine, "needs", word("CHECK", &needs).as(optional))
+	check(0, "skips", skipped(new(s.Skips)).as(optional))
 	for _, name := range s.Recorded {
 		check(0, "recorded", word("NAME", &name))
 	}
