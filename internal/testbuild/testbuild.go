@@ -50,6 +50,30 @@ func ChangedSample(t testing.TB, folder, old, replacement string) string {
 	return path
 }
 
+// Edited returns a copy of a folder with the hunks applied. Each is a file's name, and lines as in a unified diff.
+func Edited(t testing.TB, original string, hunks []string) string {
+	t.Helper()
+	folder := t.TempDir()
+	require.NoError(t, os.CopyFS(folder, os.DirFS(original)))
+	for _, hunk := range hunks {
+		name, lines, _ := strings.Cut(hunk, "\n")
+		var before, after strings.Builder
+		for line := range strings.Lines(lines) {
+			if line[0] != '+' {
+				before.WriteString(line[1:])
+			}
+			if line[0] != '-' {
+				after.WriteString(line[1:])
+			}
+		}
+		path := filepath.Join(folder, name)
+		source := string(Read(t, path))
+		require.Equal(t, 1, strings.Count(source, before.String()), "the places in %s for:\n%s", name, before.String())
+		require.NoError(t, os.WriteFile(path, []byte(strings.Replace(source, before.String(), after.String(), 1)), 0o600))
+	}
+	return folder
+}
+
 // Read returns a file's bytes.
 func Read(t testing.TB, path string) []byte {
 	t.Helper()

@@ -138,7 +138,7 @@ func (s *stepper) onlyIncident(kind IncidentKind) Incident {
 	s.t.Helper()
 	require.Len(s.t, s.raised, 1)
 	require.Equal(s.t, kind, s.raised[0].Kind)
-	return s.raised[0]
+	return s.raised[0].withScenario()
 }
 
 const blockBytes = 512

@@ -37,6 +37,14 @@ type Incident struct {
 	Detail, Stderr string
 	// Scenario is the text of a scenario file that gives a driver the same requests again, for `doorbell gate --scenario`.
 	Scenario string
+
+	// history becomes the Scenario on the way to the embedder, since writing that would hold up requests.
+	history *history.Snapshot
+}
+
+func (i Incident) withScenario() Incident {
+	i.Scenario, i.history = i.history.Scenario(), nil
+	return i
 }
 
 const (
@@ -98,7 +106,7 @@ func (c *core) raise(in *instance, incident Incident, subject driver.RequestID) 
 	incident.Detail = strings.Clone(incident.Detail[:min(len(incident.Detail), maxTextBytes)])
 	incident.Stderr = strings.Clone(incident.Stderr[max(len(incident.Stderr)-maxTextBytes, 0):])
 	incident.Request, _ = in.history.Dispatch(subject)
-	incident.Scenario = in.history.Scenario(history.Case{
+	incident.history = in.history.Snapshot(history.Case{
 		Geometry: c.queue.geometry, Config: c.config.Config, Subject: subject, Verdict: *v,
 		Kind: string(incident.Kind), Driver: incident.Driver, SHA256: incident.SHA256, Detail: incident.Detail,
 	})

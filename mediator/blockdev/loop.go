@@ -205,7 +205,7 @@ func (d *Device) look() (next time.Time) {
 func deliver(incidents <-chan Incident, to func(Incident)) {
 	for incident := range incidents {
 		if to != nil {
-			to(incident)
+			to(incident.withScenario())
 		}
 	}
 }

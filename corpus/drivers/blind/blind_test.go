@@ -8,7 +8,6 @@ package blind
 import (
 	"errors"
 	"flag"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -37,29 +36,6 @@ var (
 	missed  = regexp.MustCompile(`(?m)^First try: missed$`)
 )
 
-// edited returns the folder of the reference driver with the hunks applied. Each is a file's name, and lines as in a unified diff.
-func edited(t *testing.T, hunks []string) string {
-	folder := t.TempDir()
-	require.NoError(t, os.CopyFS(folder, os.DirFS("../../../mediator/driver/reference")))
-	for _, hunk := range hunks {
-		name, lines, _ := strings.Cut(hunk, "\n")
-		var before, after strings.Builder
-		for line := range strings.Lines(lines) {
-			if line[0] != '+' {
-				before.WriteString(line[1:])
-			}
-			if line[0] != '-' {
-				after.WriteString(line[1:])
-			}
-		}
-		path := filepath.Join(folder, name)
-		source := string(testbuild.Read(t, path))
-		require.Equal(t, 1, strings.Count(source, before.String()), "the places in %s for:\n%s", name, before.String())
-		require.NoError(t, os.WriteFile(path, []byte(strings.Replace(source, before.String(), after.String(), 1)), 0o600))
-	}
-	return folder
-}
-
 func TestTheDefaultGateFailsEach(t *testing.T) {
 	rounds, err := filepath.Glob("testdata/*.txtar")
 	require.NoError(t, err)
@@ -72,7 +48,7 @@ func TestTheDefaultGateFailsEach(t *testing.T) {
 			name := strings.TrimSuffix(filepath.Base(path), ".txtar") + "/" + file.Name
 			t.Run(name, func(t *testing.T) {
 				parts := strings.Split(string(file.Data), "@@ ")
-				folder, want := edited(t, parts[1:]), failsAs.FindStringSubmatch(parts[0])
+				folder, want := testbuild.Edited(t, "../../../mediator/driver/reference", parts[1:]), failsAs.FindStringSubmatch(parts[0])
 				if !*all && !slices.Contains(quick, name) && !testenv.Scale(false, missed.MatchString(parts[0])) {
 					t.Skip("its edits apply; give -all to gate it")
 				}

@@ -12,7 +12,7 @@ import (
 // request, since the gate starts a driver only for one, and passes none that sent no command. It returns any driver lines.
 func (w *stepWriter) encore() (drivers string) {
 	w.text = append(w.text, "settle\n"...)
-	w.exact = true
+	w.exact, w.pending = true, 0
 	subject := w.requests[w.subject]
 	if subject == nil {
 		w.submit(w.smallRequest(), "")

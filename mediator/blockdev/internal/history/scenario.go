@@ -18,6 +18,8 @@ const (
 	maxDataBytes = 256 << 20
 	// maxCarried bounds the requests that are pending where a scenario begins.
 	maxCarried = 4 << 10
+	// With more than maxCheckedPending requests at once, the check of linearizability might give up, and no driver could pass.
+	maxCheckedPending = 8
 	// maxQuotedBytes bounds each text from a driver or a user in the comment.
 	maxQuotedBytes = 200
 )
@@ -34,8 +36,9 @@ type Case struct {
 	Kind, Driver, SHA256, Detail string
 }
 
-// stretch is the end of a history.
-type stretch struct {
+// Snapshot is the end of a history, as it was at an incident.
+type Snapshot struct {
+	Case
 	// carried holds the dispatches of the requests that are pending at its start.
 	carried map[driver.RequestID]entry
 	entries []entry
@@ -44,16 +47,20 @@ type stretch struct {
 	isCut     bool
 }
 
-// Scenario returns the text of a scenario file, of at most 1 MiB.
-func (r *Recorder) Scenario(c Case) string {
+// Snapshot only copies the history. Writing it takes much longer, and can be done where no request waits for it.
+func (r *Recorder) Snapshot(c Case) *Snapshot {
 	r.lock.Lock()
-	s := stretch{carried: map[driver.RequestID]entry{}, entries: r.entries(), forgotten: r.forgotten, isCut: r.count > maxEntries}
+	defer r.lock.Unlock()
+	s := &Snapshot{Case: c, carried: map[driver.RequestID]entry{}, entries: r.entries(), forgotten: r.forgotten, isCut: r.count > maxEntries}
 	maps.Copy(s.carried, r.older)
-	r.lock.Unlock()
+	return s
+}
 
-	s.cut(s.overDataLimit(c.Geometry.BlockBytes))
+// Scenario returns the text of a scenario file, of at most 1 MiB.
+func (s *Snapshot) Scenario() string {
+	s.cut(s.overDataLimit())
 	for {
-		text := s.scenario(&c)
+		text := s.write()
 		if len(text) <= maxScenarioBytes || len(s.entries) == 0 {
 			return text
 		}
@@ -64,7 +71,7 @@ func (r *Recorder) Scenario(c Case) string {
 }
 
 // cut drops so many of the oldest entries.
-func (s *stretch) cut(count int) {
+func (s *Snapshot) cut(count int) {
 	for i := range count {
 		if keepIfPending(s.carried, &s.entries[i]) {
 			s.forgotten++
@@ -74,11 +81,11 @@ func (s *stretch) cut(count int) {
 }
 
 // overDataLimit returns how many entries must go for the rest to keep to maxDataBytes.
-func (s *stretch) overDataLimit(blockBytes int) int {
+func (s *Snapshot) overDataLimit() int {
 	var total uint64
 	for i := len(s.entries) - 1; i >= 0; i-- {
 		if e := &s.entries[i]; e.kind == dispatched && e.op.MovesData() {
-			if total += e.amount * uint64(blockBytes); total > maxDataBytes {
+			if total += e.amount * uint64(s.Geometry.BlockBytes); total > maxDataBytes {
 				return i + 1
 			}
 		}
@@ -87,21 +94,22 @@ func (s *stretch) overDataLimit(blockBytes int) int {
 }
 
 // opening returns the carried requests in the order of their dispatch. Of too many, it keeps the subject and the latest.
-func (s *stretch) opening(subject driver.RequestID) []entry {
+func (s *Snapshot) opening() []entry {
 	all := slices.SortedFunc(maps.Values(s.carried), func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.request, b.request))
 	})
 	excess := max(len(all)-maxCarried, 0)
-	if i := slices.IndexFunc(all[:excess], func(e entry) bool { return e.request == subject }); i >= 0 {
+	if i := slices.IndexFunc(all[:excess], func(e entry) bool { return e.request == s.Subject }); i >= 0 {
 		all[excess] = all[i]
 	}
 	return all[excess:]
 }
 
-func (s *stretch) scenario(c *Case) string {
+func (s *Snapshot) write() string {
+	c := &s.Case
 	fitted := fit(c)
 	w := newStepWriter(c, &fitted)
-	w.replay(s.opening(c.Subject), s.entries)
+	w.replay(s.opening(), s.entries)
 	drivers := w.encore()
 
 	var text strings.Builder
@@ -128,6 +136,9 @@ func (s *stretch) scenario(c *Case) string {
 	}
 	text.WriteString("doorbell-scenario 1\n")
 	fitted.write(&text, w.start)
+	if w.mostPending > maxCheckedPending {
+		text.WriteString("skips linearizability\n")
+	}
 	text.WriteString(drivers + "\n")
 	text.Write(w.text)
 	return text.String()

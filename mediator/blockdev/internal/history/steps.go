@@ -44,10 +44,10 @@ type stepWriter struct {
 	errorStatus uint16
 	text        []byte
 
-	requests       map[driver.RequestID]*request
-	leftOut        map[driver.RequestID]bool
-	names, pending int
-	exact          bool
+	requests                    map[driver.RequestID]*request
+	leftOut                     map[driver.RequestID]bool
+	names, pending, mostPending int
+	exact                       bool
 
 	// start is what the clock reads at first. tickAt is the next tick, while any request is pending.
 	start, now, tickAt time.Duration
@@ -174,6 +174,7 @@ func (w *stepWriter) submit(r *request, suffix string) {
 	}
 	w.names++
 	w.pending, w.quietTicks = w.pending+1, 0
+	w.mostPending = max(w.mostPending, w.pending)
 	r.name, r.isPending = w.names, true
 
 	d := &r.dispatch
@@ -186,7 +187,7 @@ func (w *stepWriter) submit(r *request, suffix string) {
 	if d.durable {
 		line = append(line, " durable"...)
 	}
-	if r.address != 0 && w.exact {
+	if d.op.MovesData() && r.address != 0 && w.exact {
 		number(" address=0x", r.address, 16)
 	}
 	if d.request != driver.RequestID(r.name) {
