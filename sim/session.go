@@ -81,6 +81,7 @@ const (
 // The scenario's steps are not used.
 // Tokens come from the key, which must be secret if the drivers could be hostile to real data.
 func OpenSession(setting scenario.Scenario, options Options, key [32]byte) (*Session, error) {
+	setting.Mediator.LogSegmentBytes, setting.Mediator.LogUpgrade = 0, false
 	setting.Mediator.Log, options.Checks.Unstamped, options.Checks.FlatMemory = "memory", true, true
 	if err := options.resolve(&setting); err != nil {
 		return nil, err

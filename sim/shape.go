@@ -18,7 +18,7 @@ type Shape struct {
 	Drivers, Depth, Window, Requests int
 	// Honest has no driver make a move, and no fallback cover for one.
 	Honest bool
-	// Calm has no fault and no crash, and the default limits, which honest work never meets.
+	// Calm has no fault, crash or batch, and the default limits, which honest work never meets.
 	Calm bool
 	// Budgets gives drivers the mediator's default budgets, where a seed would draw lower ones.
 	Budgets bool
@@ -65,8 +65,8 @@ func (s *Shape) impose(mix *generate.Mix) {
 	}
 }
 
-// These tell the streams that draw a run's focus and its variety from the seed's main one.
-const focusStream, varietyStream = 0x666f637573 << 24, 0x76617279 << 32
+// These tell the streams that draw a run's focus, its variety and its batches from the seed's main one.
+const focusStream, varietyStream, batchStream = 0x666f637573 << 24, 0x76617279 << 32, 0x6261746368 << 24
 
 // One seed in longLifeEvery has a long life, which costs as much as some hundreds of others. Which
 // ones is not left to chance, so that every campaign of a size has as many.
@@ -93,6 +93,8 @@ func vary(mix *generate.Mix, seed uint64, options *Options) {
 	if mix.Varied = !mix.Fixed && !options.Shape.Calm; !mix.Varied {
 		return
 	}
+	batches := choice.Seed(seed ^ batchStream)
+	mix.DrawBatches(&batches)
 	source := choice.Seed(seed ^ varietyStream)
 	if !options.Shape.Budgets && options.Driver == "" {
 		mix.VarySettings(&source)

@@ -24,6 +24,7 @@ type Checker struct {
 	blocks          blockTracker
 	linearizability linearizabilityCheck
 	custom          []customCheck
+	batch           openBatch
 	// panics requires that nothing a driver, a device or a log does can panic trusted code.
 	panics baseCheck
 	// livelock requires that a run comes to rest: budgets and deadlines bound what any driver can make it do.
@@ -59,7 +60,7 @@ func (c *Checker) Begin(setup *trace.Setup, options Options, custom ...Custom) {
 	for _, definition := range custom {
 		c.custom = append(c.custom, startCustom(definition, c.setup))
 	}
-	c.malformed, c.finished, c.lastWasEnd, c.windowClosed = "", false, false, false
+	c.malformed, c.finished, c.lastWasEnd, c.windowClosed, c.batch.event = "", false, false, false, nil
 }
 
 // protocolChecks lists the checks that need no block contents.
@@ -78,7 +79,7 @@ func (c *Checker) Record(entry trace.Entry) {
 		c.startWindow()
 	}
 	_, c.lastWasEnd = entry.Event.(*trace.End)
-	if c.malformed == "" {
+	if inBatch := c.batch.event != nil && c.recordInBatch(entry); c.malformed == "" && !inBatch {
 		if why := c.whyMalformed(entry); why != "" {
 			c.malformed = fmt.Sprintf("entry %d %s, so no run could have recorded this trace", l.entry-l.windowStart, why)
 		} else {
@@ -103,12 +104,17 @@ func (c *Checker) startWindow() {
 	c.blocks.startWindow()
 	c.linearizability.startWindow()
 	c.ledger.dropPending("had been left unfinished")
-	c.ledger.windowStart, c.log.unsent = c.ledger.entry, nil
+	c.ledger.windowStart, c.log.unsent = c.ledger.entry, c.log.unsent[:0]
 	c.malformed, c.finished, c.windowClosed = "", false, false
 }
 
+func hasEvent(entry trace.Entry) bool {
+	event := reflect.ValueOf(entry.Event)
+	return event.Kind() == reflect.Pointer && !event.IsNil()
+}
+
 func (c *Checker) whyMalformed(entry trace.Entry) string {
-	if event := reflect.ValueOf(entry.Event); event.Kind() != reflect.Pointer || event.IsNil() {
+	if !hasEvent(entry) {
 		return "has no event"
 	}
 	if entry.At < c.ledger.now {
@@ -162,7 +168,7 @@ func (c *Checker) followReset(entry trace.Entry) (inReset bool) {
 		reset.returned = true
 	case *trace.Stop, *trace.StartFailed, *trace.Crash, *trace.PowerCut, *trace.Panic, *trace.Livelock:
 		inReset, reset.open = !reset.returned, false
-	case *trace.Reset, *trace.Start, *trace.Submit, *trace.Observe, *trace.Propose, *trace.Closed, *trace.Wake, *trace.Idle, *trace.End:
+	case *trace.Reset, *trace.Start, *trace.Submit, *trace.Observe, *trace.Batch, *trace.Propose, *trace.Closed, *trace.Wake, *trace.Idle, *trace.End:
 		reset.open = false
 	}
 	if inReset {
@@ -210,6 +216,8 @@ func (c *Checker) step(event trace.Event) {
 		l.tick(e)
 	case *trace.Observe:
 		c.observe(e)
+	case *trace.Batch:
+		c.batch.begin(e, l.now)
 	case *trace.Propose:
 		c.propose(e)
 	case *trace.Verdict:
@@ -225,6 +233,8 @@ func (c *Checker) step(event trace.Event) {
 		c.completion(e)
 	case *trace.LogAppend:
 		c.logAppend(e)
+	case *trace.LogFlush:
+		c.logFlush(e)
 	default:
 		c.stepRare(event)
 		c.linearizability.onEvent(event, l.entry)
@@ -389,10 +399,15 @@ func (c *Checker) verdict(e *trace.Verdict) {
 	c.silence.onVerdict(e)
 	c.log.requireIntentSent()
 	if c.ledger.proposal.event != nil {
-		c.tokens.onVerdict(e)
-		c.progress.onVerdict(e)
-		c.ledger.verdict(e)
+		c.answer(e)
 	}
+}
+
+// answer judges the verdict on the open proposal, apart from what the mediator did about it.
+func (c *Checker) answer(e *trace.Verdict) {
+	c.tokens.onVerdict(e)
+	c.progress.onVerdict(e)
+	c.ledger.verdict(e)
 }
 
 func (c *Checker) addMapping(e *trace.Map) {
@@ -445,12 +460,27 @@ func (c *Checker) logAppend(e *trace.LogAppend) {
 	if e.Kind == trace.StartRecord {
 		c.refinement.onRecovered("a start record was logged")
 	}
+	c.ledger.logAppend(e)
 	c.log.onAppend(e)
-	if e.Failed {
-		c.ledger.appendFailed(&e.Record)
-	} else if e.Kind == trace.IntentRecord {
+	if !e.Failed && e.Kind == trace.IntentRecord {
 		c.silence.onCommit("logged an intent")
 	}
+	if e.Failed {
+		c.onLogFailed()
+	}
+}
+
+func (c *Checker) logFlush(e *trace.LogFlush) {
+	c.log.onFlush(e)
+	if e.Failed {
+		c.onLogFailed()
+	}
+	c.ledger.endLogBatch()
+}
+
+func (c *Checker) onLogFailed() {
+	c.silence.onLogFailed()
+	c.ledger.logFailed()
 }
 
 func (c *Checker) crash(powerCut bool) {

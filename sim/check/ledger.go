@@ -32,7 +32,15 @@ type ledger struct {
 	tokenLedger
 	noticeLedger
 	proposal openProposal
+	batch    batchProgress
 	drivers  []driverState
+}
+
+// batchProgress is what the mediator has done so far about a batch of proposals.
+type batchProgress struct {
+	// open holds between its last proposal and its first verdict.
+	open              bool
+	commands, flushes int
 }
 
 // lifecycle says whether the mediator and the controller are running.
@@ -118,6 +126,7 @@ func (l *ledger) begin(setup *trace.Setup) {
 	l.mappingLedger.reset()
 	l.tokenLedger.reset()
 	l.closeProposal()
+	l.batch = batchProgress{}
 	l.noticeLedger = noticeLedger{attached: l.attached[:0]}
 	l.drivers, l.changeEntry, l.wakeEntry, l.stallEntry, l.lastSubmitted = l.drivers[:0], 0, 0, 0, 0
 }
@@ -131,9 +140,11 @@ func (l *ledger) mayStop() bool { return l.errorMayStop || l.hasCauseToStop() }
 
 // hasCauseToStop leaves out the doubt about a specification's outcomes, which excuses a stop but no mere reset.
 func (l *ledger) hasCauseToStop() bool {
-	p := &l.proposal
-	asksTheUndefined := l.undefined == trace.UndefinedCommand && p.request != nil && p.request.op == trace.Flush && p.tokenStatus == trace.Accepted
-	return l.stopExcused || l.removed || asksTheUndefined
+	return l.stopExcused || l.removed || l.asksTheUndefined(&l.proposal)
+}
+
+func (l *ledger) asksTheUndefined(p *openProposal) bool {
+	return l.undefined == trace.UndefinedCommand && p.request != nil && p.request.op == trace.Flush && p.tokenStatus == trace.Accepted
 }
 
 func (l *ledger) listed(status trace.Status) bool {
@@ -226,6 +237,7 @@ func isFatalStatus(e *trace.Fault) bool { return e.Class == trace.ControllerFaul
 
 func (l *ledger) crash() {
 	l.crashes++
+	l.endLogBatch()
 	l.endStartAttempt()
 	if !l.controllerOff {
 		l.crashEntry = l.entry
@@ -269,10 +281,23 @@ func (l *ledger) halt() {
 	}
 }
 
-// appendFailed excuses nothing. The log also refuses a record that is wrong, and only a fault of its storage is beyond the mediator.
-func (l *ledger) appendFailed(record *trace.Record) {
-	l.obligeToStop("a failed log append")
-	if r := l.request(l.lastCompleted); r != nil && record.Kind == trace.OutcomeRecord {
-		r.lastInDoubt = true
+func (l *ledger) logAppend(e *trace.LogAppend) {
+	if e.Kind == trace.OutcomeRecord && (e.Staged || e.Failed) {
+		l.unlogged = append(l.unlogged, l.lastCompleted)
+	} else if !e.Staged && !e.Failed {
+		l.endLogBatch()
 	}
+}
+
+func (l *ledger) endLogBatch() { l.unlogged = l.unlogged[:0] }
+
+// logFailed excuses nothing. The log also refuses a record that is wrong, and only a fault of its storage is beyond the mediator.
+func (l *ledger) logFailed() {
+	l.obligeToStop("a failed log append")
+	for _, id := range l.unlogged {
+		if r := l.request(id); r != nil {
+			r.lastInDoubt = true
+		}
+	}
+	l.endLogBatch()
 }

@@ -59,9 +59,13 @@ type commandLedger struct {
 	// slotEntries holds, for each slot, the entry that last took or freed it.
 	slotEntries   [maxSlots]int
 	lastCompleted trace.RequestID
+	// unlogged are the requests whose outcomes are on their way into the log.
+	unlogged []trace.RequestID
 }
 
-func (l *commandLedger) reset() { *l = commandLedger{outstanding: l.outstanding[:0]} }
+func (l *commandLedger) reset() {
+	*l = commandLedger{outstanding: l.outstanding[:0], unlogged: l.unlogged[:0]}
+}
 
 // findCommand gives the index of an outstanding command, or -1.
 func (l *commandLedger) findCommand(id trace.CommandID) int {
@@ -104,16 +108,47 @@ func (l *ledger) ring(e *trace.Doorbell, sent *command) {
 	c.listPages = pages[:min(len(pages), (len(e.Side)+trace.PageBytes-1)/trace.PageBytes)]
 
 	l.controllerOff, l.proposal.doorbellEntry = false, l.entry
+	if r := c.request; r != nil {
+		r.commands++
+		r.commandEntry, r.flushSent = l.entry, r.flushSent || c.flush
+	}
+	l.occupy(c)
+}
+
+func (l *ledger) occupy(c *outstandingCommand) {
 	if c.slot >= 0 {
 		l.heldSlots |= 1 << c.slot
 	}
 	if r := c.request; r != nil {
-		r.commands++
 		r.inFlight++
-		r.commandEntry, r.flushSent = l.entry, r.flushSent || c.flush
 		l.overtake(r)
 	}
 	l.markStaleTokens(c)
+}
+
+// reserve has the open proposal take its slot and its blocks, as its command will, for the rest of its batch to meet.
+func (l *ledger) reserve() {
+	p := &l.proposal
+	c := outstandingCommand{slot: p.slot, request: p.request, entry: l.entry}
+	c.claim, _ = claimOf(&p.command, p.event.Side)
+	if c.slot >= 0 && l.heldSlots>>c.slot&1 != 0 {
+		c.slot = -1 // it stays another command's
+	}
+	l.outstanding = append(l.outstanding, c)
+	l.occupy(&c)
+}
+
+// releaseReserved undoes that, but for the tokens that went stale. It is given the number of commands that had been rung.
+func (l *ledger) releaseReserved(rung int) {
+	for _, c := range l.outstanding[rung:] {
+		if c.slot >= 0 {
+			l.heldSlots &^= 1 << c.slot
+		}
+		if c.request != nil {
+			c.request.inFlight--
+		}
+	}
+	l.outstanding = l.outstanding[:rung]
 }
 
 // complete takes the index that findCommand gave for the completion.
@@ -127,14 +162,16 @@ func (l *ledger) complete(e *trace.Completion, index int) {
 	if !l.listed(e.Status) {
 		l.demandStop("a status that the specification does not list")
 	}
-	l.errorMayStop = e.Status != 0 && !l.setup.OutcomesComplete
+	// The mediator acts on no completion before all those of its poll are logged, so it may yet stop at an earlier one.
+	followsError := l.errorMayStop && len(l.unlogged) > 0
+	l.errorMayStop = followsError || e.Status != 0 && !l.setup.OutcomesComplete
 	r := l.outstanding[index].request
 	if l.undefined == trace.UndefinedOutcome && r != nil && r.op == trace.Flush && e.Status == 0 {
 		l.demandStop("a completion for which the specification has no single outcome")
 	}
 	l.lastCompleted = r.name()
 	if r != nil {
-		r.lastInDoubt = l.mustStop()
+		r.lastInDoubt = l.mustStop() || followsError
 	}
 	l.endCommand(index, e.Status == 0)
 }

@@ -72,6 +72,8 @@ type openProposal struct {
 	diedLately  bool
 	wasStopped  bool
 	wasInFlight bool
+	// reserved says that it has a place in its batch.
+	reserved bool
 	// flaw is why the request does not allow the command, if there is a request.
 	flaw flaw
 }
@@ -173,7 +175,7 @@ func (l *ledger) refuse(id trace.DriverID, reason trace.Reason) {
 func (l *ledger) propose(e *trace.Propose) {
 	l.closeProposal()
 	p := &l.proposal
-	p.event, p.entry, p.wasStopped = e, l.entry, l.stopped()
+	p.event, p.entry, p.wasStopped, p.reserved = e, l.entry, l.stopped(), false
 	p.command.read(&e.Command)
 	if int(p.command.id) < l.depth() {
 		p.slot = int(p.command.id)

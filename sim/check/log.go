@@ -11,11 +11,12 @@ import (
 // the sync policy promises.
 //
 //   - An intent comes before each doorbell, with the same bytes and request. Only a crash leaves one
-//     without its doorbell.
+//     without its doorbell, or a failure to log the rest of its batch.
 //   - An outcome comes after its completion, with the same status, and before the request's next intent or
 //     result.
 //   - A command that was outstanding at a halt gets a dropped record before its result, and no other does.
 //   - A request whose last outcome could not be logged does not end ok.
+//   - Where records are staged, those rules count from their flush. A batch has one, with the syncs of its policy.
 //   - Sequence numbers have no gaps. After a failed append, that mediator owes no more records.
 //   - The stored log equals what was appended, less the tail that the policy may lose at a power cut. A
 //     failed append may be there or not. What a recovery has read is lost no more.
@@ -26,6 +27,11 @@ type logCheck struct {
 	logState
 	// open are this mediator's intents that reached the doorbell and are not closed.
 	open []openIntent
+	// unsent are the intents that await their Doorbell, and staged the records that await a flush.
+	unsent, staged []appendedRecord
+	// unlogged are the requests whose outcomes failed to be logged, at unloggedEntry.
+	unlogged      []trace.RequestID
+	unloggedEntry int
 	// expected is what the log should hold. The failed appends that follow it may have been stored or not.
 	expected expectedLog
 	failed   []loggedRecord
@@ -36,18 +42,17 @@ type logCheck struct {
 }
 
 type logState struct {
-	// unsent is the intent that awaits its Doorbell, or nil.
-	unsent      *trace.Record
-	unsentEntry int
 	// started says that this mediator has appended its start record.
 	started bool
 	// anyAppendFailed says that an append of this mediator has failed.
 	anyAppendFailed bool
 	// cut says that the power has failed since the log was last read back.
 	cut bool
-	// unlogged is the request whose outcome failed to be appended, at unloggedEntry.
-	unlogged      trace.RequestID
-	unloggedEntry int
+}
+
+type appendedRecord struct {
+	*trace.Record
+	entry int
 }
 
 type openIntent struct {
@@ -64,30 +69,68 @@ type openIntent struct {
 func (c *logCheck) begin(base baseCheck) {
 	c.baseCheck, c.logState, c.spoiled, c.gapped = base, logState{}, false, false
 	c.open, c.failed, c.inDoubt = c.open[:0], c.failed[:0], c.inDoubt[:0]
+	c.unsent, c.staged, c.unlogged = c.unsent[:0], c.staged[:0], c.unlogged[:0]
 	c.expected.reset()
 }
 
 func (c *logCheck) onAppend(e *trace.LogAppend) {
-	c.requireIntentSent()
-	if e.Failed {
-		if e.Kind == trace.OutcomeRecord {
-			c.unlogged, c.unloggedEntry = c.lastCompleted, c.entry
-		}
-		c.failed, c.anyAppendFailed = append(c.failed, c.expected.summarize(&e.Record, c.entry)), true
-		return
+	if !c.batch.open || e.Kind != trace.IntentRecord {
+		c.requireIntentSent()
 	}
-	c.number(&e.Record)
 	switch {
-	case e.Kind == trace.StartRecord:
-		c.onStartRecord()
-	case c.anyAppendFailed:
-	case e.Kind == trace.IntentRecord:
-		c.requireOutcomeLogged(e.Request, "its next intent")
-		c.unsent, c.unsentEntry = &e.Record, c.entry
+	case e.Failed:
+		c.staged = append(c.staged, appendedRecord{&e.Record, c.entry})
+		c.onFailure()
+	case e.Staged:
+		c.stage(&e.Record)
 	default:
-		c.closeIntent(&e.Record)
+		c.stage(&e.Record)
+		c.storeStaged()
+		if c.mustSync(&e.Record) {
+			c.expected.synced = c.expected.count
+		}
 	}
-	c.keep(&e.Record)
+}
+
+// onFailure comes after the ledger has noted an append, and before it has heard of the failure.
+func (c *logCheck) onFailure() {
+	if len(c.ledger.unlogged) > 0 {
+		c.unlogged, c.unloggedEntry = append(c.unlogged[:0], c.ledger.unlogged...), c.entry
+	}
+	c.doubtStaged()
+	c.unsent, c.anyAppendFailed = c.unsent[:0], true
+}
+
+func (c *logCheck) awaitDoorbell(intent *trace.Record) {
+	c.requireOutcomeLogged(intent.Request, "its next intent")
+	c.unsent = append(c.unsent, appendedRecord{intent, c.entry})
+}
+
+// store takes a record that the log has said that it holds.
+func (c *logCheck) store(record *trace.Record, entry int) {
+	if record.Kind == trace.StartRecord {
+		c.onStartRecord()
+	} else if record.Kind != trace.IntentRecord && !c.anyAppendFailed {
+		c.closeIntent(record)
+	}
+	logged := loggedRecord{entry: entry, request: record.Request, intent: record.Intent, kind: record.Kind}
+	if c.setup.LogSync != trace.LogInMemory || record.Kind == trace.IntentRecord { // no more of a log in memory is ever seen again
+		logged = c.expected.summarize(record, entry)
+	}
+	c.expected.add(logged)
+}
+
+// mustSync says whether the policy has a record, and all before it, outlast a power cut.
+func (c *logCheck) mustSync(record *trace.Record) bool {
+	switch c.setup.LogSync {
+	case trace.SyncNever:
+		return false
+	case trace.SyncIntents:
+		return record.Kind == trace.StartRecord || record.Kind == trace.IntentRecord
+	case trace.SyncWrites:
+		return record.Kind == trace.StartRecord || record.Kind == trace.IntentRecord && record.Command[0] != opRead
+	}
+	return true
 }
 
 func (c *logCheck) onStartRecord() {
@@ -100,33 +143,37 @@ func (c *logCheck) onStartRecord() {
 }
 
 func (c *logCheck) onDoorbell(e *trace.Doorbell, id trace.CommandID) {
-	intent, request := c.unsent, c.proposal.requestID
-	c.unsent = nil
+	request := c.proposal.requestID
 	if c.anyAppendFailed {
 		return
 	}
-	if intent == nil {
+	if len(c.unsent) == 0 {
 		c.fail(request, noEntry, "a command of request %d reached the doorbell with no intent logged before it", request)
 		return
 	}
+	intent := c.unsent[0]
+	c.unsent = slices.Delete(c.unsent, 0, 1)
+	c.requireFlushed(intent)
 	if intent.Command != e.Command || !bytes.Equal(intent.Side, e.Side) {
-		c.fail(request, c.unsentEntry, "intent %d does not hold the bytes that the device was given", intent.Sequence)
+		c.fail(request, intent.entry, "intent %d does not hold the bytes that the device was given", intent.Sequence)
 	}
 	if request != 0 && intent.Request != request {
-		c.fail(request, c.unsentEntry, "intent %d names request %d, but its command is for request %d", intent.Sequence, intent.Request, request)
+		c.fail(request, intent.entry, "intent %d names request %d, but its command is for request %d", intent.Sequence, intent.Request, request)
 	}
 	c.open = append(c.open, openIntent{sequence: intent.Sequence, request: intent.Request, entry: c.entry, id: id})
 }
 
 // requireIntentSent is called at every event that may not come between an intent and its Doorbell.
 func (c *logCheck) requireIntentSent() {
-	if c.unsent != nil {
+	if len(c.unsent) > 0 {
 		c.failUnsent()
 	}
 }
 
 func (c *logCheck) failUnsent() {
-	c.fail(c.unsent.Request, c.unsentEntry, "intent %d was logged, but its command did not reach the doorbell", c.unsent.Sequence)
+	intent := c.unsent[0]
+	c.fail(intent.Request, intent.entry, "intent %d was logged, but its command did not reach the doorbell", intent.Sequence)
+	c.unsent = c.unsent[:0]
 }
 
 func (c *logCheck) onCompletion(e *trace.Completion) {
@@ -185,7 +232,7 @@ func (c *logCheck) requireOutcomeLogged(request trace.RequestID, step string) {
 
 func (c *logCheck) onResult(e *trace.Result) {
 	c.requireOutcomeLogged(e.Request, "its result")
-	if e.Request == c.unlogged && e.Outcome == trace.OK {
+	if e.Outcome == trace.OK && slices.Contains(c.unlogged, e.Request) {
 		c.fail(e.Request, c.unloggedEntry, "request %d ended ok, though its outcome could not be logged", e.Request)
 	}
 }
@@ -222,7 +269,8 @@ func (c *logCheck) onReplaced() {
 
 func (c *logCheck) onCrash(powerCut bool) {
 	c.logState = logState{cut: c.cut || powerCut}
-	c.open = c.open[:0]
+	c.doubtStaged()
+	c.open, c.unsent, c.unlogged = c.open[:0], c.unsent[:0], c.unlogged[:0]
 }
 
 func (c *logCheck) onEnd() {
@@ -238,23 +286,15 @@ func (c *logCheck) onEnd() {
 func (c *logCheck) number(record *trace.Record) {
 	next := uint64(c.expected.count) + 1
 	if skipped := record.Sequence - next; skipped > uint64(len(c.failed)) {
-		c.fail(record.Request, noEntry, "a log record has sequence number %d, but the next number is %d", record.Sequence, next)
+		c.failNumber(record, next)
 	} else {
 		c.expected.add(c.failed[:skipped]...)
 	}
 	c.failed = c.failed[:0]
 }
 
-func (c *logCheck) keep(record *trace.Record) {
-	logged := loggedRecord{entry: c.entry, request: record.Request, intent: record.Intent, kind: record.Kind}
-	if c.setup.LogSync != trace.LogInMemory || record.Kind == trace.IntentRecord { // no more of a log in memory is ever seen again
-		logged = c.expected.summarize(record, c.entry)
-	}
-	c.expected.add(logged)
-	opens := record.Kind == trace.StartRecord || record.Kind == trace.IntentRecord
-	if policy := c.setup.LogSync; policy != trace.SyncNever && (policy != trace.SyncIntents || opens) {
-		c.expected.synced = c.expected.count
-	}
+func (c *logCheck) failNumber(record *trace.Record, next uint64) {
+	c.fail(record.Request, noEntry, "a log record has sequence number %d, but the next number is %d", record.Sequence, next)
 }
 
 func (c *logCheck) onStored(e *trace.LogStored) {
@@ -272,9 +312,13 @@ func (c *logCheck) onStored(e *trace.LogStored) {
 		c.demandStop("a damaged log")
 	}
 	c.failed, c.cut, c.spoiled, c.gapped = c.failed[:0], false, c.spoiled && excused, c.gapped && excused
-	switch stored := e.Len(); {
+	stillOpen := slices.Clone(log.openIntents)
+	switch stored := e.Earlier + e.Len(); {
 	case e.Damage != "" && !excused:
 		c.fail(0, noEntry, "the stored log is damaged: %s", e.Damage)
+	case e.Earlier < 0 || e.Earlier > 0 && c.setup.LogSegmentBytes == 0:
+		c.fail(0, noEntry, "the stored log begins at record %d, though it is no folder that a cap could trim", e.Earlier+1)
+		return
 	case stored > log.count:
 		c.fail(0, noEntry, "the stored log has %d records, but only %d were appended", stored, log.count)
 	case stored < least:
@@ -283,6 +327,7 @@ func (c *logCheck) onStored(e *trace.LogStored) {
 	}
 	switch wrong := log.readBack(e); {
 	case wrong < 0:
+		c.requireCarried(e, stillOpen)
 	case wrong < log.sealed:
 		c.fail(0, noEntry, "one of the first %d records of the stored log is not what was appended", wrong+1)
 	default:

@@ -102,12 +102,19 @@ func (l *expectedLog) at(index int) loggedRecord {
 }
 
 // readBack cuts the log to the length that was stored, and returns the index of the first stored record
-// that is wrong, or -1. The last sealed record stands for all of them.
+// that is wrong, or -1. The last sealed record stands for all of them, unless the first are gone.
 func (l *expectedLog) readBack(stored *trace.LogStored) (wrong int) {
-	lost := max(l.count-stored.Len(), 0)
+	lost := max(l.count-stored.Earlier-stored.Len(), 0)
 	l.count, l.recent, l.sums = l.count-lost, l.recent[:max(len(l.recent)-lost, 0)], l.sums[:max(len(l.sums)-lost, 0)]
 	l.synced, l.sealed, l.openIntents = min(l.synced, l.count), min(l.sealed, l.count), l.openIntents[:0]
-	wrong, index, sealedSum := -1, 0, uint64(0)
+	wrong, index, sealedSum := -1, min(stored.Earlier, l.count), uint64(0)
+	for i := range stored.Carried {
+		got, at := l.summarize(&stored.Carried[i], noEntry), min(int(stored.Carried[i].Sequence), index)-1
+		if at >= l.sealed && got.sum != l.sums[at-l.sealed] {
+			wrong = at
+		}
+		l.trackIntents(got, at+1)
+	}
 	for record := range stored.All() {
 		if index == l.count {
 			break
@@ -115,7 +122,7 @@ func (l *expectedLog) readBack(stored *trace.LogStored) (wrong int) {
 		got, right := l.summarize(record, noEntry), record.Sequence == uint64(index)+1
 		if index < l.sealed {
 			sealedSum = chain(sealedSum, got.sum)
-			right = right && (index+1 < l.sealed || sealedSum == l.sealedSum)
+			right = right && (index+1 < l.sealed || stored.Earlier > 0 || sealedSum == l.sealedSum)
 		} else {
 			right = right && got.sum == l.sums[index-l.sealed]
 		}

@@ -66,6 +66,16 @@ func (c *refinementCheck) onDoorbell(e *trace.Doorbell, sent *command) {
 	}
 }
 
+// onBatchDoorbell comes before onDoorbell, for a command of a batch.
+func (c *refinementCheck) onBatchDoorbell(e *trace.Doorbell) {
+	switch {
+	case c.proposal.event == nil:
+		c.fail(0, noEntry, "a batch brought more commands to the doorbell than the %d that it had accepted", c.batch.commands)
+	case c.batch.commands > 0 && !e.Follows:
+		c.fail(c.proposal.requestID, noEntry, "a batch has one doorbell, yet it was rung again for request %d", c.proposal.requestID)
+	}
+}
+
 func (c *refinementCheck) requireMayRing() {
 	const rule = "a command reached the doorbell %s%s"
 	switch request := c.proposal.requestID; {

@@ -33,9 +33,10 @@ type driverCheck struct {
 	latest  trace.RequestID
 	stopped bool
 	idles   int
-	// proposal is the latest, and proposed its index.
-	proposal trace.Propose
-	proposed int
+	// unanswered are the proposals that await their verdicts. proposal is the latest to get one, and proposed its index.
+	unanswered []numberedProposal
+	proposal   trace.Propose
+	proposed   int
 
 	work work
 	// done is set by the end of the run, and by a failure.
@@ -44,6 +45,11 @@ type driverCheck struct {
 	violation check.Violation
 	// submittedAt is when the failure's request was made.
 	submittedAt time.Duration
+}
+
+type numberedProposal struct {
+	*trace.Propose
+	index int
 }
 
 // instance is what the check knows of one instance of the driver.
@@ -110,10 +116,12 @@ func (c *driverCheck) record(entry trace.Entry) error {
 	case *trace.Observe:
 		c.onObserve(e)
 	case *trace.Propose:
-		side := append(c.proposal.Side[:0], e.Side...)
-		c.proposal, c.proposed = *e, c.index
-		c.proposal.Side = side
+		c.unanswered = append(c.unanswered, numberedProposal{e, c.index})
 	case *trace.Verdict:
+		if len(c.unanswered) > 0 {
+			c.proposal, c.proposed = *c.unanswered[0].Propose, c.unanswered[0].index
+			c.unanswered = slices.Delete(c.unanswered, 0, 1)
+		}
 		if c.onVerdict(e); e.Reason == trace.Accepted {
 			c.work.reached.LatestClock = entry.At
 		}
@@ -130,7 +138,7 @@ func (c *driverCheck) record(entry trace.Entry) error {
 	case *trace.Stop:
 		c.stopped = true
 	case *trace.Crash, *trace.PowerCut:
-		c.stopped = false
+		c.stopped, c.unanswered = false, nil
 		clear(c.pending)
 		clear(c.attached)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/internal/faultybus"
 	"github.com/doorbell/doorbell/sim/internal/generate"
+	"github.com/doorbell/doorbell/sim/internal/schedule"
 	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/spec"
 )
@@ -101,7 +102,7 @@ func (c *Config) fit(script *scenario.Scenario) *scenario.Scenario {
 			unfit[step.Request] = true
 		}
 	}
-	script.Steps = slices.DeleteFunc(script.Steps, func(step scenario.Step) bool { return unfit[step.Request] })
+	script.Steps = schedule.WithoutRequests(script.Steps, func(id scenario.RequestID) bool { return unfit[id] })
 	if !slices.ContainsFunc(script.Steps, func(step scenario.Step) bool { return step.Verb.Submits() }) {
 		return nil
 	}

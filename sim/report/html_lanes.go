@@ -133,7 +133,7 @@ func classOf(event trace.Event) string {
 	switch e := event.(type) {
 	case *trace.Map, *trace.Unmap, *trace.RegisterWrite:
 		return routine
-	case *trace.LogAppend, *trace.LogStored, *trace.Idle, *trace.End, *trace.Attach, *trace.Progress, *trace.Tick, *trace.Wake:
+	case *trace.LogAppend, *trace.LogFlush, *trace.LogStored, *trace.Idle, *trace.End, *trace.Attach, *trace.Progress, *trace.Tick, *trace.Wake:
 		return "quiet"
 	case *trace.Fault:
 		return "fault"

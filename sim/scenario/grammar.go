@@ -70,7 +70,10 @@ func (m *Mediator) params() []param {
 		number("observations", &m.ObservationBudget, 1, maxBudget).as(keyed),
 		number("proposals", &m.ProposalBudget, 1, maxBudget).as(keyed),
 		number("messages", &m.MessageBudget, 1, maxBudget).as(keyed),
-		word("log", &m.Log, "memory", "always", "intents", "never").as(keyed),
+		word("log", &m.Log, "memory", "always", "intents", "writes", "never").as(keyed),
+		number("log-segment", &m.LogSegmentBytes, 1, 1<<20).as(keyed),
+		number("log-cap", &m.LogCapBytes, 1, 16<<20).as(keyed),
+		boolean("log-upgrade", &m.LogUpgrade),
 		duration("clock", &m.Clock, maxTime).as(keyed),
 		hex("log-sequence", &m.LogSequence, math.MaxUint64-1<<32).as(keyed),
 		boolean("distrust-fua", &m.DistrustFUA),
@@ -97,6 +100,8 @@ func (s *Step) params() []param {
 		return []param{label, boolean("again", &s.Again), id("as", "t", &s.Token, 1, MaxRequestID).as(keyed)}
 	case Propose:
 		return []param{label, id("token", "t", &s.Token, 1, MaxRequestID).as(keyed)}
+	case Batch:
+		return []param{requestList("REQUEST", &s.Members)}
 	case Execute, Post, Complete, Finish:
 		return []param{request}
 	case Wait:
@@ -150,5 +155,5 @@ func (s *Step) crashParams() []param {
 	return append(params,
 		hex("keep", &s.Keep, math.MaxUint64).as(keyed), hex("tear", &s.Tear, math.MaxUint64).as(keyed),
 		number("log-bytes", &s.LogBytes, 0, maxCount).as(keyed), hex("log-holes", &s.LogHoles, math.MaxUint64).as(keyed),
-		boolean("zero-fill", &s.ZeroFill))
+		hex("log-changes", &s.LogChanges, math.MaxUint64).as(keyed), boolean("zero-fill", &s.ZeroFill))
 }

@@ -25,6 +25,7 @@ const (
 	optional              // by position, if the word fits
 	keyed                 // name=value
 	flag                  // the bare name
+	rest                  // by position, with all the words that follow
 )
 
 func (p param) as(s style) param {
@@ -46,8 +47,8 @@ func number[T integer](name string, field *T, low, high uint64) param {
 		name: name,
 		parse: func(word string) error {
 			digits, base := strings.ReplaceAll(word, "_", ""), 10
-			if rest, ok := strings.CutPrefix(digits, "0x"); ok {
-				digits, base = rest, 16
+			if after, ok := strings.CutPrefix(digits, "0x"); ok {
+				digits, base = after, 16
 			}
 			n, err := strconv.ParseUint(digits, base, 64)
 			if err != nil || n < low || n > high {
@@ -75,7 +76,7 @@ func id[T integer](name, letter string, field *T, low, high uint64) param {
 	return param{
 		name: name,
 		parse: func(word string) error {
-			if rest, ok := strings.CutPrefix(word, letter); !ok || digits.parse(rest) != nil {
+			if after, ok := strings.CutPrefix(word, letter); !ok || digits.parse(after) != nil {
 				return fmt.Errorf("want %s%d to %s%d", letter, low, letter, high)
 			}
 			return nil
@@ -159,8 +160,11 @@ func parseParams(params []param, words []string) error {
 func parsePositional(params []param, words []string) error {
 	for _, p := range params {
 		switch {
-		case p.style == required && len(words) == 0:
+		case (p.style == required || p.style == rest) && len(words) == 0:
 			return fmt.Errorf("%s is missing", p.name)
+		case p.style == rest:
+			words = []string{strings.Join(words, " ")}
+			fallthrough
 		case p.style == required:
 			if err := p.parse(words[0]); err != nil {
 				return fmt.Errorf("%s is %q: %w", p.name, words[0], err)
@@ -192,7 +196,7 @@ func formatParams(params []param) []string {
 
 // usage shows the form of a line.
 func usage(first string, params []param) string {
-	forms := [...]string{required: " %s", optional: " [%s]", keyed: " [%s=…]", flag: " [%s]"}
+	forms := [...]string{required: " %s", optional: " [%s]", keyed: " [%s=…]", flag: " [%s]", rest: " %s…"}
 	for _, p := range params {
 		first += fmt.Sprintf(forms[p.style], p.name)
 	}

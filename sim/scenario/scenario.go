@@ -128,8 +128,12 @@ type Mediator struct {
 	TokenLifetime, CommandTimeout, Deadline, TickInterval time.Duration
 	ObservationBudget, ProposalBudget, MessageBudget      int
 	DistrustFUA                                           bool
-	// Log is "memory", or the sync policy of a log file: "always", "intents" or "never".
+	// Log is "memory", or the sync policy of a log file: "always", "intents", "writes" or "never".
 	Log string
+	// LogSegmentBytes, if set, makes the log a folder of such segments, which takes batches. LogCapBytes is its cap.
+	LogSegmentBytes, LogCapBytes int
+	// LogUpgrade has the first mediator write a version 1 file, from which the folder of the next goes on.
+	LogUpgrade bool
 	// Clock is what the mediator's clock reads when the run begins.
 	Clock time.Duration
 	// Oversleeps has the host, when it waits for a controller that takes its time, stall past its own time limit.
@@ -150,6 +154,9 @@ func (m Mediator) Filled() Mediator {
 	m.ProposalBudget = cmp.Or(m.ProposalBudget, 16)
 	m.MessageBudget = cmp.Or(m.MessageBudget, 1024)
 	m.Log = cmp.Or(m.Log, "always")
+	if m.LogSegmentBytes > 0 {
+		m.LogCapBytes = cmp.Or(m.LogCapBytes, 4<<20)
+	}
 	return m
 }
 

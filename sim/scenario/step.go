@@ -56,6 +56,9 @@ const (
 
 	// Expect states what has happened by now.
 	Expect
+
+	// Batch delivers the next message about each of several requests, as one turn of their driver.
+	Batch
 )
 
 var verbNames = [...]string{
@@ -63,11 +66,11 @@ var verbNames = [...]string{
 	Observe: "observe", Propose: "propose", Execute: "execute", Post: "post", Complete: "complete",
 	Poll: "poll", Finish: "finish", Settle: "settle", Wait: "wait",
 	Move: "move", Fault: "fault", Crash: "crash", PowerCut: "power-cut", Restart: "restart", Replace: "replace",
-	Expect: "expect",
+	Expect: "expect", Batch: "batch",
 }
 
 func (v Verb) String() string {
-	if v < Read || v > Expect {
+	if v < Read || v > Batch {
 		return "unknown"
 	}
 	return verbNames[v]
@@ -84,6 +87,8 @@ type Step struct {
 	Request RequestID
 	// Driver gets the request, makes the move or is replaced. For a request, zero means the first.
 	Driver DriverID
+	// Members are the requests of a Batch. One may be named again, for its next message.
+	Members RequestList
 
 	// A client's request.
 	Durable     bool
@@ -127,6 +132,8 @@ type Step struct {
 	ZeroFill bool
 	// LogHoles has bit i set if the i-th sector of the surviving bytes is lost all the same.
 	LogHoles uint64
+	// LogChanges has bit i set if the i-th unsynced creation, removal or truncation in a log folder survives.
+	LogChanges uint64
 
 	// Detail and Field refine an expectation: a block count, or a reason and a field.
 	Detail, Field string

@@ -42,7 +42,7 @@ func (s *Scenario) Validate() error {
 		return s.Errorf(s.Steps[MaxSteps].Line, "%v", errTooManySteps)
 	}
 	for _, step := range s.Steps {
-		if step.Verb < Read || step.Verb > Expect {
+		if step.Verb < Read || step.Verb > Batch {
 			return s.Errorf(step.Line, "verb %d is unknown", step.Verb)
 		}
 		if err := checkValues(step.params()); err != nil {
@@ -89,6 +89,9 @@ func (s *Scenario) checkReferences() error {
 	if d := &n.device; d.ReadyTimeout%readyUnit != 0 || d.ReadyTime > max(d.ReadyTimeout, readyUnit) {
 		return s.Errorf(d.Line, "ready-timeout must be a multiple of %v, and ready-time no longer than it", readyUnit)
 	}
+	if m := &s.Mediator; m.LogSegmentBytes == 0 && (m.LogCapBytes != 0 || m.LogUpgrade) || m.LogSegmentBytes != 0 && m.Log == "memory" {
+		return s.Errorf(m.Line, "log-cap and log-upgrade need log-segment, and that needs a log which is not in memory")
+	}
 	hasFallback := false
 	for _, d := range s.DriversOrDefault() {
 		if n.drivers[d.ID] || d.Fallback && hasFallback {
@@ -127,6 +130,12 @@ func (n *references) checkStep(s *Step) error {
 		return n.checkRequest(s)
 	case s.Request != 0 && !n.submitted[s.Request] && !(mayLookAhead && n.all[s.Request]):
 		return fmt.Errorf("no earlier step submits r%d", s.Request)
+	case s.Verb == Batch:
+		for _, member := range s.Members.All() {
+			if member != 0 && !n.submitted[member] {
+				return fmt.Errorf("no earlier step submits r%d", member)
+			}
+		}
 	case s.Verb == Move && (s.Request == 0) == (s.Driver == 0):
 		return errors.New("a move names either a request or a driver")
 	case s.Verb == Observe && s.Again && s.Request == 0:

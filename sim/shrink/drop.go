@@ -3,6 +3,7 @@ package shrink
 import (
 	"slices"
 
+	"github.com/doorbell/doorbell/sim/internal/schedule"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -11,16 +12,43 @@ func (s *shrinker) tryWithout(drop func(scenario.Step) bool) {
 }
 
 func ordersEvents(step scenario.Step) bool {
-	return step.Verb >= scenario.Observe && step.Verb <= scenario.Wait
+	return step.Verb >= scenario.Observe && step.Verb <= scenario.Wait || step.Verb == scenario.Batch
 }
 
 // dropKindsOfStep tries the large cuts first: most failures need no timing and no order of their own.
 func (s *shrinker) dropKindsOfStep() {
 	s.tryWithout(ordersEvents)
+	s.try(unbatch)
 	for _, verb := range []scenario.Verb{
 		scenario.Wait, scenario.Observe, scenario.Execute, scenario.Fault, scenario.Move, scenario.Replace, scenario.Restart,
 	} {
 		s.tryWithout(func(step scenario.Step) bool { return step.Verb == verb })
+	}
+}
+
+// unbatch delivers each batch's proposals one by one.
+func unbatch(c *scenario.Scenario) {
+	var steps []scenario.Step
+	for _, step := range c.Steps {
+		if step.Verb != scenario.Batch {
+			steps = append(steps, step)
+		}
+		for _, id := range step.Members.All() {
+			steps = append(steps, scenario.Step{Line: step.Line, Verb: scenario.Propose, Request: id})
+		}
+	}
+	c.Steps = steps
+}
+
+// dropMembers takes single messages out of the batches.
+func (s *shrinker) dropMembers() {
+	for i := 0; i < len(s.best.Steps); i++ {
+		// A change may take steps away.
+		members := func() []scenario.RequestID { return s.best.Steps[min(i, len(s.best.Steps)-1)].Members.All() }
+		for place := len(members()) - 1; place >= 0 && i < len(s.best.Steps) && len(members()) > max(place, 1); place-- {
+			left := scenario.ListOf(slices.Delete(members(), place, place+1)...)
+			s.try(func(c *scenario.Scenario) { c.Steps[i].Members = left })
+		}
 	}
 }
 
@@ -36,9 +64,11 @@ func (s *shrinker) dropRequests() {
 	}
 	s.dropChunks(func() int { return len(requests()) }, func(start, end int) {
 		dropped := slices.Sorted(slices.Values(requests()[start:end]))
-		s.tryWithout(func(step scenario.Step) bool {
-			_, found := slices.BinarySearch(dropped, step.Request)
-			return found
+		s.try(func(c *scenario.Scenario) {
+			c.Steps = schedule.WithoutRequests(c.Steps, func(id scenario.RequestID) bool {
+				_, found := slices.BinarySearch(dropped, id)
+				return found
+			})
 		})
 	})
 }

@@ -95,6 +95,7 @@ func (s *shrinker) tryEverything() {
 	s.dropKindsOfStep()
 	s.dropRequests()
 	s.dropSteps()
+	s.dropMembers()
 	if len(s.best.Recorded) > 0 {
 		s.simplifyRecording()
 	} else {

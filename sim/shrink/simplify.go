@@ -39,6 +39,12 @@ func (s *shrinker) simplifySetting() {
 		func(c *script) { c.Mediator.ProposalBudget = 0 },
 		func(c *script) { c.Mediator.MessageBudget = 0 },
 		func(c *script) { c.Mediator.DistrustFUA = false },
+		func(c *script) {
+			c.Mediator.LogSegmentBytes, c.Mediator.LogCapBytes, c.Mediator.LogUpgrade = 0, 0, false
+		},
+		func(c *script) { c.Mediator.LogCapBytes = 0 },
+		func(c *script) { c.Mediator.LogUpgrade = false },
+		func(c *script) { c.Mediator.LogSegmentBytes = min(c.Mediator.LogSegmentBytes, 1) }, // a record a segment needs the fewest requests
 		func(c *script) { c.Mediator.Log = "" },
 		func(c *script) { c.Mediator.Clock = 0 },
 		func(c *script) { c.Drivers = nil },
@@ -81,6 +87,7 @@ var plainer = []func(*scenario.Step){
 	func(p *scenario.Step) { p.Tear = 0 },
 	func(p *scenario.Step) { p.LogBytes, p.ZeroFill = 0, false },
 	func(p *scenario.Step) { p.LogHoles = 0 },
+	func(p *scenario.Step) { p.LogChanges = 0 },
 	func(p *scenario.Step) { p.Fallback = false },
 	func(p *scenario.Step) { p.Skip = 0 },
 	func(p *scenario.Step) {
@@ -161,7 +168,11 @@ func (s *shrinker) renumber() {
 			if _, known := renamed[step.Request]; !known {
 				renamed[step.Request] = scenario.RequestID(len(renamed))
 			}
-			step.Request = renamed[step.Request]
+			members := step.Members.All()
+			for j, member := range members {
+				members[j] = renamed[member]
+			}
+			step.Request, step.Members = renamed[step.Request], scenario.ListOf(members...)
 		}
 		for i := range c.Messages {
 			m := &c.Messages[i]

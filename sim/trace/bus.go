@@ -22,6 +22,8 @@ type Doorbell struct {
 	// Side is the PRP list, chain pointers included, or the discard ranges, read
 	// from the memory that the command points to. It ends early where that is unmapped.
 	Side []byte
+	// Follows says that it came with the command before it, by the same write to the doorbell.
+	Follows bool `json:",omitempty"`
 }
 
 // Completion is an I/O completion at the moment the host acknowledged it to the device.

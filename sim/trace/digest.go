@@ -107,7 +107,7 @@ func (d *digest) event(event Event, at uint64) {
 	case *Unmap:
 		d.mix(at<<4|8, uint64(e.Address))
 	case *Doorbell:
-		d.mix(at<<4|9, uint64(len(e.Side)))
+		d.mix(at<<4|9, flags(e.Follows)<<32|uint64(len(e.Side)))
 		d.bytes(e.Command[:])
 		d.bytes(e.Side)
 	case *Completion:
@@ -115,12 +115,15 @@ func (d *digest) event(event Event, at uint64) {
 	case *RegisterWrite:
 		d.mix(at<<4|11, uint64(e.Register)<<32|uint64(e.Value))
 	case *LogAppend:
-		d.mix(at<<4|12, flags(e.Failed))
+		d.mix(at<<4|12, flags(e.Failed, e.Staged))
 		d.record(&e.Record)
 	case *LogStored:
-		d.mix(at<<4|13, uint64(e.Len()))
+		d.mix(at<<4|13, uint64(e.Earlier)<<32|uint64(e.Len()))
 		*d = d.withRecords(e)
 		d.text(e.Damage)
+		for i := range e.Carried {
+			d.record(&e.Carried[i])
+		}
 	case *Start:
 		d.mix(at<<4|14, uint64(len(e.InDoubt)))
 		for _, sequence := range e.InDoubt {
@@ -158,6 +161,10 @@ func (d *digest) event(event Event, at uint64) {
 	case *Progress:
 		d.mix(at<<4, uint64(e.Driver)<<16|flags(e.Ended)<<8|8)
 		d.mix(uint64(e.Request), uint64(e.Done))
+	case *Batch:
+		d.mix(at<<4, uint64(e.Proposals)<<24|uint64(e.Driver)<<8|9)
+	case *LogFlush:
+		d.mix(at<<4, uint64(e.Syncs)<<16|flags(e.Failed, e.Rotated)<<8|10)
 	default:
 		d.mix(at<<4, 0)
 		d.text(printed(event))

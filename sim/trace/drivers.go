@@ -96,7 +96,13 @@ type Propose struct {
 	Move string
 }
 
-// Verdict is the mediator's answer to the Propose before it, which the checks verify.
+// Batch says that so many Proposes follow, which the mediator gets in one call. Their Verdicts come in the same order.
+type Batch struct {
+	Driver    DriverID
+	Proposals int
+}
+
+// Verdict is the mediator's answer to the oldest Propose that has none, which the checks verify.
 type Verdict struct {
 	Reason        Reason
 	Clause, Field string
@@ -109,6 +115,7 @@ func (*Strike) event()   {}
 func (*Dispatch) event() {}
 func (*Observe) event()  {}
 func (*Propose) event()  {}
+func (*Batch) event()    {}
 func (*Verdict) event()  {}
 func (*Progress) event() {}
 func (*Tick) event()     {}

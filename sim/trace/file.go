@@ -57,7 +57,7 @@ var eventTypes = typesByName(
 	&Submit{}, &Refusal{}, &Result{}, &Attach{}, &Detach{}, &Strike{}, &Dispatch{}, &Observe{}, &Propose{}, &Verdict{},
 	&Map{}, &Unmap{}, &Doorbell{}, &Completion{}, &RegisterWrite{}, &Reset{}, &Halted{}, &MemoryChanged{}, &DMAFault{},
 	&LogAppend{}, &LogStored{}, &Start{}, &StartFailed{}, &Stop{}, &Crash{}, &PowerCut{}, &Fault{}, &Idle{}, &Panic{}, &Livelock{}, &End{},
-	&Progress{}, &Tick{}, &Wake{}, &Unread{}, &Misconduct{}, &LogReplaced{}, &Closed{},
+	&Progress{}, &Tick{}, &Wake{}, &Unread{}, &Misconduct{}, &LogReplaced{}, &Closed{}, &Batch{}, &LogFlush{},
 )
 
 func typesByName(events ...Event) map[string]reflect.Type {

@@ -24,9 +24,10 @@ const samplePath = "testdata/version1.trace"
 
 // sinceTheSample are the events that it lacks, and the fields that may be absent from a file and are zero then.
 var sinceTheSample = []string{
-	"Progress", "Tick", "Wake", "Unread", "Misconduct", "LogReplaced", "Closed",
+	"Progress", "Tick", "Wake", "Unread", "Misconduct", "LogReplaced", "Closed", "Batch", "LogFlush",
 	"Setup.MaxLostRaces", "Setup.OutcomesComplete", "Setup.TickInterval", "Setup.ReadyTimeout", "Setup.CommandIDPeriod",
 	"Submit.ID", "Submit.Driver", "Record.ID", "Start.InDoubtRecords",
+	"Setup.LogSegmentBytes", "Doorbell.Follows", "LogAppend.Staged", "LogStored.Earlier", "LogStored.Carried",
 }
 
 // fillValue gives every field of the sample a value that is not zero, and differs from its neighbours'.

@@ -15,6 +15,8 @@ const (
 	SyncIntents
 	// SyncNever may lose any tail.
 	SyncNever
+	// SyncWrites may lose the records after the last Start, or Intent that is not a read's.
+	SyncWrites
 )
 
 // RecordKind says what a log record is about.
@@ -53,6 +55,17 @@ type LogAppend struct {
 	Record
 	// Failed says that it returned an error. The record may be stored all the same.
 	Failed bool
+	// Staged says that the record only joined a batch. Nothing is promised of it until a LogFlush, or an append that is not staged.
+	Staged bool `json:",omitempty"`
+}
+
+// LogFlush is a flush of the staged records that has returned.
+type LogFlush struct {
+	// Failed says that it returned an error. Any of the records may be stored all the same.
+	Failed bool
+	// Syncs counts those that the batch cost, from its first record on. Rotated says that the log began a segment meanwhile.
+	Syncs   int
+	Rotated bool
 }
 
 // LogStored is the whole log, read back from its storage before each restart and
@@ -62,6 +75,9 @@ type LogStored struct {
 	Records []Record
 	// Damage is why reading stopped, unless at the end or at a torn tail.
 	Damage string
+	// Earlier counts the records before these, whose segments were removed, and Carried are the intents that were open after them.
+	Earlier int      `json:",omitempty"`
+	Carried []Record `json:",omitempty"`
 
 	streamed      iter.Seq[*Record]
 	streamedCount int
@@ -94,4 +110,5 @@ type LogReplaced struct{}
 
 func (*LogReplaced) event() {}
 func (*LogAppend) event()   {}
+func (*LogFlush) event()    {}
 func (*LogStored) event()   {}

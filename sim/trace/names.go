@@ -24,4 +24,6 @@ func (r Reason) String() string {
 
 func (k RecordKind) String() string { return enumName(k, "", "start", "intent", "outcome", "dropped") }
 
-func (s LogSync) String() string { return enumName(s, "memory", "always", "intents", "never") }
+func (s LogSync) String() string {
+	return enumName(s, "memory", "always", "intents", "never", "writes")
+}

@@ -90,6 +90,8 @@ func (n *tokenNames) describe(event Event) (lane, text string) {
 		}
 		return "driver", fmt.Sprintf("%s: token=%s free=%#x done=%d", question, n.of(e.Token), e.FreeSlots, e.Done) +
 			when(e.InFlight, "in-flight") + when(e.Busy, "busy")
+	case *Batch:
+		return "driver", fmt.Sprintf("d%d sends a batch of %d", e.Driver, e.Proposals)
 	case *Propose:
 		return "driver", fmt.Sprintf("d%d proposes for r%d", e.Driver, e.Label) + when(e.Move != "", "[%s]", e.Move) +
 			fmt.Sprintf(": token=%s %s", n.of(e.Token), commandText(&e.Command, "slot", e.Side))
@@ -123,7 +125,7 @@ func (n *tokenNames) describe(event Event) (lane, text string) {
 	case *Unmap:
 		return "bus", fmt.Sprintf("unmap %#x", e.Address)
 	case *Doorbell:
-		return "bus", "doorbell " + commandText(&e.Command, "id", e.Side)
+		return "bus", "doorbell " + commandText(&e.Command, "id", e.Side) + when(e.Follows, "(same ring)")
 	case *Completion:
 		return "bus", fmt.Sprintf("completion id=%d status=%#x", e.ID, e.Status) + when(e.Phantom, "(never posted)")
 	case *RegisterWrite:
@@ -141,9 +143,11 @@ func (n *tokenNames) describe(event Event) (lane, text string) {
 
 	case *LogAppend:
 		return "log", e.Kind.String() + when(e.Request != 0, "for r%d", e.Request) +
-			when(e.Kind == OutcomeRecord, "status=%#x", e.Status) + when(e.Failed, "(append failed)")
+			when(e.Kind == OutcomeRecord, "status=%#x", e.Status) + when(e.Staged, "(staged)") + when(e.Failed, "(append failed)")
+	case *LogFlush:
+		return "log", fmt.Sprintf("flush syncs=%d", e.Syncs) + when(e.Rotated, "rotated") + when(e.Failed, "(failed)")
 	case *LogStored:
-		return "log", fmt.Sprintf("holds %d records", e.Len()) + when(e.Damage != "", "damage=%q", e.Damage)
+		return "log", fmt.Sprintf("holds %d records", e.Len()) + when(e.Earlier > 0, "after %d removed", e.Earlier) + when(e.Damage != "", "damage=%q", e.Damage)
 	case *LogReplaced:
 		return "log", "is put aside, and a new one begun"
 

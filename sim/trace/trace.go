@@ -11,7 +11,10 @@
 //	Submit   Map…                           Dispatch
 //	Observe  (one event: question and answer)
 //	Propose  LogAppend  Doorbell            Verdict
+//	Batch    Propose… LogAppend… Doorbell…  Verdict…
 //	         Completion LogAppend  Unmap…   Result    (the mediator polled)
+//
+// If the log takes batches, the appends of a call are staged, and one LogFlush follows them.
 //
 // A Crash or PowerCut may come between any two events, and then the call that
 // was under way gets no answer.
@@ -91,6 +94,8 @@ type Setup struct {
 	// OutcomesComplete says that it has one for each of those with every command, so that none of them excuses a fail-stop.
 	OutcomesComplete bool `json:",omitempty"`
 	LogSync          LogSync
+	// LogSegmentBytes is set if the log is a folder of segments, which takes batches.
+	LogSegmentBytes int `json:",omitempty"`
 	// TickInterval is zero in a trace that has no Progress, Tick or Wake events.
 	TickInterval time.Duration `json:",omitempty"`
 	// ReadyTimeout is how long the controller says that a reset may take, if that is known.

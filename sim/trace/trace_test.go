@@ -20,7 +20,7 @@ func everyEvent() []Event {
 		&Submit{}, &Refusal{}, &Result{}, &Attach{}, &Detach{}, &Strike{}, &Dispatch{}, &Observe{}, &Propose{}, &Verdict{},
 		&Map{}, &Unmap{}, &Doorbell{}, &Completion{}, &RegisterWrite{}, &Reset{}, &Halted{}, &MemoryChanged{}, &DMAFault{},
 		&Start{}, &StartFailed{}, &Stop{}, &Crash{}, &PowerCut{}, &Fault{}, &Idle{}, &Panic{}, &Livelock{}, &End{},
-		&LogAppend{}, &LogStored{}, &Progress{}, &Tick{}, &Wake{}, &Unread{}, &Misconduct{}, &LogReplaced{}, &Closed{},
+		&LogAppend{}, &LogStored{}, &Progress{}, &Tick{}, &Wake{}, &Unread{}, &Misconduct{}, &LogReplaced{}, &Closed{}, &Batch{}, &LogFlush{},
 	}
 }
 

@@ -63,6 +63,23 @@ const (
 	Hosted
 	HostBatch
 	Paraphrase
+	CommandsInBatch
+	RejectedInBatch
+	StaleInBatch
+	StoppedInBatch
+	CrashInBatch
+	ObserveAfterBatch
+	SplitTurn
+	OutcomesInBatch
+	StoppedInOutcomes
+	Rotation
+	RotationInBatch
+	SegmentRemoved
+	CarriedIntent
+	HoleInLogTail
+	LostLogChange
+	TornCheckpoint
+	LogUpgraded
 	Paths
 )
 
@@ -85,6 +102,11 @@ var pathNames = [Paths]string{
 	DamagedLog: "log-damaged", LargeID: "id-past-32-bits", ReusedID: "id-reused", OldClock: "clock-past-50-days",
 	LongLife: "65536-commands-of-one-mediator", SlowReset: "slow-reset", NewFallback: "new-fallback", Hosted: "hosted-driver",
 	HostBatch: "several-messages-in-a-host-step", Paraphrase: "paraphrased-specification",
+	CommandsInBatch: "several-commands-in-a-doorbell", RejectedInBatch: "batch-partly-rejected", StaleInBatch: "race-within-a-batch",
+	StoppedInBatch: "fail-stop-in-a-batch", CrashInBatch: "crash-in-a-batch", ObserveAfterBatch: "observe-held-for-a-batch",
+	SplitTurn: "two-batches-in-a-host-step", OutcomesInBatch: "several-outcomes-in-a-flush", StoppedInOutcomes: "fail-stop-among-outcomes",
+	Rotation: "log-rotated", RotationInBatch: "log-rotated-in-a-batch", SegmentRemoved: "log-segment-removed", CarriedIntent: "intent-outlives-its-segment",
+	HoleInLogTail: "hole-in-unsynced-log", LostLogChange: "log-creation-or-removal-undone", TornCheckpoint: "log-checkpoint-torn", LogUpgraded: "log-goes-on-from-version-1",
 }
 
 func (p Path) String() string { return pathNames[p] }

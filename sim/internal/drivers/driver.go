@@ -93,22 +93,16 @@ func (d *Driver) Observe(label driver.RequestID, seen *driver.Observation) drive
 	return reason
 }
 
-// ObserveTogether sends several Observes of a batched driver in one step of its Host. The calls of Observe that follow get their answers.
-func (d *Driver) ObserveTogether(labels []driver.RequestID) {
-	h := d.link.(*hostedLink)
-	for _, label := range labels {
-		h.sender.Observe(d.set.config.IDs.ID(label))
-	}
-	h.answered = h.answers(len(labels))
-}
-
 // Propose passes a proposal to the mediator. It leaves the request's id in it.
 func (d *Driver) Propose(p *driver.Proposal) driver.Verdict {
-	names := d.set.config.IDs
-	label, id := p.Request, names.ID(p.Request)
-	p.Request = id
-	verdict := d.link.Propose(p)
-	if verdict.Request == id {
+	label := p.Request
+	p.Request = d.set.config.IDs.ID(label)
+	return d.relabelled(d.link.Propose(p), label)
+}
+
+// relabelled gives a verdict the driver's name for the request.
+func (d *Driver) relabelled(verdict driver.Verdict, label driver.RequestID) driver.Verdict {
+	if names := d.set.config.IDs; verdict.Request == names.ID(label) {
 		verdict.Request = label
 	} else {
 		verdict.Request = names.Number(verdict.Request)

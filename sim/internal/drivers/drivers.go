@@ -114,6 +114,7 @@ type Set struct {
 	adversaries []*adversary.Driver
 	spare       messagePool
 	renamer     ids.Renamer
+	verdicts    []driver.Verdict
 }
 
 type runState struct {

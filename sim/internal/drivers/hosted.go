@@ -44,7 +44,7 @@ type hostedLink struct {
 	// While a message waits for its answer, events are kept from the driver.
 	asking bool
 	kept   []driver.Event
-	// answered holds the answers to Observes that were sent together.
+	// answered holds the answers to messages that were sent together.
 	answered []driver.Event
 	// inDriver stays set if the driver panics.
 	inDriver bool

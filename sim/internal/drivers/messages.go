@@ -31,11 +31,23 @@ type Message struct {
 	next *Message
 }
 
+// Tampers reports whether its driver will scribble over it once it is sent.
+func (m *Message) Tampers() bool { return m.IsPropose && m.Move != 0 && m.Move.Tampers() }
+
 // Queue holds messages in the order sent.
 type Queue struct{ first, last *Message }
 
 // First returns the oldest message, or nil.
 func (q *Queue) First() *Message { return q.first }
+
+// At returns the message that has so many before it, or nil.
+func (q *Queue) At(place int) *Message {
+	m := q.first
+	for ; m != nil && place > 0; place-- {
+		m = m.next
+	}
+	return m
+}
 
 // Last returns the newest message, or nil.
 func (q *Queue) Last() *Message {

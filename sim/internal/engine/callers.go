@@ -77,6 +77,7 @@ func (h *faultHost) CallTogether(a fault.Armed) error {
 		{"Next", func() { port.Next() }},
 		{"Observe", func() { port.Observe(0, new(driver.Observation)) }},
 		{"Propose", func() { port.Propose(&driver.Proposal{Request: driver.RequestID(e.stepsTaken)}) }},
+		{"ProposeBatch", func() { port.ProposeBatch(make([]driver.Proposal, 2), nil) }},
 		{"Replace", func() { port = port.Replace() }},
 		{"Detach", func() { port.Detach() }},
 	}

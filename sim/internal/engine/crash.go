@@ -33,7 +33,7 @@ func (e *Engine) crashStep(step *scenario.Step) error {
 
 // pass goes by a point, unless a crash is waiting there.
 func (e *Engine) pass(at fault.Point) {
-	if !e.quiet {
+	if !e.quiet && (e.turn == nil || !e.turn.awaitsAnswers) {
 		e.pointsPassed++
 		if len(e.crashes) > 0 {
 			e.crashIfDue(at)
@@ -62,16 +62,16 @@ func (e *Engine) crash(c armedCrash) {
 	if e.log.appending != nil {
 		e.log.note(true) // the crash has struck inside an append
 	}
+	e.coverage.ReachIf(e.turn != nil && len(e.turn.messages) > 1, coverage.CrashInBatch)
 	if c.step.Verb == scenario.Crash {
 		e.coverage.Reach(coverage.Crash)
 		e.recorder.Add(&trace.Crash{Point: c.point.String()})
 	} else {
 		e.coverage.Reach(coverage.PowerCut)
 		e.coverage.ReachIf(len(e.commands) > 0, coverage.CutInFlight)
-		e.coverage.ReachIf(c.step.LogBytes < e.log.file.UnsyncedBytes(), coverage.LostLogTail)
 		e.model.PowerCut(c.step.Keep, c.step.Tear)
 		e.bus.PowerCut()
-		if e.log.file.PowerCut(c.step.LogBytes, c.step.ZeroFill, c.step.LogHoles) {
+		if e.log.powerCut(&c.step) {
 			e.recorder.Add(&trace.Fault{Name: "log-holes", Class: trace.LogGap})
 		}
 		e.loseCommands()

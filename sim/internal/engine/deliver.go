@@ -27,6 +27,8 @@ type deliveryState struct {
 	delivering *drivers.Message
 	// served is the request that a command from this proposal would be for.
 	served *request
+	// turn is nil unless several messages are in its hands instead.
+	turn *turn
 	// tamperArmed has the proposal scribbled over while the mediator works on it.
 	tamperArmed bool
 	// uncompared holds from a refusal until the device's memory has been compared with what it was before.
@@ -87,6 +89,8 @@ type delivery struct {
 	token scenario.TokenID
 	// unheard keeps the answer from the driver, which did not send the message.
 	unheard bool
+	// alone keeps an Observe from taking others with it.
+	alone bool
 }
 
 func (e *Engine) deliverNext(r *request) { e.deliver(r.drivers.Messages.Pop(), delivery{}) }
@@ -97,8 +101,8 @@ func (e *Engine) deliver(m *drivers.Message, how delivery) {
 	e.catchUp()
 	e.tap.Watch()
 	if how == (delivery{}) {
-		if batch := e.batchWith(m); batch != nil {
-			e.deliverBatch(batch)
+		if batch := e.observesWith(m); batch != nil {
+			e.observeTogether(batch)
 			return
 		}
 	}
@@ -133,6 +137,7 @@ func (e *Engine) endDelivery() {
 	if e.delivering != nil {
 		e.drivers.Recycle(e.delivering)
 	}
+	e.endTurn()
 	e.delivering, e.served, e.tamperArmed = nil, nil, false
 }
 
@@ -160,34 +165,58 @@ func (e *Engine) propose(m *drivers.Message, substitute scenario.TokenID) driver
 	if substitute != 0 {
 		p.Token = e.namedTokens[substitute]
 	}
-	e.served = e.holderOf(p)
+	sent := e.remember(m)
+	e.served = sent.served
 	mayCommit := e.served.drivers.Token == p.Token
 	if mayCommit {
 		e.CompareMemory()
 	}
 	e.recordPropose(m)
-	label, token, slot, sideBytes := p.Request, p.Token, int(p.Command.ID()), len(p.Side)
-	e.tamperArmed = m.Move != 0 && m.Move.Tampers()
+	e.tamperArmed = m.Tampers()
 
 	e.verdict = m.From.Propose(p)
 
 	e.tamperArmed = false
+	e.noteCommit(&sent, e.verdict.Reason)
+	e.noteVerdict(&sent, mayCommit)
+	if substitute != 0 {
+		e.verdict.Token = own // so that the driver knows its answer
+	}
+	return &e.verdict
+}
+
+// sentProposal is what must be remembered of one, since its driver may scribble over it once it is sent.
+type sentProposal struct {
+	message         *drivers.Message
+	served          *request
+	label           driver.RequestID
+	token           driver.Token
+	slot, sideBytes int
+}
+
+func (e *Engine) remember(m *drivers.Message) sentProposal {
+	p := &m.Proposal
+	return sentProposal{m, e.holderOf(p), p.Request, p.Token, int(p.Command.ID()), len(p.Side)}
+}
+
+func (e *Engine) noteCommit(sent *sentProposal, reason driver.Reason) {
+	if m := sent.message; reason == driver.Accepted {
+		m.Committed(&sent.served.drivers, sent.sideBytes, len(e.pending))
+		e.expectListWritten(m.From.Hello.ListPages, sent.slot, sent.sideBytes)
+	}
+}
+
+// noteVerdict follows e.verdict.
+func (e *Engine) noteVerdict(sent *sentProposal, mayCommit bool) {
 	v := &e.verdict
-	if v.Reason == driver.Accepted {
-		m.Committed(&e.served.drivers, sideBytes, len(e.pending))
-		e.expectListWritten(m.From.Hello.ListPages, slot, sideBytes)
-	} else {
-		e.noteRefusal(m, mayCommit)
-		e.served.noteWrongProposal(m.From, v)
+	if e.served = sent.served; v.Reason != driver.Accepted {
+		e.noteRefusal(sent.message, mayCommit)
+		e.served.noteWrongProposal(sent.message.From, v)
 	}
 	e.recordVerdict(v)
-	compare(e, e.served.id(), "the request of a verdict", v.Request, label)
-	compare(e, e.served.id(), "the token of a verdict", v.Token, token)
-	e.countProposal(m, v.Reason)
-	if substitute != 0 {
-		v.Token = own // so that the driver knows its answer
-	}
-	return v
+	compare(e, e.served.id(), "the request of a verdict", v.Request, sent.label)
+	compare(e, e.served.id(), "the token of a verdict", v.Token, sent.token)
+	e.countProposal(sent.message, v.Reason)
 }
 
 // expectListWritten tells the tap that a commit has rightly changed its slot's list pages.

@@ -278,6 +278,9 @@ func (w *tapWatcher) Halted() {
 func (w *tapWatcher) Rang(doorbell *trace.Doorbell) {
 	e := (*Engine)(w)
 	r, raw := e.served, (*nvme.Command)(&doorbell.Command)
+	if e.turn != nil {
+		r = e.turn.nextServed()
+	}
 	if r == nil {
 		r = e.requests.get(0)
 	}

@@ -231,6 +231,7 @@ func (e *Engine) settleThroughCrashes() {
 func (e *Engine) Close() {
 	e.drivers.Release()
 	e.log.file.Reset()
+	e.log.folder.Reset()
 }
 
 // Outcome is what a run came to, besides its trace.
@@ -303,7 +304,7 @@ func (e *Engine) describeSetup() {
 		Depth: faultybus.Depth(&g, s.Depth), TrustFUA: !s.DistrustFUA,
 		TokenLifetime: s.TokenLifetime, CommandTimeout: s.CommandTimeout, Deadline: s.Deadline,
 		MaxPending: s.MaxPending, ObservationBudget: s.ObservationBudget, ProposalBudget: s.ProposalBudget, MessageBudget: s.MessageBudget,
-		LogSync: logSyncs[s.Log], MaxLostRaces: maxLostRaces, CommandIDPeriod: commandIDPeriod, TickInterval: s.TickInterval,
+		LogSync: logSyncs[s.Log], LogSegmentBytes: s.LogSegmentBytes, MaxLostRaces: maxLostRaces, CommandIDPeriod: commandIDPeriod, TickInterval: s.TickInterval,
 	}
 	if e.config.Drive != nil {
 		setup.Initial = trace.Unknown

@@ -149,6 +149,9 @@ func (h *faultHost) ArmSite(a fault.Armed, site fault.Site) error {
 	if site.OnStorage() && h.log.sync == trace.LogInMemory {
 		return errors.New("the log is in memory")
 	}
+	if a.NeedsFolder && h.settings.LogSegmentBytes == 0 {
+		return errors.New("the log is not a folder")
+	}
 	if waiting := h.atSites[site].Fault; waiting != nil && waiting != a.Fault {
 		return fmt.Errorf("the fault %v has yet to strike", waiting)
 	}

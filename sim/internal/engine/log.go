@@ -2,21 +2,27 @@ package engine
 
 import (
 	"fmt"
+	"io"
 
+	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/sim/internal/coverage"
 	"github.com/doorbell/doorbell/sim/internal/disk"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/logformat"
+	"github.com/doorbell/doorbell/sim/scenario"
 	"github.com/doorbell/doorbell/sim/trace"
 )
 
 var (
 	logSyncs = map[string]trace.LogSync{
 		"memory": trace.LogInMemory, "always": trace.SyncAlways, "intents": trace.SyncIntents, "never": trace.SyncNever,
+		"writes": trace.SyncWrites,
 	}
 	syncPolicies = [...]commitlog.SyncPolicy{
 		trace.SyncAlways: commitlog.SyncAlways, trace.SyncIntents: commitlog.SyncIntents, trace.SyncNever: commitlog.SyncNever,
+		trace.SyncWrites: commitlog.SyncWrites,
 	}
 	recordKinds = [...]trace.RecordKind{
 		commitlog.Start: trace.StartRecord, commitlog.Intent: trace.IntentRecord,
@@ -32,15 +38,22 @@ var (
 type commitLog struct {
 	commitlog.Log
 	engine *Engine
+	// The storage is one of these two.
 	file   disk.File
-	sync   trace.LogSync
+	folder disk.Folder
+	folderState
+	sync trace.LogSync
 	// appending is the record that is on its way to the storage.
 	appending *commitlog.Record
 	// stored is what the storage held when it was last read.
 	stored []trace.Record
-	reader logformat.Reader
+	reader logformat.FolderReader
 	// damaged is how the storage was last found, and unreadable says that the last recovery met a failing read.
 	damaged, unreadable bool
+	// unbegun says that the newest segment was found with no whole checkpoint.
+	unbegun bool
+	// mostOutcomes is of one flush in the present poll.
+	mostOutcomes int
 	// soundBytes is how much of it was found sound. failed says that a write or a sync has failed since the log was opened.
 	soundBytes int
 	failed     bool
@@ -50,6 +63,7 @@ func (l *commitLog) reset(e *Engine) {
 	l.file.Reset()
 	*l = commitLog{engine: e, file: l.file, stored: l.stored[:0], reader: l.reader, sync: logSyncs[e.settings.Log]}
 	l.file.OnRead, l.file.OnWrite, l.file.OnSync, l.file.Spill = l.onRead, l.onWrite, l.onSync, nil
+	l.folder.OnCall = l.onFolderCall
 	if e.config.DiscardTrace {
 		l.file.Spill = func(err error) {
 			panic(limitReached{fmt.Errorf("the log of a long run needs a temporary file: %w", err)})
@@ -59,47 +73,82 @@ func (l *commitLog) reset(e *Engine) {
 
 // open returns the log as a new mediator finds it.
 func (l *commitLog) open() commitlog.Log {
-	switch {
-	case l.sync != trace.LogInMemory:
-		if l.Log != nil {
-			l.spoil()
-			if summary := l.recordStored(); l.damaged {
-				l.compareVerify(summary)
-			}
+	settings, isFirst := &l.engine.settings, l.Log == nil
+	if l.sync == trace.LogInMemory {
+		if isFirst {
+			l.Log = new(commitlog.Memory)
 		}
-		l.failed = false
-		l.Log = commitlog.New(&l.file, syncPolicies[l.sync])
-	case l.Log == nil:
-		l.Log = new(commitlog.Memory)
+		return l
 	}
+	if settings.LogUpgrade && !isFirst && !l.inFolder {
+		l.folder.Adopt(logformat.AdoptedName, &l.file)
+		l.inFolder = true
+		l.engine.coverage.Reach(coverage.LogUpgraded)
+	}
+	if !isFirst {
+		l.spoil()
+		if summary := l.recordStored(); l.damaged {
+			l.compareVerify(summary)
+		}
+	}
+	if l.failed = false; l.inFolder || settings.LogSegmentBytes > 0 && !settings.LogUpgrade {
+		return l.openFolder()
+	}
+	l.Log = commitlog.New(&l.file, syncPolicies[l.sync])
 	return l
 }
 
 func (l *commitLog) Append(record *commitlog.Record) error {
-	e, at := l.engine, logPoints[record.Kind]
+	l.upkeep = false
+	err := l.add(record, l.Log.Append)
+	switch {
+	case err != nil:
+	case l.inFolder:
+		l.noteFlush(false)
+	case l.mustSync(record):
+		l.requireSynced("an append")
+	}
+	l.engine.pass(logPoints[record.Kind].After())
+	return err
+}
+
+// mustSync states the policies apart from the log's own code.
+func (l *commitLog) mustSync(record *commitlog.Record) bool {
+	isIntent := record.Kind == commitlog.Intent
+	switch l.sync {
+	case trace.SyncIntents:
+		return record.Kind == commitlog.Start || isIntent
+	case trace.SyncWrites:
+		return record.Kind == commitlog.Start || isIntent && (*nvme.Command)(&record.Command).Opcode() != nvme.OpRead
+	}
+	return l.sync == trace.SyncAlways
+}
+
+// add has one of the log's methods take a record.
+func (l *commitLog) add(record *commitlog.Record, method func(*commitlog.Record) error) error {
+	e := l.engine
 	e.callOut(toLog)
-	e.pass(at)
+	e.pass(logPoints[record.Kind])
 	e.stallAt(fault.LogAppend)
+	if e.turn != nil && record.Kind == commitlog.Intent {
+		e.turn.noteIntent(e.requests.named(driver.RequestID(record.Request)))
+	}
 	// The mediator deals in sequence numbers that are higher than the log's own, and than the trace's.
 	closes := record.Intent
 	if record.Kind == commitlog.Outcome || record.Kind == commitlog.Dropped {
 		record.Intent -= e.settings.LogSequence
 	}
 	l.appending = record
-	err := l.Log.Append(record)
+	err := method(record)
 	l.note(err != nil)
-	opens := record.Kind == commitlog.Start || record.Kind == commitlog.Intent
-	if err == nil && (l.sync == trace.SyncAlways || l.sync == trace.SyncIntents && opens) {
-		l.requireSynced("an append")
-	}
+	l.batch.records, l.batch.mustSync = l.batch.records+1, l.batch.mustSync || l.mustSync(record)
 	record.Sequence, record.Intent = record.Sequence+e.settings.LogSequence, closes
-	e.pass(at.After())
 	return err
 }
 
 func (l *commitLog) note(failed bool) {
 	appended := l.engine.recorder.Appends.New()
-	appended.Failed = failed
+	appended.Failed, appended.Staged = failed, l.inFolder && !failed
 	l.keep(&appended.Record, l.appending)
 	if id := driver.RequestID(l.appending.Request); l.engine.requests.ids.Number(id) != id {
 		appended.Request, appended.ID = trace.RequestID(l.engine.requests.ids.Number(id)), uint64(id)
@@ -114,9 +163,13 @@ func (l *commitLog) keep(to *trace.Record, r *commitlog.Record) {
 	to.Side, to.Intent, to.Status = l.engine.recorder.Bytes.KeepAll(r.Side), r.Intent, trace.Status(r.Status)
 }
 
-// onRead fails the read that reaches the byte which the fault names.
 func (l *commitLog) onRead(offset, lengthBytes int) (readBytes int, fail bool) {
-	if readBytes = int(l.engine.atSites[fault.LogRead].Argument%uint64(l.file.SizeBytes()+1)) - offset; readBytes < lengthBytes {
+	return l.failRead(l.file.SizeBytes(), offset, lengthBytes)
+}
+
+// failRead fails the read that reaches the byte which the fault names, in a file of that size.
+func (l *commitLog) failRead(sizeBytes, offset, lengthBytes int) (readBytes int, fail bool) {
+	if readBytes = int(l.engine.atSites[fault.LogRead].Argument%uint64(sizeBytes+1)) - offset; readBytes < lengthBytes {
 		_, fail = l.engine.failsAt(fault.LogRead)
 	}
 	l.unreadable = l.unreadable || fail
@@ -124,7 +177,9 @@ func (l *commitLog) onRead(offset, lengthBytes int) (readBytes int, fail bool) {
 }
 
 func (l *commitLog) onWrite(lengthBytes int) (storedBytes int, fail bool) {
-	l.requireNotFailed()
+	if l.requireNotFailed(); l.failsCall() {
+		return lengthBytes / 2, true
+	}
 	afterBytes, fail := l.engine.failsAt(fault.LogWrite)
 	if l.failed = l.failed || fail; fail {
 		storedBytes = int(afterBytes % uint64(lengthBytes))
@@ -135,7 +190,25 @@ func (l *commitLog) onWrite(lengthBytes int) (storedBytes int, fail bool) {
 func (l *commitLog) onSync() (fail bool) {
 	l.requireNotFailed()
 	l.engine.pass(fault.MidAppend)
+	return l.failsSync()
+}
+
+func (l *commitLog) failsSync() (fail bool) {
+	if l.failsCall() {
+		return true
+	}
 	_, fail = l.engine.failsAt(fault.LogSync)
+	l.failed = l.failed || fail
+	return fail
+}
+
+// failsCall counts a call towards the fault that fails one of any kind.
+func (l *commitLog) failsCall() (fail bool) {
+	if armed := &l.engine.atSites[fault.LogCall]; armed.Argument > 0 {
+		armed.Argument--
+		return false
+	}
+	_, fail = l.engine.failsAt(fault.LogCall)
 	l.failed = l.failed || fail
 	return fail
 }
@@ -148,14 +221,31 @@ func (l *commitLog) requireNotFailed() {
 
 // requireSynced does not wait for a power cut to show that a promised sync is missing.
 func (l *commitLog) requireSynced(after string) {
-	if l.file.UnsyncedBytes() > 0 {
-		l.mishandled(fmt.Sprintf("%d bytes of the log were not synced after %s, under the sync policy %v", l.file.UnsyncedBytes(), after, l.sync))
+	switch _, changes := l.folder.Unsynced(); {
+	case l.unsyncedBytes() > 0:
+		l.mishandled(fmt.Sprintf("%d bytes of the log were not synced after %s, under the sync policy %v", l.unsyncedBytes(), after, l.sync))
+	case changes > 0:
+		l.mishandled("a segment's creation, removal or truncation was not synced after " + after)
 	}
+}
+
+func (l *commitLog) unsyncedBytes() int {
+	inFolder, _ := l.folder.Unsynced()
+	return inFolder + l.file.UnsyncedBytes()
+}
+
+// powerCut reports whether it left a hole that may read as damage.
+func (l *commitLog) powerCut(step *scenario.Step) (gapped bool) {
+	l.engine.coverage.ReachIf(step.LogBytes < l.unsyncedBytes(), coverage.LostLogTail)
+	if l.inFolder {
+		return l.cutFolder(step.LogBytes, step.ZeroFill, step.LogHoles, step.LogChanges)
+	}
+	return l.file.PowerCut(step.LogBytes, step.ZeroFill, step.LogHoles)
 }
 
 // close does what a host does with a log that it is finished with.
 func (l *commitLog) close() {
-	if file, isFile := l.Log.(*commitlog.File); isFile && file.Close() == nil && !l.failed && !l.damaged && !l.unreadable {
+	if l.upkeep = false; l.Log.(io.Closer).Close() == nil && !l.failed && !l.damaged && !l.unreadable {
 		l.requireSynced("closing it")
 	}
 }

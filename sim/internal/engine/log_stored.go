@@ -25,6 +25,12 @@ func (l *commitLog) spoil() {
 	if armed.Fault == nil || l.engine.quiet || l.file.SizeBytes() > maxSpoiledBytes {
 		return
 	}
+	if l.inFolder {
+		l.spoilFolder(armed)
+	}
+	if l.inFolder || armed.Spoil == nil {
+		return
+	}
 	sound, _ := io.ReadAll(l.file.Contents()) // which cannot fail
 	if spoiled := armed.Spoil(bytes.Clone(sound), armed.Argument); !bytes.Equal(spoiled, sound) {
 		l.engine.failsAt(fault.LogAtRest)
@@ -33,9 +39,9 @@ func (l *commitLog) spoil() {
 }
 
 // recordStored puts what the storage holds in the trace.
-func (l *commitLog) recordStored() (summary logformat.Summary) {
+func (l *commitLog) recordStored() (summary logformat.FolderSummary) {
 	e, count := l.engine, 0
-	summary = l.reader.Read(l.file.Contents(), func(record *trace.Record) bool {
+	summary = l.read(func(record *trace.Record) bool {
 		if !e.config.DiscardTrace {
 			l.noteStored(count, record)
 		}
@@ -44,17 +50,35 @@ func (l *commitLog) recordStored() (summary logformat.Summary) {
 	})
 	var stored *trace.LogStored
 	if e.config.DiscardTrace {
-		stored = trace.StreamedLog(count, func(yield func(*trace.Record) bool) { l.reader.Read(l.file.Contents(), yield) })
+		stored = trace.StreamedLog(count, func(yield func(*trace.Record) bool) { l.read(yield) })
 		defer e.flush() // before the storage changes
 	} else {
 		stored = &trace.LogStored{Records: l.stored[:count:count]}
 	}
 	stored.Damage, l.damaged = summary.Damage, summary.Damage != ""
-	l.soundBytes = int(summary.SoundBytes)
-	e.coverage.ReachIf(!l.damaged && summary.SoundBytes < int64(l.file.SizeBytes()), coverage.TornLog)
+	// The checkpoint of a damaged folder may be the very damage. Only a record that follows from it vouches for its sequence.
+	if !l.damaged {
+		stored.Carried = summary.Carried
+	}
+	if !l.damaged || count > 0 {
+		stored.Earlier = int(summary.Earlier)
+	}
+	l.soundBytes, l.unbegun = int(summary.SoundBytes), summary.Unbegun
+	e.coverage.ReachIf(!l.damaged && summary.Torn, coverage.TornLog)
+	e.coverage.ReachIf(!l.damaged && summary.Unbegun, coverage.TornCheckpoint)
+	e.coverage.ReachIf(len(summary.Carried) > 0, coverage.CarriedIntent)
 	e.coverage.ReachIf(l.damaged, coverage.DamagedLog)
 	e.recorder.Add(stored)
 	return summary
+}
+
+// read reads the storage with the simulator's own reader.
+func (l *commitLog) read(visit func(*trace.Record) bool) logformat.FolderSummary {
+	if l.inFolder {
+		return l.reader.ReadFolder(l.segments(), visit)
+	}
+	summary := l.reader.Read(l.file.Contents(), visit)
+	return logformat.FolderSummary{Summary: summary, Torn: summary.SoundBytes < int64(l.file.SizeBytes())}
 }
 
 // noteStored lets the trace's LogStored events share the records that they agree on, which is nearly all.
@@ -76,13 +100,19 @@ func (l *commitLog) recordLast() {
 	if l.sync != trace.LogInMemory && l.Log != nil {
 		l.close()
 		summary := l.recordStored()
-		l.compareVerify(summary)
-		l.sampleReader(summary.Records)
+		if l.compareVerify(summary); !l.inFolder {
+			l.sampleReader(summary.Records)
+		}
 	}
 }
 
 // compareVerify holds the trusted reader to ours, on a log that no recovery is about to report on.
-func (l *commitLog) compareVerify(want logformat.Summary) {
+func (l *commitLog) compareVerify(found logformat.FolderSummary) {
+	if l.inFolder {
+		l.compareSegment(found)
+		return
+	}
+	want := found.Summary
 	told, err := commitlog.Verify(l.file.Contents())
 	got := logformat.Summary{Records: told.Records, InDoubt: told.InDoubt, SoundBytes: told.Bytes, Head: told.Head, Damage: want.Damage}
 	if (err != nil) != l.damaged || err == nil && (got != want || told.Bytes+told.TornBytes != int64(l.file.SizeBytes())) {
@@ -104,12 +134,16 @@ func (l *commitLog) Recover() ([]commitlog.Record, error) {
 	if l.unreadable = false; mayRefuse {
 		before = l.checksum()
 	}
+	l.upkeep, l.recovering = true, true
 	inDoubt, err := l.Log.Recover()
+	l.recovering, l.batch = false, folderState{}.batch
 	if (l.damaged || l.unreadable) && l.checksum() != before {
 		l.mishandled("recovery changed a log that was damaged, or that it could not read")
 	}
 	if err == nil && l.sync != trace.LogInMemory && !l.damaged {
-		if l.requireSynced("recovery"); l.soundBytes > 0 && l.file.SizeBytes() != l.soundBytes {
+		if l.requireSynced("recovery"); l.inFolder {
+			l.requireFolderRecovered()
+		} else if l.soundBytes > 0 && l.file.SizeBytes() != l.soundBytes {
 			l.mishandled(fmt.Sprintf("recovery left the log at %d bytes, of which %d are sound", l.file.SizeBytes(), l.soundBytes))
 		}
 	}
@@ -120,6 +154,9 @@ func (l *commitLog) Recover() ([]commitlog.Record, error) {
 }
 
 func (l *commitLog) checksum() uint32 {
+	if l.inFolder {
+		return l.folderChecksum()
+	}
 	sum := crc32.NewIEEE()
 	_, _ = io.Copy(sum, l.file.Contents()) // which cannot fail
 	return sum.Sum32()
@@ -129,6 +166,7 @@ func (l *commitLog) checksum() uint32 {
 func (l *commitLog) replaceIfDamaged() {
 	if l.damaged {
 		l.file.Reset()
+		l.folder.Reset()
 		l.engine.recorder.Add(&trace.LogReplaced{})
 	}
 }

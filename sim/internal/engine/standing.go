@@ -15,8 +15,8 @@ const standingEvery = 7
 // observeWithStanding passes on an Observe, and now and then first asks where its request stands. That must be what the
 // observation then shows, which the checks judge. They know nothing of the question, so they also see if it changed anything.
 func (e *Engine) observeWithStanding(from *drivers.Driver, label driver.RequestID, seen *driver.Observation) driver.Reason {
-	// A Host may have made the call already.
-	if e.observes++; e.observes%standingEvery != 1 || from.Hosted {
+	// A Host may have made the call already, and a batch may have ended requests that the client has yet to hear of.
+	if e.observes++; e.observes%standingEvery != 1 || from.Hosted || e.turn != nil && e.stopped {
 		return from.Observe(label, seen)
 	}
 	id := e.requests.ids.ID(label)

@@ -62,6 +62,8 @@ func (e *Engine) apply(step *scenario.Step) error {
 		return e.observeStep(r, step)
 	case scenario.Propose:
 		return e.proposeStep(r, step)
+	case scenario.Batch:
+		return e.batchStep(step)
 	case scenario.Execute:
 		return e.advance(r, Executed)
 	case scenario.Post:

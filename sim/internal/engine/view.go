@@ -90,11 +90,17 @@ type Message struct {
 	Verb scenario.Verb
 	// Move is the one that sent it, or none.
 	Move adversary.Move
+	From scenario.DriverID
 }
 
 // FirstMessage returns the oldest message about a request.
 func (v View) FirstMessage(id scenario.RequestID) Message {
 	return messageOf(v.request(id).drivers.Messages.First())
+}
+
+// MessageAt returns a message about a request. The oldest is at 0.
+func (v View) MessageAt(id scenario.RequestID, place int) Message {
+	return messageOf(v.request(id).drivers.Messages.At(place))
 }
 
 // LastMessage returns the newest message about a request.
@@ -107,9 +113,9 @@ func messageOf(m *drivers.Message) Message {
 	case m == nil:
 		return Message{}
 	case m.IsPropose:
-		return Message{m.Serial, scenario.Propose, m.Move}
+		return Message{m.Serial, scenario.Propose, m.Move, scenario.DriverID(m.From.ID)}
 	}
-	return Message{m.Serial, scenario.Observe, m.Move}
+	return Message{m.Serial, scenario.Observe, m.Move, scenario.DriverID(m.From.ID)}
 }
 
 // Command is one that is in the device, and has no completion posted.
@@ -188,8 +194,11 @@ func (v View) PrintLasting(p *fingerprint.Printer) {
 	for _, c := range e.commands {
 		p.Numbers(uint64(c.request.id()), uint64(c.stage), fingerprint.Bit(c.stuck))
 	}
+	for _, file := range e.log.folder.Files() {
+		p.Bytes(file.Bytes())
+	}
 	p.Bytes(e.log.file.Bytes())
-	p.Numbers(uint64(e.log.file.UnsyncedBytes()), fingerprint.Bit(e.over))
+	p.Numbers(uint64(e.log.unsyncedBytes()), fingerprint.Bit(e.over))
 }
 
 // PrintRunning prints the state that dies with the mediator. marked gives one more bit of each message.

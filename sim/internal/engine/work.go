@@ -45,12 +45,13 @@ func (e *Engine) poll() {
 	if wake, hasTimer := e.nextWake(); hasTimer && wake <= e.recorder.Now {
 		e.recorder.Add(&trace.Wake{})
 	}
-	e.polling = true
+	e.polling, e.log.outcomeFlushes, e.log.mostOutcomes = true, 0, 0
 	resets := e.resets
 	e.locks.Begin()
 	stopped := e.mediator.Poll()
 	e.locks.End()
 	e.polling = false
+	e.coverage.ReachIf(stopped != nil && e.log.mostOutcomes > 1, coverage.StoppedInOutcomes)
 	e.countPoll(resets, stopped)
 	if e.noteStop(stopped); e.unread > 0 && !e.unpolled && !e.stopped && e.config.Drive == nil {
 		e.recorder.Add(&trace.Misconduct{Kind: trace.Overlooked, What: "a poll left a completion in the queue"})

@@ -23,6 +23,7 @@ var (
 	Fatal           = Named("fatal")
 	JamReset        = Named("jam-reset")
 	LogFull         = Named("log-full")
+	LogCallFails    = Named("log-call-fails")
 	LateCollect     = Named("late-collect")
 	SecondCaller    = Named("second-caller")
 	Close           = Named("close")
@@ -145,6 +146,10 @@ var catalogue = []*Fault{
 	damage("log-other-version", logformat.OtherVersion),
 
 	{Name: "forfeit", Class: trace.Forfeit, Target: Ownership, Inject: Host.Forfeit},
+
+	// The argument is how many calls succeed first.
+	{Name: "log-call-fails", Class: trace.LogFault, Target: Environment, Arguments: 12, Triggers: [3]Trigger{Restart}, Inject: at(LogCall)},
+	{Name: "log-segment-lost", Class: trace.LogDamage, Target: Environment, NeedsFolder: true, Arguments: 8, Triggers: onRecovery, Inject: at(LogAtRest)},
 }
 
 func invalidCall(name string, flaws []func(*badCall)) *Fault {

@@ -38,7 +38,7 @@ type Fault struct {
 	Alter func(*Effect, Armed)
 	// Lie is what the model does, for a fault whose target is LyingCommand.
 	Lie model.Lie
-	// Spoil is the damage, for a fault that waits at the site LogAtRest.
+	// Spoil is the damage, for a fault that waits at the site LogAtRest. With none, a segment is lost.
 	Spoil logformat.Spoiler
 	// Specs are what the argument picks from, for a fault that waits at the site Compile.
 	Specs specs.Defects
@@ -47,6 +47,9 @@ type Fault struct {
 	// Inject carries out the fault step, for every other target. It either strikes at once or
 	// arms the fault. An error says why the step cannot happen, and then nothing has changed.
 	Inject func(Host, Armed) error
+
+	// NeedsFolder says that it can strike only a log that is a folder.
+	NeedsFolder bool
 
 	// The rest guides seeds and tapes.
 
@@ -119,6 +122,8 @@ const (
 	LogWrite Site = iota
 	LogSync
 	LogRead
+	// LogCall is any call on the log's storage but a read.
+	LogCall
 	// LogAtRest is the moment before a mediator starts.
 	LogAtRest
 	// LogAppend is any append, whether or not the log has storage.

@@ -25,11 +25,15 @@ const (
 	_
 	BeforeUnmap
 	_
-	// The rest are passed only when a mediator starts or resets the controller.
+	// These four are passed only when a mediator starts or resets the controller.
 	BeforeRegister
 	_
 	BeforeStart
 	_
+	// The rest are passed only if the log is a folder.
+	BeforeFlush
+	_
+	MidRotation
 	Points
 )
 
@@ -40,6 +44,7 @@ var PointNames = [Points]string{
 	"before-completion", "after-completion", "before-outcome", "after-outcome",
 	"before-map", "after-map", "before-unmap", "after-unmap",
 	"before-register", "after-register", "before-start", "after-start",
+	"before-flush", "after-flush", "mid-rotation",
 }
 
 // PointNamed takes one of PointNames.
@@ -51,4 +56,7 @@ func (p Point) String() string { return PointNames[p] }
 func (p Point) After() Point { return p + 1 }
 
 // InRecovery reports whether a run needs an earlier crash to be sure of passing the point.
-func (p Point) InRecovery() bool { return p >= BeforeRegister }
+func (p Point) InRecovery() bool { return p >= BeforeRegister && !p.NeedsFolder() }
+
+// NeedsFolder reports whether only a run whose log is a folder passes the point.
+func (p Point) NeedsFolder() bool { return p >= BeforeFlush }

@@ -36,6 +36,8 @@ type Mix struct {
 	BarrageOdds, BarrageRounds int
 	// One barrage in OverrunOdds goes on until a budget ends it.
 	OverrunOdds int
+	// One proposal in BatchOdds takes its driver's other messages with it; with zero none does.
+	BatchOdds int
 	// Backlog is how many of the first requests their drivers leave untouched.
 	Backlog int
 	// Fixed marks a workload that is compared from version to version. It gets no focus, and only the first families of moves.

@@ -45,7 +45,7 @@ func GarbleSector(log []byte, pattern uint64) []byte {
 	return log
 }
 
-// OtherVersion gives the log a sound header of a version other than 1.
+// OtherVersion gives the log a sound header of a version that does not exist.
 func OtherVersion(log []byte, pattern uint64) []byte {
 	copy(log, header(1^1<<(pattern%32)))
 	return log
@@ -55,10 +55,15 @@ func OtherVersion(log []byte, pattern uint64) []byte {
 type stored struct {
 	header, rest []byte
 	frames       [][]byte
+	// prefix is what a frame has before its body.
+	prefix []byte
 	Summary
 }
 
 func cut(log []byte) (s stored) {
+	if bytes.HasPrefix(log, headerOfVersion2) {
+		return cutSegment(log)
+	}
 	var r Reader
 	start := int64(min(headerBytes, len(log)))
 	s.header = log[:start]
@@ -67,6 +72,19 @@ func cut(log []byte) (s stored) {
 		return true
 	})
 	s.rest = log[start:]
+	return s
+}
+
+func cutSegment(log []byte) (s stored) {
+	var r FolderReader
+	at := headerBytes
+	s.header, s.prefix = log[:at], make([]byte, syncedBytes)
+	for end, intact := r.frameAt(log, at); intact; end, intact = r.frameAt(log, at) {
+		body, hash := r.parts()
+		s.Records, s.Head = max(s.Records, binary.LittleEndian.Uint64(body[atSequence:])), hash
+		s.frames, at = append(s.frames, log[at:end]), end
+	}
+	s.rest = log[at:]
 	return s
 }
 
@@ -136,6 +154,6 @@ func ForgeRecord(log []byte, pattern uint64) []byte {
 		fields = make([]byte, 1+bit)
 	}
 	body := slices.Concat(binary.LittleEndian.AppendUint64([]byte{kind}, sequence), make([]byte, 8), fields)
-	s.frames = append(s.frames, frameOf(body, sha256.Sum256(slices.Concat(s.Head[:], body))))
+	s.frames = append(s.frames, frameOf(append(s.prefix, body...), sha256.Sum256(slices.Concat(s.Head[:], body))))
 	return s.join()
 }

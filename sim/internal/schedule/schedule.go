@@ -10,6 +10,7 @@
 package schedule
 
 import (
+	"slices"
 	"time"
 
 	"github.com/doorbell/doorbell/adversary"
@@ -88,16 +89,46 @@ func (s *Stepper) WaitUntil(then time.Duration) {
 	}
 }
 
-func (s *Stepper) attempt(step *scenario.Step) {
-	if s.engine.Do(step) == nil && s.transcript != nil {
+func (s *Stepper) attempt(step *scenario.Step) (happened bool) {
+	if happened = s.engine.Do(step) == nil; happened && s.transcript != nil {
 		s.transcript.Steps = append(s.transcript.Steps, *step)
 	}
+	return happened
 }
 
 // DeliverNext delivers the oldest message about a request, if there is one.
 func (s *Stepper) DeliverNext(id scenario.RequestID) {
 	if verb := s.FirstMessage(id).Verb; verb != 0 {
 		s.DoOn(verb, id)
+	}
+}
+
+// maxGathered is a little more than a Host sends as one batch.
+const maxGathered = 72
+
+// Gather lists a request, whose next message is to open a batch, and then the pending requests whose messages from the
+// same driver are wanted in it. It asks about each request's messages in order, by their place, until one is not wanted.
+func (s *Stepper) Gather(first scenario.RequestID, wanted func(id scenario.RequestID, place int, verb scenario.Verb) bool) []scenario.RequestID {
+	members, sender := []scenario.RequestID{first}, s.FirstMessage(first).From
+	for i := range s.Pending() {
+		id, place := s.PendingAt(i).ID, 0
+		if id == first {
+			place++
+		}
+		for ; len(members) < maxGathered; place++ {
+			if m := s.MessageAt(id, place); m.Verb == 0 || m.From != sender || !wanted(id, place, m.Verb) {
+				break
+			}
+			members = append(members, id)
+		}
+	}
+	return members
+}
+
+// DoBatch takes a Batch step. If that cannot happen, it delivers the first request's message alone.
+func (s *Stepper) DoBatch(members []scenario.RequestID) {
+	if s.step = (scenario.Step{Verb: scenario.Batch, Members: scenario.ListOf(members...)}); !s.attempt(&s.step) {
+		s.DeliverNext(members[0])
 	}
 }
 
@@ -123,6 +154,18 @@ func (s *Stepper) Finish() {
 	if s.transcript != nil {
 		s.transcript.Steps = Without(s.transcript.Steps, s.Unstruck())
 	}
+}
+
+// WithoutRequests removes, in place, the steps about these requests, and takes them out of their batches.
+func WithoutRequests(steps []scenario.Step, dropped func(scenario.RequestID) bool) []scenario.Step {
+	for i := range steps {
+		if step := &steps[i]; step.Verb == scenario.Batch {
+			step.Members = scenario.ListOf(slices.DeleteFunc(step.Members.All(), dropped)...)
+		}
+	}
+	return slices.DeleteFunc(steps, func(step scenario.Step) bool {
+		return dropped(step.Request) || step.Verb == scenario.Batch && step.Members == scenario.RequestList{}
+	})
 }
 
 // Without removes, in place, the steps at these ascending indexes.

@@ -21,9 +21,10 @@ func (t *Tap) followAdminCommands(tail uint32) {
 }
 
 func (t *Tap) recordCommands(tail uint32) {
-	for t.commands.Next != tail {
+	for follows := false; t.commands.Next != tail; follows = true {
 		event, address := t.recorder.Doorbells.New(), t.commands.NextAddress(nvme.CommandBytes)
 		t.commands.Advance()
+		event.Follows = follows
 		copy(event.Command[:], t.bus.Mappings.From(address))
 		t.Expect(address, nvme.CommandBytes)
 		event.Side = t.recorder.Bytes.KeepAll(t.sideBytes((*nvme.Command)(&event.Command)))

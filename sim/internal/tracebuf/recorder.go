@@ -26,6 +26,7 @@ type Recorder struct {
 	Doorbells   Store[trace.Doorbell]
 	Completions Store[trace.Completion]
 	Appends     Store[trace.LogAppend]
+	Flushes     Store[trace.LogFlush]
 	Strikes     Store[trace.Strike]
 	Registers   Store[trace.RegisterWrite]
 	Bytes       Store[byte]
@@ -44,7 +45,7 @@ func (r *Recorder) Reset() {
 	spareBytes := 0
 	for _, store := range [...]interface{ reset() (spareBytes int) }{
 		&r.Submits, &r.Results, &r.Dispatches, &r.Progresses, &r.Ticks, &r.Observes, &r.Proposes, &r.Verdicts, &r.Maps,
-		&r.Unmaps, &r.Doorbells, &r.Completions, &r.Appends, &r.Strikes, &r.Registers, &r.Bytes, &r.Runs,
+		&r.Unmaps, &r.Doorbells, &r.Completions, &r.Appends, &r.Flushes, &r.Strikes, &r.Registers, &r.Bytes, &r.Runs,
 	} {
 		spareBytes += store.reset()
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/choice"
 	"github.com/doorbell/doorbell/sim/internal/client"
-	"github.com/doorbell/doorbell/sim/internal/engine"
 	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -112,9 +111,7 @@ func (s *Scheduler) burst() {
 	s.run.Do(late)
 	for place := s.run.Commands() - 1; place >= 0 && s.run.Up(); place = min(place, s.run.Commands()) - 1 {
 		if c := s.run.CommandAt(place); !c.Stuck {
-			if c.Stage == engine.Fetched {
-				s.armCommandFaults(c.Request, place)
-			}
+			s.execute(c.Request)
 			s.run.DoOn(choice.Pick(&s.variety, scenario.Post, scenario.Complete), c.Request)
 		}
 		if s.variety.OneIn(3) && place > 0 && !s.submitPlanned && s.hasRoomForNext() {

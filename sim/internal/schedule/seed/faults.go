@@ -71,7 +71,7 @@ func (s *Scheduler) drawFaultPlan(onDrive bool) {
 	source, p := s.source, &s.faults
 	p.left = source.Between(1, maxDisruptions)
 	enable := func(on bool, d disruption) {
-		if on && (d.verb != scenario.PowerCut || !onDrive) {
+		if on && (d.verb != scenario.PowerCut || !onDrive) && (d.fault == nil || !d.fault.NeedsFolder || s.hasFolder()) {
 			p.disruptions = append(p.disruptions, d)
 		}
 	}
@@ -304,22 +304,43 @@ func (s *Scheduler) drawFault(f *fault.Fault) scenario.Step {
 
 // crash takes a Crash or a PowerCut step, most often one that waits for a point.
 func (s *Scheduler) crash(verb scenario.Verb) {
-	source, step := s.source, scenario.Step{Verb: verb}
-	if !source.OneIn(4) {
-		at := fault.Point(source.Between(int(fault.Anywhere)+1, int(fault.Points)-1))
+	at, last := fault.Between, fault.BeforeFlush-1
+	if s.hasFolder() {
+		last = fault.Points - 1
+	}
+	if !s.source.OneIn(4) {
+		at = fault.Point(s.source.Between(int(fault.Anywhere)+1, int(last)))
+	}
+	if s.hasFolder() && s.variety.OneIn(4) {
+		// A recovery uses the folder as a rotation does.
+		if at = fault.MidRotation; s.variety.OneIn(3) {
+			s.crashAt(scenario.Step{Verb: verb}, fault.Between)
+		}
+	}
+	s.crashAt(scenario.Step{Verb: verb}, at)
+}
+
+func (s *Scheduler) crashAt(step scenario.Step, at fault.Point) {
+	source := s.source
+	if at != fault.Between {
 		step.Name, step.Skip = at.String(), choice.Pick(source, 0, 0, 1, 5)
 		if at.InRecovery() {
 			s.run.DoOn(scenario.Crash, 0)
 		}
-		if at >= fault.BeforeStart {
+		if at == fault.MidRotation {
+			step.Skip = source.Between(0, 11)
+		} else if at >= fault.BeforeStart && at.InRecovery() {
 			step.Skip = 0 // a recovery passes these only once
 		}
 	}
-	if verb == scenario.PowerCut {
+	if step.Verb == scenario.PowerCut {
 		step.Keep, step.Tear = s.drawPattern(), s.drawPattern()
 		step.LogBytes, step.ZeroFill = int(source.Below(choice.Pick[uint64](source, 1, 128, 4096))), source.OneIn(3)
 		if s.variety.OneIn(3) {
 			step.LogBytes, step.LogHoles = 1<<20, choice.Pick(&s.variety, 1, 1<<s.variety.Below(8), s.variety.Uint64())
+		}
+		if s.hasFolder() {
+			step.LogChanges = s.variety.Below(4)
 		}
 	}
 	s.run.Do(step)

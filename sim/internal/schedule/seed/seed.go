@@ -66,6 +66,9 @@ func (s *Scheduler) Prepare(source *choice.Source, mix generate.Mix, options sch
 		if i == 0 && s.isCrowded() && how >= draws/4 {
 			how = batched
 		}
+		if mix.BatchOdds > 0 && s.hasFolder() && how < draws/4 {
+			how = hosted
+		}
 		d := &setting.Drivers[i]
 		d.Wired, d.Hosted, d.Batched = how == wired && !mix.LongLived, how == hosted, how == batched
 	}
@@ -153,15 +156,12 @@ func (s *Scheduler) carryOut(e event) {
 		s.rest()
 		s.submit()
 	case dueMessage:
-		s.pressBarrage(e.request)
-		s.run.DeliverNext(e.request)
+		s.deliver(e.request)
 	case dueExecution:
-		if c, place := s.run.CommandOf(e.request); place >= 0 && c.Stage == engine.Fetched {
-			s.armCommandFaults(e.request, place)
-			s.run.DoOn(scenario.Execute, e.request)
-		}
+		s.execute(e.request)
 	case dueCompletion:
 		s.burst()
+		s.pileUp()
 		s.complete(e.request)
 	case duePoll:
 		if s.run.Unpolled() {
@@ -173,6 +173,14 @@ func (s *Scheduler) carryOut(e event) {
 		if s.restartPlanned = false; s.needsRestart() {
 			s.run.DoOn(scenario.Restart, 0)
 		}
+	}
+}
+
+// execute takes a step of its own, since a Post or a Complete whose command gets stuck on the way is left out of the transcript.
+func (s *Scheduler) execute(id scenario.RequestID) {
+	if c, place := s.run.CommandOf(id); place >= 0 && c.Stage == engine.Fetched {
+		s.armCommandFaults(id, place)
+		s.run.DoOn(scenario.Execute, id)
 	}
 }
 

@@ -125,9 +125,15 @@ func (p *plan) readDisruption(r *[recordBytes]decision, id scenario.RequestID, o
 		if step.Name != "" {
 			step.Skip = among(c, 0, 1, 0, 3)
 		}
+		if step.Name == fault.MidRotation.String() {
+			step.Skip = int(c) % 12
+		}
 		if step.Verb == scenario.PowerCut {
 			step.Keep, step.Tear = pattern(a), pattern(b)
 			step.LogBytes, step.ZeroFill = 5*int(c/8), c&4 != 0
+			if step.LogChanges = uint64(a / 64); b >= 128 {
+				step.LogBytes, step.LogHoles = 1<<20, uint64(b/8%16)
+			}
 		}
 	}
 	return step

@@ -6,6 +6,7 @@ import (
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/sim/internal/drivers"
+	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/internal/schedule"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -114,7 +115,9 @@ type plan struct {
 	// request, and a fault and a disruption for one of the first requests.
 	opening plannedRequest
 	// pace is the moments from one submission to the next.
-	pace     int
+	pace int
+	// batches has each proposal take its driver's other messages with it.
+	batches  bool
 	requests []plannedRequest
 
 	vocabulary generate.Vocabulary
@@ -156,6 +159,8 @@ var (
 const (
 	plannedDrivers = 2
 	zoneBlocks     = 64
+	// smallSegmentBytes holds about three records.
+	smallSegmentBytes = 400
 )
 
 func (p *plan) read(tape []byte, options *schedule.Options) {
@@ -173,6 +178,15 @@ func (p *plan) read(tape []byte, options *schedule.Options) {
 		readDecisions(record[:], tape, headerBytes+i*recordBytes)
 		p.requests = append(p.requests, p.readRecord(&record, i, options))
 	}
+	p.provideFor(&p.opening.disruption)
+}
+
+// provideFor makes the log a folder if the step can strike no other, so that one byte of the header is enough for that too.
+func (p *plan) provideFor(step *scenario.Step) {
+	m, crashes := &p.setting.Mediator, step.Verb == scenario.Crash || step.Verb == scenario.PowerCut
+	if m.LogSegmentBytes == 0 && m.Log != "memory" && (crashes && fault.PointNamed(step.Name).NeedsFolder() || step.Verb == scenario.Fault && fault.Named(step.Name).NeedsFolder) {
+		m.LogSegmentBytes = smallSegmentBytes
+	}
 }
 
 func (p *plan) readHeader(h *[headerBytes]decision, options *schedule.Options) {
@@ -185,8 +199,9 @@ func (p *plan) readHeader(h *[headerBytes]decision, options *schedule.Options) {
 		p.setting.Mediator.DistrustFUA = p.setting.Mediator.DistrustFUA || profile.DistrustFUA
 	}
 	for i, d := range h[headFirstDriver : headFirstDriver+plannedDrivers] {
-		p.setting.Drivers = append(p.setting.Drivers, scenario.Driver{ID: scenario.DriverID(i + 1), Name: readDriver(d, options)})
+		p.setting.Drivers = append(p.setting.Drivers, scenario.Driver{ID: scenario.DriverID(i + 1), Name: readDriver(d, options), Hosted: h[headLog]/16%2 == 1})
 	}
+	p.batches = h[headLog]/4%4 != 0
 	if among(h[headFallback], true, false, true) {
 		p.setting.Drivers = append(p.setting.Drivers, scenario.Driver{ID: plannedDrivers + 1, Name: drivers.Reference, Fallback: true})
 	}
@@ -251,6 +266,10 @@ func readMediator(h *[headerBytes]decision) scenario.Mediator {
 	m.MessageBudget, m.Deadline = 128, 8*time.Second
 	m.Depth = among(h[headDepth], 3, 1, 2, 4, 8)
 	m.Log = among(h[headLog], "always", "intents", "never", "memory")
+	if m.LogSegmentBytes = among(h[headLog]/4, 0, smallSegmentBytes, 4096, 0); m.LogSegmentBytes > 0 {
+		m.LogCapBytes, m.LogUpgrade = among(h[headLog]/32, 3*m.LogSegmentBytes, 0, 1), h[headLog]/32 == 7
+		m.Log = among(h[headLog], "always", "intents", "never", "writes")
+	}
 	m.DistrustFUA = among(h[headFUA], false, true, false, false)
 	return m
 }

@@ -153,7 +153,11 @@ func (s *Scheduler) take(t turn) {
 		}
 	case turnPropose:
 		for i := 0; i < messagesPerTurn && run.FirstMessage(id).Verb != 0 && !run.Over(); i++ {
-			run.DeliverNext(id)
+			if s.plan.batches && run.FirstMessage(id).Verb == scenario.Propose {
+				run.DoBatch(run.Gather(id, func(_ scenario.RequestID, place int, _ scenario.Verb) bool { return place < messagesPerTurn }))
+			} else {
+				run.DeliverNext(id)
+			}
 		}
 	case turnExecute:
 		if place >= 0 && c.Stage == engine.Fetched {

@@ -9,9 +9,9 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/fault"
 )
 
-// batchWith takes the other Observes of a driver that are next in their queues, if it sends them together.
+// observesWith takes the other Observes of a driver that are next in their queues, if it sends them together.
 // One that could stop the mediator goes alone, since the trace would show the stop before the earlier answers.
-func (e *Engine) batchWith(first *drivers.Message) (batch []*drivers.Message) {
+func (e *Engine) observesWith(first *drivers.Message) (batch []*drivers.Message) {
 	if !first.From.Batched || first.IsPropose || e.atSites[fault.RandomRead].Fault != nil {
 		return nil
 	}
@@ -29,23 +29,27 @@ func (e *Engine) batchWith(first *drivers.Message) (batch []*drivers.Message) {
 	return slices.Insert(batch, 0, first)
 }
 
-// deliverBatch records all the answers before the driver gets any, since the mediator has given them all by then.
-func (e *Engine) deliverBatch(batch []*drivers.Message) {
+// observeTogether records all the answers before the driver gets any, since the mediator has given them all by then.
+func (e *Engine) observeTogether(batch []*drivers.Message) {
 	from := batch[0].From
 	e.coverage.Reach(coverage.HostBatch)
-	labels, answers := make([]driver.RequestID, len(batch)), make([]driver.Event, len(batch))
-	for i, m := range batch {
+	answers := make([]driver.Event, len(batch))
+	for _, m := range batch {
 		e.relabel(m)
-		labels[i] = m.Proposal.Request
+		from.SendToHost(m)
 	}
-	from.ObserveTogether(labels)
+	from.StepHost(len(batch))
 	for i, m := range batch {
 		e.delivering = m
 		answers[i] = drivers.Clone(e.observe(m))
 		e.endDelivery()
 	}
-	for i := 0; i < len(answers) && !from.Detached(); i++ {
-		from.Tell(answers[i])
+	e.tellAll(from, answers)
+}
+
+func (e *Engine) tellAll(to *drivers.Driver, answers []driver.Event) {
+	for i := 0; i < len(answers) && !to.Detached(); i++ {
+		to.Tell(answers[i])
 	}
 	e.drain()
 }
