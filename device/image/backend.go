@@ -19,9 +19,9 @@ const (
 	// maxInlineBytes is the most that one command moves at the doorbell, and maxDoorbellBytes the most that all do.
 	maxInlineBytes   = 128 << 10
 	maxDoorbellBytes = 1 << 20
-	// After a write at the doorbell has taken longer than slowWrite, writes go to workers for slowWritePenalty times as long.
-	slowWrite        = time.Millisecond
-	slowWritePenalty = 20
+	// After a call at the doorbell has taken longer than slowCall, its kind goes to workers for slowCallPenalty times as long.
+	slowCall        = time.Millisecond
+	slowCallPenalty = 20
 )
 
 // errShrunk says that blocks are gone. A write past the new end would turn them into zeros.
@@ -64,8 +64,8 @@ type backend struct {
 	isSyncing bool
 	// inlineBytes is what the present doorbell has moved.
 	inlineBytes int64
-	// noInlineWritesUntil is a time of the clock.
-	noInlineWritesUntil time.Duration
+	// noInlineUntil has a time of the clock for OpWrite, and one for OpRead.
+	noInlineUntil [nvme.OpRead + 1]time.Duration
 }
 
 // Start implements [model.Backend].
@@ -82,7 +82,7 @@ func (b *backend) Start(task *model.Task) (done bool) {
 }
 
 // tryInline does a read or a write now, if that should be quick. One that fails is tried again by a worker, which reports the error.
-func (b *backend) tryInline(task *model.Task) bool {
+func (b *backend) tryInline(task *model.Task) (done bool) {
 	if task.Op == nvme.OpWriteZeroes || b.broken.Load() != nil {
 		return false
 	}
@@ -91,20 +91,26 @@ func (b *backend) tryInline(task *model.Task) bool {
 		return false
 	}
 	b.inlineBytes += extent.LengthBytes
-	if task.Op == nvme.OpRead {
-		return b.file.readCached(task.Memory, extent.OffsetBytes)
-	}
-	// Most file systems cannot be asked whether a write would wait. It may if a worker holds the file's lock, if it is
-	// to part of a page, which must be read first, or if the kernel is holding writers back, which only a slow write shows.
-	began := b.clock.Now()
-	if b.changes > 0 || (extent.OffsetBytes|extent.LengthBytes)%device.PageBytes != 0 || began < b.noInlineWritesUntil {
+	began, until := b.clock.Now(), &b.noInlineUntil[task.Op]
+	switch {
+	case began < *until:
 		return false
+	case task.Op == nvme.OpRead:
+		// A miss starts the disk's read, which can wait for metadata or for room in the disk's queue.
+		if b.file.readCached(task.Memory, extent.OffsetBytes) {
+			return true
+		}
+	case b.changes > 0 || (extent.OffsetBytes|extent.LengthBytes)%device.PageBytes != 0:
+		// A worker may hold the file's lock, and a page must be read before part of it is written.
+		return false
+	default:
+		// Most file systems cannot be asked whether a write would wait, as it does when the kernel holds writers back.
+		done = b.file.write(task.Memory, extent.OffsetBytes) == nil
 	}
-	err := b.file.write(task.Memory, extent.OffsetBytes)
-	if took := b.clock.Now() - began; took > slowWrite {
-		b.noInlineWritesUntil = began + took*slowWritePenalty
+	if took := b.clock.Now() - began; took > slowCall {
+		*until = began + took*slowCallPenalty
 	}
-	return err == nil
+	return done
 }
 
 func (b *backend) enqueue(task *model.Task) {

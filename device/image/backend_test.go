@@ -43,7 +43,11 @@ func (f *fakeFile) call(method string, effect func()) error {
 }
 
 func (f *fakeFile) readCached(into [][]byte, offset int64) bool {
-	return !f.isCold && f.call("readCached", func() { f.scatter(into, offset) }) == nil
+	return f.call("readCached", func() {
+		if !f.isCold {
+			f.scatter(into, offset)
+		}
+	}) == nil && !f.isCold
 }
 
 func (f *fakeFile) read(into [][]byte, offset int64) error {
@@ -239,7 +243,7 @@ func TestSlowWorkLeavesTheDoorbellAndIsBounded(t *testing.T) {
 
 func TestWritesLeaveTheDoorbellWhileTheyMightWait(t *testing.T) {
 	withFakeFile(t, func(t *testing.T, h *fakeHost) {
-		const delay = 2 * slowWrite
+		const delay = 2 * slowCall
 		h.file.delays["write"], h.file.delays["zero"] = delay, delay
 		isInline := func() bool {
 			began := time.Now()
@@ -252,8 +256,16 @@ func TestWritesLeaveTheDoorbellWhileTheyMightWait(t *testing.T) {
 		assert.False(t, isInline(), "while a hole is punched")
 		assert.True(t, isInline())
 		assert.False(t, isInline(), "after a slow write")
-		time.Sleep(delay * slowWritePenalty)
+		time.Sleep(delay * slowCallPenalty)
 		assert.True(t, isInline())
+	})
+}
+
+func TestOnlyOneSlowMissHoldsUpTheDoorbell(t *testing.T) {
+	withFakeFile(t, func(t *testing.T, h *fakeHost) {
+		h.file.isCold, h.file.delays["readCached"] = true, time.Second
+		h.succeed(h.read(0, 0), h.read(0, 1), h.read(0, 2))
+		assert.Equal(t, map[string]int{"readCached": 1, "read": 3}, h.file.calls)
 	})
 }
 

@@ -31,7 +31,7 @@ func (f *file) readCached(into [][]byte, offset int64) bool {
 	}
 	var room [4]unix.Iovec
 	vectors, length := appendVectors(room[:0], into, 0)
-	// The call does not block, so the scheduler need not hear of it.
+	// The call all but never blocks, so the scheduler need not hear of it.
 	moved, _, errno := syscall.RawSyscall6(call, uintptr(f.descriptor), uintptr(unsafe.Pointer(&vectors[0])), uintptr(len(vectors)),
 		uintptr(offset), uintptr(offset>>32), flags)
 	runtime.KeepAlive(into)
