@@ -105,6 +105,11 @@ func TestLiveWithNoRoomForTheLog(t *testing.T) {
 	f.end(s.wait(exitInconclusive))
 	f.verifyLog("small/log")
 
+	f.fillSmallDisk()
+	s = f.start(command)
+	f.await(s, "no space left on device")
+	f.end(s.wait(exitInconclusive))
+
 	makeRoom()
 	s = f.serve(command)
 	client = f.dial()

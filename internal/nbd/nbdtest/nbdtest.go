@@ -24,6 +24,7 @@ type Client struct {
 	SizeBytes int64
 	in        *bufio.Reader
 	out       []byte
+	header    [16]byte
 }
 
 // Dial connects to a Unix socket, with the oldest handshake.
@@ -75,12 +76,12 @@ func (c *Client) DoAll(requests []nbd.Request) error {
 }
 
 func (c *Client) readReply(requests []nbd.Request) error {
-	var header [16]byte
-	if _, err := io.ReadFull(c.in, header[:]); err != nil {
+	header := c.header[:]
+	if _, err := io.ReadFull(c.in, header); err != nil {
 		return err
 	}
 	status, cookie := wire.Uint32(header[4:]), wire.Uint64(header[8:])
-	if wire.Uint32(header[:]) != 0x67446698 || cookie >= uint64(len(requests)) || requests[cookie].Err != ErrNoReply {
+	if wire.Uint32(header) != 0x67446698 || cookie >= uint64(len(requests)) || requests[cookie].Err != ErrNoReply {
 		panic(fmt.Sprintf("the reply %x is to no request", header))
 	}
 	r := &requests[cookie]
