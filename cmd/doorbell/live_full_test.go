@@ -106,7 +106,7 @@ func TestLiveWithNoRoomForTheLog(t *testing.T) {
 	f.verifyLog("small/log")
 
 	f.fillSmallDisk()
-	s = f.start(command)
+	s = f.start("--image disk --log small/new")
 	f.await(s, "no space left on device")
 	f.end(s.wait(exitInconclusive))
 

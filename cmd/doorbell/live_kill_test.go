@@ -261,6 +261,8 @@ func TestLiveThroughKills(t *testing.T) {
 func TestLiveStaysFlatWithoutKills(t *testing.T) {
 	testenv.NeedLong(t)
 	const warmUpWrites, moreWrites = 30_000, 300_000
+	// By default the garbage of rotations would take the whole test to double the heap, and look like a leak.
+	t.Setenv("GOGC", "10")
 	f, blocks := newLiveFolder(t), newBlockVersions(4<<20)
 	s := f.serve(smallImage + smallLog + " --log-policy never")
 	wait := blocks.load(f, 1, 0)

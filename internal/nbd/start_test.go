@@ -2,6 +2,7 @@ package nbd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -128,20 +129,24 @@ func socketPath(t *testing.T) string {
 
 func TestTheEndAnswersWhatIsInFlight(t *testing.T) {
 	for name, c := range map[string]struct {
-		linger    time.Duration
-		readBytes int
-	}{"a client that listens": {time.Hour, 4}, "a deaf client": {time.Millisecond, MaxPayloadBytes}} {
+		network string
+		isDeaf  bool
+	}{"on a socket": {"unix", false}, "over TCP": {"tcp", false}, "to a deaf client": {"unix", true}} {
 		t.Run(name, func(t *testing.T) {
-			path, batches, served := socketPath(t), make(chan []*Call, 1), make(chan error)
-			listener, err := Listen(path)
+			const readBytes = 8 << 20
+			batches, served := make(chan []*Call, 1), make(chan error)
+			listener, err := net.Listen(c.network, map[string]string{"unix": socketPath(t), "tcp": "127.0.0.1:0"}[c.network])
 			require.NoError(t, err)
 			ctx, stop := context.WithCancel(t.Context())
 			defer stop()
-			offer := Export{SizeBytes: 1 << 30, BlockBytes: 4, Linger: c.linger}
+			offer := Export{SizeBytes: 1 << 30, BlockBytes: 4, Linger: time.Hour}
+			if c.isDeaf {
+				offer.Linger = time.Millisecond
+			}
 			startInto(batches)(&offer)
 			go func() { served <- Serve(ctx, listener, offer) }()
 			connect := func() peer {
-				conn, err := net.Dial("unix", path)
+				conn, err := net.Dial(c.network, listener.Addr().String())
 				require.NoError(t, err)
 				t.Cleanup(func() { conn.Close() })
 				p := peer{t, conn}
@@ -149,14 +154,19 @@ func TestTheEndAnswersWhatIsInFlight(t *testing.T) {
 				return p
 			}
 			busy, idle := connect(), connect()
-			busy.exchange(ask(Read, 1, 0, c.readBytes), "")
+			busy.exchange(ask(Read, 1, 0, readBytes), "")
 			read := (<-batches)[0]
 
 			stop()
 			_, err = idle.Read(make([]byte, 1))
 			require.ErrorIs(t, err, io.EOF)
-			if read.Finish(); c.readBytes == 4 {
-				busy.exchange("", answered(statusOK, 1)+"00000000")
+			require.NoError(t, idle.Close())
+			// The server does not get to this, or else it waits for the data.
+			busy.exchange(ask(Write, 2, 0, 4), "")
+			if read.Finish(); !c.isDeaf {
+				busy.exchange("", answered(statusOK, 1))
+				_, err = io.CopyN(io.Discard, busy.Conn, readBytes)
+				require.NoError(t, errors.Join(err, busy.Close()))
 			}
 			assert.NoError(t, <-served)
 		})

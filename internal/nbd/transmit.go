@@ -65,14 +65,23 @@ func (c *client) transmit(ctx context.Context) error {
 		return nil // it need not wait for the replies
 	case readErr == errHungUp, writeErr != nil && readErr == errStopped:
 		return writeErr // fio just closes the socket, which is fine once it has its replies
+	case readErr == errStopped:
+		c.awaitHangUp()
 	}
 	return readErr
 }
 
+// awaitHangUp lets the last replies arrive. Closing a TCP connection that has unread requests would discard them.
+func (c *client) awaitHangUp() {
+	if conn, isTCP := c.conn.(*net.TCPConn); isTCP && errors.Join(conn.CloseWrite(), conn.SetReadDeadline(time.Now().Add(c.Linger))) == nil {
+		_, _ = io.Copy(io.Discard, c.in)
+	}
+}
+
 // stopReading wakes the reader, whether it waits for the client or for memory.
 func (c *client) stopReading() {
-	c.calls.stop()
 	_ = c.conn.SetReadDeadline(time.Now()) // if this fails the connection is closed, which wakes it too
+	c.calls.stop()
 }
 
 func (c *client) readRequests() error {

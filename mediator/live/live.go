@@ -151,11 +151,12 @@ func (s *Server) serve(ctx context.Context, listener net.Listener) error {
 	serving, stop := context.WithCancel(context.Background())
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
-		defer stop()
 		select {
 		case <-ctx.Done():
+			stop()
 			s.log.Info("stopping")
 		case <-s.device.Stopped():
+			stop()
 		case <-serving.Done():
 		}
 	})
