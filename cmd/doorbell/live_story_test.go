@@ -200,6 +200,13 @@ func killInGuest(args []string) error {
 		must(s.await("serving"))
 		return s, must(nbdtest.Dial(filepath.Join(vm.InputFolder, "doorbell.sock")))
 	}
+	// Even its own drive is refused while something else has it, as a mounted file system would.
+	holder := must(os.OpenFile("/dev/"+filepath.Base(must(diskOf(0))), os.O_RDONLY|os.O_EXCL, 0))
+	intruder := must(startLive(vm.InputFolder, args[0]+" --log log"))
+	must(intruder.await("nvme0n1"))
+	must(intruder.wait(exitUsage))
+	holder.Close()
+
 	s, client := serve()
 	superblock := make([]byte, 4096)
 	copy(superblock[ext4MagicOffset:], ext4Magic)

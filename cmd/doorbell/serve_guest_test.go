@@ -21,6 +21,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/doorbell/doorbell/internal/nbd/nbdtest"
 	"github.com/doorbell/doorbell/realhw/vm"
 )
 
@@ -64,19 +65,18 @@ func withNBDDevice(socket string, blockBytes int, use func(node string) error) e
 		setSocket, setBlockBytes, setBytes, doIt        = 0xab00, 0xab01, 0xab02, 0xab03
 		disconnect, setFlags, flagsFlushFUATrimAndZeros = 0xab08, 0xab0a, 0x6d
 	)
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
+	conn, err := nbdtest.Dial(socket)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	sizeBytes, err := chooseExport(conn)
-	file, fileErr := conn.File()
+	file, fileErr := conn.Conn.(*net.UnixConn).File()
 	device, openErr := unix.Open(node, unix.O_RDWR, 0)
-	if err = errors.Join(err, fileErr, openErr); err != nil {
+	if err = errors.Join(fileErr, openErr); err != nil {
 		return err
 	}
 	defer file.Close()
-	for _, setting := range [][2]int{{setBlockBytes, blockBytes}, {setBytes, int(sizeBytes)}, {setFlags, flagsFlushFUATrimAndZeros}, {setSocket, int(file.Fd())}} {
+	for _, setting := range [][2]int{{setBlockBytes, blockBytes}, {setBytes, int(conn.SizeBytes)}, {setFlags, flagsFlushFUATrimAndZeros}, {setSocket, int(file.Fd())}} {
 		if err := unix.IoctlSetInt(device, uint(setting[0]), setting[1]); err != nil {
 			return fmt.Errorf("ioctl %#x: %w", setting[0], err)
 		}

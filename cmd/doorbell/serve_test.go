@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/doorbell/doorbell/corpus"
+	"github.com/doorbell/doorbell/internal/nbd/nbdtest"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/check"
@@ -204,28 +205,15 @@ func TestServeAdvertisesOnLoopback(t *testing.T) {
 	assert.Regexp(t, `(?s)\nnot-run +durability, linearizability, order\n.*PASS: \d+ requests?\n$`, s.interrupt(exitPass))
 }
 
-// chooseExport is a client's part of the oldest handshake.
-func chooseExport(conn io.ReadWriter) (sizeBytes uint64, err error) {
-	const greetingBytes, answerBytes = 18, 10
-	if _, err := io.WriteString(conn, "\x00\x00\x00\x03IHAVEOPT\x00\x00\x00\x01\x00\x00\x00\x00"); err != nil {
-		return 0, err
-	}
-	answer := make([]byte, greetingBytes+answerBytes)
-	_, err = io.ReadFull(conn, answer)
-	return binary.BigEndian.Uint64(answer[greetingBytes:]), err
-}
-
 func TestServeOutlivesBadClients(t *testing.T) {
 	s := startServer(t, "--json --size 64MiB")
 	info, err := os.Stat(s.socket())
 	require.NoError(t, err)
 	assert.Equal(t, fs.ModeSocket|0o600, info.Mode())
 	ask := func(command uint16, offset uint64, length uint32) net.Conn {
-		conn, err := net.Dial("unix", s.socket())
+		conn, err := nbdtest.Dial(s.socket())
 		require.NoError(t, err)
 		t.Cleanup(func() { conn.Close() })
-		_, err = chooseExport(conn)
-		require.NoError(t, err)
 		request := binary.BigEndian.AppendUint64([]byte{0x25, 0x60, 0x95, 0x13, 0, 0, 0, byte(command), 15: 0}, offset)
 		_, err = conn.Write(binary.BigEndian.AppendUint32(request, length))
 		require.NoError(t, err)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -33,6 +34,7 @@ func serve(t *testing.T, config Config, use func(*Server, *nbdtest.Client)) (_ *
 	)
 	ready := make(chan *Server, 1)
 	config.Image, config.SizeBytes, config.LogDir, config.Log.Policy = "disk", 1<<20, "log", commitlog.SyncNever
+	config.Patience = time.Minute // a busy machine must not make a driver seem stalled
 	config.Logger, config.OnReady = slog.New(slog.NewTextHandler(&log, nil)), func(s *Server) error { ready <- s; return nil }
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
