@@ -58,6 +58,12 @@ func (f *Frontier) Next(steps []scenario.Step) []scenario.Step { return f.search
 // if that is an honest proposal and no move was armed just before that step.
 func (f *Frontier) Origin(id scenario.RequestID) (stepIndex int, ok bool) { return f.search.Origin(id) }
 
+// ProposeTogether reports whether the next messages about two different requests are proposals of one driver.
+func (f *Frontier) ProposeTogether(a, b scenario.RequestID) bool {
+	first, second := f.search.FirstMessage(a), f.search.FirstMessage(b)
+	return a != b && first.Verb == scenario.Propose && second.Verb == scenario.Propose && first.From == second.From
+}
+
 // Pending reports whether the request is submitted and has not ended, so that a move can be armed on it.
 func (f *Frontier) Pending(id scenario.RequestID) bool { return f.search.State(id) == client.Pending }
 

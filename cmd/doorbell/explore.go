@@ -27,6 +27,7 @@ func newExploreCommand() *cobra.Command {
 	flags.IntVar(&bounds.Moves, "moves", defaults.Moves, "make up to `N` hostile moves")
 	flags.IntVar(&bounds.Crashes, "crashes", defaults.Crashes, "crash or cut the power up to `N` times")
 	flags.IntVar(&bounds.Expiries, "expiries", defaults.Expiries, "let the drivers' tokens expire up to `N` times")
+	flags.BoolVar(&bounds.Batches, "batches", false, "use a log folder, and send any two proposals of a driver as a batch too")
 	flags.StringVar(&f.spec, "spec", "", specUsage)
 	flags.IntVar(&f.config.Jobs, "jobs", 0, jobsUsage)
 	flags.DurationVar(&f.duration, "duration", 0, "give up after the time `D`, such as 10m")

@@ -154,6 +154,7 @@ func TestExplore(t *testing.T) {
 	for _, bounds := range []explore.Bounds{
 		{Requests: 1, Slots: 2, Drivers: 1, Moves: 1, Crashes: 1, Expiries: 1},
 		{Requests: 2, Slots: 2, Drivers: 2},
+		{Requests: 2, Slots: 2, Drivers: 1, Batches: true},
 	} {
 		r, err := explore.Run(t.Context(), explore.Config{Bounds: bounds, Jobs: 1})
 		require.NoError(t, err)

@@ -119,8 +119,9 @@ func (c *Checker) judgeProposals() {
 }
 
 // hasIntentFor tells whether a proposal was accepted, where a crash left no verdict to say so.
+// Of a batch's proposals for one request, only one can have a live token.
 func (b *openBatch) hasIntentFor(p *openProposal) bool {
-	return p.tokenStatus == trace.Accepted && slices.ContainsFunc(b.effects, func(e numberedEntry) bool {
+	return !p.tokenIsDead() && slices.ContainsFunc(b.effects, func(e numberedEntry) bool {
 		appended, isAppend := e.Event.(*trace.LogAppend)
 		return isAppend && appended.Kind == trace.IntentRecord && appended.Request == p.requestID
 	})

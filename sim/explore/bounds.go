@@ -23,6 +23,8 @@ type Bounds struct {
 	Crashes int
 	// Expiries is how often the clock may jump by a token's lifetime.
 	Expiries int
+	// Batches makes the log a folder, and lets any two proposals of a driver go as one batch.
+	Batches bool
 }
 
 // DefaultBounds returns the bounds of "doorbell explore" with no flags.
@@ -46,8 +48,14 @@ func (b Bounds) validate() (err error) {
 	return err
 }
 
+// segmentBytes holds the start and one intent, so that a batch has a rotation in it.
+const segmentBytes = 384
+
 func (b Bounds) setting(enforced *spec.Spec) scenario.Scenario {
 	s := scenario.Scenario{Device: scenario.Device{TransferPages: 2}, Mediator: scenario.Mediator{Depth: b.Slots}}
+	if b.Batches {
+		s.Mediator.LogSegmentBytes = segmentBytes
+	}
 	for id := range scenario.DriverID(b.Drivers) {
 		s.Drivers = append(s.Drivers, scenario.Driver{ID: id + 1, Name: "reference"})
 	}

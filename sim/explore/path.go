@@ -18,6 +18,9 @@ type path struct {
 
 	verb    scenario.Verb
 	request uint8
+	// partner, if set, has its proposal go in one batch with the request's, and before it if partnerFirst.
+	partner      uint8
+	partnerFirst bool
 	// move counts from 1 in representatives. It is armed before the step at moveIndex.
 	move      uint8
 	moveIndex uint16
@@ -81,6 +84,10 @@ func (s *search) appendSteps(steps []scenario.Step, id pathID) []scenario.Step {
 	switch {
 	case p.verb.Submits():
 		return append(steps, s.workloads[p.workload][request-1])
+	case p.partnerFirst:
+		return append(steps, scenario.Step{Verb: scenario.Batch, Members: scenario.ListOf(scenario.RequestID(p.partner), request)})
+	case p.partner != 0:
+		return append(steps, scenario.Step{Verb: scenario.Batch, Members: scenario.ListOf(request, scenario.RequestID(p.partner))})
 	case p.verb == scenario.Wait:
 		return append(steps, scenario.Step{Verb: scenario.Wait, Duration: tokenLifetime})
 	}

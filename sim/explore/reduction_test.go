@@ -69,6 +69,7 @@ func TestReductionsLoseNoOutcome(t *testing.T) {
 	}{
 		{"orders of a write and a flush", Bounds{Requests: 2, Slots: 2, Drivers: 2}, 3},
 		{"moves and expiry", Bounds{Requests: 1, Slots: 2, Drivers: 1, Moves: 1, Expiries: 1}, 0},
+		{"a batch of a write and a flush", Bounds{Requests: 2, Slots: 2, Drivers: 1, Batches: true}, 1},
 		{"two moves", Bounds{Requests: 1, Slots: 2, Drivers: 1, Moves: 2}, 0},
 		{"crashes in pieces", Bounds{Requests: 1, Slots: 2, Drivers: 1, Crashes: 1, Expiries: 1}, 1},
 	} {

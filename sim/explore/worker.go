@@ -140,6 +140,9 @@ func (w *worker) successors(p *path, all []path) []path {
 		up = up && step.Verb != scenario.Restart
 		expirable = expirable || step.Verb == scenario.Propose
 	}
+	if w.Batches {
+		all = w.batchVariants(all)
+	}
 	if up && int(p.used.requests) < w.Requests {
 		request := &workload[p.used.requests]
 		next := p.then(request.Verb, request.Request)
@@ -150,6 +153,24 @@ func (w *worker) successors(p *path, all []path) []path {
 		next := p.then(scenario.Wait, 0)
 		next.used.expiries++
 		all = append(all, next)
+	}
+	return all
+}
+
+// batchVariants adds, for each path that delivers a proposal, those in which another goes with it.
+func (w *worker) batchVariants(all []path) []path {
+	for _, p := range all {
+		for _, other := range w.next {
+			if p.verb != scenario.Propose || other.Request == 0 || !w.frontier.ProposeTogether(scenario.RequestID(p.request), other.Request) {
+				continue
+			}
+			p.partner, p.partnerFirst = uint8(other.Request), false
+			// With no move, the other order is a variant of the partner's path.
+			if all = append(all, p); p.move != 0 {
+				p.partnerFirst = true
+				all = append(all, p)
+			}
+		}
 	}
 	return all
 }

@@ -24,8 +24,8 @@ func ExplorationText(w io.Writer, r *explore.Report) error {
 		fmt.Fprintf(table, "%s\t%s %d\t%d\n", m.Kind, m.Name, m.Argument, m.Times)
 	}
 	b := r.Bounds
-	fmt.Fprintf(table, "\nbounds\trequests %d, slots %d, drivers %d, moves %d, crashes %d, expiries %d\n",
-		b.Requests, b.Slots, b.Drivers, b.Moves, b.Crashes, b.Expiries)
+	fmt.Fprintf(table, "\nbounds\trequests %d, slots %d, drivers %d, moves %d, crashes %d, expiries %d%s\n",
+		b.Requests, b.Slots, b.Drivers, b.Moves, b.Crashes, b.Expiries, when(b.Batches, ", batches"))
 	for _, workload := range r.Workloads {
 		fmt.Fprintf(table, "workload\t%s\n", strings.Join(stepLines(workload), "; "))
 	}
@@ -75,12 +75,13 @@ type jsonExploration struct {
 }
 
 type jsonBounds struct {
-	Requests int `json:"requests"`
-	Slots    int `json:"slots"`
-	Drivers  int `json:"drivers"`
-	Moves    int `json:"moves"`
-	Crashes  int `json:"crashes"`
-	Expiries int `json:"expiries"`
+	Requests int  `json:"requests"`
+	Slots    int  `json:"slots"`
+	Drivers  int  `json:"drivers"`
+	Moves    int  `json:"moves"`
+	Crashes  int  `json:"crashes"`
+	Expiries int  `json:"expiries"`
+	Batches  bool `json:"batches,omitempty"`
 }
 
 type jsonExploredMove struct {

@@ -48,18 +48,12 @@ func requestAt(t *trace.Trace, entry int) trace.RequestID {
 	if submit, ok := t.Entries[entry].Event.(*trace.Submit); ok {
 		return submit.Request
 	}
-	_, rung := t.Entries[entry].Event.(*trace.Doorbell)
-	var proposal *trace.Propose
-	for ; rung && entry >= 0; entry-- {
-		switch e := t.Entries[entry].Event.(type) {
-		case *trace.Verdict:
-			rung = proposal != nil
-		case *trace.Propose:
-			proposal = cmp.Or(proposal, e)
-		case *trace.Observe:
-			if proposal != nil && e.Token == proposal.Token {
-				return e.Request
-			}
+	if _, rung := t.Entries[entry].Event.(*trace.Doorbell); !rung {
+		return 0
+	}
+	for proposal := proposalOf(t, entry); proposal != nil && entry >= 0; entry-- {
+		if e, ok := t.Entries[entry].Event.(*trace.Observe); ok && e.Token == proposal.Token {
+			return e.Request
 		}
 	}
 	return 0
@@ -77,7 +71,7 @@ type attempt struct {
 // findAttempt picks the request's last command or proposal that is cited, or else its last command up to an entry.
 func findAttempt(t *trace.Trace, request trace.RequestID, cited []int, until int) attempt {
 	var now, last, chosen attempt
-	tokens, proposing := map[trace.Token]bool{}, false
+	tokens := map[trace.Token]bool{}
 	var outstanding *sentCommand
 	for entry := 0; entry <= until; entry++ {
 		now.command = nil
@@ -95,13 +89,11 @@ func findAttempt(t *trace.Trace, request trace.RequestID, cited []int, until int
 				tokens[e.Token] = true
 			}
 		case *trace.Propose:
-			if proposing = tokens[e.Token]; proposing {
+			if tokens[e.Token] {
 				now.heading, now.command = "Proposed by the driver", decodeCommand(&e.Command, e.Side)
 			}
-		case *trace.Verdict, *trace.Crash, *trace.PowerCut:
-			proposing = false
 		case *trace.Doorbell:
-			if proposing {
+			if proposal := proposalOf(t, entry); proposal != nil && tokens[proposal.Token] {
 				now.heading, now.command = "Sent to the device", decodeCommand(&e.Command, e.Side)
 				outstanding, last = now.command, now
 			}

@@ -94,16 +94,11 @@ func (life *tokenLife) pointAt(t *trace.Trace, entry int) string {
 	if life.issued && entry == life.entries[0] {
 		return "issued"
 	}
-	for _, later := range t.Entries[entry+1:] {
-		switch e := later.Event.(type) {
-		case *trace.Verdict:
-			if e.Reason == trace.Accepted {
-				return "accepted"
-			}
-			return "rejected"
-		case *trace.Propose, *trace.Crash, *trace.PowerCut:
-			return "unanswered"
-		}
+	switch verdict := verdictOn(t, entry); {
+	case verdict == nil:
+		return "unanswered"
+	case verdict.Reason == trace.Accepted:
+		return "accepted"
 	}
-	return "unanswered"
+	return "rejected"
 }

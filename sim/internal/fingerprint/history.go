@@ -41,7 +41,7 @@ func (h *history) read(entries []trace.Entry) {
 				t.tried = true
 				t.end(trace.Replayed)
 			}
-		case *trace.Verdict, *trace.Strike, *trace.Idle, *trace.Progress, *trace.Tick, *trace.Wake, *trace.Unread:
+		case *trace.Batch, *trace.Verdict, *trace.Strike, *trace.Idle, *trace.Progress, *trace.Tick, *trace.Wake, *trace.Unread:
 		case *trace.Submit, *trace.Refusal, *trace.Map, *trace.Unmap:
 			h.client = append(h.client, e)
 		case *trace.Dispatch:

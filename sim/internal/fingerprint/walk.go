@@ -19,10 +19,11 @@ import (
 var unprinted = []string{
 	// The simulator's own objects, and what no run changes.
 	"mediator.Mediator.config", "mediator.Mediator.batcher", "adapter.Adapter.bus", "adapter.Adapter.clock", "commitlog.File.storage",
+	"commitlog.Folder.directory",
 	"adversary.Driver.coalition", "adversary.Driver.onStrike", "adversary.post.out", "adversary.armed.move",
 	// Scratch memory, which is written before it is read.
 	"mediator.Mediator.proposal", "mediator.Port.notice", "mediator.Port.tick", "adapter.Adapter.reply",
-	"commitlog.File.content", "commitlog.File.frame", "reference.encoder.proposal",
+	"commitlog.File.content", "commitlog.File.frame", "commitlog.Folder.content", "reference.encoder.proposal",
 	"adversary.Driver.scene", "adversary.Driver.draft", "adversary.Driver.before", "adversary.Driver.extra", "adversary.Driver.spare",
 	// Indexes of what is printed elsewhere, whose shape depends on the order of events.
 	"mediator.pendingSet.byID", "mediator.Mediator.byToken", "mediator.Mediator.fresh", "mediator.request.fresh", "mediator.Mediator.owners",

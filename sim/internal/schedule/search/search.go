@@ -42,13 +42,18 @@ func (r *Run) Begin(e *engine.Engine) {
 
 // Do takes a step. It returns how many crash points the step passed, or what stood in its way.
 func (r *Run) Do(step *scenario.Step) (points int, obstacle error) {
-	first, last := r.FirstMessage(step.Request), r.LastMessage(step.Request)
+	last, delivered := r.LastMessage(step.Request), []int{}
+	if step.Verb == scenario.Observe || step.Verb == scenario.Propose {
+		delivered = append(delivered, r.FirstMessage(step.Request).Serial)
+	}
+	for _, member := range step.Members.All() {
+		delivered = append(delivered, r.FirstMessage(member).Serial)
+	}
 	pointsBefore, commandsBefore, entriesBefore := r.PointsPassed(), r.Commands(), len(r.engine.Trace().Entries)
 
 	obstacle = r.engine.Do(step)
 
-	delivered := step.Verb == scenario.Observe || step.Verb == scenario.Propose
-	r.honest = slices.DeleteFunc(r.honest, func(p honestProposal) bool { return !r.Up() || delivered && p.serial == first.Serial })
+	r.honest = slices.DeleteFunc(r.honest, func(p honestProposal) bool { return !r.Up() || slices.Contains(delivered, p.serial) })
 	answer := r.LastMessage(step.Request)
 	if step.Verb == scenario.Observe && answer.Serial > last.Serial && !r.afterMove && answer.Verb == scenario.Propose && answer.Move == 0 {
 		r.honest = append(r.honest, honestProposal{answer.Serial, r.steps})
@@ -67,10 +72,12 @@ func (r *Run) noteDevice(step *scenario.Step, commandsBefore int, entries []trac
 		r.executions = r.AppendMedia(r.executions[:0])
 	case step.Verb == scenario.Execute:
 		r.executions = append(r.executions, byte(step.Request))
-	case r.Commands() > commandsBefore:
-		rung := r.RawCommandAt(commandsBefore)
-		for i := 0; i < commandsBefore && rung.Opcode() == nvme.OpFlush; i++ {
-			r.executions = append(r.executions, ^byte(r.CommandAt(i).Request))
+	default:
+		for place := commandsBefore; place < r.Commands(); place++ {
+			rung := r.RawCommandAt(place)
+			for i := 0; i < place && rung.Opcode() == nvme.OpFlush; i++ {
+				r.executions = append(r.executions, ^byte(r.CommandAt(i).Request))
+			}
 		}
 	}
 }

@@ -23,6 +23,9 @@ func (f *Run) reach(t *testing.T, steps string) (whole, lasting [16]byte) {
 	text := "doorbell-scenario 1\nmediator depth=2\ndriver d1 reference\ndriver d2 reference\n" + strings.ReplaceAll(steps, ";", "\n")
 	script, err := scenario.Parse("steps", []byte(text))
 	require.NoError(t, err)
+	if strings.Contains(steps, "batch") {
+		script.Mediator.LogSegmentBytes = 400
+	}
 	e := cmp.Or(f.engine, new(engine.Engine))
 	require.NoError(t, e.Begin(script, engine.Config{Spec: spec.NVMe(), Counts: new(coverage.Counts), Scripted: true}, nil))
 	f.Begin(e)
@@ -64,5 +67,6 @@ func TestUnprintedFieldsExist(t *testing.T) {
 	for _, steps := range []string{"move r1 propose-in-flight; propose r1", "crash; restart", "power-cut"} {
 		f.reach(t, twoWrites+steps)
 	}
+	f.reach(t, twoWrites+"observe r1; batch r1")
 	assert.Empty(t, f.printer.Unmet())
 }

@@ -159,7 +159,7 @@ var (
 const (
 	plannedDrivers = 2
 	zoneBlocks     = 64
-	// smallSegmentBytes holds about three records.
+	// smallSegmentBytes holds about two records.
 	smallSegmentBytes = 400
 )
 

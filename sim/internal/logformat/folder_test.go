@@ -1,0 +1,75 @@
+package logformat
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/doorbell/doorbell/mediator/commitlog"
+	"github.com/doorbell/doorbell/sim/internal/disk"
+	"github.com/doorbell/doorbell/sim/trace"
+)
+
+// writtenFolder has the real log write two segments: a start and three intents, then a fourth and, unsynced, two outcomes.
+func writtenFolder(t *testing.T) (segments []Segment) {
+	var folder disk.Folder
+	log := commitlog.NewFolder(&folder, commitlog.FolderConfig{Policy: commitlog.SyncIntents, SegmentBytes: 650})
+	_, err := log.Recover()
+	require.NoError(t, err)
+	intent := commitlog.Record{Kind: commitlog.Intent, Request: flag}
+	for _, record := range []commitlog.Record{
+		{Kind: commitlog.Start}, intent, intent, intent, intent, {Kind: commitlog.Outcome, Intent: 2}, {Kind: commitlog.Outcome, Intent: 3},
+	} {
+		require.NoError(t, log.Append(&record))
+	}
+	for _, file := range folder.Files() {
+		segments = append(segments, Segment{file.Name, file.Bytes()})
+	}
+	require.Len(t, segments, 2)
+	return segments
+}
+
+func readFolder(segments ...Segment) FolderSummary {
+	return new(FolderReader).ReadFolder(segments, func(*trace.Record) bool { return true })
+}
+
+// Both readers must draw the line between a torn tail and damage at the same byte.
+func TestBadBytesAreDamageExactlyIfTheyWereSynced(t *testing.T) {
+	segments := writtenFolder(t)
+	newest := segments[1]
+	frames := cut(newest.Data).frames
+	usedBytes := len(bytes.TrimRight(newest.Data, "\x00"))
+	syncedBytes := usedBytes - len(frames[len(frames)-1]) - len(frames[len(frames)-2])
+	for at := range usedBytes {
+		spoiled := Segment{newest.Name, FlipBit(bytes.Clone(newest.Data), uint64(8*at+2))}
+		found := readFolder(segments[0], spoiled)
+		_, err := commitlog.Verify(bytes.NewReader(spoiled.Data))
+		require.Equal(t, at < syncedBytes, found.Damage != "", "byte %d: %s", at, found.Damage)
+		require.Equal(t, at < syncedBytes, err != nil, "byte %d: %v", at, err)
+	}
+}
+
+func TestSegmentsMustFollowEachOther(t *testing.T) {
+	segments := writtenFolder(t)
+	first, second := segments[0], segments[1]
+
+	alone := readFolder(second)
+	require.Empty(t, alone.Damage)
+	require.Equal(t, []int{4, 7, 3}, []int{int(alone.Earlier), int(alone.Records), len(alone.Carried)})
+	require.Equal(t, readFolder(first, second).Head, alone.Head)
+
+	shorter := cut(first.Data)
+	shorter.frames = shorter.frames[:len(shorter.frames)-1]
+	unbegun := Segment{second.Name, second.Data[:100]}
+	require.Empty(t, readFolder(first, unbegun).Damage)
+	for words, spoiled := range map[string][]Segment{
+		"follows segment 1":         {first, {"000000000003.commitlog", second.Data}},
+		"the mark that is due":      {{first.Name, shorter.join()}, second},
+		"is torn, and is not the":   {{first.Name, first.Data[:len(first.Data)-9]}, second},
+		"checkpoint is incomplete":  {unbegun},
+		"not the name of a segment": {{"1.commitlog", first.Data}},
+	} {
+		require.Contains(t, readFolder(spoiled...).Damage, words)
+	}
+}
