@@ -13,7 +13,7 @@ import (
 var (
 	batchFaults = []*fault.Fault{fault.LogFull, fault.Named("log-sync-fails"), fault.LogCallFails, fault.LogCallFails, fault.Named("log-slow")}
 	batchPoints = []fault.Point{
-		fault.BeforeIntent, fault.BeforeIntent.After(), fault.BeforeFlush, fault.BeforeFlush.After(), fault.MidAppend, fault.MidAppend,
+		fault.BeforeIntent, fault.BeforeIntent.After(), fault.BeforeFlush, fault.BeforeFlush.After(), fault.MidAppend,
 		fault.MidRotation, fault.MidRotation, fault.BeforeDoorbell, fault.BeforeDoorbell.After(),
 	}
 	pollPoints     = []fault.Point{fault.BeforeOutcome, fault.BeforeFlush, fault.BeforeFlush.After(), fault.MidAppend, fault.MidRotation, fault.BeforeReply}
@@ -63,7 +63,11 @@ func (s *Scheduler) disruptAt(points []fault.Point) {
 	switch {
 	case len(crashes) > 0 && (!s.mix.Faults || source.OneIn(2)):
 		s.faults.left--
-		s.crashAt(scenario.Step{Verb: choice.Pick(source, crashes...).verb}, choice.Pick(source, points...))
+		verb, at := choice.Pick(source, crashes...).verb, choice.Pick(source, points...)
+		if verb == scenario.PowerCut && source.OneIn(2) {
+			at = fault.MidAppend // when the whole batch is written, and none of it synced
+		}
+		s.crashAt(scenario.Step{Verb: verb}, at)
 	case s.mix.Faults:
 		s.faults.left--
 		s.run.Do(s.drawFault(choice.Pick(source, batchFaults...)))

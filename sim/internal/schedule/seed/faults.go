@@ -316,6 +316,8 @@ func (s *Scheduler) crash(verb scenario.Verb) {
 		if at = fault.MidRotation; s.variety.OneIn(3) {
 			s.crashAt(scenario.Step{Verb: verb}, fault.Between)
 		}
+	} else if s.hasFolder() && verb == scenario.PowerCut && s.variety.OneIn(3) {
+		at = fault.MidAppend // under most policies, little is unsynced at any other point
 	}
 	s.crashAt(scenario.Step{Verb: verb}, at)
 }
@@ -336,7 +338,7 @@ func (s *Scheduler) crashAt(step scenario.Step, at fault.Point) {
 	if step.Verb == scenario.PowerCut {
 		step.Keep, step.Tear = s.drawPattern(), s.drawPattern()
 		step.LogBytes, step.ZeroFill = int(source.Below(choice.Pick[uint64](source, 1, 128, 4096))), source.OneIn(3)
-		if s.variety.OneIn(3) {
+		if s.variety.OneIn(3) || s.hasFolder() && s.variety.OneIn(2) {
 			step.LogBytes, step.LogHoles = 1<<20, choice.Pick(&s.variety, 1, 1<<s.variety.Below(8), s.variety.Uint64())
 		}
 		if s.hasFolder() {
