@@ -77,6 +77,11 @@ func (f *Folder) Unsynced() (bytes, changes int) {
 	return bytes, changes
 }
 
+// RemovalUnsynced reports whether a power cut may bring a file back.
+func (f *Folder) RemovalUnsynced() bool {
+	return slices.ContainsFunc(f.changes, func(c change) bool { return c.removes })
+}
+
 // Adopt moves a file into the folder, durably, and with as much of it synced as was.
 func (f *Folder) Adopt(name string, from *File) {
 	data, _ := io.ReadAll(from.Contents()) // which cannot fail

@@ -150,6 +150,9 @@ func (l *commitLog) requireCauseToRemove(file *disk.Segment) {
 	const slackBytes = 1024
 	files, settings := l.folder.Files(), &l.engine.settings
 	newest := files[len(files)-1]
+	if l.folder.RemovalUnsynced() {
+		l.mishandled("the log removed a segment before the last removal was synced, so a power cut could leave a gap")
+	}
 	if l.recovering && l.unbegun && file == newest {
 		return
 	}

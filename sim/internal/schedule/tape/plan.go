@@ -6,7 +6,6 @@ import (
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/sim/internal/drivers"
-	"github.com/doorbell/doorbell/sim/internal/fault"
 	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/internal/schedule"
 	"github.com/doorbell/doorbell/sim/scenario"
@@ -178,15 +177,6 @@ func (p *plan) read(tape []byte, options *schedule.Options) {
 		readDecisions(record[:], tape, headerBytes+i*recordBytes)
 		p.requests = append(p.requests, p.readRecord(&record, i, options))
 	}
-	p.provideFor(&p.opening.disruption)
-}
-
-// provideFor makes the log a folder if the step can strike no other, so that one byte of the header is enough for that too.
-func (p *plan) provideFor(step *scenario.Step) {
-	m, crashes := &p.setting.Mediator, step.Verb == scenario.Crash || step.Verb == scenario.PowerCut
-	if m.LogSegmentBytes == 0 && m.Log != "memory" && (crashes && fault.PointNamed(step.Name).NeedsFolder() || step.Verb == scenario.Fault && fault.Named(step.Name).NeedsFolder) {
-		m.LogSegmentBytes = smallSegmentBytes
-	}
 }
 
 func (p *plan) readHeader(h *[headerBytes]decision, options *schedule.Options) {
@@ -201,7 +191,7 @@ func (p *plan) readHeader(h *[headerBytes]decision, options *schedule.Options) {
 	for i, d := range h[headFirstDriver : headFirstDriver+plannedDrivers] {
 		p.setting.Drivers = append(p.setting.Drivers, scenario.Driver{ID: scenario.DriverID(i + 1), Name: readDriver(d, options), Hosted: h[headLog]/16%2 == 1})
 	}
-	p.batches = h[headLog]/4%4 != 0
+	p.batches = h[headLog]/4%4 >= 2 || h[headLog]/32%2 == 1
 	if among(h[headFallback], true, false, true) {
 		p.setting.Drivers = append(p.setting.Drivers, scenario.Driver{ID: plannedDrivers + 1, Name: drivers.Reference, Fallback: true})
 	}
@@ -266,8 +256,9 @@ func readMediator(h *[headerBytes]decision) scenario.Mediator {
 	m.MessageBudget, m.Deadline = 128, 8*time.Second
 	m.Depth = among(h[headDepth], 3, 1, 2, 4, 8)
 	m.Log = among(h[headLog], "always", "intents", "never", "memory")
-	if m.LogSegmentBytes = among(h[headLog]/4, 0, smallSegmentBytes, 4096, 0); m.LogSegmentBytes > 0 {
-		m.LogCapBytes, m.LogUpgrade = among(h[headLog]/32, 3*m.LogSegmentBytes, 0, 1), h[headLog]/32 == 7
+	// The plain log is a folder, since every fault and crash point can strike there.
+	if m.LogSegmentBytes = among(h[headLog]/4, smallSegmentBytes, 0, 4096, 0); m.LogSegmentBytes > 0 {
+		m.LogCapBytes, m.LogUpgrade = among(h[headLog]/32, 0, 3*m.LogSegmentBytes, 1), h[headLog]/32 == 7
 		m.Log = among(h[headLog], "always", "intents", "never", "writes")
 	}
 	m.DistrustFUA = among(h[headFUA], false, true, false, false)
