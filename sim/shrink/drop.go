@@ -18,7 +18,9 @@ func ordersEvents(step scenario.Step) bool {
 // dropKindsOfStep tries the large cuts first: most failures need no timing and no order of their own.
 func (s *shrinker) dropKindsOfStep() {
 	s.tryWithout(ordersEvents)
-	s.try(unbatch)
+	if !s.onlyList { // a listed candidate is never longer than its original
+		s.try(unbatch)
+	}
 	for _, verb := range []scenario.Verb{
 		scenario.Wait, scenario.Observe, scenario.Execute, scenario.Fault, scenario.Move, scenario.Replace, scenario.Restart,
 	} {

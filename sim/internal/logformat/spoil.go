@@ -130,7 +130,8 @@ func EditRecord(log []byte, pattern uint64) []byte {
 	count := uint64(len(s.frames))
 	i := max(pattern%count, pattern>>63*(count-1))
 	content, _ := unescape(nil, s.frames[i][1:len(s.frames[i])-1])
-	content = FlipBit(content[:len(content)-4], pattern/count)
+	content = content[:len(content)-4]
+	FlipBit(content[len(s.prefix):], pattern/count)
 	end := len(content) - sha256.Size
 	s.frames[i] = frameOf(content[:end], [sha256.Size]byte(content[end:]))
 	return s.join()
