@@ -34,7 +34,7 @@ func newSeenCommand(opcode nvme.Opcode, extents ...vm.Extent) seenCommand {
 }
 
 // loggedCommands lists a run's intents without looking at its doorbells. An intent
-// is not rung if its append fails, or if the mediator dies before it can ring. The fence
+// is not rung if the log fails to store its batch, or if the mediator dies before it can ring. The fence
 // keeps back what a loose specification lets by, and all after it until a reset.
 func loggedCommands(run *trace.Trace) (commands []seenCommand, fenced uint64) {
 	shut := false
@@ -46,7 +46,7 @@ func loggedCommands(run *trace.Trace) (commands []seenCommand, fenced uint64) {
 		if shut || !ok || record.Kind != trace.IntentRecord || record.Failed {
 			continue
 		}
-		if _, died := run.Entries[i+1].Event.(*trace.Crash); died {
+		if isCutOff(run.Entries[i+1:]) {
 			continue
 		}
 		command := nvme.Command(record.Command)
@@ -69,6 +69,24 @@ func loggedCommands(run *trace.Trace) (commands []seenCommand, fenced uint64) {
 		commands = append(commands, newSeenCommand(command.Opcode(), extents...))
 	}
 	return commands, fenced
+}
+
+// isCutOff is given the entries that follow an intent.
+func isCutOff(following []trace.Entry) (failed bool) {
+	for i := 0; i < len(following) && !failed; i++ {
+		switch e := following[i].Event.(type) {
+		case *trace.LogAppend:
+			failed = e.Failed
+		case *trace.LogFlush:
+			failed = e.Failed
+		case *trace.Crash:
+			return true
+		case *trace.Fault:
+		default:
+			return false
+		}
+	}
+	return failed
 }
 
 // betweenGuards lists all that reached the controller after the guards were written and before they were read.
