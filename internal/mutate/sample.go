@@ -5,7 +5,7 @@ package main
 var sample = []string{
 	"mediator.Mediator.validate/shift:now>=r.token.expires",
 	"mediator.Port.redeem/omit:r.owner==p",
-	"mediator.request.voidToken/drop:delete(r.owner.m.byToken,r.token.bits)",
+	"mediator.request.voidToken/drop:r.owner.m.byToken.Remove(tokenKey(r.token.bits))",
 	"mediator.Mediator.observe/drop:r.voidToken(driver.Superseded)",
 	"mediator.Mediator.recordChange/drop:s.changedAt=m.version",
 	"mediator.Mediator.observe/drop:m.fresh.add(r)",
@@ -17,6 +17,8 @@ var sample = []string{
 	"mediator.proposal.laterPages/omit:page<count-1",
 	"mediator.request.confirm/omit:r.allFUA",
 	"mediator.Mediator.commit/never:m.logIntents;err!=nil",
+	"mediator.Mediator.conclude/drop:err=m.flushLog()",
+	"mediator.Mediator.failStop/drop:m.cancelBatch()",
 	"mediator.slotTable.holding/omit:s.id!=id",
 	"mediator.slot.nextCommandID/raise:generations@(s.generation+1)%generations",
 	"mediator.Mediator.grantBuffer/narrow16:int(r.Blocks)",

@@ -32,6 +32,11 @@ func TestStressComingsAndGoings(t *testing.T) {
 		calls.Go(func() { _ = m.Poll() })
 		calls.Go(func() { _ = m.Err() })
 		calls.Go(func() { m.NextWake() })
+		calls.Go(func() { m.Counters() })
+		calls.Go(func() { m.Standing(1) })
+		calls.Go(func() { port.HasEvent() })
+		calls.Go(func() { port.Forfeit(1) })
+		calls.Go(func() { port.ProposeBatch(make([]driver.Proposal, 2), nil) })
 		calls.Go(func() { assert.NoError(t, m.Close()) })
 		calls.Wait()
 

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim/internal/coverage"
@@ -19,10 +20,14 @@ type tally struct {
 
 // countPoll is given the number of times that the controller had lost its queues before a poll.
 func (e *Engine) countPoll(resetsBefore int, stopped error) {
-	if stopped != nil {
-		e.tally.mayHaveReset = e.tally.mayHaveReset || !e.stopped
-	} else {
+	switch {
+	case stopped == nil:
 		e.tally.resets += uint64(e.resets - resetsBefore)
+	case e.stopped:
+	case strings.Contains(stopped.Error(), "stopped: resetting the controller"): // one that failed counts too
+		e.tally.resets++
+	default:
+		e.tally.mayHaveReset = true
 	}
 }
 
