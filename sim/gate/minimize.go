@@ -49,13 +49,14 @@ type reducer struct {
 func (w *worker) minimize(found *finding) {
 	s := reducer{minimize.Minimizer{Finding: found.Finding, Options: w.options, Lenient: true, After: w.finishRun}, w, found}
 	budget := shrinkEvents
-	if found.foundIn == huntName {
-		budget *= 4 // its scenarios are full of what the trigger does not need, and differ by the kind of driver anyway
+	wasGiven := len(w.config.Scenarios) > 0
+	if found.foundIn == huntName || wasGiven {
+		budget *= 4 // such scenarios are full of what the trigger does not need
 	}
 	s.CanGoOn = func() bool { return w.spent < budget && w.ctx.Err() == nil }
 	isAlone := s.try(s.alone(s.Script.Mediator.Clock)) || found.submittedAt > s.Script.Mediator.Clock && !s.Costly && s.try(s.alone(found.submittedAt))
-	if !isAlone && !s.Costly && len(w.config.Scenarios) > 0 {
-		s.keepLatest()
+	if !isAlone && !s.Costly && wasGiven {
+		s.keepNeighbours()
 	}
 	if !s.Costly && len(s.Script.Steps) < shrinkEvents/2 {
 		if !isAlone {
@@ -110,34 +111,49 @@ func (s *reducer) cutShort() *scenario.Scenario {
 	return &script
 }
 
-// keepLatest tries ever more of the requests that came last before the failure. One run of a long scenario,
+// keepNeighbours tries the failure's request with ever more of those around it. One run of a long scenario,
 // such as an incident's, could take the whole budget.
-func (s *reducer) keepLatest() {
-	script := cmp.Or(s.cutShort(), s.Script)
+func (s *reducer) keepNeighbours() {
 	var submissions []int
-	for i, step := range script.Steps {
+	for i, step := range s.Script.Steps {
 		if step.Verb.Submits() {
 			submissions = append(submissions, i)
 		}
 	}
-	for count := 4; 2*count < len(submissions) && s.CanGoOn(); count *= 4 {
-		if s.try(startingAt(script, submissions[len(submissions)-count])) {
-			return
+	middle, _ := slices.BinarySearch(submissions, s.submission())
+	bounds := append(submissions, len(s.Script.Steps))
+	for reach := 4; 2*reach < len(submissions) && s.CanGoOn(); reach *= 4 {
+		if s.try(excerpt(s.Script, bounds[max(middle-reach, 0)], bounds[min(middle+reach, len(submissions))])) {
+			break
 		}
+	}
+	// A stall costs an event for each tick until its deadline.
+	if script := *s.Script; len(script.Steps) < shrinkEvents/2 {
+		script.Mediator.TickInterval, script.Mediator.Deadline = 0, 0
+		s.try(&script)
 	}
 }
 
-// startingAt leaves out the steps before the first, and all that name their requests. The rest keep their times.
-func startingAt(script *scenario.Scenario, first int) *scenario.Scenario {
-	rest, gone := *script, map[scenario.RequestID]bool{}
+// excerpt keeps the steps from first up to end, at their times. It also keeps the very first request, so that the driver is as old.
+func excerpt(script *scenario.Scenario, first, end int) *scenario.Scenario {
+	part, gone, passed := *script, map[scenario.RequestID]bool{}, time.Duration(0)
+	part.Steps = nil
 	for _, step := range script.Steps[:first] {
-		if step.Verb.Submits() {
-			gone[step.Request] = true
+		if passed += step.Duration; step.Verb.Submits() {
+			if gone[step.Request] = true; part.Steps == nil {
+				part.Steps = []scenario.Step{step, {Verb: scenario.Settle}}
+			}
 		}
-		rest.Mediator.Clock += step.Duration
 	}
-	rest.Steps = slices.DeleteFunc(slices.Clone(script.Steps[first:]), func(step scenario.Step) bool { return gone[step.Request] })
-	return &rest
+	if passed > 0 {
+		part.Steps = append(part.Steps, scenario.Step{Verb: scenario.Wait, Duration: passed})
+	}
+	for _, step := range script.Steps[first:end] {
+		if !gone[step.Request] {
+			part.Steps = append(part.Steps, step)
+		}
+	}
+	return &part
 }
 
 // shrinkLive asks the driver itself, if that does the same again.

@@ -21,6 +21,7 @@ import (
 	"github.com/doorbell/doorbell/internal/testbuild"
 	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/blockdev"
+	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/sim"
@@ -36,19 +37,20 @@ var (
 
 // posting is a device to serve on, and for how long.
 type posting struct {
-	geometry    model.Config
-	depth       int
-	distrustFUA bool
-	rounds      int
+	geometry model.Config
+	depth    int
+	// batches gives it a log that takes them.
+	distrustFUA, batches bool
+	rounds               int
 	// sustained is how many reads follow the rounds, with the device never idle.
 	sustained int
 }
 
 var postings = []posting{
 	{geometry: model.Config{Capacity: 1 << 41, MaxTransferPages: 256, Scatter: 5}, rounds: 60},
-	{geometry: model.Config{Namespace: 300, BlockBytes: 4096, Capacity: 1<<32 + 1000, MaxTransferPages: 4, MaxZeroesPages: 8, MaxDiscard: 1 << 28}, depth: 4, distrustFUA: true, rounds: 60},
+	{geometry: model.Config{Namespace: 300, BlockBytes: 4096, Capacity: 1<<32 + 1000, MaxTransferPages: 4, MaxZeroesPages: 8, MaxDiscard: 1 << 28}, depth: 4, distrustFUA: true, batches: true, rounds: 60},
 	{geometry: model.Config{BlockBytes: 1024, Capacity: 100_003, MaxTransferPages: 2, MaxDiscard: 1000}, depth: 1, rounds: 30},
-	{geometry: model.Config{Capacity: 1 << 24}, depth: 33, rounds: 30, sustained: 70_000},
+	{geometry: model.Config{Capacity: 1 << 24}, depth: 33, batches: true, rounds: 30, sustained: 70_000},
 }
 
 // load makes requests of all kinds, and checks what they read. Each written block holds its LBA and its request's number.
@@ -171,9 +173,15 @@ func firstIncident(t *testing.T, d blockdev.Driver) (_ blockdev.Incident, fired 
 		p := postings[(i+int(*loadSeed)-1)%len(postings)]
 		config := blockdev.Config{Driver: d}
 		config.Depth, config.DistrustFUA = p.depth, p.distrustFUA
+		if p.batches {
+			folder, err := commitlog.OpenFolder(t.TempDir(), commitlog.FolderConfig{Policy: commitlog.SyncNever})
+			require.NoError(t, err)
+			t.Cleanup(func() { assert.NoError(t, folder.Close()) })
+			config.Log = folder
+		}
 		l := load{service: serve(t, p.geometry, config), t: t, random: rand.New(rand.NewPCG(*loadSeed, uint64(i))), mayHold: map[int64][]uint64{}}
 		for round := 0; round < p.rounds && len(l.incidents) == 0; round++ {
-			l.clock.skip(oneOf(l.random, 0, 0, 0, 5*time.Second, time.Hour, 30*24*time.Hour))
+			l.clock.skip(oneOf(l.random, 0, 0, 5*time.Second, time.Duration(l.random.Int64N(int64(3*24*time.Hour)))))
 			// The host pauses for longer than a token lasts, or the device is slow for a few ticks.
 			var pause sync.WaitGroup
 			switch delay := time.Duration(l.random.IntN(2000)) * time.Microsecond; l.random.IntN(10) {
@@ -202,7 +210,7 @@ func gateFirstIncident(t *testing.T, d blockdev.Driver) {
 		t.Skip("its trigger did not fire")
 	}
 	requirePass(t, incident.Scenario, correctDrivers...)
-	result, isCut := gated(t, d.New, incident.Scenario), strings.Contains(incident.Scenario, "The history was cut")
+	result, isCut := gated(t, d.New, incident.Scenario), strings.Contains(incident.Scenario, "may not fire")
 	if result.Verdict == sim.Pass && isCut {
 		t.Skipf("not reproduced, from a history that was cut: %s: %s", incident.Kind, incident.Detail)
 	}

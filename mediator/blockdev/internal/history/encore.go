@@ -7,12 +7,14 @@ import (
 	"github.com/doorbell/doorbell/spec"
 )
 
-// encore ends a scenario with its subject once more, in a state that the history alone may not give: with the same
-// slots taken, which may have been by another driver, or as it was handed over. With no subject it makes a small
-// request, since the gate starts a driver only for one, and passes none that sent no command. It returns any driver lines.
+const maxRepeatedVerdicts = 64
+
+// encore follows the history with its subject once more, in a state that the history alone may not give, since another
+// driver had a part in it: with the same slots taken and the same races lost, or as it was handed over. With no subject it makes
+// a small request, since the gate starts a driver only for one, and passes none that sent no command. It returns any driver lines.
 func (w *stepWriter) encore() (drivers string) {
-	w.text = append(w.text, "settle\n"...)
-	w.exact, w.pending = true, 0
+	w.settle()
+	w.exact = true
 	subject := w.requests[w.subject]
 	if subject == nil {
 		w.submit(w.smallRequest(), "")
@@ -22,11 +24,36 @@ func (w *stepWriter) encore() (drivers string) {
 	if again.inheritedCommand || again.inheritedBlocks {
 		return w.handOver(&again)
 	}
-	w.text = append(w.text, "\n# The request again, with the slots taken that were so when it was last observed.\n"...)
+	w.comment("The request again, with the same slots taken and the same races lost.")
 	w.takeSlotsBut(again.freeSlots)
 	w.submit(&again, "")
+	for _, reason := range again.verdicts {
+		w.line("observe", again.name)
+		switch reason {
+		case driver.Accepted:
+			w.line("complete", again.name)
+			continue
+		case driver.Expired:
+			w.waitUntil(w.now + w.settings.limits.TokenLifetime)
+		case driver.Stale:
+			rival := w.rivalOf(&again)
+			w.submit(rival, " by=d2")
+			w.finish(rival)
+			drivers = "driver d1 reference\ndriver d2 reference\n" // the gate puts its driver in both places
+		}
+		w.line("propose", again.name)
+	}
 	w.finish(&again)
-	return ""
+	return drivers
+}
+
+// rivalOf returns a request whose command makes a token of r's stale. For a flush it can only take the slot.
+func (w *stepWriter) rivalOf(r *request) *request {
+	rival := w.smallRequest()
+	if d := &rival.dispatch; r.dispatch.op != driver.Flush && w.settings.spec.Defines(spec.Write, false) {
+		d.op, d.place, d.amount = driver.Write, r.dispatch.place, 1
+	}
+	return rival
 }
 
 // takeSlotsBut counts on a driver that takes the lowest free slot.
@@ -50,7 +77,7 @@ func (w *stepWriter) takeSlotsBut(free driver.SlotSet) {
 
 // handOver has a new instance take the request over, since the gate has no fallback.
 func (w *stepWriter) handOver(r *request) (drivers string) {
-	w.text = append(w.text, "\n# The request again, as another driver had left it.\n"...)
+	w.comment("The request again, as another driver had left it.")
 	w.submit(r, " by=d2")
 	if r.inheritedCommand {
 		w.line("propose", r.name)
@@ -67,25 +94,4 @@ func (w *stepWriter) handOver(r *request) (drivers string) {
 	w.text = append(w.text, "replace d2 d3 "+successor+"\n"...)
 	w.line("observe", r.name)
 	return "driver d1 " + successor + "\ndriver d2 " + predecessor + "\n"
-}
-
-// smallRequest returns one that the specification defines and that is in no other's way, if there is such.
-func (w *stepWriter) smallRequest() *request {
-	d := entry{kind: dispatched, op: driver.Flush, request: driver.RequestID(w.names + 1)}
-	if d.request == w.subject {
-		d.request += 1 << 32
-	}
-	for _, choice := range []struct {
-		operation spec.Operation
-		op        driver.Op
-	}{{spec.Flush, driver.Flush}, {spec.Read, driver.Read}, {spec.Write, driver.Write}, {spec.WriteZeroes, driver.WriteZeroes}, {spec.Discard, driver.Discard}} {
-		if w.settings.spec.Defines(choice.operation, false) {
-			d.op = choice.op
-			break
-		}
-	}
-	if d.op != driver.Flush {
-		d.place, d.amount = uint64(w.names)%uint64(w.settings.Capacity), 1
-	}
-	return &request{dispatch: d}
 }

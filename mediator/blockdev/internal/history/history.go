@@ -52,6 +52,31 @@ type entry struct {
 	amount uint64
 }
 
+// past is all that is kept of the entries before a cut.
+type past struct {
+	// pending holds the dispatches of the requests that had not ended.
+	pending             map[driver.RequestID]entry
+	ended, observations uint64
+	// first is the earliest dispatch, or zero if nothing was cut.
+	first entry
+}
+
+func (p *past) add(e *entry) {
+	switch {
+	case e.kind == dispatched:
+		if p.pending[e.request] = *e; p.first.kind == 0 {
+			p.first = *e
+		}
+	case e.kind == observed:
+		p.observations++
+	case e.ended:
+		delete(p.pending, e.request)
+		p.ended++
+	}
+}
+
+func (p *past) isEmpty() bool { return p.first.kind == 0 }
+
 // Recorder is the history of one instance of a driver. The zero Recorder is empty. It is safe for concurrent
 // use, since the scenario of a driver that hangs is written by another goroutine.
 type Recorder struct {
@@ -59,9 +84,8 @@ type Recorder struct {
 	// ring holds the latest of the entries, which count counts.
 	ring  *[maxEntries]entry
 	count uint64
-	// older holds the dispatches that have left the ring, until their ends have too. forgotten counts those that have.
-	older     map[driver.RequestID]entry
-	forgotten uint64
+	// past sums up the entries that have left the ring.
+	past past
 
 	tokens [maxTokens]struct {
 		bits    driver.Token
@@ -117,25 +141,13 @@ func (r *Recorder) entry(number uint64) *entry { return &r.ring[number%maxEntrie
 // next adds an entry, in the place of the oldest if the ring is full.
 func (r *Recorder) next(k kind, id driver.RequestID) *entry {
 	if r.ring == nil {
-		r.ring, r.older = new([maxEntries]entry), map[driver.RequestID]entry{}
+		r.ring, r.past.pending = new([maxEntries]entry), map[driver.RequestID]entry{}
 	}
 	e := r.entry(r.count)
-	if keepIfPending(r.older, e) {
-		r.forgotten++
-	}
+	r.past.add(e)
 	r.count++
 	*e = entry{kind: k, request: id}
 	return e
-}
-
-// keepIfPending follows the requests that are pending after an entry, and reports whether it ends one.
-func keepIfPending(pending map[driver.RequestID]entry, e *entry) (ends bool) {
-	if e.kind == dispatched {
-		pending[e.request] = *e
-	} else if e.ended {
-		delete(pending, e.request)
-	}
-	return e.ended
 }
 
 // entries returns a copy of those in the ring, oldest first.
@@ -165,7 +177,7 @@ func (r *Recorder) RequestOf(token driver.Token) (driver.RequestID, bool) {
 func (r *Recorder) Dispatch(id driver.RequestID) (driver.Dispatch, bool) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	d, known := r.older[id]
+	d, known := r.past.pending[id]
 	for age := range min(r.count, maxEntries) {
 		if e := r.entry(r.count - 1 - age); e.kind == dispatched && e.request == id {
 			d, known = *e, true

@@ -30,12 +30,12 @@ type bugged struct {
 	spoils func(*bugged, *driver.Proposal) bool
 	misses func(*bugged, driver.Event) bool
 
-	hello            driver.Hello
-	pending          map[driver.RequestID]driver.Dispatch
-	latest, previous driver.Dispatch
-	seen             driver.Observation
-	requests, errors int
-	verdicts         [driver.Stopped + 1]int
+	hello                   driver.Hello
+	pending                 map[driver.RequestID]driver.Dispatch
+	first, latest, previous driver.Dispatch
+	seen                    driver.Observation
+	requests, errors        int
+	verdicts                [driver.Stopped + 1]int
 }
 
 func (b bugged) driver() blockdev.Driver {
@@ -52,7 +52,9 @@ func (b *bugged) Handle(event driver.Event, out driver.Sender) {
 		b.hello = e.Clone()
 	case *driver.Dispatch:
 		b.pending[e.Request], b.previous, b.latest = *e, b.latest, *e
-		b.requests++
+		if b.requests++; b.requests == 1 {
+			b.first = *e
+		}
 	case *driver.Observation:
 		b.seen = *e
 	case *driver.Verdict:
@@ -162,7 +164,7 @@ func TestAnIncidentFailsItsDriverInTheGate(t *testing.T) {
 		{
 			name: "the request before", maxSteps: 4,
 			bug:  spoiling(func(b *bugged, _ *driver.Proposal) bool { return b.previous.Op == driver.Discard }),
-			load: func(_ *testing.T, s *service) { s.reads(1000, 10); s.do(driver.Discard, 0, 8); s.reads(1, 1) },
+			load: func(_ *testing.T, s *service) { s.reads(300, 10); s.do(driver.Discard, 0, 8); s.reads(1, 1) },
 		},
 		{
 			name: "an error", bug: spoiling(func(b *bugged, _ *driver.Proposal) bool { return b.errors > 0 }), maxSteps: 6,
@@ -187,9 +189,21 @@ func TestAnIncidentFailsItsDriverInTheGate(t *testing.T) {
 			},
 		},
 		{
-			name: "a count", maxSteps: 1 << 16,
-			bug:  spoiling(func(b *bugged, _ *driver.Proposal) bool { return b.requests == testenv.Scale(600, 10_000) }),
-			load: func(_ *testing.T, s *service) { s.reads(testenv.Scale(600, 10_000), 4) },
+			name: "a count", maxSteps: 1 << 17, // it cannot shrink
+			bug:  spoiling(func(b *bugged, _ *driver.Proposal) bool { return b.requests == testenv.Scale(200, 1<<15) }),
+			load: func(_ *testing.T, s *service) { s.reads(testenv.Scale(200, 1<<15), 4) },
+		},
+		{
+			name: "its age, after a cut", maxSteps: 24,
+			bug: spoiling(func(b *bugged, _ *driver.Proposal) bool { return b.latest.Deadline-b.first.Deadline > 48*time.Hour }),
+			load: func(t *testing.T, s *service) {
+				testenv.NeedLong(t)
+				s.reads(1, 1)
+				s.clock.skip(47 * time.Hour)
+				s.reads(90_000, 30)
+				s.clock.skip(time.Hour)
+				s.reads(1, 1)
+			},
 		},
 		{
 			name: "a stall", load: someThenLBA4242, maxSteps: 1, config: func(c *blockdev.Config) { c.Patience = 300 * time.Millisecond },

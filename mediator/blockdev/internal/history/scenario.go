@@ -16,6 +16,9 @@ const (
 	maxScenarioBytes = 1 << 20
 	// maxDataBytes bounds what a scenario reads and writes, and so the time and the memory of its replay.
 	maxDataBytes = 256 << 20
+	// maxStandIns takes a 16-bit counter past its end. With them a scenario still has room for leastEntries.
+	maxStandIns  = 68_000
+	leastEntries = 1 << 10
 	// maxCarried bounds the requests that are pending where a scenario begins.
 	maxCarried = 4 << 10
 	// With more than maxCheckedPending requests at once, the check of linearizability might give up, and no driver could pass.
@@ -39,45 +42,49 @@ type Case struct {
 // Snapshot is the end of a history, as it was at an incident.
 type Snapshot struct {
 	Case
-	// carried holds the dispatches of the requests that are pending at its start.
-	carried map[driver.RequestID]entry
+	past    past
 	entries []entry
-	// forgotten counts the requests that ended before it.
-	forgotten uint64
-	isCut     bool
 }
 
 // Snapshot only copies the history. Writing it takes much longer, and can be done where no request waits for it.
 func (r *Recorder) Snapshot(c Case) *Snapshot {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	s := &Snapshot{Case: c, carried: map[driver.RequestID]entry{}, entries: r.entries(), forgotten: r.forgotten, isCut: r.count > maxEntries}
-	maps.Copy(s.carried, r.older)
+	s := &Snapshot{Case: c, past: r.past, entries: r.entries()}
+	s.past.pending = maps.Clone(s.past.pending)
 	return s
 }
 
 // Scenario returns the text of a scenario file, of at most 1 MiB.
 func (s *Snapshot) Scenario() string {
 	s.cut(s.overDataLimit())
-	for {
-		text := s.write()
-		if len(text) <= maxScenarioBytes || len(s.entries) == 0 {
-			return text
-		}
-		// Some more than the excess goes, so that one cut is usually enough.
-		kept := float64(maxScenarioBytes) / float64(len(text)) * 0.95
-		s.cut(len(s.entries) - int(kept*float64(len(s.entries))))
+	// Stand-ins keep the driver's counts right, which is worth most of the older history.
+	trial := *s
+	trial.past.pending = maps.Clone(s.past.pending)
+	if text, fits := trial.cutToFit(true, min(len(s.entries), leastEntries)); fits {
+		return text
 	}
+	text, _ := s.cutToFit(false, 0)
+	return text
+}
+
+// cutToFit keeps at least so many entries.
+func (s *Snapshot) cutToFit(standIns bool, least int) (text string, fits bool) {
+	for !standIns || s.past.ended <= maxStandIns {
+		if text = s.write(standIns); len(text) <= maxScenarioBytes || len(s.entries) <= least {
+			return text, len(text) <= maxScenarioBytes
+		}
+		s.cut(len(s.entries) - max(len(s.entries)*3/4, least))
+	}
+	return "", false
 }
 
 // cut drops so many of the oldest entries.
 func (s *Snapshot) cut(count int) {
 	for i := range count {
-		if keepIfPending(s.carried, &s.entries[i]) {
-			s.forgotten++
-		}
+		s.past.add(&s.entries[i])
 	}
-	s.entries, s.isCut = s.entries[count:], s.isCut || count > 0
+	s.entries = s.entries[count:]
 }
 
 // overDataLimit returns how many entries must go for the rest to keep to maxDataBytes.
@@ -93,9 +100,9 @@ func (s *Snapshot) overDataLimit() int {
 	return 0
 }
 
-// opening returns the carried requests in the order of their dispatch. Of too many, it keeps the subject and the latest.
+// opening returns the requests that are pending at the cut, in the order of their dispatch. Of too many, it keeps the subject and the latest.
 func (s *Snapshot) opening() []entry {
-	all := slices.SortedFunc(maps.Values(s.carried), func(a, b entry) int {
+	all := slices.SortedFunc(maps.Values(s.past.pending), func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.request, b.request))
 	})
 	excess := max(len(all)-maxCarried, 0)
@@ -105,11 +112,28 @@ func (s *Snapshot) opening() []entry {
 	return all[excess:]
 }
 
-func (s *Snapshot) write() string {
+// standIns returns how many small requests go before the history, and how many after it. The latter are for
+// a driver that counts observations or commands, of which a request may have had several.
+func (s *Snapshot) standIns(forAll bool) (before, after int) {
+	switch p := &s.past; {
+	case p.isEmpty():
+		return 0, 0
+	case !forAll:
+		return 1, 0
+	default:
+		const spare = 256 // the replay may need fewer observations than the driver did in service
+		return int(p.ended), int(min(max(p.observations, p.ended)+spare, maxStandIns) - p.ended)
+	}
+}
+
+func (s *Snapshot) write(standIns bool) string {
 	c := &s.Case
 	fitted := fit(c)
 	w := newStepWriter(c, &fitted)
+	before, after := s.standIns(standIns)
+	w.standInFor(&s.past, before)
 	w.replay(s.opening(), s.entries)
+	w.catchUp(after)
 	drivers := w.encore()
 
 	var text strings.Builder
@@ -123,10 +147,13 @@ func (s *Snapshot) write() string {
 	if r := w.requests[c.Subject]; r != nil {
 		comment("The request concerned is r%d.", r.name)
 	}
-	if s.isCut {
-		comment("The history was cut: the driver had ended %d requests before these. A trigger that counts from its start may not fire.", s.forgotten)
-	} else {
+	switch {
+	case s.past.isEmpty():
 		comment("The history is whole: it goes back to the driver's start.")
+	case standIns:
+		comment("The history was cut: the driver had ended %d requests before these. As many small ones stand in for them.", s.past.ended)
+	default:
+		comment("The history was cut: the driver had ended %d requests before these. A trigger that counts from its start may not fire.", s.past.ended)
 	}
 	if len(w.leftOut) > 0 {
 		comment("Requests that are left out, since each had an incident of its own: %d.", len(w.leftOut))

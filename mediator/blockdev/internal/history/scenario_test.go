@@ -108,11 +108,15 @@ func tellAnything(r *rand.Rand, to *history.Recorder, c *history.Case, events in
 }
 
 func TestAnyHistoryGivesAScenarioThatCorrectDriversPass(t *testing.T) {
-	for seed := range testenv.Scale[uint64](25, 600) {
+	for seed := range testenv.Scale[uint64](25, 300) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 0))
 			c, recorder := anyCase(r), new(history.Recorder)
-			tellAnything(r, recorder, &c, oneOf(r, 0, 3, 30, 100, testenv.Scale(200, 2000)))
+			events := oneOf(r, 0, 3, 30, 100, testenv.Scale(200, 2000))
+			if seed%100 == 99 {
+				events = 60_000 // which is cut
+			}
+			tellAnything(r, recorder, &c, events)
 			requirePass(t, recorder.Snapshot(c).Scenario(), correctDrivers...)
 		})
 	}
@@ -126,6 +130,26 @@ func TestACrowdedBlockLeavesNoDriverInconclusive(t *testing.T) {
 	text := recorder.Snapshot(c).Scenario()
 	requirePass(t, text, batcher.New)
 	assert.Equal(t, sim.Inconclusive, gated(t, batcher.New, strings.Replace(text, "skips linearizability", "", 1)).Verdict)
+}
+
+// The history has no rival, as when that is the fallback. So its steps alone would give no stale verdict.
+func TestARequestLosesAsManyRacesAgain(t *testing.T) {
+	for _, d := range []driver.Dispatch{{Request: 1, Op: driver.Read, LBA: 5, Blocks: 1}, {Request: 1, Op: driver.Flush}} {
+		var recorder history.Recorder
+		recorder.Event(&d)
+		for _, reason := range []driver.Reason{driver.Stale, driver.Stale, driver.Expired, driver.Stale} {
+			recorder.Event(&driver.Observation{Request: 1, FreeSlots: math.MaxUint64})
+			recorder.Event(&driver.Verdict{Request: 1, Token: driver.Token{1}, Reason: reason})
+		}
+		c := plainCase()
+		c.Subject = 1
+		text := recorder.Snapshot(c).Scenario()
+		bug := crashing(func(b *bugged, _ *driver.Verdict) bool {
+			return b.verdicts[driver.Stale] == 3 && b.verdicts[driver.Expired] > 0
+		})
+		assert.Equal(t, sim.Violation, gated(t, bug.driver().New, text).Verdict, text)
+		requirePass(t, text, correctDrivers...)
+	}
 }
 
 func TestAScenarioWithNoRequestKeepsToTheSpecification(t *testing.T) {
@@ -144,17 +168,21 @@ func serveOne(r *history.Recorder, d driver.Dispatch) {
 
 func TestALongHistoryIsCutAndSaysSo(t *testing.T) {
 	for name, c := range map[string]struct {
-		requests  int
-		each      driver.Dispatch
-		leastKept int
-		isWhole   bool
+		requests          int
+		each              driver.Dispatch
+		leastKept         int
+		isWhole, standIns bool
 	}{
-		"whole":           {12_000, driver.Dispatch{Op: driver.Write, LBA: 1 << 30, Blocks: 8}, 12_000, true},
-		"too many events": {13_000, driver.Dispatch{Op: driver.Write, Blocks: 8}, 12_000, false},
-		"too much text":   {12_000, driver.Dispatch{Request: 1 << 63, Op: driver.WriteZeroes, LBA: 1 << 47, Blocks: 1 << 16, Durable: true}, 7000, false},
-		"too much data":   {4000, driver.Dispatch{Op: driver.Read, Blocks: 256}, 2000, false},
+		"whole":                 {12_000, driver.Dispatch{Op: driver.Write, LBA: 1 << 30, Blocks: 8}, 12_000, true, false},
+		"too much text":         {12_000, driver.Dispatch{Request: 1 << 63, Op: driver.WriteZeroes, LBA: 1 << 47, Blocks: 1 << 16, Durable: true}, 6000, false, true},
+		"too much data":         {4000, driver.Dispatch{Op: driver.Read, Blocks: 256}, 2000, false, true},
+		"a 16-bit count":        {66_000, driver.Dispatch{Op: driver.Write, Blocks: 8}, 1000, false, true},
+		"too many to stand for": {90_000, driver.Dispatch{Op: driver.Write, Blocks: 8}, 12_000, false, false},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name != "too much data" {
+				testenv.NeedLong(t)
+			}
 			var recorder history.Recorder
 			oldest := driver.Dispatch{Request: c.each.Request + 1, Op: driver.Discard, LBA: 99, Blocks: 3}
 			recorder.Event(&oldest)
@@ -169,9 +197,15 @@ func TestALongHistoryIsCutAndSaysSo(t *testing.T) {
 
 			told, _ := recorder.Dispatch(oldest.Request)
 			assert.Equal(t, oldest, told)
-			assert.Equal(t, scenario.Discard, script.Steps[0].Verb, "a request that is still pending is never cut")
+			script.Steps = slices.DeleteFunc(script.Steps, func(s scenario.Step) bool { return !s.Verb.Submits() })
+			first := slices.IndexFunc(script.Steps, func(s scenario.Step) bool { return s.Verb != scenario.Flush })
+			assert.Equal(t, scenario.Discard, script.Steps[first].Verb, "a request that is still pending is never cut")
 			kept := len(slices.DeleteFunc(script.Steps, func(s scenario.Step) bool { return s.Verb.String() != c.each.Op.String() }))
 			assert.GreaterOrEqual(t, kept, c.leastKept)
+			assert.Equal(t, c.standIns, strings.Contains(script.Comment, "stand in for them"))
+			if c.standIns {
+				assert.Equal(t, c.requests-kept, first, "the driver has had as many requests as in service")
+			}
 			if c.isWhole {
 				assert.Contains(t, script.Comment, "The history is whole")
 			} else {

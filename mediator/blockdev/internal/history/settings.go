@@ -59,8 +59,8 @@ func fit(c *Case) settings {
 	}
 	// The gate tells a stall by three ticks, and lets a driver wait for two. They must come before the deadline.
 	s.limits.TickInterval = max(min(s.limits.TickInterval, s.limits.Deadline/8, time.Second), 1)
-	// The encore fills the slots. No driver is told this limit.
-	s.limits.MaxPending = min(max(s.limits.MaxPending, s.Depth+1), 1<<30)
+	// The encore fills the slots, and stand-ins come in groups. No driver is told this limit.
+	s.limits.MaxPending = min(max(s.limits.MaxPending, s.Depth+maxCheckedPending), 1<<30)
 	return s
 }
 

@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -34,6 +35,8 @@ type request struct {
 	inheritedCommand, inheritedBlocks bool
 	// outlivedCommand says that it went on after a command: it was durable, and that had no FUA.
 	outlivedCommand bool
+	// verdicts are kept for the subject alone.
+	verdicts []driver.Reason
 }
 
 // stepWriter turns entries into steps. It follows the simulator's clock and its timer, so that
@@ -67,12 +70,11 @@ func (w *stepWriter) replay(carried, entries []entry) {
 		// Their commands may be this driver's own.
 		w.requests[carried[i].request] = &request{dispatch: carried[i], hadCommand: true}
 	}
-	hasStart := false
 	for i := range entries {
 		w.learn(&entries[i])
-		if at, isTimed := w.timeOf(&entries[i]); isTimed && !hasStart {
-			w.start, w.now, hasStart = at, at, true
-		}
+	}
+	if i := slices.IndexFunc(entries, func(e entry) bool { _, isTimed := w.timeOf(&e); return isTimed }); i >= 0 {
+		w.resumeAt(&entries[i])
 	}
 	for id := range w.leftOut {
 		delete(w.requests, id)
@@ -84,6 +86,15 @@ func (w *stepWriter) replay(carried, entries []entry) {
 	for i := range entries {
 		w.exact = len(entries)-i <= exactEntries
 		w.step(&entries[i])
+	}
+}
+
+// resumeAt sets the clock to an entry's time, while no request is pending.
+func (w *stepWriter) resumeAt(e *entry) {
+	if at, _ := w.timeOf(e); w.names == 0 {
+		w.start, w.now = at, at
+	} else {
+		w.waitUntil(at)
 	}
 }
 
@@ -104,7 +115,9 @@ func (w *stepWriter) learn(e *entry) {
 			r.inheritedCommand, r.inheritedBlocks = r.inheritedCommand || e.inFlight, r.inheritedBlocks || e.begun
 		}
 	case e.kind == judged:
-		r.hadCommand = r.hadCommand || e.reason == driver.Accepted
+		if r.hadCommand = r.hadCommand || e.reason == driver.Accepted; e.request == w.subject && len(r.verdicts) < maxRepeatedVerdicts {
+			r.verdicts = append(r.verdicts, e.reason)
+		}
 	case e.kind == progressed && !e.ended:
 		r.inheritedCommand, r.outlivedCommand = r.inheritedCommand || !r.hadCommand && r.freeSlots == 0, true
 	case e.kind == blamed && e.request != w.subject:
@@ -195,6 +208,12 @@ func (w *stepWriter) submit(r *request, suffix string) {
 	}
 	w.text = append(append(line, suffix...), '\n')
 }
+
+func (w *stepWriter) settle() {
+	w.text, w.pending = append(w.text, "settle\n"...), 0
+}
+
+func (w *stepWriter) comment(text string) { w.text = append(w.text, "\n# "+text+"\n"...) }
 
 // finish ends the request under any driver, where "complete" would be skipped if that had sent no command yet.
 func (w *stepWriter) finish(r *request) {
