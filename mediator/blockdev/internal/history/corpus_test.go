@@ -230,6 +230,30 @@ func TestTheFaultyDriversInService(t *testing.T) {
 	}
 }
 
+// confined builds the reference driver with some edits. It lasts through many devices.
+func confined(t *testing.T, hunks ...string) blockdev.Driver {
+	d, err := blockdev.LoadDriver(t.Context(), testbuild.Edited(t, "../../../driver/reference", hunks))
+	if errors.Is(err, confine.ErrUnavailable) {
+		testenv.Lack(t, err)
+	}
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, d.Close()) })
+	return blockdev.Driver{Name: d.Name, SHA256: d.SHA256, New: d.New}
+}
+
+func TestAHangFailsItsDriverInTheGate(t *testing.T) {
+	testenv.NeedLong(t)
+	d := confined(t, "reference.go\n \tcase *driver.Dispatch:\n+\t\tfor e.LBA == 4242 {\n+\t\t}\n")
+	s := serve(t, model.Config{}, blockdev.Config{Driver: d})
+	someThenLBA4242(t, s)
+	incident := s.incident(t)
+	failures := gated(t, d.New, incident.Scenario).Failures
+	require.Len(t, failures, 1)
+	assert.EqualValues(t, "hang", failures[0].Check)
+	assert.Len(t, failures[0].Scenario.Steps, 1)
+	requirePass(t, incident.Scenario, correctDrivers...)
+}
+
 func TestTheBlindDriversInService(t *testing.T) {
 	if !*blind {
 		t.Skip("give -blind")
@@ -243,13 +267,7 @@ func TestTheBlindDriversInService(t *testing.T) {
 		for _, file := range round.Files {
 			t.Run(strings.TrimSuffix(filepath.Base(path), ".txtar")+"/"+file.Name, func(t *testing.T) {
 				t.Parallel()
-				d, err := blockdev.LoadDriver(t.Context(), testbuild.Edited(t, "../../../driver/reference", strings.Split(string(file.Data), "@@ ")[1:]))
-				if errors.Is(err, confine.ErrUnavailable) {
-					testenv.Lack(t, err)
-				}
-				require.NoError(t, err)
-				defer func() { assert.NoError(t, d.Close()) }()
-				gateFirstIncident(t, blockdev.Driver{Name: d.Name, New: d.New})
+				gateFirstIncident(t, confined(t, strings.Split(string(file.Data), "@@ ")[1:]...))
 			})
 		}
 	}
@@ -257,6 +275,8 @@ func TestTheBlindDriversInService(t *testing.T) {
 
 func TestACorrectDriverHasNoIncidentUnderThatLoad(t *testing.T) {
 	testenv.NeedLong(t)
-	incident, fired := firstIncident(t, blockdev.Driver{})
-	assert.False(t, fired, incident.Detail)
+	for i, factory := range correctDrivers {
+		incident, fired := firstIncident(t, blockdev.Driver{New: factory})
+		assert.False(t, fired, "driver %d: %s", i, incident.Detail)
+	}
 }

@@ -6,7 +6,6 @@
 package history
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -85,7 +84,8 @@ type Recorder struct {
 	ring  *[maxEntries]entry
 	count uint64
 	// past sums up the entries that have left the ring.
-	past past
+	past       past
+	stragglers stragglers
 
 	tokens [maxTokens]struct {
 		bits    driver.Token
@@ -102,6 +102,7 @@ func (r *Recorder) Event(event driver.Event) {
 	case *driver.Dispatch:
 		n := r.next(dispatched, e.Request)
 		n.op, n.durable, n.at, n.place, n.amount = e.Op, e.Durable, e.Deadline, uint64(e.LBA), uint64(e.Blocks)
+		r.stragglers.count(e.Request, 1)
 	case *driver.Observation:
 		n := r.next(observed, e.Request)
 		n.inFlight, n.blocked, n.begun, n.at, n.amount = e.InFlight, e.Blocked(), e.Done > 0, e.Now, uint64(e.FreeSlots)
@@ -119,7 +120,9 @@ func (r *Recorder) Event(event driver.Event) {
 		}
 	case *driver.Progress:
 		n := r.next(progressed, e.Request)
-		n.ended, n.amount = e.Ended, uint64(e.Done)
+		if n.ended, n.amount = e.Ended, uint64(e.Done); e.Ended {
+			r.stragglers.count(e.Request, -1)
+		}
 	case *driver.Tick:
 		// One wait makes any number of ticks in a row.
 		if r.count == 0 || r.entry(r.count-1).kind != ticked {
@@ -143,22 +146,14 @@ func (r *Recorder) next(k kind, id driver.RequestID) *entry {
 	if r.ring == nil {
 		r.ring, r.past.pending = new([maxEntries]entry), map[driver.RequestID]entry{}
 	}
+	if r.count%cohortEntries == 0 {
+		r.review()
+	}
 	e := r.entry(r.count)
 	r.past.add(e)
 	r.count++
 	*e = entry{kind: k, request: id}
 	return e
-}
-
-// entries returns a copy of those in the ring, oldest first.
-func (r *Recorder) entries() []entry {
-	switch {
-	case r.count == 0:
-		return nil
-	case r.count <= maxEntries:
-		return slices.Clone(r.ring[:r.count])
-	}
-	return slices.Concat(r.ring[r.count%maxEntries:], r.ring[:r.count%maxEntries])
 }
 
 // RequestOf returns the request that a token was given for, if it is one of the driver's latest.

@@ -210,6 +210,19 @@ func TestAnIncidentFailsItsDriverInTheGate(t *testing.T) {
 			bug: missing(func(_ *bugged, e *driver.Dispatch) bool { return e.LBA == 4242 }),
 		},
 		{
+			name: "a stall under load, after a sequence", maxSteps: 4,
+			bug:    missing(func(b *bugged, _ *driver.Dispatch) bool { return b.previous.Op == driver.Discard }),
+			config: func(c *blockdev.Config) { c.Patience = time.Second },
+			load: func(t *testing.T, s *service) {
+				testenv.NeedLong(t)
+				s.do(driver.Discard, 0, 8)
+				defer s.start(s.request(driver.Read, 0, 1))()
+				for len(s.incidents) == 0 {
+					s.reads(1000, 30)
+				}
+			},
+		},
+		{
 			name: "a crash", load: someThenLBA4242, maxSteps: 1,
 			bug: crashing(func(b *bugged, e *driver.Verdict) bool { return b.pending[e.Request].LBA == 4242 }),
 		},

@@ -44,19 +44,13 @@ type Snapshot struct {
 	Case
 	past    past
 	entries []entry
-}
-
-// Snapshot only copies the history. Writing it takes much longer, and can be done where no request waits for it.
-func (r *Recorder) Snapshot(c Case) *Snapshot {
-	r.lock.Lock()
-	defer r.lock.Unlock()
-	s := &Snapshot{Case: c, past: r.past, entries: r.entries()}
-	s.past.pending = maps.Clone(s.past.pending)
-	return s
+	// endsEarly says that the latest entries are left out.
+	endsEarly bool
 }
 
 // Scenario returns the text of a scenario file, of at most 1 MiB.
 func (s *Snapshot) Scenario() string {
+	s.dropSequel()
 	s.cut(s.overDataLimit())
 	// Stand-ins keep the driver's counts right, which is worth most of the older history.
 	trial := *s
@@ -132,7 +126,7 @@ func (s *Snapshot) write(standIns bool) string {
 	w := newStepWriter(c, &fitted)
 	before, after := s.standIns(standIns)
 	w.standInFor(&s.past, before)
-	w.replay(s.opening(), s.entries)
+	w.replay(s.opening(), s.entries, s.lastOfSubject())
 	w.catchUp(after)
 	drivers := w.encore()
 
@@ -149,11 +143,14 @@ func (s *Snapshot) write(standIns bool) string {
 	}
 	switch {
 	case s.past.isEmpty():
-		comment("The history is whole: it goes back to the driver's start.")
+		comment("The history goes back to the driver's start.")
 	case standIns:
 		comment("The history was cut: the driver had ended %d requests before these. As many small ones stand in for them.", s.past.ended)
 	default:
 		comment("The history was cut: the driver had ended %d requests before these. A trigger that counts from its start may not fire.", s.past.ended)
+	}
+	if s.endsEarly {
+		comment("It stops soon after the driver last heard of that request.")
 	}
 	if len(w.leftOut) > 0 {
 		comment("Requests that are left out, since each had an incident of its own: %d.", len(w.leftOut))

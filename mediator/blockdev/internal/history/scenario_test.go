@@ -152,6 +152,38 @@ func TestARequestLosesAsManyRacesAgain(t *testing.T) {
 	}
 }
 
+func TestWhatLedToAStallOutlastsTheRing(t *testing.T) {
+	var recorder history.Recorder
+	id := driver.RequestID(0)
+	next := func(op driver.Op) driver.Dispatch {
+		id++
+		return driver.Dispatch{Request: id, Op: op, Blocks: 1}
+	}
+	serve := func(reads int) {
+		for range reads {
+			serveOne(&recorder, next(driver.Read))
+		}
+	}
+	// An earlier request was only slow.
+	slow := next(driver.Write)
+	recorder.Event(&slow)
+	serve(100_000)
+	recorder.Event(&driver.Progress{Request: slow.Request, Done: 1, Ended: true})
+	serveOne(&recorder, next(driver.Discard))
+	stalled := next(driver.Read)
+	recorder.Event(&stalled)
+	serve(30_000)
+
+	c := plainCase()
+	c.Subject = stalled.Request
+	text := recorder.Snapshot(c).Scenario()
+	assert.Regexp(t, fmt.Sprintf(`\ndiscard r\d+ 0 1 id=%d\n(.* r\d+\n){3}read r\d+ 0 1 id=%d\n`, stalled.Request-1, stalled.Request), text)
+	assert.Contains(t, text, "It stops soon after")
+
+	recorder.Event(&driver.Observation{Request: stalled.Request})
+	assert.Contains(t, recorder.Snapshot(c).Scenario(), fmt.Sprintf(" id=%d\n", id), "the driver has come back to it, so the latest events matter")
+}
+
 func TestAScenarioWithNoRequestKeepsToTheSpecification(t *testing.T) {
 	c := plainCase()
 	c.Config.Spec = corpustest.Spec(t, "write-only")
@@ -192,7 +224,7 @@ func TestALongHistoryIsCutAndSaysSo(t *testing.T) {
 				serveOne(&recorder, d)
 			}
 			incident := plainCase()
-			incident.Geometry.Capacity, incident.Subject = 1<<48, oldest.Request
+			incident.Geometry.Capacity = 1 << 48
 			script := gateConfig(t, recorder.Snapshot(incident).Scenario()).Scenarios[0]
 
 			told, _ := recorder.Dispatch(oldest.Request)
@@ -207,7 +239,7 @@ func TestALongHistoryIsCutAndSaysSo(t *testing.T) {
 				assert.Equal(t, c.requests-kept, first, "the driver has had as many requests as in service")
 			}
 			if c.isWhole {
-				assert.Contains(t, script.Comment, "The history is whole")
+				assert.Contains(t, script.Comment, "The history goes back to the driver's start")
 			} else {
 				assert.Contains(t, script.Comment, fmt.Sprintf("The history was cut: the driver had ended %d requests before these.", c.requests-kept))
 			}

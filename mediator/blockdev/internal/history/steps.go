@@ -64,8 +64,11 @@ func newStepWriter(c *Case, s *settings) *stepWriter {
 	}
 }
 
-// replay takes the requests that are pending at the start, and the entries from there on.
-func (w *stepWriter) replay(carried, entries []entry) {
+// replay takes the requests that are pending at the start, the entries from there on, and the index of the subject's last or -1.
+func (w *stepWriter) replay(carried, entries []entry, last int) {
+	if last < 0 {
+		last = len(entries)
+	}
 	for i := range carried {
 		// Their commands may be this driver's own.
 		w.requests[carried[i].request] = &request{dispatch: carried[i], hadCommand: true}
@@ -84,7 +87,7 @@ func (w *stepWriter) replay(carried, entries []entry) {
 		w.step(&carried[i])
 	}
 	for i := range entries {
-		w.exact = len(entries)-i <= exactEntries
+		w.exact = last-i <= exactEntries
 		w.step(&entries[i])
 	}
 }
