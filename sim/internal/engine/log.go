@@ -50,13 +50,11 @@ type commitLog struct {
 	reader logformat.FolderReader
 	// damaged is how the storage was last found, and unreadable says that the last recovery met a failing read.
 	damaged, unreadable bool
-	// unbegun says that the newest segment was found with no whole checkpoint.
-	unbegun bool
-	// mostOutcomes is of one flush in the present poll.
-	mostOutcomes int
 	// soundBytes is how much of it was found sound. failed says that a write or a sync has failed since the log was opened.
 	soundBytes int
 	failed     bool
+	// unbegun says that the newest segment was found with no whole checkpoint.
+	unbegun bool
 }
 
 func (l *commitLog) reset(e *Engine) {

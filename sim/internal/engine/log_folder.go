@@ -27,8 +27,8 @@ type folderState struct {
 	// upkeep holds during a recovery, and in a call that has used the storage for more than its records.
 	// recovering holds only in the first.
 	upkeep, recovering bool
-	// outcomeFlushes counts those of the present poll.
-	outcomeFlushes, stagedOutcomes int
+	// stagedOutcomes await a flush. outcomeFlushes counts the present poll's flushes of such, and mostOutcomes those in its largest.
+	stagedOutcomes, outcomeFlushes, mostOutcomes int
 }
 
 // batchingLog is a commitLog as a commitlog.Batcher.
