@@ -40,7 +40,7 @@ func (m *Mediator) accept(p *proposal) {
 }
 
 // commit makes the batch's effects: all its intents, then one sync, then one doorbell.
-// It returns the verdict on every command of the batch.
+// It returns the verdict on every command of the batch, which is Accepted unless the mediator has stopped.
 func (m *Mediator) commit() driver.Reason {
 	if len(m.batch) > 0 {
 		if err := m.logIntents(); err != nil {
@@ -87,7 +87,8 @@ func (m *Mediator) send() {
 	m.batch = m.batch[:0]
 }
 
-// cancelBatch gives back the slots of commands that will never be sent.
+// cancelBatch gives back the slots of commands that will never be sent. It is for a fail-stop,
+// after which the tokens that they made stale no longer matter.
 func (m *Mediator) cancelBatch() {
 	for i := range m.batch {
 		s := m.batch[i].slot

@@ -34,7 +34,7 @@ func (m *Mediator) Poll() error {
 			m.conclude(err)
 		}
 	}
-	m.conclude(nil)
+	m.conclude(nil) // the rest of the batch
 	if m.pending.len() > 0 && polledAt >= m.wakeAt {
 		m.runTimers(polledAt)
 	}

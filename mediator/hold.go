@@ -14,6 +14,8 @@ import (
 
 const (
 	maxLostRaces = 4
+	// While so many are starved no race counts. They share one slot, and every message is checked against each.
+	maxStarved = 64
 	// heldSlot serves all the starved requests in turn.
 	heldSlot driver.Slot = 0
 )
@@ -28,7 +30,7 @@ func (m *Mediator) overtake(by *Port) {
 // loseRace takes a request whose owner was told to wait or to try again. That counts
 // once for each time it was overtaken, so the fallback cannot earn a hold by itself.
 func (m *Mediator) loseRace(r *request) {
-	if r.owner != m.fallback || r.overtakenAt == m.overtakenAt || r.slot != nil {
+	if r.owner != m.fallback || r.overtakenAt == m.overtakenAt || r.slot != nil || len(m.starved) == maxStarved {
 		return
 	}
 	r.overtakenAt = m.overtakenAt

@@ -164,3 +164,34 @@ func TestWaitingForItsOwnCommandEarnsTheFallbackNoHold(t *testing.T) {
 	}
 	require.True(t, m.observe(rival).FreeSlots.Has(0))
 }
+
+func TestOnlySoManyRequestsAreStarvedAtOnce(t *testing.T) {
+	const mostStarved = 64
+	m := newMediator(t, withLimits(mediator.Limits{Depth: 1}))
+	fallback := m.AttachFallback()
+	var waiting []submission
+	for i := range nvme.LBA(mostStarved + 1) {
+		waiting = append(waiting, m.submitTo(fallback, write(100+i, 1)))
+	}
+	var racers []submission
+	for range 4 {
+		racers = append(racers, m.submit(write(0, 1)))
+	}
+	for i, racer := range racers {
+		command := m.start(racer)
+		for _, req := range waiting {
+			m.observe(req)
+		}
+		if i < len(racers)-1 {
+			m.succeed(command)
+		}
+	}
+	isHeld := func(req submission) bool { return m.observe(m.submit(write(req.LBA, 1))).Busy }
+	require.True(t, isHeld(waiting[mostStarved-1]))
+	require.False(t, isHeld(waiting[mostStarved]))
+
+	fallback.Forfeit(waiting[0].ID)
+	require.NoError(t, m.Poll())
+	m.observe(waiting[mostStarved])
+	require.True(t, isHeld(waiting[mostStarved]), "it has its turn when another ends")
+}

@@ -35,6 +35,7 @@ func (f *freshTokens) conflicting(e extent) *request {
 func (m *Mediator) recordChange(s *slot) {
 	m.version++
 	s.changedAt = m.version
+	// The command's own request comes first, and then each that conflicts with it.
 	for r := s.request; r != nil; r = m.fresh.conflicting(s.extent) {
 		r.token.stale = true
 		m.fresh.remove(r)

@@ -27,18 +27,28 @@ func (q *queue) admit(r *Request) error {
 	}
 
 	r.next, r.end = r.Offset, r.Offset+length
-	switch {
-	case r.Op == driver.Read:
+	switch r.Op {
+	case driver.Read:
 		return q.require(driver.Read, false)
-	case r.Op == driver.Discard:
+	case driver.Discard:
 		return q.admitDiscard(r)
-	case r.next%q.blockBytes != 0 || r.end%q.blockBytes != 0:
-		if err := errors.Join(q.require(driver.Read, false), q.require(driver.Write, r.Durable)); err != nil {
+	}
+	return q.admitWrite(r)
+}
+
+func (q *queue) admitWrite(r *Request) error {
+	op := q.commandFor(r.Op)
+	// Without FUA, each durable piece would need a flush of its own.
+	r.needsFlush = r.Durable && q.distrustFUA && r.length() > q.limitBytes(op) && q.defines(driver.Flush, false)
+	if r.next%q.blockBytes != 0 || r.end%q.blockBytes != 0 {
+		if err := errors.Join(q.require(driver.Read, false), q.require(driver.Write, r.hasDurablePieces())); err != nil {
 			return err
 		}
 	}
-	return q.require(q.commandFor(r.Op), r.Durable)
+	return q.require(op, r.hasDurablePieces())
 }
+
+func (r *Request) hasDurablePieces() bool { return r.Durable && !r.needsFlush }
 
 func (q *queue) admitDiscard(r *Request) error {
 	if q.geometry.MaxDiscard == 0 {

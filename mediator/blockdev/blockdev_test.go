@@ -139,6 +139,20 @@ func TestCloseAnswersEveryRequestAndClosesEachDriverOnce(t *testing.T) {
 	}
 }
 
+type panicsWhenClosed struct{ driver.Driver }
+
+func (panicsWhenClosed) Close() error { panic("oops") }
+
+func TestADriverMayPanicWhenItIsClosed(t *testing.T) {
+	closed := false
+	d := open(t, newModel(t), Config{Patience: time.Minute, Driver: Driver{
+		New:   func() driver.Driver { return panicsWhenClosed{reference.New()} },
+		Close: func() error { closed = true; return nil },
+	}})
+	require.NoError(t, d.Close())
+	require.True(t, closed)
+}
+
 func TestOpenClosesTheDriversAfterAnError(t *testing.T) {
 	closes := 0
 	closing := Driver{Close: func() error { closes++; return nil }}

@@ -40,7 +40,7 @@ func newCore(config Config) (*core, error) {
 	}
 	c := &core{config: config, mediator: m}
 	c.queue = queue{
-		mediator: m, spec: config.Spec, geometry: g, maxPieces: config.MaxPending, counts: &c.counts,
+		mediator: m, spec: config.Spec, geometry: g, maxPieces: min(config.MaxPending, maxPieces), distrustFUA: config.DistrustFUA, counts: &c.counts,
 		blockBytes: int64(g.BlockBytes), sizeBytes: int64(g.Capacity) * int64(g.BlockBytes),
 		submitted: map[driver.RequestID]*piece{},
 	}
@@ -50,8 +50,8 @@ func newCore(config Config) (*core, error) {
 
 func (c *core) now() time.Duration { return c.config.Clock.Now() }
 
-// turn takes the device's completions and submits what can go ahead.
-func (c *core) turn() {
+// work takes the device's completions and submits what can go ahead.
+func (c *core) work() {
 	for again := true; again; {
 		if c.mediator.Poll() != nil && !c.stopped {
 			c.stopped = true
@@ -68,18 +68,19 @@ func (c *core) turn() {
 	}
 }
 
-// nextLook says when look or a restart is next due. Neither is while nothing is going on.
-func (c *core) nextLook() (at time.Duration, due bool) {
+// nextLook says when lookForStalls or a restart is next due. Only a restart is, unless the core is busy.
+func (c *core) nextLook(busy bool) (at time.Duration, due bool) {
 	if c.stopped {
 		return 0, false
 	}
 	at, due = c.nextRestart()
-	if tick := c.now() + c.config.TickInterval; c.isBusy() && (!due || tick < at) {
+	if tick := c.now() + c.config.TickInterval; busy && (!due || tick < at) {
 		return tick, true
 	}
 	return at, due
 }
 
+// isBusy may change from one call to the next, since a driver's goroutine takes no lock to wake.
 func (c *core) isBusy() bool {
 	for _, in := range c.running {
 		if !in.retired && !in.isAtRest() {

@@ -68,8 +68,9 @@ func (s *stepper) rest() {
 }
 
 func (s *stepper) stepAll() (again bool) {
-	s.turn()
+	s.work()
 	for _, in := range s.running {
+		in.asleep.Store(false)
 		worked, err := in.step()
 		s.afterStep(in, err)
 		if in.asleep.Store(!worked); err != nil {
@@ -105,7 +106,7 @@ func (s *stepper) completeAll() {
 func (s *stepper) wait(d time.Duration) {
 	for end := s.clock.now + d; s.clock.now < end; {
 		s.clock.Sleep(s.config.TickInterval)
-		s.look()
+		s.lookForStalls()
 		s.rest()
 	}
 }

@@ -16,7 +16,8 @@ const (
 	// The request goes to the fallback, and the driver goes on.
 	WrongProposal IncidentKind = "wrong-proposal"
 	// Stall is a request that the driver neglected, or an event that it did not return from. The driver is
-	// restarted. It is also a request whose budget the driver spent, which alone goes to the fallback.
+	// restarted. It is also a request whose budget the driver spent, or that it let very many others
+	// pass. Then that one alone goes to the fallback.
 	Stall IncidentKind = "stall"
 	// Crash is a driver that panicked, broke down in its sandbox or flooded the mediator. It is restarted.
 	Crash IncidentKind = "crash"

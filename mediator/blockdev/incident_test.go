@@ -101,6 +101,19 @@ func TestAFloodIsACrash(t *testing.T) {
 	require.Contains(t, s.onlyIncident(Crash).Detail, "more messages than its budget")
 }
 
+func TestAFloodOfForgeriesIsACrash(t *testing.T) {
+	forging := faulty{onEvent: func(event driver.Event, out driver.Sender) bool {
+		for i := 0; subjectOf(event) != 0 && i <= maxRefusals; i++ {
+			out.Propose(new(driver.Proposal))
+		}
+		return false
+	}}
+	s := newStepper(t, model.Config{}, Config{Driver: forging.driver()})
+	require.NoError(t, s.serve(writeAt(1)))
+	require.Len(t, s.raised, 2)
+	require.Contains(t, s.raised[1].Detail, "over 256 messages of one step refused")
+}
+
 func TestAnIncidentsTextIsBounded(t *testing.T) {
 	s := newStepper(t, model.Config{}, Config{Driver: atTrigger(func() { panic(strings.Repeat("x", 8<<20)) })})
 	require.NoError(t, s.serve(writeAt(trigger)))

@@ -21,18 +21,20 @@ type instance struct {
 	host   *mediator.Host
 	driver driver.Driver
 	out    driver.Sender
+	// allowance is how many more messages of this step the Host will take. Each step begins with budget.
+	allowance, budget int
 	// refusals are the verdicts of the last step that may be incidents.
 	refusals []driver.Verdict
 
 	// These tell other goroutines what that one is doing.
 	asleep, inDriver atomic.Bool
-	events, steps    atomic.Uint64
+	events           atomic.Uint64
 	handling         atomic.Uint64
 
 	// These belong to the core.
 	launchAt                   time.Duration
 	launched, greeted, retired bool
-	lastLook                   look
+	lastLook                   activity
 	// lastBlamed is the request of its latest incident.
 	lastBlamed driver.RequestID
 
@@ -43,15 +45,14 @@ type instance struct {
 	exited   chan struct{}
 }
 
-func newInstance(p *program, port *mediator.Port) *instance {
-	in := &instance{program: p, port: port, wake: make(chan struct{}, 1), started: make(chan struct{}), exited: make(chan struct{})}
+func (c *core) newInstance(p *program, port *mediator.Port) *instance {
+	in := &instance{program: p, port: port, budget: c.config.MessageBudget, wake: make(chan struct{}, 1), started: make(chan struct{}), exited: make(chan struct{})}
 	in.host = mediator.NewHost(port, (*witness)(in))
 	return in
 }
 
 func (in *instance) step() (worked bool, err error) {
-	in.refusals = in.refusals[:0]
-	defer in.steps.Add(1)
+	in.refusals, in.allowance = in.refusals[:0], in.budget
 	return in.host.Step()
 }
 
@@ -72,6 +73,7 @@ func (in *instance) stderr() string {
 }
 
 func (in *instance) closeDriver() {
+	defer func() { _ = recover() }() // it may be in the state that made it crash
 	if closer, ok := in.driver.(io.Closer); ok {
 		_ = closer.Close() // nothing depends on it
 	}
@@ -98,14 +100,20 @@ func (w *witness) Handle(event driver.Event, out driver.Sender) {
 // witnessSender leaves the driver while the mediator has a message, since that may wait for another's sync.
 type witnessSender instance
 
+// leaveDriver does not for a message past the budget, so that a driver which sends for ever counts as hung.
+func (s *witnessSender) leaveDriver() {
+	s.allowance--
+	s.inDriver.Store(s.allowance < 0)
+}
+
 func (s *witnessSender) Observe(id driver.RequestID) {
-	s.inDriver.Store(false)
+	s.leaveDriver()
 	s.out.Observe(id)
 	s.inDriver.Store(true)
 }
 
 func (s *witnessSender) Propose(p *driver.Proposal) {
-	s.inDriver.Store(false)
+	s.leaveDriver()
 	s.out.Propose(p)
 	s.inDriver.Store(true)
 }

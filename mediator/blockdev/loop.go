@@ -34,7 +34,7 @@ func (d *Device) turn(change func(*core)) status {
 	if change != nil {
 		change(c)
 	}
-	c.turn()
+	c.work()
 
 	if c.stopped && !wasStopped {
 		close(d.stopped)
@@ -135,7 +135,7 @@ type watcher struct {
 	wake, quit chan struct{}
 	// interrupts is nil for a Bus that has to be polled.
 	interrupts <-chan struct{}
-	// parked says that no look is due soon, so a new request must wake it.
+	// Unless parked is set, the timer will wake the watcher within a tick. So a new request wakes it only if it is.
 	parked atomic.Bool
 }
 
@@ -191,13 +191,14 @@ func (d *Device) look() (next time.Time) {
 	// It comes first, so that a request which this look misses will wake the watcher.
 	d.watcher.parked.Store(true)
 	d.turn(func(c *core) {
-		c.look()
+		c.lookForStalls()
 		d.takeInbox(c) // the driver that would have done so may hang
-		c.turn()
-		if at, due := c.nextLook(); due {
+		c.work()
+		busy := c.isBusy()
+		if at, due := c.nextLook(busy); due {
 			next = time.Now().Add(at - c.now())
 		}
-		d.watcher.parked.Store(!c.isBusy())
+		d.watcher.parked.Store(!busy || next.IsZero())
 	})
 	return next
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // piece is a part of a request that fits in one command. So the specification lets no driver cut it
-// further, and a driver cannot make the log grow by more than one command for each piece.
+// further, and a driver cannot make the log grow by more than that command and a flush.
 type piece struct {
 	// Request is what the mediator is asked now. Its ID is zero until it has been submitted.
 	mediator.Request
@@ -15,8 +15,9 @@ type piece struct {
 	// The piece is for these bytes of the device. Its blocks cover them.
 	start, end int64
 	// partial marks a change to a part of one block, which reads the block and then writes it back.
-	partial bool
-	buffer  [1][]byte
+	partial   bool
+	onlyReads bool
+	buffer    [1][]byte
 
 	// index is its place among the live pieces.
 	index int
@@ -26,13 +27,11 @@ type piece struct {
 	stall    stallCount
 }
 
-func (p *piece) changes() bool { return p.of.Op != driver.Read && p.Blocks > 0 }
-
-// excludes reports whether the two must not run together. The mediator orders whole commands, but a change
-// that came between the read and the write of a partial piece would be undone.
+// excludes reports whether the younger of the two must wait for the older. The mediator alone would keep their
+// commands apart, but in no fair order, so that a stream of reads could starve a write. Nor would it keep a
+// change from coming between the read and the write of a partial piece, which would undo that change.
 func (p *piece) excludes(other *piece) bool {
-	return (p.partial || other.partial) && p.changes() && other.changes() &&
-		p.LBA < other.LBA+nvme.LBA(other.Blocks) && other.LBA < p.LBA+nvme.LBA(p.Blocks)
+	return p.LBA < other.LBA+nvme.LBA(other.Blocks) && other.LBA < p.LBA+nvme.LBA(p.Blocks) && !(p.onlyReads && other.onlyReads)
 }
 
 // ownBytes returns the part of the buffer that the request is about.
@@ -45,7 +44,7 @@ func (p *piece) clientBytes() []byte { return p.of.Data[p.start-p.of.Offset : p.
 
 // becomeWrite puts the request's bytes in the buffer, to be written.
 func (p *piece) becomeWrite(blockBytes int64) {
-	p.Op, p.Durable = driver.Write, p.of.Durable
+	p.Op, p.Durable = driver.Write, p.of.hasDurablePieces()
 	if p.of.Op == driver.Write {
 		copy(p.ownBytes(blockBytes), p.clientBytes())
 	} else {
@@ -59,7 +58,7 @@ func (q *queue) cut(p *piece, r *Request) {
 		r.needsFlush, p.Op = false, driver.Flush
 		return
 	}
-	p.Op, p.start, p.end = q.commandFor(r.Op), r.next, r.end
+	p.Op, p.start, p.end, p.onlyReads = q.commandFor(r.Op), r.next, r.end, r.Op == driver.Read
 	firstByte := q.roundDown(p.start)
 	switch {
 	case p.Op == driver.Read:
@@ -70,7 +69,7 @@ func (q *queue) cut(p *piece, r *Request) {
 	}
 	p.end = firstByte + min(p.end-firstByte, q.limitBytes(p.Op))
 	p.LBA, p.Blocks = nvme.LBA(firstByte/q.blockBytes), nvme.Blocks((q.roundUp(p.end)-firstByte)/q.blockBytes)
-	p.Durable = r.Durable && p.Op == driver.WriteZeroes
+	p.Durable = r.hasDurablePieces() && p.Op == driver.WriteZeroes
 	r.next = p.end
 
 	if p.Op.MovesData() {

@@ -14,6 +14,8 @@ import (
 )
 
 const (
+	// maxPieces is several times the greatest depth. With many more, drivers spend their budgets on lost races.
+	maxPieces = 256
 	// maxPiecesOfRequest keeps a huge request from filling the mediator ahead of small ones.
 	maxPiecesOfRequest = 16
 	// maxTries is how often a piece is submitted, if each time no driver gets any of it to the device.
@@ -27,16 +29,17 @@ type queue struct {
 	geometry              adapter.Geometry
 	blockBytes, sizeBytes int64
 	maxPieces             int
+	distrustFUA           bool
 
 	// waiting are the requests that could have another piece. They take turns.
 	waiting requestList
 	// live are all the pieces, in no order. Of them, ready are about to be submitted, and submitted are with the mediator.
 	live, ready []*piece
 	submitted   map[driver.RequestID]*piece
-	// partials counts the live pieces that are partial. While there are none, no piece excludes another.
-	partials int
-	spare    []*piece
-	buffers  buffers
+	// changes counts the live pieces that are not reads. While there are none, no piece excludes another.
+	changes int
+	spare   []*piece
+	buffers buffers
 	// finished are the requests whose Done is due.
 	finished requestList
 
@@ -92,10 +95,10 @@ func (q *queue) addPiece(r *Request) {
 	q.cut(p, r)
 	r.pieces++
 
-	if p.partial {
-		q.partials++
+	if !p.onlyReads {
+		q.changes++
 	}
-	for i := 0; q.partials > 0 && i < len(q.live); i++ {
+	for i := 0; q.changes > 0 && i < len(q.live); i++ {
 		if p.excludes(q.live[i]) {
 			p.blockers++
 		}
@@ -175,15 +178,15 @@ func (q *queue) end(p *piece, err error) {
 	last := q.live[len(q.live)-1]
 	q.live[p.index], last.index = last, p.index
 	q.live = q.live[:len(q.live)-1]
-	for i := 0; q.partials > 0 && i < len(q.live); i++ {
+	for i := 0; q.changes > 0 && i < len(q.live); i++ {
 		if other := q.live[i]; p.excludes(other) {
 			if other.blockers--; other.blockers == 0 {
 				q.ready = append(q.ready, other)
 			}
 		}
 	}
-	if p.partial {
-		q.partials--
+	if !p.onlyReads {
+		q.changes--
 	}
 	if p.buffer[0] != nil {
 		q.buffers.give(p.buffer[0])

@@ -78,7 +78,7 @@ func TestChangesAtAnyOffsetLeaveTheirNeighboursAloneAndLastAsPromised(t *testing
 			s.bus.ReadMedia(0, got)
 			require.True(t, bytes.Equal(want, got), "geometry %d, round %d, after the power cut", i, round)
 			require.Zero(t, s.queue.buffers.usedBytes)
-			require.Zero(t, s.queue.partials)
+			require.Zero(t, s.queue.changes)
 			require.Empty(t, s.raised)
 		}
 	}
@@ -90,8 +90,7 @@ func TestAChangeNeverComesBetweenTheReadAndTheWriteOfAPartialOne(t *testing.T) {
 	whole := s.start(Request{Op: driver.Write, Data: bytes.Repeat([]byte{2}, blockBytes)})
 	later := s.start(Request{Op: driver.Write, Offset: 20, Data: []byte{3}})
 	s.start(writeAt(1))
-	s.start(Request{Op: driver.Read, Data: make([]byte, 1)})
-	require.Len(t, s.log.outstanding, 3, "the next block and a read need not wait")
+	require.Len(t, s.log.outstanding, 2, "the next block need not wait")
 	s.completeAll()
 	for _, r := range []*Request{part, whole, later} {
 		s.requireOK(r)
@@ -100,6 +99,43 @@ func TestAChangeNeverComesBetweenTheReadAndTheWriteOfAPartialOne(t *testing.T) {
 	want[20] = 3
 	s.bus.ReadMedia(0, got)
 	require.Equal(t, want, got)
+}
+
+func TestReadsShareABlockAndDoNotStarveAWrite(t *testing.T) {
+	s := newStepper(t, model.Config{}, Config{})
+	read := Request{Op: driver.Read, Data: make([]byte, blockBytes)}
+	s.start(read)
+	s.start(read)
+	require.Len(t, s.log.outstanding, 2)
+	write := s.start(writeAt(0))
+	for range 3 {
+		s.start(read)
+		s.completeOne(model.Execution{})
+	}
+	s.requireOK(write)
+	require.Len(t, s.log.outstanding, 3)
+}
+
+func TestAHugeBurstIsServedWhateverTheLimitOnPendingRequests(t *testing.T) {
+	s := newStepper(t, model.Config{}, Config{Config: mediator.Config{Limits: mediator.Limits{MaxPending: 4096}}})
+	for lba := range nvme.LBA(4096) {
+		s.queue.add(new(writeAt(lba)))
+	}
+	for s.rest(); len(s.log.outstanding) > 0; s.rest() {
+		for _, command := range s.log.outstanding {
+			s.bus.Complete(command.ID())
+		}
+		s.log.outstanding = nil
+	}
+	counts := s.counters()
+	require.Equal(t, []uint64{4096, 0, 0}, []uint64{counts.Requests, counts.Failures, counts.Incidents})
+}
+
+func TestALongDurableWriteHasOneFlushWhereFUAIsDistrusted(t *testing.T) {
+	s := newStepper(t, model.Config{MaxTransferPages: 2}, Config{Config: mediator.Config{DistrustFUA: true}})
+	require.NoError(t, s.serve(Request{Op: driver.Write, Data: make([]byte, 40*nvme.PageBytes), Durable: true}))
+	require.Len(t, s.log.intents, 20+1)
+	require.Equal(t, nvme.OpFlush, s.log.intents[20].Opcode())
 }
 
 func TestADiscardTakesOnlyWholeBlocks(t *testing.T) {
@@ -256,6 +292,6 @@ func TestAFullLogFailsEveryRequestWithItsCause(t *testing.T) {
 	require.Empty(t, s.running)
 	require.Empty(t, s.raised)
 	require.Nil(t, s.swap(Driver{}))
-	_, due := s.nextLook()
+	_, due := s.nextLook(s.isBusy())
 	require.False(t, due)
 }

@@ -1,10 +1,13 @@
 package blockdev
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/doorbell/doorbell/mediator"
+	"github.com/doorbell/doorbell/mediator/driver"
 )
 
 // The age of a request says little, since it may be waiting for a slow device, a slow log or a busy machine.
@@ -15,15 +18,13 @@ const (
 	minLooks = 3
 	// startPatience is how many times longer the first event may take, which includes starting the driver.
 	startPatience = 30
-	// chattySteps is more than a driver needs to get from a dispatch to a command.
-	chattySteps = 8
-	// overtakingRounds times the limit on pending requests may end while one waits. No fair order needs so many.
+	// overtakingRounds times the limit on pieces may end while one waits. No fair order needs so many.
 	overtakingRounds = 4
 )
 
-// look is what an instance had done by the last look.
-type look struct {
-	events, steps, results uint64
+// activity is what an instance had done by the last look.
+type activity struct {
+	events, results uint64
 	// stuck counts the looks since it last came back for another event, at which the driver's own code was running.
 	stuck int
 }
@@ -35,8 +36,8 @@ type stallCount struct {
 	looks         int
 }
 
-// look retires the instances that hang or stall. It is called once a tick, before the turn.
-func (c *core) look() {
+// lookForStalls is called once a tick.
+func (c *core) lookForStalls() {
 	for _, in := range c.running {
 		if !in.retired {
 			c.lookAt(in)
@@ -45,7 +46,7 @@ func (c *core) look() {
 }
 
 func (c *core) lookAt(in *instance) {
-	last, now := in.lastLook, look{events: in.events.Load(), steps: in.steps.Load(), results: c.queue.results}
+	last, now := in.lastLook, activity{events: in.events.Load(), results: c.queue.results}
 	if now.events == last.events {
 		if now.stuck = last.stuck; in.inDriver.Load() {
 			now.stuck++
@@ -59,20 +60,36 @@ func (c *core) lookAt(in *instance) {
 	}
 	limit := max(minLooks, int(patience/c.config.TickInterval))
 	if now.stuck >= limit {
-		c.stalled(in, fmt.Sprintf("it did not return from an event within %v", patience), nil)
+		c.stalled(in, fmt.Sprintf("it did not return from an event within %v", patience), in.subject())
 		return
 	}
-	hadItsChance := in.isAtRest() || now.steps-last.steps >= chattySteps && now.results == last.results
-	if p := c.mostNeglected(in, hadItsChance); p != nil && p.stall.looks >= limit {
-		c.stalled(in, fmt.Sprintf("it sent no command for a request that could have gone ahead for %v", patience), p)
+
+	waiting, canSend := c.waitingFor(in)
+	// It has had its chance if it rests, or if it has handled events and nothing has come of them.
+	isIdle := canSend && (in.isAtRest() || now.events != last.events && now.results == last.results)
+	for _, p := range waiting {
+		// The fallback may be left with one slot, and then cannot help being passed.
+		overtaken := in != c.fallback && c.queue.results-p.stall.resultsBefore > overtakingRounds*uint64(c.queue.maxPieces)
+		if !isIdle && !overtaken {
+			continue
+		}
+		switch p.stall.looks++; {
+		case p.stall.looks < limit:
+		case isIdle:
+			c.stalled(in, fmt.Sprintf("it sent no command for a request that could have gone ahead for %v", patience), p.ID)
+			return
+		default:
+			// The driver is at work, so it keeps its other requests.
+			c.raise(in, Incident{Kind: Stall, Detail: fmt.Sprintf("it let other requests pass one for %v", patience)}, p.ID)
+			in.port.Forfeit(p.ID)
+		}
 	}
 }
 
-// mostNeglected counts this look against the instance's pieces that could go ahead, if it is idle or has let
-// very many others pass them. It returns the one with the most such looks, or nil if it has none that waits.
-func (c *core) mostNeglected(in *instance, hadItsChance bool) (worst *piece) {
-	var waiting []*piece
-	isIdle := hadItsChance
+// waitingFor returns the instance's pieces that have no command and whose blocks are free, oldest first.
+// It also reports whether the instance has a slot to use, and no command in the device to wait for.
+func (c *core) waitingFor(in *instance) (waiting []*piece, canSend bool) {
+	canSend = true
 	for _, p := range c.queue.live {
 		standing, pending := c.mediator.Standing(p.ID)
 		if !pending || standing.Owner != in.port {
@@ -83,31 +100,17 @@ func (c *core) mostNeglected(in *instance, hadItsChance bool) (worst *piece) {
 		}
 		p.stall.owner = in.port
 		if standing.InFlight || standing.FreeSlots == 0 {
-			isIdle = false
+			canSend = false
 		}
 		if !standing.InFlight && !standing.Busy {
 			waiting = append(waiting, p)
 		}
 	}
-	for _, p := range waiting {
-		// The fallback may be left with one slot, and then cannot help being passed.
-		overtaken := in != c.fallback && c.queue.results-p.stall.resultsBefore > overtakingRounds*uint64(c.config.MaxPending)
-		if isIdle || overtaken {
-			p.stall.looks++
-		}
-		if worst == nil || p.stall.looks > worst.stall.looks || p.stall.looks == worst.stall.looks && p.ID < worst.ID {
-			worst = p
-		}
-	}
-	return worst
+	slices.SortFunc(waiting, func(a, b *piece) int { return cmp.Compare(a.ID, b.ID) })
+	return waiting, canSend
 }
 
-// stalled takes nil for a driver that hangs.
-func (c *core) stalled(in *instance, detail string, neglected *piece) {
-	subject := in.subject()
-	if neglected != nil {
-		subject = neglected.ID
-	}
+func (c *core) stalled(in *instance, detail string, subject driver.RequestID) {
 	c.raise(in, Incident{Kind: Stall, Detail: detail}, subject)
 	c.fail(in, errors.New(detail))
 }

@@ -1,6 +1,7 @@
 package blockdev
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -41,6 +42,9 @@ func TestANeglectedRequestIsNoticedOnADeviceThatIsNeverIdle(t *testing.T) {
 	}
 	require.Equal(t, trigger, s.onlyIncident(Stall).Request.LBA)
 	require.Equal(t, nvme.LBA(4*overtakingRounds+10), passed)
+	counts := s.counters()
+	require.Equal(t, []uint64{1, 0, 0}, []uint64{counts.Handovers, counts.Diverted, counts.Restarts})
+	require.NotNil(t, s.primary)
 }
 
 func TestADriverThatTalksAndSendsNothingIsStalled(t *testing.T) {
@@ -54,11 +58,9 @@ func TestADriverThatTalksAndSendsNothingIsStalled(t *testing.T) {
 	s.queue.add(new(writeAt(1)))
 	for range 10 {
 		require.Empty(t, s.raised)
-		for range chattySteps {
-			s.stepAll()
-		}
+		s.stepAll()
 		s.clock.Sleep(s.config.TickInterval)
-		s.look()
+		s.lookForStalls()
 	}
 	s.onlyIncident(Stall)
 }
@@ -85,9 +87,9 @@ func TestADriverIsNotBlamedWhileItHasNoChanceToRun(t *testing.T) {
 	s := newStepper(t, model.Config{}, Config{})
 	s.queue.add(new(writeAt(1)))
 	for range 100 {
-		s.turn()
+		s.work()
 		s.clock.Sleep(s.config.TickInterval)
-		s.look()
+		s.lookForStalls()
 	}
 	require.Empty(t, s.raised)
 }
@@ -102,18 +104,64 @@ func TestADriverThatHangsIsReplacedOnlyAFewTimes(t *testing.T) {
 		hung.inDriver.Store(true)
 		hung.events.Add(1)
 		for range 1 + 10 {
-			_, due := s.nextLook()
+			_, due := s.nextLook(s.isBusy())
 			require.True(t, due && !hung.retired)
-			s.look()
+			s.lookForStalls()
 		}
 		require.True(t, hung.retired)
 		s.clock.Sleep(maxBackoff)
-		if s.turn(); s.candidate != nil {
+		if s.work(); s.candidate != nil {
 			s.afterStep(s.candidate, nil)
 		}
 	}
 	require.Equal(t, maxHung, hangs)
 	require.Contains(t, s.raised[0].Detail, "did not return from an event within 1s")
+}
+
+func TestTheReferenceDriverReplacesAFallbackThatKeepsHanging(t *testing.T) {
+	s := newStepper(t, model.Config{}, Config{Fallback: neglectful})
+	for range maxHung {
+		require.Equal(t, "faulty", s.fallback.program.Name)
+		s.fail(s.fallback, errors.New("it hangs")) // and never exits
+		s.clock.Sleep(maxFallbackBackoff)
+		s.work()
+	}
+	require.Equal(t, "reference", s.fallback.program.Name)
+	s.rest()
+	require.Equal(t, "faulty", s.closed())
+}
+
+func TestADriverThatSendsForEverCountsAsHung(t *testing.T) {
+	var s *stepper
+	endless := faulty{onEvent: func(event driver.Event, out driver.Sender) bool {
+		if _, isDispatch := event.(*driver.Dispatch); isDispatch {
+			in := s.primary
+			in.out = lookingSender{in.out, func() {
+				if !in.retired && in.allowance < 0 {
+					s.lookForStalls()
+				}
+			}}
+			for messages := 0; !in.retired; messages++ {
+				require.Less(t, messages, 2*s.config.MessageBudget)
+				out.Observe(99)
+			}
+		}
+		return true
+	}}
+	s = newStepper(t, model.Config{}, Config{Driver: endless.driver()})
+	require.NoError(t, s.serve(writeAt(1)))
+	require.Contains(t, s.onlyIncident(Stall).Detail, "did not return")
+}
+
+// lookingSender lets a look happen while the Host has a message, as it nearly always does in a flood.
+type lookingSender struct {
+	driver.Sender
+	look func()
+}
+
+func (s lookingSender) Observe(id driver.RequestID) {
+	s.look()
+	s.Sender.Observe(id)
 }
 
 func TestADriverHasLongerToStart(t *testing.T) {
@@ -122,7 +170,7 @@ func TestADriverHasLongerToStart(t *testing.T) {
 	slow.inDriver.Store(true)
 	for range 10 * startPatience {
 		require.False(t, slow.retired)
-		s.look()
+		s.lookForStalls()
 	}
 	require.ErrorContains(t, slow.startErr, "within 30s")
 }

@@ -2,6 +2,7 @@ package blockdev
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -15,8 +16,11 @@ const (
 	maxBackoff         = time.Minute
 	maxFallbackBackoff = time.Second
 	// maxHung is how many instances of a driver may be stuck in an event before it is restarted no more.
-	// Only a driver that is linked in can stay so, and nothing can end its goroutine.
+	// Only a driver that is linked in can stay so, and nothing can end its goroutine. The reference
+	// driver takes the place of such a fallback.
 	maxHung = 4
+	// maxRefusals is as many as a driver gets in a step if it is wrong about every piece. More are a flood.
+	maxRefusals = maxPieces
 )
 
 var errSwappedOut = errors.New("another driver was swapped in")
@@ -50,7 +54,7 @@ type supervisor struct {
 }
 
 func (c *core) startDrivers() {
-	c.fallback = newInstance(&program{Driver: c.config.Fallback.withDefaults()}, c.mediator.AttachFallback())
+	c.fallback = c.newInstance(&program{Driver: c.config.Fallback.withDefaults()}, c.mediator.AttachFallback())
 	c.launch(c.fallback)
 	c.current = &program{Driver: c.config.Driver.withDefaults()}
 	c.nominate(c.current)
@@ -65,7 +69,7 @@ func (c *core) serving() *instance {
 }
 
 func (c *core) nominate(p *program) {
-	c.candidate = newInstance(p, c.mediator.Attach())
+	c.candidate = c.newInstance(p, c.mediator.Attach())
 	c.launch(c.candidate)
 }
 
@@ -92,8 +96,11 @@ func (c *core) afterStep(in *instance, err error) {
 	if in.retired || c.stopped {
 		return
 	}
-	for i := range in.refusals {
-		c.judgeRefusal(in, in.refusals[i])
+	for _, refusal := range in.refusals[:min(len(in.refusals), maxRefusals)] {
+		c.judgeRefusal(in, refusal)
+	}
+	if err == nil && len(in.refusals) > maxRefusals {
+		err = fmt.Errorf("it had over %d messages of one step refused", maxRefusals)
 	}
 	switch {
 	case err != nil:
@@ -142,7 +149,11 @@ func (c *core) fail(in *instance, cause error) {
 	case in == c.fallback:
 		// Its requests end before there is a successor to inherit them, so that maxTries bounds them.
 		_ = c.mediator.Poll() // the next turn acts on a fail-stop
-		c.fallback = newInstance(p, c.mediator.AttachFallback())
+		if p.instances >= maxHung {
+			c.dismiss(p)
+			p = &program{Driver: Driver{}.withDefaults()}
+		}
+		c.fallback = c.newInstance(p, c.mediator.AttachFallback())
 		c.fallback.launchAt = now + min(wait, maxFallbackBackoff)
 	case p == c.current:
 		c.restartAt = now + p.backoff

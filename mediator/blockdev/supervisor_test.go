@@ -23,14 +23,14 @@ func TestACrashedDriversRequestsGoToTheFallbackUntilItIsRestarted(t *testing.T) 
 	require.Contains(t, incident.Detail, "oops")
 
 	require.NoError(t, s.serve(writeAt(2)))
-	at, due := s.nextLook()
+	at, due := s.nextLook(s.isBusy())
 	require.True(t, due)
 	require.Equal(t, firstBackoff, at)
 	s.wait(firstBackoff)
 	require.NoError(t, s.serve(writeAt(3)))
 	counts := s.counters()
 	require.Equal(t, []uint64{2, 1, 1}, []uint64{counts.Handovers, counts.Diverted, counts.Restarts})
-	_, due = s.nextLook()
+	_, due = s.nextLook(s.isBusy())
 	require.False(t, due)
 }
 
@@ -90,7 +90,7 @@ func TestAFallbackThatCannotStartIsNotRestartedInATightLoop(t *testing.T) {
 	s := newStepper(t, model.Config{}, Config{Fallback: Driver{New: func() driver.Driver { panic("no") }}})
 	s.wait(time.Minute)
 	require.InDelta(t, time.Minute/maxFallbackBackoff, s.counters().Restarts, 5)
-	at, due := s.nextLook()
+	at, due := s.nextLook(s.isBusy())
 	require.True(t, due && at > s.clock.now && at <= s.clock.now+maxFallbackBackoff)
 	require.NoError(t, s.serve(writeAt(1)))
 }
@@ -134,7 +134,7 @@ func TestASwapEndsTheBackoffOfADriverThatIsDown(t *testing.T) {
 	s := newStepper(t, model.Config{}, Config{Driver: crashing})
 	require.NoError(t, s.serve(writeAt(trigger)))
 	s.clock.Sleep(firstBackoff)
-	s.turn() // which begins the restart
+	s.work() // which begins the restart
 	s.swap(Driver{Name: "mended"})
 	s.rest()
 	require.Equal(t, "mended", s.primary.program.Name)

@@ -9,9 +9,9 @@ import (
 // request when, after another driver's command has reached the doorbell, it is told to wait or that its
 // token is stale. After Setup.MaxLostRaces lost races, slot 0 and the request's remaining blocks are held
 // for it. The hold lasts until the request ends, but only while the fallback's latest observation of the
-// request is younger than a token's lifetime.
+// request is younger than a token's lifetime. No race is lost while maxStarved requests are starved.
 
-const heldSlot = 0
+const heldSlot, maxStarved = 0, 64
 
 // races is how a request has fared against other drivers, while the fallback owns it.
 type races struct {
@@ -33,7 +33,7 @@ func (l *ledger) overtake(by *requestState) {
 }
 
 func (l *ledger) loseRace(r *requestState) {
-	if r.races.overtaken && r.inFlight == 0 {
+	if r.races.overtaken && r.inFlight == 0 && len(l.starved) < maxStarved {
 		r.races.overtaken = false
 		if r.races.lost++; r.races.lost == l.setup.MaxLostRaces {
 			l.starved = append(l.starved, r)
