@@ -14,6 +14,8 @@ import (
 type tally struct {
 	doorbells, handovers, resets uint64
 	rejections                   [coverage.Reasons]uint64
+	// commandsBefore counts those that came before the latest doorbell.
+	commandsBefore int
 	// mayHaveReset says that it stopped in a poll. A stop halts the controller too, so from outside it can look like a reset.
 	mayHaveReset bool
 }

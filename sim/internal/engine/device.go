@@ -241,7 +241,7 @@ func (w *tapWatcher) Before(call tap.Call) {
 		e.CompareMemory() // a reset is about to change it
 	}
 	if call == tap.CallDoorbell {
-		e.tally.doorbells++
+		e.tally.doorbells, e.tally.commandsBefore = e.tally.doorbells+1, e.age.commands
 	}
 	if call == tap.CallMap {
 		e.stallAt(fault.Mapping)
@@ -255,6 +255,9 @@ func (w *tapWatcher) Before(call tap.Call) {
 }
 
 func (w *tapWatcher) After(call tap.Call) {
+	if call == tap.CallDoorbell && w.age.commands == w.tally.commandsBefore {
+		(*busHost)(w).Misused("the doorbell was rung with no new command") // which leaves nothing else in the trace
+	}
 	if call != tap.CallRead {
 		(*Engine)(w).pass(busPoints[call].After())
 	} else if w.settings.Oversleeps {
