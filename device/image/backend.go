@@ -3,6 +3,7 @@ package image
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -50,6 +51,8 @@ type backend struct {
 	// broken is the error after which the file's contents are unknown.
 	broken     atomic.Pointer[error]
 	goroutines sync.WaitGroup
+	// worker is the method work, bound once so that starting it allocates nothing.
+	worker func()
 
 	// mutex is the device's. It guards what follows, and is held for Start and finish.
 	mutex  *sync.Mutex
@@ -120,16 +123,18 @@ func (b *backend) enqueue(task *model.Task) {
 	}
 	if b.workers < maxWorkers {
 		b.workers++
-		b.goroutines.Go(b.work)
+		b.goroutines.Add(1)
+		go b.worker()
 	}
 }
 
 func (b *backend) work() {
+	defer b.goroutines.Done()
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	for len(b.queued) > 0 {
 		task := b.queued[0]
-		b.queued = b.queued[1:]
+		b.queued = slices.Delete(b.queued, 0, 1)
 		b.mutex.Unlock()
 		err := b.attempt(func() error { return b.perform(task) })
 		b.mutex.Lock()
@@ -139,7 +144,7 @@ func (b *backend) work() {
 		if err == nil && task.Durable {
 			b.awaitSync(task)
 		} else {
-			b.finish(task, statusOf(task, err))
+			b.finish(task, b.statusOf(task, err))
 		}
 	}
 	b.workers--
@@ -187,7 +192,7 @@ func (b *backend) syncAll() {
 		err := b.attempt(b.sync)
 		b.mutex.Lock()
 		for _, task := range covered {
-			b.finish(task, statusOf(task, err))
+			b.finish(task, b.statusOf(task, err))
 		}
 	}
 	b.isSyncing = false
@@ -228,12 +233,14 @@ func (b *backend) close() error {
 	return errors.Join(b.attempt(b.sync), b.file.close())
 }
 
-func statusOf(task *model.Task, err error) nvme.Status {
+func (b *backend) statusOf(task *model.Task, err error) nvme.Status {
 	switch {
 	case err == nil:
 		return nvme.StatusSuccess
 	case task.Op == nvme.OpRead:
 		return nvme.StatusUnrecoveredRead
+	case b.broken.Load() != nil:
+		// Even if a sync failed for lack of room. A client would make room and try again, as if nothing was lost.
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return nvme.StatusCapacityExceeded
 	}

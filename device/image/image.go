@@ -73,6 +73,7 @@ func newDevice(file storage, path string, sizeBytes int64, config Config) (*Devi
 	}
 	d := &Device{controller: controller, interrupts: make(chan struct{}, 1)}
 	d.backend = backend{file: file, path: path, onError: config.OnError, mutex: &d.mutex, finish: d.finish, clock: device.SystemClock()}
+	d.backend.worker = d.backend.work
 	controller.Attach(&d.backend)
 	return d, nil
 }

@@ -100,7 +100,8 @@ func TestTheKernelsErrorsReachTheHost(t *testing.T) {
 	_, err := traced(t, newPath(t), "pwritev,fdatasync", "pwritev,fdatasync:error=ENOSPC", func(h *host) {
 		assert.Equal(t, nvme.StatusCapacityExceeded, h.run(h.write(0, 0, 'a')))
 		h.succeed(h.read(0, 0))
-		assert.Equal(t, nvme.StatusCapacityExceeded, h.run(h.flush(0)))
+		assert.Equal(t, nvme.StatusWriteFault, h.run(h.flush(0)), "data may be lost, which making room does not mend")
+		assert.Equal(t, nvme.StatusWriteFault, h.run(h.write(0, 0, 'a')))
 		assert.ErrorIs(t, h.device.Close(), syscall.ENOSPC)
 	})
 	assert.NoError(t, err)
