@@ -8,6 +8,7 @@ import (
 	"net"
 
 	"github.com/doorbell/doorbell/device"
+	"github.com/doorbell/doorbell/internal/lognote"
 	"github.com/doorbell/doorbell/mediator/live"
 	"github.com/doorbell/doorbell/realhw/internal/direct"
 	"github.com/doorbell/doorbell/realhw/internal/drive"
@@ -29,7 +30,7 @@ func ServeLive(ctx context.Context, listener net.Listener, target Target, profil
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	earlier, err := readClaim(config.LogDir)
+	earlier, err := lognote.Read[claim](config.LogDir, lognote.Drive)
 	if err != nil {
 		return nil, err
 	}

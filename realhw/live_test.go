@@ -81,12 +81,14 @@ func TestServeLiveKnowsItsOwnDrive(t *testing.T) {
 
 	target.Overwrite = false
 	for text, why := range map[string]string{string(sample): "", "{": "should say which drive", `{"version": 2}`: "has version 2"} {
-		require.NoError(t, os.WriteFile("log/"+claimFile, []byte(text), 0o600))
+		require.NoError(t, os.WriteFile("log/drive.json", []byte(text), 0o600))
 		if err := serveLive(t, target, nil, "log"); why == "" {
 			assert.NoError(t, err)
 		} else {
 			assert.ErrorContains(t, err, why)
 		}
 	}
+	require.NoError(t, os.Rename("log/drive.json", "log/image.json"))
+	assert.ErrorContains(t, serveLive(t, target, nil, "log"), "belongs to the image")
 	assert.Len(t, drive.changed, 1)
 }

@@ -102,6 +102,12 @@ func (s *liveServer) logged(message string) []liveEvent {
 	return slices.DeleteFunc(slices.Clone(s.events), func(e liveEvent) bool { return e["msg"] != message })
 }
 
+func (s *liveServer) isOver() bool {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	return s.hasEnded
+}
+
 func (s *liveServer) counters() (counters live.Counters, err error) {
 	if err = s.process.Process.Signal(syscall.SIGUSR1); err == nil {
 		err = s.stdout.Decode(&counters)
@@ -239,6 +245,17 @@ func TestLiveAnswersSignalsAndKeepsItsData(t *testing.T) {
 	assert.NoFileExists(t, f.file("doorbell.sock"))
 	assert.Equal(t, 4090, bytes.Index(must(os.ReadFile(f.file("disk"))), data))
 	assert.Empty(t, f.verifyLog("log").LatestInDoubt)
+}
+
+func TestLiveStopsCleanlyHoweverOftenItIsTold(t *testing.T) {
+	f := newLiveFolder(t)
+	s := f.serve(smallImage)
+	require.NoError(t, f.dial().Do(nbd.Request{Command: nbd.Write, Data: []byte("unflushed")}))
+	for len(s.logged("stopped")) == 0 && !s.isOver() {
+		require.NoError(t, s.process.Process.Signal(syscall.SIGTERM))
+		time.Sleep(100 * time.Microsecond)
+	}
+	assert.EqualValues(t, 2, f.end(s.wait(exitPass)).Requests, "the write and the last flush")
 }
 
 func TestLiveStopsCleanlyUnderLoad(t *testing.T) {

@@ -102,7 +102,7 @@ func (f *serveFlags) loadLive(cmd *cobra.Command) (run liveRunner, config live.C
 
 func (f *serveFlags) loadLiveConfig(changed func(flag string) bool) (config live.Config, err error) {
 	config = f.live.config
-	config.Driver, config.BlockBytes = f.driver, f.config.BlockBytes
+	config.Driver, config.SpecPath, config.BlockBytes = f.driver, f.spec, f.config.BlockBytes
 	if changed("depth") {
 		config.Depth = f.config.Depth
 	}
@@ -136,7 +136,10 @@ func (f *serveFlags) runLive(cmd *cobra.Command) error {
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// A client that vanishes raises SIGPIPE, as a closed standard error does. Neither ends the serving.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	// Nor may a second SIGTERM cut the stop short: timeout(1) sends two, one of them to the process group.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGTERM)
+	cmd.SetOut(&impatientWriter{out: cmd.OutOrStdout()})
+	cmd.SetErr(&impatientWriter{out: cmd.ErrOrStderr()})
 
 	run, config, err := f.loadLive(cmd)
 	if err != nil {

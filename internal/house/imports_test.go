@@ -57,7 +57,7 @@ var importRules = []struct {
 	{"mediator", []string{"spec", "device", "device/nvme", "device/adapter", "mediator/driver", "mediator/commitlog", "internal/hashtable"}},
 	{"mediator/commitlog", nil},
 	{"mediator/live", []string{"spec", "device", "device/nvme", "device/image", "mediator", "mediator/blockdev", "mediator/commitlog", "mediator/driver/...",
-		"internal/atomicfile", "internal/nbd", "internal/words"}},
+		"internal/atomicfile", "internal/lognote", "internal/nbd", "internal/words"}},
 	{"mediator/blockdev", []string{"spec", "device", "device/nvme", "device/adapter", "mediator", "mediator/commitlog", "mediator/driver/...", "mediator/confine/..."}},
 	{"mediator/driver", []string{"device/nvme"}},
 	{"mediator/driver/...", []string{"device/nvme", "mediator/driver", "mediator/driver/internal/..."}},

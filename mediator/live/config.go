@@ -17,7 +17,7 @@ import (
 
 // Config is one export. It needs LogDir, and one of Image and Bus.
 type Config struct {
-	// Image is the path of a raw image file. If there is none, SizeBytes makes one.
+	// Image is the path of a raw image file. If there is none, SizeBytes makes one, unless the log has served it before.
 	Image     string
 	SizeBytes int64
 	// BlockBytes is the image's block size. Zero means 512.
@@ -44,10 +44,12 @@ type Config struct {
 	Patience time.Duration
 	// Spec defaults to the NVMe block specification.
 	Spec *spec.Spec
+	// SpecPath names the file that Spec came from, if any, for the command that repeats an incident.
+	SpecPath string
 	// Depth is the most commands in the device. Zero means 64.
 	Depth int
 
-	// Logger gets the server's events. With none, they are dropped.
+	// Logger gets the server's events. With none, they are dropped. One that blocks holds up the start and the stop.
 	Logger *slog.Logger
 	// OnReady, if set, gets the server before its first client. An error ends [Run].
 	OnReady func(*Server) error

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -36,10 +37,32 @@ func (s *Server) report(incident blockdev.Incident) {
 	}
 	if path, err := s.incidents.save(string(incident.Kind), incident.Scenario); err != nil {
 		fields = append(fields, "not_saved", inert(err))
+	} else if builtIn[incident.Driver] != nil {
+		fields = append(fields, "scenario", path) // the gate takes only files
 	} else {
-		fields = append(fields, "scenario", path, "run", fmt.Sprintf("doorbell gate %s --scenario %s", words.ShellWord(incident.Driver), words.ShellWord(path)))
+		fields = append(fields, "scenario", path, "run", gateCommand(incident.Driver, path, s.config.SpecPath))
 	}
 	s.log.Error("incident", fields...)
+}
+
+func gateCommand(driver, scenario, spec string) string {
+	command := "doorbell gate " + loggedWord(driver) + " --scenario " + loggedWord(scenario)
+	if spec != "" {
+		command += " --spec " + loggedWord(spec)
+	}
+	return command
+}
+
+// loggedWord quotes a path for a shell, so that it stays one word even when it is pasted from a log
+// that has doubled its backslashes. The usual escape of a single quote would then end the quoting.
+func loggedWord(path string) string {
+	if !strings.Contains(path, "'") {
+		return words.ShellWord(path)
+	}
+	if strings.HasPrefix(path, "-") {
+		path = "./" + path
+	}
+	return "$'" + words.Printable(strings.NewReplacer(`\`, `\\`, "'", `\x27`).Replace(path)) + "'"
 }
 
 // The oldest incidents are removed to keep their folder within these.

@@ -18,7 +18,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/doorbell/doorbell/device/image"
 	"github.com/doorbell/doorbell/internal/nbd"
 	"github.com/doorbell/doorbell/mediator"
 	"github.com/doorbell/doorbell/mediator/blockdev"
@@ -111,7 +110,14 @@ func (s *Server) openStorage(config *mediator.Config) (closeAll func() error, er
 		return nil, err
 	}
 	config.Log = log
-	if s.incidents, err = openIncidentFolder(c.incidentDir()); err == nil {
+	var isFirstUse bool
+	if c.Image != "" {
+		isFirstUse, err = c.checkImageNote()
+	}
+	if err == nil {
+		s.incidents, err = openIncidentFolder(c.incidentDir())
+	}
+	if err == nil {
 		err = s.reportInDoubt(log)
 	}
 	if err != nil {
@@ -120,10 +126,7 @@ func (s *Server) openStorage(config *mediator.Config) (closeAll func() error, er
 	if c.Image == "" {
 		return log.Close, nil
 	}
-	file, err := image.Open(c.Image, image.Config{
-		SizeBytes: c.SizeBytes, BlockBytes: c.BlockBytes,
-		OnError: func(err error) { s.troubles.note(slog.LevelError, "the image failed", err) },
-	})
+	file, err := s.openImage(isFirstUse)
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}

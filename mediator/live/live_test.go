@@ -8,6 +8,8 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"os/exec"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -19,6 +21,7 @@ import (
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/internal/nbd"
 	"github.com/doorbell/doorbell/internal/nbd/nbdtest"
+	"github.com/doorbell/doorbell/internal/testenv"
 	"github.com/doorbell/doorbell/mediator/blockdev"
 	"github.com/doorbell/doorbell/mediator/commitlog"
 	"github.com/doorbell/doorbell/mediator/driver"
@@ -126,20 +129,41 @@ func (crashingDriver) Handle(event driver.Event, _ driver.Sender) {
 
 func TestAnIncidentIsLoggedEvenIfItCannotBeSaved(t *testing.T) {
 	t.Chdir(t.TempDir())
+	name := "my driver"
 	crash := func(s *Server, client *nbdtest.Client) {
-		require.NoError(t, s.device.Swap(blockdev.Driver{Name: "my driver", New: func() driver.Driver { return crashingDriver{} }}))
+		require.NoError(t, s.device.Swap(blockdev.Driver{Name: name, New: func() driver.Driver { return crashingDriver{} }}))
 		assert.NoError(t, client.Do(nbd.Request{Command: nbd.Flush}))
 	}
-	_, events := serve(t, Config{IncidentDir: "out"}, crash)
-	assert.Contains(t, events, `run="doorbell gate 'my driver' --scenario out/incident-000001-crash.scenario"`)
+	_, events := serve(t, Config{IncidentDir: "out", SpecPath: "strict.spec"}, crash)
+	assert.Contains(t, events, `run="doorbell gate 'my driver' --scenario out/incident-000001-crash.scenario --spec strict.spec"`)
 	assert.NotContains(t, events, "\x1b")
 	assert.FileExists(t, "out/incident-000001-crash.scenario")
+
+	name = "elevator"
+	_, events = serve(t, Config{IncidentDir: "out"}, crash)
+	assert.Contains(t, events, "scenario=out/incident-000002-crash.scenario\n", "the gate has no such driver to run")
 
 	_, events = serve(t, Config{IncidentDir: "out"}, func(s *Server, client *nbdtest.Client) {
 		require.NoError(t, errors.Join(os.RemoveAll("out"), os.WriteFile("out", nil, 0o600)))
 		crash(s, client)
 	})
 	assert.Regexp(t, `msg=incident kind=crash .* not_saved=.*not a directory`, events)
+}
+
+func TestTheLoggedCommandStaysOneCommand(t *testing.T) {
+	bash := testenv.NeedProgram(t, "bash")
+	t.Chdir(t.TempDir())
+	arguments := func(command string) []string {
+		out, err := exec.Command(bash, "-c", `doorbell() { printf '%s\0' "$@"; }; `+command).CombinedOutput()
+		require.NoError(t, err, "%s: %s", command, out)
+		return strings.Split(strings.TrimSuffix(string(out), "\x00"), "\x00")
+	}
+	for _, path := range []string{"a';echo b;'1", "a\n';echo b;'", `a\';echo b;'\`, `a" $(echo b) \`, "a\nb\xff"} {
+		command := gateCommand(path, path, path)
+		assert.Equal(t, []string{"gate", path, "--scenario", path, "--spec", path}, arguments(command))
+		asLogged := strconv.Quote(command)
+		assert.Len(t, arguments(asLogged[1:len(asLogged)-1]), 6, "pasted with the log's own escapes")
+	}
 }
 
 func TestADriverThatDoesNotLoadLeavesTheOldOne(t *testing.T) {
@@ -159,6 +183,8 @@ func TestARequestAllocatesNothing(t *testing.T) {
 	t.Chdir(t.TempDir())
 	serve(t, Config{}, func(_ *Server, client *nbdtest.Client) {
 		requests := []nbd.Request{{Command: nbd.Write, Data: make([]byte, 4096)}, {Command: nbd.Read, Offset: 4096, Data: make([]byte, 4096)}}
+		// On a busy machine any request may go to the image's workers. This one always does.
+		requests = append(requests, nbd.Request{Command: nbd.Write, Offset: 8192, Data: make([]byte, 512)})
 		assert.Zero(t, testing.AllocsPerRun(500, func() {
 			if err := client.DoAll(requests); err != nil {
 				t.Error(err)
