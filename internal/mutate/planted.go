@@ -141,7 +141,7 @@ func (p *planting) buildShared(patched []map[string][]byte) (shared build, ids [
 			return shared, ids
 		}
 		// Built alone, the patch that is at fault gets the error.
-		fmt.Fprintln(os.Stderr, "the bugs do not compile together, so each is built alone")
+		fmt.Fprintln(os.Stderr, "the bugs do not compile together, so each is built alone:", err)
 	}
 	return build{}, make([]int, len(patched))
 }
