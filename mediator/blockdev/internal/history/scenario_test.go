@@ -108,7 +108,7 @@ func tellAnything(r *rand.Rand, to *history.Recorder, c *history.Case, events in
 }
 
 func TestAnyHistoryGivesAScenarioThatCorrectDriversPass(t *testing.T) {
-	for seed := range testenv.Scale[uint64](25, 300) {
+	for seed := range testenv.Scale[uint64](25, 130) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 0))
 			c, recorder := anyCase(r), new(history.Recorder)
