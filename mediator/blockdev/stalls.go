@@ -81,6 +81,7 @@ func (c *core) lookAt(in *instance) {
 		default:
 			// The driver is at work, so it keeps its other requests.
 			c.raise(in, Incident{Kind: Stall, Detail: fmt.Sprintf("it let other requests pass one for %v", patience)}, p.ID)
+			in.history.Blame(p.ID)
 			in.port.Forfeit(p.ID)
 		}
 	}
