@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -67,7 +68,8 @@ func TestAKillDuringCreationLeavesNothingThatIsRefused(t *testing.T) {
 		path := newPath(t)
 		calls, err := traced(t, path, call, call+":signal=KILL", func(*host) {})
 		require.Error(t, err)
-		require.Equal(t, call, calls)
+		// On a busy machine strace has listed the fatal call twice.
+		require.Equal(t, []string{call}, slices.Compact(strings.Fields(calls)))
 		mustOpen(t, path, imageConfig)
 	}
 }
