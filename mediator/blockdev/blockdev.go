@@ -42,6 +42,8 @@ type Device struct {
 	inbox     requestList
 	closing   bool
 	unreplied sync.WaitGroup
+	// callers counts the goroutines that are waiting in a call.
+	callers atomic.Int64
 
 	coreLock sync.Mutex
 	core     *core

@@ -91,6 +91,10 @@ func (d *Device) drive(in *instance) {
 		}
 		if steps == 0 {
 			d.rest(in, left)
+		} else if d.callers.Load() > 1 {
+			// Answer them and let them call again, or they would miss the next batch and need syncs of their own.
+			d.turn(nil)
+			runtime.Gosched()
 		}
 		left = d.turn(d.takeInbox)
 	}

@@ -89,6 +89,8 @@ func (c *call) wait() error {
 }
 
 func (d *Device) do(r Request) error {
+	d.callers.Add(1)
+	defer d.callers.Add(-1)
 	c := newCall(r)
 	d.Start(&c.Request)
 	return c.wait()
