@@ -43,6 +43,11 @@
 // mutants that a scenario catches and few others do. A scenario whose rule is kept by code that is
 // not mutated, such as the commit log, names a mutant on the same path.
 //
+// # Other packages
+//
+// With --unit the mutants are those of one package, behind the same switch in a build of that
+// package's tests. Nothing is cached, and survivors.txt plays no part.
+//
 // # Planted bugs
 //
 // A planted bug is a patch in testdata/planted. Each is applied to copies of its files, built into
