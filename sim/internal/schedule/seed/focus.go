@@ -13,6 +13,9 @@ import (
 // afterStraggler is how many requests come after the straggler has run, to meet what its long wait left behind.
 const afterStraggler = 24
 
+// firstCrowd is the smallest window of a crowded run.
+const firstCrowd = 260
+
 // isCrowded says that more requests will be pending than a byte can count.
 func (s *Scheduler) isCrowded() bool { return s.mix.Varied && s.mix.Window > 256 }
 
@@ -43,6 +46,9 @@ func (s *Scheduler) followFocus() {
 		s.after(0, dueExecution, generate.StragglerRequest)
 	case s.mix.Focus == generate.Straggler && s.submitted == s.mix.Requests-afterStraggler-8 && s.mix.Requests < 256:
 		s.replace(s.run.CurrentDriver(1), s.drawDriver(), true) // so the old fallback loses what is held for it
+	case s.mix.Focus == generate.ManyPending && s.submitted == firstCrowd && s.run.Pending() > 256 && s.run.Up():
+		// Most crowds have thinned out by the case below.
+		s.replace(s.run.CurrentDriver(1), cmp.Or(s.options.Driver, drivers.Reference), false)
 	case !s.isCrowded() || s.submitted != s.mix.Window+12 || !s.run.Up():
 	// The whole crowd then goes through one queue at once: the client's results, or a driver's events and its answers.
 	case s.mix.Faults && s.variety.OneIn(3):
