@@ -23,8 +23,8 @@ func TestTheNarrowFormFindsPlantedBugs(t *testing.T) {
 			"d.requests[i].Request == id", "uint32(d.requests[i].Request) == uint32(id)", `(?s)the driver is to blame.* id=`,
 		},
 		"the mediator keeps 32 bits of an id": {
-			"./sim/fuzz", "FuzzSimulation", "mediator/request.go",
-			"if r.ID == id {", "if uint32(r.ID) == uint32(id) {", `(?s)the mediator is to blame.* id=`,
+			"./sim/fuzz", "FuzzSimulation", "mediator/pending.go",
+			"Low: uint64(id)", "Low: uint64(uint32(id))", `(?s)the mediator is to blame.* id=`,
 		},
 		"the mediator refuses writes of a few lengths": {
 			"./sim/fuzz", "FuzzSimulation", "mediator/submit.go",
