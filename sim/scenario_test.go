@@ -30,6 +30,21 @@ func ExampleRun() {
 	// Output: pass <nil>
 }
 
+func TestACompletionThatAFailedControllerNeverPostsIsNotOverlooked(t *testing.T) {
+	script, err := scenario.Parse("test", []byte(`doorbell-scenario 1
+		device queue-entries=2
+		discard r1 0 1
+		fault r1 double-completion
+		post r1
+		fault fatal
+		poll
+		expect r1 ok`))
+	require.NoError(t, err)
+	result, err := sim.Run(script, sim.Options{})
+	require.NoError(t, err)
+	require.Equal(t, sim.Pass, result.Verdict)
+}
+
 func TestAStepThatCannotHappenIsInconclusive(t *testing.T) {
 	for text, want := range map[string]string{
 		"write r1 0 1\nfinish r1\ncomplete r1":                        "test:4: complete r1: the request has no command",

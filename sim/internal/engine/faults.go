@@ -189,6 +189,8 @@ func (h *faultHost) FailController() {
 	(*Engine)(h).strike(fault.Armed{Fault: fault.Fatal})
 	h.controller.Fail()
 	h.controllerFailed = true
+	// A duplicate completion may be waiting for room in the queue, and now it will never be posted.
+	h.unread = min(h.unread, h.recorder.Trace.Setup.Depth)
 }
 
 func (h *faultHost) JamReset(jammed bool) { h.controller.JamReset(jammed) }
