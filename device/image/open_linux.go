@@ -110,11 +110,7 @@ func create(path string, sizeBytes int64) error {
 
 // syncFolder does nothing for a folder that the user may not list, or that its file system cannot sync.
 func syncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err == nil {
-		defer folder.Close()
-		err = folder.Sync()
-	}
+	err := atomicfile.SyncFolder(path)
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EINVAL) {
 		return nil
 	}

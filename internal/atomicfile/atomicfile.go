@@ -105,3 +105,12 @@ func replace(path string, write func(io.Writer) error) error {
 	}
 	return nil
 }
+
+// SyncFolder makes the names in a folder survive a power cut.
+func SyncFolder(path string) error {
+	folder, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}

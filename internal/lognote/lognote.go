@@ -69,9 +69,5 @@ func Write(logDir string, kind Kind, note any) error {
 	if err := atomicfile.Write(kind.Path(logDir), func(w io.Writer) error { return words.WriteJSON(w, note) }); err != nil {
 		return err
 	}
-	folder, err := os.Open(logDir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return atomicfile.SyncFolder(logDir)
 }

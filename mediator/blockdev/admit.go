@@ -57,8 +57,10 @@ func (q *queue) admitDiscard(r *Request) error {
 	r.next = q.roundUp(r.next)
 	r.end = max(r.next, q.roundDown(r.end))
 	// A discard has no FUA.
-	if r.needsFlush = r.Durable; r.needsFlush && !q.defines(driver.Flush, false) {
-		return q.require(driver.Flush, false)
+	if r.needsFlush = r.Durable; r.needsFlush {
+		if err := q.require(driver.Flush, false); err != nil {
+			return err
+		}
 	}
 	return q.require(driver.Discard, false)
 }
