@@ -42,9 +42,13 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) error {
 		fmt.Fprintf(cmd.ErrOrStderr(), "%s:%d: %v\n", name, note.Line, note)
 	}
 	w := imported.Workload
+	description, err := w.Describe()
+	if err != nil {
+		return err
+	}
 	if err = writeOrPrint(cmd, f.outPath, w.Write); err == nil {
-		fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: imported %s (%s); it takes %s to play them all\n",
-			words.Plural(w.Requests(), "request"), imported.Format, words.Plural(w.Stretches(), "seed"))
+		fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: imported %s (%s); it takes %s to play them all\n%s",
+			words.Plural(w.Requests(), "request"), imported.Format, words.Plural(w.Stretches(), "seed"), description)
 	}
 	return err
 }

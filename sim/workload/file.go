@@ -134,19 +134,15 @@ func (r Request) appendTo(line []byte) []byte {
 }
 
 // Write writes the workload's file.
-func (w *Workload) Write(to io.Writer) (err error) {
+func (w *Workload) Write(to io.Writer) error {
 	out := bufio.NewWriter(to)
 	fmt.Fprintln(out, fileFormat.Header())
-	var stretch []Request
-	for seed := uint64(1); seed <= w.stretches; seed++ {
-		if stretch, err = w.AppendStretch(stretch[:0], seed); err != nil {
-			return err
-		}
-		for _, r := range stretch {
-			if _, err := out.Write(append(r.appendTo(out.AvailableBuffer()), '\n')); err != nil {
-				return err
-			}
-		}
+	err := w.each(func(r Request) error {
+		_, err := out.Write(append(r.appendTo(out.AvailableBuffer()), '\n'))
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	fmt.Fprintln(out, trailer)
 	return out.Flush()

@@ -114,12 +114,30 @@ func (w *Workload) AppendStretch(requests []Request, seed uint64) ([]Request, er
 	return requests, nil
 }
 
+// each visits the requests in order, and stops at the first error.
+func (w *Workload) each(visit func(Request) error) (err error) {
+	var stretch []Request
+	for seed := uint64(1); seed <= w.stretches; seed++ {
+		if stretch, err = w.AppendStretch(stretch[:0], seed); err != nil {
+			return err
+		}
+		for _, r := range stretch {
+			if err := visit(r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+var errNotMade = errors.New("the workload comes from none of Open, Read and Import")
+
 // CheckKinds calls accept with the first request of each combination of verb, durability and
 // alignment, and returns the first error, with that request's line. It is for Doorbell's own
 // packages, not for users.
 func (w *Workload) CheckKinds(accept func(Request) error) error {
 	if w.requests == 0 {
-		return errors.New("the workload comes from none of Open, Read and Import")
+		return errNotMade
 	}
 	for _, f := range w.firstOfKind {
 		if err := accept(f.Request); err != nil {
