@@ -8,7 +8,7 @@ import (
 )
 
 //go:embed device/nvme/*.go mediator/driver/*.go mediator/driver/guest/*.go
-//go:embed docs/drivers.md docs/spec.md docs/wire.md corpus/drivers/c/doorbell.h
+//go:embed docs/confinement.md docs/drivers.md docs/gate.md docs/spec.md docs/speed.md docs/wire.md corpus/drivers/c/doorbell.h
 var sources embed.FS
 
 // Sources returns the Go helper, the C header and the pages on writing a driver, under the

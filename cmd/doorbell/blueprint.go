@@ -7,23 +7,30 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/doorbell/doorbell/cmd/doorbell/internal/inputfile"
 	"github.com/doorbell/doorbell/internal/words"
+	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/regen"
 )
 
 // blueprintFlags say what a driver is wanted for, and where to write.
 type blueprintFlags struct {
 	simFlags
-	plan, previous, out string
+	plan, modules, previous, out string
+	incidents                    []string
+	fromScratch                  bool
 }
 
 func (f *blueprintFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.plan, "plan", "", "take the goal and the bounds from `FILE`")
 	flags.StringVar(&f.spec, "spec", "", "use the specification in `FILE` instead of the built-in one")
+	flags.StringVar(&f.modules, "modules", "", "hold a Go driver to the modules in `FILE` (default: those of --previous)")
 	flags.StringVar(&f.profile, "profile", "", "ask for a driver of the one device in `FILE`")
 	flags.StringVar(&f.workload, "workload", "", "ask for a driver of the workload in `FILE`")
-	flags.StringVar(&f.previous, "previous", "", "say how the specification differs from that of the blueprint in `DIR` (default, without --out: the last one)")
+	flags.StringVar(&f.previous, "previous", "", "carry forward the accepted driver, the modules and the kept scenarios of the output folder `DIR`, and say what has changed (default, without --out: the last one)")
+	flags.BoolVar(&f.fromScratch, "from-scratch", false, "carry forward all but the driver")
+	flags.StringArrayVar(&f.incidents, "incident", nil, "keep the scenarios at `PATH`, which this driver and every later one must pass; it may be repeated")
 	flags.StringVar(&f.out, "out", "", "write to `DIR`, which must be missing or empty (default doorbell-out/"+cmd.Name()+"-N)")
 }
 
@@ -39,6 +46,20 @@ func (f *blueprintFlags) load(cmd *cobra.Command) (b regen.Blueprint, out string
 			return b, "", err
 		}
 	}
+	if f.modules != "" {
+		if b.Modules, err = regen.ReadModules(f.modules); err != nil {
+			return b, "", err
+		}
+	}
+	if len(f.incidents) > 0 {
+		scripts, err := inputfile.Runs(f.incidents, sim.Options{})
+		if err != nil {
+			return b, "", err
+		}
+		b.AddIncidents(scripts...)
+	}
+	// A generator that has always been given an empty folder is not handed a driver unasked.
+	b.FromScratch = f.fromScratch || f.previous == "" && !b.Plan.IsChange()
 	options, err := f.simFlags.load()
 	if err != nil {
 		return b, "", err

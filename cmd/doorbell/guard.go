@@ -29,7 +29,7 @@ var (
 		"spec": "specification", "profile": "profile", "workload": "workload", "plan": "plan", "baseline": "baseline", "scenario": "scenario",
 		"driver": "driver", "previous": "blueprint", "verify-after-cut": "record", "kernel": "kernel",
 		"qemu": "emulator", "script": "script", "program": "program", "file": "script's file", "module": "module",
-		"image": "image", "fallback": "fallback driver",
+		"image": "image", "fallback": "fallback driver", "modules": "modules", "incident": "incident",
 	}
 	// outputFormats has what each flag writes. A key that starts with a command's name comes first.
 	outputFormats = map[string]inputfile.Kind{

@@ -6,11 +6,13 @@
 package filetree
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -86,6 +88,18 @@ func open(root *os.Root, name string, want fs.FileMode) (*os.File, fs.FileInfo, 
 
 // Files maps paths, with slashes, to contents.
 type Files map[string][]byte
+
+// Differing returns, in order, the paths whose contents differ, or that only one side has.
+func Differing(before, after Files) []string {
+	either := Files{}
+	maps.Copy(either, before)
+	maps.Copy(either, after)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(either)), func(name string) bool {
+		old, wasThere := before[name]
+		now, isThere := after[name]
+		return wasThere && isThere && bytes.Equal(old, now)
+	})
+}
 
 // Collect returns the regular files below a folder, except hidden ones. It names all other entries
 // in leftOut. An error means that the folder's contents are unacceptable.

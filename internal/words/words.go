@@ -155,3 +155,17 @@ func Counts(counts map[string]uint64) (items []string) {
 	}
 	return items
 }
+
+// LineChanges marks with "was: " the lines that are gone, and with "now: " those that are new. Order is no change.
+func LineChanges(before, after []string) (changes []string) {
+	mark := func(label string, lines, others []string) {
+		for _, line := range lines {
+			if !slices.Contains(others, line) {
+				changes = append(changes, label+line)
+			}
+		}
+	}
+	mark("was: ", before, after)
+	mark("now: ", after, before)
+	return changes
+}

@@ -1,17 +1,17 @@
 package regen
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
@@ -29,20 +29,30 @@ import (
 type Blueprint struct {
 	Plan     Plan
 	Spec     *spec.Spec
+	Modules  *Modules
 	Profile  *scenario.Profile
 	Workload *workload.Workload
 	// Previous is the specification of the blueprint before this one, if there was one.
 	Previous *spec.Spec
+	// FromScratch leaves out the driver that [Blueprint.Follow] found. All else is still carried forward.
+	FromScratch bool
 
-	// previousWire is that blueprint's wire version, if [Blueprint.Follow] read it.
-	previousWire int
+	history *history
+	// incidents is a pointer so that blueprints can still be compared.
+	incidents *[]keptScenario
 }
 
 // The names in a blueprint's folder.
 const (
-	manifestFile = "blueprint.json"
-	specFile     = "nvme.spec"
-	driverFolder = "driver"
+	manifestFile   = "blueprint.json"
+	specFile       = "nvme.spec"
+	modulesFile    = "driver.modules"
+	planFile       = "driver.plan"
+	profileFile    = "device.profile"
+	workloadFile   = "driver.workload"
+	sampleFile     = "workload.txt"
+	driverFolder   = "driver"
+	previousFolder = "previous"
 )
 
 // manifest is the content of blueprint.json, which marks a folder as a blueprint.
@@ -53,6 +63,12 @@ type manifest struct {
 	SpecSHA256  string `json:"spec_sha256"`
 	// SpecChanges is nil when there was no previous blueprint.
 	SpecChanges *diff.Report `json:"spec_changes"`
+
+	ModulesSHA256  string `json:"modules_sha256,omitempty"`
+	WorkloadSHA256 string `json:"workload_sha256,omitempty"`
+	// WorkloadSummary leaves out what is held back.
+	WorkloadSummary string          `json:"workload_summary,omitempty"`
+	Changes         []manual.Change `json:"changes,omitempty"`
 }
 
 const (
@@ -60,8 +76,6 @@ const (
 	manifestVersion = 1
 	// wireVersion is the newest that a blueprint describes.
 	wireVersion = int(driver.Version2)
-	// workloadSampleBytes is how much of a workload a generator is shown.
-	workloadSampleBytes = 16 << 10
 )
 
 // Write makes the blueprint in a folder that is missing or empty. The same blueprint gives the same bytes.
@@ -78,9 +92,27 @@ func (b *Blueprint) Write(folder string) error {
 
 func (b *Blueprint) spec() *spec.Spec { return cmp.Or(b.Spec, spec.NVMe()) }
 
-func (b *Blueprint) files() (filetree.Files, error) {
+func (b *Blueprint) validate() error {
 	options := sim.Options{Spec: b.Spec, Profile: b.Profile, Workload: b.Workload}
-	if err := errors.Join(options.Validate(), b.Plan.Bounds.Validate(), b.Plan.Load.Validate()); err != nil {
+	if err := errors.Join(options.Validate(), b.Plan.validate()); err != nil {
+		return err
+	}
+	known := b.modules().named().Names()
+	for _, name := range strings.Fields(b.Plan.Touch) {
+		switch {
+		case len(known) == 0:
+			return errors.New("the plan names modules to touch, and there are none; give --modules")
+		case !slices.Contains(known, name):
+			return fmt.Errorf("the plan touches %.40q, but the modules are %s", name, strings.Join(known, ", "))
+		case b.carried() == nil:
+			return errors.New("the plan names modules to touch, so it needs an accepted driver to start from; give its run's folder as --previous")
+		}
+	}
+	return nil
+}
+
+func (b *Blueprint) files() (filetree.Files, error) {
+	if err := b.validate(); err != nil {
 		return nil, err
 	}
 	files, err := artifact.Scaffold()
@@ -90,23 +122,15 @@ func (b *Blueprint) files() (filetree.Files, error) {
 	if files["c/doorbell.h"], err = fs.ReadFile(artifact.Sources(), "corpus/drivers/c/doorbell.h"); err != nil {
 		return nil, err
 	}
-	files[specFile], files["driver.plan"] = []byte(b.spec().Source()), []byte(b.Plan.String())
-	task := manual.Task{Goal: b.Plan.Goal, Bounds: b.Plan.boundLines(), Spec: b.spec(), HasWorkload: b.Workload != nil}
-	index := manifest{manifestFormat, manifestVersion, wireVersion, hashOf(files[specFile]), nil}
-	if b.Previous != nil {
-		index.SpecChanges = diff.Compare(b.Previous, b.spec())
-		task.Changes, task.FollowsWire1 = index.SpecChanges.String(), b.previousWire == int(driver.Version1)
+	task := manual.Task{
+		Goal: b.Plan.Goal, Bounds: b.Plan.boundLines(), Load: b.Plan.Load, Spec: b.spec(), Profile: b.Profile,
+		Touch: strings.Fields(b.Plan.Touch), Improve: b.Plan.Improve, MinGain: b.Plan.minGain(), Kept: len(b.kept()),
 	}
-	if b.Profile != nil {
-		bare := *b.Profile
-		bare.Comment = "" // It may name the drive by its serial number.
-		task.Profile, files["device.profile"] = bare.String(), []byte(bare.String())
+	index := manifest{Format: manifestFormat, Version: manifestVersion, WireVersion: wireVersion}
+	if err := b.addIntent(files, &index, &task); err != nil {
+		return nil, err
 	}
-	if b.Workload != nil {
-		if files["workload.txt"], err = sampleOf(b.Workload); err != nil {
-			return nil, err
-		}
-	}
+	b.addHistory(files, &index, &task)
 	if files[manifestFile], err = json.MarshalIndent(index, "", "  "); err != nil {
 		return nil, err
 	}
@@ -116,60 +140,52 @@ func (b *Blueprint) files() (filetree.Files, error) {
 	return files, err
 }
 
-// sampleOf returns the whole lines at the start of a workload's file.
-func sampleOf(w *workload.Workload) ([]byte, error) {
-	file, out := io.Pipe()
-	defer file.Close() // This stops the writing of the rest.
-	go func() { out.CloseWithError(w.Write(out)) }()
-	start, err := io.ReadAll(io.LimitReader(file, workloadSampleBytes))
-	return start[:bytes.LastIndexByte(start, '\n')+1], err
-}
-
-// Follow makes b say what has changed, in the specification and in the wire form, since an earlier
-// blueprint. It takes that one's folder, or the folder of a [Run].
-func (b *Blueprint) Follow(folder string) (err error) {
-	b.Previous, b.previousWire, err = readPrevious(folder)
+// addIntent adds the user's inputs.
+func (b *Blueprint) addIntent(files filetree.Files, index *manifest, task *manual.Task) (err error) {
+	files[specFile], files[planFile] = []byte(b.spec().Source()), []byte(b.Plan.String())
+	index.SpecSHA256 = hashOf(files[specFile])
+	if m := b.modules(); m.named() != nil {
+		files[modulesFile] = []byte(m.source)
+		index.ModulesSHA256, task.Modules = hashOf(files[modulesFile]), m.design.Names()
+	}
+	if b.Profile != nil {
+		bare := *b.Profile
+		bare.Comment = "" // It may name the drive by its serial number.
+		task.Profile, files[profileFile] = &bare, []byte(bare.String())
+	}
+	if task.Workload, _, err = b.halves(); err != nil || task.Workload == nil {
+		return err
+	}
+	if files[workloadFile], files[sampleFile], err = workloadFiles(task.Workload); err != nil {
+		return err
+	}
+	task.WorkloadSummary, err = task.Workload.Describe()
+	index.WorkloadSHA256, index.WorkloadSummary = b.Workload.SHA256(), task.WorkloadSummary
 	return err
 }
 
-// ReadPrevious returns the specification of an earlier blueprint, given its folder or that of a [Run].
-func ReadPrevious(folder string) (*spec.Spec, error) {
-	previous, _, err := readPrevious(folder)
-	return previous, err
-}
-
-func readPrevious(folder string) (_ *spec.Spec, wire int, _ error) {
-	root, err := os.OpenRoot(folder)
-	if err != nil {
-		return nil, 0, err
+// addHistory adds what comes from earlier blueprints, and what has changed since.
+func (b *Blueprint) addHistory(files filetree.Files, index *manifest, task *manual.Task) {
+	maps.Copy(files, keptFiles(b.kept()))
+	for _, k := range b.newIncidents() {
+		task.Incidents = append(task.Incidents, k.File)
 	}
-	defer root.Close()
-	within := "."
-	if _, err := root.Lstat(path.Join(blueprintFolder, manifestFile)); err == nil {
-		within = blueprintFolder
+	if b.Previous == nil {
+		return
 	}
-	const maxManifestBytes = 16 << 20
-	var index manifest
-	data, err := filetree.Read(root, path.Join(within, manifestFile), maxManifestBytes)
-	if err == nil {
-		err = json.Unmarshal(data, &index)
+	index.SpecChanges = diff.Compare(b.Previous, b.spec())
+	if task.SpecChanges = index.SpecChanges.String(); b.history == nil {
+		return
 	}
-	switch {
-	case err != nil || index.Format != manifestFormat:
-		return nil, 0, fmt.Errorf("%s is not a blueprint: %w", folder, cmp.Or(err, errors.New(manifestFile+" is of another format")))
-	case index.Version != manifestVersion:
-		return nil, 0, fmt.Errorf("%s is a blueprint of version %d, and this Doorbell reads version %d", folder, index.Version, manifestVersion)
+	base := b.history.base
+	index.Changes = b.changesSince(base, index, files)
+	task.Changes, task.FollowsWire1 = index.Changes, base.WireVersion == int(driver.Version1)
+	if task.HasDriver = b.carried() != nil; task.HasDriver {
+		addBelow(files, driverFolder, sourceOf(b.carried()))
+		// With its intent beside it, the driver outlasts a run that accepts nothing.
+		addBelow(files, previousFolder, base.files)
+		addBelow(files, path.Join(previousFolder, driverFolder), b.carried())
 	}
-	name := path.Join(within, specFile)
-	source, err := filetree.Read(root, name, 2*spec.MaxSourceBytes)
-	if err != nil {
-		return nil, 0, fmt.Errorf("%s: %w", folder, err)
-	}
-	previous, err := spec.Compile(path.Join(folder, name), source)
-	if err == nil && hashOf([]byte(previous.Source())) != index.SpecSHA256 {
-		return nil, 0, fmt.Errorf("%s was edited after the blueprint was written, so it does not say what that asked for; keep your own specification in another place", path.Join(folder, name))
-	}
-	return previous, index.WireVersion, err
 }
 
 func hashOf(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }

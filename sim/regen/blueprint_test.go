@@ -41,10 +41,10 @@ func TestABlueprintIsWholeAndHoldsNoDriver(t *testing.T) {
 	for _, name := range named {
 		assert.True(t, len(files[name[1]]) > 0 || name[1] == proposalFile, name[1])
 	}
-	assert.LessOrEqual(t, len(files["workload.txt"]), workloadSampleBytes)
+	assert.LessOrEqual(t, len(files["workload.txt"]), sampleBytes)
 	assert.True(t, strings.HasSuffix(string(files["workload.txt"]), "\nwrite 0 8\n"))
 
-	assert.Regexp(t, fmt.Sprintf(`Messages from one driver.*\| %d \|`, mediator.DefaultLimits().MessageBudget), string(files["docs/protocol.md"]))
+	assert.Regexp(t, fmt.Sprintf(`Messages from one driver.*\| %d \|`, mediator.DefaultLimits().MessageBudget), string(files["docs/limits.md"]))
 	assert.Contains(t, string(files["docs/nvme.md"]), "| `fua` | byte 51, bit 6 |")
 	assert.Contains(t, string(files["docs/nvme.md"]), "| `lba` | bytes 40 to 47 |")
 	assert.Equal(t, 13, strings.Count(string(files["docs/examples.md"]), "\n## "))

@@ -3,12 +3,12 @@ package regen
 import (
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/internal/words"
@@ -16,19 +16,24 @@ import (
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 )
 
-const feedbackFile = "FEEDBACK.md"
+const (
+	feedbackFile = "FEEDBACK.md"
+	bestFolder   = "best"
+)
 
 // workspace returns the files that the generator is given: the blueprint, its last driver and the
 // feedback.
 func (l *loop) workspace() filetree.Files {
 	files := maps.Clone(l.blueprint)
-	for name, content := range l.lastDriver {
-		// Keep the blueprint's go.mod, even if the driver has a file or a folder of that name.
-		if first, _, _ := strings.Cut(name, "/"); first != "go.mod" {
-			files[path.Join(driverFolder, name)] = content
-		}
+	for name := range sourceOf(l.carried()) {
+		delete(files, path.Join(driverFolder, name)) // The last driver may have done without it.
 	}
-	if len(l.result.Rounds) > 0 {
+	addBelow(files, driverFolder, withoutScaffold(l.lastDriver))
+	maps.Copy(files, keptFiles(l.found))
+	if len(l.finalists) > 0 && l.finalists[0].round != l.lastRound {
+		addBelow(files, bestFolder, withoutScaffold(l.finalists[0].files))
+	}
+	if len(l.result.Rounds) > 0 || l.result.Previous != nil {
 		files[feedbackFile] = []byte(l.feedback(files))
 	}
 	return files
@@ -38,7 +43,10 @@ func (l *loop) workspace() filetree.Files {
 // files.
 func (l *loop) feedback(files filetree.Files) string {
 	var out strings.Builder
-	latest := l.result.Rounds[len(l.result.Rounds)-1]
+	latest := l.result.Previous
+	if count := len(l.result.Rounds); count > 0 {
+		latest = l.result.Rounds[count-1]
+	}
 	fmt.Fprintf(&out, "# Feedback\n\nThis is round %d of at most %d. No driver has been accepted yet.\n", latest.Number+1, l.Rounds)
 	if latest != l.lastRound {
 		fmt.Fprintf(&out, "\nRound %d gave no driver to test:\n\n%s\n", latest.Number, words.Fenced(latest.Message))
@@ -49,25 +57,61 @@ func (l *loop) feedback(files filetree.Files) string {
 	if latest.Proposal != nil {
 		out.WriteString("\nYour change to the specification is kept for a person to review. It was not applied: `nvme.spec` still holds.\n")
 	}
-	r := l.lastRound
-	if r == nil {
-		return out.String()
+	if latest.ModulesProposal != nil {
+		out.WriteString("\nYour change to the modules is kept for a person to review. It was not applied.\n")
 	}
-	fmt.Fprintf(&out, "\n`driver/` holds what round %d wrote. Fix the cause of each failure below. Each is only the smallest example of its kind,\n"+
-		"and the driver must then pass on seeds that you are not shown.\n", r.Number)
-	var details []string
-	if r.BuildOutput != "" {
-		details = []string{r.Message + ":\n" + r.BuildOutput}
-	} else if r.Gate == nil || len(r.Gate.Failures) == 0 {
-		details = []string{r.Message}
+	if l.lastRound != nil {
+		l.lastRound.writeFeedback(&out, files)
 	}
-	for _, text := range append(details, r.counterexamples(files)...) {
-		fmt.Fprintf(&out, "\n%s\n", words.Fenced(text))
-	}
-	if r.Gate != nil && r.Gate.Speed != nil {
-		fmt.Fprintf(&out, "\nThis is how fast it was, beside the reference driver:\n\n%s\n", words.Fenced(r.Gate.Speed.String()))
+	if len(l.finalists) > 0 {
+		best := l.finalists[0].round
+		fmt.Fprintf(&out, "\nThe best driver so far is that of round %d: %v.", best.Number, best.Gain)
+		if best != l.lastRound {
+			fmt.Fprintf(&out, " It is in `%s/`.", bestFolder)
+		}
+		out.WriteString(" Try to beat it. If you cannot, leave `driver/` as it is, and the run ends.\n")
 	}
 	return out.String()
+}
+
+func (r *Round) writeFeedback(out io.Writer, files filetree.Files) {
+	if r.Number == 0 {
+		fmt.Fprint(out, "\n`driver/` holds the last accepted driver. This is how it fares under this blueprint.\n")
+	} else {
+		fmt.Fprintf(out, "\n`driver/` holds what round %d wrote.\n", r.Number)
+	}
+	details := r.counterexamples(files)
+	switch {
+	case len(r.Breaches) > 0:
+		fmt.Fprintf(out, "It does not keep to `%s` and the plan, so it was not gated. Mend each of these, or propose other modules.\n", modulesFile)
+		details = []string{strings.Join(r.breachLines(), "\n")}
+	case r.BuildOutput != "":
+		details = []string{r.Message + ":\n" + r.BuildOutput}
+	case r.Gate == nil || len(r.Gate.Failures) == 0:
+		details = append([]string{r.Message}, details...)
+	default:
+		fmt.Fprint(out, "Fix the cause of each failure below. Each is only the smallest example of its kind,\nand the driver must then pass on seeds that you are not shown.\n")
+	}
+	for _, text := range details {
+		fmt.Fprintf(out, "\n%s\n", words.Fenced(text))
+	}
+	if r.Gate == nil || r.Gate.Speed == nil {
+		return
+	}
+	speed, beside := *r.Gate.Speed, "the reference driver"
+	if r.Number == 0 {
+		speed.Baseline = nil
+	} else if speed.Baseline != nil {
+		beside += " and the baseline, which is the last accepted driver"
+	}
+	fmt.Fprintf(out, "\nThis is how fast it was, beside %s. `docs/speed.md` explains each line.\n\n%s\n", beside, words.Fenced(speed.String()))
+}
+
+func (r *Round) breachLines() (lines []string) {
+	for _, b := range r.Breaches {
+		lines = append(lines, b.Kind+": "+b.Message)
+	}
+	return lines
 }
 
 // counterexamples describes the gate's failures, with the paths that their scenarios have in the
@@ -114,7 +158,7 @@ func prompt(files filetree.Files) string {
 		}
 	}
 	for _, name := range []string{
-		"docs/protocol.md", "docs/nvme.md", "docs/examples.md", specFile, "docs/spec.md", "workload.txt",
+		modulesFile, "docs/protocol.md", "docs/nvme.md", "docs/examples.md", "docs/limits.md", "docs/speed.md", specFile, "docs/spec.md", sampleFile,
 		"helper/mediator/driver/driver.go", "helper/mediator/driver/events.go", "helper/mediator/driver/reason.go", "helper/mediator/driver/slots.go",
 		"helper/mediator/driver/version.go", "helper/device/nvme/command.go", "helper/device/nvme/prp.go", "helper/device/nvme/ranges.go", "docs/wire.md", "c/doorbell.h",
 	} {
@@ -123,7 +167,7 @@ func prompt(files filetree.Files) string {
 	roomBytes := maxPromptSourceBytes
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		content := files[name]
-		if strings.HasPrefix(name, driverFolder+"/") && len(content) <= roomBytes && utf8.Valid(content) && !slices.Contains(content, 0) {
+		if strings.HasPrefix(name, driverFolder+"/") && len(content) <= roomBytes && isText(content) {
 			roomBytes -= len(content)
 			add(name)
 		}

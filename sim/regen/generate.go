@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,14 +14,11 @@ import (
 	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim/regen/internal/subprocess"
-	"github.com/doorbell/doorbell/spec"
-	"github.com/doorbell/doorbell/spec/diff"
 )
 
 const (
-	logFile      = "generator.log"
-	proposalFile = "proposed.spec"
-	maxLogBytes  = 16 << 20
+	logFile     = "generator.log"
+	maxLogBytes = 16 << 20
 )
 
 // generate runs the generator on a scratch copy of the blueprint, and saves and returns the driver
@@ -62,7 +57,7 @@ func (l *loop) generate(ctx context.Context, r *Round) (filetree.Files, error) {
 	}
 	r.note("left out of the driver, as links or other special files, or as too deep", leftOut)
 	r.note("edits to the blueprint were ignored", l.edited(root))
-	return files, errors.Join(runErr, files.Write(filepath.Join(r.Folder, driverFolder)), l.saveProposal(root, r))
+	return files, errors.Join(runErr, files.Write(filepath.Join(r.Folder, driverFolder)), l.saveSpecProposal(root, r), l.saveModulesProposal(root, r))
 }
 
 func (l *loop) runGenerator(ctx context.Context, r *Round, scratch string, given filetree.Files) error {
@@ -101,38 +96,15 @@ func (l *loop) runGenerator(ctx context.Context, r *Round, scratch string, given
 	return nil
 }
 
-// edited names the blueprint's files that the generator changed, other than the specification and
-// the driver.
+// edited names the blueprint's files that the generator changed, other than the driver, and those
+// whose edits are proposals.
 func (l *loop) edited(root *os.Root) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.blueprint)), func(name string) bool {
-		return name == specFile || path.Dir(name) == driverFolder || l.isIntact(root, name)
+		return name == specFile || name == modulesFile || strings.HasPrefix(name, driverFolder+"/") || l.isIntact(root, name)
 	})
 }
 
 func (l *loop) isIntact(root *os.Root, name string) bool {
 	content, err := filetree.Read(root, name, int64(len(l.blueprint[name])))
 	return err == nil && bytes.Equal(content, l.blueprint[name])
-}
-
-// saveProposal saves the generator's proposed change to the specification: proposed.spec, or else
-// an edit to nvme.spec.
-func (l *loop) saveProposal(root *os.Root, r *Round) error {
-	name := proposalFile
-	if _, err := root.Lstat(name); errors.Is(err, fs.ErrNotExist) {
-		if name = specFile; l.isIntact(root, name) {
-			return nil
-		}
-	}
-	source, err := filetree.Read(root, name, spec.MaxSourceBytes)
-	if err != nil {
-		r.note("a change to the specification was ignored", []string{err.Error()})
-		return nil
-	}
-	r.Proposal = &Proposal{Path: filepath.Join(r.Folder, proposalFile)}
-	if proposed, err := spec.Compile(proposalFile, source); err != nil {
-		r.Proposal.Error = words.Inert(err.Error())
-	} else {
-		r.Proposal.Diff = diff.Compare(l.spec(), proposed)
-	}
-	return filetree.Files{proposalFile: source, "proposed.diff": []byte(r.Proposal.text())}.Write(r.Folder)
 }

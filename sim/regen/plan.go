@@ -1,6 +1,7 @@
 package regen
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/doorbell/doorbell/internal/plaintext"
 	"github.com/doorbell/doorbell/internal/textfile"
@@ -19,12 +18,13 @@ import (
 	"github.com/doorbell/doorbell/sim/gate"
 )
 
-const maxPlanBytes = 64 << 10
+// maxTextBytes bounds a plan, and a modules file.
+const maxTextBytes = 64 << 10
 
-// Version 2 adds the lines that start with speed.
+// Version 2 adds the lines that start with speed, touch, improve and min-gain.
 var planFormat = textfile.Format{Name: "plan", Version: 2}
 
-// Plan is what the user wants of a driver besides correctness.
+// Plan bounds one change: it is what the user wants of the next driver, besides correctness.
 type Plan struct {
 	// Goal is for the generator to read. Nothing checks it.
 	Goal string
@@ -32,6 +32,33 @@ type Plan struct {
 	Bounds gate.Bounds
 	// Load is what the gate measures speed under.
 	Load gate.Load
+
+	// Touch names the modules that may change, with spaces between them. If it is empty, all may.
+	Touch string
+	// Improve is the figure to make better, if there is one. MinGain is how many times better it
+	// must be than the baseline's, and zero means [DefaultMinGain].
+	Improve gate.Figure
+	MinGain float64
+}
+
+// DefaultMinGain keeps a chance difference in fuel from counting as an improvement.
+const DefaultMinGain = 1.01
+
+// IsChange reports whether the plan is about an earlier driver: it names modules to touch, or a figure to improve.
+func (p Plan) IsChange() bool { return p.Touch != "" || p.Improve != "" }
+
+func (p Plan) minGain() float64 { return cmp.Or(p.MinGain, DefaultMinGain) }
+
+func (p Plan) validate() error {
+	switch {
+	case p.Improve == "" && p.MinGain != 0:
+		return errors.New("min-gain needs a line that says what to improve")
+	case !(p.MinGain >= 0):
+		return errors.New("min-gain must be above zero")
+	case p.Improve != "" && p.Improve.Validate() != nil:
+		return p.Improve.Validate()
+	}
+	return errors.Join(p.Bounds.Validate(), p.Load.Validate())
 }
 
 // bound is one kind of line in a plan's file. The error from parse says what the value must be.
@@ -112,12 +139,15 @@ func parsePlan(name string, file io.Reader) (Plan, error) {
 	var p Plan
 	version := 0
 	header := func(line string) []string {
-		word, rest := splitLine(line)
+		word, rest := textfile.CutKeyword(line)
 		version, _ = strconv.Atoi(valueOf(rest)) // the format checks it
 		return []string{word, valueOf(rest)}
 	}
 	if _, line, err := planFormat.ParseLines(text, header, func(_ int, line string) error { return p.parseLine(version, line) }); err != nil {
 		return Plan{}, fmt.Errorf("%s:%d: %w", name, line, err)
+	}
+	if err := p.validate(); err != nil {
+		return Plan{}, fmt.Errorf("%s: %w", name, err)
 	}
 	p.Goal = strings.TrimSpace(p.Goal)
 	return p, nil
@@ -125,21 +155,11 @@ func parsePlan(name string, file io.Reader) (Plan, error) {
 
 func readText(file io.Reader) (string, error) {
 	// The first limit is for an endless file that unpacks to nothing.
-	data, err := textfile.ReadAll(io.LimitReader(file, 4*maxPlanBytes), maxPlanBytes)
+	data, err := textfile.ReadAll(io.LimitReader(file, 4*maxTextBytes), maxTextBytes)
 	if err != nil {
 		return "", err
 	}
 	return plaintext.Decode(data)
-}
-
-// splitLine separates a line's first word from the rest, at a space, a colon or an equals sign.
-func splitLine(line string) (word, rest string) {
-	end := strings.IndexFunc(line+" ", func(r rune) bool { return unicode.IsSpace(r) || r == ':' || r == '=' })
-	word, rest = strings.ToLower(line[:end]), strings.TrimSpace(line[end:])
-	if strings.HasPrefix(rest, ":") || strings.HasPrefix(rest, "=") {
-		rest = strings.TrimSpace(rest[1:])
-	}
-	return word, rest
 }
 
 // valueOf drops a comment, and the space between a number and its unit.
@@ -152,24 +172,32 @@ func valueOf(rest string) string {
 }
 
 func (p *Plan) parseLine(version int, line string) error {
-	word, rest := splitLine(strings.TrimSpace(line))
-	if word == "speed" && version < 2 {
-		return fmt.Errorf("a speed line needs the first line %q", planFormat.Header())
-	} else if word == "speed" {
-		name, value := splitLine(rest)
-		return p.parseSpeed(strings.ReplaceAll(name, "_", "-"), valueOf(value))
+	word, rest := textfile.CutKeyword(strings.TrimSpace(line))
+	keyword := strings.ReplaceAll(word, "_", "-")
+	if slices.Contains(version2Keywords, keyword) && version < 2 {
+		return fmt.Errorf("a %s line needs the first line %q", keyword, planFormat.Header())
 	}
-	if word == "goal" {
-		if !utf8.ValidString(rest) || strings.ContainsFunc(rest, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
+	switch keyword {
+	case "goal":
+		if !textfile.IsProse(rest) {
 			return errors.New("the goal has a control character, or is in a legacy encoding; save the file as UTF-8")
 		}
 		p.Goal += rest + "\n"
 		return nil
+	case "speed":
+		name, value := textfile.CutKeyword(rest)
+		return p.parseSpeed(strings.ReplaceAll(name, "_", "-"), valueOf(value))
+	case "touch":
+		return p.parseTouch(textfile.List(strings.ToLower(rest)))
+	case "improve":
+		return p.parseImprove(strings.ReplaceAll(strings.Join(textfile.List(strings.ToLower(rest)), "-"), "_", "-"))
+	case "min-gain":
+		return p.parseMinGain(valueOf(rest))
 	}
 	bounds := p.bounds()
-	i := slices.IndexFunc(bounds, func(b bound) bool { return b.name == strings.ReplaceAll(word, "_", "-") })
+	i := slices.IndexFunc(bounds, func(b bound) bool { return b.name == keyword })
 	if i < 0 {
-		known := "goal, speed"
+		known := "goal, " + strings.Join(version2Keywords, ", ")
 		for _, b := range bounds {
 			known += ", " + b.name
 		}
@@ -182,6 +210,44 @@ func (p *Plan) parseLine(version int, line string) error {
 		return fmt.Errorf("%s is %.40q, and must be %w", bounds[i].name, valueOf(rest), want)
 	}
 	return nil
+}
+
+var version2Keywords = []string{"touch", "improve", "min-gain", "speed"}
+
+func (p *Plan) parseTouch(names []string) error {
+	if len(names) == 0 {
+		return errors.New("touch names no module; without the line, all may change")
+	}
+	p.Touch = strings.Join(append(strings.Fields(p.Touch), names...), " ")
+	return nil
+}
+
+func (p *Plan) parseImprove(name string) error {
+	if p.Improve != "" {
+		return errors.New("there is already an improve line; bound other figures with speed lines")
+	}
+	p.Improve = gate.Figure(name)
+	return p.Improve.Validate()
+}
+
+func (p *Plan) parseMinGain(value string) error {
+	if p.MinGain != 0 {
+		return errors.New("there is already a min-gain line")
+	}
+	var ok bool
+	if p.MinGain, ok = words.ParseDecimal(strings.TrimSuffix(value, "x")); !ok || p.MinGain == 0 {
+		return fmt.Errorf("min-gain is %.40q, and must be how many times better, such as 1.2 or 3", value)
+	}
+	return nil
+}
+
+func (p Plan) changeLines() (lines []string) {
+	for _, line := range [][2]string{{"touch", p.Touch}, {"improve", string(p.Improve)}, {"min-gain", decimalText(p.MinGain)}} {
+		if line[1] != "" {
+			lines = append(lines, line[0]+" "+line[1])
+		}
+	}
+	return lines
 }
 
 func (p *Plan) parseSpeed(name, value string) (err error) {
@@ -214,14 +280,14 @@ func (p Plan) speedLines() (lines []string) {
 // String returns the text of the plan's file, in the earliest version that can say it all.
 func (p Plan) String() string {
 	format := planFormat
-	if len(p.speedLines()) == 0 {
+	if len(p.speedLines())+len(p.changeLines()) == 0 {
 		format.Version = 1
 	}
 	text := format.Header() + "\n"
 	for line := range strings.Lines(plaintext.WithLF(p.Goal)) {
 		text += strings.TrimSpace("goal: "+line) + "\n"
 	}
-	for _, line := range p.boundLines() {
+	for _, line := range append(p.changeLines(), p.boundLines()...) {
 		text += line + "\n"
 	}
 	return text

@@ -77,7 +77,7 @@ func TestFlawsInAPlanAreNamed(t *testing.T) {
 		header + "max-commands-per-request 0":           "a number from 1 up",
 		header + "max-p99-latency 200":                  "a time above zero",
 		header + "max-mean-latency 0s":                  "a time above zero",
-		header + strings.Repeat("\n", maxPlanBytes):     "over the limit",
+		header + strings.Repeat("\n", maxTextBytes):     "over the limit",
 
 		header + "speed min-speedup 3":                     `p:2: a speed line needs the first line "doorbell-plan 2"`,
 		speed + "fast":                                     `p:2: "fast" is no bound on speed`,
@@ -101,7 +101,7 @@ func FuzzPlan(f *testing.F) {
 	f.Add("Doorbell-Plan: 1\r\ngoal: = x\ngoal\nmax-stale-rate 0 %\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		plan, err := parsePlan("p", strings.NewReader(text))
-		if err != nil || len(plan.String()) > maxPlanBytes {
+		if err != nil || len(plan.String()) > maxTextBytes {
 			return
 		}
 		require.NoError(t, plan.Bounds.Validate())

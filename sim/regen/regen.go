@@ -1,16 +1,19 @@
-// Package regen has a generator write a driver, and tells it what to fix until the driver passes
-// the gate.
+// Package regen has a generator write or change a driver, and tells it what to fix until the driver
+// passes the gate.
 //
-// The user keeps a plan and a specification, and treats the driver's code as disposable. A
-// [Blueprint] is a folder with all that a generator needs to write a driver from those. [Run]
+// The user keeps the intent: a specification and the driver's [Modules], which last, and a [Plan] for
+// each change. A [Blueprint] is a folder with all that a generator needs to work from those. [Run]
 // calls the generator in rounds, and gates what it writes. The generator is the user's own command
 // and is not confined, but its output is treated as hostile.
 //
-// A run first gates the reference driver, so that a generator is not blamed for a bad
-// specification. In each round the generator gets a scratch copy of the blueprint, with its last
-// attempt and the feedback on that (generate.go, feedback.go). Its files are copied out, built,
-// and gated on every range of seeds that it has had feedback from (round.go). A driver that passes
-// is gated again on seeds that are drawn only then, so that it cannot have been fitted to them.
+// A run first tries the specification, so that a generator is not blamed for a bad one
+// (specblame.go). A blueprint that follows another has the last accepted driver (previous.go), and says
+// what has changed (changes.go). In each round the generator gets a scratch copy of the blueprint, with its last
+// attempt and the feedback on that (generate.go, feedback.go). Its files are copied out and built (round.go),
+// held to the modules (modules.go), and gated on the kept scenarios (kept.go) and on every range of seeds that it has had
+// feedback from. A driver that passes is gated again on seeds that are drawn only then, so that it cannot have
+// been fitted to them. If the plan improves a figure the rounds go on, and the best driver must then hold
+// up on a part of the workload that was held back (improve.go).
 package regen
 
 import (
@@ -20,6 +23,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +34,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/gate"
+	"github.com/doorbell/doorbell/sim/workload"
 )
 
 // The defaults of a [Config].
@@ -79,6 +84,7 @@ func (c *Config) prepare() error {
 const (
 	blueprintFolder = "blueprint"
 	acceptedFolder  = "accepted"
+	sourceFolder    = "source"
 	resultFile      = "regen.json"
 )
 
@@ -94,6 +100,15 @@ type loop struct {
 	// lastDriver is the last one that the generator finished, in lastRound. The next round starts from it.
 	lastDriver filetree.Files
 	lastRound  *Round
+	// found are this run's counterexamples.
+	found []keptScenario
+
+	// shownWorkload is all of the workload, unless some is heldBack.
+	shownWorkload, heldBack *workload.Workload
+	// previous is the driver that was carried forward, if it builds, and previousSpeed its speed on what is shown, if it has one.
+	previous      *candidate
+	previousSpeed *gate.SpeedMeasures
+	finalists     []finalist
 }
 
 // Run generates drivers until one is accepted, the rounds run out, or the context ends.
@@ -121,6 +136,9 @@ func (l *loop) run(ctx context.Context) (_ *Result, err error) {
 	if l.blueprint, err = l.files(); err != nil {
 		return nil, err
 	}
+	if l.shownWorkload, l.heldBack, err = l.halves(); err != nil {
+		return nil, err
+	}
 	if err := requireEmptyFolder(l.OutDir); err != nil {
 		return nil, err
 	}
@@ -142,16 +160,35 @@ func (l *loop) iterate(ctx context.Context) error {
 		return err
 	}
 	// It is written only now, so that a later run never compares itself with a blueprint that no generator saw.
-	if err := l.blueprint.Write(l.path(blueprintFolder)); err != nil {
+	if err := errors.Join(keptFiles(l.kept()).Write(l.OutDir), os.MkdirAll(l.path(keptFolder), 0o777), l.blueprint.Write(l.path(blueprintFolder))); err != nil {
 		return err
 	}
-	for range l.Rounds {
-		if err := l.runRound(ctx); err != nil || l.result.Accepted != nil {
+	if l.carried() != nil {
+		err := l.tryPrevious(ctx)
+		if l.previous != nil {
+			defer l.previous.close()
+		}
+		if err != nil {
 			return err
 		}
 	}
-	message := "no driver was accepted in " + words.Plural(uint64(l.Rounds), "round")
-	if l.result.Rounds[l.Rounds-1].Outcome == Undecided {
+	var last *Round
+	for len(l.result.Rounds) < l.Rounds && (last == nil || last.Outcome != Unchanged) {
+		if err := l.runRound(ctx); err != nil || l.result.Accepted != nil {
+			return err
+		}
+		if last = l.result.Rounds[len(l.result.Rounds)-1]; l.blamesSpec(last) {
+			return nil
+		}
+	}
+	if err := l.acceptBest(ctx); err != nil || l.result.Accepted != nil {
+		return err
+	}
+	message := "no driver was accepted in " + words.Plural(uint64(last.Number), "round")
+	if len(l.finalists) > 0 {
+		last, message = l.finalists[0].round, message+": none held up on the part of the workload that was held back"
+	}
+	if last.Outcome == Undecided {
 		l.result.conclude(sim.Inconclusive, "", message)
 	} else {
 		l.result.conclude(sim.Violation, "generator", message)
@@ -159,33 +196,9 @@ func (l *loop) iterate(ctx context.Context) error {
 	return nil
 }
 
-// checkSpec gates the reference driver, without the plan's bounds. If that driver fails, the
-// specification is wrong, and no generator could do better.
-func (l *loop) checkSpec(ctx context.Context) (passed bool, err error) {
-	l.step("gating the reference driver")
-	config := l.gateConfig(firstSeed, l.path("reference"))
-	config.Bounds = gate.Bounds{}
-	result, err := l.gateReference(ctx, config)
-	if err != nil || ctx.Err() != nil {
-		return false, err
-	}
-	l.result.Reference = result
-	l.result.copyCounts(result)
-	if err := saveJSON(config.OutDir, "gate.json", result); err != nil {
-		return false, err
-	}
-	switch result.Verdict {
-	case sim.Violation:
-		l.result.conclude(sim.Violation, "spec", "the reference driver fails, so the specification is to blame; the generator was not run")
-	case sim.Inconclusive:
-		l.result.conclude(sim.Inconclusive, "", "the gate was inconclusive on the reference driver; the generator was not run")
-	}
-	return result.Verdict == sim.Pass, nil
-}
-
 func (l *loop) gateConfig(first uint64, outDir string) gate.Config {
 	return gate.Config{
-		Spec: l.Spec, Profile: l.Profile, Workload: l.Workload, Bounds: l.Plan.Bounds, Load: l.Plan.Load,
+		Spec: l.Spec, Profile: l.Profile, Workload: l.shownWorkload, Bounds: l.Plan.Bounds, Load: l.Plan.Load,
 		FirstSeed: first, Seeds: l.Seeds, Jobs: l.Jobs, OutDir: outDir,
 	}
 }

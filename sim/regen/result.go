@@ -1,16 +1,12 @@
 package regen
 
 import (
-	"bufio"
 	"fmt"
-	"io"
-	"path/filepath"
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/gate"
-	"github.com/doorbell/doorbell/spec/diff"
 )
 
 // Result is the outcome of a [Run]. It is saved as regen.json.
@@ -24,8 +20,10 @@ type Result struct {
 	Folder  string `json:"folder"`
 
 	Reference *gate.Result `json:"reference"`
-	Rounds    []*Round     `json:"rounds"`
-	Accepted  *Accepted    `json:"accepted"`
+	// Previous is round 0: how the driver that was carried forward fares under the new blueprint.
+	Previous *Round    `json:"previous,omitempty"`
+	Rounds   []*Round  `json:"rounds"`
+	Accepted *Accepted `json:"accepted"`
 
 	// These are copied from the last gate that ran, under the JSON keys that all commands share.
 	Runs       uint64            `json:"runs"`
@@ -40,6 +38,9 @@ type Accepted struct {
 	Path   string `json:"path"`
 	SHA256 string `json:"sha256"`
 	Round  int    `json:"round"`
+	// Change and Gain are its round's Change and HeldBack.
+	Change *CodeChange `json:"change,omitempty"`
+	Gain   *Gain       `json:"gain,omitempty"`
 }
 
 // Outcome is how a round ended. The names are stable.
@@ -50,10 +51,15 @@ const (
 	Unfinished       Outcome = "unfinished"
 	GeneratorFailed  Outcome = "generator-failed"
 	NoDriver         Outcome = "no-driver"
+	Unchanged        Outcome = "unchanged"
 	NotBuilt         Outcome = "not-built"
+	BrokeModules     Outcome = "broke-modules"
 	FailedGate       Outcome = "failed-gate"
 	Undecided        Outcome = "inconclusive"
+	NoGain           Outcome = "no-gain"
 	FailedFreshSeeds Outcome = "failed-fresh-seeds"
+	Qualified        Outcome = "qualified"
+	FailedHeldBack   Outcome = "failed-held-back"
 	Passed           Outcome = "accepted"
 )
 
@@ -72,14 +78,13 @@ type Round struct {
 	Gate      *gate.Result `json:"gate"`
 	FreshSeed uint64       `json:"fresh_seed"`
 	Proposal  *Proposal    `json:"proposal"`
-}
 
-// Proposal is a generator's change to the specification. It is never applied.
-type Proposal struct {
-	Path string `json:"path"`
-	// Diff is nil if the proposal does not compile, and then Error says why.
-	Diff  *diff.Report `json:"diff"`
-	Error string       `json:"error"`
+	ModulesProposal *ModulesProposal `json:"modules_proposal,omitempty"`
+	Breaches        []Breach         `json:"breaches,omitempty"`
+	Change          *CodeChange      `json:"change,omitempty"`
+	// Gain is on the part of the workload that the generator is shown, and HeldBack on the rest.
+	Gain     *Gain `json:"gain,omitempty"`
+	HeldBack *Gain `json:"held_back,omitempty"`
 }
 
 func newResult(folder string) *Result {
@@ -104,59 +109,15 @@ func (r *Round) note(what string, items []string) {
 	}
 }
 
-func (p *Proposal) text() string {
-	if p.Diff == nil {
-		return "it does not compile: " + p.Error + "\n"
+func (r *Round) endIfUnfinished() {
+	if r.Outcome == "" {
+		r.end(Unfinished, "the round was cut short")
 	}
-	return p.Diff.String()
 }
 
-// JSON writes the result as one object.
-func JSON(w io.Writer, r *Result) error {
-	return words.WriteJSON(w, r)
-}
-
-// Text writes the result for a person: each round, what is still wrong, and last the verdict.
-func Text(w io.Writer, r *Result) error {
-	out := bufio.NewWriter(w)
-	if r.Reference != nil {
-		fmt.Fprintf(out, "reference  %s\n", r.Reference.Verdict)
+func (r *Round) name() string {
+	if r.Number == 0 {
+		return "previous"
 	}
-	last, buildOutput := r.Reference, ""
-	for _, round := range r.Rounds {
-		round.write(out)
-		last, buildOutput = round.Gate, round.BuildOutput
-	}
-	for line := range strings.Lines(buildOutput) {
-		fmt.Fprintln(out, "  |", words.Inert(strings.ReplaceAll(strings.TrimRight(line, "\n"), "\t", "    ")))
-	}
-	if last != nil {
-		fmt.Fprintln(out)
-		if err := gate.Text(out, last); err != nil {
-			return err
-		}
-	}
-	fmt.Fprintf(out, "\nkept in    %s\n", words.ShellWord(r.Folder))
-	if r.Accepted != nil {
-		fmt.Fprintf(out, "driver     %s\n", words.ShellWord(r.Accepted.Path))
-	}
-	fmt.Fprintf(out, "%s: %s\n", r.Verdict, r.Message)
-	return out.Flush()
-}
-
-func (r *Round) write(out io.Writer) {
-	const indent = "           "
-	fmt.Fprintf(out, "round %-4d %s: %s\n", r.Number, r.Outcome, r.Message)
-	if r.Outcome == GeneratorFailed || r.Outcome == NoDriver {
-		fmt.Fprintln(out, indent+"what it printed is in", words.ShellWord(filepath.Join(r.Folder, logFile)))
-	}
-	for _, note := range r.Notes {
-		fmt.Fprintln(out, indent+note)
-	}
-	if r.Proposal != nil {
-		fmt.Fprintf(out, "%sthe generator proposes %s, which was not applied:\n", indent, words.ShellWord(r.Proposal.Path))
-		for line := range strings.Lines(r.Proposal.text()) {
-			fmt.Fprint(out, indent, "  ", line)
-		}
-	}
+	return fmt.Sprint("round ", r.Number)
 }

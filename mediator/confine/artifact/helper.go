@@ -1,7 +1,9 @@
 package artifact
 
 import (
+	"context"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 
@@ -21,6 +23,17 @@ var helperPackages = []string{"device/nvme", "mediator/driver", "mediator/driver
 // author needs, under the paths that they have in the repository. It is for Doorbell's own
 // packages, not for users.
 func Sources() fs.FS { return doorbell.Sources() }
+
+// BuildInputs returns the files of a folder that [Build] compiles, and the root of the Go that it
+// uses. It is for Doorbell's own packages, not for users.
+func BuildInputs(ctx context.Context, folder string) (files map[string][]byte, goRoot string, err error) {
+	found, err := readFolder(folder)
+	if err != nil {
+		return nil, "", err
+	}
+	tools, err := findToolchain(ctx, os.TempDir())
+	return found.files, tools.root, err
+}
 
 // Scaffold returns, by path, the files that a Go driver is built among: the packages that it may
 // import, as a module with no dependencies in helper/, and a driver/go.mod that uses that module

@@ -34,13 +34,13 @@ var (
 	binaryKinds = map[string]Kind{"\x89doorbelllog": CommitLog, "\x00asm": "wasm module", "\x7fELF": "program"}
 	// kindsByExtension is for a file whose header is damaged, but which is still somebody's work.
 	kindsByExtension = map[string]Kind{
-		".scenario": Scenario, ".workload": Workload, ".spec": "specification", ".profile": "profile", ".plan": "plan",
+		".scenario": Scenario, ".workload": Workload, ".spec": "specification", ".profile": "profile", ".plan": "plan", ".modules": "modules",
 		".trace": "trace", ".iolog": IOTrace, ".blkparse": IOTrace,
 		".go": sourceFile, ".mod": sourceFile, ".c": sourceFile, ".h": sourceFile, ".rs": sourceFile, ".wat": sourceFile,
 	}
 	resultKinds = map[string]Kind{"gate": GateResult, "shard": "shard result", "regen": "regen result"}
 
-	textHeader = regexp.MustCompile(`^(?:\s|#.*)*(?i:doorbell-(scenario|profile|plan|workload))\s`)
+	textHeader = regexp.MustCompile(`^(?:\s|#.*)*(?i:doorbell-(scenario|profile|plan|modules|workload))\s`)
 	specHeader = regexp.MustCompile(`^(?:\s|--.*)*version\s+\d+\s`)
 	// ioTraceLine is fio's header, or an event as blkparse prints it by default.
 	ioTraceLine = regexp.MustCompile(`(?m)^[> \t]*(fio version \d iolog|\d+,\d+ +\d+ +\d+ +\d+\.\d+ +\d+ +[A-Z])`)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/doorbell/doorbell/device/nvme"
 	"github.com/doorbell/doorbell/mediator/driver"
+	"github.com/doorbell/doorbell/mediator/driver/batcher"
 	"github.com/doorbell/doorbell/mediator/driver/merger"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim"
@@ -46,9 +47,19 @@ var exampleJoins = []exampleRun{
 }
 
 // examples records each of exampleRequests under the real mediator. It leaves out any that the
-// specification does not let the reference driver finish without a refusal.
-func examples(s *spec.Spec) ([]example, error) {
-	return record(s, exampleRequests, reference.New, false)
+// specification lets neither the reference driver nor the batcher, which never sets FUA, finish without a refusal.
+func examples(s *spec.Spec) (list []example, err error) {
+	for _, r := range exampleRequests {
+		recorded, err := record(s, []exampleRun{r}, reference.New, false)
+		if err == nil && len(recorded) == 0 {
+			recorded, err = record(s, []exampleRun{r}, batcher.New, false)
+		}
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, recorded...)
+	}
+	return list, nil
 }
 
 // joinExamples does the same for exampleJoins and the merger. It also leaves out any that shows no join.
