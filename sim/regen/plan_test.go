@@ -58,8 +58,17 @@ func TestAStaleRateOfZeroIsABound(t *testing.T) {
 	assert.Less(t, plan.Bounds.StaleRate, 1e-100)
 }
 
+func TestAPlanBoundsOneChange(t *testing.T) {
+	want := Plan{Touch: "scheduler merger encoder", Improve: "read-p99-latency", MinGain: 1.5}
+	for _, text := range []string{want.String(), "doorbell-plan 2\nTouch: Scheduler, merger\ntouch encoder # too\nimprove = Read p99_latency\nmin_gain 1.5 x"} {
+		plan, err := parsePlan("p", strings.NewReader(text))
+		require.NoError(t, err)
+		assert.Equal(t, want, plan)
+	}
+}
+
 func TestFlawsInAPlanAreNamed(t *testing.T) {
-	const header, speed = "doorbell-plan 1\n", "doorbell-plan 2\nspeed "
+	const header, second, speed = "doorbell-plan 1\n", "doorbell-plan 2\n", "doorbell-plan 2\nspeed "
 	for text, want := range map[string]string{
 		"# nothing":                                     "p:1: the file is empty",
 		texttest.Unmarked(header)[1]:                    texttest.NoMark,
@@ -80,6 +89,13 @@ func TestFlawsInAPlanAreNamed(t *testing.T) {
 		header + strings.Repeat("\n", maxTextBytes):     "over the limit",
 
 		header + "speed min-speedup 3":                     `p:2: a speed line needs the first line "doorbell-plan 2"`,
+		header + "touch encoder":                           `p:2: a touch line needs the first line "doorbell-plan 2"`,
+		second + "touch # nothing":                         "p:2: touch names no module",
+		second + "improve speedup":                         `p:2: "speedup" is no figure of speed; there are requests-per-second, `,
+		second + "improve stale-rate\nimprove p99-latency": "p:3: there is already",
+		second + "improve stale-rate\nmin-gain 20%":        `p:3: min-gain is "20%", and must be how many times better`,
+		second + "improve stale-rate\nmin-gain 0":          "must be how many times better",
+		second + "min-gain 2":                              "p: min-gain needs a line that says what to improve",
 		speed + "fast":                                     `p:2: "fast" is no bound on speed`,
 		speed + "min-speedup 0":                            "a number above zero",
 		speed + "min-speedup 1e3":                          "a number above zero",
@@ -98,6 +114,7 @@ func TestFlawsInAPlanAreNamed(t *testing.T) {
 func FuzzPlan(f *testing.F) {
 	f.Add(samplePlan.String())
 	f.Add("doorbell-plan 2\nspeed slots 8\nspeed max-stale-rate 2%\nspeed max-read-mean-latency 1ms")
+	f.Add("doorbell-plan 2\ntouch a, b\nimprove read p99 latency\nmin-gain 1.5x")
 	f.Add("Doorbell-Plan: 1\r\ngoal: = x\ngoal\nmax-stale-rate 0 %\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		plan, err := parsePlan("p", strings.NewReader(text))

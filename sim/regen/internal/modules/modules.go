@@ -10,7 +10,6 @@
 package modules
 
 import (
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -91,42 +90,6 @@ func (m *Module) has(file string) bool {
 
 func (m *Module) changedFiles(before, after filetree.Files) []string {
 	return slices.DeleteFunc(filetree.Differing(before, after), func(file string) bool { return !m.has(file) })
-}
-
-// lines are those of the module in a file, after its first.
-func (m *Module) lines() (lines []string) {
-	each := func(keyword string, values ...string) {
-		for _, value := range values {
-			if value != "" {
-				lines = append(lines, keyword+" "+value)
-			}
-		}
-	}
-	each("purpose", m.Purpose...)
-	each("files", strings.Join(m.Files, " "))
-	each("uses", strings.Join(m.Uses, " "))
-	each("concerns", strings.Join(m.Concerns, " "))
-	for _, offer := range m.Offers {
-		each("offers", offer.Text)
-	}
-	each("rule", m.Rules...)
-	return lines
-}
-
-// String returns the text of the design's file, without its comments.
-func (d *Design) String() string {
-	var out strings.Builder
-	fmt.Fprintln(&out, format.Header())
-	for _, rule := range d.Rules {
-		fmt.Fprintln(&out, "rule", rule)
-	}
-	for _, m := range d.Modules {
-		fmt.Fprintf(&out, "\nmodule %s\n", m.Name)
-		for _, line := range m.lines() {
-			fmt.Fprintln(&out, " ", strings.ReplaceAll(line, "\n", "\n  "))
-		}
-	}
-	return out.String()
 }
 
 func sortedNames(files filetree.Files) []string { return slices.Sorted(maps.Keys(files)) }
