@@ -16,12 +16,16 @@ type importFlags struct {
 
 func newImportCommand() *cobra.Command {
 	var f importFlags
-	cmd := newCommand("import TRACE|-", "Turn a fio iolog or the output of blkparse into a workload", cobra.ExactArgs(1), f.run)
+	cmd := newCommand("import TRACE|-", "Turn an I/O trace into a workload", cobra.ExactArgs(1), f.run)
 	flags := cmd.Flags()
 	flags.StringVar(&f.outPath, "out", "", "write the workload to `FILE` (default: standard output)")
+	flags.StringVar(&f.options.Format, "format", "", "read the trace as `NAME`: fio, blkparse, ftrace, perf, biosnoop, iosnoop, "+
+		"msr, spc, alibaba, disksim or tencent (default: the one that fits)")
 	flags.StringVar(&f.options.Source, "source", "", "if the trace has several files or devices, keep the one with this `NAME`, such as 259,0")
 	flags.BoolVar(&f.options.Join, "join", false, "if the trace has several files or devices, keep them all, side by side")
-	flags.StringVar(&f.options.Action, "action", "", "take blkparse's events at the `STAGE` Q, D or C (default: the first of these in the trace)")
+	flags.StringVar(&f.options.Action, "action", "", "take the events at the `STAGE` Q, D or C, or for ftrace and perf those of one name, "+
+		"such as nvme_setup_cmd (default: Q for blkparse and D for the others, if the trace has it)")
+	flags.IntVar(&f.options.LBABytes, "lba-bytes", 0, "nvme_setup_cmd, SPC or DiskSim counts in blocks of `N` bytes (default: 512, with a note)")
 	flags.IntVar(&f.options.BlockBytes, "block-bytes", workload.SectorBytes, "requests must be aligned to `N` bytes")
 	flags.BoolVar(&f.options.Widen, "widen", false, "grow unaligned requests to whole blocks, instead of refusing them")
 	requireAboveZero(cmd, "block-bytes")

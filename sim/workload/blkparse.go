@@ -43,9 +43,14 @@ type blkparseReader struct {
 	splitDevice, splitSector string
 }
 
+func newBlkparseReader(im *importer) formatReader {
+	return &blkparseReader{importer: im, remaps: remaps{}}
+}
+
 func (t *blkparseReader) String() string { return "blkparse, action " + stages[t.stage] }
 
-func (t *blkparseReader) read(line int, fields []string) (lineKind, error) {
+func (t *blkparseReader) read(l traceLine) (lineKind, error) {
+	line, fields := l.number, l.fields
 	switch {
 	case isFioHeader(fields):
 		return record, errors.New("this starts a fio iolog, in the output of blkparse; import the two apart")
@@ -138,7 +143,7 @@ func (t *blkparseReader) readAtStage(line, stage int, e event) error {
 	}
 	err := t.readRequest(line, e)
 	if err != nil && t.options.Action == "" && stage > queuedStage {
-		t.fault, err = &Error{File: t.name, Line: line, Message: err.Error()}, nil
+		t.fault, err = t.errorAt(line, err), nil
 	}
 	return err
 }
@@ -175,7 +180,7 @@ func (t *blkparseReader) readRequest(line int, e event) error {
 	case err != nil, sectors == 0 && op.flushesFirst:
 		return err
 	case sectors == 0:
-		t.converter.notes.add(line, "an event with no range, such as a pass-through command or the end of a flush, is left out")
+		t.converter.notes.add(line, noRangeNote)
 		return nil
 	}
 	return t.converter.add(line, access{e.device, op.verb, sector * SectorBytes, sectors * SectorBytes, op.durable})

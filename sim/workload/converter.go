@@ -12,10 +12,12 @@ const (
 	regionBytes = 16 << 40
 	maxSources  = maxBytes / regionBytes
 	// maxFilledBytes bounds a read, write or write-zeroes before it is split, and so the requests that
-	// one line can become. Neither format can record a larger one.
+	// one line can become. Linux cannot issue a larger one.
 	maxFilledBytes = 1 << 32
 	// maxNameBytes is PATH_MAX.
 	maxNameBytes = 4096
+	// maxLBABytes is the largest logical block that Linux supports.
+	maxLBABytes = 64 << 10
 )
 
 // access is one request as a trace has it.
@@ -24,6 +26,14 @@ type access struct {
 	verb                     scenario.Verb
 	offsetBytes, lengthBytes uint64
 	durable                  bool
+}
+
+// inBytes converts a count of sectors or blocks, and refuses one so large that it could overflow.
+func inBytes(what string, count, unitBytes uint64) (uint64, error) {
+	if count > maxBytes/unitBytes {
+		return 0, fmt.Errorf("%s %d is out of range: the limit is %d", what, count, maxBytes/unitBytes)
+	}
+	return count * unitBytes, nil
 }
 
 // converter turns a trace's accesses into a workload's requests: it filters them by source, aligns
@@ -75,6 +85,15 @@ func (f *converter) add(line int, a access) error {
 	}
 	f.builder.add(r, line)
 	return nil
+}
+
+// lbaBytes returns the size of a block, for a line that counts in blocks and does not say how large they are.
+func (f *converter) lbaBytes(line int) uint64 {
+	if f.options.LBABytes == 0 {
+		f.notes.add(line, "the trace does not give the size of its blocks, so 512 bytes is assumed; --lba-bytes gives another")
+		return SectorBytes
+	}
+	return uint64(f.options.LBABytes)
 }
 
 // flushAll adds a flush that belongs to every source.
@@ -129,6 +148,8 @@ func (f *converter) finish() (*Workload, error) {
 	message := "the trace has no request"
 	if f.options.Source != "" && f.firstSource != "" {
 		message += fmt.Sprintf(" for %q; its first %s is %.200q", f.options.Source, f.sourceKind, f.firstSource)
+	} else if len(f.notes) > 0 {
+		message += fmt.Sprintf("; at line %d, %v", f.notes[0].Line, f.notes[0])
 	}
 	return nil, &Error{File: f.builder.name, Message: message}
 }

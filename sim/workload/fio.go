@@ -38,12 +38,17 @@ func isFioHeader(fields []string) bool {
 	return len(fields) == 4 && strings.EqualFold(fields[0], "fio") && strings.EqualFold(fields[1], "version") && strings.EqualFold(fields[3], "iolog")
 }
 
+func newFioReader(im *importer) formatReader {
+	return &fioReader{notes: &im.notes, converter: newConverter(im.name, &im.options, "file"), names: map[string]bool{}}
+}
+
 func (l *fioReader) String() string { return "fio iolog, version " + l.version }
 
-func (l *fioReader) read(line int, fields []string) (lineKind, error) {
+func (l *fioReader) read(in traceLine) (lineKind, error) {
+	line, fields := in.number, in.fields
 	switch {
 	case isFioHeader(fields):
-		return record, l.begin(line, fields[2])
+		return heading, l.begin(line, fields[2])
 	case isBlkparseEvent(fields):
 		return record, errors.New("this is from blkparse, in a fio iolog; import the two apart")
 	}

@@ -14,12 +14,19 @@ import (
 // ImportOptions decide what a trace leaves ambiguous. Without them, such a trace is refused or
 // gets a note.
 type ImportOptions struct {
+	// Format is one of fio, blkparse, ftrace, perf, biosnoop, iosnoop, msr, spc, alibaba, disksim and
+	// tencent. Empty means the one that the trace's lines fit.
+	Format string
 	// Source keeps the requests of one file, or of one device such as "259,0".
 	Source string
 	// Join keeps those of all, each in its own 16 TiB of the device.
 	Join bool
 	// Action is the stage of a blkparse trace to take: Q, D or C. Empty means the first of these that it has.
+	// For ftrace and perf it may also be an event's name, such as nvme_setup_cmd.
 	Action string
+	// LBABytes is the size of the blocks that nvme_setup_cmd, SPC and DiskSim count in, which those
+	// traces do not state. Zero means 512, with a note.
+	LBABytes int
 	// BlockBytes is what requests must be aligned to: a power of two from 512, the default, to 4096.
 	BlockBytes int
 	// Widen grows an unaligned request to whole blocks, where it would be refused.
@@ -30,8 +37,12 @@ func (o *ImportOptions) validate() error {
 	switch {
 	case o.Source != "" && o.Join:
 		return errors.New("--source keeps one file or device and --join all, so they do not go together")
-	case o.Action != "" && stageOf(o.Action) < 0:
-		return fmt.Errorf("--action is %q: want Q, D or C", o.Action)
+	case o.Format != "" && formatNamed(o.Format) == nil:
+		return fmt.Errorf("--format is %q: want one of %s", o.Format, formatNames())
+	case o.Action != "" && tracepointFor(o.Action) < 0:
+		return fmt.Errorf("--action is %q: want Q, D or C, or for ftrace and perf one of %s", o.Action, tracepointNames())
+	case o.LBABytes != 0 && (o.LBABytes < SectorBytes || o.LBABytes > maxLBABytes || o.LBABytes&(o.LBABytes-1) != 0):
+		return fmt.Errorf("--lba-bytes is %d: want a power of two from %d to %d", o.LBABytes, SectorBytes, maxLBABytes)
 	case !slices.Contains([]int{512, 1024, 2048, maxBlockBytes}, o.BlockBytes):
 		return fmt.Errorf("--block-bytes is %d: want 512, 1024, 2048 or 4096", o.BlockBytes)
 	}
@@ -73,10 +84,19 @@ func (n *notes) addMany(note Note) {
 	*n = append(*n, note)
 }
 
+// traceLine is a line that is not blank, without the marks that mail or a terminal put before it.
+type traceLine struct {
+	number int
+	text   string
+	fields []string
+	// quoteDepth is the number of e-mail quote marks (>) that it had.
+	quoteDepth int
+}
+
 // formatReader reads the lines of one format.
 type formatReader interface {
 	fmt.Stringer
-	read(line int, fields []string) (lineKind, error)
+	read(traceLine) (lineKind, error)
 	// finish is called after the last line, and returns the converter that holds the requests.
 	finish(lines int) (*converter, error)
 }
@@ -92,23 +112,30 @@ const (
 	// separator is prose that shows where one trace ends and another may start, such as a summary's
 	// heading.
 	separator
+	// heading is a record that starts a trace, so prose may come before it.
+	heading
+	// ignored is a line that the reader has accounted for, and that may be anywhere.
+	ignored
 )
 
-// Import reads a fio iolog of version 2 or 3, or the default output of blkparse,
-// in bounded memory. The name is for messages. A fault in the trace is an [*Error].
+// Import reads a trace in any of the formats that [ImportOptions] lists, in bounded memory. The
+// name is for messages. A fault in the trace is an [*Error].
 func Import(name string, r io.Reader, options ImportOptions) (*Imported, error) {
-	options.Action, options.BlockBytes = strings.ToUpper(options.Action), cmp.Or(options.BlockBytes, SectorBytes)
+	options.Format, options.Action = strings.ToLower(options.Format), strings.ToUpper(options.Action)
+	options.BlockBytes = cmp.Or(options.BlockBytes, SectorBytes)
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
 	im := &importer{name: name, options: options}
 	lines, err := eachLine(name, r, im.read)
+	if err == nil && im.formatReader == nil {
+		err = im.chooseFormat()
+	}
 	if err != nil {
 		return nil, err
 	}
-	if im.formatReader == nil {
-		return nil, &Error{File: name, Line: im.prose.Line, Message: `not a trace: no line is "fio version 2 iolog", ` +
-			`"fio version 3 iolog", or an event as blkparse prints it by default`}
+	if !im.inTrace {
+		return nil, im.notATrace()
 	}
 	im.skipProse("text after the trace is skipped")
 	converted, err := im.formatReader.finish(lines)
@@ -128,69 +155,81 @@ type importer struct {
 	name         string
 	options      ImportOptions
 	formatReader formatReader
-	notes        notes
+	// held has the lines that wait for the format to be chosen.
+	held      []traceLine
+	heldBytes int
+	notes     notes
 	// prose counts the lines of prose since the latest record. Its Message is the text of the first.
 	prose              Note
 	inTrace, separator bool
-	// quoteDepth is the number of e-mail quote marks (>) before the latest record.
+	// quoteDepth is that of the latest record.
 	quoteDepth int
 }
 
-func (im *importer) read(line int, text string) (err error) {
+func (im *importer) read(line int, text string) error {
 	text, quoteDepth := unquote(text)
-	fields := strings.Fields(trimTerminalNoise(text))
-	if len(fields) == 0 {
+	text = strings.TrimSpace(trimTerminalNoise(text))
+	switch l := (traceLine{line, text, strings.Fields(text), quoteDepth}); {
+	case text == "":
 		return nil
+	case im.formatReader == nil:
+		return im.detect(l)
+	default:
+		return im.take(l)
 	}
-	if im.formatReader == nil {
-		if err := im.detect(fields); err != nil {
-			return err
-		}
-	}
+}
+
+// take passes a line to the format's reader, if there is one yet, and keeps track of the prose around the trace.
+func (im *importer) take(l traceLine) (err error) {
 	kind := prose
-	if strings.HasPrefix(fields[0], "#") {
-		im.notes.add(line, "a comment is skipped")
+	switch {
+	case im.isComment(l.text):
+		if _, isFtrace := im.formatReader.(*ftraceReader); isFtrace && reportsOverwrites(l.text) {
+			im.notes.add(l.number, lostEventsNote)
+		}
+		im.notes.add(l.number, "a comment is skipped")
 		return nil
-	} else if im.inTrace && isElision(text) {
-		im.notes.add(line, "this marks lines that were cut out, so the trace is an excerpt")
+	case im.inTrace && isElision(l.text):
+		im.notes.add(l.number, "this marks lines that were cut out, so the trace is an excerpt")
 		return nil
-	} else if im.formatReader != nil {
-		if kind, err = im.formatReader.read(line, fields); err != nil {
-			return err
+	case im.formatReader != nil:
+		if kind, err = im.formatReader.read(l); err != nil {
+			return im.errorAt(l.number, err)
 		}
 	}
 	switch {
-	case kind != record:
+	case kind == ignored:
+		return nil
+	case kind == prose || kind == separator:
 		im.separator = im.separator || kind == separator
-		im.prose = Note{cmp.Or(im.prose.Line, line), im.prose.Lines + 1, cmp.Or(im.prose.Message, text)}
+		im.prose = Note{cmp.Or(im.prose.Line, l.number), im.prose.Lines + 1, cmp.Or(im.prose.Message, l.text)}
 		return nil
 	case !im.inTrace:
 		im.skipProse("text before the trace is skipped")
-	case quoteDepth != im.quoteDepth:
-		im.notes.add(line, "the depth of quoting changes, so what follows may repeat requests; they are kept too")
+	case l.quoteDepth != im.quoteDepth:
+		im.notes.add(l.number, "the depth of quoting changes, so what follows may repeat requests; they are kept too")
 		fallthrough
-	case im.separator || isFioHeader(fields):
+	case im.separator || kind == heading:
 		im.skipProse("text between two traces is skipped")
 	case im.prose.Lines > 0:
 		return &Error{File: im.name, Line: im.prose.Line, Message: fmt.Sprintf(
 			"%.60q is inside the trace, and is not a line of one; mend it, or start it with # to skip it", im.prose.Message)}
 	}
-	im.inTrace, im.separator, im.quoteDepth = true, false, quoteDepth
+	im.inTrace, im.separator, im.quoteDepth = true, false, l.quoteDepth
 	return nil
 }
 
-func (im *importer) detect(fields []string) error {
-	switch {
-	case isFioHeader(fields) && im.options.Action != "":
-		return errors.New("--action is for blkparse, and this is a fio iolog")
-	case isFioHeader(fields):
-		im.formatReader = &fioReader{notes: &im.notes, converter: newConverter(im.name, &im.options, "file"), names: map[string]bool{}}
-	case isBlkparseEvent(fields):
-		im.formatReader = &blkparseReader{importer: im, remaps: remaps{}}
-	case strings.EqualFold(fields[0], fileFormat.Keyword()):
-		return errors.New("this is a workload already; give it to --workload")
+func (im *importer) isComment(text string) bool {
+	_, isTable := im.formatReader.(*tableReader)
+	return strings.HasPrefix(text, "#") && !(isTable && spreadsheetError.MatchString(text))
+}
+
+// errorAt gives an error its place, unless it has one.
+func (im *importer) errorAt(line int, err error) *Error {
+	if placed, ok := errors.AsType[*Error](err); ok {
+		return placed
 	}
-	return nil
+	return &Error{File: im.name, Line: line, Message: err.Error()}
 }
 
 func (im *importer) skipProse(message string) {

@@ -71,7 +71,15 @@ var savings = map[string]func(string) string{
 
 const sampleFio = "write 0 8, read 2048 1, flush, discard 16 128, write 8589934592 32, flush"
 
-var samples = map[string]string{"v2.iolog": sampleFio, "v3.iolog": sampleFio, "sample.blkparse": sampleQueued}
+const sampleTable = "write 2048 8, write 64 1, read 8589934592 16"
+
+var samples = map[string]string{
+	"v2.iolog": sampleFio, "v3.iolog": sampleFio, "sample.blkparse": sampleQueued,
+	"block.ftrace":    "write 2048 8, flush, write 64 1 durable, read 8589934592 16, discard 4096 2048",
+	"nvme.ftrace":     "write 2048 8, flush, write 64 1 durable, read 8589934592 16",
+	"sample.biosnoop": sampleTable, "sample.iosnoop": sampleTable,
+	"msr.csv": sampleTable, "spc.csv": sampleTable, "alibaba.csv": sampleTable, "disksim.txt": sampleTable,
+}
 
 func TestATraceReadsTheSameHoweverItWasSaved(t *testing.T) {
 	for name, want := range samples {
@@ -241,6 +249,8 @@ func FuzzImport(f *testing.F) {
 	f.Add(gzipped(fio+"a read 1 5000000\nb sync\n"), true)
 	f.Add(texttest.UTF16("\ufeff"+events("C FWFS 0 + 8 [0]"), binary.BigEndian), true)
 	f.Add("> "+events("A W 8 + 8 <- (253,0) 0", "Q WBS 8 + 8 [a]")+total("sda", "0, 0KiB", "1,002K, 4,008MiB"), true)
+	f.Add(traced("nvme_setup_cmd: disk= qid=1 opcode=1\n"+rawWords, `block_rq_insert(dev: 8, sector: 8, nr_sector: 8, rwbs: "N")`), true)
+	f.Add("Size;IOType;Offset;VolumeID;Timestamp\n\"8\";1;1,6E+01;3;0,5\n", true)
 	f.Fuzz(func(t *testing.T, text string, lenient bool) {
 		imported, err := Import("t", strings.NewReader(text), ImportOptions{Join: lenient, Widen: lenient})
 		if err != nil {
@@ -248,5 +258,8 @@ func FuzzImport(f *testing.F) {
 			return
 		}
 		requireRoundTrip(t, imported.Workload)
+		description, err := imported.Workload.Describe()
+		require.NoError(t, err)
+		require.NotContains(t, description, "NaN")
 	})
 }

@@ -45,7 +45,7 @@ func (rs remaps) noteStacking(joined map[string]uint64, firstLine int, notes *no
 		return
 	}
 	// The remaps may have been filtered out, which leaves only the devices' numbers to go by.
-	major := func(device string) string { return device[:strings.Index(device, ",")] }
+	major := func(device string) string { return strings.Split(device, ",")[0] }
 	upper := slices.IndexFunc(devices, func(d string) bool { return slices.Contains(stackingMajors, major(d)) })
 	if upper >= 0 && slices.ContainsFunc(devices, func(d string) bool { return major(d) != major(devices[upper]) }) {
 		notes.add(firstLine, fmt.Sprintf("device %s has the number of a stacked device; if it lies on another of the trace, --join plays its I/O twice", devices[upper]))

@@ -1,6 +1,6 @@
 // Package workload holds requests that were recorded from a real system, for seeded runs to make
-// in place of random ones. [Import] reads them from a fio iolog or the output of blkparse, and
-// [Open] from a workload file. Give the result to the simulator as sim.Options.Workload.
+// in place of random ones. [Import] reads them from the output of a tracer or from a published table,
+// and [Open] from a workload file. Give the result to the simulator as sim.Options.Workload.
 //
 // A workload is cut into stretches of consecutive requests, and each seed plays one stretch. So a
 // run stays short enough to be checked and shrunk, however long the trace is.
@@ -8,9 +8,10 @@
 // # How an import works
 //
 // Everything streams, in bounded memory. The importer (import.go) cleans up each line, detects the
-// format, and passes the line to that format's reader (fio.go, blkparse.go). A converter aligns
-// and places the accesses that the reader finds, and a builder stores them, in a temporary file if
-// there are many. Whatever is skipped or changed on the way gets a [Note].
+// format (formats.go), and passes the line to that format's reader (fio.go, blkparse.go, ftrace.go,
+// snoop.go, table.go). A converter aligns and places the accesses that the reader finds, and a builder
+// stores them, in a temporary file if there are many.
+// Whatever is skipped or changed on the way gets a [Note].
 //
 // With its flag -f, blkparse can print lines that look like its default but give sizes in bytes.
 // So the events are added up and compared with the summary that blkparse prints after them

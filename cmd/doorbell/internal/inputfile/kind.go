@@ -42,8 +42,15 @@ var (
 
 	textHeader = regexp.MustCompile(`^(?:\s|#.*)*(?i:doorbell-(scenario|profile|plan|workload))\s`)
 	specHeader = regexp.MustCompile(`^(?:\s|--.*)*version\s+\d+\s`)
-	// ioTraceLine is fio's header, or an event as blkparse prints it by default.
-	ioTraceLine = regexp.MustCompile(`(?m)^[> \t]*(fio version \d iolog|\d+,\d+ +\d+ +\d+ +\d+\.\d+ +\d+ +[A-Z])`)
+	// ioTraceLine is a line of a format that import reads, as its tool prints it by default.
+	ioTraceLine = regexp.MustCompile(`(?m)^[> \t]*(` + strings.Join([]string{
+		`fio version \d iolog`,
+		`\d+,\d+ +\d+ +\d+ +\d+\.\d+ +\d+ +[A-Z]`,       // blkparse
+		`.*\d: +(\w+:)?(block_rq_\w+|nvme_setup_cmd): `, // ftrace and perf
+		`.*COMM +PID .* BYTES +.*LAT`,                   // biosnoop and iosnoop
+		`\d+,(\w+,\d+,)?(?i:r|w|read|write),\d`,         // MSR, SPC and Alibaba
+		`[\d.]+([ ,]\d+){4}\r?$`,                        // DiskSim and Tencent
+	}, "|") + `)`)
 	// The key may be anywhere: a shard's comes last, and tools sort keys.
 	jsonHeader = regexp.MustCompile(`"format"\s*:\s*"doorbell-([a-z]+)"`)
 )
