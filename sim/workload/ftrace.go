@@ -133,6 +133,8 @@ func (t *ftraceReader) read(l traceLine) (lineKind, error) {
 		return record, err
 	}
 	switch {
+	case found && (strings.Contains(e.details, "block_rq_issue: ") || strings.Contains(e.details, "nvme_setup_cmd: ")):
+		return record, errRunTogether
 	case found:
 		t.imports[e.tracepoint].seen = t.imports[e.tracepoint].seen.withLine(l.number)
 		return record, t.convert(e, true)

@@ -147,6 +147,7 @@ func TestEventsThatAreRefused(t *testing.T) {
 		traced(good, rqIssue("W 0 () 16 + 1")):                        "t:2: the event is cut short",
 		traced(rqIssue("W 65536 () 16 + 12"), good):                   "t:1: the event is cut short",
 		traced(good, rqIssue("W 0 () 16 + 1")) + "6 [db]":             "t:2: the event is cut short",
+		strings.ReplaceAll(traced(good, good), "\n", ""):              "t:1: several lines have run together",
 		traced(good, "block_rq_issue: 25"):                            "t:2: the event is cut short",
 		traced(rqIssue("W 4096 () 16 + 4096 [db]")):                   "t:1: the event has 4096 bytes but 4096 sectors",
 		traced(rqIssue("W 0 () 16 + 8388608 [db]")):                   "t:1: 8388608 sectors are out of range",

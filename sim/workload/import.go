@@ -219,6 +219,9 @@ func (im *importer) take(l traceLine) (err error) {
 	return nil
 }
 
+// errRunTogether is for text from a web page that has lost its line ends. Only one request of it would be read.
+var errRunTogether = errors.New("several lines have run together; put each request on a line of its own")
+
 func (im *importer) isComment(text string) bool {
 	_, isTable := im.formatReader.(*tableReader)
 	return strings.HasPrefix(text, "#") && !(isTable && spreadsheetError.MatchString(text))

@@ -38,6 +38,9 @@ var (
 	}
 )
 
+// rowEnd is a count of bytes and a latency, which before a row's type can only be the end of another row.
+var rowEnd = regexp.MustCompile(`\d \d+ (?:[SR?] )?\d+\.\d\d`)
+
 func (s *snoopTool) format() traceFormat {
 	return traceFormat{name: s.name, title: s.name + "'s output", score: s.score, newReader: func(im *importer) formatReader {
 		return &snoopReader{im, s, newConverter(im.name, &im.options, "device")}
@@ -64,6 +67,9 @@ func (t *snoopReader) finish(int) (*converter, error) { return t.converter, nil 
 func (t *snoopReader) read(l traceLine) (lineKind, error) {
 	text := strings.Join(l.fields, " ")
 	if m := t.tool.row.FindStringSubmatch(text); m != nil {
+		if before := strings.TrimSuffix(text, m[0]); rowEnd.MatchString(before) {
+			return record, errRunTogether
+		}
 		group := func(name string) string { return m[t.tool.row.SubexpIndex(name)] }
 		r, err := newSnoopedRequest(group("device"), group("type"), group("sector"), group("bytes"))
 		if err != nil {

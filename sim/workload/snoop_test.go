@@ -1,6 +1,9 @@
 package workload
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestSnoopColumns(t *testing.T) {
 	for text, want := range map[string]string{
@@ -43,6 +46,8 @@ func TestSnoopRowsThatAreRefused(t *testing.T) {
 		bio + "0.000005 db 812 sda W 16 40":                                          "t:2: the line is cut short or damaged: biosnoop",
 		bio + "0.000005 db 812 sda W 16 10485761200.50":                              "t:2: the line is cut short or damaged",
 		bio + "0.000005 db 812 sdb W 16 4096 0.07":                                   `t:2: "sdb" is a second device`,
+		strings.TrimSpace(bio) + " " + bio:                                           "t:1: several lines have run together",
+		strings.TrimSpace(io) + io:                                                   "t:1: several lines have run together",
 		bio + "noise\n" + bio:                                                        `t:2: "noise" is inside the trace`,
 		"0.000005 db 812 sda W 16 100 0.07":                                          "t:1: 100 bytes at byte 8192 are not aligned",
 		io + "db 812 W 8,0 16 40":                                                    "t:2: the line is cut short or damaged: iosnoop",

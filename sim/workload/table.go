@@ -111,8 +111,8 @@ type tableReader struct {
 	table     table
 	splitter  cellSplitter
 	converter *converter
-	// otherHeader is the line before, if it has the shape of a header but not the layout's names.
-	otherHeader *traceLine
+	// above is the latest line of prose before the table, which may be a header with unknown names.
+	above *traceLine
 	// These are for a table whose sizes are not in bytes. inSectors says that one is not a multiple of 512.
 	firstRow  int
 	inSectors bool
@@ -128,16 +128,31 @@ func (t *tableReader) read(l traceLine) (lineKind, error) {
 	case strings.Count(l.text, `"`)%2 == 1 && startsAsNumber(strings.TrimPrefix(l.text, `"`)):
 		return record, errors.New("a quote is not closed; no cell of a trace has a line break")
 	case t.table.fits(cells) || t.isDamagedRow(l.text, cells):
+		if err := t.checkLineAbove(l, cells); err != nil {
+			return record, err
+		}
 		return record, t.readRow(l.number, cells)
 	case t.table.readHeader(cells):
-		t.otherHeader = nil
 		return heading, nil
-	}
-	t.otherHeader = nil
-	if !t.inTrace && len(withoutEmptyEnd(cells)) >= t.table.width && t.table.hasWidth(cells) && !slices.ContainsFunc(cells, startsAsNumber) {
-		t.otherHeader = &l
+	case !t.inTrace:
+		t.above = new(l)
 	}
 	return prose, nil
+}
+
+// checkLineAbove refuses a detected table whose first row is under a header with other names,
+// since its columns may mean something else.
+func (t *tableReader) checkLineAbove(row traceLine, cells []string) error {
+	if t.inTrace || t.above == nil || t.options.Format != "" {
+		return nil
+	}
+	names := withoutEmptyEnd(new(cellSplitter).split(*t.above))
+	if len(names) != len(withoutEmptyEnd(cells)) || slices.ContainsFunc(names, startsAsNumber) ||
+		strings.Contains(row.text, ",") && !strings.ContainsAny(t.above.text, ",;\t") {
+		return nil
+	}
+	return t.errorAt(t.above.number, fmt.Errorf("the rows have the shape of %v, but the header is %.100q; if the columns and their units are the same, give --format %s",
+		t.table.tableLayout, t.above.text, t.table.name))
 }
 
 // isDamagedRow keeps a first or last row with a fault from being skipped as text. Above the
@@ -158,16 +173,16 @@ func (t *tableReader) isDamagedRow(text string, cells []string) bool {
 }
 
 func (t *tableReader) readRow(line int, cells []string) error {
-	if header := t.otherHeader; header != nil && t.options.Format == "" {
-		return t.errorAt(header.number, fmt.Errorf("the rows have the shape of %v, but the header is %.100q; if the columns and their units are the same, give --format %s",
-			t.table.tableLayout, header.text, t.table.name))
-	}
 	if !t.table.hasWidth(cells) {
 		whose := t.table.tableLayout.String()
 		if t.table.hasHeader {
 			whose = "the header"
 		}
 		return fmt.Errorf("the row has %s, and %s has %d", words.Plural(uint64(len(withoutEmptyEnd(cells))), "column"), whose, t.table.width)
+	}
+	// A second row would pass for optional columns. It starts in the first one's last cell.
+	if more := cells[t.table.width-1:]; len(more) >= t.table.width && t.table.fits(more) {
+		return errRunTogether
 	}
 	cell := func(r role) string { return cells[t.table.at[r]] }
 	verb, verbErr := t.table.verbOf(cells)
