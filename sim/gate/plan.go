@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -43,8 +44,12 @@ const (
 func plan(ctx context.Context, s *subject, c *Config) ([]stage, error) {
 	if len(c.Scenarios) > 0 {
 		var given []*scenario.Scenario
+		vocabulary := generate.VocabularyOf(c.Spec, nil)
 		for _, script := range c.Scenarios {
-			given = append(given, forGatedDriver(script))
+			// A request that the specification lacks would stop the mediator, through no fault of the driver's.
+			script = forGatedDriver(script)
+			keepRequests(script, func(request scenario.Step) bool { return vocabulary[request.Verb].Covers(request.Durable) })
+			given = append(given, script)
 		}
 		return []stage{scripted("scenarios", given)}, nil
 	}

@@ -110,7 +110,7 @@ func (k *course) takeRequests(c *Config, played *workload.Workload) (err error) 
 				return nil
 			}
 			usage := vocabulary[r.Verb]
-			if !usage.Defined || r.Durable && !usage.Durable || faultybus.Lacks(&device, r.Verb) {
+			if !usage.Covers(r.Durable) || faultybus.Lacks(&device, r.Verb) {
 				continue
 			}
 			step := scenario.Step{Verb: r.Verb, Durable: r.Durable, LBA: r.Sector / perBlock, Blocks: min(r.Sectors/perBlock, device.Blocks)}

@@ -104,17 +104,22 @@ func (c *Config) fit(script *scenario.Scenario) *scenario.Scenario {
 		script.Device.Line, script.Device.Scatter, script.Device.Namespace = 0, scatter, namespace
 		script.Mediator.DistrustFUA = script.Mediator.DistrustFUA || c.Profile.DistrustFUA
 	}
-	unfit := map[scenario.RequestID]bool{}
-	for _, step := range script.Steps {
-		if step.Verb.Submits() && !c.allows(script.Device, step) {
-			unfit[step.Request] = true
-		}
-	}
-	script.Steps = schedule.WithoutRequests(script.Steps, func(id scenario.RequestID) bool { return unfit[id] })
+	keepRequests(script, func(request scenario.Step) bool { return c.allows(script.Device, request) })
 	if !slices.ContainsFunc(script.Steps, func(step scenario.Step) bool { return step.Verb.Submits() }) {
 		return nil
 	}
 	return script
+}
+
+// keepRequests leaves out the other requests, with their steps.
+func keepRequests(script *scenario.Scenario, stays func(request scenario.Step) bool) {
+	unfit := map[scenario.RequestID]bool{}
+	for _, step := range script.Steps {
+		if step.Verb.Submits() && !stays(step) {
+			unfit[step.Request] = true
+		}
+	}
+	script.Steps = schedule.WithoutRequests(script.Steps, func(id scenario.RequestID) bool { return unfit[id] })
 }
 
 // maxPieces keeps a request that was meant for a device with high limits from taking for ever on another.
@@ -124,7 +129,7 @@ func (c *Config) allows(device scenario.Device, request scenario.Step) bool {
 	device, usage := device.Filled(), generate.VocabularyOf(c.Spec, c.Profile)[request.Verb]
 	limit := faultybus.Limit(&device, request.Verb)
 	switch {
-	case !usage.Defined, request.Durable && !usage.Durable:
+	case !usage.Covers(request.Durable):
 		return false
 	case request.Blocks > limit && !usage.Pieces, request.Blocks > limit*maxPieces:
 		return false

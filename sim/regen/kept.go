@@ -15,6 +15,7 @@ import (
 	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/gate"
+	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
@@ -135,7 +136,18 @@ func (l *loop) keptConfig(list []keptScenario, outDir string) gate.Config {
 
 // gateKept runs a driver on kept scenarios. The name is that of the result's file.
 func (l *loop) gateKept(ctx context.Context, r *Round, c *candidate, list []keptScenario, name string) (passed bool, err error) {
-	if len(list) == 0 {
+	vocabulary := generate.VocabularyOf(l.spec(), nil)
+	var moot []string
+	list = slices.DeleteFunc(slices.Clone(list), func(k keptScenario) bool {
+		if slices.ContainsFunc(k.Steps, func(step scenario.Step) bool {
+			return step.Verb.Submits() && vocabulary[step.Verb].Covers(step.Durable)
+		}) {
+			return false
+		}
+		moot = append(moot, k.File)
+		return true
+	})
+	if r.note("not run, since the specification defines none of their requests", moot); len(list) == 0 {
 		return true, nil
 	}
 	l.step("%s: gating it on the kept scenarios", r.name())

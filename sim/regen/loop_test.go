@@ -93,18 +93,6 @@ func editedSpec(t *testing.T, old, with string) *spec.Spec {
 	return s
 }
 
-func TestASpecThatTheReferenceFailsIsBlamed(t *testing.T) {
-	config := Config{Generator: "exit 1", Seeds: 2, OutDir: t.TempDir()}
-	config.Spec = editedSpec(t, "lba = req.lba + req.progress", "lba = req.lba + req.progress + 1")
-	result, err := Run(t.Context(), config)
-	require.NoError(t, err)
-	assert.Equal(t, sim.Violation, result.Verdict)
-	assert.Equal(t, "spec", result.Blame)
-	assert.Empty(t, result.Rounds)
-	assert.NoDirExists(t, filepath.Join(config.OutDir, blueprintFolder))
-	assert.Contains(t, textOf(t, result), "lba = req.lba + req.progress + 1")
-}
-
 func TestAProposedSpecIsShownAndNeverApplied(t *testing.T) {
 	l := testLoop(t, `cd "$DOORBELL_BLUEPRINT"; cp nvme.spec driver/seen; : >driver/driver.wasm
 		sed 's/gaps = 0/gaps = any/' nvme.spec >proposed.spec

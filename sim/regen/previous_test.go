@@ -267,5 +267,8 @@ func TestAKeptScenarioLosesTheRequestsThatTheSpecificationHasDropped(t *testing.
 	_, discard, _ := strings.Cut(l.spec().Source(), "operation DISCARD")
 	l.Spec = editedSpec(t, "operation DISCARD"+discard, "")
 	l.AddIncidents(script, onlyDiscards)
-	assert.Equal(t, []Outcome{FailedGate, Passed}, outcomesOf(mustRun(t, l)))
+	result := mustRun(t, l)
+	require.Equal(t, []Outcome{FailedGate, Passed}, outcomesOf(result))
+	assert.Contains(t, result.Rounds[0].Message, "the driver proposed 4243")
+	assert.Contains(t, result.Rounds[1].Notes[0], "not run, since the specification defines none of their requests: kept/older-")
 }

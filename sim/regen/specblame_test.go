@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/doorbell/doorbell/internal/corpustest"
 	"github.com/doorbell/doorbell/mediator/driver"
 	"github.com/doorbell/doorbell/mediator/driver/batcher"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
@@ -30,9 +31,9 @@ func withoutFUA(t *testing.T) *spec.Spec { return editedSpec(t, "fua in 0 .. req
 func TestABadSpecificationIsBlamed(t *testing.T) {
 	for want, s := range map[string]*spec.Spec{
 		// The reference driver has all its commands refused under this one, so only a hostile driver shows the harm.
-		"it breaks the check refinement: ":                editedSpec(t, "lba = req.lba + req.progress", "lba = req.lba + req.progress + 1"),
-		"it breaks the check durability: ":                editedSpec(t, "device.trusts_fua", "1 = 1"),
-		"it is outside the envelope, in explicit durabil": editedSpec(t, "op = FLUSH\n    slot in queue.free\n    joined in 0 .. 63\n  outcome\n    ok -> req.done", "op = READ\n    slot in queue.free\n  outcome\n    ok -> req.done"),
+		"it breaks the check refinement: ":            editedSpec(t, "lba = req.lba + req.progress", "lba = req.lba + req.progress + 1"),
+		"it breaks the check durability: ":            corpustest.Spec(t, "no-durability"),
+		"it is outside the envelope, in legibility: ": editedSpec(t, "op = FLUSH\n    slot in queue.free\n    joined in 0 .. 63\n  outcome\n    ok -> req.done", "op = READ\n    slot in queue.free\n  outcome\n    ok -> req.done"),
 	} {
 		l := under(t, s, "exit 1", nil)
 		result := mustRun(t, l)

@@ -84,6 +84,9 @@ func (m *Mix) drawLong(s *choice.Source, verb scenario.Verb) (limit, blocks uint
 // Usage is how far a specification speaks of one kind of request.
 type Usage struct{ Defined, Durable, Pieces bool }
 
+// Covers reports whether the specification defines such a request.
+func (u Usage) Covers(durable bool) bool { return u.Defined && (u.Durable || !durable) }
+
 // Vocabulary has a usage for each verb that submits a request.
 type Vocabulary [scenario.Discard + 1]Usage
 

@@ -13,7 +13,7 @@ import (
 	"github.com/doorbell/doorbell/spec"
 )
 
-var format = textfile.Format{Name: "modules", Version: 1}
+var format = textfile.Format{Name: "modules", Noun: "modules file", Version: 1}
 
 var validName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
 

@@ -58,6 +58,21 @@ func TestAChangeNamesTheModulesThatItConcerns(t *testing.T) {
 	}, Compare(sample(t), sample(t, "rule Events", "# Events", ", queue", "", "module queue", "module pool", "time.Duration", "int")))
 }
 
+func TestAFileReadsTheSameWithAnyLineEnding(t *testing.T) {
+	crlf, err := Parse("m", strings.ReplaceAll(texttest.ReadFile(t, "testdata/version-1.modules"), "\n", " \r\n"))
+	require.NoError(t, err)
+	assert.Equal(t, sample(t), crlf)
+}
+
+func FuzzModules(f *testing.F) {
+	f.Add(texttest.ReadFile(f, "testdata/version-1.modules"))
+	f.Fuzz(func(t *testing.T, text string) {
+		if design, err := Parse("m", text); err == nil {
+			require.Empty(t, Compare(design, design))
+		}
+	})
+}
+
 func TestMistakesAreNamedWithTheirLines(t *testing.T) {
 	const start = "doorbell-modules 1\nmodule a\nfiles a.go\n"
 	for text, want := range map[string]string{
