@@ -65,18 +65,17 @@ func (im *importer) detect(l traceLine) error {
 	if strings.EqualFold(l.fields[0], fileFormat.Keyword()) {
 		return errors.New("this is a workload already; give it to --workload")
 	}
-	im.held, im.heldBytes = append(im.held, l), im.heldBytes+len(l.text)+heldLineBytes
 	named := formatNamed(im.options.Format)
 	for i := range formats {
 		if f := &formats[i]; (named == nil || named == f) && f.startsAt != nil && f.startsAt(l.fields) {
-			im.held = im.held[:len(im.held)-1]
-			if err := im.release(); err != nil {
+			if err := im.release(); err != nil { // There is no reader yet, so what came before is prose.
 				return err
 			}
-			im.held = append(im.held, l)
+			im.held = []traceLine{l}
 			return im.start(f)
 		}
 	}
+	im.held, im.heldBytes = append(im.held, l), im.heldBytes+len(l.text)+heldLineBytes
 	if im.heldBytes < maxHeldBytes {
 		return nil
 	}
@@ -85,10 +84,11 @@ func (im *importer) detect(l traceLine) error {
 
 // chooseFormat starts the format that the held lines fit best. If none fits, they are prose.
 func (im *importer) chooseFormat() error {
-	if named := formatNamed(im.options.Format); named != nil && named.score != nil && len(im.held) > 0 {
+	if named := formatNamed(im.options.Format); named != nil {
+		if named.score == nil || len(im.held) == 0 {
+			return im.release()
+		}
 		return im.start(named)
-	} else if named != nil {
-		return im.release()
 	}
 	lines := slices.DeleteFunc(slices.Clone(im.held), func(l traceLine) bool { return im.isComment(l.text) })
 	var best, rival *traceFormat
@@ -126,6 +126,7 @@ func (im *importer) start(f *traceFormat) error {
 	return im.release()
 }
 
+// release passes on the held lines.
 func (im *importer) release() error {
 	held := im.held
 	im.held, im.heldBytes = nil, 0

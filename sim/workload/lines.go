@@ -53,7 +53,7 @@ func eachLine(name string, r io.Reader, visit func(line int, text string) error)
 // colours are what grep --color=always leaves in a trace that it has filtered.
 var colours = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
 
-var errBinary = errors.New("this is not text; if it is what blktrace wrote, give what blkparse prints of it")
+var errBinary = errors.New("this is not text; if it is what blktrace wrote, give what blkparse prints of it, and for perf or trace-cmd what perf script or trace-cmd report prints")
 
 func errorMessage(reading, parsing error) string {
 	switch {

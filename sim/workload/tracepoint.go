@@ -165,9 +165,10 @@ func parseRawNVMeCommand(details string) (command nvmeCommand, err error) {
 
 // nvmeNamespace names the command's namespace. All paths to it are one device, unless --source asks for one path.
 func nvmeNamespace(details, wanted string) string {
-	if disk := namedField(details, "disk"); disk == wanted && disk != "" {
-		return disk
-	} else if disk != "" {
+	if disk := namedField(details, "disk"); disk != "" {
+		if disk == wanted {
+			return disk
+		}
 		return nvmePath.ReplaceAllString(disk, "$1$2")
 	}
 	controller, _, _ := strings.Cut(details, ": ")

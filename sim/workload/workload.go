@@ -10,8 +10,8 @@
 // Everything streams, in bounded memory. The importer (import.go) cleans up each line, detects the
 // format (formats.go), and passes the line to that format's reader (fio.go, blkparse.go, ftrace.go,
 // snoop.go, table.go). A converter aligns and places the accesses that the reader finds, and a builder
-// stores them, in a temporary file if there are many.
-// Whatever is skipped or changed on the way gets a [Note].
+// stores them, in a temporary file if there are many. Whatever is skipped or changed on the way
+// gets a [Note].
 //
 // With its flag -f, blkparse can print lines that look like its default but give sizes in bytes.
 // So the events are added up and compared with the summary that blkparse prints after them
