@@ -140,7 +140,7 @@ func TestImportRulesRefuse(t *testing.T) {
 // fuzzImports are all that a program which fuzzes through simtest takes from outside this module, but for what
 // these import in turn. Under go test -fuzz each package adds counters, and every counter slows every run.
 var fuzzImports = strings.Fields(`
-	bufio bytes cmp compress/gzip context crypto/rand crypto/sha256 embed encoding/binary encoding/hex encoding/json errors
+	bufio bytes cmp compress/gzip context crypto/rand crypto/sha256 embed encoding/binary encoding/csv encoding/hex encoding/json errors
 	flag fmt hash hash/crc32 hash/maphash io io/fs iter maps math math/bits math/rand/v2 net/url os path path/filepath
 	reflect regexp runtime runtime/debug slices sort strconv strings sync sync/atomic syscall testing time
 	unicode unicode/utf16 unicode/utf8 unsafe

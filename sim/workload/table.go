@@ -9,8 +9,6 @@ import (
 	"strings"
 	"unicode"
 
-	"golang.org/x/text/unicode/norm"
-
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim/scenario"
 )
@@ -195,7 +193,7 @@ func (t *tableReader) readRow(line int, cells []string) error {
 
 	a := access{source: strconv.FormatUint(device, 10), verb: verb}
 	if t.table.at[hostColumn] >= 0 {
-		a.source = norm.NFC.String(cell(hostColumn)) + "," + a.source
+		a.source = cell(hostColumn) + "," + a.source
 	}
 	unitBytes := t.unitBytes(line)
 	a.offsetBytes, offsetErr = inBytes("the offset", offset, unitBytes)

@@ -75,10 +75,9 @@ func TestTableRows(t *testing.T) {
 		"0,w,8192,4096,1.58E+15":                                        "write 16 8",
 		"0.5 0 16 8 0x1\n0.6 0 16 8 a\n1e1 0 16 8 11":                   "read 16 8, write 16 8, read 16 8",
 		"0.5,0.0,16.0,8.0,1.0":                                          "read 16 8",
-		"1,caf\u00e9,0,Read,0,512,7\n2,cafe\u0301,0,Read,0,512,7":       "read 0 1, read 0 1",
 		"A title of five words\n0,16,4096,r,0.5":                        "read 16 8",
 		"Here are the first rows, as they were saved:\n0,16,4096,r,0.5": "read 16 8",
-		"0,5 0 16 8 1": "read 16 8",
+		"0,5 0 16 8 1":                                                  "read 16 8",
 	} {
 		require.Equal(t, want, listed(t, mustImport(t, text, ImportOptions{}).Workload), text)
 	}
