@@ -96,7 +96,7 @@ func (s subject) keyFacts(t *testing.T) (facts []string) {
 		case err != nil:
 			return err
 		// These print nothing for users, and what they tell QEMU is no promise of ours.
-		case entry.Name() == "testdata", slices.Contains([]string{".git", "internal", "realhw/vm"}, path):
+		case entry.IsDir() && (entry.Name() == "testdata" || slices.Contains([]string{".git", "internal", "realhw/vm"}, path)):
 			return fs.SkipDir
 		case strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go"):
 			for _, tag := range jsonTag.FindAllSubmatch(read(t, filepath.Join(s.source, path)), -1) {

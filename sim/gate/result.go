@@ -101,8 +101,11 @@ type Reached struct {
 
 func newResult(subject Artifact, config *Config) *Result {
 	r := &Result{
-		Format: resultFormat, Version: resultVersion, Artifact: subject, Settings: config.settings(), Workload: config.Workload.NewCoverage(),
+		Format: resultFormat, Version: resultVersion, Artifact: subject, Settings: config.settings(),
 		Stages: []Stage{}, Rejections: map[string]uint64{}, Failures: []Failure{}, Inconclusive: []string{},
+	}
+	if !config.SpeedOnly { // which runs no seed
+		r.Workload = config.Workload.NewCoverage()
 	}
 	for _, reason := range driver.Rejections() {
 		r.Rejections[reason.String()] = 0
