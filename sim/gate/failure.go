@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -203,7 +204,7 @@ func (f *Failure) String() string {
 	if lines := words.Quoted(f.Stderr); f.Check == Build {
 		row("compiler", lines[:min(len(lines), maxBuildLines)]...)
 	} else {
-		row("stderr", lines[max(len(lines)-words.MaxStderrLines, 0):]...)
+		row("stderr", lastOfStderr(lines)...)
 	}
 	row("found in", f.FoundIn)
 	if f.Nondeterministic {
@@ -215,6 +216,17 @@ func (f *Failure) String() string {
 		fmt.Fprintf(&out, "  %-*s%s\n", labelWidth, "replay", words.Defuse(f.Replay)) // quoted already, and no use if cut
 	}
 	return out.String()
+}
+
+// lastOfStderr takes quoted lines. It keeps the one that says why Go panicked, which the stack would push out.
+func lastOfStderr(lines []string) []string {
+	cut := max(len(lines)-words.MaxStderrLines, 0)
+	for _, line := range slices.Backward(lines[:cut]) {
+		if strings.HasPrefix(line, "| panic: ") || strings.HasPrefix(line, "| fatal error: ") {
+			return append([]string{line, "..."}, lines[cut+2:]...)
+		}
+	}
+	return lines[cut:]
 }
 
 func (f *Failure) steps() (lines []string) {

@@ -151,3 +151,10 @@ func FuzzResult(f *testing.F) {
 		require.Equal(t, stored, written(t, JSON, again))
 	})
 }
+
+func TestALongStackDoesNotHideWhyADriverPanicked(t *testing.T) {
+	f := Failure{Check: "crash", Stderr: "noise\npanic: index out of range\n" + strings.Repeat("frame\n", 40) + "main.main()\n"}
+	text := f.String()
+	assert.Regexp(t, `stderr +\| panic: index out of range\n +\.\.\.\n( +\| frame\n){17} +\| main.main\(\)\n$`, text)
+	assert.NotContains(t, text, "noise")
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/mediator/confine"
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
+	"github.com/doorbell/doorbell/sim/gate"
 )
 
 const (
@@ -47,7 +48,7 @@ func (l *loop) feedback(files filetree.Files) string {
 	if count := len(l.result.Rounds); count > 0 {
 		latest = l.result.Rounds[count-1]
 	}
-	fmt.Fprintf(&out, "# Feedback\n\nThis is round %d of at most %d. No driver has been accepted yet.\n", latest.Number+1, l.Rounds)
+	fmt.Fprintf(&out, "# Feedback\n\nThis is round %d of at most %d.\n", latest.Number+1, l.Rounds)
 	if latest != l.lastRound {
 		fmt.Fprintf(&out, "\nRound %d gave no driver to test:\n\n%s\n", latest.Number, words.Fenced(latest.Message))
 	}
@@ -62,6 +63,7 @@ func (l *loop) feedback(files filetree.Files) string {
 	}
 	if l.lastRound != nil {
 		l.lastRound.writeFeedback(&out, files)
+		writeSpeed(&out, l.lastSpeed())
 	}
 	if len(l.finalists) > 0 {
 		best := l.finalists[0].round
@@ -95,16 +97,27 @@ func (r *Round) writeFeedback(out io.Writer, files filetree.Files) {
 	for _, text := range details {
 		fmt.Fprintf(out, "\n%s\n", words.Fenced(text))
 	}
-	if r.Gate == nil || r.Gate.Speed == nil {
+}
+
+// lastSpeed is that of the driver which the generator starts from, or nil. The previous driver may have one though it fails the gate.
+func (l *loop) lastSpeed() *gate.Speed {
+	if l.lastRound.Number == 0 {
+		return l.previousSpeed
+	} else if l.lastRound.Gate == nil {
+		return nil
+	}
+	return l.lastRound.Gate.Speed
+}
+
+func writeSpeed(out io.Writer, speed *gate.Speed) {
+	if speed == nil {
 		return
 	}
-	speed, beside := *r.Gate.Speed, "the reference driver"
-	if r.Number == 0 {
-		speed.Baseline = nil
-	} else if speed.Baseline != nil {
-		beside += " and the baseline, which is the last accepted driver"
+	fmt.Fprint(out, "\nThis is how fast it was. `docs/speed.md` explains each line.")
+	if speed.Baseline != nil {
+		fmt.Fprint(out, " The baseline is the last accepted driver.")
 	}
-	fmt.Fprintf(out, "\nThis is how fast it was, beside %s. `docs/speed.md` explains each line.\n\n%s\n", beside, words.Fenced(speed.String()))
+	fmt.Fprintf(out, "\n\n%s\n", words.Fenced(speed.String()))
 }
 
 func (r *Round) breachLines() (lines []string) {

@@ -1,7 +1,6 @@
 package regen
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -38,19 +37,26 @@ type finalist struct {
 }
 
 // timePrevious returns nil if there is no previous driver, or it fails on the workload.
-func (l *loop) timePrevious(ctx context.Context, played *workload.Workload) (*gate.SpeedMeasures, error) {
+func (l *loop) timePrevious(ctx context.Context, played *workload.Workload) (*gate.Speed, error) {
 	if l.previous == nil {
 		return nil, nil
 	}
 	result, err := l.previous.gate(ctx, gate.Config{Spec: l.Spec, Profile: l.Profile, Workload: played, Load: l.Plan.Load, Jobs: l.Jobs, SpeedOnly: true})
-	if err != nil || result.Speed == nil {
+	if err != nil {
 		return nil, err
 	}
-	return &result.Speed.SpeedMeasures, nil
+	return result.Speed, nil
+}
+
+func measuresOf(speed *gate.Speed) *gate.SpeedMeasures {
+	if speed == nil {
+		return nil
+	}
+	return &speed.SpeedMeasures
 }
 
 // judgeGain takes the speed from the round's last gate, which was a pass. It ends the round unless the driver gains enough.
-func (l *loop) judgeGain(r *Round, previous *gate.SpeedMeasures, otherwise Outcome) (gain *Gain, isEnough bool) {
+func (l *loop) judgeGain(r *Round, previous *gate.Speed, otherwise Outcome) (gain *Gain, isEnough bool) {
 	figure, speed := l.Plan.Improve, r.Gate.Speed
 	if speed == nil {
 		r.end(Undecided, "the speed was not measured")
@@ -62,10 +68,11 @@ func (l *loop) judgeGain(r *Round, previous *gate.SpeedMeasures, otherwise Outco
 		return nil, false
 	}
 	gain = &Gain{Figure: figure, Value: value}
-	if baseline, name := cmp.Or(previous, speed.Reference), "reference"; baseline != nil {
-		if previous != nil {
-			name = "previous"
-		}
+	baseline, name := speed.Reference, "reference"
+	if previous != nil {
+		baseline, name = measuresOf(previous), "previous"
+	}
+	if baseline != nil {
 		if before, err := figure.Of(baseline); err == nil {
 			gain.Baseline, gain.BaselineValue, gain.Times = name, before, figure.Gain(value, before)
 		}
@@ -74,7 +81,7 @@ func (l *loop) judgeGain(r *Round, previous *gate.SpeedMeasures, otherwise Outco
 	case gain.Baseline == "" && l.Plan.MinGain != 0:
 		r.end(Undecided, gain.String()+", so min-gain cannot be checked")
 	case gain.Baseline != "" && gain.Times < l.Plan.minGain():
-		r.end(otherwise, fmt.Sprintf("%v, and the plan needs %v times", gain, l.Plan.minGain()))
+		r.end(otherwise, fmt.Sprintf("it passes the gate, but %v, and the plan needs %v times", gain, l.Plan.minGain()))
 	default:
 		return gain, true
 	}
@@ -88,9 +95,9 @@ func (l *loop) qualify(r *Round, files filetree.Files) {
 		place = len(l.finalists)
 	}
 	if l.finalists = slices.Insert(l.finalists, place, finalist{r, files}); place == 0 {
-		r.end(Qualified, fmt.Sprint(r.Gain, "; it is the best so far"))
+		r.end(Qualified, fmt.Sprint("it passes the gate; ", r.Gain, ", which is the best so far"))
 	} else {
-		r.end(Qualified, fmt.Sprint(r.Gain, "; round ", l.finalists[0].round.Number, " is still the best"))
+		r.end(Qualified, fmt.Sprint("it passes the gate; ", r.Gain, "; round ", l.finalists[0].round.Number, " is still the best"))
 	}
 }
 
@@ -110,7 +117,7 @@ func (l *loop) acceptBest(ctx context.Context) error {
 	return err
 }
 
-func (l *loop) tryHeldBack(ctx context.Context, f finalist, previous *gate.SpeedMeasures) error {
+func (l *loop) tryHeldBack(ctx context.Context, f finalist, previous *gate.Speed) error {
 	r := f.round
 	l.step("%s: gating it on fresh seeds, and on the part of the workload that was held back", r.name())
 	c, err := l.build(ctx, r, f.files)

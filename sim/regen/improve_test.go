@@ -124,7 +124,7 @@ func TestAGainIsOverTheLastAcceptedDriver(t *testing.T) {
 	assert.Equal(t, "previous", result.Accepted.Gain.Baseline)
 	assert.Less(t, result.Rounds[0].Gain.Times, 1.0, "though it beats the reference")
 	assert.Less(t, result.Accepted.Gain.Value, result.Accepted.Gain.BaselineValue/2)
-	assert.Regexp(t, `(?s)the baseline, which is the last accepted driver.*where the mean latency went +this driver +reference +baseline`,
+	assert.Regexp(t, `(?s)The baseline is the last accepted driver.*where the mean latency went +this driver +reference +baseline`,
 		texttest.ReadFile(t, l.OutDir, "round-02", feedbackFile))
 }
 

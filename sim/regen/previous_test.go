@@ -122,8 +122,8 @@ func TestABlueprintSaysWhichModulesEachChangeConcerns(t *testing.T) {
 		"the specification:\n  tightens WRITE fua\n  tightens WRITE_ZEROES fua\n  this concerns: encoder\n",
 		"the plan:\n  was: goal: Be right.\n  now: goal: Be quick.\n  now: touch encoder\n  this concerns: encoder\n",
 		"the profile:\n  was: device transfer-pages=32\n  now: device transfer-pages=64\n  this concerns: encoder\n",
-		"the workload:\n  there is a workload now\n  now: ", "  this concerns: scheduler (which may not change)\n",
-		"the modules:\n  in encoder, was: offers func encode()\n  this concerns: scheduler (which may not change), encoder\n",
+		"the workload:\n  there is a workload now\n  now: ", "  this concerns: scheduler (if it has to change, the plan is wrong)\n",
+		"the modules:\n  in encoder, was: offers func encode()\n  this concerns: scheduler (if it has to change, the plan is wrong), encoder\n",
 		"**Only these may change: encoder.**",
 	} {
 		assert.Contains(t, string(files["README.md"]), want)

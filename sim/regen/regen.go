@@ -107,7 +107,7 @@ type loop struct {
 	shownWorkload, heldBack *workload.Workload
 	// previous is the driver that was carried forward, if it builds, and previousSpeed its speed on what is shown, if it has one.
 	previous      *candidate
-	previousSpeed *gate.SpeedMeasures
+	previousSpeed *gate.Speed
 	finalists     []finalist
 }
 

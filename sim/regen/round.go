@@ -197,12 +197,12 @@ func driverEntry(files filetree.Files) (name string, found bool) {
 }
 
 // gateSeeds runs a whole gate, sets the previous driver's speed beside this one's, and keeps any counterexample.
-func (l *loop) gateSeeds(ctx context.Context, r *Round, c *candidate, config gate.Config, previous *gate.SpeedMeasures, otherwise Outcome) (passed bool, err error) {
+func (l *loop) gateSeeds(ctx context.Context, r *Round, c *candidate, config gate.Config, previous *gate.Speed, otherwise Outcome) (passed bool, err error) {
 	if passed, err = l.gateOn(ctx, r, c, config, fmt.Sprintf("gate-%d.json", config.FirstSeed), otherwise); err != nil {
 		return false, err
 	}
-	if r.Gate.Speed != nil {
-		r.Gate.Speed.Baseline = previous
+	if r.Gate.Speed != nil && r.Number > 0 {
+		r.Gate.Speed.Baseline = measuresOf(previous)
 	}
 	err = l.keep(r.Gate)
 	return passed && err == nil, err

@@ -68,7 +68,7 @@ func (t Task) ChangeList() string {
 		var concerned []string
 		for _, name := range change.Modules {
 			if len(t.Touch) > 0 && !slices.Contains(t.Touch, name) {
-				name += " (which may not change)"
+				name += " (if it has to change, the plan is wrong)"
 			}
 			concerned = append(concerned, name)
 		}
