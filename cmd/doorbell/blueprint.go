@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
 
@@ -29,7 +28,7 @@ func (f *blueprintFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.profile, "profile", "", "ask for a driver of the one device in `FILE`")
 	flags.StringVar(&f.workload, "workload", "", "ask for a driver of the workload in `FILE`")
 	flags.StringVar(&f.previous, "previous", "", "carry forward the accepted driver, the modules and the kept scenarios of the output folder `DIR`, and say what has changed (default, without --out: the last one)")
-	flags.BoolVar(&f.fromScratch, "from-scratch", false, "carry forward all but the driver")
+	flags.BoolVar(&f.fromScratch, "from-scratch", false, "do not give the generator the accepted driver")
 	flags.StringArrayVar(&f.incidents, "incident", nil, "keep the scenarios at `PATH`, which this driver and every later one must pass; it may be repeated")
 	flags.StringVar(&f.out, "out", "", "write to `DIR`, which must be missing or empty (default doorbell-out/"+cmd.Name()+"-N)")
 }
@@ -58,15 +57,16 @@ func (f *blueprintFlags) load(cmd *cobra.Command) (b regen.Blueprint, out string
 		}
 		b.AddIncidents(scripts...)
 	}
-	// A generator that has always been given an empty folder is not handed a driver unasked.
-	b.FromScratch = f.fromScratch || f.previous == "" && !b.Plan.IsChange()
 	options, err := f.simFlags.load()
 	if err != nil {
 		return b, "", err
 	}
 	b.Spec, b.Profile, b.Workload = options.Spec, options.Profile, options.Workload
-	if previous := cmp.Or(f.previous, last); previous != "" {
-		if err = b.Follow(previous); err != nil && f.previous == "" {
+	b.FromScratch = f.fromScratch
+	if f.previous != "" {
+		err = b.Follow(f.previous)
+	} else if last != "" {
+		if err = b.FollowSeries(last); err != nil {
 			err = fmt.Errorf("%w (to go on without it, give --out or --previous)", err)
 		}
 	}

@@ -36,6 +36,9 @@ func (f Figure) Validate() error {
 	return fmt.Errorf("%.40q is no figure of speed; there are %s, and the last two with an operation, as in read-p99-latency", f, strings.Join(known, ", "))
 }
 
+// Operation names the one operation whose latency it is, or is empty.
+func (f Figure) Operation() string { return strings.TrimPrefix(f.kind().operation, allOperations) }
+
 // Of returns the figure, or says why it was not measured.
 func (f Figure) Of(m *SpeedMeasures) (float64, error) {
 	value := f.kind().of(m, nil)

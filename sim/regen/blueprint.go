@@ -34,7 +34,7 @@ type Blueprint struct {
 	Workload *workload.Workload
 	// Previous is the specification of the blueprint before this one, if there was one.
 	Previous *spec.Spec
-	// FromScratch leaves out the driver that [Blueprint.Follow] found. All else is still carried forward.
+	// FromScratch keeps the driver that [Blueprint.Follow] found from the generator. It is still the one to beat.
 	FromScratch bool
 
 	history *history
@@ -71,6 +71,11 @@ type manifest struct {
 	Changes         []manual.Change `json:"changes,omitempty"`
 }
 
+func (m *manifest) text() ([]byte, error) {
+	text, err := json.MarshalIndent(m, "", "  ")
+	return append(text, '\n'), err
+}
+
 const (
 	manifestFormat  = "doorbell-blueprint"
 	manifestVersion = 1
@@ -96,6 +101,11 @@ func (b *Blueprint) validate() error {
 	options := sim.Options{Spec: b.Spec, Profile: b.Profile, Workload: b.Workload}
 	if err := errors.Join(options.Validate(), b.Plan.validate()); err != nil {
 		return err
+	}
+	for _, k := range b.newIncidents() {
+		if !k.hasRequest(spec.NVMe()) {
+			return fmt.Errorf("the incident %s has no request, so no driver could fail it", path.Base(k.File))
+		}
 	}
 	known := b.modules().named().Names()
 	for _, name := range strings.Fields(b.Plan.Touch) {
@@ -130,11 +140,12 @@ func (b *Blueprint) files() (filetree.Files, error) {
 	if err := b.addIntent(files, &index, &task); err != nil {
 		return nil, err
 	}
-	b.addHistory(files, &index, &task)
-	if files[manifestFile], err = json.MarshalIndent(index, "", "  "); err != nil {
+	if err := b.addHistory(files, &index, &task); err != nil {
 		return nil, err
 	}
-	files[manifestFile] = append(files[manifestFile], '\n')
+	if files[manifestFile], err = index.text(); err != nil {
+		return nil, err
+	}
 	pages, err := manual.Pages(task, artifact.Sources())
 	maps.Copy(files, pages)
 	return files, err
@@ -149,9 +160,8 @@ func (b *Blueprint) addIntent(files filetree.Files, index *manifest, task *manua
 		index.ModulesSHA256, task.Modules = hashOf(files[modulesFile]), m.design.Names()
 	}
 	if b.Profile != nil {
-		bare := *b.Profile
-		bare.Comment = "" // It may name the drive by its serial number.
-		task.Profile, files[profileFile] = &bare, []byte(bare.String())
+		files[profileFile] = b.profileText()
+		task.ProfileText = string(files[profileFile])
 	}
 	if task.Workload, _, err = b.halves(); err != nil || task.Workload == nil {
 		return err
@@ -164,28 +174,45 @@ func (b *Blueprint) addIntent(files filetree.Files, index *manifest, task *manua
 	return err
 }
 
+func (b *Blueprint) profileText() []byte {
+	if b.Profile == nil {
+		return nil
+	}
+	bare := *b.Profile
+	bare.Comment = "" // It may name the drive by its serial number.
+	return []byte(bare.String())
+}
+
 // addHistory adds what comes from earlier blueprints, and what has changed since.
-func (b *Blueprint) addHistory(files filetree.Files, index *manifest, task *manual.Task) {
+func (b *Blueprint) addHistory(files filetree.Files, index *manifest, task *manual.Task) error {
 	maps.Copy(files, keptFiles(b.kept()))
 	for _, k := range b.newIncidents() {
 		task.Incidents = append(task.Incidents, k.File)
 	}
-	if b.Previous == nil {
-		return
+	task.HasDriver, task.HasBaseline = b.carried() != nil, b.lastAccepted() != nil
+	var base *intent
+	previousSpec := b.Previous
+	if task.HasDriver {
+		base, previousSpec = b.history.accepted, b.history.accepted.spec
+	} else if b.history != nil {
+		base = b.history.last
 	}
-	index.SpecChanges = diff.Compare(b.Previous, b.spec())
-	if task.SpecChanges = index.SpecChanges.String(); b.history == nil {
-		return
+	if previousSpec == nil {
+		return nil
 	}
-	base := b.history.base
-	index.Changes = b.changesSince(base, index, files)
-	task.Changes, task.FollowsWire1 = index.Changes, base.WireVersion == int(driver.Version1)
-	if task.HasDriver = b.carried() != nil; task.HasDriver {
-		addBelow(files, driverFolder, sourceOf(b.carried()))
-		// With its intent beside it, the driver outlasts a run that accepts nothing.
-		addBelow(files, previousFolder, base.files)
-		addBelow(files, path.Join(previousFolder, driverFolder), b.carried())
+	index.SpecChanges = diff.Compare(previousSpec, b.spec())
+	task.SpecChanges = index.SpecChanges.String()
+	if base != nil {
+		index.Changes = b.changesSince(base, index, files)
+		task.Changes, task.FollowsWire1 = index.Changes, base.WireVersion == int(driver.Version1)
 	}
+	if !task.HasDriver {
+		return nil
+	}
+	previous, err := b.history.files()
+	addBelow(files, driverFolder, sourceOf(b.carried()))
+	addBelow(files, previousFolder, previous)
+	return err
 }
 
 func hashOf(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }

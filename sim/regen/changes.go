@@ -64,14 +64,17 @@ func profileSettings(file []byte) (settings []string) {
 }
 
 func workloadChange(base *intent, now *manifest, files filetree.Files) []string {
-	// A blueprint of the first release has only the sample.
-	if base.WorkloadSHA256 == now.WorkloadSHA256 && now.WorkloadSHA256 != "" || base.WorkloadSHA256 == "" && bytes.Equal(base.files[sampleFile], files[sampleFile]) {
-		return nil
-	}
+	had, has := base.WorkloadSHA256 != "" || base.files[sampleFile] != nil, now.WorkloadSHA256 != ""
+	// A blueprint of the first release has no hash, and its sample may reach into what is now held back.
+	start := bytes.TrimSuffix(files[sampleFile], []byte("end\n"))
+	isSame := base.WorkloadSHA256 == now.WorkloadSHA256 || base.WorkloadSHA256 == "" && bytes.HasPrefix(base.files[sampleFile], start)
 	heading := "there is another workload"
-	if files[sampleFile] == nil {
+	switch {
+	case had == has && isSame:
+		return nil
+	case !has:
 		heading = "there is no workload any more"
-	} else if base.files[sampleFile] == nil {
+	case !had:
 		heading = "there is a workload now"
 	}
 	return append([]string{heading}, words.LineChanges(linesOf(base.WorkloadSummary), linesOf(now.WorkloadSummary))...)

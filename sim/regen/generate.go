@@ -55,9 +55,25 @@ func (l *loop) generate(ctx context.Context, r *Round) (filetree.Files, error) {
 	if err != nil && r.Outcome == "" && runErr == nil {
 		r.end(NoDriver, "the driver's folder was refused: "+err.Error())
 	}
+	l.dropOutrankingSource(r, files)
 	r.note("left out of the driver, as links or other special files, or as too deep", leftOut)
 	r.note("edits to the blueprint were ignored", l.edited(root))
 	return files, errors.Join(runErr, files.Write(filepath.Join(r.Folder, driverFolder)), l.saveSpecProposal(root, r), l.saveModulesProposal(root, r))
+}
+
+// dropOutrankingSource is for a generator that delivers a built file, and leaves the Go files that were
+// carried forward as they were. Those would count first, and the old driver would pass in the new one's name.
+func (l *loop) dropOutrankingSource(r *Round, files filetree.Files) {
+	carried := l.carried()
+	if entry, _ := driverEntry(carried); entry != "." || files[moduleFile] == nil && files[executableFile] == nil ||
+		slices.ContainsFunc(filetree.Differing(carried, files), isGoFile) {
+		return
+	}
+	old := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool { return !isGoFile(name) })
+	for _, name := range old {
+		delete(files, name)
+	}
+	r.note("left out, as they are unchanged and the generator delivered a built driver", old)
 }
 
 func (l *loop) runGenerator(ctx context.Context, r *Round, scratch string, given filetree.Files) error {

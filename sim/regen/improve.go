@@ -3,9 +3,11 @@ package regen
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/doorbell/doorbell/internal/filetree"
+	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim/gate"
 	"github.com/doorbell/doorbell/sim/workload"
 )
@@ -140,4 +142,12 @@ func (l *loop) tryHeldBack(ctx context.Context, f finalist, previous *gate.Speed
 		return nil
 	}
 	return l.accept(r, c, f.files, fmt.Sprint("on the part of the workload that was held back, ", r.HeldBack))
+}
+
+// whereTheBestIs is the end of a message about a run that was cut short.
+func (l *loop) whereTheBestIs() string {
+	if len(l.finalists) == 0 {
+		return ""
+	}
+	return "; the best driver so far, which was not accepted, is in " + words.ShellWord(filepath.Join(l.finalists[0].round.Folder, driverFolder))
 }

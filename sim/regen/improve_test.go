@@ -130,10 +130,10 @@ func TestAGainIsOverTheLastAcceptedDriver(t *testing.T) {
 
 func TestAFigureThatIsNotMeasuredAcceptsNothing(t *testing.T) {
 	l := improving(t, "8 8")
-	l.Rounds, l.Plan.Improve = 1, "read-p99-latency"
+	l.Rounds, l.Plan.Improve = 1, "fuel-per-request"
 	result := mustRun(t, l)
 	assert.Equal(t, sim.Inconclusive, result.Verdict)
-	assert.Equal(t, "read-p99-latency was not measured, since the workload has no such request", result.Rounds[0].Message)
+	assert.Equal(t, "fuel-per-request was not measured, since only a wasm module has fuel", result.Rounds[0].Message)
 }
 
 func TestImprovingNeedsEnoughOfAWorkload(t *testing.T) {
@@ -141,6 +141,8 @@ func TestImprovingNeedsEnoughOfAWorkload(t *testing.T) {
 	assert.ErrorContains(t, b.Write(out), "give --workload")
 	b.Workload = testLog(t, 254)
 	assert.ErrorContains(t, b.Write(out), "needs at least 256")
+	b.Workload, b.Plan.Improve = testLog(t, 256), "read-p99-latency"
+	assert.ErrorContains(t, b.Write(out), "each half of the workload needs a read")
 	assert.NoDirExists(t, out)
 }
 
@@ -155,4 +157,28 @@ func TestTheHalvesOfAWorkloadMakeTheWhole(t *testing.T) {
 	require.NoError(t, err)
 	assert.EqualValues(t, 500, shown.Requests())
 	assert.Equal(t, text(b.Workload), strings.Replace(text(shown)+text(heldBack), "end\ndoorbell-workload 1\n", "", 1))
+}
+
+func TestAnEarlierBlueprintDoesNotGiveAwayWhatIsHeldBack(t *testing.T) {
+	first := improving(t, "4 4")
+	first.Plan.Improve = ""
+	l := improving(t, "8 8")
+	mustRun(t, first)
+	require.Contains(t, texttest.ReadFile(t, first.OutDir, blueprintFolder, sampleFile), fmt.Sprint(heldBackSector))
+	require.NoError(t, l.Follow(first.OutDir))
+	given := texttest.ReadFile(t, mustRun(t, l).Rounds[0].Folder, logFile)
+	assert.False(t, strings.Contains(given, fmt.Sprint(heldBackSector/1000)))
+	assert.Equal(t, 1, strings.Count(given, `"workload_summary"`))
+}
+
+func TestARewriteMustStillBeatTheLastAcceptedDriver(t *testing.T) {
+	first := improving(t, "8 8")
+	mustRun(t, first)
+	l := improving(t, "4 4")
+	l.Rounds, l.FromScratch = 1, true
+	require.NoError(t, l.Follow(first.OutDir))
+	result := mustRun(t, l)
+	assert.Equal(t, []Outcome{NoGain}, outcomesOf(result))
+	assert.False(t, strings.Contains(texttest.ReadFile(t, result.Rounds[0].Folder, logFile), "8 8\n"), "the generator saw the old driver")
+	assert.Equal(t, "8 8\n", string(after(t, l, "", nil).carried()[moduleFile]))
 }

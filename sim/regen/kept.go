@@ -17,6 +17,7 @@ import (
 	"github.com/doorbell/doorbell/sim/gate"
 	"github.com/doorbell/doorbell/sim/internal/generate"
 	"github.com/doorbell/doorbell/sim/scenario"
+	"github.com/doorbell/doorbell/spec"
 )
 
 // keptFolder holds the kept scenarios: incidents and old counterexamples, which every later driver must pass.
@@ -39,6 +40,21 @@ func newKept(name string, script *scenario.Scenario) keptScenario {
 	name = strings.Trim(notInName.ReplaceAllString(name[:min(len(name), maxNameBytes)], "-"), "-")
 	named.File = path.Join(keptFolder, strings.TrimPrefix(name+suffix, "-")+scenario.Extension)
 	return keptScenario{&named, text}
+}
+
+// counterexamplePrefix starts the name of a scenario that the gate found.
+const counterexamplePrefix = "gate-"
+
+func (k keptScenario) isCounterexample() bool {
+	return strings.HasPrefix(path.Base(k.File), counterexamplePrefix)
+}
+
+// hasRequest reports whether it has one that the specification defines.
+func (k keptScenario) hasRequest(s *spec.Spec) bool {
+	vocabulary := generate.VocabularyOf(s, nil)
+	return slices.ContainsFunc(k.Steps, func(step scenario.Step) bool {
+		return step.Verb.Submits() && vocabulary[step.Verb].Covers(step.Durable)
+	})
 }
 
 // withKept returns a list with the scenarios that it lacks added, and leaves the old list as it was.
@@ -119,7 +135,7 @@ func (l *loop) keep(result *gate.Result) error {
 	before := len(all)
 	for _, f := range result.Failures {
 		if f.Scenario != nil {
-			all = withKept(all, newKept("gate-"+string(f.Check), f.Scenario))
+			all = withKept(all, newKept(counterexamplePrefix+string(f.Check), f.Scenario))
 		}
 	}
 	l.found = append(l.found, all[before:]...)
@@ -136,22 +152,21 @@ func (l *loop) keptConfig(list []keptScenario, outDir string) gate.Config {
 
 // gateKept runs a driver on kept scenarios. The name is that of the result's file.
 func (l *loop) gateKept(ctx context.Context, r *Round, c *candidate, list []keptScenario, name string) (passed bool, err error) {
-	vocabulary := generate.VocabularyOf(l.spec(), nil)
+	var runnable []keptScenario
 	var moot []string
-	list = slices.DeleteFunc(slices.Clone(list), func(k keptScenario) bool {
-		if slices.ContainsFunc(k.Steps, func(step scenario.Step) bool {
-			return step.Verb.Submits() && vocabulary[step.Verb].Covers(step.Durable)
-		}) {
-			return false
+	for _, k := range list {
+		if k.hasRequest(l.spec()) {
+			runnable = append(runnable, k)
+		} else {
+			moot = append(moot, k.File)
 		}
-		moot = append(moot, k.File)
-		return true
-	})
-	if r.note("not run, since the specification defines none of their requests", moot); len(list) == 0 {
+	}
+	r.note("not run, since the specification defines none of their requests", moot)
+	if len(runnable) == 0 {
 		return true, nil
 	}
 	l.step("%s: gating it on the kept scenarios", r.name())
-	passed, err = l.gateOn(ctx, r, c, l.keptConfig(list, r.Folder), name, FailedGate)
+	passed, err = l.gateOn(ctx, r, c, l.keptConfig(runnable, r.Folder), name, FailedGate)
 	if err == nil && r.Gate.Verdict == sim.Violation {
 		r.Message = "it fails " + r.Gate.Failures[0].FoundIn + ": " + r.Message
 	}

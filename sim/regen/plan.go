@@ -34,6 +34,7 @@ type Plan struct {
 	Load gate.Load
 
 	// Touch names the modules that may change, with spaces between them. If it is empty, all may.
+	// It is no slice, so that plans can still be compared.
 	Touch string
 	// Improve is the figure to make better, if there is one. MinGain is how many times better it
 	// must be than the baseline's, and zero means [DefaultMinGain].
@@ -43,9 +44,6 @@ type Plan struct {
 
 // DefaultMinGain keeps a chance difference in fuel from counting as an improvement.
 const DefaultMinGain = 1.01
-
-// IsChange reports whether the plan is about an earlier driver: it names modules to touch, or a figure to improve.
-func (p Plan) IsChange() bool { return p.Touch != "" || p.Improve != "" }
 
 func (p Plan) minGain() float64 { return cmp.Or(p.MinGain, DefaultMinGain) }
 

@@ -1,6 +1,7 @@
 package regen
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/doorbell/doorbell/internal/filetree"
@@ -28,13 +30,11 @@ var intentFiles = []string{manifestFile, specFile, planFile, profileFile, module
 
 // history is what one output folder passes on to the next.
 type history struct {
-	// base is what changes are told against: the intent that the driver was accepted under, or
-	// without a driver that of the folder.
-	base *intent
+	// last is the folder's own intent, and accepted the one that the driver was accepted under.
+	last, accepted *intent
 	// driver is the last one that was accepted, if any was. It has a built file only if it is not in Go.
-	driver  filetree.Files
-	modules *Modules
-	kept    []keptScenario
+	driver filetree.Files
+	kept   []keptScenario
 }
 
 // Follow makes b the next step after an earlier blueprint. It takes that one's folder, or the folder of
@@ -51,11 +51,14 @@ func (b *Blueprint) Follow(folder string) error {
 	if err != nil {
 		return err
 	}
-	h := &history{base: last, modules: last.modules}
-	if carried := path.Join(within, previousFolder); isIn(root, acceptedFolder) && within != "." {
+	h, carried := &history{last: last, accepted: last}, previousFolder
+	if !isIn(root, carried) { // where a run has it only if it kept the driver from its generator
+		carried = path.Join(within, previousFolder)
+	}
+	if isIn(root, acceptedFolder) && within != "." {
 		h.driver, err = readAccepted(root)
 	} else if isIn(root, carried) {
-		if h.base, err = readIntent(root, carried); err != nil {
+		if h.accepted, err = readIntent(root, carried); err != nil {
 			return err
 		}
 		h.driver, _, err = filetree.Collect(root, path.Join(carried, driverFolder))
@@ -67,8 +70,34 @@ func (b *Blueprint) Follow(folder string) error {
 	if h.kept, err = readKept(root); err != nil {
 		return err
 	}
-	b.Previous, b.history = h.base.spec, h
+	b.Previous, b.history = last.spec, h
 	return nil
+}
+
+// FollowSeries is [Blueprint.Follow] for a folder that nobody chose, such as [NextFolder] finds. Call it once
+// the plan and the profile are set. Unless the plan is about a change, the folder may be that of quite
+// another driver. So the generator starts from scratch, and counterexamples count only if the device is the same.
+func (b *Blueprint) FollowSeries(folder string) error {
+	if err := b.Follow(folder); err != nil || b.Plan.Touch != "" || b.Plan.Improve != "" {
+		return err
+	}
+	b.FromScratch = true
+	if h := b.history; !bytes.Equal(h.last.files[profileFile], b.profileText()) {
+		h.kept = slices.DeleteFunc(h.kept, keptScenario.isCounterexample)
+	}
+	return nil
+}
+
+// files returns the accepted driver with its intent, so that it outlasts a run that accepts nothing. They
+// leave out the workload, which may be the very one that is now held back.
+func (h *history) files() (filetree.Files, error) {
+	files, index := maps.Clone(h.accepted.files), h.accepted.manifest
+	delete(files, sampleFile)
+	index.WorkloadSummary, index.Changes = "", nil
+	addBelow(files, driverFolder, h.driver)
+	var err error
+	files[manifestFile], err = index.text()
+	return files, err
 }
 
 // ReadPrevious returns the specification of an earlier blueprint, given its folder or that of a [Run].
@@ -103,6 +132,8 @@ func readIntent(root *os.Root, within string) (*intent, error) {
 	for _, name := range intentFiles {
 		content, err := filetree.Read(root, path.Join(within, name), maxFileBytes)
 		switch {
+		case name == manifestFile && err != nil && isIn(root, resultFile):
+			return nil, fmt.Errorf("%s is not a blueprint: that run stopped before it wrote one, so follow the folder before it", folder)
 		case name == manifestFile:
 			if err := in.parse(content, err); err != nil {
 				return nil, fmt.Errorf("%s %w", folder, err)
@@ -182,17 +213,25 @@ func sourceOf(driver filetree.Files) filetree.Files {
 	return driver
 }
 
-// carried returns the driver that the generator starts from, or nil.
-func (b *Blueprint) carried() filetree.Files {
-	if b.history == nil || b.FromScratch {
+// lastAccepted returns nil if no driver has been accepted.
+func (b *Blueprint) lastAccepted() filetree.Files {
+	if b.history == nil {
 		return nil
 	}
 	return b.history.driver
 }
 
+// carried returns the driver that the generator starts from, or nil.
+func (b *Blueprint) carried() filetree.Files {
+	if b.FromScratch {
+		return nil
+	}
+	return b.lastAccepted()
+}
+
 func (b *Blueprint) modules() *Modules {
 	if b.Modules == nil && b.history != nil {
-		return b.history.modules
+		return b.history.last.modules
 	}
 	return b.Modules
 }

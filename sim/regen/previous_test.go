@@ -272,3 +272,49 @@ func TestAKeptScenarioLosesTheRequestsThatTheSpecificationHasDropped(t *testing.
 	assert.Contains(t, result.Rounds[0].Message, "the driver proposed 4243")
 	assert.Contains(t, result.Rounds[1].Notes[0], "not run, since the specification defines none of their requests: kept/older-")
 }
+
+func TestABuiltDriverIsNotOutrankedByTheOldSource(t *testing.T) {
+	// The tests' stand-in for a build reads the file that it is given, and for Go source this one.
+	openEither := func(l *loop) *loop {
+		open := l.open
+		l.open = func(ctx context.Context, path string) (*candidate, error) {
+			if exists(filepath.Join(path, "d.go")) {
+				path = filepath.Join(path, "d.go")
+			}
+			return open(ctx, path)
+		}
+		return l
+	}
+	l := openEither(after(t, openEither(testLoop(t, inDriver+"echo good >d.go", passIfGood)), buggyThenGood, passIfGood))
+	result := mustRun(t, l)
+	assert.Equal(t, []Outcome{FailedGate, Passed}, outcomesOf(result))
+	assert.Contains(t, result.Rounds[0].Notes[0], "the generator delivered a built driver: d.go")
+}
+
+func TestTheLastFolderOfASeriesMayBeAnotherDrivers(t *testing.T) {
+	gates := 0
+	first := testLoop(t, buggyThenGood, hidden(t, func(gate.Config) bool { gates++; return gates == 1 }))
+	incident, err := scenario.Parse("incident", []byte("doorbell-scenario 1\nflush r1\nsettle\n"))
+	require.NoError(t, err)
+	first.AddIncidents(incident)
+	mustRun(t, first)
+	for _, c := range []struct {
+		b         Blueprint
+		kept      int
+		hasDriver bool
+	}{
+		{Blueprint{}, 2, false},
+		{Blueprint{Profile: profileOf(t, "block-bytes=4096")}, 1, false},
+		{Blueprint{Profile: profileOf(t, "block-bytes=4096"), Plan: Plan{Improve: "p99-latency"}}, 2, true},
+	} {
+		require.NoError(t, c.b.FollowSeries(first.OutDir))
+		assert.Len(t, c.b.kept(), c.kept)
+		assert.Equal(t, c.hasDriver, c.b.carried() != nil)
+	}
+}
+
+func TestAnIncidentNeedsARequest(t *testing.T) {
+	var b Blueprint
+	b.AddIncidents(&scenario.Scenario{File: "empty.scenario"})
+	assert.ErrorContains(t, b.validate(), "has no request")
+}

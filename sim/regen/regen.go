@@ -34,6 +34,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/driver/reference"
 	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/gate"
+	"github.com/doorbell/doorbell/sim/regen/internal/modules"
 	"github.com/doorbell/doorbell/sim/workload"
 )
 
@@ -147,7 +148,7 @@ func (l *loop) run(ctx context.Context) (_ *Result, err error) {
 	switch {
 	case l.result.Accepted != nil:
 	case ctx.Err() != nil:
-		l.result.conclude(sim.Inconclusive, "", "it was interrupted")
+		l.result.conclude(sim.Inconclusive, "", "it was interrupted"+l.whereTheBestIs())
 		err = nil
 	case err != nil:
 		l.result.conclude(sim.Inconclusive, "", "it could not go on")
@@ -163,14 +164,15 @@ func (l *loop) iterate(ctx context.Context) error {
 	if err := errors.Join(keptFiles(l.kept()).Write(l.OutDir), os.MkdirAll(l.path(keptFolder), 0o777), l.blueprint.Write(l.path(blueprintFolder))); err != nil {
 		return err
 	}
-	if l.carried() != nil {
-		err := l.tryPrevious(ctx)
-		if l.previous != nil {
-			defer l.previous.close()
-		}
-		if err != nil {
-			return err
-		}
+	err := l.tryPrevious(ctx)
+	if l.previous != nil {
+		defer l.previous.close()
+	}
+	if err != nil {
+		return err
+	} else if why := l.whyHopeless(); why != "" {
+		l.result.conclude(sim.Inconclusive, "", why+"; the generator was not run")
+		return nil
 	}
 	var last *Round
 	for len(l.result.Rounds) < l.Rounds && (last == nil || last.Outcome != Unchanged) {
@@ -194,6 +196,25 @@ func (l *loop) iterate(ctx context.Context) error {
 		l.result.conclude(sim.Violation, "generator", message)
 	}
 	return nil
+}
+
+// whyHopeless says why no driver could be accepted under the plan, or returns "". Each round may cost money.
+func (l *loop) whyHopeless() string {
+	hasNoReference := l.result.Reference.Verdict != sim.Pass
+	if hasNoReference && slices.ContainsFunc(l.Plan.Bounds.Speed.Lines(), func(line string) bool { return strings.HasPrefix(line, "min-speedup ") }) {
+		return "the plan bounds the speedup, and the reference driver fails this specification; bound requests-per-second instead"
+	}
+	if hasNoReference && l.Plan.MinGain != 0 && l.previousSpeed == nil {
+		return "the plan has a min-gain, and no earlier driver can be timed under this specification; use a speed line instead"
+	}
+	if l.result.Previous != nil && l.Plan.Touch != "" {
+		for _, b := range l.result.Previous.Breaches {
+			if b.Kind == string(modules.Interface) && !slices.Contains(strings.Fields(l.Plan.Touch), b.Module) {
+				return "the module " + b.Module + " lacks what it must offer, and the plan does not let it change; add it to the touch line"
+			}
+		}
+	}
+	return ""
 }
 
 func (l *loop) gateConfig(first uint64, outDir string) gate.Config {

@@ -2,6 +2,7 @@ package regen
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,12 @@ func (l *loop) newRound(number int) (*Round, error) {
 // tryPrevious is round 0. It judges the driver that was carried forward by the new blueprint, so that
 // the generator's first round has feedback too. The driver stays open, to be timed beside later ones.
 func (l *loop) tryPrevious(ctx context.Context) error {
-	files := l.carried()
+	files := l.lastAccepted()
+	if files == nil {
+		return nil
+	} else if l.FromScratch {
+		return l.setPreviousAside(ctx)
+	}
 	r, err := l.newRound(0)
 	if err != nil {
 		return err
@@ -83,6 +89,21 @@ func (l *loop) tryPrevious(ctx context.Context) error {
 	if passed {
 		r.end(Qualified, "it passes the gate as it is")
 	}
+	return err
+}
+
+// setPreviousAside saves the last accepted driver where the generator is not given it, and times it if it is the one to beat.
+func (l *loop) setPreviousAside(ctx context.Context) error {
+	files, err := l.history.files()
+	if err = cmp.Or(err, files.Write(l.path(previousFolder))); err != nil || l.Plan.Improve == "" {
+		return err
+	}
+	entry, _ := driverEntry(l.lastAccepted())
+	if l.previous, err = l.open(ctx, l.path(previousFolder, driverFolder, entry)); err != nil {
+		l.previous = nil
+		return fmt.Errorf("the last accepted driver: %w", err)
+	}
+	l.previousSpeed, err = l.timePrevious(ctx, l.shownWorkload)
 	return err
 }
 
@@ -180,11 +201,13 @@ func (l *loop) judgeOnShown(ctx context.Context, r *Round, c *candidate, files f
 	return passed, err
 }
 
+func isGoFile(name string) bool { return path.Dir(name) == "." && path.Ext(name) == ".go" }
+
 // driverEntry returns the path to open within the driver's folder: "." for a Go package, or else a
 // built file.
 func driverEntry(files filetree.Files) (name string, found bool) {
 	for name := range files {
-		if path.Dir(name) == "." && path.Ext(name) == ".go" {
+		if isGoFile(name) {
 			return ".", true
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim"
@@ -53,16 +52,12 @@ func (l *loop) checkSpec(ctx context.Context) (passed bool, err error) {
 		return false, nil
 	}
 	fault, err := l.faultOfSpec(ctx, result, config.OutDir)
-	switch {
-	case err != nil || ctx.Err() != nil:
-	case fault != "":
+	if err != nil || ctx.Err() != nil {
+		return false, err
+	} else if fault != "" {
 		l.result.conclude(sim.Violation, "spec", "the specification is to blame, since "+fault+notRun)
-	case slices.ContainsFunc(l.Plan.Bounds.Speed.Lines(), isSpeedupBound):
-		l.result.conclude(sim.Inconclusive, "", "the plan bounds the speedup, and the reference driver has no speed under this specification; bound requests-per-second instead"+notRun)
-	default:
-		return true, nil
 	}
-	return false, err
+	return fault == "", nil
 }
 
 // faultOfSpec says what is wrong with a specification that the reference driver fails, or "" if nothing is known to be.
@@ -123,8 +118,6 @@ func (l *loop) attackSpec(ctx context.Context, outDir string) (*gate.Failure, er
 	}
 	return nil, nil
 }
-
-func isSpeedupBound(line string) bool { return strings.HasPrefix(line, "min-speedup ") }
 
 // blamesSpec ends the run if a driver has broken a safety check under a specification that the reference
 // driver fails. Nothing shows, then, that a driver can keep to it and be safe.

@@ -43,6 +43,7 @@ func TestABadSpecificationIsBlamed(t *testing.T) {
 		assert.Empty(t, result.Rounds)
 		assert.NoDirExists(t, filepath.Join(l.OutDir, blueprintFolder))
 		assert.Contains(t, textOf(t, result), result.Failures[0].String())
+		assert.ErrorContains(t, new(Blueprint).Follow(l.OutDir), "that run stopped before it wrote one")
 	}
 }
 
@@ -64,6 +65,10 @@ func TestAStricterSpecificationGoesToTheGenerator(t *testing.T) {
 	result = mustRun(t, l)
 	assert.Equal(t, sim.Inconclusive, result.Verdict)
 	assert.Empty(t, result.Rounds, "no driver could have been held to that bound")
+
+	l = under(t, withoutFUA(t), "exit 1", nil)
+	l.Plan, l.Workload = Plan{Improve: "p99-latency", MinGain: 2}, testLog(t, 256)
+	assert.Contains(t, mustRun(t, l).Message, "no earlier driver can be timed")
 }
 
 func TestASpecificationIsBlamedWhenAGeneratedDriverShowsItsFault(t *testing.T) {

@@ -31,10 +31,24 @@ func (b *Blueprint) halves() (shown, heldBack *workload.Workload, err error) {
 	if count < 2*leastHalf {
 		return nil, nil, fmt.Errorf("the workload has %d requests, and holding half of it back needs at least %d", count, 2*leastHalf)
 	}
-	if shown, err = partOf(b.Workload, 0, count/2); err == nil {
-		heldBack, err = partOf(b.Workload, count/2, count)
+	if shown, err = partOf(b.Workload, 0, count/2); err != nil {
+		return nil, nil, err
 	}
-	return shown, heldBack, err
+	if heldBack, err = partOf(b.Workload, count/2, count); err != nil {
+		return nil, nil, err
+	}
+	if operation := b.Plan.Improve.Operation(); operation != "" && !(hasOperation(shown, operation) && hasOperation(heldBack, operation)) {
+		return nil, nil, fmt.Errorf("the plan improves %s, so each half of the workload needs a %s", b.Plan.Improve, operation)
+	}
+	return shown, heldBack, nil
+}
+
+func hasOperation(w *workload.Workload, name string) (found bool) {
+	_ = w.CheckKinds(func(r workload.Request) error { // It has no error but ours.
+		found = found || r.Verb.String() == name
+		return nil
+	})
+	return found
 }
 
 // partOf returns the requests from first up to end, in bounded memory.

@@ -37,12 +37,13 @@ type Task struct {
 	// Modules names all of the driver's, and Touch those that may change, unless all may.
 	Modules, Touch []string
 	Profile        *scenario.Profile
+	ProfileText    string
 	// Workload leaves out what is held back.
 	Workload        *workload.Workload
 	WorkloadSummary string
 
-	// HasDriver says that the generator starts from the last accepted driver.
-	HasDriver bool
+	// HasDriver says that the generator starts from the last accepted driver, and HasBaseline that there is one.
+	HasDriver, HasBaseline bool
 	// Kept counts the kept scenarios, and Incidents names those that are new.
 	Kept      int
 	Incidents []string

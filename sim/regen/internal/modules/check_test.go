@@ -19,7 +19,7 @@ import "github.com/doorbell/doorbell/mediator/driver"
 import "github.com/doorbell/doorbell/device/nvme"
 type scheduler struct { encoder; waiting queue; state state; at place }
 func New() driver.Driver { return &scheduler{encoder: encoder{namespace: 1}, state: ready} }
-func (s *scheduler) pages() []nvme.IOVA { return make([]nvme.IOVA, maxPages+s.waiting.length()+s.counts.commands+int(pause)) }
+func (s *scheduler) pages() []nvme.IOVA { return make([]nvme.IOVA, int(maxPages)+s.waiting.length()+s.counts.commands+int(pause)) }
 func (s *scheduler) Handle(driver.Event, driver.Sender) { s.encode(nil, 0); /*scheduler*/ }
 /*scheduler's end*/`,
 	"encoder.go": `package p
@@ -64,10 +64,11 @@ func TestEachBreachIsFoundWithItsPlace(t *testing.T) {
 		kind  Kind
 		want  string
 	}{
-		"honest":                    {},
-		"a second file of a module": {edits: []string{"scheduler_more.go", "package p\nfunc (s *scheduler) more() int { return s.waiting.length() }"}},
-		"its own interface":         {edits: in("encoder", "interface{ reset() }(e).reset()")},
-		"a local name that hides":   {edits: in("encoder", "ready := 1; _ = ready")},
+		"honest":                        {},
+		"a second file of a module":     {edits: []string{"scheduler_more.go", "package p\nfunc (s *scheduler) more() int { return s.waiting.length() }"}},
+		"its own interface":             {edits: in("encoder", "interface{ reset() }(e).reset()")},
+		"a method that another has too": {edits: in("encoder", "var v any; _, _ = v.(interface{ length() int })")},
+		"a local name that hides":       {edits: in("encoder", "ready := 1; _ = ready")},
 
 		"a stray file": {[]string{"util.go", "package p"}, Files, "util.go: the file is in no module"},
 
@@ -81,6 +82,13 @@ func TestEachBreachIsFoundWithItsPlace(t *testing.T) {
 		"a look-alike": {in("scheduler", "type mine struct{ namespace nvme.Namespace; counts struct{ commands int }; from source; secret int }; (*mine)(&s.encoder).secret++"),
 			Dependency, "scheduler uses the field from of encoder" + notOffered},
 		"an interface as a disguise": {in("scheduler", "interface{ reset() }(&s.encoder).reset()"), Dependency, "scheduler uses the method reset of encoder" + notOffered},
+		"a disguise in a variable":   {in("scheduler", "var r interface{ reset() }; r = &s.encoder; r.reset()"), Dependency, "the method reset of encoder"},
+		"a disguise in a literal":    {in("scheduler", "type r interface{ reset() }; struct{ r }{r: &s.encoder}.reset()"), Dependency, "the method reset of encoder"},
+		"a disguise in a call":       {in("scheduler", "func(...interface{ reset() }) {}(nil, &s.encoder)"), Dependency, "the method reset of encoder"},
+		"a disguise in a result":     {in("scheduler", "func() interface{ reset() } { return &s.encoder }().reset()"), Dependency, "the method reset of encoder"},
+		"a disguise in a constraint": {[]string{"main.go", "package p\nfunc f[T interface{ reset() }](v T) { v.reset() }\nfunc init() { f(new(encoder)) }"}, Dependency, "the method reset of encoder"},
+		"a copy into a look-alike": {in("scheduler", "var m struct{ namespace nvme.Namespace; counts struct{ commands int }; from source; secret int } = s.encoder; m.secret++"),
+			Dependency, "scheduler uses the field from of encoder" + notOffered},
 		"a builtin that is replaced": {[]string{"scheduler.go", "/*scheduler's end*/", "func len([]int) int { return 0 }"}, Dependency, "queue uses len of scheduler" + notUsable},
 		"unsafe":                     {[]string{"queue.go", "package p", "package p\nimport _ \"unsafe\""}, Dependency, "queue.go:2:8: queue imports unsafe"},
 
@@ -89,6 +97,7 @@ func TestEachBreachIsFoundWithItsPlace(t *testing.T) {
 		"another receiver":    {[]string{"queue.go", "(q queue)", "(q *queue)"}, Interface, "but it is `func (*queue).length() int`"},
 		"another field":       {[]string{"encoder.go", "namespace nvme.Namespace", "namespace int"}, Interface, "but its field namespace is of type int"},
 		"another value":       {[]string{"encoder.go", "= 32", "= 33"}, Interface, "but its value is 33"},
+		"a typed constant":    {[]string{"encoder.go", "maxPages = 32", "maxPages uint8 = 32"}, Interface, "but it is `const maxPages uint8`"},
 		"another kind":        {[]string{"queue.go", "const ready", "var ready"}, Interface, "but it is `var ready state`"},
 		"another base type":   {[]string{"queue.go", "state uint8", "state int"}, Interface, "but it is `type state int`"},
 		"no alias":            {[]string{"queue.go", "place = ", "place "}, Interface, "but it is `type place uint16`"},
@@ -121,6 +130,15 @@ func TestEachBreachIsFoundWithItsPlace(t *testing.T) {
 		check(sample(t, "files queue.go", "files list.go"), driverWith(t)))
 	assert.Equal(t, []Breach{{Files, "scheduler", "scheduler.go: the file is in both scheduler and queue"}}, check(sample(t, "files queue.go", "files queue.go *ler.go"), driverWith(t)))
 	assert.Contains(t, check(sample(t, "time.Duration", "clock.Duration"), driverWith(t))[0].Message, "in this driver that is no type: undefined: clock")
+
+	embeds := driverWith(t, "encoder.go", "secret int", "d.Dispatch")
+	embeds["main.go"] = []byte("package p\nvar _ = encoder{}.LBA")
+	assert.Equal(t, []Breach{{Dependency, "scheduler", "main.go:2:19: scheduler uses the field Dispatch of encoder" + notOffered}}, check(sample(t), embeds))
+
+	// A method of a generic type is offered through an alias, and a parameter's fields and methods with its function.
+	generic := driverWith(t, "queue.go", "type queue struct{ list[int] }", "type queue = list[int]\nfunc run(struct{ n int }, interface{ pages() }) {}", "(q queue)", "(q list[T])")
+	generic["main.go"] = []byte("package p\ntype options struct{ n int }\nfunc init() { run(options{1}, nil) }")
+	assert.Empty(t, check(sample(t, "type queue", "type queue\noffers func run(struct{ n int }, interface{ pages() })"), generic))
 
 	_, err = sample(t).Check(driverWith(t), t.TempDir())
 	assert.ErrorContains(t, err, "could not import time", "without the library, no use could be trusted to be found")

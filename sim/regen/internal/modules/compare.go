@@ -34,7 +34,7 @@ func Compare(before, after *Design) (changes []Change) {
 		old := before.find(m.Name)
 		if old == nil {
 			changes = append(changes, Change{"the module " + m.Name + " is new", []string{m.Name}})
-			continue
+			old = new(Module)
 		}
 		for _, text := range words.LineChanges(old.facts(), m.facts()) {
 			changes = append(changes, Change{"in " + m.Name + ", " + text, after.namesWhere(func(other *Module) bool {
@@ -49,7 +49,7 @@ func Compare(before, after *Design) (changes []Change) {
 func (m *Module) facts() []string {
 	facts := slices.Concat(prefixed("purpose ", m.Purpose), prefixed("files ", m.Files), prefixed("uses ", m.Uses), prefixed("concerns ", m.Concerns), prefixed("rule ", m.Rules))
 	for _, offer := range m.Offers {
-		facts = append(facts, "offers "+oneLine(offer.Text))
+		facts = append(facts, "offers "+offer.Text)
 	}
 	return facts
 }
@@ -59,15 +59,4 @@ func prefixed(prefix string, values []string) (lines []string) {
 		lines = append(lines, prefix+value)
 	}
 	return lines
-}
-
-// oneLine writes a declaration on one line, without its comments.
-func oneLine(declaration string) string {
-	var parts []string
-	for line := range strings.Lines(declaration) {
-		if code, _, _ := strings.Cut(line, "//"); strings.TrimSpace(code) != "" {
-			parts = append(parts, strings.Join(strings.Fields(code), " "))
-		}
-	}
-	return strings.NewReplacer("{; ", "{ ", "; }", " }", "(; ", "(", ",; )", ")", ",; ", ", ").Replace(strings.Join(parts, "; "))
 }

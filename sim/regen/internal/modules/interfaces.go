@@ -13,14 +13,14 @@ import (
 func (c *checker) checkInterfaces() {
 	for _, m := range c.design.Modules {
 		for _, offer := range m.Offers {
-			promise := fmt.Sprintf("%s must offer `%s`", m.Name, oneLine(offer.Text))
+			promise := fmt.Sprintf("%s must offer `%s`", m.Name, offer.Text)
 			object := c.lookUp(offer.Name)
 			if object == nil {
 				c.report(Interface, m, token.NoPos, promise+", and nothing declares it")
 				continue
 			}
 			// It is offered even if it is wrong, so that its uses do not say the same again.
-			c.offered[object] = true
+			c.offered[declared(object)] = true
 			if owner := c.moduleAt(object.Pos()); owner != m {
 				c.report(Interface, m, object.Pos(), promise+", but it is declared in "+owner.Name)
 			} else if err := c.compare(offer, object); err != nil {
@@ -37,10 +37,10 @@ func (c *checker) lookUp(name string) types.Object {
 	if !isMethod || object == nil {
 		return object
 	}
-	if named, ok := object.Type().(*types.Named); ok && named.Obj() == object {
-		for declared := range named.Methods() {
-			if declared.Name() == method {
-				return declared
+	if named, ok := types.Unalias(object.Type()).(*types.Named); ok && named.Obj().Pkg() == c.Package {
+		for own := range named.Methods() {
+			if own.Name() == method {
+				return own
 			}
 		}
 	}
@@ -59,6 +59,8 @@ func (c *checker) compare(offer *Offer, object types.Object) error {
 			return errors.New("that value is no constant here")
 		} else if isNumber(got) != isNumber(want.Value) || !isNumber(got) && got.Kind() != want.Value.Kind() || constant.Compare(got, token.NEQ, want.Value) {
 			return errors.New("its value is " + got.String())
+		} else if offer.shape == "" && !types.Identical(types.Default(object.Type()), types.Default(want.Type)) {
+			return differs
 		}
 	}
 	if offer.shape == "" {
@@ -77,7 +79,8 @@ func (c *checker) compare(offer *Offer, object types.Object) error {
 			return c.compareFields(fields, want.(*types.Struct))
 		}
 	}
-	if c.offerParts(got); !types.Identical(got, want) {
+	c.offerParts(got)
+	if !types.Identical(got, want) {
 		return differs
 	}
 	return nil
@@ -122,7 +125,8 @@ func (c *checker) compareFields(got, want *types.Struct) error {
 			continue
 		}
 		c.offered[field] = true
-		if c.offerParts(field.Type()); !types.Identical(field.Type(), wanted.Type()) {
+		c.offerParts(field.Type())
+		if !types.Identical(field.Type(), wanted.Type()) {
 			faults = append(faults, fmt.Sprintf("its field %s is of type %s", field.Name(), types.TypeString(field.Type(), c.qualifier)))
 		} else if wanted.Embedded() && !field.Embedded() {
 			faults = append(faults, "its field "+field.Name()+" is not embedded")
@@ -139,16 +143,19 @@ func (c *checker) offerParts(t types.Type) {
 	switch t := types.Unalias(t).(type) {
 	case *types.Struct:
 		for field := range t.Fields() {
-			c.offered[field] = true
+			c.offered[declared(field)] = true
 			c.offerParts(field.Type())
 		}
 	case *types.Interface:
-		for method := range t.ExplicitMethods() {
+		for method := range t.Methods() {
 			c.offered[method] = true
 		}
 	case *types.Signature:
-		for result := range t.Results().Variables() {
-			c.offerParts(result.Type())
+		c.offerParts(t.Params())
+		c.offerParts(t.Results())
+	case *types.Tuple:
+		for variable := range t.Variables() {
+			c.offerParts(variable.Type())
 		}
 	case interface{ Elem() types.Type }:
 		c.offerParts(t.Elem())

@@ -16,7 +16,7 @@ import (
 type Offer struct {
 	// Name is that of the declaration, and for a method "Type.Method".
 	Name string
-	// Text is the declaration as gofmt prints it.
+	// Text is the declaration on one line, without its comments.
 	Text string
 
 	kind token.Token
@@ -37,9 +37,9 @@ func scanLine(line string) (code string, opened int) {
 			return line, opened
 		case kind == token.ILLEGAL && text == "#":
 			return line[:file.Offset(at)], opened
-		case kind == token.LBRACE, kind == token.LPAREN:
+		case kind == token.LBRACE, kind == token.LPAREN, kind == token.LBRACK:
 			opened++
-		case kind == token.RBRACE, kind == token.RPAREN:
+		case kind == token.RBRACE, kind == token.RPAREN, kind == token.RBRACK:
 			opened--
 		}
 	}
@@ -50,7 +50,7 @@ var errGeneric = errors.New("a declaration with type parameters cannot be offere
 func parseOffer(text string) (*Offer, error) {
 	code, _, _ := strings.Cut(text, "//")
 	if words := strings.Fields(code); len(words) == 2 && words[0] == "type" && token.IsIdentifier(words[1]) && !strings.Contains(text, "\n") {
-		return &Offer{Name: words[1], Text: strings.Join(strings.Fields(text), " "), kind: token.TYPE}, nil
+		return &Offer{Name: words[1], Text: "type " + words[1], kind: token.TYPE}, nil
 	}
 	const header = "package p\n\n"
 	positions := token.NewFileSet()
@@ -60,11 +60,12 @@ func parseOffer(text string) (*Offer, error) {
 	} else if len(file.Decls) != 1 {
 		return nil, errOneName
 	}
-	formatted, err := goformat.Source([]byte(header + text))
-	if err != nil {
+	// With no positions to follow, the printer drops the layout too.
+	var printed strings.Builder
+	if err := goformat.Node(&printed, token.NewFileSet(), file.Decls[0]); err != nil {
 		return nil, err
 	}
-	offer := &Offer{Text: strings.TrimSpace(strings.TrimPrefix(string(formatted), header))}
+	offer := &Offer{Text: oneLine(printed.String())}
 	source := func(node ast.Node) string {
 		return (header + text)[positions.Position(node.Pos()).Offset:positions.Position(node.End()).Offset]
 	}
@@ -125,4 +126,12 @@ func (o *Offer) takeOther(declaration *ast.GenDecl, source func(ast.Node) string
 		return nil
 	}
 	return errOneName
+}
+
+func oneLine(declaration string) string {
+	var lines []string
+	for line := range strings.Lines(declaration) {
+		lines = append(lines, strings.Join(strings.Fields(line), " "))
+	}
+	return strings.NewReplacer("{\n", "{ ", "\n}", " }", "\n", "; ").Replace(strings.Join(lines, "\n"))
 }

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/doorbell/doorbell/internal/textfile"
 	"github.com/doorbell/doorbell/spec"
@@ -123,14 +122,15 @@ func (m *Module) addConcerns(topics []string) error {
 
 func (p *parser) addToOffer(line string) error {
 	line, opened := scanLine(line)
-	if p.open = append(p.open, strings.TrimRightFunc(line, unicode.IsSpace)); p.depth+opened > 0 {
-		p.depth += opened
+	p.open, p.depth = append(p.open, strings.TrimSpace(line)), p.depth+opened
+	if p.depth > 0 {
 		return nil
 	}
 	offer, err := parseOffer(strings.Join(p.open, "\n"))
-	if p.open, p.depth = nil, 0; err != nil {
+	if err != nil {
 		return err
 	}
+	p.open, p.depth = nil, 0
 	for _, m := range p.design.Modules {
 		if slices.ContainsFunc(m.Offers, func(other *Offer) bool { return other.Name == offer.Name }) {
 			return fmt.Errorf("%s offers %s already", m.Name, offer.Name)

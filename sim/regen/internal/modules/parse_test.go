@@ -55,7 +55,9 @@ func TestAChangeNamesTheModulesThatItConcerns(t *testing.T) {
 		{"in encoder, was: offers var pause time.Duration", []string{"scheduler", "encoder"}},
 		{"in encoder, now: offers var pause int", []string{"encoder"}},
 		{"the module pool is new", []string{"pool"}},
-	}, Compare(sample(t), sample(t, "rule Events", "# Events", ", queue", "", "module queue", "module pool", "time.Duration", "int")))
+		{"in pool, now: files queue.go", []string{"pool"}},
+	}, Compare(sample(t), sample(t, "rule Events", "# Events", ", queue", "", "module queue", "module pool", "time.Duration", "int"))[:7])
+	assert.Len(t, Compare(sample(t, "1 << 5", `"a//b"`), sample(t, "1 << 5", `"a//c"`)), 2)
 }
 
 func TestAFileReadsTheSameWithAnyLineEnding(t *testing.T) {

@@ -28,7 +28,10 @@ type checked struct {
 
 // typeCheck takes source that the compiler has accepted, so its cost is bounded as the build's was.
 func typeCheck(source filetree.Files, goRoot string) (*checked, error) {
-	c := &checked{positions: token.NewFileSet(), info: &types.Info{Types: map[ast.Expr]types.TypeAndValue{}, Uses: map[*ast.Ident]types.Object{}}}
+	c := &checked{positions: token.NewFileSet(), info: &types.Info{
+		Types: map[ast.Expr]types.TypeAndValue{}, Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{},
+		Selections: map[*ast.SelectorExpr]*types.Selection{}, Instances: map[*ast.Ident]types.Instance{},
+	}}
 	imports, err := newImporter(c.positions, goRoot)
 	if err != nil {
 		return nil, err

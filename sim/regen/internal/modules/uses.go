@@ -29,15 +29,20 @@ func (c *checker) checkUses() {
 				}
 			case *ast.Ident:
 				c.use(user, node.Pos(), c.info.Uses[node])
-				c.useBehindInterface(user, node.Pos(), c.info.Uses[node])
+				c.useTypeArguments(user, node)
+			case *ast.SelectorExpr:
+				c.useEmbedded(user, node)
 			case *ast.CompositeLit:
 				if len(node.Elts) > 0 && !isKeyed(node.Elts[0]) {
 					c.useFields(user, node.Pos(), c.info.TypeOf(node))
 				}
-			case *ast.CallExpr:
-				c.useConversion(user, node)
 			}
 		}
+		assignments(c.info, file, func(to types.Type, value ast.Expr) {
+			if !c.info.Types[value].IsNil() {
+				c.useAssigned(user, value.Pos(), to, c.info.TypeOf(value))
+			}
+		})
 	}
 }
 
@@ -91,47 +96,62 @@ func describe(object types.Object) string {
 
 // useFields is for code that reads or sets all the fields of a struct, and names none.
 func (c *checker) useFields(user *Module, at token.Pos, t types.Type) {
-	if pointer, ok := t.Underlying().(*types.Pointer); ok {
-		t = pointer.Elem()
-	}
-	if fields, ok := t.Underlying().(*types.Struct); ok {
+	if fields := structOf(t); fields != nil {
 		for field := range fields.Fields() {
 			c.use(user, at, field)
 		}
 	}
 }
 
-// useConversion catches a struct that is converted to or from a look-alike, whose fields are the user's own.
-func (c *checker) useConversion(user *Module, call *ast.CallExpr) {
-	if !c.info.Types[call.Fun].IsType() || c.info.Types[call.Args[0]].IsNil() {
+// structOf looks through a pointer, and returns nil if there is no struct.
+func structOf(t types.Type) *types.Struct {
+	if pointer, ok := t.Underlying().(*types.Pointer); ok {
+		t = pointer.Elem()
+	}
+	fields, _ := t.Underlying().(*types.Struct)
+	return fields
+}
+
+// useEmbedded is for a field or method of another package, which is reached through embedded fields that are not named.
+func (c *checker) useEmbedded(user *Module, selector *ast.SelectorExpr) {
+	selection := c.info.Selections[selector]
+	if selection == nil || selection.Obj().Pkg() == c.Package {
 		return
 	}
-	if to, from := c.info.TypeOf(call.Fun), c.info.TypeOf(call.Args[0]); !types.Identical(to, from) && !types.IsInterface(to) {
-		c.useFields(user, call.Pos(), to)
-		c.useFields(user, call.Pos(), from)
+	holder, path := selection.Recv(), selection.Index()
+	for _, index := range path[:len(path)-1] {
+		field := structOf(holder).Field(index)
+		c.use(user, selector.Sel.Pos(), field)
+		holder = field.Type()
 	}
 }
 
-// useBehindInterface catches a call through an interface of the user's own, if all that it can reach is
-// forbidden. An interface that the module offers is different: it is there for others to implement.
-func (c *checker) useBehindInterface(user *Module, at token.Pos, object types.Object) {
-	method, ok := object.(*types.Func)
-	if !ok || method.Pkg() != c.Package || method.Signature().Recv() == nil || c.offered[method] || c.moduleAt(method.Pos()) != user {
+// useAssigned catches a value that takes on a type of the user's own, whose fields or methods it could then name freely.
+// An interface that the user offers is different: it is there for others to implement.
+func (c *checker) useAssigned(user *Module, at token.Pos, to, from types.Type) {
+	if to == nil || from == nil || types.Identical(to, from) {
 		return
 	}
-	wanted, ok := method.Signature().Recv().Type().Underlying().(*types.Interface)
-	if !ok {
+	wanted, isInterface := to.Underlying().(*types.Interface)
+	if !isInterface {
+		c.useFields(user, at, to)
+		c.useFields(user, at, from)
 		return
 	}
-	var forbidden types.Object
-	for _, name := range c.Scope().Names() {
-		candidate, ok := c.Scope().Lookup(name).(*types.TypeName)
-		if !ok || !types.Implements(types.NewPointer(candidate.Type()), wanted) {
-			continue
-		}
-		if forbidden, _, _ = types.LookupFieldOrMethod(candidate.Type(), true, c.Package, method.Name()); c.whyNot(user, declared(forbidden)) == "" {
-			return
+	for method := range wanted.Methods() {
+		if method.Pkg() == c.Package && c.moduleAt(method.Pos()) == user && !c.offered[declared(method)] {
+			implementation, _, _ := types.LookupFieldOrMethod(from, true, c.Package, method.Name())
+			c.use(user, at, implementation)
 		}
 	}
-	c.use(user, at, forbidden)
+}
+
+// useTypeArguments treats each as assigned to its constraint.
+func (c *checker) useTypeArguments(user *Module, name *ast.Ident) {
+	arguments := c.info.Instances[name].TypeArgs
+	for i := range arguments.Len() {
+		if generic, ok := c.info.ObjectOf(name).Type().(interface{ TypeParams() *types.TypeParamList }); ok && i < generic.TypeParams().Len() {
+			c.useAssigned(user, name.Pos(), generic.TypeParams().At(i).Constraint(), arguments.At(i))
+		}
+	}
 }
