@@ -16,6 +16,7 @@ import (
 	"github.com/doorbell/doorbell/mediator/confine/artifact"
 	"github.com/doorbell/doorbell/mediator/confine/process"
 	"github.com/doorbell/doorbell/mediator/driver/reference"
+	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 func TestMain(m *testing.M) {
@@ -79,4 +80,8 @@ func TestTheDriversThatSpecializePassAsModules(t *testing.T) {
 			requirePass(t, gatedFile(t, "../../"+folder, Config{FirstSeed: 1}))
 		})
 	}
+	// With short transfers, buffers that grow to fit are still doing so after a million requests.
+	profile, err := scenario.ReadProfile("../../corpus/evolution/drive.profile")
+	require.NoError(t, err)
+	requirePass(t, gatedFile(t, "../../mediator/driver/merger", Config{FirstSeed: 1, Seeds: 2, Profile: profile}))
 }

@@ -38,7 +38,7 @@ func needsNeighbours(op driver.Op) bool { return op != driver.Flush && op != dri
 func (d *merger) newCommand(r *request) *command {
 	c := d.spareCommands
 	if c == nil {
-		c = new(command)
+		c = &command{members: make([]*request, 0, driver.MaxMembers)}
 	}
 	d.spareCommands = c.nextSpare
 	*c = command{op: r.next(), members: append(c.members[:0], r), blocks: r.Blocks, limit: d.limitFor(r), ranges: rangesFor(r.Blocks)}

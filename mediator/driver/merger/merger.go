@@ -76,7 +76,7 @@ func (d *merger) observation(o *driver.Observation) {
 	d.requests.advance(r, o.Done)
 	switch {
 	case !o.Blocked():
-		r.keep(o)
+		r.keep(o, &d.hello)
 		r.command.isClosed = true
 		d.requests.enter(r, observed)
 		d.proposeIfAnswered(r.command)

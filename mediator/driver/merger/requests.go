@@ -69,7 +69,11 @@ type sighting struct {
 	allFUA      bool
 }
 
-func (r *request) keep(o *driver.Observation) {
+// keep takes room for the most pages at once. Buffers that each grow a little, for as long as the driver lives, look like a leak.
+func (r *request) keep(o *driver.Observation, hello *driver.Hello) {
+	if cap(r.pages) < len(o.Pages) {
+		r.pages = make([]nvme.IOVA, 0, 1+int(hello.MaxTransfer)*hello.BlockBytes/nvme.PageBytes)
+	}
 	r.seen = sighting{o.Token, o.FreeSlots, o.Done, o.OffsetBytes, o.AllFUA}
 	r.pages = append(r.pages[:0], o.Pages...)
 }
