@@ -9,7 +9,6 @@ import (
 	"github.com/doorbell/doorbell/internal/filetree"
 	"github.com/doorbell/doorbell/internal/words"
 	"github.com/doorbell/doorbell/sim/gate"
-	"github.com/doorbell/doorbell/sim/workload"
 )
 
 // Gain compares a driver with its baseline, in the figure that the plan improves.
@@ -36,25 +35,6 @@ func (g *Gain) String() string {
 type finalist struct {
 	round *Round
 	files filetree.Files
-}
-
-// timePrevious returns nil if there is no previous driver, or it fails on the workload.
-func (l *loop) timePrevious(ctx context.Context, played *workload.Workload) (*gate.Speed, error) {
-	if l.previous == nil {
-		return nil, nil
-	}
-	result, err := l.previous.gate(ctx, gate.Config{Spec: l.Spec, Profile: l.Profile, Workload: played, Load: l.Plan.Load, Jobs: l.Jobs, SpeedOnly: true})
-	if err != nil {
-		return nil, err
-	}
-	return result.Speed, nil
-}
-
-func measuresOf(speed *gate.Speed) *gate.SpeedMeasures {
-	if speed == nil {
-		return nil
-	}
-	return &speed.SpeedMeasures
 }
 
 // judgeGain takes the speed from the round's last gate, which was a pass. It ends the round unless the driver gains enough.

@@ -101,9 +101,12 @@ func (b *Blueprint) kept() []keptScenario {
 
 // readKept reads the scenarios of a blueprint or a run. A run of the first release has only those of its rounds.
 func readKept(root *os.Root) (list []keptScenario, err error) {
-	folders := []string{keptFolder}
-	if !isIn(root, keptFolder) {
-		folders = nil
+	var folders []string
+	if isIn(root, keptFolder) {
+		folders = []string{keptFolder}
+	} else if isIn(root, path.Join(blueprintFolder, keptFolder)) {
+		return nil, fmt.Errorf("%s has lost its folder %s; restore it, or make it empty to drop those scenarios", root.Name(), keptFolder)
+	} else {
 		for number := 1; isIn(root, roundFolder(number)); number++ {
 			folders = append(folders, roundFolder(number))
 		}

@@ -238,6 +238,9 @@ func TestAnIncidentStaysForEveryLaterDriver(t *testing.T) {
 	again := after(t, l, writeGood, unlucky)
 	again.AddIncidents(triggering(t))
 	assert.Contains(t, mustRun(t, again).Previous.Notes[0], "cannot show that a fault was mended")
+
+	require.NoError(t, os.RemoveAll(l.path(keptFolder)))
+	assert.ErrorContains(t, again.Follow(l.OutDir), "has lost its folder kept")
 }
 
 func TestACounterexampleStaysForEveryLaterDriver(t *testing.T) {

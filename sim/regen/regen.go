@@ -7,10 +7,10 @@
 // and is not confined, but its output is treated as hostile.
 //
 // A run first tries the specification, so that a generator is not blamed for a bad one
-// (specblame.go). A blueprint that follows another has the last accepted driver (previous.go), and says
-// what has changed (changes.go). In each round the generator gets a scratch copy of the blueprint, with its last
-// attempt and the feedback on that (generate.go, feedback.go). Its files are copied out and built (round.go),
-// held to the modules (modules.go), and gated on the kept scenarios (kept.go) and on every range of seeds that it has had
+// (specblame.go). A blueprint that follows another has the last accepted driver (previous.go), which is judged
+// and timed first (baseline.go), and says what has changed (changes.go). In each round the generator gets a scratch copy of the blueprint, with its last
+// attempt and the feedback on that (generate.go, feedback.go). Its files are copied out and built (candidate.go),
+// held to the modules (modules.go), and gated (judge.go) on the kept scenarios (kept.go) and on every range of seeds that it has had
 // feedback from. A driver that passes is gated again on seeds that are drawn only then, so that it cannot have
 // been fitted to them. If the plan improves a figure the rounds go on, and the best driver must then hold
 // up on a part of the workload that was held back (improve.go).
