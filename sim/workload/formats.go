@@ -143,7 +143,7 @@ func (im *importer) notATrace() error {
 	if named := formatNamed(im.options.Format); named != nil {
 		wanted = named.title
 	}
-	return &Error{File: im.name, Line: im.prose.Line, Message: "not a trace: no line fits " + wanted}
+	return &Error{File: im.name, Line: im.prose.Line, Message: "not a trace that import can read: no line fits " + wanted}
 }
 
 // countLines is the score of a format whose lines can be told one by one.

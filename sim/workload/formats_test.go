@@ -49,8 +49,8 @@ func TestTheFormatIsChosenByManyLines(t *testing.T) {
 func TestOptionsThatDoNotFitTheFormatAreRefused(t *testing.T) {
 	for options, want := range map[ImportOptions]string{
 		{Format: "csv"}:      `--format is "csv": want one of fio, blkparse, ftrace, perf, biosnoop, iosnoop, msr, spc, alibaba, disksim, tencent`,
-		{Format: "fio"}:      "t:1: not a trace: no line fits a fio iolog",
-		{Format: "biosnoop"}: "t:1: not a trace: no line fits biosnoop's output",
+		{Format: "fio"}:      "t:1: not a trace that import can read: no line fits a fio iolog",
+		{Format: "biosnoop"}: "t:1: not a trace that import can read: no line fits biosnoop's output",
 		{Format: "alibaba"}:  "t:1: the row has 7 columns, and Alibaba's table",
 		{Action: "D"}:        "t:1: --action is for blkparse, ftrace and perf, and this is MSR",
 		{LBABytes: 4096}:     "t:1: --lba-bytes is for nvme_setup_cmd, SPC and DiskSim",

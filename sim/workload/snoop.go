@@ -75,7 +75,12 @@ func (t *snoopReader) read(l traceLine) (lineKind, error) {
 		if err != nil {
 			return record, err
 		}
-		return record, r.addTo(t.converter, l.number)
+		before := t.converter.builder.requests
+		err = r.addTo(t.converter, l.number)
+		if t.tool == &biosnoop && group("type") == "R" && group("bytes") != "0" && t.converter.builder.requests > before {
+			t.notes.add(l.number, "R is taken as a read, though bcc's biosnoop also prints it for a discard or a write-zeroes")
+		}
+		return record, err
 	}
 	switch {
 	case t.tool.header.MatchString(text):

@@ -25,7 +25,11 @@ func TestSnoopColumns(t *testing.T) {
 		"TIMESTAMP COMM PID DISK T SECTOR BYTES P QUE(ms) LAT(ms)\n" + "12:00:01.250 db 812 sda R 0 512 S 0.01 0.07": "read 0 1",
 		"STARTs ENDs COMM PID TYPE DEV BLOCK BYTES LATms\n" + "51.100020 51.100090 db 812 R 8,0 0 512 0.07":          "read 0 1",
 	} {
-		requireImport(t, text, ImportOptions{}, want)
+		var notes []string
+		if strings.Contains(text, " sda R ") {
+			notes = []string{`\d 1 R is taken as a read, though bcc`}
+		}
+		requireImport(t, text, ImportOptions{}, want, notes...)
 	}
 }
 
