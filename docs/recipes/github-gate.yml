@@ -9,7 +9,7 @@ permissions:
   contents: read
 
 env:
-  # Name a version: a baseline is refused by any other than the one that made it.
+  # Name a version: a baseline must come from the same one, or from the release before it.
   DOORBELL: github.com/doorbell/doorbell/cmd/doorbell@latest
   # A Go package folder, a .wasm file or a static executable.
   DRIVER: ./driver

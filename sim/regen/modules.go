@@ -98,7 +98,7 @@ func (l *loop) checkModules(ctx context.Context, r *Round, files filetree.Files,
 		r.note("breaches of the modules that are not shown", []string{fmt.Sprint(len(breaches) - maxBreaches)})
 	}
 	if len(breaches) > 0 {
-		r.end(BrokeModules, breaches[0].Message)
+		r.end(BrokeModules, r.breachLines()[0])
 	}
 	return len(breaches) == 0, nil
 }

@@ -155,7 +155,7 @@ func TestProposedModulesAreShownAndNeverApplied(t *testing.T) {
 	l.Modules = modulesOf(t, twoModules)
 	result := mustRun(t, l)
 	assert.Equal(t, []Outcome{BrokeModules, BrokeModules, BrokeModules}, outcomesOf(result))
-	assert.Equal(t, "the driver has modules, so it must be Go source and not driver.wasm", result.Rounds[2].Message)
+	assert.Equal(t, "files: the driver has modules, so it must be Go source and not driver.wasm", result.Rounds[2].Message)
 	assert.Equal(t, []string{"in encoder, now: uses scheduler"}, result.Rounds[0].ModulesProposal.Changes)
 	assert.Equal(t, twoModules, texttest.ReadFile(t, l.OutDir, "round-03/driver/seen"))
 	assert.Contains(t, texttest.ReadFile(t, l.OutDir, "round-02", feedbackFile), "Your change to the modules is kept for a person to review")

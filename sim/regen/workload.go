@@ -25,7 +25,7 @@ func (b *Blueprint) halves() (shown, heldBack *workload.Workload, err error) {
 		return b.Workload, nil, nil
 	}
 	if b.Workload == nil {
-		return nil, nil, fmt.Errorf("the plan improves %s, which needs a workload to hold a part of back; give --workload", b.Plan.Improve)
+		return nil, nil, fmt.Errorf("the plan improves %s, which needs a workload, so that part of it can be held back; give --workload", b.Plan.Improve)
 	}
 	count := b.Workload.Requests()
 	if count < 2*leastHalf {
