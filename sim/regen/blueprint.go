@@ -122,9 +122,23 @@ func (b *Blueprint) validate() error {
 }
 
 func (b *Blueprint) files() (filetree.Files, error) {
+	files, _, _, err := b.assemble()
+	return files, err
+}
+
+// assemble also returns the halves of the workload, which take a pass over all of it to make.
+func (b *Blueprint) assemble() (files filetree.Files, shown, heldBack *workload.Workload, err error) {
 	if err := b.validate(); err != nil {
-		return nil, err
+		return nil, nil, nil, err
 	}
+	if shown, heldBack, err = b.halves(); err != nil {
+		return nil, nil, nil, err
+	}
+	files, err = b.filesShowing(shown)
+	return files, shown, heldBack, err
+}
+
+func (b *Blueprint) filesShowing(shown *workload.Workload) (filetree.Files, error) {
 	files, err := artifact.Scaffold()
 	if err != nil {
 		return nil, err
@@ -133,7 +147,7 @@ func (b *Blueprint) files() (filetree.Files, error) {
 		return nil, err
 	}
 	task := manual.Task{
-		Goal: b.Plan.Goal, Bounds: b.Plan.boundLines(), Load: b.Plan.Load, Spec: b.spec(), Profile: b.Profile,
+		Goal: b.Plan.Goal, Bounds: b.Plan.boundLines(), Load: b.Plan.Load, Spec: b.spec(), Profile: b.Profile, Workload: shown,
 		Touch: strings.Fields(b.Plan.Touch), Improve: b.Plan.Improve, MinGain: b.Plan.minGain(), Kept: len(b.kept()),
 	}
 	index := manifest{Format: manifestFormat, Version: manifestVersion, WireVersion: wireVersion}
@@ -163,8 +177,8 @@ func (b *Blueprint) addIntent(files filetree.Files, index *manifest, task *manua
 		files[profileFile] = b.profileText()
 		task.ProfileText = string(files[profileFile])
 	}
-	if task.Workload, _, err = b.halves(); err != nil || task.Workload == nil {
-		return err
+	if task.Workload == nil {
+		return nil
 	}
 	if files[workloadFile], files[sampleFile], err = workloadFiles(task.Workload); err != nil {
 		return err

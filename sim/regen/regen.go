@@ -134,10 +134,7 @@ func (l *loop) run(ctx context.Context) (_ *Result, err error) {
 	if err := l.prepare(); err != nil {
 		return nil, err
 	}
-	if l.blueprint, err = l.files(); err != nil {
-		return nil, err
-	}
-	if l.shownWorkload, l.heldBack, err = l.halves(); err != nil {
+	if l.blueprint, l.shownWorkload, l.heldBack, err = l.assemble(); err != nil {
 		return nil, err
 	}
 	if err := requireEmptyFolder(l.OutDir); err != nil {

@@ -1,10 +1,8 @@
 package regen
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
-	"io"
 
 	"github.com/doorbell/doorbell/sim/workload"
 )
@@ -31,10 +29,10 @@ func (b *Blueprint) halves() (shown, heldBack *workload.Workload, err error) {
 	if count < 2*leastHalf {
 		return nil, nil, fmt.Errorf("the workload has %d requests, and holding half of it back needs at least %d", count, 2*leastHalf)
 	}
-	if shown, err = partOf(b.Workload, 0, count/2); err != nil {
+	if shown, err = b.Workload.Part(0, count/2); err != nil {
 		return nil, nil, err
 	}
-	if heldBack, err = partOf(b.Workload, count/2, count); err != nil {
+	if heldBack, err = b.Workload.Part(count/2, count); err != nil {
 		return nil, nil, err
 	}
 	if operation := b.Plan.Improve.Operation(); operation != "" && !(hasOperation(shown, operation) && hasOperation(heldBack, operation)) {
@@ -51,37 +49,14 @@ func hasOperation(w *workload.Workload, name string) (found bool) {
 	return found
 }
 
-// partOf returns the requests from first up to end, in bounded memory.
-func partOf(w *workload.Workload, first, end uint64) (*workload.Workload, error) {
-	file, out := io.Pipe()
-	defer file.Close()
-	go func() { out.CloseWithError(writePart(out, w, first, end)) }()
-	return workload.Read("a part of the workload", file)
-}
-
-func writePart(to io.Writer, w *workload.Workload, first, end uint64) (err error) {
-	out := bufio.NewWriter(to)
-	fmt.Fprintln(out, "doorbell-workload 1")
-	var stretch []workload.Request
-	for seed, at := uint64(1), uint64(0); at < min(end, w.Requests()); seed++ {
-		if stretch, err = w.AppendStretch(stretch[:0], seed); err != nil {
-			return err
-		}
-		for _, request := range stretch {
-			if first <= at && at < end {
-				fmt.Fprintln(out, request)
-			}
-			at++
-		}
-	}
-	fmt.Fprintln(out, "end")
-	return out.Flush()
-}
-
 // workloadFiles returns the start of a workload as a file that can be played, and the whole lines at the start of that.
 func workloadFiles(w *workload.Workload) (played, sample []byte, err error) {
+	start, err := w.Part(0, playedRequests)
+	if err != nil {
+		return nil, nil, err
+	}
 	var file bytes.Buffer
-	err = writePart(&file, w, 0, playedRequests)
+	err = start.Write(&file)
 	sample = file.Bytes()[:min(file.Len(), sampleBytes)]
 	return file.Bytes(), sample[:bytes.LastIndexByte(sample, '\n')+1], err
 }

@@ -31,6 +31,7 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"io"
 	"math/bits"
 	"slices"
 
@@ -129,6 +130,26 @@ func (w *Workload) each(visit func(Request) error) (err error) {
 		}
 	}
 	return nil
+}
+
+// Part returns the requests from first up to end, or up to the last, in bounded memory. There must be
+// at least one. It is for Doorbell's own packages, not for users.
+func (w *Workload) Part(first, end uint64) (*Workload, error) {
+	b, at := newBuilder("a part of the workload"), uint64(0)
+	err := w.each(func(r Request) error {
+		if at == end {
+			return io.EOF
+		}
+		if at >= first {
+			b.add(r, 0)
+		}
+		at++
+		return nil
+	})
+	if err != nil && err != io.EOF {
+		return nil, err
+	}
+	return b.finish()
 }
 
 var errNotMade = errors.New("the workload comes from none of Open, Read and Import")
