@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/doorbell/doorbell/sim/scenario"
 )
 
 // stages are the blkparse actions at which all of a device's I/O appears: queued, issued and
@@ -173,17 +171,13 @@ func (t *blkparseReader) readRequest(line int, e event) error {
 	}
 	t.splitDevice = ""
 
-	if op.flushesFirst {
-		err = t.converter.add(line, access{source: e.device, verb: scenario.Flush})
+	r := kernelRequest{access: access{source: e.device}, flushesFirst: op.flushesFirst}
+	if sectors > 0 {
+		r.access = access{e.device, op.verb, sector * SectorBytes, sectors * SectorBytes, op.durable}
+	} else if !op.flushesFirst {
+		r.note = noRangeNote
 	}
-	switch {
-	case err != nil, sectors == 0 && op.flushesFirst:
-		return err
-	case sectors == 0:
-		t.converter.notes.add(line, noRangeNote)
-		return nil
-	}
-	return t.converter.add(line, access{e.device, op.verb, sector * SectorBytes, sectors * SectorBytes, op.durable})
+	return r.addTo(t.converter, line)
 }
 
 func (t *blkparseReader) finish(int) (*converter, error) {

@@ -8,7 +8,7 @@ import (
 	"github.com/doorbell/doorbell/sim/scenario"
 )
 
-// kernelRequest is a request of Linux's block layer or NVMe driver, as ftrace, perf, biosnoop or
+// kernelRequest is a request of Linux's block layer or NVMe driver, as blkparse, ftrace, perf, biosnoop or
 // iosnoop shows it. Its access has no verb if it transfers nothing that a workload can hold.
 type kernelRequest struct {
 	access
