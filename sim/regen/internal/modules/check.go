@@ -33,9 +33,10 @@ type Breach struct {
 
 // CheckTouched returns a breach for each file that has changed outside the touchable modules.
 func (d *Design) CheckTouched(before, after filetree.Files, touchable []string) (breaches []Breach) {
+	changed := filetree.Differing(before, after)
 	for _, m := range d.Modules {
-		for _, file := range m.changedFiles(before, after) {
-			if !slices.Contains(touchable, m.Name) {
+		for _, file := range changed {
+			if m.has(file) && !slices.Contains(touchable, m.Name) {
 				breaches = append(breaches, Breach{Untouchable, m.Name, fmt.Sprintf(
 					"%s: the module %s has changed, and the plan lets only %s change", file, m.Name, strings.Join(touchable, ", "))})
 			}

@@ -58,7 +58,8 @@ func (d *Design) ConcernedBy(topics ...string) []string {
 
 // Touched names the modules that have a Go file which differs between two drivers, or is in only one.
 func (d *Design) Touched(before, after filetree.Files) []string {
-	return d.namesWhere(func(m *Module) bool { return len(m.changedFiles(before, after)) > 0 })
+	changed := filetree.Differing(before, after)
+	return d.namesWhere(func(m *Module) bool { return slices.ContainsFunc(changed, m.has) })
 }
 
 func (d *Design) namesWhere(holds func(*Module) bool) []string {
@@ -86,10 +87,6 @@ func (m *Module) has(file string) bool {
 		matches, _ := path.Match(pattern, file) // Parse has refused a bad pattern.
 		return matches && !strings.HasSuffix(file, "_test.go")
 	})
-}
-
-func (m *Module) changedFiles(before, after filetree.Files) []string {
-	return slices.DeleteFunc(filetree.Differing(before, after), func(file string) bool { return !m.has(file) })
 }
 
 func sortedNames(files filetree.Files) []string { return slices.Sorted(maps.Keys(files)) }
