@@ -1,6 +1,10 @@
 package ids
 
-import "github.com/doorbell/doorbell/mediator/driver"
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/mediator/driver"
+)
 
 // Renamer copies events under the other name of their request. A copy is good until the next of its kind.
 type Renamer struct {
@@ -58,12 +62,19 @@ type shownDriver struct {
 	inner   driver.Driver
 	table   *Table
 	renamer Renamer
-	// out and proposal are in use during Handle.
-	out      driver.Sender
-	proposal driver.Proposal
+	// out, observation and proposal are in use during Handle.
+	observation driver.Observation
+	out         driver.Sender
+	proposal    driver.Proposal
 }
 
 func (d *shownDriver) Handle(event driver.Event, out driver.Sender) {
+	// The buffer is reused from run to run. Whether a driver that slices past its end panics must not depend on those.
+	if seen, ok := event.(*driver.Observation); ok {
+		d.observation = *seen
+		d.observation.Pages = slices.Clip(seen.Pages)
+		event = &d.observation
+	}
 	if !d.table.used {
 		d.inner.Handle(event, out)
 		return
